@@ -1,0 +1,44 @@
+package approvals
+
+import "fmt"
+
+// Mode says who answers when a policy asks. No mode lifts a denial.
+type Mode string
+
+// The modes of a run.
+const (
+	AskAlways  Mode = "ask"   // wait for a person; the default
+	AllowEdits Mode = "edits" // allow workspace writes, and wait for a person otherwise
+	AllowAll   Mode = "all"   // allow
+	AllowNone  Mode = "none"  // deny
+	PlanOnly   Mode = "plan"  // deny all but reads, even what a policy allows
+)
+
+// Validate reports an unknown mode. The empty mode is [AskAlways].
+func (m Mode) Validate() error {
+	switch m {
+	case "", AskAlways, AllowEdits, AllowAll, AllowNone, PlanOnly:
+		return nil
+	}
+	return fmt.Errorf("unknown approval mode %q: use ask, edits, all, none or plan", string(m))
+}
+
+// Attended reports whether a run in this mode waits for people.
+func (m Mode) Attended() bool { return m != AllowAll && m != AllowNone }
+
+// Apply returns what becomes of the policies' decision on a call in this mode.
+func (m Mode) Apply(call Call, decision Decision) Decision {
+	switch {
+	case decision.Action == Deny:
+		return decision
+	case m == PlanOnly && call.Class != ReadOnly:
+		return Decision{Action: Deny, Reason: "the run is in plan mode, which allows only reads"}
+	case decision.Action != Ask:
+		return decision
+	case m == AllowAll, m == AllowEdits && call.Class == WorkspaceWrite:
+		return Decision{Action: Allow, Reason: "approval mode " + string(m)}
+	case m == AllowNone:
+		return Decision{Action: Deny, Reason: "the call needs approval, and this run asks nobody"}
+	}
+	return decision
+}

@@ -1,0 +1,139 @@
+package budgets
+
+import (
+	"errors"
+	"fmt"
+	"sort"
+
+	"github.com/belay/belay/model"
+)
+
+var (
+	// ErrExhausted means that the budget cannot cover a call, now or later.
+	ErrExhausted = errors.New("budget exhausted")
+	// ErrBusy means that a call is short only because of other calls'
+	// reservations, and should wait for them to settle.
+	ErrBusy = errors.New("budget is reserved by other calls")
+)
+
+// Ledger is the account of one root run. It is a plain value: Belay keeps it in
+// the store and changes it in transactions.
+type Ledger struct {
+	Limits Limits `json:"limits"`
+
+	ModelCalls        int         `json:"model_calls"`
+	ToolCalls         int         `json:"tool_calls"`
+	Revisions         int         `json:"revisions"`
+	Usage             model.Usage `json:"usage"`
+	Cost              Money       `json:"cost"`
+	UnknownUsageCalls int         `json:"unknown_usage_calls"`
+
+	// FinishingCalls and FinishingTokens are what finishing calls have spent.
+	FinishingCalls  int `json:"finishing_calls"`
+	FinishingTokens int `json:"finishing_tokens"`
+
+	// Reservations holds the calls in flight, by their idempotency keys.
+	Reservations map[string]Claim `json:"reservations,omitempty"`
+}
+
+// Claim is what one model call may use.
+type Claim struct {
+	InputTokens  int   `json:"input_tokens"`
+	OutputTokens int   `json:"output_tokens"`
+	Price        Price `json:"price"`
+	// Finishing lets the call spend the finishing reserve.
+	Finishing bool `json:"finishing,omitempty"`
+}
+
+// Reserve sets aside one call, its input and its output, and returns the output
+// tokens granted: those claimed, or fewer if no more are left. Reserving a key
+// again replaces its reservation, so a retry is not another call. The error is
+// [ErrExhausted] or [ErrBusy].
+func (l *Ledger) Reserve(key string, claim Claim) (outputTokens int, err error) {
+	delete(l.Reservations, key)
+
+	alone := *l
+	alone.Reservations = nil
+	if claim.OutputTokens, err = alone.afford(claim); err != nil {
+		return 0, err
+	}
+	if now, err := l.afford(claim); err != nil || now < claim.OutputTokens {
+		return 0, ErrBusy
+	}
+	if l.Reservations == nil {
+		l.Reservations = map[string]Claim{}
+	}
+	l.Reservations[key] = claim
+	return claim.OutputTokens, nil
+}
+
+// afford returns how much of a claim's output fits in what is left.
+func (l *Ledger) afford(claim Claim) (int, error) {
+	s := l.Snapshot()
+	if s.ModelCalls.available(claim.Finishing) < 1 {
+		return 0, fmt.Errorf("%w: %d of %d model calls are used", ErrExhausted, l.ModelCalls, *s.ModelCalls.Limit)
+	}
+	tokens := s.Tokens.available(claim.Finishing)
+	if tokens <= claim.InputTokens {
+		return 0, fmt.Errorf("%w: the next call needs about %d input tokens, and %d of %d tokens are left for it",
+			ErrExhausted, claim.InputTokens, tokens, *s.Tokens.Limit)
+	}
+	money := s.Cost.available(claim.Finishing)
+	output := sort.Search(min(claim.OutputTokens, tokens-claim.InputTokens), func(n int) bool {
+		return claim.Price.ceiling(claim.InputTokens, n+1) > money
+	})
+	if output == 0 {
+		return 0, fmt.Errorf("%w: the next call costs more than the $%s that is left", ErrExhausted, money)
+	}
+	return output, nil
+}
+
+// Settle ends a reservation and counts its call. Reported usage replaces the
+// reservation even if it is larger; nil usage is charged as reserved. Settle
+// returns what it charged, which is nothing for a key with no reservation.
+func (l *Ledger) Settle(key string, reported *model.Usage) (model.Usage, Money) {
+	claim, ok := l.Reservations[key]
+	if !ok {
+		return model.Usage{}, 0
+	}
+	delete(l.Reservations, key)
+
+	usage := valueOr(reported, model.Usage{InputTokens: claim.InputTokens, OutputTokens: claim.OutputTokens})
+	if reported == nil {
+		l.UnknownUsageCalls++
+	}
+	if claim.Finishing {
+		l.FinishingCalls++
+		l.FinishingTokens += usage.Total()
+	}
+	l.ModelCalls++
+	return usage, l.Charge(usage, claim.Price)
+}
+
+// Release ends a reservation whose call produced nothing, and gives it all back.
+func (l *Ledger) Release(key string) { delete(l.Reservations, key) }
+
+// Charge adds usage without counting a call, as for an attempt that failed or
+// reported late. It returns the cost.
+func (l *Ledger) Charge(usage model.Usage, price Price) Money {
+	cost := price.Cost(usage)
+	l.Usage = l.Usage.Add(usage)
+	l.Cost = min(l.Cost+min(cost, infinite-1), infinite)
+	return cost
+}
+
+// SpendToolCall counts a tool call, unless none is left.
+func (l *Ledger) SpendToolCall() bool { return spend(&l.ToolCalls, bound(l.Limits.ToolCalls)) }
+
+// SpendRevision counts a revision, unless none is left.
+func (l *Ledger) SpendRevision() bool { return spend(&l.Revisions, bound(l.revisionLimit())) }
+
+func (l *Ledger) revisionLimit() *int { return new(valueOr(l.Limits.Revisions, 0)) }
+
+func spend(used *int, limit int) bool {
+	if *used >= limit {
+		return false
+	}
+	*used++
+	return true
+}

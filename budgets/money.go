@@ -1,0 +1,100 @@
+package budgets
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strings"
+
+	"github.com/belay/belay/model"
+)
+
+// Money is an exact amount in billionths of a US dollar. In JSON it is a
+// decimal number of dollars.
+type Money int64
+
+// Units of [Money].
+const (
+	Cent   Money = 10_000_000
+	Dollar Money = 100 * Cent
+)
+
+var decimal = regexp.MustCompile(`^(\d{1,10}\.?\d{0,20}|\.\d{1,20})([eE][-+]?\d{1,2})?$`)
+
+// ParseMoney reads a number of dollars, such as "0.50" or "$2".
+func ParseMoney(s string) (Money, error) {
+	if digits := strings.TrimPrefix(strings.TrimSpace(s), "$"); decimal.MatchString(digits) {
+		amount, _ := new(big.Rat).SetString(digits)
+		amount.Mul(amount, big.NewRat(int64(Dollar), 1))
+		if amount.IsInt() && amount.Num().IsInt64() {
+			return Money(amount.Num().Int64()), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not an amount of dollars: write it like 0.50, with at most nine decimals", s)
+}
+
+// String returns the amount in dollars, with at least two decimals.
+func (m Money) String() string {
+	exact := big.NewRat(int64(m), int64(Dollar)).FloatString(9)
+	cents := len(exact) - 7
+	return exact[:cents] + strings.TrimRight(exact[cents:], "0")
+}
+
+// MarshalJSON implements [encoding/json.Marshaler].
+func (m Money) MarshalJSON() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalJSON implements [encoding/json.Unmarshaler].
+func (m *Money) UnmarshalJSON(data []byte) (err error) {
+	text, negative := strings.CutPrefix(strings.Trim(string(data), `"`), "-")
+	if *m, err = ParseMoney(text); negative {
+		*m = -*m
+	}
+	return err
+}
+
+// Price is what a million tokens of one model cost.
+type Price struct {
+	Input  Money `json:"input"`
+	Output Money `json:"output"`
+	// CacheRead and CacheWrite default to Input.
+	CacheRead  *Money `json:"cache_read,omitempty"`
+	CacheWrite *Money `json:"cache_write,omitempty"`
+}
+
+const million = 1_000_000
+
+// Cost returns the price of a usage, rounded up.
+func (p Price) Cost(u model.Usage) Money {
+	read, write := p.cacheRates()
+	total := big.NewInt(million - 1)
+	add := func(tokens int, rate Money) {
+		total.Add(total, new(big.Int).Mul(big.NewInt(int64(max(tokens, 0))), big.NewInt(int64(rate))))
+	}
+	add(u.InputTokens-u.CacheReadTokens-u.CacheWriteTokens, p.Input)
+	add(u.CacheReadTokens, read)
+	add(u.CacheWriteTokens, write)
+	add(u.OutputTokens, p.Output)
+	if total.Div(total, big.NewInt(million)); !total.IsInt64() {
+		return math.MaxInt64
+	}
+	return Money(total.Int64())
+}
+
+// ceiling returns the most that a call can cost, whatever the cache does.
+func (p Price) ceiling(input, output int) Money {
+	read, write := p.cacheRates()
+	dearest := Price{Input: max(p.Input, read, write), Output: p.Output}
+	return dearest.Cost(model.Usage{InputTokens: input, OutputTokens: output})
+}
+
+func (p Price) cacheRates() (read, write Money) {
+	return valueOr(p.CacheRead, p.Input), valueOr(p.CacheWrite, p.Input)
+}
+
+func valueOr[T any](p *T, fallback T) T {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}

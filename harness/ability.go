@@ -1,0 +1,169 @@
+package harness
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/belay/belay/model"
+)
+
+// Ability adds tools, context, instructions or middleware to a harness.
+type Ability interface {
+	// Describe checks the ability's options and says what it is. It does no I/O.
+	Describe() (Description, error)
+
+	// Bind readies the ability for one run. A run is bound on every worker that
+	// works on it, and again after a crash or a long wait, so state that must
+	// last belongs in [Env.Documents]. ctx covers only the call itself.
+	Bind(ctx context.Context, env *Env) (Binding, error)
+}
+
+// Description is what can be known of an [Ability] without binding it.
+type Description struct {
+	// ID names this instance, and is unique in a definition.
+	ID string `json:"id"`
+	// Tools names the tools that are known before binding.
+	Tools []string `json:"tools,omitempty"`
+	// Requirements must all be granted, or the run is refused.
+	Requirements []string `json:"requirements,omitempty"`
+}
+
+// Binding is what an [Ability] gives one run. Every field is optional.
+type Binding struct {
+	Tools      []Tool
+	Sources    []Source
+	Fragments  []Fragment
+	Middleware []Middleware
+	// Warnings are reported to the user when the run starts.
+	Warnings []string
+	// Close releases what Bind opened. Bindings are closed in reverse order. An
+	// error is logged, and never changes the run's result.
+	Close func() error
+}
+
+// Fragment is a paragraph of the system prompt. It speaks with the host's
+// authority, so text from anywhere else belongs in a [Source].
+type Fragment struct {
+	ID   string
+	Text string
+}
+
+// Source supplies data for the model's context. It is loaded at the start of
+// each turn and shown as data with its origin, never as instructions.
+//
+// A run's sources together get 5 seconds, 32 entries, 65,536 bytes and 16,000
+// tokens. What exceeds that, or fails, is left out with a warning.
+type Source struct {
+	ID string
+	// Load is given the user's request of this turn.
+	Load func(ctx context.Context, query string) ([]Entry, error)
+	// TaskState marks a source that the run itself changes, such as its plan.
+	// It is loaded again at each compaction.
+	TaskState bool
+}
+
+// Entry is one piece of data from a [Source].
+type Entry struct {
+	// Origin is a path, a URI or a title.
+	Origin string `json:"origin"`
+	Text   string `json:"text"`
+}
+
+// Middleware sits between the agent and its model and tools. Each hook is
+// optional, and may run again if a worker crashes. An error fails the run.
+type Middleware struct {
+	ID string
+	// Before and After name other middleware. Otherwise the order is that of
+	// the abilities.
+	Before, After []string
+
+	// Request may change a copy of each of the agent's requests. It must keep
+	// the host's instructions and each call with its result, and can add no tool.
+	Request func(ctx context.Context, req *model.Request) error
+	// Output may change a tool's output before it is stored or shown.
+	Output func(ctx context.Context, tool, text string) (string, error)
+	// Observe gets a copy of each reply and tool result once it is stored.
+	Observe func(ctx context.Context, message model.Message)
+}
+
+// Identity is whom a run works for. It comes from the caller, never from a model.
+type Identity struct {
+	Tenant  string `json:"tenant"`
+	User    string `json:"user"`
+	Session string `json:"session"`
+}
+
+// Sandbox is how strictly commands are confined.
+type Sandbox string
+
+// The levels of confinement.
+const (
+	SandboxOff        Sandbox = "off"
+	SandboxBestEffort Sandbox = "best-effort" // whatever the system offers; the default
+	SandboxRequired   Sandbox = "required"    // refuse to run without it
+)
+
+// Env is the run that an [Ability] is bound to, and the services it may use.
+// Each service is confined to the run's tenant and user.
+type Env struct {
+	Identity Identity
+	RunID    string
+	// Depth is zero for a root run, one for its subagents, and so on.
+	Depth int
+	// Root is the definition's [Definition.Root].
+	Root string
+
+	// Workspace is the absolute path of the run's folder, or empty. In a fleet
+	// only one worker has it: touch it in tools and sources, not in Bind.
+	Workspace    string
+	Sandbox      Sandbox
+	AllowNetwork bool
+	// StateDir is the worker's private folder, which outlasts its process. It
+	// may hold credentials: no tool may show it to a model.
+	StateDir string
+
+	Documents Documents
+	Artifacts Artifacts
+	History   History
+	Resources Resources
+}
+
+// Documents keeps named text durably. A space is any string that an ability
+// chooses; include the session's ID in it to keep documents to one session.
+type Documents interface {
+	// Get returns [io/fs.ErrNotExist] for a document that is absent.
+	Get(ctx context.Context, space, name string) (string, error)
+	Put(ctx context.Context, space, name, text string) error
+	Delete(ctx context.Context, space, name string) error
+	// List returns the names in a space, sorted.
+	List(ctx context.Context, space string) ([]string, error)
+}
+
+// Artifacts reads the large values of the run's session: whole tool output,
+// archived turns and attachments.
+type Artifacts interface {
+	// Read returns an artifact after checking its hash, or [io/fs.ErrNotExist].
+	Read(ctx context.Context, id string) ([]byte, error)
+}
+
+// History searches what the user and the agent said in the user's other sessions.
+type History interface {
+	// Search returns the newest messages that hold every word of the query.
+	Search(ctx context.Context, query string, limit int) ([]Passage, error)
+}
+
+// Passage is a message that [History.Search] found.
+type Passage struct {
+	Session string
+	Time    time.Time
+	Role    model.Role
+	Text    string
+}
+
+// Resources shares what is costly to open among the runs of one session.
+type Resources interface {
+	// Session returns this worker's resource under key, opening it if need be.
+	// The worker closes it once the session has been idle for a while.
+	Session(key string, open func() (io.Closer, error)) (io.Closer, error)
+}

@@ -1,0 +1,99 @@
+package harness
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay/belay/model"
+)
+
+// Limits on what people send to a run. Text is measured as JSON.
+const (
+	MaxInputBytes    = 65_536
+	MaxQuestionBytes = 32_768
+	MaxChoices       = 100
+	// MaxQueuedInputs is how many steering messages may wait, and how many
+	// follow-ups.
+	MaxQueuedInputs = 32
+	// MaxArtifactBytes bounds an attachment, and a tool's stored output.
+	MaxArtifactBytes = 32 << 20
+)
+
+// ValidateInput checks what a user says: a task, a steering message, a
+// follow-up or a reply. Each of those is checked by this function.
+func ValidateInput(parts ...model.Part) error {
+	if len(parts) == 0 {
+		return errors.New("the input is empty")
+	}
+	for _, part := range parts {
+		switch part.Type {
+		case model.TextPart:
+			if strings.TrimSpace(part.Text) == "" {
+				return errors.New("the text is empty")
+			}
+			if !utf8.ValidString(part.Text) {
+				return errors.New("the text is not UTF-8")
+			}
+		case model.ImagePart, model.FilePart:
+			if part.Artifact == "" || part.MediaType == "" {
+				return fmt.Errorf("the %s %q needs an artifact and a media type: upload it first", part.Type, part.Name)
+			}
+		default:
+			return fmt.Errorf("unknown part type %q: use text, image or file", part.Type)
+		}
+	}
+	if len(parts) == 1 && parts[0].Type == model.TextPart {
+		return within("the text", parts[0].Text, MaxInputBytes)
+	}
+	return within("the input", parts, MaxInputBytes)
+}
+
+// Question is something that a run asks its user.
+type Question struct {
+	Text string `json:"text"`
+	// Choices, if any, are the only replies accepted.
+	Choices []string `json:"choices,omitempty"`
+}
+
+// Validate reports a question that is empty or too large.
+func (q Question) Validate() error {
+	if strings.TrimSpace(q.Text) == "" {
+		return errors.New("the question is empty")
+	}
+	if len(q.Choices) > MaxChoices {
+		return fmt.Errorf("the question has %d choices; the limit is %d", len(q.Choices), MaxChoices)
+	}
+	return within("the question", q, MaxQuestionBytes)
+}
+
+// Match returns the answer that a reply stands for: the choice that it spells,
+// in any letter case, or the reply itself if there are no choices.
+func (q Question) Match(reply string) (string, error) {
+	if len(q.Choices) == 0 || slices.Contains(q.Choices, reply) {
+		return reply, nil
+	}
+	for _, choice := range q.Choices {
+		if strings.EqualFold(strings.TrimSpace(reply), choice) {
+			return choice, nil
+		}
+	}
+	return "", fmt.Errorf("the reply must be one of %q", q.Choices)
+}
+
+func within(what string, value any, limit int) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	if size := encoded.Len() - len("\n"); size > limit {
+		return fmt.Errorf("%s is %d bytes as JSON; the limit is %d", what, size, limit)
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/belay/belay/approvals"
+)
+
+// NewTool makes a tool of a typed function.
+//
+// The schema is derived from In, a struct. A field is required unless it is
+// omitempty or omitzero, its jsonschema tag describes it, and unknown fields are
+// refused. The model sees a string result as it is, and any other, except an
+// [Output], as JSON.
+//
+// If no schema can be derived, the definition that holds the tool is invalid.
+func NewTool[In, Out any](name, description string, class approvals.Class,
+	run func(context.Context, In) (Out, error), options ...ToolOption,
+) Tool {
+	draft := toolDraft{
+		Tool:  Tool{Name: name, Description: description, Class: class, Run: untyped(run, toOutput)},
+		input: reflect.TypeFor[In](),
+	}
+	if draft.schema, draft.err = jsonschema.For[In](nil); draft.err != nil {
+		return draft.Tool
+	}
+	for _, option := range options {
+		if draft.err = option(&draft); draft.err != nil {
+			return draft.Tool
+		}
+	}
+	draft.Schema, draft.err = json.Marshal(draft.schema)
+	return draft.Tool
+}
+
+// ToolOption adjusts what [NewTool] makes.
+type ToolOption func(*toolDraft) error
+
+type toolDraft struct {
+	Tool
+	input  reflect.Type
+	schema *jsonschema.Schema
+}
+
+// Repeatable sets [Tool.Repeatable].
+func Repeatable() ToolOption {
+	return func(d *toolDraft) error {
+		d.Repeatable = true
+		return nil
+	}
+}
+
+// Reconcile sets [Tool.Reconcile] from a typed function.
+func Reconcile[In, Out any](reconcile func(context.Context, In) (Out, error)) ToolOption {
+	return func(d *toolDraft) error {
+		d.Reconcile = untyped(reconcile, toOutput)
+		return d.takes(reflect.TypeFor[In]())
+	}
+}
+
+// Inspect sets [Tool.Inspect] from a typed function.
+func Inspect[In any](inspect func(context.Context, In) (Intent, error)) ToolOption {
+	return func(d *toolDraft) error {
+		d.Inspect = untyped(inspect, func(intent Intent) (Intent, error) { return intent, nil })
+		return d.takes(reflect.TypeFor[In]())
+	}
+}
+
+// Range refuses values of a numeric field, named as in JSON, outside its bounds.
+func Range(field string, least, most float64) ToolOption {
+	return constrain(field, func(s *jsonschema.Schema) { s.Minimum, s.Maximum = &least, &most })
+}
+
+// OneOf refuses all but the given values of a string field, named as in JSON.
+func OneOf(field string, values ...string) ToolOption {
+	return constrain(field, func(s *jsonschema.Schema) {
+		for _, value := range values {
+			s.Enum = append(s.Enum, value)
+		}
+	})
+}
+
+func constrain(field string, change func(*jsonschema.Schema)) ToolOption {
+	return func(d *toolDraft) error {
+		property, ok := d.schema.Properties[field]
+		if !ok {
+			return fmt.Errorf("its arguments have no field %q", field)
+		}
+		change(property)
+		return nil
+	}
+}
+
+func (d *toolDraft) takes(input reflect.Type) error {
+	if input != d.input {
+		return fmt.Errorf("it takes %v, but one of its options takes %v", d.input, input)
+	}
+	return nil
+}
+
+func untyped[In, Out, Result any](f func(context.Context, In) (Out, error), convert func(Out) (Result, error),
+) func(context.Context, json.RawMessage) (Result, error) {
+	return func(ctx context.Context, args json.RawMessage) (none Result, err error) {
+		var in In
+		if err := json.Unmarshal(args, &in); err != nil {
+			return none, &Failure{Kind: "invalid_arguments", Message: err.Error(), Recovery: "Correct the arguments and call again."}
+		}
+		out, err := f(ctx, in)
+		if err != nil {
+			return none, err
+		}
+		return convert(out)
+	}
+}
+
+func toOutput[Out any](out Out) (Output, error) {
+	switch out := any(out).(type) {
+	case Output:
+		return out, nil
+	case string:
+		return Output{Text: out}, nil
+	}
+	text, err := json.Marshal(out)
+	return Output{Text: string(text)}, err
+}
+
+var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// Describe implements [Ability]. The instance's ID is the tool's name.
+func (t Tool) Describe() (Description, error) {
+	switch {
+	case !toolName.MatchString(t.Name):
+		return Description{}, fmt.Errorf("tool %q: a name is 1 to 64 letters, digits, underscores and dashes", t.Name)
+	case t.err != nil:
+		return Description{}, fmt.Errorf("tool %q: %w", t.Name, t.err)
+	case t.Run == nil || len(t.Schema) == 0:
+		return Description{}, fmt.Errorf("tool %q needs both Run and Schema", t.Name)
+	}
+	return Description{ID: t.Name, Tools: []string{t.Name}}, nil
+}
+
+// Bind implements [Ability].
+func (t Tool) Bind(context.Context, *Env) (Binding, error) { return Binding{Tools: []Tool{t}}, nil }

@@ -1,0 +1,48 @@
+// Package clip shortens text without splitting a character.
+package clip
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// Head returns at most the first n bytes of s.
+func Head(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	for n > 0 && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:max(n, 0)]
+}
+
+// Tail returns at most the last n bytes of s.
+func Tail(s string, n int) string {
+	start := max(len(s)-n, 0)
+	for start < len(s) && !utf8.RuneStart(s[start]) {
+		start++
+	}
+	return s[min(start, len(s)):]
+}
+
+// Middle keeps n bytes of s, half from each end, and says between them how many
+// it left out.
+func Middle(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	head, tail := Head(s, n/2), Tail(s, n-n/2)
+	return fmt.Sprintf("%s\n[… %d bytes left out …]\n%s", head, len(s)-len(head)-len(tail), tail)
+}
+
+// Line returns s as one line of at most n bytes, ending in "…" if it was cut.
+func Line(s string, n int) string {
+	const ellipsis = "…"
+	line := strings.Join(strings.Fields(Head(s, 4*n)), " ")
+	if len(line) <= n && len(s) <= 4*n {
+		return line
+	}
+	return Head(line, n-len(ellipsis)) + ellipsis
+}

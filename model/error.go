@@ -1,0 +1,38 @@
+package model
+
+import "time"
+
+// ErrorKind says what Belay should do about a failed call.
+type ErrorKind string
+
+// The kinds of failure.
+const (
+	// Transient failures, such as overload or a cut stream, are retried with
+	// backoff, and then passed to the next fallback model.
+	Transient ErrorKind = "transient"
+	// Unreachable is transient too, but no connection was made at all. Until a
+	// model has answered once, that is more likely a wrong address than an
+	// outage, so Belay gives up sooner.
+	Unreachable ErrorKind = "unreachable"
+	// Overflow means that the request exceeds the context window. Belay
+	// compacts and tries once more.
+	Overflow ErrorKind = "overflow"
+	// Mistake means that the provider rejected the model's own output. The
+	// model is told, a bounded number of times.
+	Mistake ErrorKind = "mistake"
+	// Permanent failures, such as a bad key, end the run.
+	Permanent ErrorKind = "permanent"
+)
+
+// Error is a classified failure of a [Provider]. Any other error from one,
+// except the context's, counts as [Permanent].
+type Error struct {
+	Kind ErrorKind
+	// Message says, in one line, what failed and how to fix it. It is stored
+	// and shown, so it must hold no credential.
+	Message string
+	// RetryAfter is the delay that the provider asked for, if any.
+	RetryAfter time.Duration
+}
+
+func (e *Error) Error() string { return e.Message }

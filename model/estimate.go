@@ -1,0 +1,32 @@
+package model
+
+const (
+	// Code and JSON take more tokens than prose, so this errs on the high side.
+	bytesPerToken    = 3
+	tokensPerMessage = 4
+	tokensPerImage   = 1600
+)
+
+// EstimateTokens guesses the input tokens of a request from its size, with no
+// tokenizer. It counts instructions, tool schemas, messages and continuations.
+func EstimateTokens(req Request) int {
+	size, tokens := len(req.Instructions), 0
+	for _, tool := range req.Tools {
+		size += len(tool.Name) + len(tool.Description) + len(tool.Schema)
+	}
+	for _, m := range req.Messages {
+		tokens += tokensPerMessage
+		size += len(m.Continuation)
+		for _, call := range m.Calls {
+			size += len(call.Name) + len(call.Arguments)
+		}
+		for _, part := range m.Parts {
+			if part.Type == ImagePart {
+				tokens += tokensPerImage
+			} else {
+				size += len(part.Text) + len(part.Data)
+			}
+		}
+	}
+	return tokens + (size+bytesPerToken-1)/bytesPerToken
+}

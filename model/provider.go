@@ -1,0 +1,123 @@
+// Package model is the provider-neutral form of a call to a language model.
+// Its subpackages adapt it to each provider's API.
+package model
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Provider serves the models named PROVIDER/NAME; it sees only NAME. It never
+// retries: it classifies each failure as an [*Error] and leaves the decision to
+// Belay. It must be safe for concurrent use.
+type Provider interface {
+	// Capabilities describes a model, or says why it cannot be used.
+	Capabilities(ctx context.Context, name string) (Capabilities, error)
+
+	// Generate makes one call, passing the answer to onText as it arrives. It
+	// succeeds only if the provider marked the reply as complete. With an
+	// error, the reply holds nothing but any usage that was reported.
+	Generate(ctx context.Context, req Request, onText func(string)) (Reply, error)
+}
+
+// Capabilities is what a model can do.
+type Capabilities struct {
+	// ContextWindow is the number of tokens, input and output together, to use
+	// unless the user sets another.
+	ContextWindow int `json:"context_window"`
+	// MaxContextWindow is the most that the model accepts; zero if unknown.
+	MaxContextWindow int `json:"max_context_window,omitempty"`
+	// MaxOutputTokens is the longest reply; zero if unknown.
+	MaxOutputTokens int  `json:"max_output_tokens,omitempty"`
+	Tools           bool `json:"tools"`
+	Images          bool `json:"images"`
+	Thinking        bool `json:"thinking"`
+}
+
+// Request is one call to a model.
+type Request struct {
+	Model        string
+	Instructions string
+	// Messages pass [CheckPairs]. Several in a row may have the same role.
+	Messages []Message
+	// Tools may be empty even if Messages hold earlier calls.
+	Tools []ToolSpec
+
+	MaxOutputTokens int
+	// ContextWindow is the window that the request was built for. It matters
+	// to providers that allocate one.
+	ContextWindow int
+	// Effort asks for more or less reasoning: "none", "low", "medium" or
+	// "high". Empty leaves it to the provider.
+	Effort string
+
+	// Purpose and Round say where the call stands in the run. Round counts the
+	// conversation's earlier replies, those that were summarised included.
+	Purpose Purpose
+	Round   int
+}
+
+// Purpose is the reason for a call.
+type Purpose string
+
+// The reasons for a call.
+const (
+	ForAgent     Purpose = "agent"     // the next step of the conversation
+	ForFinishing Purpose = "finishing" // the last word of a run that is out of budget
+	ForSummary   Purpose = "summary"   // compaction
+	ForControl   Purpose = "control"   // a critic, a planner, a router
+)
+
+// ToolSpec offers a tool to a model.
+type ToolSpec struct {
+	// Name is at most 64 letters, digits, underscores and dashes.
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	// Schema is the JSON Schema of the arguments, an object.
+	Schema json.RawMessage `json:"schema"`
+}
+
+// Reply is a model's answer.
+type Reply struct {
+	// Message has the role [Assistant]. Reasoning is not part of its text.
+	Message Message
+	Stop    StopReason
+	// Usage is nil if the provider reported none.
+	Usage *Usage
+	// Warnings are for the user, not for the model.
+	Warnings []string
+}
+
+// StopReason is why a reply ended.
+type StopReason string
+
+// The reasons for a reply to end.
+const (
+	Complete StopReason = "complete" // with an answer or with tool calls
+	Length   StopReason = "length"   // cut off by a token limit
+	Paused   StopReason = "paused"   // the provider wants to be called again
+	Refused  StopReason = "refused"  // by the model or a content filter
+)
+
+// Usage counts the tokens of one call or of many.
+type Usage struct {
+	// InputTokens includes those read from and written to a cache.
+	InputTokens int `json:"input_tokens"`
+	// OutputTokens includes reasoning.
+	OutputTokens     int `json:"output_tokens"`
+	CacheReadTokens  int `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int `json:"cache_write_tokens,omitempty"`
+}
+
+// Total returns the input and output tokens together.
+func (u Usage) Total() int { return u.InputTokens + u.OutputTokens }
+
+// Add returns the sum of two usages.
+func (u Usage) Add(v Usage) Usage {
+	return Usage{
+		InputTokens:      u.InputTokens + v.InputTokens,
+		OutputTokens:     u.OutputTokens + v.OutputTokens,
+		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
+		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
+	}
+}
