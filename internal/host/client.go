@@ -1,0 +1,56 @@
+package host
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+// ClientOptions returns the options of a Temporal client for the host of home,
+// which need not be running yet. The caller adds a logger.
+//
+// The client outlives restarts, even onto another port. It proves itself with
+// the home's certificate and accepts no other, so a stranger on the host's old
+// port learns nothing.
+func ClientOptions(home string) (client.Options, error) {
+	cred, err := loadCredential(home)
+	if err != nil {
+		return client.Options{}, err
+	}
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		alive, err := held(home, ownerLock)
+		if err != nil {
+			return nil, err
+		}
+		if !alive {
+			return nil, ErrNotRunning
+		}
+		r, err := readRecord(home)
+		if err != nil {
+			return nil, err
+		}
+		return new(net.Dialer).DialContext(ctx, "tcp", r.TemporalAddress)
+	}
+	return client.Options{
+		HostPort:  "passthrough:///" + serverName,
+		Namespace: Namespace,
+		ConnectionOptions: client.ConnectionOptions{
+			TLS:             cred.ClientTLS(),
+			GrpcCompression: &client.GrpcCompressionNone{},
+			DialOptions: []grpc.DialOption{
+				grpc.WithContextDialer(dial),
+				grpc.WithConnectParams(grpc.ConnectParams{
+					Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+					MinConnectTimeout: 5 * time.Second,
+				}),
+				// A call made during a restart waits for the new host, within
+				// its deadline, instead of failing into the SDK's slower retries.
+				grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
+			},
+		},
+	}, nil
+}
