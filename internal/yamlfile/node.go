@@ -1,0 +1,145 @@
+package yamlfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Node is a place in a parsed file, and the value there if it has one. A struct
+// field of this type takes any value, to be decoded later.
+type Node struct {
+	file  string
+	line  int
+	step  *step
+	value *value
+}
+
+// step is a path in reverse, so that only an error pays for spelling it.
+type step struct {
+	parent *step
+	key    string
+	index  int // negative for a key
+}
+
+// At returns the place that a path of keys (strings) and indexes (ints) leads
+// to. If the file has nothing there, its line is that of the nearest ancestor.
+func (n Node) At(path ...any) Node {
+	for _, part := range path {
+		if index, ok := part.(int); ok {
+			n = n.item(index)
+		} else {
+			n = n.field(fmt.Sprint(part))
+		}
+	}
+	return n
+}
+
+func (n Node) field(key string) Node {
+	child := Node{file: n.file, line: n.line, step: &step{parent: n.step, key: key, index: -1}}
+	if n.IsMap() {
+		if found, ok := n.value.fields[key]; ok {
+			child.line, child.value = found.line, found.value
+		}
+	}
+	return child
+}
+
+func (n Node) item(index int) Node {
+	child := Node{file: n.file, line: n.line, step: &step{parent: n.step, index: index}}
+	if n.IsList() && index >= 0 && index < len(n.value.items) {
+		child.line, child.value = n.value.items[index].line, n.value.items[index].value
+	}
+	return child
+}
+
+// Exists reports whether the file has a value here other than null.
+func (n Node) Exists() bool { return n.value != nil && n.value.kind != null }
+
+// IsMap reports whether the value has keys.
+func (n Node) IsMap() bool { return n.value != nil && n.value.kind == mapping }
+
+// IsList reports whether the value has items.
+func (n Node) IsList() bool { return n.value != nil && n.value.kind == list }
+
+// IsFalse reports whether the value is false.
+func (n Node) IsFalse() bool { return n.value != nil && n.value.literal == "false" }
+
+// Keys returns the keys of a map in the file's order, and otherwise nothing.
+func (n Node) Keys() []string {
+	if !n.IsMap() {
+		return nil
+	}
+	return slices.Clone(n.value.keys)
+}
+
+// Items returns the items of a list, and otherwise nothing.
+func (n Node) Items() []Node {
+	if !n.IsList() {
+		return nil
+	}
+	items := make([]Node, len(n.value.items))
+	for i := range items {
+		items[i] = n.item(i)
+	}
+	return items
+}
+
+// Without returns a map less some keys, such as the one that chose its type.
+func (n Node) Without(keys ...string) Node {
+	if !n.IsMap() {
+		return n
+	}
+	rest := &value{kind: mapping, fields: map[string]entry{}}
+	for _, key := range n.value.keys {
+		if !slices.Contains(keys, key) {
+			rest.set(key, n.value.fields[key])
+		}
+	}
+	n.value = rest
+	return n
+}
+
+// MarshalJSON returns the value as JSON, with every number exact.
+func (n Node) MarshalJSON() ([]byte, error) { return n.json(), nil }
+
+func (n Node) json() json.RawMessage {
+	if n.value == nil {
+		return json.RawMessage("null")
+	}
+	return n.value.appendJSON(nil)
+}
+
+// Errorf returns an [*Error] at this place.
+func (n Node) Errorf(format string, args ...any) error {
+	return &Error{File: n.file, Line: n.line, Path: n.path(), Err: fmt.Errorf(format, args...)}
+}
+
+var plainKey = regexp.MustCompile(`^[\pL\pN_-]{1,60}$`)
+
+func (n Node) path() string {
+	var parts []string
+	for s := n.step; s != nil; s = s.parent {
+		switch {
+		case s.index >= 0:
+			parts = append(parts, "["+strconv.Itoa(s.index)+"]")
+		case plainKey.MatchString(s.key):
+			parts = append(parts, "."+s.key)
+		default:
+			parts = append(parts, "["+quote(s.key)+"]")
+		}
+	}
+	slices.Reverse(parts)
+	return strings.TrimPrefix(strings.Join(parts, ""), ".")
+}
+
+// quote keeps a user's text to one short line.
+func quote(text string) string {
+	if runes := []rune(text); len(runes) > 60 {
+		text = string(runes[:60]) + "…"
+	}
+	return strconv.Quote(text)
+}
