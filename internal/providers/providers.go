@@ -3,18 +3,27 @@
 package providers
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/ollama/ollama/envconfig"
+
 	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/ollama"
 	"github.com/belay/belay/model/script"
 )
 
 // FromEnv returns the providers by name. It does no I/O and cannot fail.
 func FromEnv() map[string]model.Provider {
-	return map[string]model.Provider{"script": script.New(script.Options{})}
+	return map[string]model.Provider{
+		"ollama": ollamaFromEnv(),
+		"script": script.New(script.Options{}),
+	}
+}
+
+// ollamaFromEnv reads OLLAMA_HOST as Ollama's own command does.
+func ollamaFromEnv() *ollama.Provider {
+	return ollama.New(ollama.Options{BaseURL: envconfig.ConnectableHost().String()})
 }
 
 // Split takes PROVIDER/NAME apart and puts the provider in lower case. It does
@@ -25,9 +34,4 @@ func Split(name string) (provider, model string, err error) {
 		return "", "", fmt.Errorf("model %q is not of the form PROVIDER/NAME: use ollama/NAME, openai/NAME, responses/NAME, anthropic/NAME or script/FILE", name)
 	}
 	return strings.ToLower(provider), model, nil
-}
-
-// Default says how to name a model.
-func Default(context.Context) (string, error) {
-	return "", errors.New("no model is set: pass --model PROVIDER/NAME or set BELAY_MODEL")
 }

@@ -1,0 +1,154 @@
+// Package modelwire holds what the model adapters share: a bounded HTTP
+// exchange, the reading of failures, and the shaping of messages and replies.
+package modelwire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/model"
+)
+
+const (
+	// MaxReplyBytes bounds a reply on the wire, where a token costs a few
+	// hundred bytes of framing.
+	MaxReplyBytes = 64 << 20
+	maxErrorBytes = 64 << 10
+)
+
+var (
+	// ErrCut reports a stream that ended before its terminal marker.
+	ErrCut = errors.New("the reply ended before it was complete")
+
+	errStalled  = errors.New("stalled")
+	errTooLarge = errors.New("too large")
+)
+
+// Endpoint is a provider's server, and what to tell a user when it fails.
+type Endpoint struct {
+	// Name is the provider, as messages call it.
+	Name     string
+	URL, Key string
+	// URLVar and KeyVar are the environment variables that set URL and Key.
+	URLVar, KeyVar string
+	// Idle is how long the server may be silent.
+	Idle time.Duration
+}
+
+// Check reports an unusable address, or a key that cannot be sent.
+func (e Endpoint) Check(needsKey bool) error {
+	u, err := url.Parse(e.URL)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		return Permanent("the address of %s is not an http:// or https:// URL: correct %s", e.Name, e.URLVar)
+	case needsKey && e.Key == "":
+		return Permanent("%s needs an API key: set %s", e.Name, e.KeyVar)
+	case strings.ContainsFunc(e.Key, func(r rune) bool { return r < ' ' || r > '~' }):
+		return Permanent("the API key for %s holds a line break or another character that no key has: correct %s", e.Name, e.KeyVar)
+	}
+	return nil
+}
+
+// Permanent returns an error that no retry can mend.
+func Permanent(format string, args ...any) error {
+	return &model.Error{Kind: model.Permanent, Message: fmt.Sprintf(format, args...)}
+}
+
+// Call runs one exchange about the named model, which must use a [Client] and
+// the context that it is given. It ends an exchange that stalls or grows too
+// large, and returns nil, ctx's error or a [*model.Error].
+func (e Endpoint) Call(ctx context.Context, name string, exchange func(context.Context) error) error {
+	inner, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	w := &watchdog{idle: e.Idle, cancel: cancel, timer: time.AfterFunc(e.Idle, func() { cancel(errStalled) })}
+	defer w.timer.Stop()
+
+	err := exchange(context.WithValue(inner, watchdogKey{}, w))
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return e.classify(name, cmp.Or(context.Cause(inner), err))
+}
+
+type watchdogKey struct{}
+
+type watchdog struct {
+	idle   time.Duration
+	timer  *time.Timer
+	cancel context.CancelCauseFunc
+}
+
+// Client returns a copy of base, which may be nil, for use in [Endpoint.Call].
+// It turns an error status into a [*Failure] before an SDK sees it, because each
+// SDK reads only its own vendor's error bodies, and Ollama's drops the headers.
+func Client(base *http.Client) *http.Client {
+	client := *cmp.Or(base, &http.Client{})
+	if client.Transport == nil {
+		client.Transport = http.DefaultTransport
+	}
+	client.Transport = transport{client.Transport}
+	return &client
+}
+
+type transport struct{ next http.RoundTripper }
+
+func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	res, err := t.next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if res.StatusCode >= http.StatusBadRequest {
+		return nil, readFailure(res)
+	}
+	if res.StatusCode == http.StatusOK && strings.HasPrefix(res.Header.Get("Content-Type"), "text/html") {
+		_ = res.Body.Close()
+		return nil, errWrongAPI
+	}
+	if w, ok := req.Context().Value(watchdogKey{}).(*watchdog); ok {
+		res.Body = &watchedBody{ReadCloser: res.Body, watchdog: w}
+	}
+	return res, nil
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	*watchdog
+	size int
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.timer.Reset(b.idle)
+	n, err := b.ReadCloser.Read(p)
+	if b.size += n; b.size > MaxReplyBytes {
+		b.cancel(errTooLarge)
+		return 0, errTooLarge
+	}
+	return n, err
+}
+
+// EventStream prepares a response for an SDK's decoder of server-sent events. It
+// reports a server that answered with a JSON document instead.
+func EventStream(res *http.Response) error {
+	if strings.HasPrefix(res.Header.Get("Content-Type"), "application/json") {
+		if failure := readFailure(res); failure.structured {
+			return failure
+		}
+		return errWrongAPI
+	}
+	// The decoders drop a last event that lacks its blank line.
+	res.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(res.Body, strings.NewReader("\n\n")), res.Body}
+	return nil
+}

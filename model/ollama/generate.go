@@ -1,0 +1,110 @@
+package ollama
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/ollama/ollama/api"
+
+	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/model"
+)
+
+// Generate implements [model.Provider].
+func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {
+	d, err := p.describe(ctx, req.Model)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	chat, err := chatRequest(req, d)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	s := stream{text: modelwire.NewText(req.Tools, onText)}
+	err = p.endpoint.Call(ctx, req.Model, func(ctx context.Context) error {
+		switch err := p.client.Chat(ctx, chat, s.add); {
+		case s.last.Done:
+			return nil
+		case err == nil:
+			return modelwire.ErrCut
+		default:
+			return missingModel(req.Model, streamError(err))
+		}
+	})
+	if err != nil {
+		return model.Reply{}, err
+	}
+	return s.reply(chat)
+}
+
+// streamError gives meaning to the SDK's errors. It reports both an error line
+// and a line that was cut short as bare text.
+func streamError(err error) error {
+	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, bufio.ErrTooLong) {
+		return err
+	}
+	if text := err.Error(); strings.HasPrefix(text, "{") && !json.Valid([]byte(text)) {
+		return modelwire.ErrCut
+	}
+	return modelwire.ParseFailure([]byte(err.Error()))
+}
+
+type stream struct {
+	text     *modelwire.Text
+	thinking strings.Builder
+	calls    []model.ToolCall
+	last     api.ChatResponse
+}
+
+func (s *stream) add(line api.ChatResponse) error {
+	s.last = line
+	s.text.Write(line.Message.Content)
+	s.thinking.WriteString(line.Message.Thinking)
+	for _, call := range line.Message.ToolCalls {
+		s.calls = append(s.calls, modelwire.NewCall(call.ID, call.Function.Name, call.Function.Arguments.String(), false))
+	}
+	return nil
+}
+
+func (s *stream) reply(chat *api.ChatRequest) (model.Reply, error) {
+	reply := model.Reply{Stop: model.Complete}
+	if s.last.DoneReason == "length" {
+		reply.Stop = model.Length
+	}
+	reply.Message = s.text.Finish(s.calls, reply.Stop)
+	if m := s.last.Metrics; m.PromptEvalCount+m.EvalCount > 0 {
+		reply.Usage = &model.Usage{InputTokens: m.PromptEvalCount, OutputTokens: m.EvalCount}
+		if m.PromptEvalCachedCount != nil {
+			reply.Usage.CacheReadTokens = *m.PromptEvalCachedCount
+		}
+		reply.Warnings = truncationWarning(chat, m.PromptEvalCount)
+	}
+	var err error
+	if s.thinking.Len() > 0 {
+		reply.Message.Continuation, err = json.Marshal(continuation{Thinking: s.thinking.String()})
+	}
+	return reply, err
+}
+
+// truncationWarning notices a server that ignored "truncate": false. It is only
+// a suspicion, since some versions leave cached tokens out of the count.
+func truncationWarning(chat *api.ChatRequest, counted int) []string {
+	const (
+		implausibleBytesPerToken = 9
+		smallestWindow           = 2048
+	)
+	size := 0
+	for _, m := range chat.Messages {
+		size += len(m.Content)
+	}
+	if counted == 0 || size <= smallestWindow*4 || size < counted*implausibleBytesPerToken {
+		return nil
+	}
+	return []string{fmt.Sprintf("Ollama counted only %d tokens in a prompt of %d bytes, so it may have truncated the prompt: update Ollama, or lower --context-window", counted, size)}
+}
