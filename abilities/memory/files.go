@@ -1,0 +1,72 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/belay/belay/abilities/internal/page"
+	"github.com/belay/belay/harness"
+)
+
+// Files gives the agent text files that live in Belay's store, not on a disk:
+// at most 100, of 256 KiB each. Its tools are list_virtual_files,
+// read_virtual_file, write_virtual_file and delete_virtual_file.
+type Files struct {
+	// ID defaults to "virtual_files". Harnesses that use one ID share the files.
+	ID string `json:"id,omitempty"`
+	// Scope is "session", the default, or "user" to keep the files across sessions.
+	Scope string `json:"scope,omitempty"`
+}
+
+// Describe implements [harness.Ability].
+func (f Files) Describe() (harness.Description, error) {
+	if f.Scope != "" && f.Scope != "session" && f.Scope != "user" {
+		return harness.Description{}, fmt.Errorf("scope: %q is neither session nor user", f.Scope)
+	}
+	tools := []string{"list_virtual_files", "read_virtual_file", "write_virtual_file", "delete_virtual_file"}
+	return harness.Description{ID: f.id(), Tools: tools}, nil
+}
+
+// Bind implements [harness.Ability].
+func (f Files) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
+	space := fmt.Sprintf("files/%q", f.id())
+	if f.Scope != "user" {
+		space += "/" + env.Identity.Session
+	}
+	files := shelf{documents: env.Documents, space: space, noun: "virtual file", maxCount: 100, maxBytes: 256 << 10}
+	return harness.Binding{Tools: []harness.Tool{
+		harness.NewTool("list_virtual_files", "List your virtual files.", harness.ReadOnly, files.list),
+		harness.NewTool("read_virtual_file", "Read one page of a virtual file.", harness.ReadOnly, files.read),
+		files.writeTool("write_virtual_file", "Create or replace a virtual file: text that is kept for you, and is not on any disk."),
+		files.deleteTool("delete_virtual_file", "Delete a virtual file."),
+	}}, nil
+}
+
+func (f Files) id() string { return cmp.Or(f.ID, "virtual_files") }
+
+func (s shelf) list(ctx context.Context, _ struct{}) (string, error) {
+	names, err := s.documents.List(ctx, s.space)
+	return cmp.Or(strings.Join(names, "\n"), "There are none."), err
+}
+
+type readArgs struct {
+	Name   string `json:"name"`
+	Offset int    `json:"offset,omitempty" jsonschema:"The byte to start at. Default 0."`
+}
+
+func (s shelf) read(ctx context.Context, in readArgs) (string, error) {
+	if err := checkName(in.Name); err != nil {
+		return "", err
+	}
+	text, err := s.documents.Get(ctx, s.space, in.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", &harness.Failure{Kind: "not_found", Message: fmt.Sprintf("there is no %s %q", s.noun, in.Name), Recovery: "List them to see their names."}
+	} else if err != nil {
+		return "", err
+	}
+	return page.At(text, in.Offset)
+}
