@@ -1,0 +1,107 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/host"
+)
+
+const housekeepingInterval = 30 * time.Second
+
+// supervise does the host's housekeeping until its gate shuts, then closes it.
+func (h *Host) supervise(temporal client.Client, o Options) {
+	idleTimeout, interval := o.IdleTimeout, housekeepingInterval
+	if idleTimeout == 0 && o.Background {
+		idleTimeout = backgroundIdleTimeout
+	}
+	if idleTimeout > 0 {
+		interval = min(interval, max(idleTimeout/4, 50*time.Millisecond))
+	}
+	gate := h.claim.Gate
+	gate.Use() // the start does not count as idle time
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-gate.Done():
+			h.log.Info("local host stopping")
+			_ = h.Close() // its owner's call to Close gets the error
+			return
+		case <-ticker.C:
+		}
+		if o.Background {
+			if err := host.TrimLog(h.state.Home); err != nil {
+				h.log.Warn("cannot trim the log", zap.Error(err))
+			}
+		}
+		if idleTimeout <= 0 {
+			continue
+		}
+		switch busy, err := hasWork(temporal, time.Now().Add(-idleTimeout)); {
+		case err != nil:
+			h.log.Warn("cannot tell whether the local host is idle", zap.Error(err))
+		case !busy && gate.ShutIfIdle(idleTimeout):
+			h.log.Info("local host is idle", zap.Duration("for", idleTimeout))
+		}
+	}
+}
+
+// hasWork reports whether a workflow has been open at any time after since, or
+// a Schedule may start one.
+func hasWork(temporal client.Client, since time.Time) (bool, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	workflows, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{
+		Query: fmt.Sprintf("ExecutionStatus = 'Running' OR CloseTime > '%s'", since.UTC().Format(time.RFC3339Nano)),
+	})
+	if err != nil || workflows.GetCount() > 0 {
+		return true, err
+	}
+	schedules, err := temporal.ScheduleClient().List(ctx, client.ScheduleListOptions{})
+	if err != nil {
+		return true, err
+	}
+	for schedules.HasNext() {
+		if schedule, err := schedules.Next(); err != nil || !schedule.Paused {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// activityCounter takes every activity through the host's gate.
+type activityCounter struct {
+	interceptor.InterceptorBase
+	gate *host.Gate
+}
+
+func (c *activityCounter) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &countedActivity{interceptor.ActivityInboundInterceptorBase{Next: next}, c.gate}
+}
+
+type countedActivity struct {
+	interceptor.ActivityInboundInterceptorBase
+	gate *host.Gate
+}
+
+func (a *countedActivity) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	if !a.gate.Enter() {
+		// Failing at once would spend the activity's retries on this same worker.
+		select {
+		case <-activity.GetWorkerStopChannel(ctx):
+		case <-ctx.Done():
+		}
+		return nil, errors.New("the local host is stopping: the activity did not start")
+	}
+	defer a.gate.Leave()
+	return a.Next.ExecuteActivity(ctx, in)
+}

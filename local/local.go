@@ -1,0 +1,205 @@
+// Package local runs Belay's local host inside a Go program: a real Temporal
+// server on SQLite, the Temporal UI and, if the program supplies one, a worker.
+//
+// The host listens on loopback and admits only the user who can read its home
+// folder. The belay command and Belay's Go client find it there.
+//
+// Importing this package links the Temporal server, which takes minutes to
+// compile the first time.
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/logging"
+)
+
+const (
+	backgroundIdleTimeout = 30 * time.Minute
+	startTimeout          = 45 * time.Second
+)
+
+// Options configures a [Host]. The zero value serves the user's default home,
+// with no worker, until it is closed.
+type Options struct {
+	// Home is the folder that holds the host's state. It is created if need
+	// be and closed to other users. The default is BELAY_HOME, or else "belay"
+	// in the user's state directory.
+	Home string
+
+	// Logger receives the host's logs and the server's warnings, or all the
+	// server's logs if it is at debug level. The default discards them.
+	Logger *zap.Logger
+
+	// Worker starts the host's worker and returns a function that stops it. It
+	// is called once the server answers, and before other processes can find
+	// the host, so its error is their reason for a failed start. It must
+	// connect with [Host.ClientOptions] or install [Host.Interceptor], and must
+	// not keep ctx.
+	Worker func(ctx context.Context, h *Host) (stop func(), err error)
+
+	// Background marks a host that a command started on demand. Such a host is
+	// replaced when a command comes with other keys or another binary, and
+	// keeps the log file in its home from growing.
+	Background bool
+
+	// IdleTimeout stops the host after it has gone this long with no open
+	// workflow, no unpaused Schedule and no visitor. The default is 30 minutes
+	// in the background and otherwise never; a negative value means never.
+	IdleTimeout time.Duration
+}
+
+// Host is a running local host. It stops when it is closed, when it has been
+// idle for too long, or when "belay stop" asks it to.
+type Host struct {
+	log           *zap.Logger
+	claim         *host.Claim
+	state         host.State
+	clientOptions client.Options
+
+	stops     []func() error // in the order their parts started
+	closeOnce sync.Once
+	closeErr  error
+	done      chan struct{}
+}
+
+// Serve runs a host until ctx is done or the host stops.
+func Serve(ctx context.Context, o Options) error {
+	h, err := Start(ctx, o)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-h.Done():
+	}
+	return h.Close()
+}
+
+// Start starts a host and returns once it answers. It fails if the home already
+// has one. The context bounds only the start.
+func Start(ctx context.Context, o Options) (*Host, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	began := time.Now()
+
+	home, err := o.home()
+	if err != nil {
+		return nil, err
+	}
+	claim, err := host.NewClaim(ctx, home, o.Background)
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{log: cmp.Or(o.Logger, zap.NewNop()), claim: claim, done: make(chan struct{})}
+	temporal, err := h.start(ctx, home, o)
+	if err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	h.log.Info("local host started", zap.Int("pid", h.state.PID),
+		zap.String("temporal_address", h.state.TemporalAddress), zap.Duration("took", time.Since(began)))
+	go h.supervise(temporal, o)
+	return h, nil
+}
+
+func (o Options) home() (string, error) {
+	if o.Home == "" {
+		return host.Home()
+	}
+	return host.Prepare(o.Home)
+}
+
+// start brings up each part in turn, and returns the host's own client.
+func (h *Host) start(ctx context.Context, home string, o Options) (client.Client, error) {
+	database, err := prepareDatabase(ctx, home)
+	if err != nil {
+		return nil, err
+	}
+	server, err := startServer(database, h.claim.Credential, portOf(h.claim.Previous.TemporalAddress), h.log)
+	if err != nil {
+		return nil, fmt.Errorf("start the Temporal server: %w", err)
+	}
+	h.stops = append(h.stops, server.stop)
+
+	ui, err := listenUI(h.claim.Previous.UIURL)
+	if err != nil {
+		return nil, fmt.Errorf("start the Temporal UI: %w", err)
+	}
+	h.stops = append(h.stops, ui.stop)
+	if h.state, err = h.claim.Announce(server.address, ui.url()); err != nil {
+		return nil, err
+	}
+	if err := ui.serve(h.state, h.claim, h.log); err != nil {
+		return nil, fmt.Errorf("start the Temporal UI: %w", err)
+	}
+
+	if h.clientOptions, err = host.ClientOptions(home); err != nil {
+		return nil, err
+	}
+	h.clientOptions.Logger = logging.Temporal(h.log.Named("sdk"))
+	temporal, err := client.DialContext(ctx, h.clientOptions)
+	if err != nil {
+		return nil, fmt.Errorf("reach the Temporal server: %w", err)
+	}
+	h.stops = append(h.stops, func() error { temporal.Close(); return nil })
+
+	if o.Worker != nil {
+		stop, err := o.Worker(ctx, h)
+		if err != nil {
+			return nil, fmt.Errorf("start the worker: %w", err)
+		}
+		h.stops = append(h.stops, func() error { stop(); return nil })
+	}
+	return temporal, h.claim.Ready()
+}
+
+// Home returns the absolute path of the host's folder.
+func (h *Host) Home() string { return h.state.Home }
+
+// TemporalAddress returns the host and port of the Temporal frontend.
+func (h *Host) TemporalAddress() string { return h.state.TemporalAddress }
+
+// LoginURL returns a link that lets one browser into the Temporal UI. It works
+// once, within ten minutes.
+func (h *Host) LoginURL() string { return host.LoginURL(h.state) }
+
+// ClientOptions returns the options of a Temporal client for this host. Workers
+// made from such a client have [Host.Interceptor] installed.
+func (h *Host) ClientOptions() client.Options {
+	options := h.clientOptions
+	options.Interceptors = []interceptor.ClientInterceptor{h.Interceptor()}
+	return options
+}
+
+// Interceptor returns the worker interceptor by which the host knows that an
+// activity is executing, and so that it must not be replaced.
+func (h *Host) Interceptor() interceptor.Interceptor { return &activityCounter{gate: h.claim.Gate} }
+
+// Done is closed when the host has stopped, for whatever reason.
+func (h *Host) Done() <-chan struct{} { return h.done }
+
+// Close stops the worker, the UI and the server, and frees the home. Open
+// workflows resume under the home's next host. Every call returns the same
+// result.
+func (h *Host) Close() error {
+	h.closeOnce.Do(func() {
+		h.closeErr = h.claim.Withdraw()
+		for _, stop := range slices.Backward(h.stops) {
+			h.closeErr = errors.Join(h.closeErr, stop())
+		}
+		h.claim.Release()
+		close(h.done)
+	})
+	return h.closeErr
+}

@@ -1,0 +1,54 @@
+package local
+
+import (
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"time"
+
+	"go.temporal.io/server/common/authorization"
+	"go.temporal.io/server/common/rpc/encryption"
+
+	"github.com/belay/belay/internal/host"
+)
+
+// ownerOnly is the server's TLS provider, claim mapper and authorizer. The
+// inner services check nothing themselves, so they demand the home's
+// certificate in the handshake. The frontend takes that or the token.
+type ownerOnly struct{ cred *host.Credential }
+
+func (o ownerOnly) GetClaims(info *authorization.AuthInfo) (*authorization.Claims, error) {
+	certified := authorization.PeerCert(info.TLSConnection) != nil
+	if certified || subtle.ConstantTimeCompare([]byte(info.AuthToken), []byte("Bearer "+o.cred.Token)) == 1 {
+		return &authorization.Claims{Subject: "owner", System: authorization.RoleAdmin}, nil
+	}
+	return &authorization.Claims{}, nil
+}
+
+func (ownerOnly) Authorize(_ context.Context, claims *authorization.Claims, _ *authorization.CallTarget) (authorization.Result, error) {
+	if claims == nil || claims.System != authorization.RoleAdmin {
+		return authorization.Result{Decision: authorization.DecisionDeny, Reason: `run: eval "$(belay env)"`}, nil
+	}
+	return authorization.Result{Decision: authorization.DecisionAllow}, nil
+}
+
+func (o ownerOnly) GetInternodeServerConfig() (*tls.Config, error) {
+	return o.cred.ServerTLS(tls.RequireAndVerifyClientCert), nil
+}
+
+func (o ownerOnly) GetFrontendServerConfig() (*tls.Config, error) {
+	return o.cred.ServerTLS(tls.VerifyClientCertIfGiven), nil
+}
+
+func (o ownerOnly) GetInternodeClientConfig() (*tls.Config, error) { return o.cred.ClientTLS(), nil }
+
+func (o ownerOnly) GetFrontendClientConfig() (*tls.Config, error) { return o.cred.ClientTLS(), nil }
+
+func (ownerOnly) GetRemoteClusterClientConfig(string) (*tls.Config, error) {
+	return nil, errors.New("the local host joins no other cluster")
+}
+
+func (ownerOnly) GetExpiringCerts(time.Duration) (expiring, expired encryption.CertExpirationMap, err error) {
+	return nil, nil, nil
+}
