@@ -1,0 +1,38 @@
+package approvals
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+var (
+	secretFolders = []string{".ssh", ".aws", ".azure", ".gnupg", ".kube", ".password-store"}
+	secretEndings = []string{"/.docker/config.json", "/.config/gh/hosts.yml", "/.cargo/credentials", "/.gem/credentials"}
+	secretNames   = []string{
+		"*.env", ".env.*", ".env-*", ".env_*", ".envrc", ".dev.vars",
+		"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*",
+		"*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx",
+		".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".git-credentials", ".vault-token",
+		"*credentials.json", "credentials.toml", "credentials.y*ml", "secrets.json", "secrets.toml", "secrets.y*ml",
+		"token.json", "client_secret*.json", "service[-_]account*.json", "kubeconfig",
+		"*.tfstate", "*.tfstate.backup", "*.tfvars",
+	}
+	publicExtensions = []string{".example", ".sample", ".template", ".dist", ".pub"}
+)
+
+// IsSecretPath reports whether a path, by its name alone and in any letter
+// case, is likely to hold credentials: .env files, private keys, and the
+// credential files of common tools. Samples such as .env.example are not.
+func IsSecretPath(name string) bool {
+	name = path.Clean("/" + strings.ToLower(strings.ReplaceAll(name, `\`, "/")))
+	if slices.Contains(publicExtensions, path.Ext(name)) {
+		return false
+	}
+	return slices.ContainsFunc(secretFolders, func(folder string) bool { return strings.Contains(name+"/", "/"+folder+"/") }) ||
+		slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(name, ending) }) ||
+		slices.ContainsFunc(secretNames, func(pattern string) bool {
+			matched, _ := path.Match(pattern, path.Base(name))
+			return matched
+		})
+}
