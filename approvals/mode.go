@@ -35,7 +35,7 @@ func (m Mode) Apply(call Call, decision Decision) Decision {
 		return Decision{Action: Deny, Reason: "the run is in plan mode, which allows only reads"}
 	case decision.Action != Ask:
 		return decision
-	case m == AllowAll, m == AllowEdits && call.Class == WorkspaceWrite:
+	case m == AllowAll, m == AllowEdits && call.Class == WorkspaceWrite && call.Command == "" && len(call.Hosts) == 0:
 		return Decision{Action: Allow, Reason: "approval mode " + string(m)}
 	case m == AllowNone:
 		return Decision{Action: Deny, Reason: "the call needs approval, and this run asks nobody"}

@@ -22,6 +22,8 @@ const (
 	Privileged     Class = "privileged"
 )
 
+var classes = []Class{ReadOnly, WorkspaceWrite, Process, Network, Destructive, Privileged}
+
 // Call is what a [Policy] knows about a tool call. Its arguments are valid.
 type Call struct {
 	Tenant, User, RunID string
@@ -83,11 +85,11 @@ type PolicyFunc func(ctx context.Context, call Call) (Decision, error)
 func (f PolicyFunc) Decide(ctx context.Context, call Call) (Decision, error) { return f(ctx, call) }
 
 // Decide returns the strictest answer of the policies. An error or an invalid
-// answer denies. If all abstain, reads and harmless commands are allowed and
-// everything else asks.
+// answer denies. If all abstain, reads and harmless commands are allowed, unless
+// they name a secret-bearing file or a host, and everything else asks.
 func Decide(ctx context.Context, call Call, policies ...Policy) Decision {
 	verdict := Decision{Action: Abstain}
-	for _, policy := range policies {
+	for _, policy := range joinRules(policies) {
 		decision, err := policy.Decide(ctx, call)
 		if err != nil {
 			decision = Decision{Action: Deny, Reason: "a policy failed: " + err.Error()}

@@ -1,0 +1,142 @@
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/belay/belay/internal/expr"
+	"github.com/belay/belay/internal/fielderr"
+)
+
+// Rule gives an action for the calls that meet all of its conditions. A rule
+// with no condition is about every call.
+type Rule struct {
+	// Tool is a tool's name. It may hold *, as in "orders_*".
+	Tool  string `json:"tool,omitempty"`
+	Class Class  `json:"class,omitempty"`
+	// Path is a glob from the workspace's top, such as "docs" or "**/*.sql". It
+	// covers everything inside a folder that it matches.
+	Path string `json:"path,omitempty"`
+	// Command is a program and its first arguments, such as "go test". To allow,
+	// a command must start with exactly these words. To ask or deny, it need
+	// only resemble them: "git push" also hits `sh -c 'git -C x push'`.
+	Command string `json:"command,omitempty"`
+	// Host is a host's name. It may hold *, as in "*.example.com".
+	Host string `json:"host,omitempty"`
+	// Secret is about calls that name a file for which [IsSecretPath] holds.
+	Secret bool `json:"secret,omitempty"`
+	// When is a CEL condition over args, tool, tenant and user. It is evaluated
+	// only if the other conditions are met. If it fails, the call is denied.
+	When string `json:"when,omitempty"`
+
+	// Action is allow, ask or deny.
+	Action Action `json:"action"`
+	// Reason is shown to the reviewer, or with a denial to the model.
+	Reason string `json:"reason,omitempty"`
+	// Final makes a denial stop the run.
+	Final bool `json:"final,omitempty"`
+}
+
+// Validate reports a rule that is malformed or could never match.
+func (r Rule) Validate() error {
+	_, toolErr := path.Match(r.Tool, "")
+	_, hostErr := path.Match(r.Host, "")
+	switch words := strings.Join(r.words(), " "); {
+	case r.Action != Allow && r.Action != Ask && r.Action != Deny:
+		return fielderr.At(fmt.Errorf("%q is not an action: use allow, ask or deny", r.Action), "action")
+	case r.Final && r.Action != Deny:
+		return fielderr.At(errors.New("only a denial can be final"), "final")
+	case toolErr != nil || strings.ContainsAny(r.Tool, ", |"):
+		return fielderr.At(fmt.Errorf("%q is not a tool's name: write one rule for each tool, or use *", r.Tool), "tool")
+	case r.Class != "" && !slices.Contains(classes, r.Class):
+		return fielderr.At(fmt.Errorf("%q is not a class: use one of %v", r.Class, classes), "class")
+	case !doublestar.ValidatePattern(r.Path) || outsideWorkspace(r.Path) || strings.HasPrefix(r.Path, "~/"):
+		return fielderr.At(fmt.Errorf("%q is not a glob inside the workspace: write it like src/**/*.go", r.Path), "path")
+	case r.Command != "" && (words == "" || strings.ContainsAny(words, "*;&|<>()$`'\"\\")):
+		return fielderr.At(fmt.Errorf(`%q is not a program and its first arguments: write it like "go test"`, r.Command), "command")
+	case hostErr != nil || strings.ContainsAny(r.Host, "/, "):
+		return fielderr.At(fmt.Errorf("%q is not a host: write it like example.com or *.example.com", r.Host), "host")
+	case r.When != "":
+		_, err := r.condition()
+		return fielderr.At(err, "when")
+	}
+	return nil
+}
+
+func (r Rule) condition() (*expr.Program, error) {
+	return expr.CompileBool(r.When, "args", "tool", "tenant", "user")
+}
+
+// words drops a last *, which says what a prefix means anyway.
+func (r Rule) words() []string {
+	return strings.Fields(strings.TrimSuffix(strings.TrimSpace(r.Command), " *"))
+}
+
+// matches reports whether each condition is met by some part of the call.
+func (r Rule) matches(ctx context.Context, c inspected) (bool, error) {
+	if !r.selects(c.Call) ||
+		r.Path != "" && !slices.ContainsFunc(c.files, r.matchesPath) ||
+		r.Host != "" && !slices.ContainsFunc(c.Hosts, r.matchesHost) ||
+		r.Secret && len(c.secrets()) == 0 ||
+		r.Command != "" && !slices.ContainsFunc(slices.Concat(c.script.commands, c.script.inner), r.matchesCommand) {
+		return false, nil
+	}
+	if r.When == "" {
+		return true, nil
+	}
+	condition, err := r.condition()
+	if err != nil {
+		return false, err
+	}
+	args := c.Arguments
+	if len(args) == 0 {
+		args = json.RawMessage("{}")
+	}
+	return condition.Bool(ctx, expr.Vars{"args": args, "tool": c.Tool, "tenant": c.Tenant, "user": c.User})
+}
+
+func (r Rule) selects(call Call) bool {
+	named, _ := path.Match(cmp.Or(r.Tool, "*"), call.Tool)
+	return named && (r.Class == "" || r.Class == call.Class)
+}
+
+func (r Rule) matchesPath(name string) bool {
+	pattern, name := path.Clean(r.Path), path.Clean(name)
+	if r.Action != Allow {
+		// Some file systems ignore letter case.
+		pattern, name = strings.ToLower(pattern), strings.ToLower(name)
+	} else if outsideWorkspace(name) {
+		return false
+	}
+	return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(path.Join(pattern, "**"), name)
+}
+
+func (r Rule) matchesHost(host string) bool {
+	if host == "*" && r.Action != Allow {
+		return true
+	}
+	bare, _, err := net.SplitHostPort(host)
+	if err != nil {
+		bare = host
+	}
+	return slices.ContainsFunc([]string{host, bare}, func(name string) bool {
+		matched, _ := path.Match(strings.ToLower(r.Host), strings.ToLower(strings.TrimSuffix(name, ".")))
+		return matched && (host != "*" || r.Host == "*")
+	})
+}
+
+func (r Rule) matchesCommand(c command) bool {
+	if r.Action == Allow {
+		return c.startsWith(r.words())
+	}
+	return c.resembles(r.words())
+}

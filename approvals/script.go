@@ -1,0 +1,234 @@
+package approvals
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+const (
+	maxScriptBytes = 64 << 10
+	maxScriptDepth = 4
+)
+
+// script is what can be told of a shell command without running it.
+//
+// It is read in two ways. To allow it, everything must be understood, so
+// whatever is not makes it opaque. To deny it, a suspicion is enough, so inner
+// commands and file names are gathered generously.
+type script struct {
+	// commands are the simple commands, those in substitutions included.
+	commands []command
+	// opaque marks a script that does more than run its commands: it writes a
+	// file, sets a variable, loops, or uses syntax that shells disagree on.
+	opaque bool
+
+	// inner holds the commands that others may run, as sh -c and env do.
+	inner []command
+	// files holds every word that may name a file.
+	files []string
+	// hidden marks a script that runs something whose name is not known.
+	hidden bool
+}
+
+type command []word
+
+// word is an argument without its quotes.
+type word struct {
+	text string
+	// computed marks a word whose text is incomplete: it holds an expansion.
+	computed bool
+	glob     bool
+}
+
+func parseScript(source string) script {
+	var s script
+	if source == "" {
+		return s
+	}
+	// The parser skips some characters that a shell takes as part of a word.
+	s.opaque = strings.ContainsFunc(source, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
+	s.read(source, 0)
+	return s
+}
+
+func (s *script) read(source string, depth int) {
+	if len(source) > maxScriptBytes || depth > maxScriptDepth {
+		s.guess(source)
+		return
+	}
+	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(source), "")
+	if err != nil {
+		s.guess(source)
+		return
+	}
+	for node := range syntax.Preorder(file) {
+		if depth == 0 && !understood(node) {
+			s.opaque = true
+		}
+		switch node := node.(type) {
+		case *syntax.CallExpr:
+			s.addCommand(wordsOf(node.Args), depth)
+		case *syntax.Stmt:
+			s.addRedirections(node, depth)
+		}
+	}
+}
+
+// guess takes any word of what cannot be parsed for a command, since a shell
+// runs the lines before a syntax error.
+func (s *script) guess(source string) {
+	s.opaque, s.hidden = true, true
+	words := command{{text: "eval"}}
+	for text := range strings.FieldsFuncSeq(source, func(r rune) bool {
+		return unicode.IsSpace(r) || strings.ContainsRune(";&|()<>`'\"\\", r)
+	}) {
+		words = append(words, word{text: text})
+		s.addFile(word{text: text})
+	}
+	s.inner = append(s.inner, words)
+}
+
+func (s *script) addCommand(c command, depth int) {
+	if len(c) == 0 {
+		return
+	}
+	if depth == 0 {
+		s.commands = append(s.commands, c)
+	} else {
+		s.inner = append(s.inner, c)
+	}
+	if c[0].computed || c[0].glob && c[0].text != "[" {
+		s.hidden = true
+	}
+	for _, w := range c {
+		s.addFile(w)
+	}
+	if at := c.shell(); at >= 0 {
+		for _, w := range c[at+1:] {
+			s.hidden = s.hidden || w.computed
+			s.read(w.text, depth+1)
+		}
+	}
+}
+
+func (s *script) addRedirections(statement *syntax.Stmt, depth int) {
+	call, _ := statement.Cmd.(*syntax.CallExpr)
+	feedsShell := call != nil && len(statement.Redirs) > 0 && wordsOf(call.Args).shell() >= 0
+	for _, redirection := range statement.Redirs {
+		target := wordOf(redirection.Word)
+		s.addFile(target)
+		if feedsShell && redirection.Hdoc != nil {
+			s.read(wordOf(redirection.Hdoc).text, depth+1)
+		} else if feedsShell && redirection.Op == syntax.WordHdoc {
+			s.read(target.text, depth+1)
+		}
+	}
+}
+
+// addFile also looks inside words such as --file=x, HEAD:x and @x.
+func (s *script) addFile(w word) {
+	for name := range strings.FieldsFuncSeq(w.text, func(r rune) bool { return strings.ContainsRune("=:@", r) }) {
+		s.files = append(s.files, name)
+	}
+	if matched, _ := path.Match(path.Base(w.text), ".env"); w.glob && matched && path.Base(w.text)[0] == '.' {
+		s.files = append(s.files, path.Join(path.Dir(w.text), ".env"))
+	}
+}
+
+// understood reports whether a piece of syntax does no more than join, quote or
+// silence commands, and means the same to sh and bash.
+func understood(node syntax.Node) bool {
+	switch node := node.(type) {
+	case *syntax.File, *syntax.BinaryCmd, *syntax.Subshell, *syntax.Block, *syntax.IfClause,
+		*syntax.CallExpr, *syntax.Word, *syntax.Lit:
+		return true
+	case *syntax.Stmt:
+		return !node.Background
+	case *syntax.SglQuoted:
+		return !node.Dollar
+	case *syntax.DblQuoted:
+		return !node.Dollar
+	case *syntax.CmdSubst:
+		return !node.Backquotes && !node.TempFile && !node.ReplyVar
+	case *syntax.ParamExp:
+		return node.Short && node.Index == nil ||
+			node.Param != nil && int(node.End().Offset()-node.Pos().Offset()) == len("${}")+len(node.Param.Value)
+	case *syntax.Redirect:
+		return harmlessRedirection(node)
+	}
+	return false
+}
+
+func harmlessRedirection(r *syntax.Redirect) bool {
+	target := wordOf(r.Word)
+	if target.computed || target.glob || r.N != nil && r.N.Value != "1" && r.N.Value != "2" {
+		return false
+	}
+	switch r.Op {
+	case syntax.RdrOut, syntax.AppOut:
+		return target.text == "/dev/null"
+	case syntax.DplOut:
+		return target.text == "1" || target.text == "2"
+	case syntax.RdrIn:
+		return target.text == "/dev/null" || inWorkspace(target.text)
+	}
+	return false
+}
+
+func wordsOf(words []*syntax.Word) command {
+	c := make(command, len(words))
+	for i, w := range words {
+		c[i] = wordOf(w)
+	}
+	return c
+}
+
+func wordOf(source *syntax.Word) word {
+	var (
+		w    word
+		text strings.Builder
+		add  func(parts []syntax.WordPart, quoted bool)
+	)
+	add = func(parts []syntax.WordPart, quoted bool) {
+		for _, part := range parts {
+			switch part := part.(type) {
+			case *syntax.Lit:
+				text.WriteString(unescape(part.Value, quoted))
+				if !quoted {
+					w.glob = w.glob || strings.ContainsAny(part.Value, "*?[")
+					w.computed = w.computed || strings.Contains(part.Value, "{")
+				}
+			case *syntax.SglQuoted:
+				text.WriteString(part.Value)
+				w.computed = w.computed || part.Dollar
+			case *syntax.DblQuoted:
+				add(part.Parts, true)
+			default:
+				w.computed = true
+			}
+		}
+	}
+	add(source.Parts, false)
+	w.text = text.String()
+	return w
+}
+
+func unescape(literal string, quoted bool) string {
+	var text strings.Builder
+	for i := 0; i < len(literal); i++ {
+		if literal[i] == '\\' && i+1 < len(literal) && (!quoted || strings.IndexByte("$`\"\\", literal[i+1]) >= 0) {
+			i++
+		}
+		text.WriteByte(literal[i])
+	}
+	return text.String()
+}
+
+// inWorkspace reports whether a path, as written, stays under its folder.
+func inWorkspace(name string) bool {
+	return !strings.HasPrefix(name, "/") && !strings.HasPrefix(name, "~") && !slices.Contains(strings.Split(name, "/"), "..")
+}

@@ -1,0 +1,101 @@
+package expr
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+)
+
+const maxResultBytes = 16 << 20
+
+func fromJSON(value any) (any, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var decoded any
+	err = decoder.Decode(&decoded)
+	return typeNumbers(decoded), err
+}
+
+func typeNumbers(value any) any {
+	switch value := value.(type) {
+	case json.Number:
+		if whole, err := value.Int64(); err == nil {
+			return whole
+		}
+		float, _ := value.Float64() // what is out of range compares as infinite
+		return float
+	case []any:
+		for i, item := range value {
+			value[i] = typeNumbers(item)
+		}
+	case map[string]any:
+		for key, field := range value {
+			value[key] = typeNumbers(field)
+		}
+	}
+	return value
+}
+
+func toJSON(value ref.Val) (json.RawMessage, error) {
+	room := maxResultBytes
+	plain, err := native(value, &room)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(plain)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+// native counts down room as it goes, because a value that was cheap to build
+// can hold one part many times.
+func native(value ref.Val, room *int) (any, error) {
+	text, _ := value.(types.String)
+	if *room -= 4 + len(text); *room < 0 {
+		return nil, errors.New("its value is over the limit of 16 MB")
+	}
+	switch value := value.(type) {
+	case types.Null:
+		return nil, nil
+	case types.Bool, types.Int, types.Uint, types.Double, types.String:
+		return value.Value(), nil
+	case types.Timestamp, types.Duration:
+		return value.ConvertToType(types.StringType).Value(), nil
+	case traits.Lister:
+		items := []any{}
+		for it := value.Iterator(); it.HasNext() == types.True; {
+			item, err := native(it.Next(), room)
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item)
+		}
+		return items, nil
+	case traits.Mapper:
+		fields := map[string]any{}
+		for it := value.Iterator(); it.HasNext() == types.True; {
+			key, ok := it.Next().(types.String)
+			if !ok {
+				return nil, errors.New("its value is a map whose keys are not all strings")
+			}
+			*room -= len(key)
+			var err error
+			if fields[string(key)], err = native(value.Get(key), room); err != nil {
+				return nil, err
+			}
+		}
+		return fields, nil
+	}
+	return nil, fmt.Errorf("JSON has no form for its value, of type %s", value.Type().TypeName())
+}
