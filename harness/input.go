@@ -55,7 +55,7 @@ func ValidateInput(parts ...model.Part) error {
 
 // Question is something that a run asks its user.
 type Question struct {
-	Text string `json:"text"`
+	Text string `json:"text,omitempty"`
 	// Choices, if any, are the only replies accepted.
 	Choices []string `json:"choices,omitempty"`
 }

@@ -1,0 +1,193 @@
+package harness
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/model"
+)
+
+// MaxEventBytes bounds an event's data. Larger data is stored whole as an
+// artifact; the event keeps the fields that fit, and gains the field "artifact".
+const MaxEventBytes = 64 << 10
+
+// Event is one entry in the log of a root run and its children.
+type Event struct {
+	// Seq starts at 1 and has no gaps.
+	Seq         int64     `json:"seq"`
+	Time        time.Time `json:"time"`
+	RunID       string    `json:"run_id"`
+	ParentRunID string    `json:"parent_run_id,omitempty"`
+	// Type says what Data holds. Readers must skip types that they do not know.
+	Type EventType       `json:"type"`
+	Data json.RawMessage `json:"data"`
+}
+
+// Decode reads the event's data into the struct that its type names.
+func (e Event) Decode(data any) error { return json.Unmarshal(e.Data, data) }
+
+// EventType is the kind of an [Event].
+type EventType string
+
+// The types of event, each with the type of its data.
+const (
+	RunStarted  EventType = "run.started"  // [RunStart]
+	RunFinished EventType = "run.finished" // [Result]; the root's is the last event
+
+	ModelStarted  EventType = "model.started"  // [ModelCall]
+	TextDelta     EventType = "text.delta"     // [Delta]
+	ModelRetrying EventType = "model.retrying" // [ModelRetry]; drop that call's deltas
+	ModelFinished EventType = "model.finished" // [ModelReply]
+
+	ToolStarted  EventType = "tool.started"  // [ToolStart]
+	ToolOutput   EventType = "tool.output"   // [Delta]
+	ToolFinished EventType = "tool.finished" // [ToolResult]; a call that never ran has no start
+
+	ApprovalRequested EventType = "approval.requested" // [Request]
+	ApprovalDecided   EventType = "approval.decided"   // [Decision]
+	EffectUnknown     EventType = "effect.unknown"     // [Request]
+	EffectResolved    EventType = "effect.resolved"    // [Decision]
+
+	InputRequested EventType = "input.requested" // [Request]
+	InputReceived  EventType = "input.received"  // [Input]
+	InputApplied   EventType = "input.applied"   // [Input]
+	InputRejected  EventType = "input.rejected"  // [Input]
+
+	ContextCompacted  EventType = "context.compacted"  // [Compaction]
+	CompletionDecided EventType = "completion.decided" // [Verdict]
+	Warning           EventType = "warning"            // [Notice]
+)
+
+// RunStart describes a new run.
+type RunStart struct {
+	Harness   string `json:"harness"`
+	Task      string `json:"task"`
+	Session   string `json:"session"`
+	Workspace string `json:"workspace,omitempty"`
+	// ForkOf is the run whose conversation this one branches from.
+	ForkOf string `json:"fork_of,omitempty"`
+}
+
+// ModelCall identifies a call to a model. All its attempts have the same ID.
+type ModelCall struct {
+	CallID  string        `json:"call_id"`
+	Model   string        `json:"model"`
+	Role    string        `json:"role"`
+	Purpose model.Purpose `json:"purpose"`
+}
+
+// Delta is more text from a model call or a tool call.
+type Delta struct {
+	CallID string `json:"call_id"`
+	Text   string `json:"text"`
+}
+
+// ModelRetry says that an attempt at a model call came to nothing.
+type ModelRetry struct {
+	ModelCall
+	Error string `json:"error"`
+}
+
+// ModelReply is a model call that ended well.
+type ModelReply struct {
+	ModelCall
+	Text string `json:"text"`
+	// ToolCalls leaves out those whose arguments could not be read.
+	ToolCalls []model.ToolCall `json:"tool_calls"`
+	Stop      model.StopReason `json:"stop"`
+	Usage     model.Usage      `json:"usage"`
+	// Estimated says that the provider reported no usage, and that Usage is
+	// what had been reserved.
+	Estimated bool          `json:"estimated,omitempty"`
+	Cost      budgets.Money `json:"cost,omitempty"`
+}
+
+// ToolStart is a tool call that was let through.
+type ToolStart struct {
+	CallID    string          `json:"call_id"`
+	Name      string          `json:"name"`
+	Arguments json.RawMessage `json:"arguments"`
+	Summary   string          `json:"summary,omitempty"`
+	// Permission is the policies' answer: "allow", or "ask" if a person agreed.
+	Permission approvals.Action `json:"permission"`
+	Reason     string           `json:"reason,omitempty"`
+}
+
+// ToolResult is the end of a tool call.
+type ToolResult struct {
+	CallID string `json:"call_id"`
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	// Error's kind is the tool's own, or one of the Fail constants.
+	Error    *Failure `json:"error,omitempty"`
+	ExitCode *int     `json:"exit_code,omitempty"`
+	// Preview is the start of the output, and Bytes its whole length.
+	Preview string `json:"preview,omitempty"`
+	Bytes   int    `json:"bytes"`
+	// Output is the ID of the artifact that holds an output too long to show
+	// the model at once.
+	Output string `json:"output_artifact,omitempty"`
+}
+
+// The kinds of [Failure] that Belay itself gives a call.
+const (
+	FailUnknownTool      = "unknown_tool"
+	FailInvalidArguments = "invalid_arguments"
+	FailDenied           = "denied"
+	FailBudget           = "budget_exhausted"
+	FailNotStarted       = "not_started"
+	FailUnknown          = "unknown" // possibly applied
+	FailSkipped          = "skipped"
+	FailTool             = "tool_error" // the tool returned a plain error
+)
+
+// Decision is the answer to a [Request].
+type Decision struct {
+	// ID is the request's.
+	ID        string          `json:"id"`
+	Tool      string          `json:"tool,omitempty"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+
+	Approved bool `json:"approved"`
+	// ForSession extends an approval to the request's scope.
+	ForSession bool `json:"for_session,omitempty"`
+	// Final makes a denial stop the run.
+	Final  bool       `json:"final,omitempty"`
+	As     Resolution `json:"as,omitempty"`
+	Text   string     `json:"text,omitempty"`
+	Reason string     `json:"reason,omitempty"`
+
+	// By is who decided: a user, "temporal" for a signal that names nobody, or
+	// "belay" when the request expired or its run ended.
+	By string    `json:"by"`
+	At time.Time `json:"at"`
+}
+
+// Input is a signal that a run received.
+type Input struct {
+	ID string `json:"id"`
+	// Mode is the signal's name, such as "steer" or "follow_up".
+	Mode      string `json:"mode"`
+	Text      string `json:"text,omitempty"`
+	RequestID string `json:"request_id,omitempty"`
+	// Reason and Message are those of the [Rejection], if there is one.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Compaction says that older messages gave way to a summary.
+type Compaction struct {
+	TokensBefore int `json:"tokens_before"`
+	TokensAfter  int `json:"tokens_after"`
+	// Archive is the artifact that holds those messages whole.
+	Archive  string `json:"archive"`
+	Messages int    `json:"messages"`
+	SHA256   string `json:"sha256"`
+}
+
+// Notice is something that the user should know.
+type Notice struct {
+	Message string `json:"message"`
+}

@@ -1,0 +1,170 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+var (
+	// ErrExists means that the run's ID is taken.
+	ErrExists = errors.New("the run exists")
+	// ErrSessionConflict means that another run is writing to the session.
+	ErrSessionConflict = errors.New("session_conflict")
+)
+
+// Spec is what was asked of a run.
+type Spec struct {
+	Harness string `json:"harness"`
+	// Manifest is the definition, if the client supplied it. Root is the folder
+	// of its relative paths.
+	Manifest []byte `json:"manifest,omitempty"`
+	Root     string `json:"root,omitempty"`
+	// Driver replaces the definition's.
+	Driver harness.Driver `json:"driver,omitzero"`
+	// Instructions are added to the definition's.
+	Instructions string `json:"instructions,omitempty"`
+	// Inherits marks a child that works with its parent's definition.
+	Inherits bool `json:"inherits,omitempty"`
+
+	Input     []model.Part `json:"input,omitempty"`
+	TaskQueue string       `json:"task_queue"`
+
+	Model         string                   `json:"model,omitempty"`
+	ContextWindow int                      `json:"context_window,omitempty"`
+	Prices        map[string]budgets.Price `json:"prices,omitempty"`
+
+	Workspace    string          `json:"workspace,omitempty"`
+	Sandbox      harness.Sandbox `json:"sandbox,omitempty"`
+	AllowNetwork bool            `json:"allow_network,omitempty"`
+	Approve      approvals.Mode  `json:"approve,omitempty"`
+	Reviewers    []string        `json:"reviewers,omitempty"`
+	Grants       harness.Grants  `json:"grants,omitzero"`
+	Budgets      budgets.Limits  `json:"budgets,omitzero"`
+	Verify       string          `json:"verify,omitempty"`
+
+	Timeout         time.Duration `json:"timeout,omitempty"`
+	ActiveTimeout   time.Duration `json:"active_timeout,omitempty"`
+	InputTimeout    time.Duration `json:"input_timeout,omitempty"`
+	ApprovalTimeout time.Duration `json:"approval_timeout,omitempty"`
+}
+
+// Task returns the text of the spec's input.
+func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
+
+// NewRun is a root run to create.
+type NewRun struct {
+	Key      wire.Key
+	Identity harness.Identity
+	Spec     Spec
+	// ForkOf, if set, supplies the conversation in place of the session: its
+	// whole rounds up to the event ForkAt.
+	ForkOf wire.Key
+	ForkAt int64
+}
+
+// CreateRun stores a root run with its first event, and makes it the writer of
+// its session. The errors [ErrExists] and [ErrSessionConflict] change nothing.
+func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
+	return s.Update(ctx, func(tx *Tx) error {
+		fresh, err := tx.changed(ctx, `INSERT INTO trees VALUES ($1, 0, $2) ON CONFLICT DO NOTHING`,
+			n.Key, asJSON{budgets.Ledger{}})
+		if err != nil {
+			return err
+		}
+		if !fresh {
+			return ErrExists
+		}
+		base, err := s.takeSession(ctx, tx, n)
+		if err != nil {
+			return err
+		}
+		if n.ForkOf != "" {
+			if base, err = tx.rewind(ctx, n.ForkOf, n.ForkAt); err != nil {
+				return err
+			}
+		}
+		if err := tx.insertRun(ctx, n, base); err != nil {
+			return err
+		}
+		return s.updateRun(ctx, tx, n.Key, func(tx *RunTx) error { return tx.announce(ctx, n) })
+	})
+}
+
+// CreateChild stores a child of the transaction's run, with a fresh
+// conversation. It returns [ErrExists] if there is one of that name.
+func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (wire.Key, error) {
+	n := NewRun{Key: tx.Run.Key.Child(name), Identity: tx.Run.Identity, Spec: spec}
+	if _, err := tx.Tx.Run(ctx, n.Key); err == nil {
+		return n.Key, ErrExists
+	} else if !errors.Is(err, ErrNotFound) {
+		return "", err
+	}
+	if err := tx.insertRun(ctx, n, Run{}); err != nil {
+		return "", err
+	}
+	return n.Key, tx.With(ctx, n.Key, func(child *RunTx) error { return child.announce(ctx, n) })
+}
+
+// takeSession makes n the session's last run and returns the one before, if any.
+func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) {
+	id := n.Identity
+	if fresh, err := tx.changed(ctx, `INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+		id.Tenant, id.User, id.Session, n.Key); err != nil || fresh {
+		return Run{}, err
+	}
+	const session = ` WHERE tenant = $1 AND user_id = $2 AND id = $3`
+	lastKey, err := one(ctx, tx.Reader, plainColumn[wire.Key], `SELECT last_key FROM sessions`+session+s.forUpdate(),
+		id.Tenant, id.User, id.Session)
+	if err != nil {
+		return Run{}, err
+	}
+	last, err := tx.Run(ctx, lastKey)
+	if err != nil {
+		return Run{}, err
+	}
+	if !last.Status.Finished() {
+		return Run{}, fmt.Errorf("%w: run %s is using session %s; steer it, cancel it or wait for it",
+			ErrSessionConflict, lastKey.RunID(), id.Session)
+	}
+	return last, tx.exec(ctx, `UPDATE sessions SET last_key = $4`+session, id.Tenant, id.User, id.Session, n.Key)
+}
+
+// insertRun stores a run whose conversation goes on from base's, if it has one.
+func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
+	run := Run{
+		Key: n.Key, Identity: n.Identity, Harness: n.Spec.Harness, Workspace: n.Spec.Workspace,
+		Title: clip.Line(asColumn(n.Spec.Task()), 200), CreatedAt: Now(), Status: harness.Running,
+		Base: base.Key, BaseLength: base.Length,
+		Progress: Progress{Length: base.Length, Cut: base.Cut, Round: base.Round},
+	}
+	if err := tx.exec(ctx, `INSERT INTO runs (`+runColumns+`, root_key, parent_key)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
+		append(runFields(&run), n.Key.Root(), n.Key.Parent())...); err != nil {
+		return err
+	}
+	if err := tx.exec(ctx, `INSERT INTO compactions SELECT CAST($1 AS TEXT), cut, length, body
+		FROM compactions WHERE run_key = $2 AND cut = $3`, n.Key, base.Key, base.Cut); err != nil {
+		return err
+	}
+	return SpecRecord.Put(ctx, tx, n.Key, n.Spec)
+}
+
+func (tx *RunTx) announce(ctx context.Context, n NewRun) error {
+	return tx.Emit(ctx, harness.RunStarted, harness.RunStart{
+		Harness: n.Spec.Harness, Task: n.Spec.Task(), Session: n.Identity.Session,
+		Workspace: n.Spec.Workspace, ForkOf: n.ForkOf.RunID(),
+	})
+}
+
+// asColumn makes any string fit a text column.
+func asColumn(s string) string { return strings.ReplaceAll(strings.ToValidUTF8(s, " "), "\x00", " ") }

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// Input is a signal that a run has answered, by taking it or by rejecting it.
+type Input struct {
+	harness.Input
+	// Parts is the message of an input that is Queued for the conversation.
+	Parts  []model.Part `json:"parts,omitempty"`
+	Queued bool         `json:"queued,omitempty"`
+}
+
+// Input returns an input of a run's tree.
+func (r Reader) Input(ctx context.Context, key wire.Key, id string) (Input, error) {
+	return one(ctx, r, jsonColumn[Input], `SELECT body FROM inputs WHERE root_key = $1 AND id = $2`, key.Root(), id)
+}
+
+// QueuedInputs returns the inputs that wait for a run's conversation, oldest
+// first: those of one mode, or with "" all.
+func (r Reader) QueuedInputs(ctx context.Context, key wire.Key, mode string) ([]Input, error) {
+	queued, err := all(ctx, r, jsonColumn[Input], `SELECT body FROM inputs WHERE run_key = $1 AND queued ORDER BY seq`, key)
+	var inputs []Input
+	for _, input := range queued {
+		if mode == "" || input.Mode == mode {
+			inputs = append(inputs, input)
+		}
+	}
+	return inputs, err
+}
+
+// PutInput stores an input of the transaction's run, with the event that tells
+// what became of it.
+func (tx *RunTx) PutInput(ctx context.Context, kind harness.EventType, input Input) error {
+	if err := tx.Emit(ctx, kind, input.Input); err != nil {
+		return err
+	}
+	return tx.exec(ctx, `INSERT INTO inputs VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (root_key, id) DO UPDATE SET queued = excluded.queued, body = excluded.body`,
+		tx.Run.Key.Root(), input.ID, tx.Run.Key, tx.lastSeq, input.Queued, asJSON{input})
+}

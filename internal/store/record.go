@@ -1,0 +1,53 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
+)
+
+// Record names a value of type T that a run keeps.
+type Record[T any] string
+
+// The records that every run may have.
+const (
+	SpecRecord   Record[Spec]            = "spec"
+	PinRecord    Record[Pin]             = "pin"
+	BriefRecord  Record[Brief]           = "brief"
+	OutputRecord Record[json.RawMessage] = "output"
+	ResultRecord Record[harness.Result]  = "result"
+)
+
+// Get returns a run's record, or [ErrNotFound].
+func (name Record[T]) Get(ctx context.Context, r Reader, key wire.Key) (T, error) {
+	return one(ctx, r, jsonColumn[T], `SELECT body FROM records WHERE run_key = $1 AND name = $2`, key, string(name))
+}
+
+// Put sets a run's record.
+func (name Record[T]) Put(ctx context.Context, tx *Tx, key wire.Key, value T) error {
+	return tx.exec(ctx, `INSERT INTO records VALUES ($1, $2, $3)
+		ON CONFLICT (run_key, name) DO UPDATE SET body = excluded.body`, key, string(name), asJSON{value})
+}
+
+// Pin is the definition as it stood when a run began.
+type Pin struct {
+	// Manifest is the whole definition, unless it holds Go code; then only the
+	// fields below are pinned.
+	Manifest []byte `json:"manifest,omitempty"`
+	Root     string `json:"root,omitempty"`
+
+	Instructions string                   `json:"instructions,omitempty"`
+	Models       map[string]harness.Model `json:"models,omitempty"`
+	Grants       harness.Grants           `json:"grants,omitzero"`
+}
+
+// Brief is what a run's requests say besides the conversation. It changes only
+// with the turn or at a compaction, so that their prefix stays the same.
+type Brief struct {
+	// Request is what the user asked in this turn.
+	Request   string          `json:"request"`
+	Sources   []harness.Entry `json:"sources,omitempty"`
+	TaskState []harness.Entry `json:"task_state,omitempty"`
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
+)
+
+// Request is a request to a person, with the answer once there is one.
+type Request struct {
+	harness.Request
+	Decision *harness.Decision
+}
+
+// Owner returns the run that asks.
+func (r Request) Owner() wire.Key { return wire.NewKey(r.Tenant, r.RunID) }
+
+func requestFields(r *Request) []any { return []any{asJSON{&r.Request}, asJSON{&r.Decision}} }
+
+// Request returns a request of a run's tree.
+func (r Reader) Request(ctx context.Context, key wire.Key, id string) (Request, error) {
+	return one(ctx, r, requestFields, `SELECT body, decision FROM requests WHERE root_key = $1 AND id = $2`, key.Root(), id)
+}
+
+// OpenRequests returns the unanswered requests of a run's tree, oldest first.
+func (r Reader) OpenRequests(ctx context.Context, key wire.Key) ([]Request, error) {
+	return all(ctx, r, requestFields,
+		`SELECT body, decision FROM requests WHERE root_key = $1 AND decision IS NULL ORDER BY seq`, key.Root())
+}
+
+var requestEvents = map[harness.RequestKind]struct{ opened, decided harness.EventType }{
+	harness.ApprovalRequest: {harness.ApprovalRequested, harness.ApprovalDecided},
+	harness.EffectRequest:   {harness.EffectUnknown, harness.EffectResolved},
+	// A question's answer is an input, and has that input's events.
+	harness.QuestionRequest: {opened: harness.InputRequested},
+}
+
+// OpenRequest stores a request of the transaction's run, and announces it.
+func (tx *RunTx) OpenRequest(ctx context.Context, request harness.Request) error {
+	if err := tx.Emit(ctx, requestEvents[request.Kind].opened, request); err != nil {
+		return err
+	}
+	return tx.exec(ctx, `INSERT INTO requests VALUES ($1, $2, $3, $4, NULL)`,
+		tx.Run.Key.Root(), request.ID, tx.lastSeq, asJSON{request})
+}
+
+// Decide answers an open request of the tree, and announces it.
+func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.Decision) error {
+	decision.ID, decision.Tool, decision.At = request.ID, request.Tool, Now()
+	if err := tx.exec(ctx, `UPDATE requests SET decision = $3 WHERE root_key = $1 AND id = $2`,
+		tx.Run.Key.Root(), request.ID, asJSON{decision}); err != nil {
+		return err
+	}
+	if id := tx.Run.Identity; decision.Approved && decision.ForSession {
+		if err := tx.exec(ctx, `INSERT INTO allowances VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			id.Tenant, id.User, id.Session, scopeHash(request.Scope)); err != nil {
+			return err
+		}
+	}
+	kind := requestEvents[request.Kind].decided
+	if kind == "" {
+		return nil
+	}
+	decision.Arguments = request.Arguments
+	return tx.With(ctx, request.Owner(), func(owner *RunTx) error { return owner.Emit(ctx, kind, decision) })
+}
+
+// Allowed reports whether a person allowed calls of this scope for the session.
+func (r Reader) Allowed(ctx context.Context, id harness.Identity, scope string) (bool, error) {
+	return one(ctx, r, plainColumn[bool], `SELECT EXISTS (SELECT 1 FROM allowances
+		WHERE tenant = $1 AND user_id = $2 AND session = $3 AND scope = $4)`, id.Tenant, id.User, id.Session, scopeHash(scope))
+}
+
+// A scope can hold a whole command, which is too long for an index.
+func scopeHash(scope string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(scope))) }

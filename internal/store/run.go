@@ -1,0 +1,187 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// Run is a run's row. Only Status, FinishedAt and Progress ever change.
+type Run struct {
+	Key       wire.Key
+	Identity  harness.Identity
+	Harness   string
+	Workspace string
+	// Title is the start of the task.
+	Title     string
+	CreatedAt time.Time
+	// The conversation starts with the first BaseLength entries of Base's.
+	Base       wire.Key
+	BaseLength int
+
+	// Status is never [harness.AwaitingInput]: that follows from open requests.
+	Status     harness.Status
+	FinishedAt time.Time
+	Progress
+}
+
+// Progress is how far a run's conversation has come.
+type Progress struct {
+	// Begun is set once the run is checked and its first message stored.
+	Begun bool `json:"begun,omitempty"`
+	// Length counts the conversation's entries, with the places that are kept
+	// for the results of open calls.
+	Length int `json:"length"`
+	// Cut is the position of the first entry that is not summarised.
+	Cut int `json:"cut,omitempty"`
+	// Round counts the conversation's replies, and RunRounds those of this run.
+	Round     int `json:"round"`
+	RunRounds int `json:"run_rounds"`
+	// ToolRounds counts this turn's replies with tool calls.
+	ToolRounds int `json:"tool_rounds,omitempty"`
+	// Mistakes counts the unusable replies since the last good one.
+	Mistakes int `json:"mistakes,omitempty"`
+
+	// Turn counts the user's requests, and Briefed is the one that the run's
+	// [Brief] was made for.
+	Turn    int `json:"turn"`
+	Briefed int `json:"briefed"`
+	// Revising is set from a completion policy's first objection to the end of
+	// the turn.
+	Revising bool `json:"revising,omitempty"`
+	// Answered is set while the last answer stands; no more input is taken.
+	Answered bool `json:"answered,omitempty"`
+
+	// TokenCap is set when TokenCapModel refused a request that should have
+	// fitted its window. Later requests to it stay below.
+	TokenCap      int    `json:"token_cap,omitempty"`
+	TokenCapModel string `json:"token_cap_model,omitempty"`
+
+	Usage model.Usage `json:"usage"`
+}
+
+const runColumns = `key, tenant, user_id, session, harness, workspace, title, created_at,
+	base_key, base_length, status, finished_at, progress`
+
+func runFields(r *Run) []any {
+	return []any{
+		&r.Key, &r.Identity.Tenant, &r.Identity.User, &r.Identity.Session, &r.Harness, &r.Workspace, &r.Title,
+		asMicros{&r.CreatedAt}, &r.Base, &r.BaseLength, &r.Status, asMicros{&r.FinishedAt}, asJSON{&r.Progress},
+	}
+}
+
+// Run returns one run.
+func (r Reader) Run(ctx context.Context, key wire.Key) (Run, error) {
+	return one(ctx, r, runFields, `SELECT `+runColumns+` FROM runs WHERE key = $1`, key)
+}
+
+// OpenChildren returns a run's children that have not finished; for the key "",
+// the root runs of every tenant that have not.
+func (r Reader) OpenChildren(ctx context.Context, parent wire.Key) ([]Run, error) {
+	return all(ctx, r, runFields,
+		`SELECT `+runColumns+` FROM runs WHERE parent_key = $1 AND finished_at = 0 ORDER BY created_at, key`, parent)
+}
+
+// Filter selects root runs of one tenant. Its other fields are optional.
+type Filter struct {
+	Tenant, User, Session, Workspace string
+	OpenOnly                         bool
+	// After is the last run of the page before.
+	After *Run
+	Limit int
+}
+
+// Listed is a run in a list.
+type Listed struct {
+	Run
+	// Waiting says that the run or a child has an open request.
+	Waiting bool
+}
+
+// Runs returns a page of root runs, newest first.
+func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
+	where, args := []string{"tenant = $1", "parent_key = ''"}, []any{f.Tenant}
+	for _, match := range [][2]string{{"user_id", f.User}, {"session", f.Session}, {"workspace", f.Workspace}} {
+		if match[1] != "" {
+			args = append(args, match[1])
+			where = append(where, fmt.Sprintf("%s = $%d", match[0], len(args)))
+		}
+	}
+	if f.OpenOnly {
+		where = append(where, "finished_at = 0")
+	}
+	if f.After != nil {
+		args = append(args, asMicros{&f.After.CreatedAt}, f.After.Key)
+		where = append(where, fmt.Sprintf("(created_at, key) < ($%d, $%d)", len(args)-1, len(args)))
+	}
+	return all(ctx, r, func(l *Listed) []any { return append(runFields(&l.Run), &l.Waiting) }, fmt.Sprintf(
+		`SELECT %s, EXISTS (SELECT 1 FROM requests WHERE requests.root_key = runs.key AND decision IS NULL)
+		 FROM runs WHERE %s ORDER BY created_at DESC, key DESC LIMIT %d`,
+		runColumns, strings.Join(where, " AND "), f.Limit), args...)
+}
+
+// Ledger returns the budget of the tree that a run belongs to.
+func (r Reader) Ledger(ctx context.Context, key wire.Key) (budgets.Ledger, error) {
+	return one(ctx, r, jsonColumn[budgets.Ledger], `SELECT ledger FROM trees WHERE root_key = $1`, key.Root())
+}
+
+// RunTx is a transaction on one run, and holds the lock of its tree. Changes to
+// Run and Ledger are saved with it.
+type RunTx struct {
+	*tree
+	Run *Run
+}
+
+type tree struct {
+	*Tx
+	Ledger  budgets.Ledger
+	lastSeq int64
+}
+
+// UpdateRun runs f in a transaction on a run, finished or not.
+func (s *Store) UpdateRun(ctx context.Context, key wire.Key, f func(*RunTx) error) error {
+	return s.Update(ctx, func(tx *Tx) error { return s.updateRun(ctx, tx, key, f) })
+}
+
+func (s *Store) updateRun(ctx context.Context, tx *Tx, key wire.Key, f func(*RunTx) error) error {
+	t, err := one(ctx, tx.Reader, func(t *tree) []any { return []any{&t.lastSeq, asJSON{&t.Ledger}} },
+		`SELECT last_seq, ledger FROM trees WHERE root_key = $1`+s.forUpdate(), key.Root())
+	if err != nil {
+		return err
+	}
+	t.Tx = tx
+	if err := t.With(ctx, key, f); err != nil {
+		return err
+	}
+	return tx.exec(ctx, `UPDATE trees SET last_seq = $2, ledger = $3 WHERE root_key = $1`,
+		key.Root(), t.lastSeq, asJSON{t.Ledger})
+}
+
+// forUpdate locks the rows that a query reads. A SQLite transaction already has
+// the whole database.
+func (s *Store) forUpdate() string {
+	if s.writer != nil {
+		return ""
+	}
+	return " FOR UPDATE"
+}
+
+// With extends the transaction to another run of the same tree.
+func (t *tree) With(ctx context.Context, key wire.Key, f func(*RunTx) error) error {
+	before, err := t.Tx.Run(ctx, key)
+	if err != nil {
+		return err
+	}
+	run := before
+	if err := f(&RunTx{tree: t, Run: &run}); err != nil || run == before {
+		return err
+	}
+	return t.exec(ctx, `UPDATE runs SET status = $2, finished_at = $3, progress = $4 WHERE key = $1`,
+		key, run.Status, asMicros{&run.FinishedAt}, asJSON{run.Progress})
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Reader holds the queries, for a [Store] and a [Tx] alike.
+type Reader struct {
+	db interface {
+		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+}
+
+func (tx *Tx) exec(ctx context.Context, query string, args ...any) error {
+	_, err := tx.db.ExecContext(ctx, query, args...)
+	return err
+}
+
+// changed runs a statement and reports whether it touched a row.
+func (tx *Tx) changed(ctx context.Context, query string, args ...any) (bool, error) {
+	result, err := tx.db.ExecContext(ctx, query, args...)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+// all returns a query's rows; fields says where in a T each column goes.
+func all[T any](ctx context.Context, r Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := r.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var values []T
+	for rows.Next() {
+		var value T
+		if err := rows.Scan(fields(&value)...); err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, rows.Err()
+}
+
+// one is like all, for a query that has one row or gives [ErrNotFound].
+func one[T any](ctx context.Context, r Reader, fields func(*T) []any, query string, args ...any) (value T, err error) {
+	values, err := all(ctx, r, fields, query, args...)
+	if err != nil {
+		return value, err
+	}
+	if len(values) == 0 {
+		return value, ErrNotFound
+	}
+	return values[0], nil
+}
+
+// OrZero turns [ErrNotFound] into the zero value.
+func OrZero[T any](value T, err error) (T, error) {
+	if errors.Is(err, ErrNotFound) {
+		return value, nil
+	}
+	return value, err
+}
+
+func plainColumn[T any](value *T) []any { return []any{value} }
+func jsonColumn[T any](value *T) []any  { return []any{asJSON{value}} }
+
+// asJSON stores a value as JSON. To scan, it must hold a pointer.
+type asJSON struct{ value any }
+
+func (j asJSON) Value() (driver.Value, error) { return json.Marshal(j.value) }
+
+func (j asJSON) Scan(column any) error {
+	switch column := column.(type) {
+	case nil:
+		return nil
+	case []byte:
+		return json.Unmarshal(column, j.value)
+	}
+	return fmt.Errorf("want JSON as bytes, not %T", column)
+}
+
+// asMicros stores a time as Unix microseconds, and the zero time as zero.
+type asMicros struct{ time *time.Time }
+
+func (m asMicros) Value() (driver.Value, error) {
+	if m.time.IsZero() {
+		return int64(0), nil
+	}
+	return m.time.UnixMicro(), nil
+}
+
+func (m asMicros) Scan(column any) error {
+	micros, ok := column.(int64)
+	if !ok {
+		return fmt.Errorf("want a time as an integer, not %T", column)
+	}
+	if micros != 0 {
+		*m.time = time.UnixMicro(micros).UTC()
+	}
+	return nil
+}
+
+// Now returns the time as the store keeps it.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

@@ -1,0 +1,180 @@
+// Package store keeps what runs remember: transcripts, events, budgets, effects
+// and artifacts. One implementation serves SQLite and PostgreSQL.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+	_ "modernc.org/sqlite" // the "sqlite" driver
+)
+
+// ErrNotFound is the error for any row that is absent.
+var ErrNotFound = fs.ErrNotExist
+
+const maxConnections = 16
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Store is a database at the current format version. It is safe for concurrent
+// use, also by many processes.
+type Store struct {
+	Reader
+	db *sql.DB
+	// writer queues this process's writes to SQLite, which otherwise sleeps and
+	// polls for its lock. It is nil for PostgreSQL.
+	writer chan struct{}
+}
+
+// Open opens a postgres:// URL or the path of a SQLite file, and migrates it.
+func Open(ctx context.Context, location string) (*Store, error) {
+	open := openSQLite
+	if IsPostgres(location) {
+		open = openPostgres
+	}
+	s, err := open(ctx, location)
+	if err != nil {
+		return nil, fmt.Errorf("open the store: %w", err)
+	}
+	return s, nil
+}
+
+// IsPostgres reports whether [Open] takes location for a PostgreSQL URL.
+func IsPostgres(location string) bool {
+	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
+}
+
+func openPostgres(ctx context.Context, location string) (*Store, error) {
+	config, err := pgx.ParseConfig(location)
+	if err != nil {
+		// The parser's own message may quote the password.
+		return nil, errors.New("the PostgreSQL URL is malformed: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 10 * time.Second
+	}
+	// A worker that freezes in a transaction must not hold its run's lock for ever.
+	config.RuntimeParams["idle_in_transaction_session_timeout"] = "30s"
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	if err != nil {
+		return nil, err
+	}
+	return migrated(ctx, stdlib.OpenDB(*config), goose.DialectPostgres, goose.WithSessionLocker(locker))
+}
+
+func openSQLite(ctx context.Context, path string) (*Store, error) {
+	if strings.Contains(path, "://") {
+		return nil, errors.New("the database URL must start with postgres://")
+	}
+	// Two processes that open a new file at once must not both set it up.
+	setup := flock.New(path + ".lock")
+	if _, err := setup.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+		return nil, err
+	}
+	defer setup.Close()
+
+	// With less than synchronous=full, a power cut could lose the record of an
+	// effect that has begun.
+	options := url.Values{
+		"_txlock": {"immediate"},
+		"_pragma": {"busy_timeout(30000)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)"},
+	}
+	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: path}).EscapedPath()+"?"+options.Encode())
+	if err != nil {
+		return nil, err
+	}
+	s, err := migrated(ctx, db, goose.DialectSQLite3)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	s.writer = make(chan struct{}, 1)
+	return s, nil
+}
+
+func migrated(ctx context.Context, db *sql.DB, dialect goose.Dialect, options ...goose.ProviderOption) (*Store, error) {
+	db.SetMaxOpenConns(maxConnections)
+	db.SetMaxIdleConns(maxConnections)
+	if err := migrate(ctx, db, dialect, options); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Store{Reader: Reader{db}, db: db}, nil
+}
+
+const versionTable = "belay_versions"
+
+func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, options []goose.ProviderOption) error {
+	if err := db.PingContext(ctx); err != nil {
+		return err
+	}
+	scripts, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, db, scripts,
+		append(options, goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))...)
+	if err != nil {
+		return err
+	}
+	sources := provider.ListSources()
+	latest := sources[len(sources)-1].Version
+
+	// This fails on a new database, which leaves the version at zero.
+	var version int64
+	_ = db.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+versionTable).Scan(&version)
+	if version > latest {
+		return fmt.Errorf("it has format version %d and this Belay knows only %d: upgrade Belay", version, latest)
+	}
+	if version < latest {
+		// Unlike Up, this takes the lock before it looks for the version table.
+		if _, err = provider.GetDBVersion(ctx); err == nil {
+			_, err = provider.Up(ctx)
+		}
+	}
+	return err
+}
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error { return s.db.PingContext(ctx) }
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+// Tx is a transaction. Only a transaction can write.
+type Tx struct {
+	Reader
+}
+
+// Update runs f in a transaction, and commits it if f returns nil. To change a
+// run, use [Store.UpdateRun].
+func (s *Store) Update(ctx context.Context, f func(*Tx) error) error {
+	if s.writer != nil {
+		select {
+		case s.writer <- struct{}{}:
+			defer func() { <-s.writer }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails only after a commit or a lost connection.
+	if err := f(&Tx{Reader{tx}}); err != nil {
+		return err
+	}
+	return tx.Commit()
+}

@@ -1,0 +1,77 @@
+package wire
+
+import (
+	"regexp"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model"
+)
+
+// The signals that people and clients send.
+const (
+	SignalApproval = "approval"
+	SignalSteer    = "steer"
+	SignalFollowUp = "follow_up"
+	SignalReply    = "reply"
+	SignalResolve  = "resolve"
+)
+
+// InputSignals lists them.
+var InputSignals = []string{SignalSteer, SignalFollowUp, SignalApproval, SignalReply, SignalResolve}
+
+// The signals between the workflows of one tree.
+const (
+	// SignalSettled tells a request's owner that another run took the answer.
+	// Its payload is the request's ID.
+	SignalSettled = "settled"
+	// SignalWaiting tells the root that a child began (1) or ceased (-1) to
+	// wait for a person.
+	SignalWaiting = "waiting"
+)
+
+// MaxSignalBytes leaves room for the longest text, even if every character of
+// it is escaped.
+const MaxSignalBytes = 7 * harness.MaxInputBytes
+
+// Signal is the payload of every input signal; each uses some of the fields.
+type Signal struct {
+	// ID makes a resend do nothing.
+	ID string `json:"id,omitempty"`
+	// Stored says that the whole payload is in the store, under [SignalText].
+	Stored bool `json:"stored,omitempty"`
+	// User, if set, must be the run's user or one of its reviewers.
+	User string `json:"user,omitempty"`
+	// By names a sender who acts for the whole tenant.
+	By string `json:"by,omitempty"`
+
+	Text  string       `json:"text,omitempty"`
+	Parts []model.Part `json:"parts,omitempty"`
+
+	RequestID string `json:"request_id,omitempty"`
+	// Hash, if set, must be the request's.
+	Hash       string `json:"hash,omitempty"`
+	Approved   *bool  `json:"approved,omitempty"`
+	ForSession bool   `json:"for_session,omitempty"`
+	Final      bool   `json:"final,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+
+	EffectID string             `json:"effect_id,omitempty"`
+	As       harness.Resolution `json:"as,omitempty"`
+}
+
+// Content returns what the sender says, as the parts of a message.
+func (s Signal) Content() []model.Part {
+	return append(model.NewMessage(model.User, s.Text).Parts, s.Parts...)
+}
+
+// SignalText returns the ID of the text under which a client stores a payload.
+func SignalText(id string) string { return "signal/" + id }
+
+var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$`)
+
+// IDRule says what [ValidID] accepts.
+const IDRule = "1 to 128 letters, digits and ._@+-, starting with a letter or digit"
+
+// ValidID reports whether s can name a tenant, user, session, run, input or
+// request. Such names are safe in keys, paths, URLs and shell commands.
+func ValidID(s string) bool { return validID.MatchString(s) }

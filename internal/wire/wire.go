@@ -1,0 +1,257 @@
+// Package wire holds what workflows, activities and clients say to each other
+// through Temporal. All of it is recorded in histories, so it stays small, and a
+// change must leave old histories readable.
+package wire
+
+import (
+	"strings"
+	"time"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model"
+)
+
+// RunWorkflow is the workflow type of every run, root or child.
+const RunWorkflow = "belay.Run"
+
+// The activities of a run, each with its input and result.
+const (
+	Begin      = "belay.Begin"      // struct{} → Plan
+	CallModel  = "belay.CallModel"  // ModelCall → Reply
+	CallTool   = "belay.CallTool"   // ToolCall → ToolResult
+	EndTurn    = "belay.EndTurn"    // Answer → Turn
+	Append     = "belay.Append"     // Note → struct{}
+	TakeInput  = "belay.TakeInput"  // struct{} → []Text
+	Ask        = "belay.Ask"        // Question → Asked
+	StartChild = "belay.StartChild" // Child → Key
+	JoinChild  = "belay.JoinChild"  // Key → Outcome
+	Read       = "belay.Read"       // Text → string
+	Budget     = "belay.Budget"     // struct{} → budgets.Snapshot
+	History    = "belay.History"    // int → []Said
+	Receive    = "belay.Receive"    // Delivery → []Settled
+	Finish     = "belay.Finish"     // Outcome → Outcome
+)
+
+// Key identifies a run in the store and is its workflow's ID: the tenant, a
+// slash and the run's ID. A child's ID is its parent's, a slash and its name.
+type Key string
+
+// NewKey returns the key of a tenant's run.
+func NewKey(tenant, runID string) Key { return Key(tenant + "/" + runID) }
+
+// Tenant returns the run's tenant.
+func (k Key) Tenant() string {
+	tenant, _, _ := strings.Cut(string(k), "/")
+	return tenant
+}
+
+// RunID returns the run's ID.
+func (k Key) RunID() string {
+	_, id, _ := strings.Cut(string(k), "/")
+	return id
+}
+
+// Depth is zero for a root run, one for its children, and so on.
+func (k Key) Depth() int { return strings.Count(k.RunID(), "/") }
+
+// Root returns the key of the run's root, which may be the run itself.
+func (k Key) Root() Key {
+	id, _, _ := strings.Cut(k.RunID(), "/")
+	return NewKey(k.Tenant(), id)
+}
+
+// Parent returns the key of the run's parent, or "" for a root.
+func (k Key) Parent() Key {
+	if k.Depth() == 0 {
+		return ""
+	}
+	return k[:strings.LastIndexByte(string(k), '/')]
+}
+
+// Child returns the key of the run's child of that name.
+func (k Key) Child(name string) Key { return k + "/" + Key(name) }
+
+// Task is the input of every activity of a run. The run is the one whose
+// workflow scheduled it.
+type Task[In any] struct {
+	// Step numbers the operation within the run, and with the run makes its
+	// idempotency key. An operation that has to wait is scheduled again with
+	// the same step.
+	Step int `json:"step"`
+	// Resume counts those waits.
+	Resume int `json:"resume,omitempty"`
+	// Expired says that the request last waited for ran out of time.
+	Expired bool `json:"expired,omitempty"`
+	// Origin is the Temporal run that began this history. It differs from the
+	// one executing only after a reset.
+	Origin string `json:"origin,omitempty"`
+	In     In     `json:"in,omitzero"`
+}
+
+// Done is the result of every activity of a run.
+type Done[Out any] struct {
+	// Wait, if set, takes the place of Out.
+	Wait *Wait `json:"wait,omitempty"`
+	Out  Out   `json:"out,omitzero"`
+}
+
+// Wait is what a workflow must wait for before it schedules an operation again.
+// With no field set, that is a short pause, as for budget that others hold.
+// Activities return it as an error.
+type Wait struct {
+	// Request is the ID of a request that a person must answer.
+	Request string              `json:"request,omitempty"`
+	Kind    harness.RequestKind `json:"kind,omitempty"`
+	Label   string              `json:"label,omitempty"`
+	// Timeout is how long the request stays open; zero is for ever.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Child is a run to execute.
+	Child Key `json:"child,omitempty"`
+}
+
+func (w *Wait) Error() string { return "the operation has to wait" }
+
+// Text is text in the store, or with no Ref a literal.
+type Text struct {
+	Ref     string `json:"ref,omitempty"`
+	Preview string `json:"preview,omitempty"`
+}
+
+// MaxPreviewBytes bounds what history shows of stored text.
+const MaxPreviewBytes = 256
+
+// EndingError is the type of the application error with which an activity ends
+// its run. Its detail is an [Outcome].
+const EndingError = "belay.Ending"
+
+// Outcome is how a run ends.
+type Outcome struct {
+	Status harness.Status `json:"status"`
+	Reason string         `json:"reason"`
+	Error  Text           `json:"error,omitzero"`
+	Text   Text           `json:"text,omitzero"`
+}
+
+// Plan is what a workflow needs to know of its run.
+type Plan struct {
+	Driver  string `json:"driver,omitempty"`
+	Options Text   `json:"options,omitzero"`
+	Task    Text   `json:"task,omitzero"`
+
+	Deadline time.Time `json:"deadline,omitzero"`
+	// ActiveTimeout is the root's, in a child too.
+	ActiveTimeout time.Duration `json:"active_timeout,omitempty"`
+	InputTimeout  time.Duration `json:"input_timeout,omitempty"`
+
+	HeartbeatTimeout time.Duration `json:"heartbeat_timeout"`
+	// MaxHistoryEvents is the length at which the workflow continues as new.
+	MaxHistoryEvents int `json:"max_history_events"`
+}
+
+// ModelCall asks for a reply. A control call has its own instructions and
+// prompt; the others continue the conversation.
+type ModelCall struct {
+	Purpose      model.Purpose `json:"purpose,omitempty"`
+	Role         string        `json:"role,omitempty"`
+	Instructions string        `json:"instructions,omitempty"`
+	Prompt       []Text        `json:"prompt,omitempty"`
+}
+
+// Reply is what a model answered.
+type Reply struct {
+	Text  Text   `json:"text,omitzero"`
+	Calls []Call `json:"calls,omitempty"`
+	// Truncated marks a control reply that did not end of its own accord.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+// Call is a tool call that a model asked for.
+type Call struct {
+	ID   string `json:"id"`
+	Tool string `json:"tool"`
+	// Subject is a few words from the arguments, such as the path.
+	Subject  string `json:"subject,omitempty"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// ToolCall dispatches a model's call by its ID, or else a driver's own.
+type ToolCall struct {
+	ID        string `json:"id,omitempty"`
+	Tool      string `json:"tool,omitempty"`
+	Arguments Text   `json:"arguments,omitzero"`
+}
+
+// ToolResult is the end of a call.
+type ToolResult struct {
+	// Failure is the kind of the failure, or empty.
+	Failure string `json:"failure,omitempty"`
+	Text    Text   `json:"text,omitzero"`
+	// Fingerprint is the same for the same call with the same result.
+	Fingerprint string `json:"fingerprint"`
+	// Ending is set if the call ends the run.
+	Ending *Outcome `json:"ending,omitempty"`
+}
+
+// Answer is a reply that may end its turn.
+type Answer struct {
+	Text Text `json:"text"`
+}
+
+// Turn says what follows an answer.
+type Turn struct {
+	// More is true if the conversation holds something new for the model.
+	More bool `json:"more,omitempty"`
+}
+
+// Note is a message that a driver adds to the conversation.
+type Note struct {
+	Role model.Role `json:"role"`
+	Text []Text     `json:"text"`
+}
+
+// Said is a message of the conversation.
+type Said struct {
+	Role model.Role `json:"role"`
+	Text Text       `json:"text"`
+}
+
+// Question is a driver's question to the user.
+type Question struct {
+	Text    []Text   `json:"text"`
+	Choices []string `json:"choices,omitempty"`
+}
+
+// Asked is the user's reply.
+type Asked struct {
+	Text Text `json:"text"`
+	// Choice is the index of the reply among the question's choices, or -1.
+	Choice int `json:"choice"`
+}
+
+// Child is a child run that a driver starts.
+type Child struct {
+	Name         string         `json:"name,omitempty"`
+	Harness      string         `json:"harness,omitempty"`
+	Instructions string         `json:"instructions,omitempty"`
+	Prompt       []Text         `json:"prompt"`
+	Grants       harness.Grants `json:"grants,omitzero"`
+}
+
+// Delivery is a batch of signals, in the order of their arrival.
+type Delivery struct {
+	Signals []RawSignal `json:"signals"`
+}
+
+// RawSignal is a signal as it arrived.
+type RawSignal struct {
+	Name    string `json:"name"`
+	Payload string `json:"payload,omitempty"`
+	// Refusal is set if the workflow already found fault with it.
+	Refusal *harness.Rejection `json:"refusal,omitempty"`
+}
+
+// Settled is a request that a signal answered.
+type Settled struct {
+	Request string `json:"request"`
+	Owner   Key    `json:"owner"`
+}
