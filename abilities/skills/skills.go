@@ -1,0 +1,121 @@
+// Package skills lets an agent use skills: folders that hold a SKILL.md and the
+// files that it refers to.
+package skills
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/belay/belay/abilities/internal/page"
+	"github.com/belay/belay/abilities/internal/textfile"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+)
+
+// The descriptions share maxListBytes, so that many skills shorten each other's
+// and none drops out of the list.
+const (
+	maxDescriptionBytes = 1024
+	maxListBytes        = 16 << 10
+)
+
+//go:embed read_skill.md
+var readSkillDescription string
+
+// Skills lists each skill's name and description in the context, and gives the
+// tool read_skill for the rest. A skill that cannot be read is left out with a
+// warning. Of two with one name the first wins, and Dirs come first.
+//
+// With neither list set, it looks in the workspace's .agents/skills and
+// .claude/skills. There are at most 100 skills, and a file is at most 1 MiB.
+type Skills struct {
+	// ID defaults to "skills".
+	ID string `json:"id,omitempty"`
+	// Dirs are the host's folders of skills, relative to the definition's root.
+	Dirs []string `json:"dirs,omitempty"`
+	// WorkspaceDirs are folders of skills within the workspace. They may be absent.
+	WorkspaceDirs []string `json:"workspace_dirs,omitempty"`
+}
+
+// Describe implements [harness.Ability].
+func (s Skills) Describe() (harness.Description, error) {
+	for _, dir := range s.WorkspaceDirs {
+		if !filepath.IsLocal(dir) {
+			return harness.Description{}, fmt.Errorf("workspace_dirs: %q is not within the workspace: list other folders under dirs", dir)
+		}
+	}
+	return harness.Description{ID: s.id(), Tools: []string{"read_skill"}}, nil
+}
+
+// Bind implements [harness.Ability].
+func (s Skills) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
+	if len(s.Dirs)+len(s.WorkspaceDirs) == 0 {
+		s.WorkspaceDirs = []string{".agents/skills", ".claude/skills"}
+	}
+	var lib library
+	for _, dir := range s.Dirs {
+		lib = append(lib, folder{root: textfile.Resolve(env.Root, dir), path: "."})
+	}
+	if env.Workspace != "" {
+		for _, dir := range s.WorkspaceDirs {
+			lib = append(lib, folder{root: env.Workspace, path: dir})
+		}
+	}
+	return harness.Binding{
+		Tools: []harness.Tool{harness.NewTool("read_skill", readSkillDescription, harness.ReadOnly, lib.read)},
+		// A source that fails is left out whole, so broken skills have their own.
+		Sources: []harness.Source{{ID: s.id(), Load: lib.list}, {ID: s.id() + ":unusable", Load: lib.unusable}},
+	}, nil
+}
+
+func (s Skills) id() string { return cmp.Or(s.ID, "skills") }
+
+func (l library) list(context.Context, string) ([]harness.Entry, error) {
+	skills, _ := l.scan()
+	if len(skills) == 0 {
+		return nil, nil
+	}
+	room := min(maxDescriptionBytes, maxListBytes/len(skills))
+	lines := make([]string, len(skills))
+	for i, skill := range skills {
+		lines[i] = fmt.Sprintf("- %s: %s", skill.name, clip.Line(skill.description, room))
+	}
+	return []harness.Entry{{Origin: "the list of skills, for read_skill", Text: strings.Join(lines, "\n")}}, nil
+}
+
+func (l library) unusable(context.Context, string) ([]harness.Entry, error) {
+	_, problems := l.scan()
+	return nil, errors.Join(problems...)
+}
+
+type readArgs struct {
+	Name   string `json:"name" jsonschema:"The skill's name."`
+	File   string `json:"file,omitempty" jsonschema:"A path within the skill. Leave out for its instructions."`
+	Offset int    `json:"offset,omitempty" jsonschema:"The byte to start at. Default 0."`
+}
+
+func (l library) read(_ context.Context, in readArgs) (string, error) {
+	skills, _ := l.scan()
+	var names []string
+	for _, skill := range skills {
+		if skill.name != in.Name {
+			names = append(names, skill.name)
+			continue
+		}
+		text, err := skill.text(in.File)
+		if err != nil {
+			return "", &harness.Failure{Kind: "unreadable", Message: err.Error(), Recovery: "Read the skill without a file to see which files it has."}
+		}
+		return page.At(text, in.Offset)
+	}
+	return "", &harness.Failure{
+		Kind:     "not_found",
+		Message:  fmt.Sprintf("there is no skill %q", in.Name),
+		Recovery: "The skills are: " + cmp.Or(strings.Join(names, ", "), "none") + ".",
+	}
+}
