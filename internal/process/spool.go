@@ -1,0 +1,81 @@
+package process
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Retention is how long a command's record is kept after it was last written.
+const Retention = 7 * 24 * time.Hour
+
+const pruneInterval = time.Hour
+
+// Spool is a folder of records of commands. Any number of processes on one
+// machine may share it.
+type Spool struct{ Dir string }
+
+// Ticket names this spool and this moment, for [Spool.Covers].
+func (s Spool) Ticket() (string, error) {
+	id, err := s.identity()
+	return fmt.Sprintf("%s@%d", id, time.Now().Unix()), err
+}
+
+// Covers reports whether every command that was started since the ticket was
+// issued is still on record here. If not, [ErrNotStarted] proves nothing: the
+// command may have run on another machine, or its record may have been removed.
+func (s Spool) Covers(ticket string) bool {
+	issuer, seconds, _ := strings.Cut(ticket, "@")
+	issued, err := strconv.ParseInt(seconds, 10, 64)
+	if err != nil || time.Since(time.Unix(issued, 0)) >= Retention {
+		return false
+	}
+	id, err := s.identity()
+	return err == nil && id == issuer
+}
+
+// identity is kept as the target of a link, which is made whole or not at all.
+func (s Spool) identity() (string, error) {
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+		return "", err
+	}
+	link := filepath.Join(s.Dir, ".id")
+	if err := os.Symlink(rand.Text(), link); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	return os.Readlink(link)
+}
+
+// pruneIfDue removes old records. What it cannot remove is left for next time.
+func (s Spool) pruneIfDue() {
+	stamp := filepath.Join(s.Dir, ".pruned")
+	if youngerThan(stamp, pruneInterval) || os.WriteFile(stamp, []byte{'\n'}, 0o600) != nil {
+		return
+	}
+	entries, _ := os.ReadDir(s.Dir)
+	for _, entry := range entries {
+		dir := filepath.Join(s.Dir, entry.Name())
+		if !entry.IsDir() || youngerThan(dir, Retention) || youngerThan(filepath.Join(dir, stateFile), Retention) {
+			continue
+		}
+		r, err := s.open(entry.Name())
+		if err != nil {
+			continue
+		}
+		if idle, _ := r.tryLock(); idle {
+			_ = os.RemoveAll(dir)
+		}
+		r.close()
+	}
+}
+
+func youngerThan(path string, age time.Duration) bool {
+	info, err := os.Stat(path)
+	return err == nil && time.Since(info.ModTime()) < age
+}

@@ -1,0 +1,114 @@
+package process
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+)
+
+const (
+	supervisorName = "belay-supervisor"
+
+	// drainTime lets a command's helpers, such as a tee, finish after it.
+	drainTime = 200 * time.Millisecond
+	// termTime is how long processes have to clean up before they are killed.
+	termTime = time.Second
+	// killTime bounds the wait for processes that even a kill does not end.
+	killTime = 5 * time.Second
+)
+
+// Go initialises packages in the order of their import paths, as far as their
+// imports allow. This package and sandbox import only the basics, and not even
+// os/exec, so that a supervisor takes over before most of a large program's
+// packages have spent any time.
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != supervisorName {
+		return
+	}
+	if supervise() != nil {
+		syscall.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+func supervise() error {
+	inherited := func(fd int) *os.File {
+		syscall.CloseOnExec(fd)
+		return os.NewFile(uintptr(fd), "record")
+	}
+	r := &record{state: inherited(3), output: inherited(4), stop: inherited(5)}
+
+	var cmd Command
+	if err := json.NewDecoder(os.Stdin).Decode(&cmd); err != nil {
+		return err
+	}
+	if r.stopRequested() {
+		return nil
+	}
+	if err := r.markStarted(); err != nil {
+		return err
+	}
+	result, err := r.execute(cmd)
+	if err != nil {
+		result = Result{Ending: Unstarted, Error: err.Error()}
+	}
+	return r.markEnded(result)
+}
+
+// execute runs cmd to its end. After an error it has not started.
+func (r *record) execute(cmd Command) (Result, error) {
+	printed, stdout, err := os.Pipe()
+	if err != nil {
+		return Result{}, err
+	}
+	tree, err := startTree(cmd, stdout)
+	_ = stdout.Close()
+	if err != nil {
+		return Result{}, err
+	}
+	output, drained := &outputWriter{file: r.output}, make(chan struct{})
+	go func() {
+		defer close(drained)
+		_, _ = io.Copy(output, printed)
+	}()
+
+	result := Result{Ending: r.await(tree, cmd.Timeout)}
+	if result.Ending == Exited {
+		closedWithin(drained, drainTime)
+	}
+	tree.end()
+	if !closedWithin(drained, termTime) { // something outside the tree holds the pipe
+		_ = printed.Close()
+		<-drained
+	}
+	result.ExitCode = tree.exitCode()
+	if output.err != nil {
+		result.Error = fmt.Sprintf("output after the first %d bytes was lost: %v", output.count, output.err)
+	}
+	return result, nil
+}
+
+func (r *record) await(tree *tree, timeout time.Duration) Ending {
+	deadline := time.Now().Add(timeout)
+	for !closedWithin(tree.exited, lastPoll) {
+		switch {
+		case r.stopRequested():
+			return Stopped
+		case time.Now().After(deadline):
+			return TimedOut
+		}
+	}
+	return Exited
+}
+
+func closedWithin(c <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-c:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

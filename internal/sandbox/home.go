@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Credentials returns the places where this user's programs keep secrets.
+func Credentials() []string {
+	home, _ := os.UserHomeDir()
+	in := func(dir string, names ...string) (paths []string) {
+		for _, name := range names {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+		return paths
+	}
+	paths := slices.Concat(
+		in(home, ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".oci", ".password-store",
+			".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".vault-token",
+			".terraform.d/credentials.tfrc.json", ".gem/credentials", ".m2/settings.xml", ".gradle/gradle.properties",
+			".ollama/id_ed25519", ".cache/huggingface/token", ".mozilla", ".thunderbird", ".pki", ".Xauthority",
+			// Keys are exported in these, and typed into those.
+			".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile", ".env",
+			".bash_history", ".zsh_history"),
+		in(setting("XDG_CONFIG_HOME", home, ".config"), "gcloud", "gh", "glab-cli", "git/credentials", "temporalio",
+			"op", "rclone", "sops", "containers/auth.json", "fish", "google-chrome", "chromium"),
+		in(setting("XDG_DATA_HOME", home, ".local/share"), "keyrings"),
+		in(setting("XDG_STATE_HOME", home, ".local/state"), "belay"),
+		in(setting("CARGO_HOME", home, ".cargo"), "credentials", "credentials.toml"),
+		[]string{"/etc/shadow", "/etc/gshadow", "/run/secrets"},
+	)
+	for _, name := range []string{
+		"GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE", "KUBECONFIG", "GNUPGHOME", "SSH_AUTH_SOCK",
+		"TEMPORAL_CONFIG_FILE", "TEMPORAL_TLS_CLIENT_KEY_PATH", "PGPASSFILE",
+	} {
+		paths = append(paths, filepath.SplitList(os.Getenv(name))...)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// Caches returns the caches of this user's toolchains. It makes those that a
+// toolchain on PATH lacks, since a confined command could not. None of them
+// holds the toolchain's own programs, settings or credentials.
+func Caches() (paths []string) {
+	home, _ := os.UserHomeDir()
+	cache := setting("XDG_CACHE_HOME", home, ".cache")
+	cargo := setting("CARGO_HOME", home, ".cargo")
+	gopath, _, _ := strings.Cut(cmp.Or(goSetting("GOPATH"), filepath.Join(home, "go")), ":")
+	for program, dirs := range map[string][]string{
+		"go": {
+			cmp.Or(goSetting("GOCACHE"), filepath.Join(cache, "go-build")),
+			cmp.Or(goSetting("GOMODCACHE"), filepath.Join(gopath, "pkg/mod")),
+			filepath.Join(gopath, "pkg/sumdb"),
+		},
+		"golangci-lint": {setting("GOLANGCI_LINT_CACHE", cache, "golangci-lint")},
+		"staticcheck":   {filepath.Join(cache, "staticcheck")},
+		"cargo":         {filepath.Join(cargo, "registry"), filepath.Join(cargo, "git"), os.Getenv("CARGO_TARGET_DIR")},
+		"npm":           {setting("npm_config_cache", home, ".npm")},
+		"yarn":          {filepath.Join(cache, "yarn")},
+		"pip":           {setting("PIP_CACHE_DIR", cache, "pip")},
+		"uv":            {setting("UV_CACHE_DIR", cache, "uv")},
+		"ccache":        {setting("CCACHE_DIR", cache, "ccache")},
+		"mvn":           {filepath.Join(home, ".m2/repository")},
+	} {
+		for _, dir := range dirs {
+			if !filepath.IsAbs(dir) {
+				continue
+			}
+			if Program(program) != "" {
+				_ = os.MkdirAll(dir, 0o777) // if it fails, the toolchain will say so
+			}
+			paths = append(paths, dir)
+		}
+	}
+	// Cargo takes these locks so as not to write its cache beside another cargo.
+	return append(paths, filepath.Join(cargo, ".package-cache"), filepath.Join(cargo, ".package-cache-mutate"))
+}
+
+// Program returns the path of a program in an absolute folder of PATH, or "".
+// It stands in for os/exec, which would delay every supervisor's start.
+func Program(name string) string {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !info.IsDir() && info.Mode()&0o111 != 0 {
+			return path
+		}
+	}
+	return ""
+}
+
+// setting returns an environment variable, or else its default inside dir.
+func setting(name, dir, fallback string) string {
+	return cmp.Or(os.Getenv(name), filepath.Join(dir, fallback))
+}
+
+// goSetting also knows what "go env -w" has written.
+func goSetting(name string) string {
+	if value := os.Getenv(name); value != "" {
+		return value
+	}
+	config, _ := os.UserConfigDir()
+	text, _ := os.ReadFile(setting("GOENV", config, "go/env"))
+	for line := range strings.Lines(string(text)) {
+		if value, ok := strings.CutPrefix(line, name+"="); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
