@@ -1,0 +1,151 @@
+package workspace
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+)
+
+const (
+	defaultLines = 400
+	maxLines     = 2000
+	maxLineBytes = 2000
+	// maxPageBytes keeps a page small enough to reach the model whole.
+	maxPageBytes = 15_000
+	// maxCountedBytes is the largest file that is read on just to count its lines.
+	maxCountedBytes = 64 << 20
+	// sniffBytes is how far git, too, looks for the NUL that marks a binary file.
+	sniffBytes = 8000
+
+	byteOrderMark = "\uFEFF"
+)
+
+type readArgs struct {
+	Path      string `json:"path" jsonschema:"the file, relative to the workspace"`
+	StartLine int    `json:"start_line,omitempty" jsonschema:"the first line to show; default 1"`
+	MaxLines  int    `json:"max_lines,omitempty" jsonschema:"how many lines to show; default 400"`
+}
+
+func (f folder) readTool() harness.Tool {
+	return harness.NewTool("read_file", description("read_file"), harness.ReadOnly, f.read,
+		harness.Range("start_line", 0, math.MaxInt32), harness.Range("max_lines", 0, maxLines),
+		harness.Inspect(func(ctx context.Context, in readArgs) (harness.Intent, error) { return f.inspectPath(ctx, in.Path) }))
+}
+
+func (f folder) read(ctx context.Context, in readArgs) (string, error) {
+	v, name, err := f.open(in.Path)
+	if err != nil {
+		return "", err
+	}
+	defer v.close()
+	file, info, err := v.openFile(name)
+	if err != nil {
+		return "", explain(name, err)
+	}
+	defer file.Close()
+
+	lines := bufio.NewReaderSize(cancellable{ctx, file}, 64<<10)
+	head, _ := lines.Peek(sniffBytes)
+	if isBinary(head) {
+		return fmt.Sprintf("[%s is a binary or UTF-16 file of %d bytes, and is not shown]", name, info.Size()), nil
+	}
+	if bytes.HasPrefix(head, []byte(byteOrderMark)) {
+		_, _ = lines.Discard(len(byteOrderMark))
+	}
+
+	first := max(in.StartLine, 1)
+	p, err := readPage(lines, first, cmp.Or(in.MaxLines, defaultLines), info.Size() <= maxCountedBytes)
+	switch {
+	case err != nil:
+		return "", explain(name, err)
+	case p.seen == 0:
+		return fmt.Sprintf("[%s is empty]", name), nil
+	case p.seen < first:
+		return "", fail("out_of_range", fmt.Sprintf("Use a start_line from 1 to %d.", p.seen), "%s has only %s", name, count(p.seen, "line"))
+	case p.last == p.seen:
+		return p.text, nil
+	case info.Size() > maxCountedBytes:
+		return fmt.Sprintf("%s[lines %d-%d of a file of %d bytes; go on with start_line %d]", p.text, first, p.last, info.Size(), p.last+1), nil
+	}
+	return fmt.Sprintf("%s[lines %d-%d of %d; go on with start_line %d]", p.text, first, p.last, p.seen, p.last+1), nil
+}
+
+// page is a run of numbered lines.
+type page struct {
+	text string
+	last int // the last line in text
+	seen int // the last line that was read
+}
+
+func readPage(lines *bufio.Reader, first, limit int, countAll bool) (p page, err error) {
+	var text strings.Builder
+	for full := false; countAll || !full; {
+		line, size, err := nextLine(lines, !full && p.seen+1 >= first)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return page{}, err
+		}
+		if p.seen++; full || p.seen < first {
+			continue
+		}
+		if len(line) < size {
+			line += fmt.Sprintf("[… %d more bytes in this line]", size-len(line))
+		}
+		line = fmt.Sprintf("%d\t%s\n", p.seen, printable(line))
+		if full = p.seen-first >= limit || text.Len()+len(line) > maxPageBytes; !full {
+			text.WriteString(line)
+			p.last = p.seen
+		}
+	}
+	p.text = text.String()
+	return p, nil
+}
+
+// nextLine returns the start of a line, if it is wanted, and its whole size
+// without its ending. It takes no more memory for a long line.
+func nextLine(lines *bufio.Reader, wanted bool) (start string, size int, err error) {
+	for more := true; more; {
+		var part []byte
+		if part, more, err = lines.ReadLine(); err != nil {
+			if size > 0 && errors.Is(err, io.EOF) {
+				break
+			}
+			return "", 0, err
+		}
+		if wanted && size == 0 {
+			start = clip.Head(string(part), maxLineBytes)
+		}
+		size += len(part)
+	}
+	return start, size, nil
+}
+
+func isBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), sniffBytes)], 0) >= 0 }
+
+// printable makes bytes fit for JSON and for a database's text.
+func printable(s string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// cancellable is a reader that fails once its context has ended.
+type cancellable struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.Reader.Read(p)
+}

@@ -1,0 +1,149 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+)
+
+const (
+	maxMatches      = 100
+	maxExcerptBytes = 300
+	maxPatternBytes = 2000
+	maxNamedSkips   = 5
+)
+
+type searchArgs struct {
+	Pattern string `json:"pattern" jsonschema:"a regular expression"`
+	Path    string `json:"path,omitempty" jsonschema:"the folder or file to search; default: the whole workspace"`
+	Glob    string `json:"glob,omitempty" jsonschema:"search only files that match, such as *.go"`
+}
+
+func (f folder) searchTool() harness.Tool {
+	return harness.NewTool("search", description("search"), harness.ReadOnly, f.search,
+		harness.Inspect(func(ctx context.Context, in searchArgs) (harness.Intent, error) {
+			intent, err := f.inspectPath(ctx, in.Path)
+			intent.Summary = clip.Line(in.Pattern, 120) + " in " + intent.Summary
+			return intent, err
+		}))
+}
+
+func (f folder) search(ctx context.Context, in searchArgs) (string, error) {
+	if in.Pattern == "" || len(in.Pattern) > maxPatternBytes {
+		return "", fail("invalid_pattern", "Search for a short piece of one line.", "a pattern is 1 to %d bytes long", maxPatternBytes)
+	}
+	pattern, err := regexp.Compile(in.Pattern)
+	if err != nil {
+		return "", fail("invalid_pattern", "To find this very text, use the pattern "+regexp.QuoteMeta(in.Pattern), "%v", err)
+	}
+	v, start, err := f.open(in.Path)
+	if err != nil {
+		return "", err
+	}
+	defer v.close()
+
+	skips := listing{limit: maxNamedSkips}
+	s := searcher{pattern: pattern, matches: listing{limit: maxMatches}, secret: skips, large: skips, unreadable: skips}
+	w := walk{view: v, start: start, glob: in.Glob, visit: func(file found) { s.scan(ctx, file) }}
+	if err := w.run(ctx); err != nil {
+		return "", err
+	}
+	return strings.Join(append(s.report(), w.notes(s.matches.total == 0)...), "\n"), ctx.Err()
+}
+
+type searcher struct {
+	pattern                   *regexp.Regexp
+	matches                   listing
+	secret, large, unreadable listing
+	buffer                    bytes.Buffer
+}
+
+func (s *searcher) scan(ctx context.Context, file found) {
+	name := quoted(file.path)
+	switch {
+	case !file.info.Mode().IsRegular():
+	case approvals.IsSecretPath(file.path):
+		s.secret.add(name)
+	case file.info.Size() > maxFileBytes:
+		s.large.add(name)
+	case s.load(file) != nil:
+		s.unreadable.add(name)
+	case isBinary(s.buffer.Bytes()):
+		if s.pattern.Match(s.buffer.Bytes()) {
+			s.matches.add(name + ": [a binary file that matches]")
+		}
+	default:
+		number := 0
+		for line := range bytes.Lines(bytes.TrimPrefix(s.buffer.Bytes(), []byte(byteOrderMark))) {
+			if number++; number%1024 == 0 && ctx.Err() != nil {
+				return
+			}
+			line = bytes.TrimRight(line, "\r\n")
+			if at := s.pattern.FindIndex(line); at != nil {
+				s.matches.add(fmt.Sprintf("%s:%d: %s", name, number, excerpt(line, at[0])))
+			}
+		}
+	}
+}
+
+func (s *searcher) load(file found) error {
+	opened, _, err := openRegular(file.dir, path.Base(file.path))
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	s.buffer.Reset()
+	_, err = s.buffer.ReadFrom(io.LimitReader(opened, maxFileBytes))
+	return err
+}
+
+func (s *searcher) report() []string {
+	lines := s.matches.lines
+	if s.matches.total == 0 {
+		lines = []string{"[no matches]"}
+	} else if !s.matches.complete() {
+		lines = append(lines, fmt.Sprintf("[the first %d of %d matches; narrow the pattern, the path or the glob]", len(lines), s.matches.total))
+	}
+	skipped := func(why string, files listing) {
+		if files.total == 0 {
+			return
+		}
+		names := strings.Join(files.lines, ", ")
+		if !files.complete() {
+			names += fmt.Sprintf(" and %d more", files.total-len(files.lines))
+		}
+		lines = append(lines, fmt.Sprintf("[not searched, %s: %s]", why, names))
+	}
+	skipped("may hold secrets", s.secret)
+	skipped(fmt.Sprintf("over %d MiB", maxFileBytes>>20), s.large)
+	skipped("unreadable", s.unreadable)
+	return lines
+}
+
+// excerpt shortens a long line to the part around a match.
+func excerpt(line []byte, match int) string {
+	if len(line) <= maxExcerptBytes {
+		return printable(string(line))
+	}
+	from := max(match-maxExcerptBytes/3, 0)
+	for from < match && !utf8.RuneStart(line[from]) {
+		from++
+	}
+	text := clip.Head(string(line[from:min(from+maxExcerptBytes+1, len(line))]), maxExcerptBytes)
+	if from+len(text) < len(line) {
+		text += "…"
+	}
+	if from > 0 {
+		text = "…" + text
+	}
+	return printable(text)
+}

@@ -1,0 +1,198 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/process"
+	"github.com/belay/belay/internal/sandbox"
+)
+
+const (
+	defaultTimeoutSeconds = 600
+	maxTimeoutSeconds     = 24 * 60 * 60
+	// maxCommandBytes is under Linux's limit on one argument.
+	maxCommandBytes = 120_000
+	stopTimeout     = 15 * time.Second
+)
+
+type shellArgs struct {
+	Command        string `json:"command" jsonschema:"the command line"`
+	TimeoutSeconds int    `json:"timeout_seconds,omitempty" jsonschema:"when to kill it; default 600"`
+	Network        bool   `json:"network,omitempty" jsonschema:"ask the user for network access for this command"`
+}
+
+func (in shellArgs) timeout() int { return cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds) }
+
+type shell struct {
+	options Workspace
+	files   folder
+	spool   process.Spool
+	level   harness.Sandbox
+	system  sandbox.Report // zero if the sandbox is off
+	network bool           // granted to the whole run
+	owner   string         // whose temporary folder commands get
+}
+
+func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
+	if env.StateDir == "" {
+		return nil, errors.New("the shell needs a folder for the records of its commands, and the worker has none: set BELAY_HOME")
+	}
+	s := &shell{
+		options: w,
+		files:   files,
+		spool:   process.Spool{Dir: filepath.Join(env.StateDir, "commands")},
+		level:   cmp.Or(env.Sandbox, harness.SandboxBestEffort),
+		network: env.AllowNetwork,
+		owner:   fmt.Sprintf("%q", []string{env.StateDir, env.Identity.Tenant, env.Identity.User, files.path}),
+	}
+	switch s.level {
+	case harness.SandboxOff:
+	case harness.SandboxBestEffort, harness.SandboxRequired:
+		s.system = probe()
+	default:
+		return nil, fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", s.level)
+	}
+	if s.level == harness.SandboxRequired && !s.system.Complete() {
+		return nil, fmt.Errorf("a sandbox is required, and this system has %s. %s; or use --sandbox best-effort",
+			s.system, strings.Join(s.system.Advice, "; "))
+	}
+	return s, nil
+}
+
+// probe is replaced by tests, to stand for systems that offer less.
+var probe = sandbox.Probe
+
+func (s *shell) warnings() []string {
+	if s.level == harness.SandboxOff || s.system.Complete() {
+		return nil
+	}
+	warnings := []string{s.system.String()}
+	if s.system.Available() {
+		for _, path := range s.system.Exposed(s.policy()) {
+			if _, err := os.Lstat(path); err == nil {
+				warnings = append(warnings, "commands can read and change "+path+": without namespaces it must lie outside the workspace to be hidden")
+			}
+		}
+	}
+	return warnings
+}
+
+func (s *shell) policy() sandbox.Policy {
+	return sandbox.Policy{
+		Workspace: s.files.path,
+		ReadOnly:  s.options.Access != Write,
+		Writable:  absolute(s.files.path, s.options.Writable),
+		Hidden:    slices.Concat(s.files.hidden, sandbox.Credentials()),
+		Network:   s.network,
+	}
+}
+
+func (s *shell) tool() harness.Tool {
+	tool := harness.NewTool("shell", description("shell"), harness.Process, s.run,
+		harness.Range("timeout_seconds", 0, maxTimeoutSeconds), harness.Inspect(s.inspect), harness.Reconcile(s.reconcile))
+	tool.Abort = s.abort
+	return tool
+}
+
+func (s *shell) inspect(_ context.Context, in shellArgs) (harness.Intent, error) {
+	switch {
+	case strings.TrimSpace(in.Command) == "" || strings.ContainsRune(in.Command, 0):
+		return harness.Intent{}, fail("invalid_arguments", "Give a command line.", "the command is empty or holds a NUL byte")
+	case len(in.Command) > maxCommandBytes:
+		return harness.Intent{}, fail("too_large", "Write it to a file and run that.", "the command is over %d bytes long", maxCommandBytes)
+	}
+	ticket, err := s.spool.Ticket()
+	if err != nil {
+		return harness.Intent{}, fmt.Errorf("prepare the record of the command: %w", err)
+	}
+	intent := harness.Intent{Summary: clip.Line(in.Command, 200), Detail: in.Command, Reach: approvals.Reach{Command: in.Command}, Note: ticket}
+	if in.Network && !s.network {
+		intent.Hosts = []string{"*"}
+		intent.Summary = "(with network) " + intent.Summary
+	}
+	return intent, nil
+}
+
+func (s *shell) command(in shellArgs) (process.Command, error) {
+	if _, err := os.Stat(s.files.path); err != nil {
+		return process.Command{}, noWorkspace(err)
+	}
+	cmd := process.Command{
+		Args:    []string{interpreter(), "-c", "--", in.Command},
+		Dir:     s.files.path,
+		Env:     setVariable(environment(s.options.Env), "PWD", s.files.path),
+		Timeout: time.Duration(in.timeout()) * time.Second,
+	}
+	if !s.system.Available() {
+		return cmd, nil
+	}
+	scratch, err := scratchDir(s.owner)
+	if err != nil {
+		return process.Command{}, fmt.Errorf("make the command's temporary folder: %w", err)
+	}
+	policy := s.policy()
+	policy.Writable = slices.Concat(policy.Writable, sandbox.Caches(), []string{scratch})
+	policy.Network = policy.Network || in.Network
+	cmd.Env, cmd.Sandbox = setVariable(cmd.Env, "TMPDIR", scratch), s.system.Plan(policy)
+	return cmd, nil
+}
+
+func interpreter() string { return cmp.Or(sandbox.Program("bash"), "/bin/sh") }
+
+func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
+	cmd, err := s.command(in)
+	if err != nil {
+		return harness.Output{}, err
+	}
+	call := harness.CallFrom(ctx)
+	result, err := s.spool.Run(ctx, call.Key, cmd, call.Progress)
+	if errors.Is(err, process.ErrNotStarted) {
+		result, err = process.Result{Ending: process.Unstarted, Error: "its supervisor ended first, or the call was aborted"}, nil
+	}
+	return s.conclude(ctx, in, result, err)
+}
+
+func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, error) {
+	call := harness.CallFrom(ctx)
+	result, err := s.spool.Attach(ctx, call.Key, call.Progress)
+	if !errors.Is(err, process.ErrNotStarted) {
+		return s.conclude(ctx, in, result, err)
+	}
+	if s.spool.Covers(call.Note) {
+		return harness.Output{}, harness.ErrNotApplied
+	}
+	return harness.Output{}, errors.New("this worker has no record of the command: it may have run on another, or too long ago")
+}
+
+// conclude turns the end of a wait into the call's result. A command whose call
+// is cancelled is ended, unless another attempt will come for it.
+func (s *shell) conclude(ctx context.Context, in shellArgs, result process.Result, err error) (harness.Output, error) {
+	if err == nil {
+		return s.output(in, result), nil
+	}
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, harness.ErrHandover) {
+		err = errors.Join(err, s.abort(context.WithoutCancel(ctx)))
+	}
+	return harness.Output{Text: printable(result.Output)}, fmt.Errorf("%w: %w", harness.ErrUncertain, err)
+}
+
+func (s *shell) abort(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	_, err := s.spool.Stop(ctx, harness.CallFrom(ctx).Key)
+	if errors.Is(err, process.ErrNotStarted) || errors.Is(err, process.ErrLost) {
+		return nil
+	}
+	return err
+}
