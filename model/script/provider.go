@@ -72,7 +72,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	if err != nil {
 		return model.Reply{}, failed(fmt.Errorf("%s: %w", req.Model, err))
 	}
-	if err := stream(ctx, message.Text(), reply.Delay, onText); err != nil {
+	if err := stream(ctx, message.Text(), time.Duration(reply.Delay), onText); err != nil {
 		return model.Reply{}, err
 	}
 	var usage *model.Usage

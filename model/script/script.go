@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
 )
 
@@ -48,11 +49,22 @@ type Reply struct {
 	// Repeat is how many rounds in a row get this reply; zero means one.
 	Repeat int `json:"repeat,omitempty"`
 	// Delay is how long the reply takes, spread over the pieces of its text.
-	Delay time.Duration `json:"delay,omitempty"`
+	Delay Duration `json:"delay,omitempty"`
 	// Usage defaults to an estimate.
 	Usage *model.Usage `json:"usage,omitempty"`
 	// Error fails the call, on every attempt, after any text has streamed.
 	Error *Failure `json:"error,omitempty"`
+}
+
+// Duration is a [time.Duration] that a file writes like "500ms".
+type Duration time.Duration
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return yamlfile.Duration(d).MarshalText() }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	return (*yamlfile.Duration)(d).UnmarshalText(text)
 }
 
 // Call asks for a tool.
