@@ -4,20 +4,28 @@ package providers
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/ollama/ollama/envconfig"
 
 	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/anthropic"
 	"github.com/belay/belay/model/ollama"
+	"github.com/belay/belay/model/openai"
 	"github.com/belay/belay/model/script"
 )
 
-// FromEnv returns the providers by name. It does no I/O and cannot fail.
+// FromEnv returns the providers by name. It does no I/O and cannot fail: a
+// provider reports a missing key or a bad address when it is used.
 func FromEnv() map[string]model.Provider {
+	openAI := openai.Options{BaseURL: os.Getenv("OPENAI_BASE_URL"), APIKey: os.Getenv("OPENAI_API_KEY")}
 	return map[string]model.Provider{
-		"ollama": ollamaFromEnv(),
-		"script": script.New(script.Options{}),
+		"anthropic": anthropic.New(anthropic.Options{BaseURL: os.Getenv("ANTHROPIC_BASE_URL"), APIKey: os.Getenv("ANTHROPIC_API_KEY")}),
+		"openai":    openai.New(openAI),
+		"responses": openai.NewResponses(openAI),
+		"ollama":    ollamaFromEnv(),
+		"script":    script.New(script.Options{}),
 	}
 }
 

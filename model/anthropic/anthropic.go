@@ -1,0 +1,116 @@
+// Package anthropic adapts Anthropic's Messages API, with prompt caching and
+// signed thinking.
+package anthropic
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
+
+	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/model"
+)
+
+const defaultBaseURL = "https://api.anthropic.com"
+
+// Options configures a [Provider]. Nothing is read from the environment.
+type Options struct {
+	// BaseURL defaults to https://api.anthropic.com.
+	BaseURL string
+	// APIKey may be empty for a server other than Anthropic's.
+	APIKey string
+	// HTTPClient defaults to one with no overall timeout.
+	HTTPClient *http.Client
+	// IdleTimeout is how long the server may be silent; 5 minutes by default.
+	IdleTimeout time.Duration
+}
+
+// Provider is a [model.Provider] for Anthropic's models.
+type Provider struct {
+	endpoint modelwire.Endpoint
+	client   anthropic.Client
+	known    sync.Map // model name to description
+}
+
+// New returns a provider. It does no I/O, and leaves it to the first call to
+// report a bad address or a missing key.
+func New(opts Options) *Provider {
+	endpoint := modelwire.Endpoint{
+		Name:   "Anthropic",
+		URL:    cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
+		Key:    strings.TrimSpace(opts.APIKey),
+		URLVar: "ANTHROPIC_BASE_URL",
+		KeyVar: "ANTHROPIC_API_KEY",
+		Idle:   cmp.Or(opts.IdleTimeout, 5*time.Minute),
+	}
+	options := []option.RequestOption{
+		option.WithoutEnvironmentDefaults(),
+		option.WithoutOpenTelemetry(),
+		option.WithBaseURL(endpoint.URL),
+		option.WithHTTPClient(modelwire.Client(opts.HTTPClient)),
+		option.WithMaxRetries(0),
+		option.WithStreamIdleTimeout(0), // the endpoint keeps the time
+	}
+	if endpoint.Key != "" {
+		options = append(options, option.WithAPIKey(endpoint.Key))
+	}
+	return &Provider{endpoint: endpoint, client: anthropic.NewClient(options...)}
+}
+
+func (p *Provider) check() error { return p.endpoint.Check(p.endpoint.URL == defaultBaseURL) }
+
+// Generate implements [model.Provider].
+func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {
+	if err := p.check(); err != nil {
+		return model.Reply{}, err
+	}
+	body, prefix, err := newRequest(req)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	if req.Effort != "" {
+		d, err := p.describe(ctx, req.Model)
+		if err != nil {
+			return model.Reply{}, err
+		}
+		body.setEffort(req.Effort, d)
+	}
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return model.Reply{}, modelwire.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
+	}
+	s := &stream{onText: onText, byIndex: map[int]*streamedBlock{}}
+	err = p.endpoint.Call(ctx, req.Model, func(ctx context.Context) error { return p.exchange(ctx, encoded, s) })
+	if err != nil {
+		return model.Reply{Usage: s.usage()}, err
+	}
+	return s.reply(prefix)
+}
+
+// exchange reads events through the SDK's decoder and not its accumulator, so
+// that arguments and thinking stay exactly as they came.
+func (p *Provider) exchange(ctx context.Context, body []byte, s *stream) error {
+	var res *http.Response
+	if err := p.client.Post(ctx, "v1/messages", nil, &res, option.WithRequestBody("application/json", body)); err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	if err := modelwire.EventStream(res); err != nil {
+		return err
+	}
+	events := ssestream.NewDecoder(res)
+	for events.Next() {
+		if done, err := s.add(events.Event().Data); done || err != nil {
+			return err
+		}
+	}
+	return cmp.Or(events.Err(), modelwire.ErrCut)
+}

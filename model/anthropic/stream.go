@@ -1,0 +1,147 @@
+package anthropic
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/model"
+)
+
+type event struct {
+	Type    string `json:"type"`
+	Index   int    `json:"index"`
+	Message struct {
+		Usage *usage `json:"usage"`
+	} `json:"message"`
+	Block block `json:"content_block"`
+	Delta struct {
+		Text       string `json:"text"`
+		Thinking   string `json:"thinking"`
+		JSON       string `json:"partial_json"`
+		Signature  string `json:"signature"`
+		StopReason string `json:"stop_reason"`
+	} `json:"delta"`
+	Usage *usage `json:"usage"`
+}
+
+type usage struct {
+	Input      int `json:"input_tokens"`
+	Output     int `json:"output_tokens"`
+	CacheRead  int `json:"cache_read_input_tokens"`
+	CacheWrite int `json:"cache_creation_input_tokens"`
+}
+
+type streamedBlock struct {
+	block
+	// body is the text, the thinking or the arguments.
+	body strings.Builder
+}
+
+type stream struct {
+	onText  func(string)
+	blocks  []*streamedBlock
+	byIndex map[int]*streamedBlock
+	used    usage
+	stop    string
+}
+
+// add reports whether the event was the terminal marker.
+func (s *stream) add(data []byte) (done bool, err error) {
+	if modelwire.Blank(string(data)) {
+		return false, nil
+	}
+	// Counts are cumulative, and an event leaves out those that did not change.
+	e := event{Usage: &s.used}
+	e.Message.Usage = &s.used
+	if err := json.Unmarshal(data, &e); err != nil {
+		return false, fmt.Errorf("unreadable event: %w", err)
+	}
+	switch e.Type {
+	case "error":
+		return false, modelwire.ParseFailure(data)
+	case "content_block_start":
+		b := &streamedBlock{block: e.Block}
+		s.blocks, s.byIndex[e.Index] = append(s.blocks, b), b
+		s.write(b, b.Text+*cmp.Or(b.Thinking, new("")))
+	case "content_block_delta":
+		b := s.byIndex[e.Index]
+		if b == nil {
+			return false, fmt.Errorf("content for block %d, which never started", e.Index)
+		}
+		b.Signature += e.Delta.Signature
+		s.write(b, e.Delta.Text+e.Delta.Thinking+e.Delta.JSON)
+	case "message_delta":
+		s.stop = cmp.Or(e.Delta.StopReason, s.stop)
+	}
+	return e.Type == "message_stop", nil
+}
+
+func (s *stream) write(b *streamedBlock, piece string) {
+	b.body.WriteString(piece)
+	if b.Type == "text" && piece != "" && s.onText != nil {
+		s.onText(piece)
+	}
+}
+
+func (s *stream) usage() *model.Usage {
+	u := s.used
+	if u == (usage{}) {
+		return nil
+	}
+	return &model.Usage{
+		InputTokens: u.Input + u.CacheRead + u.CacheWrite, OutputTokens: u.Output,
+		CacheReadTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite,
+	}
+}
+
+var stopReasons = map[string]model.StopReason{
+	"max_tokens":                    model.Length,
+	"model_context_window_exceeded": model.Length,
+	"pause_turn":                    model.Paused,
+	"refusal":                       model.Refused,
+}
+
+func (s *stream) reply(prefix string) (reply model.Reply, err error) {
+	reply = model.Reply{Stop: cmp.Or(stopReasons[s.stop], model.Complete), Usage: s.usage()}
+	kept := continuation{Paused: reply.Stop == model.Paused}
+	var (
+		text  strings.Builder
+		calls []model.ToolCall
+		slots []modelwire.Slot
+	)
+	for i, b := range s.blocks {
+		switch body := b.body.String(); {
+		case b.Type == "text":
+			text.WriteString(body)
+			slots = append(slots, modelwire.Slot{TextBytes: len(body)})
+		case b.Type == "tool_use":
+			cut := i == len(s.blocks)-1 && (reply.Stop == model.Length || reply.Stop == model.Refused)
+			if !cut {
+				body = cmp.Or(body, string(b.Input))
+			}
+			calls = append(calls, modelwire.NewCall(b.ID, b.Name, body, cut))
+			slots = append(slots, modelwire.Slot{Call: true})
+		case b.isThinking() && b.Signature+b.Data != "": // one that was cut off has no signature
+			if b.Type == "thinking" {
+				b.Thinking = &body
+			}
+			opaque, err := json.Marshal(b.block)
+			if err != nil {
+				return model.Reply{Usage: reply.Usage}, err
+			}
+			slots, kept.Prefix = append(slots, modelwire.Slot{Opaque: opaque}), prefix
+		}
+	}
+	reply.Message = model.NewMessage(model.Assistant, text.String())
+	reply.Message.Calls = calls
+	if kept.Prefix != "" {
+		kept.Blocks = slots
+	}
+	if kept.Prefix != "" || kept.Paused {
+		reply.Message.Continuation, err = json.Marshal(kept)
+	}
+	return reply, err
+}

@@ -1,0 +1,154 @@
+package openai
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"strings"
+)
+
+type callFragment struct {
+	Index    *int   `json:"index"`
+	ID       string `json:"id"`
+	Function struct {
+		Name string `json:"name"`
+		// Arguments is a piece of JSON in a string or, from some servers, the
+		// object itself.
+		Arguments json.RawMessage `json:"arguments"`
+	} `json:"function"`
+	ExtraContent json.RawMessage `json:"extra_content"`
+}
+
+type joinedCall struct {
+	id, name  string
+	arguments []byte
+	extra     json.RawMessage
+	// renamed is set if the name came again after the arguments had begun.
+	renamed bool
+}
+
+// callJoiner puts tool calls together. OpenAI numbers them; other servers leave
+// out the index or the ID, give every call index 0, or repeat the name.
+type callJoiner struct {
+	calls   []*joinedCall
+	byIndex map[int]*joinedCall
+	byID    map[string]*joinedCall
+}
+
+func (j *callJoiner) add(f callFragment) {
+	if j.byIndex == nil {
+		j.byIndex, j.byID = map[int]*joinedCall{}, map[string]*joinedCall{}
+	}
+	var piece string
+	if json.Unmarshal(f.Function.Arguments, &piece) != nil {
+		piece = string(f.Function.Arguments)
+	}
+	call := j.current(f)
+	switch {
+	case call == nil && f.Function.Name+f.ID+piece == "":
+		return
+	case call != nil && f.ID != "" && f.ID == call.id && piece == string(call.arguments) && json.Valid(call.arguments):
+		piece = "" // the whole call, sent once more
+	case call == nil || call.endsAt(f, piece):
+		next := &joinedCall{}
+		if call != nil && call.renamed {
+			next.name = call.name
+		}
+		call = next
+		j.calls = append(j.calls, call)
+	}
+	call.renamed = piece == "" && f.Function.Name != "" && len(call.arguments) > 0
+	call.id, call.name = cmp.Or(call.id, f.ID), cmp.Or(f.Function.Name, call.name)
+	call.arguments = append(call.arguments, piece...)
+	if present(f.ExtraContent) {
+		call.extra = f.ExtraContent
+	}
+	if f.Index != nil {
+		j.byIndex[*f.Index] = call
+	}
+	if f.ID != "" {
+		j.byID[f.ID] = call
+	}
+}
+
+// current returns the call that a fragment would continue.
+func (j *callJoiner) current(f callFragment) *joinedCall {
+	switch {
+	case f.Index != nil:
+		return j.byIndex[*f.Index]
+	case j.byID[f.ID] != nil:
+		return j.byID[f.ID]
+	case len(j.calls) > 0:
+		return j.calls[len(j.calls)-1]
+	}
+	return nil
+}
+
+// endsAt reports whether a fragment starts another call in this one's place.
+func (c *joinedCall) endsAt(f callFragment, piece string) bool {
+	name := f.Function.Name
+	if name != "" && c.name != "" && (name != c.name || f.ID != "" && c.id != "" && f.ID != c.id) {
+		return true
+	}
+	return (name != "" || c.renamed) && strings.HasPrefix(piece, "{") &&
+		bytes.HasSuffix(c.arguments, []byte("}")) && json.Valid(c.arguments)
+}
+
+// detailJoiner puts OpenRouter's reasoning_details together. A signature holds
+// only for the whole text, which arrives in pieces.
+type detailJoiner []*joinedDetail
+
+type joinedDetail struct {
+	fields map[string]json.RawMessage
+	text   []byte
+}
+
+// textFields names the field that streams, by the JSON of a detail's type.
+var textFields = map[string]string{`"reasoning.text"`: "text", `"reasoning.summary"`: "summary"}
+
+func (j *detailJoiner) add(detail json.RawMessage) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(detail, &fields); err != nil {
+		return err
+	}
+	var piece string
+	field := textFields[string(fields["type"])]
+	if present(fields[field]) {
+		if err := json.Unmarshal(fields[field], &piece); err != nil {
+			return err
+		}
+	}
+	if n := len(*j); n == 0 || field == "" || !(*j)[n-1].continuesWith(fields) {
+		*j = append(*j, &joinedDetail{fields: map[string]json.RawMessage{}})
+	}
+	last := (*j)[len(*j)-1]
+	last.text = append(last.text, piece...)
+	for name, value := range fields {
+		if last.fields[name] == nil || present(value) && string(value) != `""` {
+			last.fields[name] = value
+		}
+	}
+	return nil
+}
+
+func (d *joinedDetail) continuesWith(fields map[string]json.RawMessage) bool {
+	return bytes.Equal(d.fields["type"], fields["type"]) && bytes.Equal(d.fields["index"], fields["index"])
+}
+
+func (j detailJoiner) joined() ([]json.RawMessage, error) {
+	var details []json.RawMessage
+	for _, d := range j {
+		var err error
+		if field := textFields[string(d.fields["type"])]; field != "" {
+			if d.fields[field], err = json.Marshal(string(d.text)); err != nil {
+				return nil, err
+			}
+		}
+		detail, err := json.Marshal(d.fields)
+		if err != nil {
+			return nil, err
+		}
+		details = append(details, detail)
+	}
+	return details, nil
+}

@@ -1,0 +1,117 @@
+package openai
+
+import (
+	"cmp"
+
+	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/model"
+)
+
+// The API refuses a lower limit.
+const minOutputTokens = 16
+
+type responsesRequest struct {
+	Model        string `json:"model"`
+	Instructions string `json:"instructions,omitempty"`
+	// Input holds inputItems, and reasoning as it was received.
+	Input     []any           `json:"input"`
+	Tools     []responsesTool `json:"tools,omitempty"`
+	MaxTokens int             `json:"max_output_tokens,omitempty"`
+	Reasoning struct {
+		Effort string `json:"effort"`
+	} `json:"reasoning,omitzero"`
+	Include []string `json:"include,omitempty"`
+	Store   bool     `json:"store"`
+	Stream  bool     `json:"stream"`
+}
+
+type responsesTool struct {
+	Type string `json:"type"`
+	function
+	// Strict is the API's default, and would make every argument required.
+	Strict bool `json:"strict"`
+}
+
+type inputItem struct {
+	Type string `json:"type"`
+	Role string `json:"role,omitempty"`
+	// Content is a string or []inputPart.
+	Content   any    `json:"content,omitempty"`
+	Phase     string `json:"phase,omitempty"`
+	CallID    string `json:"call_id,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Arguments string `json:"arguments,omitempty"`
+	Output    string `json:"output,omitempty"`
+}
+
+type inputPart struct {
+	Type     string `json:"type"`
+	Text     string `json:"text,omitempty"`
+	ImageURL string `json:"image_url,omitempty"`
+	Detail   string `json:"detail,omitempty"`
+	Filename string `json:"filename,omitempty"`
+	FileData string `json:"file_data,omitempty"`
+}
+
+type responsesContinuation struct {
+	Output []modelwire.Slot `json:"output"`
+}
+
+func responsesBody(req model.Request) (any, error) {
+	messages, err := modelwire.Normalize(req.Messages, nil)
+	if err != nil {
+		return nil, err
+	}
+	body := responsesRequest{Model: req.Model, Instructions: req.Instructions, Stream: true}
+	body.Reasoning.Effort = effort(req)
+	if req.MaxOutputTokens > 0 {
+		body.MaxTokens = max(req.MaxOutputTokens, minOutputTokens)
+	}
+	if capabilities(req.Model).Thinking {
+		body.Include = []string{"reasoning.encrypted_content"}
+	}
+	for _, tool := range req.Tools {
+		body.Tools = append(body.Tools, responsesTool{Type: "function", function: function{tool.Name, tool.Description, modelwire.Schema(tool)}})
+	}
+	for _, m := range messages {
+		switch m.Role {
+		case model.Tool:
+			body.Input = append(body.Input, inputItem{Type: "function_call_output", CallID: m.CallID, Output: m.Text()})
+		case model.Assistant:
+			body.Input = append(body.Input, assistantItems(m)...)
+		default:
+			body.Input = append(body.Input, inputItem{Type: "message", Role: "user", Content: inputParts(m)})
+		}
+	}
+	return body, nil
+}
+
+func assistantItems(m model.Message) []any {
+	var items []any
+	for _, item := range modelwire.Arrange(m, modelwire.Continuation[responsesContinuation](m).Output) {
+		switch call := item.Call; {
+		case item.Opaque != nil:
+			items = append(items, item.Opaque)
+		case call != nil:
+			items = append(items, inputItem{Type: "function_call", CallID: call.ID, Name: call.Name, Arguments: string(call.Arguments)})
+		default:
+			items = append(items, inputItem{Type: "message", Role: "assistant", Content: item.Text, Phase: item.Phase})
+		}
+	}
+	return items
+}
+
+func inputParts(m model.Message) []inputPart {
+	var parts []inputPart
+	for _, part := range m.Parts {
+		switch part.Type {
+		case model.ImagePart:
+			parts = append(parts, inputPart{Type: "input_image", ImageURL: modelwire.DataURL(part), Detail: "auto"})
+		case model.FilePart:
+			parts = append(parts, inputPart{Type: "input_file", Filename: cmp.Or(part.Name, unnamedFile), FileData: modelwire.DataURL(part)})
+		default:
+			parts = append(parts, inputPart{Type: "input_text", Text: part.Text})
+		}
+	}
+	return parts
+}

@@ -1,0 +1,156 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/openai/openai-go/v3/packages/ssestream"
+
+	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/model"
+)
+
+type responsesEvent struct {
+	Type     string          `json:"type"`
+	Delta    deltaContent    `json:"delta"`
+	Item     json.RawMessage `json:"item"`
+	Error    json.RawMessage `json:"error"`
+	Response struct {
+		Output            []json.RawMessage `json:"output"`
+		Error             json.RawMessage   `json:"error"`
+		IncompleteDetails struct {
+			Reason string `json:"reason"`
+		} `json:"incomplete_details"`
+		Usage *struct {
+			Input        int          `json:"input_tokens"`
+			Output       int          `json:"output_tokens"`
+			InputDetails tokenDetails `json:"input_tokens_details"`
+		} `json:"usage"`
+	} `json:"response"`
+}
+
+type outputItem struct {
+	Type      string `json:"type"`
+	Status    string `json:"status"`
+	Phase     string `json:"phase"`
+	CallID    string `json:"call_id"`
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"`
+	Encrypted string `json:"encrypted_content"`
+	Content   []struct {
+		Text    string `json:"text"`
+		Refusal string `json:"refusal"`
+	} `json:"content"`
+}
+
+type responsesStream struct {
+	onText func(string)
+	text   strings.Builder
+	// placed is how much of the text belongs to finished items.
+	placed int
+	items  int
+	calls  []model.ToolCall
+	slots  []modelwire.Slot
+	// replay is set once the reply holds more than its text and calls tell.
+	replay bool
+	stop   model.StopReason
+	used   *model.Usage
+}
+
+func newResponsesStream(_ model.Request, onText func(string)) stream {
+	return &responsesStream{onText: onText, stop: model.Complete}
+}
+
+func (s *responsesStream) usage() *model.Usage { return s.used }
+
+func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
+	var event responsesEvent
+	if err := json.Unmarshal(raw.Data, &event); err != nil {
+		return false, fmt.Errorf("unreadable event: %w", err)
+	}
+	if u := event.Response.Usage; u != nil && u.Input+u.Output > 0 {
+		s.used = &model.Usage{
+			InputTokens: u.Input, OutputTokens: u.Output,
+			CacheReadTokens: u.InputDetails.Cached, CacheWriteTokens: u.InputDetails.CacheWrite,
+		}
+	}
+	if present(event.Error) {
+		event.Type = "error"
+	}
+	switch cmp.Or(event.Type, raw.Type) {
+	case "error":
+		return false, modelwire.ParseFailure(raw.Data)
+	case "response.failed":
+		return false, modelwire.ParseFailure(event.Response.Error)
+	case "response.output_text.delta", "response.refusal.delta":
+		s.write(string(event.Delta))
+	case "response.output_item.done":
+		// Reasoning is whole only here, not in the item as it was added.
+		return false, s.addItem(event.Item)
+	case "response.incomplete":
+		s.stop = model.Length
+		if event.Response.IncompleteDetails.Reason == "content_filter" {
+			s.stop = model.Refused
+		}
+		fallthrough
+	case "response.completed":
+		// An item that had no event of its own is still in the final list.
+		output := event.Response.Output
+		for _, item := range output[min(s.items, len(output)):] {
+			if err := s.addItem(item); err != nil {
+				return false, err
+			}
+		}
+		return true, nil
+	}
+	return false, nil
+}
+
+func (s *responsesStream) write(piece string) {
+	s.text.WriteString(piece)
+	if piece != "" && s.onText != nil {
+		s.onText(piece)
+	}
+}
+
+func (s *responsesStream) addItem(raw json.RawMessage) error {
+	var item outputItem
+	if err := json.Unmarshal(raw, &item); err != nil {
+		return fmt.Errorf("unreadable item: %w", err)
+	}
+	s.items++
+	switch item.Type {
+	case "reasoning":
+		// Without its content, the item refers to storage that was turned off.
+		if item.Encrypted != "" {
+			s.slots, s.replay = append(s.slots, modelwire.Slot{Opaque: raw}), true
+		}
+	case "function_call":
+		s.calls = append(s.calls, modelwire.NewCall(item.CallID, item.Name, item.Arguments, item.Status == "incomplete"))
+		s.slots = append(s.slots, modelwire.Slot{Call: true})
+	case "message":
+		streamed := s.text.Len() > s.placed
+		for _, part := range item.Content {
+			if !streamed {
+				s.write(part.Text + part.Refusal)
+			}
+			if part.Refusal != "" {
+				s.stop = model.Refused
+			}
+		}
+		s.slots = append(s.slots, modelwire.Slot{TextBytes: s.text.Len() - s.placed, Phase: item.Phase})
+		s.placed, s.replay = s.text.Len(), s.replay || item.Phase != ""
+	}
+	return nil
+}
+
+func (s *responsesStream) reply() (reply model.Reply, err error) {
+	reply = model.Reply{Message: model.NewMessage(model.Assistant, s.text.String()), Stop: s.stop, Usage: s.used}
+	reply.Message.Calls = s.calls
+	if s.replay {
+		reply.Message.Continuation, err = json.Marshal(responsesContinuation{s.slots})
+	}
+	return reply, err
+}
