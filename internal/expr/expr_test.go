@@ -33,7 +33,7 @@ func TestExpressionsGiveJSON(t *testing.T) {
 func TestBadConditionsAreRefusedInOneLine(t *testing.T) {
 	for source, want := range map[string]string{
 		"state.n >":  "column 10: Syntax error",
-		"stat.n > 1": "undeclared reference to 'stat'; it can use state",
+		"stat.n > 1": "undeclared reference to 'stat' (did you mean 'state'?); it can use state",
 		`"yes"`:      "it gives string, not true or false",
 	} {
 		_, err := expr.CompileBool(source, "state")

@@ -1,0 +1,110 @@
+package harness
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+// Extend returns d with changes on top, less the abilities whose IDs are in
+// disable. It modifies neither definition.
+//
+// Instructions and policies are added to d's, and grants narrow d's. An ability
+// takes the place of d's with the same ID, or else comes after them. A model
+// replaces its role's. Any other field that is set replaces d's, one budget or
+// limit at a time. To drop an inherited value, which a manifest does with false,
+// clear that field of the result.
+func (d Definition) Extend(changes Definition, disable ...string) (Definition, error) {
+	extended, err := d.extend(changes, disable)
+	if err != nil {
+		return Definition{}, fmt.Errorf("extending harness %q: %w", d.ID, err)
+	}
+	return extended, nil
+}
+
+func (d Definition) extend(changes Definition, disable []string) (Definition, error) {
+	abilities, err := mergeAbilities(d.Abilities, changes.Abilities, disable)
+	if err != nil {
+		return Definition{}, err
+	}
+	d.Abilities = abilities
+	d.ID = cmp.Or(changes.ID, d.ID)
+	d.Description = cmp.Or(changes.Description, d.Description)
+	d.Root = cmp.Or(changes.Root, d.Root)
+	if d.Instructions != "" && changes.Instructions != "" {
+		d.Instructions = strings.TrimRight(d.Instructions, "\n") + "\n\n"
+	}
+	d.Instructions += changes.Instructions
+
+	if d.Models = maps.Clone(d.Models); d.Models == nil {
+		d.Models = maps.Clone(changes.Models)
+	}
+	maps.Copy(d.Models, changes.Models)
+	d.Budgets = changes.Budgets.Or(d.Budgets)
+	d.Limits.ToolRounds = cmp.Or(changes.Limits.ToolRounds, d.Limits.ToolRounds)
+	d.Limits.ChildDepth = cmp.Or(changes.Limits.ChildDepth, d.Limits.ChildDepth)
+	d.Grants = d.Grants.Intersect(changes.Grants)
+	d.Policies = slices.Concat(d.Policies, changes.Policies)
+	d.Context = changes.Context.or(d.Context)
+
+	if changes.Driver.Name != "" || changes.Driver.Options != nil {
+		d.Driver = Driver{Name: cmp.Or(changes.Driver.Name, d.Driver.Name), Options: changes.Driver.Options}
+	}
+	if changes.Controller != nil {
+		d.Controller = changes.Controller
+	}
+	if changes.Completion != nil {
+		d.Completion = changes.Completion
+	}
+	d.Completion = slices.Clone(d.Completion)
+	d.RevisionEffects = d.RevisionEffects || changes.RevisionEffects
+	return d, nil
+}
+
+func (p ContextPolicy) or(defaults ContextPolicy) ContextPolicy {
+	p.MaxMessages = cmp.Or(p.MaxMessages, defaults.MaxMessages)
+	p.MaxBytes = cmp.Or(p.MaxBytes, defaults.MaxBytes)
+	p.MaxToolOutput = cmp.Or(p.MaxToolOutput, defaults.MaxToolOutput)
+	if p.Estimate == nil {
+		p.Estimate = defaults.Estimate
+	}
+	return p
+}
+
+func mergeAbilities(inherited, added []Ability, disable []string) ([]Ability, error) {
+	places := map[string]int{}
+	for i, ability := range inherited {
+		description, err := describeAbility(ability)
+		if err != nil {
+			return nil, fmt.Errorf("inherited ability %d: %w", i, err)
+		}
+		places[description.ID] = i
+	}
+	merged := slices.Clone(inherited)
+	for i, id := range disable {
+		place, ok := places[id]
+		if !ok {
+			advice := yamlfile.Suggest(id, slices.Sorted(maps.Keys(places)))
+			return nil, fielderr.At(fmt.Errorf("no inherited ability has the ID %q: %s", id, advice), "disable", i)
+		}
+		merged[place] = nil
+	}
+	for i, ability := range added {
+		description, err := describeAbility(ability)
+		if err != nil {
+			return nil, fielderr.At(err, "abilities", i)
+		}
+		if place, ok := places[description.ID]; ok {
+			merged[place] = ability
+			delete(places, description.ID) // a second one is a duplicate, for Describe to report
+		} else {
+			merged = append(merged, ability)
+		}
+	}
+	return slices.DeleteFunc(merged, func(ability Ability) bool { return ability == nil }), nil
+}

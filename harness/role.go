@@ -1,0 +1,76 @@
+package harness
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/fielderr"
+)
+
+// UnmarshalJSON reads an object, or a string that is just the model's name.
+func (m *Model) UnmarshalJSON(data []byte) error {
+	type fields Model
+	switch {
+	case bytes.HasPrefix(data, []byte(`"`)):
+		*m = Model{}
+		return json.Unmarshal(data, &m.Name)
+	case bytes.HasPrefix(data, []byte("{")), string(data) == "null":
+		return json.Unmarshal(data, (*fields)(m))
+	}
+	return errors.New("expected PROVIDER/NAME, or a map with the key model")
+}
+
+// validate allows a model with no name, which takes the run's.
+func (m Model) validate() error {
+	provider, name, _ := strings.Cut(m.Name, "/")
+	if m.Name != "" && (provider == "" || name == "") {
+		return fielderr.At(fmt.Errorf("%q is not PROVIDER/NAME: write it like ollama/qwen3", m.Name), "model")
+	}
+	checks := []error{
+		notNegative(m.ContextWindow, "context_window"),
+		notNegative(m.MaxOutputTokens, "max_output_tokens"),
+	}
+	if m.ContextWindow > 0 && m.MaxOutputTokens >= m.ContextWindow {
+		checks = append(checks, fielderr.At(errors.New("it leaves no room for input in context_window"), "max_output_tokens"))
+	}
+	if price := m.Price; price != nil {
+		checks = append(checks, notNegative(price.Input, "price", "input"), notNegative(price.Output, "price", "output"))
+		if price.CacheRead != nil {
+			checks = append(checks, notNegative(*price.CacheRead, "price", "cache_read"))
+		}
+		if price.CacheWrite != nil {
+			checks = append(checks, notNegative(*price.CacheWrite, "price", "cache_write"))
+		}
+	}
+	if m.Effort != "" {
+		checks = append(checks, fielderr.At(checkEffort(m.Effort), "effort"))
+	}
+	for i, effort := range m.Efforts {
+		checks = append(checks, fielderr.At(checkEffort(effort), "efforts", i))
+	}
+	for i, fallback := range m.Fallback {
+		checks = append(checks, fielderr.At(fallback.validateFallback(), "fallback", i))
+	}
+	return firstError(checks...)
+}
+
+func (m Model) validateFallback() error {
+	switch {
+	case m.Name == "":
+		return errors.New("a fallback must name its model")
+	case len(m.Fallback) > 0:
+		return fielderr.At(errors.New("a fallback has none of its own: list them all, in order, under the role"), "fallback")
+	}
+	return m.validate()
+}
+
+func checkEffort(effort string) error {
+	if slices.Contains([]string{"none", "low", "medium", "high"}, effort) {
+		return nil
+	}
+	return fmt.Errorf("%q is not an effort: use none, low, medium or high", effort)
+}

@@ -1,0 +1,82 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/fielderr"
+)
+
+// Verify is a [CompletionPolicy] that accepts an answer only if a command exits
+// with status 0. If the command fails, times out or is lost, what it printed
+// goes back to the agent; if it cannot be run at all, the run stops.
+//
+// It uses the harness's shell tool. For the agent to fix anything, the harness
+// needs a budget of revisions and [Definition.RevisionEffects].
+type Verify struct {
+	Command string `json:"command"`
+	// TimeoutSeconds defaults to that of the shell tool.
+	TimeoutSeconds int `json:"timeout_seconds,omitempty"`
+}
+
+const shellTool = "shell"
+
+// Validate reports a missing command or a negative timeout.
+func (v Verify) Validate() error {
+	if strings.TrimSpace(v.Command) == "" {
+		return fielderr.At(errors.New("there is no command to verify with"), "command")
+	}
+	return notNegative(v.TimeoutSeconds, "timeout_seconds")
+}
+
+func (Verify) checkGrants(grants Grants) error {
+	if !grants.AllowsTool(shellTool) {
+		return fmt.Errorf("verifying needs the tool %q: add it to grants.tools", shellTool)
+	}
+	return nil
+}
+
+// Judge implements [CompletionPolicy].
+func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error) {
+	args, err := json.Marshal(v) // its fields are the shell tool's arguments
+	if err != nil {
+		return Verdict{}, err
+	}
+	out, err := candidate.CallTool(ctx, shellTool, args)
+	if err != nil {
+		return Verdict{}, fmt.Errorf("verifying with %.200q: %w", v.Command, err)
+	}
+
+	command := fmt.Sprintf("%.120q", v.Command)
+	verdict := Verdict{Action: Revise, Evidence: []string{command}}
+	switch failure := out.Failure; {
+	case out.ExitCode != nil && *out.ExitCode == 0 && failure == nil:
+		verdict.Action, verdict.Reason = Accept, command+" passed"
+		return verdict, nil
+	case failure != nil && failure.Kind == "timeout":
+		verdict.Reason = command + " timed out"
+	case out.ExitCode != nil && *out.ExitCode != 0:
+		verdict.Reason = fmt.Sprintf("%s failed with exit status %d", command, *out.ExitCode)
+	case failure == nil || failure.Kind == "unknown":
+		verdict.Reason = "the outcome of " + command + " is unknown"
+	default:
+		verdict.Action, verdict.Reason = Stop, fmt.Sprintf("%s could not be run: %.300s", command, failure.Message)
+		return verdict, nil
+	}
+	return verdict.instruct("The work is not done: "+verdict.Reason+". Fix the cause, then answer again. Its output:\n\n", out.Text), nil
+}
+
+// instruct sets the instruction to lead and as much of detail as fits.
+func (v Verdict) instruct(lead, detail string) Verdict {
+	for room := MaxVerdictBytes; room > 0; room -= max(room/8, 64) {
+		if v.Instruction = lead + clip.Middle(detail, room); v.Validate() == nil {
+			return v
+		}
+	}
+	v.Instruction = lead
+	return v
+}
