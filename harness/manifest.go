@@ -194,10 +194,20 @@ func falseKeys(node yamlfile.Node) []string {
 	return slices.DeleteFunc(node.Keys(), func(key string) bool { return !node.At(key).IsFalse() })
 }
 
-// place finds the field of an error in the file.
+// place finds the field of an error in the file. An ability points to one of its
+// options by starting its error with the option's name.
 func place(node yamlfile.Node, err error) error {
 	path, cause := fielderr.Split(err)
-	return node.At(path...).Errorf("%w", cause)
+	node = node.At(path...)
+	first, rest, _ := strings.Cut(cause.Error(), " ")
+	switch key, labelled := strings.CutSuffix(first, ":"); {
+	case !node.At(key).Exists():
+		return node.Errorf("%w", cause)
+	case labelled:
+		return node.At(key).Errorf("%s", rest)
+	default:
+		return node.At(key).Errorf("%w", cause)
+	}
 }
 
 // renumber turns an error's index among all abilities into one among the file's.
