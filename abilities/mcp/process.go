@@ -1,0 +1,144 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/belay/belay/internal/clip"
+)
+
+// exitGrace is how long a server has to exit after its input closes, and again
+// after it is asked to.
+const exitGrace = time.Second
+
+// inherited are the only variables that a server gets unasked.
+var inherited = []string{
+	"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER",
+	"APPDATA", "LOCALAPPDATA", "PATHEXT", "SYSTEMROOT", "TEMP", "USERPROFILE",
+}
+
+// process is a server that speaks on its standard streams. Unlike the SDK's own
+// transport it ends the server's children too, which launchers like npx need.
+type process struct {
+	server Server
+	dir    string
+
+	sdk.Connection
+	cmd    *exec.Cmd
+	stdin  *os.File
+	stderr tail
+	exited chan struct{}
+}
+
+// Connect starts the server.
+func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
+	// The pipes are not the command's own, which Wait would close with output unread.
+	childIn, stdin, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childIn.Close()
+	stdout, childOut, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, stdin.Close())
+	}
+	defer childOut.Close()
+
+	cmd := exec.Command(p.server.Command[0], p.server.Command[1:]...)
+	cmd.Dir, cmd.Env = p.dir, p.environment()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, &p.stderr
+	cmd.WaitDelay = exitGrace
+	leadGroup(cmd)
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(err, stdin.Close(), stdout.Close())
+	}
+	p.cmd, p.stdin, p.exited = cmd, stdin, make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		killGroup(cmd.Process)
+		close(p.exited)
+	}()
+	p.Connection, err = (&sdk.IOTransport{Reader: stdout, Writer: stdin, MaxLineLength: maxMessageBytes}).Connect(ctx)
+	return p, err
+}
+
+func (p *process) environment() []string {
+	env := []string{} // nil would inherit everything
+	for _, name := range inherited {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	for name, variable := range p.server.EnvFrom {
+		env = append(env, name+"="+os.Getenv(variable))
+	}
+	return env
+}
+
+// Write sends a message and records its delivery.
+func (p *process) Write(ctx context.Context, message jsonrpc.Message) error {
+	select {
+	case <-p.exited:
+		return errors.New("the server has exited")
+	case <-ctx.Done():
+		return ctx.Err()
+	default:
+	}
+	deliveryFrom(ctx).taken.Store(true)
+	// A server that has stopped reading would block the write for good.
+	defer context.AfterFunc(ctx, func() { _ = p.stdin.Close() })()
+	return p.Connection.Write(ctx, message)
+}
+
+// Close ends the server: by closing its input, then by asking, then by force.
+func (p *process) Close() error {
+	_ = p.stdin.Close()
+	for _, insist := range []func(*os.Process){terminateGroup, killGroup} {
+		select {
+		case <-p.exited:
+		case <-time.After(exitGrace):
+			insist(p.cmd.Process)
+		}
+	}
+	<-p.exited
+	_ = p.Connection.Close() // it can only report that the input is closed already
+	return nil
+}
+
+// lastWords ends a server that failed to connect, and returns the end of what
+// it wrote to standard error.
+func (p *process) lastWords() string {
+	if p.Connection == nil {
+		return ""
+	}
+	_ = p.Close()
+	return strings.TrimSpace(clip.Tail(p.server.redactor().Replace(p.stderr.String()), maxErrorBytes/2))
+}
+
+// tail keeps the end of what is written to it: well more than is shown, so that
+// a secret is never cut before it is removed.
+type tail struct {
+	mu   sync.Mutex
+	text string
+}
+
+func (t *tail) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = clip.Tail(t.text+string(data), 16<<10)
+	return len(data), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text
+}

@@ -1,0 +1,202 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"mime"
+	"net/url"
+	"regexp"
+	"slices"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/belay/belay/harness"
+)
+
+const (
+	maxResources    = 32
+	resourceTimeout = 5 * time.Second
+)
+
+// Resources puts resources of a server into the context of each turn. It needs
+// the requirement "mcp:" and its ID, and the server has 5 seconds to connect.
+//
+// If the server returns anything that was not granted, or any check fails, none
+// of its resources is used in that turn, and the user is warned.
+type Resources struct {
+	// ID defaults to "mcp_resources".
+	ID string `json:"id,omitempty"`
+	Server
+
+	// URIs are the 1 to 32 resources that are granted, each spelled exactly.
+	URIs []string `json:"uris"`
+	// MIMETypes are the types that are granted, such as text/plain.
+	MIMETypes []string `json:"mime_types"`
+
+	// Select, if set, chooses among the granted URIs for the user's request.
+	Select func(ctx context.Context, query string, granted []string) ([]string, error) `json:"-"`
+	// Authorize, if set, is asked before a resource is read and again before it
+	// is used. An error refuses it.
+	Authorize func(ctx context.Context, who harness.Identity, uri string) error `json:"-"`
+	// Decode turns a binary resource into text. Without it one is refused.
+	Decode func(ctx context.Context, uri, mimeType string, data []byte) (string, error) `json:"-"`
+}
+
+// Describe implements [harness.Ability].
+func (r Resources) Describe() (harness.Description, error) {
+	if len(r.URIs) == 0 || len(r.URIs) > maxResources {
+		return harness.Description{}, fmt.Errorf("uris: list 1 to %d resources, not %d", maxResources, len(r.URIs))
+	}
+	for _, uri := range r.URIs {
+		if parsed, err := url.Parse(uri); err != nil || !parsed.IsAbs() {
+			return harness.Description{}, fmt.Errorf("uris: %q is not a whole URI, such as docs://guide", uri)
+		}
+	}
+	if len(r.MIMETypes) == 0 {
+		return harness.Description{}, errors.New("mime_types: list the types to accept, such as text/plain")
+	}
+	for _, granted := range r.MIMETypes {
+		if !exactType.MatchString(bareType(granted)) {
+			return harness.Description{}, fmt.Errorf("mime_types: %q is not one exact type, such as text/plain", granted)
+		}
+	}
+	if err := r.validate(); err != nil {
+		return harness.Description{}, err
+	}
+	return harness.Description{ID: r.id(), Requirements: []string{"mcp:" + r.id()}}, nil
+}
+
+// Bind implements [harness.Ability]. It connects, so that starting the server
+// does not use up the time that a run's sources share. A server that is down
+// gives a warning, and is tried again on each turn.
+func (r Resources) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
+	lease := r.lease(env)
+	client, err := lease.client()
+	if err != nil {
+		return harness.Binding{}, err
+	}
+	load := func(ctx context.Context, query string) ([]harness.Entry, error) {
+		entries, err := r.load(ctx, lease, env.Identity, query)
+		if err != nil {
+			return nil, fmt.Errorf("MCP server %q: %w", r.id(), r.redactError(err))
+		}
+		return entries, nil
+	}
+	binding := harness.Binding{Sources: []harness.Source{{ID: r.id(), Load: load}}, Close: lease.close}
+	if _, err := client.current(ctx, resourceTimeout); err != nil {
+		binding.Warnings = []string{fmt.Sprintf("MCP server %q: %v", r.id(), r.redactError(err))}
+	}
+	return binding, nil
+}
+
+func (r Resources) id() string { return cmp.Or(r.ID, "mcp_resources") }
+
+func (r Resources) load(ctx context.Context, lease lease, who harness.Identity, query string) ([]harness.Entry, error) {
+	uris, err := r.selection(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	var entries []harness.Entry
+	for _, uri := range uris {
+		if err := r.authorize(ctx, who, uri); err != nil {
+			return nil, err
+		}
+		contents, err := read(ctx, lease, uri)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", uri, err)
+		}
+		for _, content := range contents {
+			if content == nil || content.URI != uri {
+				return nil, fmt.Errorf("read %s: the answer holds another resource", uri)
+			}
+			text, err := r.text(ctx, content)
+			if err != nil {
+				return nil, fmt.Errorf("read %s: %w", uri, err)
+			}
+			entries = append(entries, harness.Entry{Origin: uri, Text: r.redactor().Replace(text)})
+		}
+	}
+	// Access may have been withdrawn while the server was answering.
+	for _, uri := range uris {
+		if err := r.authorize(ctx, who, uri); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+// selection returns the URIs to read, once each and in the order of the grant.
+func (r Resources) selection(ctx context.Context, query string) (uris []string, err error) {
+	chosen := r.URIs
+	if r.Select != nil {
+		if chosen, err = r.Select(ctx, query, slices.Clone(r.URIs)); err != nil {
+			return nil, fmt.Errorf("select resources: %w", err)
+		}
+	}
+	for _, uri := range chosen {
+		if !slices.Contains(r.URIs, uri) {
+			return nil, fmt.Errorf("the selected resource %s is not granted", uri)
+		}
+	}
+	for _, uri := range r.URIs {
+		if slices.Contains(chosen, uri) && !slices.Contains(uris, uri) {
+			uris = append(uris, uri)
+		}
+	}
+	return uris, nil
+}
+
+func (r Resources) authorize(ctx context.Context, who harness.Identity, uri string) error {
+	if r.Authorize == nil {
+		return nil
+	}
+	if err := r.Authorize(ctx, who, uri); err != nil {
+		return fmt.Errorf("%s is not authorised: %w", uri, err)
+	}
+	return nil
+}
+
+func read(ctx context.Context, lease lease, uri string) (contents []*sdk.ResourceContents, err error) {
+	client, err := lease.client()
+	if err != nil {
+		return nil, err
+	}
+	_, err = client.do(ctx, resourceTimeout, func(ctx context.Context, session *sdk.ClientSession) error {
+		ctx, cancel := within(ctx, resourceTimeout)
+		defer cancel()
+		result, err := session.ReadResource(ctx, &sdk.ReadResourceParams{URI: uri})
+		if err != nil {
+			return err
+		}
+		if result.NeedsInput() {
+			return errors.New("the server asks for input, which it cannot be given")
+		}
+		contents = result.Contents
+		return nil
+	})
+	return contents, err
+}
+
+func (r Resources) text(ctx context.Context, content *sdk.ResourceContents) (string, error) {
+	mimeType := bareType(content.MIMEType)
+	switch {
+	case !slices.ContainsFunc(r.MIMETypes, func(granted string) bool { return bareType(granted) == mimeType }):
+		return "", fmt.Errorf("its type %q is not among mime_types", content.MIMEType)
+	case content.Blob == nil:
+		return content.Text, nil
+	case r.Decode == nil:
+		return "", errors.New("it is binary, and the host has no decoder")
+	}
+	return r.Decode(ctx, content.URI, mimeType, content.Blob)
+}
+
+var exactType = regexp.MustCompile(`^[^*/]+/[^*/]+$`)
+
+// bareType returns a type in lower case with no parameters, or "" if it is none.
+func bareType(mimeType string) string {
+	bare, _, _ := mime.ParseMediaType(mimeType)
+	return bare
+}

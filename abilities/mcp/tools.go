@@ -1,0 +1,184 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+)
+
+const (
+	maxTools            = 1000
+	maxDescriptionBytes = 4 << 10
+	maxNameBytes        = 64
+	maxPrefixBytes      = 32
+	maxSeconds          = 24 * 60 * 60
+)
+
+// Tools offers the tools of a server. It needs the requirement "mcp:" and its ID.
+//
+// Every tool counts as an effect that cannot be repeated, whatever the server
+// says of it, unless it is listed here. The lists use the server's own names.
+type Tools struct {
+	// ID defaults to "mcp".
+	ID string `json:"id,omitempty"`
+	Server
+
+	// Only, unless empty, lists the tools to offer.
+	Only []string `json:"only,omitempty"`
+	// ReadOnly lists the tools that change nothing.
+	ReadOnly []string `json:"read_only,omitempty"`
+	// Repeatable lists the tools for which running twice is as good as once.
+	// Each call has its idempotency key in _meta, as "belay/idempotencyKey".
+	Repeatable []string `json:"repeatable,omitempty"`
+	// Prefix starts every tool's name, to keep the tools of two servers apart.
+	Prefix string `json:"prefix,omitempty"`
+
+	// ConnectSeconds bounds connecting and listing the tools. The default is 30.
+	ConnectSeconds int `json:"connect_seconds,omitempty"`
+	// CallSeconds bounds a call. The default is 300.
+	CallSeconds int `json:"call_seconds,omitempty"`
+}
+
+// Describe implements [harness.Ability].
+func (t Tools) Describe() (harness.Description, error) {
+	switch {
+	case len(t.Prefix) > maxPrefixBytes || unfitForName.MatchString(t.Prefix):
+		return harness.Description{}, fmt.Errorf("prefix: %q is not up to %d letters, digits, underscores and dashes", t.Prefix, maxPrefixBytes)
+	case t.ConnectSeconds < 0 || t.ConnectSeconds > maxSeconds:
+		return harness.Description{}, fmt.Errorf("connect_seconds: %d is not between 1 and %d", t.ConnectSeconds, maxSeconds)
+	case t.CallSeconds < 0 || t.CallSeconds > maxSeconds:
+		return harness.Description{}, fmt.Errorf("call_seconds: %d is not between 1 and %d", t.CallSeconds, maxSeconds)
+	}
+	if err := t.validate(); err != nil {
+		return harness.Description{}, err
+	}
+	description := harness.Description{ID: t.id(), Requirements: []string{"mcp:" + t.id()}}
+	for _, name := range distinct(t.Only) {
+		description.Tools = append(description.Tools, t.alias(name))
+	}
+	return description, nil
+}
+
+// Bind implements [harness.Ability]. It connects and lists the server's tools.
+func (t Tools) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
+	lease := t.lease(env)
+	listed, err := t.list(ctx, lease)
+	if err != nil {
+		if lease.close != nil {
+			_ = lease.close()
+		}
+		return harness.Binding{}, fmt.Errorf("MCP server %q: %w", t.id(), t.redactError(err))
+	}
+
+	binding := harness.Binding{Close: lease.close}
+	redactor := t.redactor()
+	warn := func(name, problem string) {
+		warning := redactor.Replace(fmt.Sprintf("MCP server %q: tool %q %s", t.id(), name, problem))
+		binding.Warnings = append(binding.Warnings, clip.Line(warning, maxErrorBytes))
+	}
+	offered := map[string]bool{}
+	for _, remote := range listed {
+		if len(t.Only) > 0 && !slices.Contains(t.Only, remote.Name) {
+			continue
+		}
+		if offered[t.alias(remote.Name)] {
+			warn(remote.Name, "is left out: another tool has its name")
+			continue
+		}
+		schema, adapted, err := usableSchema(remote.InputSchema)
+		if err != nil {
+			warn(remote.Name, "is left out: its schema is unusable: "+err.Error())
+			continue
+		}
+		if adapted {
+			warn(remote.Name, "has a schema that was loosened to be usable; only the server checks the rest")
+		}
+		offered[t.alias(remote.Name)] = true
+		description := clip.Middle(redactor.Replace(cmp.Or(remote.Description, remote.Title, remote.Name)), maxDescriptionBytes)
+		binding.Tools = append(binding.Tools, t.tool(lease, remote.Name, description, schema))
+	}
+	for _, name := range distinct(t.Only, t.ReadOnly, t.Repeatable) {
+		if !slices.ContainsFunc(listed, func(remote *sdk.Tool) bool { return remote.Name == name }) {
+			warn(name, "is named in the definition, but the server has no such tool")
+		}
+	}
+	return binding, nil
+}
+
+// list returns the tools sorted, so that requests stay the same for a provider's cache.
+func (t Tools) list(ctx context.Context, lease lease) (listed []*sdk.Tool, err error) {
+	client, err := lease.client()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := within(ctx, t.connectTimeout())
+	defer cancel()
+	_, err = client.do(ctx, t.connectTimeout(), func(ctx context.Context, session *sdk.ClientSession) error {
+		listed = nil
+		for tool, err := range session.Tools(ctx, nil) {
+			if err != nil {
+				return err
+			}
+			if listed = append(listed, tool); len(listed) > maxTools {
+				return fmt.Errorf("it lists more than %d tools", maxTools)
+			}
+		}
+		return nil
+	})
+	slices.SortStableFunc(listed, func(a, b *sdk.Tool) int { return cmp.Compare(a.Name, b.Name) })
+	return listed, err
+}
+
+func (t Tools) tool(lease lease, name, description string, schema json.RawMessage) harness.Tool {
+	tool := harness.Tool{
+		Name:        t.alias(name),
+		Description: description,
+		Schema:      schema,
+		Repeatable:  slices.Contains(t.Repeatable, name),
+		Run: func(ctx context.Context, args json.RawMessage) (harness.Output, error) {
+			return t.call(ctx, lease, name, args)
+		},
+	}
+	if slices.Contains(t.ReadOnly, name) {
+		tool.Class, tool.Repeatable = harness.ReadOnly, true
+	}
+	return tool
+}
+
+var unfitForName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// alias returns a name that every provider accepts. It depends on no other
+// tool, so grants and stored calls keep their meaning when the server changes.
+func (t Tools) alias(name string) string {
+	plain := t.Prefix + unfitForName.ReplaceAllString(name, "_")
+	if name != "" && plain == t.Prefix+name && len(plain) <= maxNameBytes {
+		return plain
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix := fmt.Sprintf("_%x", sum[:4])
+	return clip.Head(plain, maxNameBytes-len(suffix)) + suffix
+}
+
+func (t Tools) id() string { return cmp.Or(t.ID, "mcp") }
+
+func (t Tools) connectTimeout() time.Duration {
+	return time.Duration(cmp.Or(t.ConnectSeconds, 30)) * time.Second
+}
+
+func (t Tools) callTimeout() time.Duration {
+	return time.Duration(cmp.Or(t.CallSeconds, 300)) * time.Second
+}
+
+func distinct(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
