@@ -38,6 +38,11 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 			return
 		case <-ticker.C:
 		}
+		if h.claim.Lost() {
+			h.log.Warn("the local host's home is gone", zap.String("home", h.state.Home))
+			gate.Shut()
+			continue
+		}
 		if o.Background {
 			if err := host.TrimLog(h.state.Home); err != nil {
 				h.log.Warn("cannot trim the log", zap.Error(err))

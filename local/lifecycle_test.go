@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/server/common/primitives"
 
 	"github.com/belay/belay/internal/host"
 )
@@ -47,12 +48,7 @@ func TestWorkflowAndClientSurviveKill(t *testing.T) {
 	r := newRig(t)
 	first := r.ensure()
 	run, release := r.startHolding(r.client())
-	finishedBy := make(chan int, 1)
-	go func() {
-		var pid int
-		assert.NoError(t, run.Get(r.ctx, &pid))
-		finishedBy <- pid
-	}()
+	finishedBy := await[int](r, run)
 
 	r.kill(first)
 	second, err := host.Revive(r.ctx, r.options())
@@ -64,27 +60,37 @@ func TestWorkflowAndClientSurviveKill(t *testing.T) {
 	assert.Equal(t, second.PID, <-finishedBy)
 }
 
-func TestClientFollowsHostToAnotherPort(t *testing.T) {
+func TestHostKeepsItsPortsAndClientFollowsIfItCannot(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
+	ports, err := freePorts(0)
+	require.NoError(t, err)
+	lastTemporal, lastUI := address(ports[primitives.HistoryService]), address(ports[primitives.MatchingService])
+	last, err := host.NewClaim(r.ctx, r.home, false)
+	require.NoError(t, err)
+	_, err = last.Announce(lastTemporal, "http://"+lastUI+"/old/")
+	require.NoError(t, err)
+	last.Release()
+
 	first := r.ensure()
+	assert.Equal(t, lastTemporal, first.TemporalAddress)
+	assert.Contains(t, first.UIURL, lastUI)
 	c := r.client()
 	run := r.start(c, keyOnSignal)
 
 	r.kill(first)
-	r.eventually("the host dies", func() bool { return !r.running() })
-	// If this fails, another test's host has the port, which does as well.
-	if squatter, err := net.Listen("tcp", first.TemporalAddress); err == nil {
-		defer squatter.Close()
-	}
+	r.eventually("another program takes the port", func() bool {
+		squatter, err := net.Listen("tcp", first.TemporalAddress)
+		if err == nil {
+			t.Cleanup(func() { _ = squatter.Close() })
+		}
+		return err == nil
+	})
 	second := r.ensure("OPENAI_API_KEY=k")
 
 	assert.NotEqual(t, first.TemporalAddress, second.TemporalAddress)
 	require.NoError(t, c.SignalWorkflow(r.ctx, run.GetID(), "", "go", nil))
 	assert.Equal(t, "k", result[string](r, run))
-
-	require.NoError(t, host.Stop(r.ctx, r.home))
-	assert.Equal(t, second.TemporalAddress, r.ensure().TemporalAddress, "the last port is preferred")
 }
 
 func TestStaleHostIsReplacedOnlyWhenIdle(t *testing.T) {
@@ -94,6 +100,7 @@ func TestStaleHostIsReplacedOnlyWhenIdle(t *testing.T) {
 	first := r.ensure(oldKey)
 	c := r.client()
 	waiting := r.start(c, keyOnSignal)
+	keyUsed := await[string](r, waiting)
 	busy, release := r.startHolding(c)
 
 	_, err := host.Ensure(r.ctx, r.options(newKey, "OLLAMA_HOST=ollama.invalid"))
@@ -110,7 +117,7 @@ func TestStaleHostIsReplacedOnlyWhenIdle(t *testing.T) {
 
 	assert.NotEqual(t, first.PID, r.ensure(newKey).PID)
 	require.NoError(t, c.SignalWorkflow(r.ctx, waiting.GetID(), "", "go", nil))
-	assert.Equal(t, "new-secret", result[string](r, waiting))
+	assert.Equal(t, "new-secret", <-keyUsed)
 	for _, name := range []string{"host.json", "host.log"} {
 		data, err := os.ReadFile(filepath.Join(r.home, name))
 		require.NoError(t, err)
@@ -144,13 +151,19 @@ func TestHostExitsOnlyWithNothingToDo(t *testing.T) {
 	t.Parallel()
 	const idle = 2 * time.Second
 	r := newRig(t)
-	r.ensure("TEST_IDLE_TIMEOUT=" + idle.String())
+	r.ensure()
 	c := r.client()
 	staysUp := func(why string) {
 		require.Never(t, func() bool { return !r.running() }, idle*7/4, 50*time.Millisecond, why)
 	}
 
 	run := r.start(c, keyOnSignal)
+	r.eventually("the workflow is listed", func() bool {
+		busy, err := hasWork(c, time.Now())
+		return err == nil && busy
+	})
+	require.NoError(t, host.Stop(r.ctx, r.home))
+	r.ensure("TEST_IDLE_TIMEOUT=" + idle.String())
 	staysUp("a workflow is open")
 
 	schedule, err := c.ScheduleClient().Create(r.ctx, client.ScheduleOptions{
@@ -231,6 +244,26 @@ func TestKillDuringFirstStartLeavesAUsableHome(t *testing.T) {
 	r.ensure()
 	assert.NoError(t, r.start(r.client(), rounds, 1).Get(r.ctx, nil))
 	assert.Zero(t, drafts())
+}
+
+func TestStopKillsAHostThatIsStuck(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	stuck := r.ensure()
+	require.NoError(t, syscall.Kill(stuck.PID, syscall.SIGSTOP))
+	require.NoError(t, host.Stop(r.ctx, r.home))
+	assert.False(t, r.running())
+}
+
+func TestHostStopsWhenItsHomeIsDeleted(t *testing.T) {
+	t.Parallel()
+	home := filepath.Join(t.TempDir(), "home")
+	h, err := Start(t.Context(), Options{Home: home, IdleTimeout: 4 * time.Second})
+	require.NoError(t, err)
+	defer h.Close()
+	require.NoError(t, os.RemoveAll(home))
+	require.Eventually(t, func() bool { return !h.claim.Gate.Use() }, patience, 10*time.Millisecond, "in use, it stops all the same")
+	assert.NoError(t, h.Close())
 }
 
 func TestProgramsOwnHostIsStoppedButNeverReplaced(t *testing.T) {

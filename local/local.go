@@ -19,6 +19,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/host"
@@ -122,6 +123,10 @@ func (o Options) home() (string, error) {
 
 // start brings up each part in turn, and returns the host's own client.
 func (h *Host) start(ctx context.Context, home string, o Options) (client.Client, error) {
+	// Left to itself the SDK hashes the whole executable, which doubles the
+	// time to start.
+	worker.SetBinaryChecksum(h.claim.BinaryChecksum())
+
 	database, err := prepareDatabase(ctx, home)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -211,4 +212,15 @@ func result[T any](r *rig, run client.WorkflowRun) (value T) {
 	r.t.Helper()
 	require.NoError(r.t, run.Get(r.ctx, &value))
 	return value
+}
+
+// await starts waiting for a result now, as a client that follows a run does.
+func await[T any](r *rig, run client.WorkflowRun) <-chan T {
+	done := make(chan T, 1)
+	go func() {
+		var value T
+		assert.NoError(r.t, run.Get(r.ctx, &value))
+		done <- value
+	}()
+	return done
 }

@@ -1,21 +1,24 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/dynamicconfig"
-	serverlog "go.temporal.io/server/common/log"
 	"go.temporal.io/server/common/membership/static"
 	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/temporal"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
 
 	"github.com/belay/belay/internal/host"
 )
@@ -29,8 +32,9 @@ var settings = dynamicconfig.StaticClient{
 	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 	dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
-	dynamicconfig.TimerProcessorMaxPollRPS.Key():            200,
-	dynamicconfig.TimerProcessorMaxTimeShift.Key():          100 * time.Millisecond,
+
+	// No timer fires sooner than this, which by default is a second.
+	dynamicconfig.TimerProcessorMaxTimeShift.Key(): 100 * time.Millisecond,
 
 	// There is nobody to protect from the one user.
 	dynamicconfig.FrontendRPS.Key():                                  100_000,
@@ -60,7 +64,9 @@ var errPortTaken = errors.New("another program took a port as the server was ope
 type server struct {
 	temporal temporal.Server
 	address  string // of the frontend
-	logLevel zap.AtomicLevel
+
+	running    context.Context // done once the server has begun to stop
+	endRunning context.CancelFunc
 }
 
 func startServer(database *config.SQL, cred *host.Credential, previousPort int, log *zap.Logger) (*server, error) {
@@ -100,25 +106,18 @@ func freePorts(previous int) (servicePorts, error) {
 }
 
 func newServer(database *config.SQL, cred *host.Credential, ports servicePorts, log *zap.Logger) (s *server, err error) {
-	// The server reports a port that is taken by logging a fatal error, which
-	// the hook below turns into a panic.
+	// The server reports a port that is taken only by logging a fatal error.
 	defer func() {
 		switch cause := recover(); cause {
 		case nil:
-		case "Failed to start gRPC listener":
+		case listenFailure:
 			s, err = nil, errPortTaken
 		default:
 			panic(cause)
 		}
 	}()
-	s = &server{address: address(ports[primitives.FrontendService]), logLevel: zap.NewAtomicLevelAt(zap.DebugLevel)}
-	if log.Level() > zap.DebugLevel {
-		s.logLevel.SetLevel(max(log.Level(), zap.WarnLevel))
-	}
-	log = log.Named("temporal").WithOptions(zap.WithFatalHook(zapcore.WriteThenPanic))
-	if log.Core().Enabled(zap.FatalLevel) {
-		log = log.WithOptions(zap.IncreaseLevel(s.logLevel))
-	}
+	s = &server{address: address(ports[primitives.FrontendService])}
+	s.running, s.endRunning = context.WithCancel(context.Background())
 
 	hosts := map[primitives.ServiceName]static.Hosts{}
 	for service, port := range ports {
@@ -131,7 +130,8 @@ func newServer(database *config.SQL, cred *host.Credential, ports servicePorts, 
 		// With gossip, a restarted server waits a minute for its dead self.
 		temporal.WithStaticHosts(hosts),
 		temporal.WithDynamicConfigClient(settings),
-		temporal.WithLogger(serverlog.NewZapLogger(log)),
+		temporal.WithLogger(serverLogger(s.running, log)),
+		temporal.WithChainedFrontendGrpcInterceptors(s.endLongPolls),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithTLSConfigFactory(guard),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return guard }),
@@ -170,11 +170,25 @@ func serverConfig(database *config.SQL, ports servicePorts) *config.Config {
 	return cfg
 }
 
-func (s *server) stop() error {
-	// The services stop one by one, and each complains of the others.
-	if s.logLevel.Level() > zap.DebugLevel {
-		s.logLevel.SetLevel(zap.FatalLevel)
+// endLongPolls sends long polls away when the server stops, which would
+// otherwise wait a second for them.
+func (s *server) endLongPolls(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	if method := path.Base(info.FullMethod); !strings.HasPrefix(method, "Poll") && method != "GetWorkflowExecutionHistory" {
+		return next(ctx, req)
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.running, cancel)()
+	resp, err := next(ctx, req)
+	if err != nil && s.running.Err() != nil {
+		// Clients retry this, and so carry on with the next host.
+		return nil, serviceerror.NewUnavailable("the local host is stopping")
+	}
+	return resp, err
+}
+
+func (s *server) stop() error {
+	s.endRunning()
 	if err := s.temporal.Stop(); err != nil {
 		return fmt.Errorf("stop the Temporal server: %w", err)
 	}

@@ -90,6 +90,9 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	return c, c.serveControl()
 }
 
+// BinaryChecksum identifies the program that holds the claim.
+func (c *Claim) BinaryChecksum() string { return c.record.Fingerprint[binaryName] }
+
 func (c *Claim) serveControl() error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -123,6 +126,17 @@ func (c *Claim) save() error {
 
 // Ready makes [Find] report the host.
 func (c *Claim) Ready() error { return c.ready.Lock() }
+
+// Lost reports whether the home was deleted or replaced under the host, which
+// no client can then find or stop.
+func (c *Claim) Lost() bool {
+	locked, err := c.owner.Stat()
+	if err != nil {
+		return false
+	}
+	current, err := os.Stat(c.owner.Path())
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(locked, current)
+}
 
 // Withdraw makes [Find] stop reporting the host. If nobody has asked the host
 // to go, its own program has decided to, which counts as a stop for [Revive].

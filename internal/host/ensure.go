@@ -153,53 +153,6 @@ func (o Options) adopt(ctx context.Context) (State, error) {
 	return State{}, ErrNotRunning
 }
 
-// spawn starts a host and waits until it answers.
-func (o Options) spawn(ctx context.Context) (State, error) {
-	log, offset, err := openLog(o.Home)
-	if err != nil {
-		return State{}, fmt.Errorf("open the local host's log: %w", err)
-	}
-	defer log.Close()
-
-	program, err := exec.LookPath(o.Command[0])
-	if err == nil {
-		program, err = filepath.Abs(program)
-	}
-	if err != nil {
-		return State{}, fmt.Errorf("find the local host's program: %w", err)
-	}
-	cmd := exec.Command(program, o.Command[1:]...)
-	cmd.Dir = o.Home
-	cmd.Env = append(o.Env[:len(o.Env):len(o.Env)], "BELAY_HOME="+o.Home, "PWD="+o.Home)
-	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return State{}, fmt.Errorf("start the local host: %w", err)
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // ProcessState has it
-		close(exited)
-	}()
-
-	for {
-		if state, err := Find(o.Home); !errors.Is(err, ErrNotRunning) {
-			return state, err
-		}
-		select {
-		case <-exited:
-			cause := lastWords(log, offset)
-			if cause == "" {
-				cause = cmd.ProcessState.String()
-			}
-			return State{}, fmt.Errorf("the local host did not start: %s (log: %s)", cause, log.Name())
-		case <-ctx.Done():
-			return State{}, context.Cause(ctx)
-		case <-time.After(pollInterval):
-		}
-	}
-}
-
 // Stop stops the host of home, whatever it is doing, and waits until it has
 // gone. Its runs resume at the next start; until then [Revive] leaves it down.
 // With no host to stop, Stop returns [ErrNotRunning].

@@ -13,14 +13,14 @@ import (
 // LoginPath is where the UI trades a ticket for its cookie.
 const LoginPath = "/login"
 
-// TicketLife is how long the link from [LoginURL] stays valid.
-const TicketLife = 10 * time.Minute
+// ticketLife is how long the link from [LoginURL] stays valid.
+const ticketLife = 10 * time.Minute
 
 // LoginURL returns a link that lets one browser into the Temporal UI of a
 // running host. A link passes through command lines and browser history, so it
 // holds a ticket that works once, and neither the token nor the UI's path.
 func LoginURL(s State) string {
-	claim := fmt.Sprintf("%d-%s", time.Now().Add(TicketLife).Unix(), rand.Text()[:8])
+	claim := fmt.Sprintf("%d-%s", time.Now().Add(ticketLife).Unix(), rand.Text()[:8])
 	ui, _ := url.Parse(s.UIURL) // the host wrote it
 	ui.Path, ui.RawQuery = LoginPath, "ticket="+claim+"."+sign(s.Token, s.UIURL+claim)
 	return ui.String()
