@@ -46,6 +46,9 @@ func (m Money) MarshalJSON() ([]byte, error) { return []byte(m.String()), nil }
 
 // UnmarshalJSON implements [encoding/json.Unmarshaler].
 func (m *Money) UnmarshalJSON(data []byte) (err error) {
+	if string(data) == "null" {
+		return nil
+	}
 	text, negative := strings.CutPrefix(strings.Trim(string(data), `"`), "-")
 	if *m, err = ParseMoney(text); negative {
 		*m = -*m
