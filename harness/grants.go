@@ -38,8 +38,8 @@ func (g Grants) Intersect(other Grants) Grants {
 
 func allows(list []string, name string) bool {
 	return list == nil || slices.ContainsFunc(list, func(entry string) bool {
-		prefix, wild := strings.CutSuffix(entry, "*")
-		return entry == name || wild && strings.HasPrefix(name, prefix)
+		prefix := strings.TrimRight(entry, "*")
+		return entry == name || prefix != entry && strings.HasPrefix(name, prefix)
 	})
 }
 

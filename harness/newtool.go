@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -28,6 +29,10 @@ func NewTool[In, Out any](name, description string, class approvals.Class,
 		input: reflect.TypeFor[In](),
 	}
 	if draft.schema, draft.err = jsonschema.For[In](nil); draft.err != nil {
+		return draft.Tool
+	}
+	if draft.schema.Type != "object" {
+		draft.err = fmt.Errorf("its arguments must be a struct, not %v", draft.input)
 		return draft.Tool
 	}
 	for _, option := range options {
@@ -126,8 +131,11 @@ func toOutput[Out any](out Out) (Output, error) {
 	case string:
 		return Output{Text: out}, nil
 	}
-	text, err := json.Marshal(out)
-	return Output{Text: string(text)}, err
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // a model reads it, not a browser
+	err := encoder.Encode(out)
+	return Output{Text: strings.TrimSuffix(text.String(), "\n")}, err
 }
 
 var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
