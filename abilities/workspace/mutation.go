@@ -61,10 +61,15 @@ type note struct {
 }
 
 func mutationTool[In mutation](f folder, name string) harness.Tool {
-	return harness.NewTool(name, description(name), harness.WorkspaceWrite,
+	tool := harness.NewTool(name, description(name), harness.WorkspaceWrite,
 		func(ctx context.Context, in In) (string, error) { return f.mutate(ctx, in) },
 		harness.Inspect(func(_ context.Context, in In) (harness.Intent, error) { return f.inspectMutation(in) }),
 		harness.Reconcile(func(ctx context.Context, _ In) (string, error) { return f.reconcileMutation(ctx) }))
+	tool.Abort = func(ctx context.Context) error {
+		_, _ = f.reconcileMutation(ctx) // only for the draft that it removes
+		return nil
+	}
+	return tool
 }
 
 // change is a mutation worked out against a file.

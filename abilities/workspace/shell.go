@@ -80,20 +80,22 @@ func (s *shell) warnings() []string {
 	warnings := []string{s.system.String()}
 	if s.system.Available() {
 		for _, path := range s.system.Exposed(s.policy()) {
-			if _, err := os.Lstat(path); err == nil {
-				warnings = append(warnings, "commands can read and change "+path+": without namespaces it must lie outside the workspace to be hidden")
-			}
+			warnings = append(warnings, "commands can read and change "+path+": without namespaces it must lie outside the workspace to be hidden")
 		}
 	}
 	return warnings
 }
 
 func (s *shell) policy() sandbox.Policy {
+	writable := absolute(s.files.path, s.options.Writable)
+	// Who names a folder of credentials as the place to work means it.
+	credentials := slices.DeleteFunc(sandbox.Credentials(),
+		func(path string) bool { return path == s.files.path || slices.Contains(writable, path) })
 	return sandbox.Policy{
 		Workspace: s.files.path,
 		ReadOnly:  s.options.Access != Write,
-		Writable:  absolute(s.files.path, s.options.Writable),
-		Hidden:    slices.Concat(s.files.hidden, sandbox.Credentials()),
+		Writable:  writable,
+		Hidden:    slices.Concat(s.files.hidden, credentials),
 		Network:   s.network,
 	}
 }

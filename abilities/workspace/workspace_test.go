@@ -19,12 +19,12 @@ var everything = Workspace{Access: Write, Shell: true}
 
 // bench is a bound ability on folders of its own.
 type bench struct {
-	t       *testing.T
+	t       testing.TB
 	env     harness.Env
 	binding harness.Binding
 }
 
-func newBench(t *testing.T, changes ...func(*Workspace, *harness.Env)) *bench {
+func newBench(t testing.TB, changes ...func(*Workspace, *harness.Env)) *bench {
 	t.Helper()
 	b, ability := &bench{t: t, env: harness.Env{Workspace: t.TempDir(), StateDir: t.TempDir()}}, everything
 	for _, change := range changes {
@@ -48,13 +48,13 @@ func (b *bench) link(name, target string) {
 	require.NoError(b.t, os.Symlink(target, b.path(name)))
 }
 
-func put(t *testing.T, path, content string) {
+func put(t testing.TB, path, content string) {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 }
 
-func get(t *testing.T, path string) string {
+func get(t testing.TB, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)

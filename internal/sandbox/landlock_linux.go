@@ -75,6 +75,11 @@ func (p *Plan) landlock() error {
 	if err := errors.Join(rules.allow("/", ll.AccessFSReadDir), rules.allowReading("/", unreadable)); err != nil {
 		return err
 	}
+	for _, path := range p.Readable {
+		if err := rules.allowReading(path, unreadable); err != nil {
+			return err
+		}
+	}
 	for _, path := range writable {
 		if err := rules.allow(path, writeAccess); err != nil {
 			return err

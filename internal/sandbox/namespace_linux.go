@@ -22,14 +22,14 @@ func (p *Plan) furnish() error {
 		return err
 	}
 	// Copies are taken first: they stay writable, and a cover cannot hide them.
-	writable := map[string]int{}
-	for _, path := range p.Writable {
+	trees := map[string]int{}
+	for _, path := range slices.Concat(p.Writable, p.Readable) {
 		tree, err := copyTree(path)
 		if err != nil {
 			return err
 		}
 		defer unix.Close(tree)
-		writable[path] = tree
+		trees[path] = tree
 	}
 	// Landlock does not govern modes, owners and times. A read-only mount does.
 	if err := makeReadOnly("/"); err != nil {
@@ -39,21 +39,21 @@ func (p *Plan) furnish() error {
 		return err
 	}
 
-	paths := slices.Concat(p.Writable, p.Hidden)
+	paths := slices.Concat(p.Writable, p.Readable, p.Hidden)
 	slices.Sort(paths) // outer paths first, so that inner ones win
 	for _, path := range slices.Compact(paths) {
 		var err error
 		if slices.Contains(p.Hidden, path) {
-			err = p.cover(path)
-		} else {
-			err = attachTree(writable[path], path)
+			err = p.cover(path, trees)
+		} else if err = attachTree(trees[path], path); err == nil && !slices.Contains(p.Writable, path) {
+			err = makeReadOnly(path)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	for _, path := range p.ReadOnly {
-		if err := p.freeze(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	for _, path := range p.Frozen {
+		if err := freeze(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -82,8 +82,9 @@ func (p *Plan) mountPrivate() error {
 	return nil
 }
 
-// cover makes a file or folder look empty.
-func (p *Plan) cover(path string) error {
+// cover makes a file or folder look empty, but for places to attach the trees
+// that belong inside it.
+func (p *Plan) cover(path string, trees map[string]int) error {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil // already out of reach
@@ -102,9 +103,9 @@ func (p *Plan) cover(path string) error {
 	if err := mount("tmpfs", path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=0700"); err != nil {
 		return err
 	}
-	for _, inner := range p.Writable {
+	for inner, tree := range trees {
 		if within(inner, path) {
-			if err := os.MkdirAll(inner, 0o700); err != nil {
+			if err := makeMountPoint(inner, tree); err != nil {
 				return err
 			}
 		}
@@ -112,9 +113,23 @@ func (p *Plan) cover(path string) error {
 	return makeReadOnly(path)
 }
 
+func makeMountPoint(path string, tree int) error {
+	var stat unix.Stat_t
+	if err := unix.Fstat(tree, &stat); err != nil {
+		return pathError("stat", path, err)
+	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return os.MkdirAll(path, 0o700)
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600))
+}
+
 // freeze makes path read-only, and keeps its folder from being swapped for a copy.
-func (p *Plan) freeze(path string) error {
-	if dir := filepath.Dir(path); filepath.Base(dir) == ".git" {
+func freeze(path string) error {
+	if _, err := os.Lstat(path); err != nil {
+		return err
+	}
+	for dir := filepath.Dir(path); insideGit(dir); dir = filepath.Dir(dir) {
 		if err := pin(dir); err != nil {
 			return err
 		}
@@ -126,19 +141,36 @@ func (p *Plan) freeze(path string) error {
 }
 
 // pin makes path a mount point, which cannot be renamed or removed.
-func pin(path string) error { return mount(path, path, "", unix.MS_BIND|unix.MS_REC, "") }
+func pin(path string) error {
+	var stat unix.Statx_t
+	if err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, 0, &stat); err != nil {
+		return pathError("stat", path, err)
+	}
+	if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return nil
+	}
+	tree, err := copyTree(path)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	return attachTree(tree, path)
+}
 
 func mount(source, target, kind string, flags uintptr, options string) error {
 	return pathError("mount", target, unix.Mount(source, target, kind, flags, options))
 }
 
+// wholeTree takes in the mounts below a path, and takes a link for itself.
+const wholeTree = unix.AT_RECURSIVE | unix.AT_SYMLINK_NOFOLLOW
+
 func makeReadOnly(path string) error {
 	attr := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
-	return pathError("make read-only", path, unix.MountSetattr(unix.AT_FDCWD, path, unix.AT_RECURSIVE, attr))
+	return pathError("make read-only", path, unix.MountSetattr(unix.AT_FDCWD, path, wholeTree, attr))
 }
 
 func copyTree(path string) (int, error) {
-	tree, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	tree, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|wholeTree)
 	return tree, pathError("copy the mount of", path, err)
 }
 

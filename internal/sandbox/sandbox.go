@@ -27,21 +27,34 @@ type Policy struct {
 	Network bool
 }
 
+// writable resolves the writable paths. One inside another adds nothing, and a
+// command could make it a link to anywhere, so it is left out.
 func (p Policy) writable() []string {
-	if p.ReadOnly {
-		return p.Writable
+	var paths []string
+	if !p.ReadOnly {
+		paths = append(paths, p.Workspace)
 	}
-	return append([]string{p.Workspace}, p.Writable...)
+	outer := slices.Concat(paths, p.Writable)
+	outer = append(outer, existing(outer)...)
+	for _, path := range p.Writable {
+		if !withinAny(filepath.Dir(path), outer) {
+			paths = append(paths, path)
+		}
+	}
+	return existing(paths)
 }
 
-// Plan is a [Policy] worked out for one command on this system. Its paths exist
-// and hold no links. A nil Plan confines nothing.
+// Plan is a [Policy] worked out for one command on this system. Its paths hold
+// no links. A nil Plan confines nothing.
 type Plan struct {
 	System   Report   `json:"system"`
 	Writable []string `json:"writable"`
-	ReadOnly []string `json:"read_only"`
-	Hidden   []string `json:"hidden"`
-	Network  bool     `json:"network"`
+	// Readable stays visible inside a hidden folder.
+	Readable []string `json:"readable"`
+	// Frozen stays read-only inside a writable folder. It may end in a link.
+	Frozen  []string `json:"frozen"`
+	Hidden  []string `json:"hidden"`
+	Network bool     `json:"network"`
 }
 
 // Plan fits a policy to the system, as its files are now. It returns nil if the
@@ -52,16 +65,22 @@ func (r Report) Plan(policy Policy) *Plan {
 	}
 	plan := &Plan{
 		System:   r,
-		Writable: existing(policy.writable()),
+		Writable: policy.writable(),
 		Hidden:   existing(policy.Hidden),
 		Network:  policy.Network,
+	}
+	workspace := existing([]string{policy.Workspace})
+	if policy.ReadOnly {
+		plan.Readable = slices.DeleteFunc(slices.Clone(workspace), func(path string) bool { return !withinAny(path, plan.Hidden) })
 	}
 	if !r.Namespaces {
 		return plan
 	}
-	if !policy.ReadOnly {
-		plan.ReadOnly = slices.DeleteFunc(existing(gitControls(policy.Workspace)),
-			func(path string) bool { return !withinAny(path, plan.Writable) })
+	for _, dir := range workspace {
+		controls := findGitControls(dir)
+		controls = append(controls, existing(controls)...) // both a link and its target
+		slices.Sort(controls)
+		plan.Frozen = slices.DeleteFunc(slices.Compact(controls), func(path string) bool { return !withinAny(path, plan.Writable) })
 	}
 	if r.Landlock < abiUnixSockets {
 		plan.Hidden = append(plan.Hidden, slices.DeleteFunc(existing(hostSockets()),
@@ -77,7 +96,7 @@ func (r Report) Exposed(policy Policy) []string {
 		return nil
 	}
 	writable := policy.writable()
-	return slices.DeleteFunc(slices.Clone(policy.Hidden), func(path string) bool { return !withinAny(path, writable) })
+	return slices.DeleteFunc(existing(policy.Hidden), func(path string) bool { return !withinAny(path, writable) })
 }
 
 // existing resolves the paths that exist, and sorts folders before their contents.
