@@ -1,0 +1,199 @@
+package fakellm
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/anthropic"
+	"github.com/belay/belay/model/ollama"
+	"github.com/belay/belay/model/openai"
+)
+
+const claimedWindow = 128_000
+
+// Server serves all four APIs on one loopback port.
+type Server struct {
+	// URL is the base URL for Ollama and Anthropic. OpenAI's is URL + "/v1".
+	URL string
+
+	opts    Options
+	answer  func(Request) Reply
+	closing chan struct{}
+
+	mu         sync.Mutex
+	answered   int
+	overflows  int
+	requests   []Request
+	violations []string
+}
+
+// A dialect is one request and its reply in one API.
+type dialect interface {
+	// decode fills in req from its body, or says why it must be refused.
+	decode(req *Request, header http.Header) error
+	failure(status int, code, message string) object
+	// overflow returns the code and message for a request that is too long, if
+	// it is; window may be zero.
+	overflow(tokens, window int) (code, message string)
+	begin(out *output, reply Reply)
+	streamError(out *output, message string)
+	end(out *output, reply Reply)
+}
+
+// Start starts a server that stops with the test. It calls answer, possibly from
+// several goroutines at once, for each valid request.
+func Start(t testing.TB, opts Options, answer func(Request) Reply) *Server {
+	t.Helper()
+	if opts.OllamaCapabilities == nil {
+		opts.OllamaCapabilities = []string{"completion", "tools", "vision", "thinking"}
+	}
+	s := &Server{opts: opts, answer: answer, closing: make(chan struct{})}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /api/tags", s.ollamaTags)
+	mux.HandleFunc("POST /api/show", s.ollamaShow)
+	mux.HandleFunc("GET /v1/models/{name}", s.anthropicModel)
+	mux.HandleFunc("POST /api/chat", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, Ollama, &ollamaChat{opts: opts}) })
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, OpenAI, &chat{opts: opts}) })
+	mux.HandleFunc("POST /v1/responses", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, Responses, &responses{}) })
+	mux.HandleFunc("POST /v1/messages", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, Anthropic, &messages{}) })
+	server := httptest.NewServer(mux)
+	s.URL = server.URL
+	t.Cleanup(func() {
+		close(s.closing)
+		server.Close()
+		if violations := s.Violations(); len(violations) > 0 && !opts.AllowViolations {
+			t.Errorf("the model server refused malformed requests:\n%s", strings.Join(violations, "\n"))
+		}
+	})
+	return s
+}
+
+// Env returns NAME=VALUE settings that point every provider at the server.
+func (s *Server) Env() []string {
+	return []string{
+		"OLLAMA_HOST=" + s.URL,
+		"OPENAI_BASE_URL=" + s.URL + "/v1", "OPENAI_API_KEY=" + Key,
+		"ANTHROPIC_BASE_URL=" + s.URL, "ANTHROPIC_API_KEY=" + Key,
+	}
+}
+
+// Providers returns the real adapters, pointed at the server, by provider name.
+func (s *Server) Providers() map[string]model.Provider {
+	openAI := openai.Options{BaseURL: s.URL + "/v1", APIKey: Key}
+	return map[string]model.Provider{
+		string(Ollama):    ollama.New(ollama.Options{BaseURL: s.URL}),
+		string(OpenAI):    openai.New(openAI),
+		string(Responses): openai.NewResponses(openAI),
+		string(Anthropic): anthropic.New(anthropic.Options{BaseURL: s.URL, APIKey: Key}),
+	}
+}
+
+// Requests returns the requests that reached the answering function, in order.
+func (s *Server) Requests() []Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requests)
+}
+
+// Violations says why each malformed or unauthorised request was refused.
+func (s *Server) Violations() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.violations)
+}
+
+// Overflows counts the requests refused for their size. They are no violations.
+func (s *Server) Overflows() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.overflows
+}
+
+func (s *Server) has(name string) bool {
+	return s.opts.Models == nil || slices.Contains(s.opts.Models, name)
+}
+
+func authorised(api API, h http.Header) bool {
+	if api == Anthropic {
+		return h.Get("X-Api-Key") == Key
+	}
+	return api == Ollama || h.Get("Authorization") == "Bearer "+Key
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, api API, d dialect) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return // the client has gone
+	}
+	req := Request{API: api, Body: body}
+	reply, admitted := s.admit(&req, r.Header, d)
+	if admitted {
+		reply = withDefaults(req, s.answer(req))
+	}
+	if reply.Status != 0 {
+		if reply.RetryAfter > 0 {
+			w.Header().Set("Retry-After", strconv.FormatFloat(reply.RetryAfter.Seconds(), 'f', -1, 64))
+		}
+		writeJSON(w, reply.Status, d.failure(reply.Status, reply.Code, cmp.Or(reply.Error, http.StatusText(reply.Status))))
+		return
+	}
+	out := newOutput(w, api)
+	d.begin(out, reply)
+	if reply.Stall != nil {
+		select {
+		case <-reply.Stall:
+		case <-r.Context().Done():
+			return
+		case <-s.closing:
+			return
+		}
+	}
+	if reply.StreamError != "" {
+		d.streamError(out, reply.StreamError)
+	} else if !reply.Cut {
+		d.end(out, reply)
+	}
+}
+
+// admit decodes and records a request, or returns its refusal.
+func (s *Server) admit(req *Request, header http.Header, d dialect) (refusal Reply, ok bool) {
+	err := d.decode(req, header)
+	if err == nil {
+		err = check(*req)
+	}
+	measure(req)
+	code, overflow := d.overflow(req.Tokens, s.opts.Window)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !authorised(req.API, header):
+		s.violations = append(s.violations, fmt.Sprintf("%s: wrong API key", req.API))
+		// As OpenAI does, quote the key.
+		key := cmp.Or(header.Get("X-Api-Key"), header.Get("Authorization"))
+		return Reply{Status: http.StatusUnauthorized, Code: "invalid_api_key", Error: "Incorrect API key provided: " + key}, false
+	case err != nil:
+		s.violations = append(s.violations, fmt.Sprintf("%s: %v", req.API, err))
+		return Reply{Status: http.StatusBadRequest, Error: err.Error()}, false
+	case !s.has(req.Model):
+		return Reply{Status: http.StatusNotFound, Code: "model_not_found", Error: fmt.Sprintf("model '%s' not found", req.Model)}, false
+	case overflow != "":
+		s.overflows++
+		return Reply{Status: http.StatusBadRequest, Code: code, Error: overflow}, false
+	}
+	req.N = s.answered
+	s.answered++
+	if !s.opts.Forget {
+		s.requests = append(s.requests, *req)
+	}
+	return Reply{}, true
+}
