@@ -123,8 +123,8 @@ func (s *Server) has(name string) bool {
 }
 
 func authorised(api API, h http.Header) bool {
-	if api == Anthropic {
-		return h.Get("X-Api-Key") == Key
+	if key := h.Get("X-Api-Key"); api == Anthropic && key != "" {
+		return key == Key
 	}
 	return api == Ollama || h.Get("Authorization") == "Bearer "+Key
 }

@@ -21,6 +21,7 @@ const (
 	// hundred bytes of framing.
 	MaxReplyBytes = 64 << 20
 	maxErrorBytes = 64 << 10
+	maxRedirects  = 3
 )
 
 var (
@@ -97,7 +98,18 @@ func Client(base *http.Client) *http.Client {
 		client.Transport = http.DefaultTransport
 	}
 	client.Transport = transport{client.Transport}
+	if client.CheckRedirect == nil {
+		client.CheckRedirect = sameServer
+	}
 	return &client
+}
+
+// sameServer keeps a key and a conversation from following a redirect elsewhere.
+func sameServer(req *http.Request, via []*http.Request) error {
+	if first := via[0].URL; req.URL.Host != first.Host || req.URL.Scheme != first.Scheme || len(via) > maxRedirects {
+		return errWrongAPI
+	}
+	return nil
 }
 
 type transport struct{ next http.RoundTripper }

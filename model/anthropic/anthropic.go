@@ -60,7 +60,8 @@ func New(opts Options) *Provider {
 		option.WithStreamIdleTimeout(0), // the endpoint keeps the time
 	}
 	if endpoint.Key != "" {
-		options = append(options, option.WithAPIKey(endpoint.Key))
+		// The SDK sends a bearer token; some gateways read only the older header.
+		options = append(options, option.WithAPIKey(endpoint.Key), option.WithHeader("X-Api-Key", endpoint.Key))
 	}
 	return &Provider{endpoint: endpoint, client: anthropic.NewClient(options...)}
 }
