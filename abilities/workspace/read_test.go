@@ -2,11 +2,14 @@ package workspace
 
 import (
 	"fmt"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/internal/testenv"
 )
 
 func TestReadingGivesTheSameLinesHoweverTheFileWasSaved(t *testing.T) {
@@ -70,6 +73,26 @@ func TestIgnoredFilesAreLeftOutUnlessNamed(t *testing.T) {
 	require.Equal(t, "build/out", b.ok(listArgs{Path: "build"}))
 	require.Equal(t, "a.log:1: needle", b.ok(searchArgs{Pattern: "needle", Path: "a.log"}))
 	require.Contains(t, b.ok(listArgs{Glob: "out"}), ".gitignore left out 5 paths")
+}
+
+func TestIgnoreRulesAgreeWithGit(t *testing.T) {
+	git, b := testenv.Program(t, "git"), newBench(t)
+	require.NoError(t, exec.Command(git, "init", "-q", b.env.Workspace).Run())
+	for _, name := range []string{"a.go", "a.txt", "d/a.go", "d/a.txt", "d/e/b.go", "d/e/b.txt", "x/d/c.txt", "x/d/e/k", "#h", "!n", "{a,b}", "end "} {
+		b.put(name, "")
+	}
+	for _, rules := range []string{
+		"*\n!*/\n!*.go", "d/**\n!d/a.go", "d/*\n!d/e", "*.txt\n!d", "d/\n!d/a.go", "/*\n!/d", "**/e", "**/d/e", "d/**/b.go", "d/**/",
+		"a.go/", "d/e/", "[!a].*", "a.go  ", `end\ `, "#h", `\#h`, `\!n`, "{a,b}", "a.{go,txt}", "[a", "!\n/",
+	} {
+		for _, file := range []string{".gitignore", "x/.gitignore"} {
+			b.put(file, rules)
+			want, err := exec.Command(git, "-C", b.env.Workspace, "-c", "core.excludesFile=", "ls-files", "--others", "--exclude-standard").Output()
+			require.NoError(t, err)
+			require.ElementsMatch(t, strings.Split(string(want), "\n"), strings.Split(b.ok(listArgs{})+"\n", "\n"), "%s: %q", file, rules)
+			b.put(file, "")
+		}
+	}
 }
 
 func TestGlobsMatchNamesOrPaths(t *testing.T) {

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -10,13 +9,11 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 )
 
 const (
-	maxGlobBytes   = 512
-	maxGlobBraces  = 4 // each multiplies the work of a match
-	maxIgnoreBytes = 1 << 20
+	maxGlobBytes  = 512
+	maxGlobBraces = 4 // each multiplies the work of a match
 )
 
 // found is a file, a link or a special file that a walk came upon.
@@ -54,47 +51,13 @@ func (w *walk) run(ctx context.Context) error {
 		w.visit(found{parent, w.start, info})
 		return nil
 	}
-	if err := w.descend(ctx, parent, w.start, w.inheritedRules()); err != nil {
+	if err := w.descend(ctx, parent, w.start, w.view.rulesAbove(w.start)); err != nil {
 		return explain(w.start, err)
 	}
 	return nil
 }
 
-// inheritedRules returns the ignore rules of the folders above the start. Who
-// names an ignored folder wants to see into it, so then there are none.
-func (w *walk) inheritedRules() (rules []gitignore.Pattern) {
-	parts := split(w.start)
-	for depth := range parts {
-		rules = append(rules, w.rulesOf(path.Join(".", path.Join(parts[:depth]...)))...)
-		if gitignore.NewMatcher(rules).Match(parts[:depth+1], true) {
-			return nil
-		}
-	}
-	return rules
-}
-
-func (w *walk) rulesOf(dir string) (rules []gitignore.Pattern) {
-	for _, name := range []string{".git/info/exclude", ".gitignore"} {
-		name = path.Join(dir, name)
-		if _, err := w.view.root.Lstat(name); err != nil {
-			continue
-		}
-		file, _, err := w.view.openFile(name)
-		if err != nil {
-			continue
-		}
-		text, _ := io.ReadAll(io.LimitReader(file, maxIgnoreBytes))
-		_ = file.Close()
-		for line := range strings.Lines(strings.TrimPrefix(string(text), byteOrderMark)) {
-			if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
-				rules = append(rules, gitignore.ParsePattern(line, split(dir)))
-			}
-		}
-	}
-	return rules
-}
-
-func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules []gitignore.Pattern) error {
+func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules ignoreRules) error {
 	dir, err := enter(parent, path.Base(name))
 	if err != nil {
 		return err
@@ -104,8 +67,7 @@ func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules 
 	if err != nil {
 		return err
 	}
-	rules = slices.Concat(rules, w.rulesOf(name))
-	ignore := gitignore.NewMatcher(rules)
+	rules = slices.Concat(rules, w.view.rulesOf(name))
 	for _, entry := range entries {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -116,7 +78,7 @@ func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules 
 		case err != nil:
 			w.unreadable++
 		case strings.EqualFold(entry.Name(), ".git") || w.view.hides(child, info):
-		case ignore.Match(split(child), info.IsDir()):
+		case rules.ignore(child, info.IsDir()):
 			w.ignored++
 		case info.IsDir():
 			if w.descend(ctx, dir, child, rules) != nil {
@@ -148,11 +110,4 @@ func (w *walk) notes(empty bool) (notes []string) {
 		notes = append(notes, "["+count(w.unreadable, "path")+" could not be read]")
 	}
 	return notes
-}
-
-func split(canonical string) []string {
-	if canonical == "." {
-		return nil
-	}
-	return strings.Split(canonical, "/")
 }

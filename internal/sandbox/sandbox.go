@@ -34,8 +34,7 @@ func (p Policy) writable() []string {
 	if !p.ReadOnly {
 		paths = append(paths, p.Workspace)
 	}
-	outer := slices.Concat(paths, p.Writable)
-	outer = append(outer, existing(outer)...)
+	outer := slices.Concat(paths, existing(paths), p.Writable)
 	for _, path := range p.Writable {
 		if !withinAny(filepath.Dir(path), outer) {
 			paths = append(paths, path)
