@@ -8,7 +8,8 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
+	"sort"
+	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -130,41 +131,59 @@ func (r *jsonReader) readChild(at Node, parent *value, depth int) error {
 }
 
 func (n Node) fromYAML(data []byte) (*value, error) {
+	documents, err := parseYAML(data)
+	if err != nil {
+		return nil, n.syntaxError(data, err)
+	}
+	if len(documents) == 0 {
+		return unquoted(""), nil
+	}
+	if len(documents) > 1 {
+		return nil, n.on(documents[1].Line).Errorf("a second document starts here, and a file holds only one")
+	}
+	reader := yamlReader{anchors: map[*yaml.Node]*value{}}
+	return reader.read(n.on(documents[0].Line), documents[0].Content[0], 0)
+}
+
+// parseYAML returns the documents that are not empty.
+func parseYAML(data []byte) (documents []*yaml.Node, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	root := unquoted("")
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return root, nil
+			return documents, nil
 		} else if err != nil {
-			return nil, n.syntaxError(err)
-		}
-		reader := yamlReader{anchors: map[*yaml.Node]*value{}}
-		v, err := reader.read(n.on(document.Line), document.Content[0], 0)
-		switch {
-		case err != nil:
 			return nil, err
-		case root.kind == null:
-			root = v
-		case v.kind != null:
-			return nil, n.on(document.Line).Errorf("a second document starts here, and a file holds only one")
+		}
+		if document.Content[0].Tag != "!!null" {
+			documents = append(documents, &document)
 		}
 	}
 }
 
-var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-func (n Node) syntaxError(err error) error {
-	parts := yamlMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	hint := ""
-	switch parts[2] {
-	case "found character that cannot start any token", "found a tab character that violates indentation":
-		hint = " (indent with spaces, not tabs, and quote text that starts with @, ` or %)"
-	case "mapping values are not allowed in this context":
-		hint = ` (check the indentation, and quote text that holds ": ")`
+// syntaxError finds the fewest lines that fail as the file does, because the
+// parser gives no line, or one near the start of the enclosing block.
+func (n Node) syntaxError(data []byte, cause error) error {
+	ends := []int{0}
+	for line := range bytes.Lines(data) {
+		ends = append(ends, ends[len(ends)-1]+len(line))
 	}
-	return n.on(line).Errorf("not valid YAML or JSON: %s%s", parts[2], hint)
+	line := sort.Search(len(ends)-1, func(lines int) bool {
+		_, err := parseYAML(data[:ends[lines]])
+		return err != nil && err.Error() == cause.Error()
+	})
+	problem := yamlPrefix.ReplaceAllString(cause.Error(), "")
+	switch {
+	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "tab character"):
+		problem += " (indent with spaces, not tabs, and quote text that starts with @, ` or %)"
+	case strings.Contains(problem, "not allowed in this context"), strings.Contains(problem, "expected key"):
+		problem += ` (check the indentation, and quote the whole of any text that holds ": " or starts with a quote)`
+	case strings.Contains(problem, "UTF-8"):
+		problem += " (save the file as UTF-8)"
+	}
+	return n.on(line).Errorf("not valid YAML or JSON: %s", problem)
 }
 
 type yamlReader struct {

@@ -88,6 +88,22 @@ func TestMistakesNameFileLineAndField(t *testing.T) {
 	}
 }
 
+func TestSyntaxErrorsNameTheLineAtFault(t *testing.T) {
+	for text, line := range map[string]int{
+		"name: a: b\ncount: 1":                                       1,
+		"name: a\nroles:\n  a: {}\n  b: {}\n c: {}\ncount: 1":        5,
+		"name: a\nsteps:\n  - {}\n  - {}\n  - {}\n  name: b\non: no": 6,
+		"name: a\n\nraw: [1, 2\ncount: 1\n":                          3,
+		"count: 1\n\nname: \"open\non: no\n":                         3,
+		"count: 1\r\n\r\nname: caf\xe9\r\non: no\r\n":                3,
+		"count: 1\nname: *absent\non: no":                            2,
+	} {
+		var mistake *yamlfile.Error
+		require.ErrorAs(t, yamlfile.Unmarshal("f", []byte(text), &sample{}), &mistake)
+		assert.Equal(t, line, mistake.Line, "%q: %v", text, mistake)
+	}
+}
+
 func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 
 func aliasBomb(levels int) (text string) {
