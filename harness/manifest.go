@@ -74,6 +74,9 @@ func (c Catalog) define(root yamlfile.Node) (Definition, error) {
 	if m.ID == "" {
 		return Definition{}, root.At("id").Errorf("a harness needs an ID")
 	}
+	if err := refuseBlanks(append(m.Policy.Items(), m.Budgets, m.Limits, root.At("grants"))); err != nil {
+		return Definition{}, err
+	}
 	base, ok := c.Base(m.Extends)
 	if !ok && m.Extends != "" {
 		var ids []string
@@ -94,6 +97,20 @@ func (c Catalog) define(root yamlfile.Node) (Definition, error) {
 		return Definition{}, place(root, renumber(err, definition.Abilities, changes.Abilities))
 	}
 	return definition, nil
+}
+
+// refuseBlanks reports a key with no value, in maps where reading it as absent
+// would lift a restriction that its writer meant to set.
+func refuseBlanks(restrictions []yamlfile.Node) error {
+	for _, node := range restrictions {
+		for _, key := range node.Keys() {
+			var text string
+			if node.At(key).Decode(&text) == nil && text == "" {
+				return node.At(key).Errorf("it has no value: give it one, or remove the key")
+			}
+		}
+	}
+	return nil
 }
 
 // changes returns what a manifest sets, and clears in base what it sets to false.

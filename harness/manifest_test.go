@@ -179,6 +179,9 @@ func TestAManifestsMistakesNameFileLineAndField(t *testing.T) {
 	const abilities = "abilities:\n  - {type: kit, id: x}\n"
 	for text, want := range map[string]string{
 		"budget: {}":                               `f:3: budget: unknown key: did you mean "budgets"?`,
+		"grants:\n  tools:":                        `f:4: grants.tools: it has no value`,
+		"budgets: {max_cost: null}":                `f:3: budgets.max_cost: it has no value`,
+		"policy: [{command: '', action: allow}]":   `f:3: policy[0].command: it has no value`,
 		"version: 2":                               `f:3: version: this program reads only version 1`,
 		"budgets:\n  max_token: false":             `f:4: budgets.max_token: unknown key: did you mean "max_tokens"?`,
 		"budgets:\n  max_tokens: lots":             `f:4: budgets.max_tokens: expected a whole number`,
