@@ -67,22 +67,22 @@ func (rules Rules) Decide(ctx context.Context, call Call) (Decision, error) {
 // cover reports whether rules that allow, and match the call, leave none of it out.
 func (rules Rules) cover(c inspected) bool {
 	risky := c.script.risky()
-	// whole reports whether a rule accepts the entire command. Only such a rule
-	// can let it have a secret or the network, which all its parts would share.
-	whole := func(r Rule) bool { return r.Command == "" || all(risky, r.matchesCommand) }
+	// Only a rule that accepts the whole command can let it have a secret or the
+	// network, which all its parts would share.
+	whole := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.Command != "" && !all(risky, r.matchesCommand) })
 
 	return (rules.some(Rule.blanket) || !c.script.opaque && all(risky, rules.coverCommand)) &&
 		all(c.Paths, func(name string) bool {
 			return c.Class == ReadOnly && !outsideWorkspace(name) || rules.some(func(r Rule) bool { return r.coversPath(name) })
 		}) &&
 		all(c.secrets(), func(name string) bool {
-			return rules.some(func(r Rule) bool {
-				return (r.Secret || IsSecretPath(r.Path)) && (r.Path == "" || r.matchesPath(name)) && whole(r)
+			return whole.some(func(r Rule) bool {
+				return (r.Secret || IsSecretPath(r.Path)) && (r.Path == "" || r.matchesPath(name))
 			})
 		}) &&
 		all(c.Hosts, func(host string) bool {
-			return rules.some(func(r Rule) bool {
-				return r.blanket() && c.Command == "" || r.Host != "" && r.matchesHost(host) && whole(r)
+			return whole.some(func(r Rule) bool {
+				return r.blanket() && c.Command == "" || r.Host != "" && r.matchesHost(host)
 			})
 		})
 }

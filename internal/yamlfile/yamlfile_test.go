@@ -59,7 +59,7 @@ func TestEveryWayToSaveAFileReadsAlike(t *testing.T) {
 
 func TestMistakesNameFileLineAndField(t *testing.T) {
 	for text, want := range map[string]string{
-		"steps:\n  - name: a\n  - nmae: b":        `f:3: steps[1].nmae: unknown key: did you mean "name"?`,
+		"steps:\n  - name: a\n  - naem: b":        `f:3: steps[1].naem: unknown key: did you mean "name"?`,
 		"Count: 1":                                `f:1: Count: unknown key: did you mean "count"?`,
 		"roles:\n  a b: {colour: x}":              `f:2: roles["a b"].colour: unknown key: use one of name`,
 		"\ncount: many":                           `f:2: count: expected a whole number, found the text "many"`,
