@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// Unlimited, as a value in [Limits], lifts a limit that would be inherited.
+// Unlimited is the value in [Limits] that lifts a limit that would be inherited.
 const Unlimited = -1
 
 // Limits bounds a run and all its children together. A nil field takes the
