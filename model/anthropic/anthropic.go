@@ -56,6 +56,8 @@ func New(opts Options) *Provider {
 		option.WithoutOpenTelemetry(),
 		option.WithBaseURL(endpoint.URL),
 		option.WithHTTPClient(modelwire.Client(opts.HTTPClient)),
+		// The version that this package reads and writes, whatever the SDK prefers.
+		option.WithHeader("Anthropic-Version", "2023-06-01"),
 		option.WithMaxRetries(0),
 		option.WithStreamIdleTimeout(0), // the endpoint keeps the time
 	}
