@@ -1,0 +1,80 @@
+package providers_test
+
+import (
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/internal/fakellm"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/model"
+)
+
+func useFake(t *testing.T, opts fakellm.Options) {
+	t.Helper()
+	for _, setting := range fakellm.Start(t, opts, fakellm.InOrder(fakellm.Say("ok"))).Env() {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
+	}
+}
+
+func TestTheEnvironmentConfiguresEachProvider(t *testing.T) {
+	useFake(t, fakellm.Options{})
+	all := providers.FromEnv()
+	assert.Contains(t, all, "script")
+	for _, api := range fakellm.APIs {
+		req := model.Request{Model: "fake", Messages: []model.Message{model.NewMessage(model.User, "go")}}
+		reply, err := all[string(api)].Generate(t.Context(), req, nil)
+		require.NoError(t, err)
+		assert.Equal(t, "ok", reply.Message.Text())
+	}
+}
+
+func TestOnlyAVendorsOwnServerNeedsAKey(t *testing.T) {
+	useFake(t, fakellm.Options{})
+	t.Setenv("OPENAI_API_KEY", "")
+	t.Setenv("ANTHROPIC_API_KEY", "")
+	_, err := providers.FromEnv()["openai"].Capabilities(t.Context(), "fake")
+	require.NoError(t, err)
+
+	t.Setenv("OPENAI_BASE_URL", "")
+	_, err = providers.FromEnv()["responses"].Capabilities(t.Context(), "fake")
+	assert.Equal(t, &model.Error{Kind: model.Permanent, Message: "OpenAI needs an API key: set OPENAI_API_KEY"}, err)
+}
+
+func TestSplit(t *testing.T) {
+	for name, want := range map[string][2]string{
+		"Ollama/Qwen3:8b":    {"ollama", "Qwen3:8b"},
+		"openai/meta/llama":  {"openai", "meta/llama"},
+		"script//tmp/x.yaml": {"script", "/tmp/x.yaml"},
+		" anthropic/x\r\n":   {"anthropic", "x"},
+	} {
+		provider, rest, err := providers.Split(name)
+		require.NoError(t, err)
+		assert.Equal(t, want, [2]string{provider, rest})
+	}
+	for _, name := range []string{"", "qwen3", "ollama/", "/qwen3"} {
+		_, _, err := providers.Split(name)
+		assert.ErrorContains(t, err, "PROVIDER/NAME")
+	}
+}
+
+func TestTheDefaultIsAnOllamaModelWithTools(t *testing.T) {
+	useFake(t, fakellm.Options{Models: []string{"newest", "older"}})
+	name, err := providers.Default(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "ollama/newest", name)
+
+	useFake(t, fakellm.Options{OllamaCapabilities: []string{"embedding"}})
+	_, err = providers.Default(t.Context())
+	assert.ErrorContains(t, err, "none in Ollama can call tools")
+
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	t.Setenv("OLLAMA_HOST", closed.URL)
+	_, err = providers.Default(t.Context())
+	assert.ErrorContains(t, err, "BELAY_MODEL")
+}
