@@ -159,7 +159,7 @@ func TestBrokenArgumentsAreNeverRepaired(t *testing.T) {
 			req := ask("go")
 			if api == fakellm.Ollama {
 				_, _, err := generate(t, p, req)
-				failure(t, err, model.Mistake)
+				assert.Contains(t, failure(t, err, model.Mistake).Message, "error parsing tool call")
 				continue
 			}
 			call := advance(t, p, &req).Message.Calls[0]

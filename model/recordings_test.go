@@ -87,7 +87,7 @@ func TestRecordedRepliesGiveTheExpectedResultHoweverTheyAreSplit(t *testing.T) {
 				for _, n := range []int{0, len(whole) / 3, len(whole) / 2, len(whole) - 2} {
 					wire.body = whole[:n]
 					_, _, err := generate(t, wire.provider(recordedAPIs[dir]), ask("go"))
-					failure(t, err, model.Transient)
+					assert.Contains(t, failure(t, err, model.Transient).Message, "broke off its reply")
 				}
 			}
 		})
