@@ -8,6 +8,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/creack/pty"
+
 	"github.com/belay/belay/harness"
 )
 
@@ -40,6 +42,9 @@ func play(role string, args []string) error {
 		}
 		ctx := harness.WithCall(context.Background(), harness.Call{Key: args[2]})
 		_, err = binding.Tools[len(binding.Tools)-1].Run(ctx, json.RawMessage(args[3]))
+		return err
+	case "terminal":
+		_, _, err := pty.Open()
 		return err
 	case "server": // network, address; it calls itself
 		listener, err := net.Listen(args[0], args[1])

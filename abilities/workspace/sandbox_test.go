@@ -19,7 +19,10 @@ import (
 	"github.com/belay/belay/internal/testenv"
 )
 
-const secret = "made-up-secret"
+const (
+	secret = "made-up-secret"
+	nobody = 65534
+)
 
 func pretend(t testing.TB, system sandbox.Report) {
 	probe = func() sandbox.Report { return system }
@@ -229,6 +232,39 @@ func TestSandboxKeepsCommandsFromOtherProcesses(t *testing.T) {
 	})
 }
 
+func TestSandboxCutsOffUDPWithoutNamespaces(t *testing.T) {
+	system := sandbox.Report{Landlock: needSandbox(t).Landlock}
+	if system.Landlock < 10 {
+		t.Skip("this kernel's Landlock does not govern UDP")
+	}
+	pretend(t, system)
+	listener, err := net.ListenPacket("udp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	b, dial := newBench(t), fmt.Sprintf("'%s' play client udp %s", self(t), listener.LocalAddr())
+	b.denied(dial)
+	b.ok(shellArgs{Command: dial, Network: true})
+}
+
+func TestSandboxHasItsOwnTerminalsAndSharedMemory(t *testing.T) {
+	needSandbox(t)
+	shared := filepath.Join("/dev/shm", rand.Text())
+	defer os.Remove(shared)
+	newBench(t).ok(sh(fmt.Sprintf("'%s' play terminal && touch %s", self(t), shared)))
+	require.NoFileExists(t, shared)
+}
+
+func TestRootCanWorkOnTheFilesOfOthers(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can")
+	}
+	b := newBench(t)
+	b.put("f", "a")
+	require.NoError(t, os.Chown(b.path("f"), nobody, nobody))
+	b.ok(editArgs{"f", "a", "b"})
+	require.Equal(t, "f\n", b.ok(sh(fmt.Sprintf("echo c >> f && find f -user %d", nobody))))
+}
+
 func TestSandboxLevels(t *testing.T) {
 	bind := func(level harness.Sandbox) (harness.Binding, error) {
 		return everything.Bind(t.Context(), &harness.Env{Workspace: t.TempDir(), StateDir: t.TempDir(), Sandbox: level})
@@ -262,7 +298,6 @@ func TestSandboxWorksForAnOrdinaryUser(t *testing.T) {
 	dir, err := os.MkdirTemp("/tmp", "user")
 	require.NoError(t, err)
 	defer os.RemoveAll(dir)
-	const nobody = 65534
 	require.NoError(t, os.Chown(dir, nobody, nobody))
 	require.NoError(t, exec.Command("cp", self(t), filepath.Join(dir, "test")).Run())
 

@@ -124,7 +124,7 @@ func (b *bench) ok(args any) string {
 }
 
 // refused returns the failure of a call that must be refused with kind.
-func (b *bench) refused(kind string, args any) *harness.Failure {
+func (b *bench) refused(kind string, args any) harness.Failure {
 	b.t.Helper()
 	p, err := b.inspect(args)
 	if err == nil {
@@ -134,7 +134,7 @@ func (b *bench) refused(kind string, args any) *harness.Failure {
 	require.ErrorAs(b.t, err, &failure, "%+v", args)
 	require.Equal(b.t, kind, failure.Kind, failure.Message)
 	require.NotEmpty(b.t, failure.Recovery)
-	return failure
+	return *failure
 }
 
 func sh(command string) shellArgs { return shellArgs{Command: command} }
