@@ -1,0 +1,77 @@
+package mailtest
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/belay/belay/watch/webhook"
+)
+
+// HookSecret is in the path of a [Hook]'s URL, as Slack's token is.
+const HookSecret = "hook-secret-T0KEN"
+
+// Hook is a webhook receiver. It keeps duplicates.
+type Hook struct {
+	URL string
+
+	mu       sync.Mutex
+	payloads []webhook.Payload
+	script   []int
+}
+
+// NewHook starts a receiver.
+func NewHook(t testing.TB) *Hook {
+	h := &Hook{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var payload webhook.Payload
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(&payload))
+		assert.Equal(t, []string{http.MethodPost, "/services/" + HookSecret, "application/json", payload.DigestID},
+			[]string{r.Method, r.URL.Path, r.Header.Get("Content-Type"), r.Header.Get("Idempotency-Key")})
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		code := next(&h.script)
+		if code > 0 {
+			w.Header().Set("Location", "/elsewhere")
+			w.Header().Set("Retry-After", "120")
+			http.Error(w, "cannot POST "+r.URL.Path, code)
+			return
+		}
+		h.payloads = append(h.payloads, payload)
+		if code == LoseReply {
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	t.Cleanup(server.Close)
+	h.URL = server.URL + "/services/" + HookSecret
+	return h
+}
+
+// Script sets the statuses with which the next requests are refused.
+func (h *Hook) Script(codes ...int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.script = codes
+}
+
+// Payloads returns what the receiver has taken.
+func (h *Hook) Payloads() []webhook.Payload {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.payloads)
+}
+
+// Subjects returns those of every event that the receiver has taken, in order.
+func (h *Hook) Subjects() (subjects []string) {
+	for _, payload := range h.Payloads() {
+		for _, event := range payload.Events {
+			subjects = append(subjects, event.Subject)
+		}
+	}
+	return subjects
+}

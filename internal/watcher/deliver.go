@@ -1,0 +1,127 @@
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
+)
+
+// Deliver takes a watch's oldest pending events one step nearer their
+// destination, and says what to do next.
+func (e *Engine) Deliver(ctx context.Context, wake wire.Wake) (wire.Delivered, error) {
+	w, err := store.OrZero(e.Store.Watch(ctx, wake.Watch))
+	if err != nil || w.State != watch.Active || w.Pending() == 0 {
+		return wire.Delivered{}, err
+	}
+	delivered, err := e.deliver(ctx, w, wake.Cause == wire.ByHand)
+	if errors.Is(err, errStale) {
+		return wire.Delivered{More: true}, nil
+	}
+	if delivered.Due.After(e.Now().Add(w.Spec.Rules.PollInterval)) {
+		delivered.Due = time.Time{}
+	}
+	return delivered, err
+}
+
+func (e *Engine) deliver(ctx context.Context, w store.Watch, byHand bool) (wire.Delivered, error) {
+	state, err := effectState(ctx, e.Store, w.Digest)
+	if err != nil {
+		return wire.Delivered{}, err
+	}
+	// Finding out what became of a send disturbs nobody, so it needs no slot.
+	if due, hold := nextDelivery(w, e.Now(), byHand); hold != "" && state == store.Prepared {
+		return wire.Delivered{Due: due}, nil
+	}
+	if w.Digest == nil {
+		if w, err = e.makeDigest(ctx, w.Key); err != nil {
+			return wire.Delivered{}, err
+		}
+	}
+	events, err := e.Store.PendingEvents(ctx, w, w.Digest.Events)
+	if err != nil {
+		return wire.Delivered{}, err
+	} else if len(events) != w.Digest.Events {
+		return wire.Delivered{}, errStale
+	}
+	digest := watch.Digest{ID: w.Digest.ID, Watch: w.Key.ID(), Events: events, Answer: w.Digest.Answer}
+	if w.Digest.Triage {
+		return e.triage(ctx, w, digest)
+	}
+	return (&send{engine: e, watch: w, digest: digest, byHand: byHand}).perform(ctx)
+}
+
+// nextDelivery applies the rules to a watch's open digest, or its next one.
+func nextDelivery(w store.Watch, now time.Time, ignoreBackoff bool) (time.Time, watch.Hold) {
+	sends, from := w.Sends, now
+	if digest := w.Digest; digest != nil {
+		// It has served its cooldown, and does not compete with itself for a slot.
+		sends.Last = time.Time{}
+		if digest.Slot == sends.Day {
+			sends.Count = 0
+		}
+		if digest.Wait.Until.After(now) && !ignoreBackoff {
+			from = digest.Wait.Until
+		}
+	}
+	due, hold := watch.NextDelivery(w.Spec.Rules, sends, from)
+	if from.After(now) {
+		hold = cmp.Or(hold, watch.HoldRetry)
+	}
+	return due, hold
+}
+
+// makeDigest batches the oldest pending events. It is called only when they are
+// due, so that a night's mail makes one digest.
+func (e *Engine) makeDigest(ctx context.Context, key wire.WatchKey) (made store.Watch, err error) {
+	err = e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
+		w, now := &tx.W, e.Now()
+		if _, hold := nextDelivery(*w, now, false); hold != "" || w.Digest != nil || w.State != watch.Active || w.Pending() == 0 {
+			return errStale
+		}
+		events, err := tx.PendingEvents(ctx, *w, w.Spec.Rules.MaxPerDigest)
+		if err != nil {
+			return err
+		}
+		w.Digest = &store.OpenDigest{ID: watch.DigestID(scope(*w), events), Events: len(events), MadeAt: now}
+		if w.Digest.Triage, err = e.admitTriage(ctx, tx, events); err != nil {
+			return err
+		}
+		made = *w
+		return tx.ForgetEffects(ctx)
+	})
+	return made, err
+}
+
+// scope differs for each digest of each watch, even of one that is added again.
+func scope(w store.Watch) string {
+	return string(w.Key) + " " + w.AddedAt.UTC().Format(time.RFC3339Nano) + " " + count(int(w.Done), "event")
+}
+
+// close ends the open digest, and with it its events.
+func (e *Engine) close(ctx context.Context, tx *store.WatchTx, action, detail string) error {
+	digest := tx.W.Digest
+	tx.W.Digest = nil
+	e.report(&tx.W, PartSend, nil)
+	if err := tx.Dequeue(ctx, digest.Events); err != nil {
+		return err
+	}
+	return e.log(ctx, tx, action, digest.ID, detail+count(digest.Events, "event"))
+}
+
+type effects interface {
+	Effect(ctx context.Context, key string) (store.Effect, error)
+}
+
+// effectState returns how far the send of a digest, which may be nil, has come.
+func effectState(ctx context.Context, journal effects, digest *store.OpenDigest) (store.EffectState, error) {
+	if digest == nil {
+		return store.Prepared, nil
+	}
+	effect, err := store.OrZero(journal.Effect(ctx, digest.ID))
+	return cmp.Or(effect.State, store.Prepared), err
+}

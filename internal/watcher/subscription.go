@@ -1,0 +1,98 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
+)
+
+// subscribe returns the expiry of a new subscription, or zero for none.
+func (e *Engine) subscribe(ctx context.Context, w store.Watch, source watch.Source) (time.Time, error) {
+	subscriber, ok := source.(watch.Subscriber)
+	if !ok {
+		return time.Time{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return subscriber.Subscribe(ctx, e.env(w))
+}
+
+func (e *Engine) subscribed(w *store.Watch, expires time.Time) {
+	w.SubscribedUntil, w.RenewAt = expires, time.Time{}
+	if !expires.IsZero() {
+		w.RenewAt = watch.NextRenewal(e.Now(), expires)
+	}
+}
+
+// renew renews a subscription that is due. After a failure it stays due.
+func (e *Engine) renew(ctx context.Context, w store.Watch) error {
+	// The next poll could come too late, so the last one before the time does it.
+	if w.RenewAt.IsZero() || e.Now().Add(w.Spec.Rules.PollInterval).Before(w.RenewAt) {
+		return nil
+	}
+	var expires time.Time
+	d, failure := e.open(ctx, w)
+	if failure == nil {
+		expires, failure = e.subscribe(ctx, w, d.Source)
+	}
+	return e.Store.UpdateWatch(ctx, w.Key, func(tx *store.WatchTx) error {
+		if tx.W.State == watch.Deleted || tx.W.Spec.Version != w.Spec.Version {
+			return nil
+		}
+		if e.report(&tx.W, PartSubscription, failure); failure == nil {
+			e.subscribed(&tx.W, expires)
+		}
+		return nil
+	})
+}
+
+// unsubscribe ends the subscription of w, unless another watch shares it.
+func (e *Engine) unsubscribe(ctx context.Context, w store.Watch) error {
+	if !w.SubscribedUntil.After(e.Now()) {
+		return nil
+	}
+	others, err := e.Store.WatchesOf(ctx, w.Stream)
+	if err != nil || slices.ContainsFunc(others, func(other store.Watch) bool { return !other.SubscribedUntil.IsZero() }) {
+		return err
+	}
+	source, err := decodeAdapter(w.Spec.Source, e.Adapters.Sources)
+	subscriber, ok := source.(watch.Subscriber)
+	if err != nil || !ok {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return subscriber.Unsubscribe(ctx, e.env(w))
+}
+
+// Retire finishes the deletion of a watch: it ends the subscription and forgets
+// the adapters' options. It does nothing to any other watch.
+func (e *Engine) Retire(ctx context.Context, key wire.WatchKey) error {
+	w, err := store.OrZero(e.Store.Watch(ctx, key))
+	if err != nil || w.State != watch.Deleted {
+		return err
+	}
+	failure := e.unsubscribe(ctx, w)
+	if failure != nil {
+		failure = errors.Join(errors.New("the subscription could not be stopped, and will lapse by itself:"), failure)
+	}
+	return e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
+		if tx.W.State == watch.Deleted {
+			tx.W.Spec.Source.Options, tx.W.Spec.Notify.Options = nil, nil
+			e.subscribed(&tx.W, time.Time{})
+			e.report(&tx.W, PartSubscription, failure)
+		}
+		return nil
+	})
+}
+
+// Subscribed returns the active watches that a push for a stream concerns.
+func (e *Engine) Subscribed(ctx context.Context, stream string) ([]store.Watch, error) {
+	watches, err := e.Store.WatchesOf(ctx, stream)
+	return slices.DeleteFunc(watches, func(w store.Watch) bool { return w.State != watch.Active || w.SubscribedUntil.IsZero() }), err
+}

@@ -1,0 +1,158 @@
+// Package watcher runs watches: it polls their sources, makes digests and
+// delivers them. It keeps nothing in memory, so every method may be interrupted
+// anywhere, repeated, or run on several workers at once.
+//
+// What an adapter reports is kept as the watch's problem. An error that a method
+// returns is the store's, and the call should be tried again.
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/prototype"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/watch"
+)
+
+// The parts of a watch that can have a [watch.Problem].
+const (
+	PartSource       = "source"
+	PartFilter       = "filter"
+	PartSubscription = "subscription"
+	PartTriage       = "triage"
+	PartSend         = "send"
+	PartSchedule     = "schedule"
+)
+
+const (
+	callTimeout = 3 * time.Minute
+	// sendTimeout leaves an SMTP server its ten minutes after the final dot.
+	sendTimeout = 15 * time.Minute
+)
+
+// Store is the part of [store.Store] that watches use.
+type Store interface {
+	Watch(ctx context.Context, key wire.WatchKey) (store.Watch, error)
+	WatchesOf(ctx context.Context, stream string) ([]store.Watch, error)
+	UpdateWatch(ctx context.Context, key wire.WatchKey, f func(*store.WatchTx) error) error
+	Unseen(ctx context.Context, key wire.WatchKey, ids []string) ([]string, error)
+	PendingEvents(ctx context.Context, w store.Watch, n int) ([]watch.Event, error)
+	WatchLog(ctx context.Context, key wire.WatchKey) ([]watch.LogEntry, error)
+	Effect(ctx context.Context, key string) (store.Effect, error)
+}
+
+// Engine works on watches. A client, which runs no adapter, sets only Store and
+// Now.
+type Engine struct {
+	Store Store
+	Now   func() time.Time
+
+	Adapters watch.Adapters
+	Access   watch.Access
+	// Authorize, if set, can refuse a watch whenever it is about to be used.
+	Authorize func(ctx context.Context, owner harness.Identity, definition watch.Definition) error
+	Triager   Triager
+	// Lease is how long after its last sign of life a sender is presumed dead.
+	Lease time.Duration
+}
+
+// Refusal is a request that cannot be granted, however often it is made.
+type Refusal struct{ Err error }
+
+func (r *Refusal) Error() string { return r.Err.Error() }
+func (r *Refusal) Unwrap() error { return r.Err }
+
+func refuse(format string, args ...any) error { return &Refusal{fmt.Errorf(format, args...)} }
+
+// Encode validates a definition and returns it as it is stored.
+func Encode(d watch.Definition, taskQueue string) (store.WatchSpec, error) {
+	if err := d.Validate(); err != nil {
+		return store.WatchSpec{}, err
+	}
+	source, sourceErr := encodeAdapter(d.Source)
+	notify, notifyErr := encodeAdapter(d.Notify)
+	spec := store.WatchSpec{Version: max(d.Version, 1), Source: source, Filter: d.Filter, Notify: notify,
+		Rules: d.WithDefaults(), Root: d.Root, TaskQueue: taskQueue}
+	if d.Triage != nil {
+		triage := *d.Triage
+		triage.Timeout = cmp.Or(triage.Timeout, 10*time.Minute)
+		triage.MaxPerThread = cmp.Or(triage.MaxPerThread, 5)
+		spec.Triage = &triage
+	}
+	return spec, errors.Join(sourceErr, notifyErr)
+}
+
+func encodeAdapter(adapter watch.Adapter) (store.AdapterSpec, error) {
+	options, err := json.Marshal(adapter)
+	return store.AdapterSpec{Type: adapter.Type(), Label: adapter.String(), Options: options}, err
+}
+
+func decodeAdapter[T watch.Adapter](spec store.AdapterSpec, known []T) (adapter T, err error) {
+	var names []string
+	for _, example := range known {
+		if example.Type() == spec.Type {
+			return prototype.Fill(example, func(target any) error { return json.Unmarshal(spec.Options, target) })
+		}
+		names = append(names, example.Type())
+	}
+	return adapter, fmt.Errorf("this worker has no type %q: %s", spec.Type, yamlfile.Suggest(spec.Type, names))
+}
+
+// open returns a stored watch's definition, if the worker still allows it.
+func (e *Engine) open(ctx context.Context, w store.Watch) (d watch.Definition, err error) {
+	d = watch.Definition{ID: w.Key.ID(), Version: w.Spec.Version, Filter: w.Spec.Filter, Triage: w.Spec.Triage, Rules: w.Spec.Rules, Root: w.Spec.Root}
+	if d.Source, err = decodeAdapter(w.Spec.Source, e.Adapters.Sources); err != nil {
+		return d, fmt.Errorf("source: %w", err)
+	}
+	if d.Notify, err = decodeAdapter(w.Spec.Notify, e.Adapters.Destinations); err != nil {
+		return d, fmt.Errorf("notify: %w", err)
+	}
+	if e.Authorize != nil {
+		if err := e.Authorize(ctx, w.Owner, d); err != nil {
+			return d, fmt.Errorf("the worker does not allow the watch: %w", err)
+		}
+	}
+	return d, nil
+}
+
+func (e *Engine) env(w store.Watch) watch.Env {
+	return watch.Env{Owner: w.Owner, Root: w.Spec.Root, Access: e.Access, Now: e.Now,
+		Unseen: func(ctx context.Context, ids []string) ([]string, error) { return e.Store.Unseen(ctx, w.Key, ids) }}
+}
+
+// report sets the problem of one part of a watch, or with a nil error ends it.
+func (e *Engine) report(w *store.Watch, part string, err error) {
+	problem := watch.Problem{Part: part, Since: e.Now().UTC()}
+	if i := slices.IndexFunc(w.Problems, func(p watch.Problem) bool { return p.Part == part }); i >= 0 {
+		problem.Since = w.Problems[i].Since
+		w.Problems = slices.Delete(w.Problems, i, i+1)
+	}
+	if err != nil {
+		problem.Message = clip.Line(err.Error(), 1000)
+		w.Problems = append(w.Problems, problem)
+	}
+}
+
+func (e *Engine) log(ctx context.Context, tx *store.WatchTx, action, digest, detail string) error {
+	return tx.Log(ctx, watch.LogEntry{Time: e.Now().UTC(), Action: action, Digest: digest, Detail: detail})
+}
+
+// backOff returns the wait after one more failure: twice as long each time, up
+// to a quarter of an hour, or what the service asked for, up to a day.
+func (e *Engine) backOff(last store.Backoff, first time.Duration, cause error) store.Backoff {
+	wait := min(first<<min(last.Failures, 16), 15*time.Minute)
+	if busy, ok := errors.AsType[*watch.BusyError](cause); ok {
+		wait = max(wait, min(busy.RetryAfter, 24*time.Hour))
+	}
+	return store.Backoff{Failures: last.Failures + 1, Until: e.Now().Add(wait)}
+}

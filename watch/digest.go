@@ -1,0 +1,58 @@
+package watch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"github.com/belay/belay/internal/clip"
+)
+
+// Digest is a batch of the oldest pending events. Once made it never changes.
+type Digest struct {
+	// ID is 32 hexadecimal digits, and serves as the idempotency key.
+	ID string
+	// Watch is the watch's ID.
+	Watch  string
+	Events []Event
+	// Answer is what the triage run said, if anything.
+	Answer string
+}
+
+// DigestID derives a digest's ID from its events. The scope keeps apart watches
+// that see the same ones.
+func DigestID(scope string, events []Event) string {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q", scope)
+	for _, event := range events {
+		fmt.Fprintf(hash, "%q", event.ID)
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
+}
+
+// Title is one line that holds nothing of the events' text.
+func (d Digest) Title() string {
+	if len(d.Events) == 1 {
+		return d.Watch + ": 1 new message"
+	}
+	return fmt.Sprintf("%s: %d new messages", d.Watch, len(d.Events))
+}
+
+// Text is the notification as plain text: the answer, or else a list of the
+// events. A destination that gives meaning to any characters must escape them.
+func (d Digest) Text() string {
+	if d.Answer != "" {
+		return printable(d.Answer)
+	}
+	const mostWithSnippets = 10
+	var text strings.Builder
+	text.WriteString(d.Title())
+	for _, event := range d.Events {
+		fmt.Fprintf(&text, "\n• %s: %s", clip.Line(cmp.Or(event.From, "(no sender)"), 100), clip.Line(cmp.Or(event.Subject, "(no subject)"), 250))
+		if event.Snippet != "" && len(d.Events) <= mostWithSnippets {
+			fmt.Fprintf(&text, "\n    %s", clip.Line(event.Snippet, 300))
+		}
+	}
+	return text.String()
+}

@@ -1,0 +1,109 @@
+package watch
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/prototype"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+// file is a definition as people write it. Its own fields hide the embedded
+// ones of the same name.
+type file struct {
+	ID      string        `json:"id"`
+	Version int           `json:"version"`
+	Source  yamlfile.Node `json:"source"`
+	Filter  string        `json:"filter"`
+	Notify  yamlfile.Node `json:"notify"`
+	Triage  *struct {
+		Triage
+		Timeout yamlfile.Duration `json:"timeout"`
+	} `json:"triage"`
+	Rules
+	PollInterval yamlfile.Duration `json:"poll_interval"`
+	Cooldown     yamlfile.Duration `json:"cooldown"`
+}
+
+// Load reads and validates a watch file, in YAML or JSON, that uses the given
+// adapters. belay.LoadWatch knows those that Belay ships.
+func Load(path string, adapters Adapters) (Definition, error) {
+	root, err := yamlfile.ParseFile(path)
+	if err != nil {
+		return Definition{}, err
+	}
+	var f file
+	if err := root.Decode(&f); err != nil {
+		return Definition{}, err
+	}
+	d := Definition{ID: f.ID, Version: f.Version, Filter: f.Filter, Rules: f.Rules}
+	d.PollInterval, d.Cooldown = time.Duration(f.PollInterval), time.Duration(f.Cooldown)
+	if d.Cooldown == 0 && root.At("cooldown").Exists() {
+		d.Cooldown = -1
+	}
+	var triage Triage
+	if f.Triage != nil {
+		triage = f.Triage.Triage
+		triage.Timeout = time.Duration(f.Triage.Timeout)
+		d.Triage = &triage
+	}
+	// In Go a zero means the default, which nobody who writes one in a file means.
+	if err := cmp.Or(
+		notZero(root.At("version"), d.Version),
+		notZero(root.At("poll_interval"), d.PollInterval),
+		notZero(root.At("max_per_day"), d.MaxPerDay),
+		notZero(root.At("max_per_digest"), d.MaxPerDigest),
+		notZero(root.At("max_pages"), d.MaxPages),
+		notZero(root.At("max_event_bytes"), d.MaxEventBytes),
+		notZero(root.At("triage", "timeout"), triage.Timeout),
+		notZero(root.At("triage", "max_per_thread"), triage.MaxPerThread),
+	); err != nil {
+		return Definition{}, err
+	}
+	if d.Source, err = decodeAdapter(root.At("source"), adapters.Sources); err != nil {
+		return Definition{}, err
+	}
+	if d.Notify, err = decodeAdapter(root.At("notify"), adapters.Destinations); err != nil {
+		return Definition{}, err
+	}
+	if err := d.Validate(); err != nil {
+		place, cause := fielderr.Split(err)
+		return Definition{}, root.At(place...).Errorf("%w", cause)
+	}
+	d.Root, err = filepath.Abs(filepath.Dir(path))
+	return d, err
+}
+
+func notZero[T int | time.Duration](node yamlfile.Node, value T) error {
+	if value == 0 && node.Exists() {
+		return node.Errorf("must be more than zero: leave it out for the default")
+	}
+	return nil
+}
+
+func decodeAdapter[T Adapter](node yamlfile.Node, known []T) (adapter T, err error) {
+	if !node.Exists() {
+		return adapter, nil
+	}
+	if !node.IsMap() {
+		return adapter, node.Errorf("expected a map with a type and its options")
+	}
+	var name string
+	if err := node.At("type").Decode(&name); err != nil {
+		return adapter, err
+	}
+	var names []string
+	for _, example := range known {
+		if strings.EqualFold(example.Type(), name) {
+			return prototype.Fill(example, node.Without("type").Decode)
+		}
+		names = append(names, example.Type())
+	}
+	if name == "" {
+		return adapter, node.At("type").Errorf("is required: use one of %s", strings.Join(names, ", "))
+	}
+	return adapter, node.At("type").Errorf("unknown type %.40q: %s", name, yamlfile.Suggest(name, names))
+}

@@ -1,0 +1,210 @@
+// Package imap watches one folder of a mail account. It opens the folder read
+// only, so it marks nothing as seen.
+package imap
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/emersion/go-imap/v2"
+	"github.com/emersion/go-imap/v2/imapclient"
+
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/mailio"
+)
+
+const (
+	pageSize = 100
+	// resyncMargin allows for clocks that differ and mail that was under way.
+	resyncMargin = 24 * time.Hour
+)
+
+// Source is a folder on an IMAP server. The port defaults to 993, or to 143
+// without implicit TLS.
+type Source struct {
+	watch.MailServer
+	// Mailbox is the folder. The default is INBOX.
+	Mailbox string `json:"mailbox,omitempty"`
+}
+
+var _ watch.Source = Source{}
+
+// cursor is a place in a folder, with the times that find it again after the
+// server has renumbered the messages.
+type cursor struct {
+	Validity uint32   `json:"uid_validity"`
+	UID      imap.UID `json:"uid"`
+	// Began is when the watch began, and Synced when it last read to the end.
+	Began  int64 `json:"began"`
+	Synced int64 `json:"synced"`
+	// Renumbered is the last UID that may belong to a message from before.
+	Renumbered imap.UID `json:"renumbered,omitempty"`
+}
+
+func (c cursor) String() string {
+	data, _ := json.Marshal(c) // Numbers always encode.
+	return string(data)
+}
+
+// Type returns "imap".
+func (Source) Type() string { return "imap" }
+
+func (s Source) String() string {
+	return fmt.Sprintf("imap %s of %s at %s", s.folder(), s.Username, s.Host)
+}
+
+func (s Source) server() mailio.Server { return mailio.NewServer(s.MailServer, 993, 143) }
+
+func (s Source) folder() string {
+	if s.Mailbox == "" || strings.EqualFold(s.Mailbox, "INBOX") {
+		return "INBOX"
+	}
+	return s.Mailbox
+}
+
+// Validate implements [watch.Adapter].
+func (s Source) Validate() error {
+	if s.Username == "" {
+		return fielderr.At(errors.New("is required, with password_file or password_env"), "username")
+	}
+	return s.server().Validate()
+}
+
+// Start implements [watch.Source].
+func (s Source) Start(ctx context.Context, env watch.Env) (watch.Position, error) {
+	now := env.Now().Unix()
+	client, folder, release, err := s.open(ctx, env)
+	if err != nil {
+		return watch.Position{}, err
+	}
+	defer release()
+	at := cursor{Validity: folder.UIDValidity, Began: now, Synced: now}
+	position := watch.Position{Stream: fmt.Sprintf("%q %q %q", s.server().Host, strings.ToLower(s.Username), s.folder())}
+	if folder.NumMessages > 0 {
+		// After a renumbering, their times alone could not show that these are old.
+		var newest imap.SeqSet
+		newest.AddRange(max(folder.NumMessages, pageSize)-pageSize+1, folder.NumMessages)
+		messages, err := fetch(client, newest)
+		if err != nil {
+			return position, err
+		}
+		for _, message := range messages {
+			at.UID, position.Past = message.uid, append(position.Past, message.event.ID)
+		}
+	}
+	at.UID = max(at.UID+1, folder.UIDNext) - 1
+	position.Cursor = at.String()
+	return position, nil
+}
+
+// Read implements [watch.Source].
+func (s Source) Read(ctx context.Context, env watch.Env, from string) (page watch.Page, err error) {
+	var at cursor
+	if err := json.Unmarshal([]byte(from), &at); err != nil {
+		return page, fmt.Errorf("read the cursor: %w", err)
+	}
+	now := env.Now().Unix()
+	client, folder, release, err := s.open(ctx, env)
+	if err != nil {
+		return page, err
+	}
+	defer release()
+	if folder.UIDValidity != at.Validity {
+		at.Validity, at.UID, at.Renumbered = folder.UIDValidity, 0, cmp.Or(folder.UIDNext, 1)-1
+	}
+
+	resync := at.UID < at.Renumbered
+	gapStart := time.Unix(max(at.Began, at.Synced-int64(resyncMargin.Seconds())), 0)
+	criteria := &imap.SearchCriteria{UID: []imap.UIDSet{{{Start: at.UID + 1, Stop: at.Renumbered}}}}
+	if resync {
+		criteria.Since = gapStart.AddDate(0, 0, -1) // SINCE knows only dates, in any zone.
+	}
+	found, err := client.UIDSearch(criteria, nil).Wait()
+	if err != nil {
+		return page, fmt.Errorf("search %s: %w", s.folder(), err)
+	}
+	// "n:*" takes in the last message even if it is below n.
+	uids := slices.DeleteFunc(found.AllUIDs(), func(uid imap.UID) bool { return uid <= at.UID })
+	slices.Sort(uids)
+	if page.More = len(uids) > pageSize; page.More {
+		uids = uids[:pageSize]
+	}
+	if len(uids) > 0 {
+		messages, err := fetch(client, imap.UIDSetNum(uids...))
+		if err != nil {
+			return watch.Page{}, err
+		}
+		for _, message := range messages {
+			if message.ignored || resync && message.received.Before(gapStart) {
+				page.Skipped = append(page.Skipped, message.event.ID)
+			} else {
+				page.Events = append(page.Events, message.event)
+			}
+		}
+		at.UID = uids[len(uids)-1]
+	}
+	switch {
+	case page.More:
+	case resync:
+		at.UID, at.Renumbered, page.More = at.Renumbered, 0, true
+	default:
+		at.Synced = now
+	}
+	if at.UID >= at.Renumbered {
+		at.Renumbered = 0
+	}
+	page.Cursor = at.String()
+	return page, nil
+}
+
+func (s Source) open(ctx context.Context, env watch.Env) (client *imapclient.Client, folder *imap.SelectData, release func(), err error) {
+	server := s.server()
+	conn, err := server.Dial(ctx, env)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	defer func() {
+		if err != nil {
+			conn.Release()
+		}
+	}()
+	if conn.StartTLS != nil {
+		client, err = imapclient.NewStartTLS(conn, &imapclient.Options{TLSConfig: conn.StartTLS})
+	} else {
+		client = imapclient.New(conn, nil)
+		err = client.WaitGreeting()
+	}
+	if err != nil {
+		return nil, nil, nil, server.Unreachable(err)
+	}
+	if err := client.Login(s.Username, conn.Password).Wait(); refused(err) {
+		return nil, nil, nil, server.LoginRefused(conn, err)
+	} else if err != nil {
+		return nil, nil, nil, server.Unreachable(err)
+	}
+	folder, err = client.Select(s.folder(), &imap.SelectOptions{ReadOnly: true}).Wait()
+	if refused(err) {
+		listed, _ := client.List("", "*", nil).Collect() // It serves only the advice.
+		var names []string
+		for _, entry := range listed {
+			names = append(names, entry.Mailbox)
+		}
+		return nil, nil, nil, fmt.Errorf("cannot open the folder %q: %s (%w)", s.folder(), yamlfile.Suggest(s.folder(), names), err)
+	} else if err != nil {
+		return nil, nil, nil, server.Unreachable(err)
+	}
+	return client, folder, func() { client.Logout(); conn.Release() }, nil
+}
+
+func refused(err error) bool {
+	_, ok := errors.AsType[*imap.Error](err)
+	return ok
+}

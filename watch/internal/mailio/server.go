@@ -1,0 +1,117 @@
+package mailio
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/watch"
+)
+
+// The kinds of TLS.
+const (
+	implicit = "implicit"
+	startTLS = "starttls"
+	noTLS    = "none"
+)
+
+// Server is a mail server with its defaults filled in.
+type Server struct{ watch.MailServer }
+
+// NewServer fills in the kind of TLS, and the port from a protocol's usual ones.
+func NewServer(s watch.MailServer, implicitPort, otherPort int) Server {
+	s.Host, s.TLS = strings.ToLower(s.Host), strings.ToLower(s.TLS)
+	if s.TLS == implicit || s.TLS == "" && cmp.Or(s.Port, implicitPort) == implicitPort {
+		s.TLS, s.Port = implicit, cmp.Or(s.Port, implicitPort)
+	}
+	s.TLS, s.Port = cmp.Or(s.TLS, startTLS), cmp.Or(s.Port, otherPort)
+	return Server{s}
+}
+
+// Address returns the host and port.
+func (s Server) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa(s.Port)) }
+
+// Validate checks the options.
+func (s Server) Validate() error {
+	ip := net.ParseIP(s.Host)
+	hasPassword := s.PasswordFile != "" || s.PasswordEnv != ""
+	switch {
+	case s.Host == "" || ip == nil && strings.ContainsAny(s.Host, ":/@ \t\r\n"):
+		return fielderr.At(errors.New("must be a host's name alone, such as mail.example.com; the port goes in port"), "host")
+	case s.Port < 1 || s.Port > 65535:
+		return fielderr.At(fmt.Errorf("%d is not between 1 and 65535", s.Port), "port")
+	case s.TLS != implicit && s.TLS != startTLS && s.TLS != noTLS:
+		return fielderr.At(fmt.Errorf("%.40q is not a kind of TLS: use implicit, starttls or none", s.TLS), "tls")
+	case s.PasswordFile != "" && s.PasswordEnv != "":
+		return fielderr.At(errors.New("give password_file or password_env, not both"), "password_env")
+	case hasPassword != (s.Username != ""):
+		return fielderr.At(errors.New("goes together with password_file or password_env: give both or neither"), "username")
+	case hasPassword && s.TLS == noTLS && s.Host != "localhost" && !ip.IsLoopback():
+		return fielderr.At(errors.New("none would show the password to the network: use implicit or starttls"), "tls")
+	}
+	return nil
+}
+
+// Conn is a connection that ends with its context.
+type Conn struct {
+	net.Conn
+	// StartTLS, if set, is the configuration that the protocol must upgrade to.
+	StartTLS *tls.Config
+	Password string
+	// Release closes the connection.
+	Release func()
+}
+
+// Dial reads the server's secrets and connects to it.
+func (s Server) Dial(ctx context.Context, env watch.Env) (conn Conn, err error) {
+	if s.Username != "" {
+		if conn.Password, err = env.Secret(s.PasswordFile, s.PasswordEnv); err != nil {
+			return conn, err
+		}
+	}
+	config := &tls.Config{ServerName: s.Host}
+	if s.CAFile != "" {
+		pem, err := env.ReadFile(s.CAFile)
+		if err != nil {
+			return conn, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
+			return conn, fmt.Errorf("%s holds no PEM certificate", env.Path(s.CAFile))
+		}
+	}
+	dialer := &net.Dialer{Timeout: 30 * time.Second}
+	dial := dialer.DialContext
+	switch s.TLS {
+	case implicit:
+		dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
+	case startTLS:
+		conn.StartTLS = config
+	}
+	raw, err := dial(ctx, "tcp", s.Address())
+	if err != nil {
+		return conn, s.Unreachable(err)
+	}
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	conn.Conn, conn.Release = raw, func() { stop(); _ = raw.Close() }
+	return conn, nil
+}
+
+// Unreachable explains a failure to begin a session.
+func (s Server) Unreachable(err error) error {
+	return fmt.Errorf("cannot reach %s with tls: %s; check host, port, tls and ca_file: %w", s.Address(), s.TLS, err)
+}
+
+// LoginRefused explains a failure to log in, without repeating a password that
+// the server echoed.
+func (s Server) LoginRefused(conn Conn, err error) error {
+	return fmt.Errorf("%s refused the login of %s: check the username and the password, which may have to be an app password (%s)",
+		s.Address(), s.Username, strings.ReplaceAll(err.Error(), conn.Password, "…"))
+}

@@ -1,0 +1,210 @@
+package watch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"sync"
+	"time"
+	_ "time/tzdata" // A worker in an empty container has no zone files.
+
+	"github.com/belay/belay/internal/fielderr"
+)
+
+// Rules say how often a watch reads and sends. A zero field takes its default.
+type Rules struct {
+	// TimeZone is the IANA name of the zone in which days and quiet hours are
+	// counted. Quiet hours require one; otherwise the default is UTC.
+	TimeZone   string     `json:"time_zone"`
+	QuietHours QuietHours `json:"quiet_hours,omitzero"`
+	// PollInterval is between a second and a day. The default is 5 minutes.
+	PollInterval time.Duration `json:"poll_interval"`
+	// Cooldown is the least time between two digests. The default is a minute,
+	// and a negative value means none.
+	Cooldown time.Duration `json:"cooldown"`
+	// MaxPerDay caps the digests of a local day. The default is 20.
+	MaxPerDay int `json:"max_per_day"`
+	// MaxPerDigest caps the events of a digest. The default is 100.
+	MaxPerDigest int `json:"max_per_digest"`
+	// MaxPages caps the pages that one poll reads; later polls read the rest.
+	// The default is 5.
+	MaxPages int `json:"max_pages"`
+	// MaxEventBytes is the size, as JSON, to which an event's text is cut. The
+	// default is 8,192.
+	MaxEventBytes int `json:"max_event_bytes"`
+}
+
+// QuietHours is the part of each day in which nothing is sent, by the clock on
+// the wall: a repeated hour is quiet both times, and a boundary that the clock
+// skips falls at the moment of the jump. The zero value is never quiet.
+type QuietHours struct {
+	// Start, such as "22:00", is the first quiet minute.
+	Start string `json:"start"`
+	// End, such as "7:00", is the first minute that is quiet no more.
+	End string `json:"end"`
+}
+
+// WithDefaults returns the rules with every default filled in.
+func (r Rules) WithDefaults() Rules {
+	r.TimeZone = cmp.Or(r.TimeZone, "UTC")
+	r.PollInterval = cmp.Or(r.PollInterval, 5*time.Minute)
+	r.Cooldown = cmp.Or(r.Cooldown, time.Minute)
+	r.MaxPerDay = cmp.Or(r.MaxPerDay, 20)
+	r.MaxPerDigest = cmp.Or(r.MaxPerDigest, 100)
+	r.MaxPages = cmp.Or(r.MaxPages, 5)
+	r.MaxEventBytes = cmp.Or(r.MaxEventBytes, 8192)
+	return r
+}
+
+func (r Rules) validate() error {
+	if r.QuietHours != (QuietHours{}) {
+		if err := r.QuietHours.validate(); err != nil {
+			return fielderr.At(err, "quiet_hours")
+		}
+		if r.TimeZone == "" {
+			return fielderr.At(errors.New("is required with quiet hours: name yours, such as Europe/Berlin"), "time_zone")
+		}
+	}
+	r = r.WithDefaults()
+	if _, err := loadZone(r.TimeZone); err != nil {
+		return fielderr.At(err, "time_zone")
+	}
+	return cmp.Or(
+		between("poll_interval", r.PollInterval, time.Second, 24*time.Hour),
+		between("cooldown", max(r.Cooldown, 0), 0, 7*24*time.Hour),
+		between("max_per_day", r.MaxPerDay, 1, 1_000_000),
+		between("max_per_digest", r.MaxPerDigest, 1, 1000),
+		between("max_pages", r.MaxPages, 1, 1000),
+		between("max_event_bytes", r.MaxEventBytes, 1024, 65_536),
+	)
+}
+
+func between[T cmp.Ordered](field string, value, least, most T) error {
+	if value < least || value > most {
+		return fielderr.At(fmt.Errorf("%v is not between %v and %v", value, least, most), field)
+	}
+	return nil
+}
+
+func (q QuietHours) validate() error {
+	start, err := minuteOfDay(q.Start)
+	if err != nil {
+		return fielderr.At(err, "start")
+	}
+	end, err := minuteOfDay(q.End)
+	if err != nil {
+		return fielderr.At(err, "end")
+	}
+	if start == end {
+		return errors.New("start and end are the same, which could mean always or never: pause the watch, or leave quiet_hours out")
+	}
+	return nil
+}
+
+var clock = regexp.MustCompile(`^(?:([01]?\d|2[0-3]):([0-5]\d)|24:00)(?::00)?$`)
+
+func minuteOfDay(text string) (int, error) {
+	parts := clock.FindStringSubmatch(text)
+	if parts == nil {
+		return 0, fmt.Errorf("%.40q is not a time of day: write hours and minutes, from 0:00 to 23:59", text)
+	}
+	// 24:00 leaves both empty, and so is midnight.
+	hour, _ := strconv.Atoi(parts[1])
+	minute, _ := strconv.Atoi(parts[2])
+	return 60*hour + minute, nil
+}
+
+var zones sync.Map // name to *time.Location
+
+func loadZone(name string) (*time.Location, error) {
+	if zone, ok := zones.Load(name); ok {
+		return zone.(*time.Location), nil
+	}
+	zone, err := time.LoadLocation(name)
+	// "Local" would differ from one worker to the next.
+	if err != nil || name == "Local" {
+		return nil, fmt.Errorf("%.80q is not a time zone: use an IANA name, with its capitals, such as Europe/Berlin or America/New_York", name)
+	}
+	zones.Store(name, zone)
+	return zone, nil
+}
+
+// Location returns the rules' time zone, or UTC if they are not valid.
+func (r Rules) Location() *time.Location {
+	zone, _ := loadZone(r.TimeZone)
+	return cmp.Or(zone, time.UTC)
+}
+
+// Day returns the local date of t, as in "2006-01-02".
+func (r Rules) Day(t time.Time) string { return t.In(r.Location()).Format(time.DateOnly) }
+
+// Sends is what the rules need to know of earlier digests.
+type Sends struct {
+	// Last is when the latest digest went out.
+	Last time.Time `json:"last,omitzero"`
+	// Count is how many slots of the day Day are taken.
+	Count int    `json:"count,omitempty"`
+	Day   string `json:"day,omitempty"`
+}
+
+// On returns how many slots of a day are taken. A day before the counted one,
+// as after a clock is set back, shares its count.
+func (s Sends) On(day string) int {
+	if day > s.Day {
+		return 0
+	}
+	return s.Count
+}
+
+// Hold is why a digest is not going out now.
+type Hold string
+
+// The reasons to wait. [NextDelivery] gives the first three.
+const (
+	HoldCooldown   Hold = "cooldown"
+	HoldQuietHours Hold = "quiet_hours"
+	HoldDailyCap   Hold = "daily_cap"
+	HoldRetry      Hold = "retry"        // the last attempt failed
+	HoldTriage     Hold = "triage"       // an agent is writing the notification
+	HoldUnknown    Hold = "unknown_send" // nothing can tell whether a digest arrived
+	HoldPaused     Hold = "paused"
+)
+
+// NextDelivery returns the first moment, from now on, at which the rules let a
+// digest go out. If that is not now, it also says which rule forbids now; of
+// several, the daily cap comes first and the cooldown last.
+func NextDelivery(rules Rules, sends Sends, now time.Time) (time.Time, Hold) {
+	rules = rules.WithDefaults()
+	zone := rules.Location()
+	start, _ := minuteOfDay(rules.QuietHours.Start)
+	end, _ := minuteOfDay(rules.QuietHours.End)
+	hold := func(t time.Time) Hold {
+		const day = 24 * 60
+		t = t.In(zone)
+		switch minute := 60*t.Hour() + t.Minute(); {
+		case sends.Count >= rules.MaxPerDay && sends.On(t.Format(time.DateOnly)) > 0:
+			return HoldDailyCap
+		case (minute-start+day)%day < (end-start+day)%day:
+			return HoldQuietHours
+		}
+		return ""
+	}
+
+	at, why := now, hold(now)
+	if cool := sends.Last.Add(rules.Cooldown); rules.Cooldown > 0 && cool.After(now) {
+		at, why = cool, cmp.Or(why, HoldCooldown)
+	}
+	// Asking the clock minute by minute is right across any change of offset.
+	for hold(at) != "" {
+		at = at.Truncate(time.Minute).Add(time.Minute)
+	}
+	return at, why
+}
+
+// NextRenewal returns when to renew a subscription: after a day, or half way to
+// its expiry if that is sooner.
+func NextRenewal(renewed, expires time.Time) time.Time {
+	return renewed.Add(min(24*time.Hour, expires.Sub(renewed)/2))
+}
