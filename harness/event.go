@@ -88,6 +88,8 @@ type Delta struct {
 type ModelRetry struct {
 	ModelCall
 	Error string `json:"error"`
+	// Final says that no other attempt follows.
+	Final bool `json:"final,omitempty"`
 }
 
 // ModelReply is a model call that ended well.

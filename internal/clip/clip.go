@@ -12,19 +12,21 @@ func Head(s string, n int) string {
 	if len(s) <= n {
 		return s
 	}
-	for n > 0 && !utf8.RuneStart(s[n]) {
-		n--
+	for end := n; end > n-utf8.UTFMax && end >= 0; end-- {
+		if utf8.RuneStart(s[end]) {
+			return s[:end]
+		}
 	}
-	return s[:max(n, 0)]
+	return s[:max(n, 0)] // It is not UTF-8 here.
 }
 
 // Tail returns at most the last n bytes of s.
 func Tail(s string, n int) string {
-	start := max(len(s)-n, 0)
-	for start < len(s) && !utf8.RuneStart(s[start]) {
-		start++
+	tail := s[len(s)-min(max(n, 0), len(s)):]
+	for skipped := 1; skipped < utf8.UTFMax && tail != "" && !utf8.RuneStart(tail[0]); skipped++ {
+		tail = tail[1:]
 	}
-	return s[min(start, len(s)):]
+	return tail
 }
 
 // Middle keeps n bytes of s, half from each end, and says between them how many

@@ -35,6 +35,8 @@ type Spec struct {
 	Instructions string `json:"instructions,omitempty"`
 	// Inherits marks a child that works with its parent's definition.
 	Inherits bool `json:"inherits,omitempty"`
+	// Subagent marks a child that counts towards the limit on child depth.
+	Subagent bool `json:"subagent,omitempty"`
 
 	Input     []model.Part `json:"input,omitempty"`
 	TaskQueue string       `json:"task_queue"`

@@ -13,6 +13,10 @@ import (
 
 // Emit adds an event of the transaction's run to its tree's log.
 func (tx *RunTx) Emit(ctx context.Context, kind harness.EventType, data any) error {
+	return tx.emitFor(ctx, tx.Run.Key, kind, data)
+}
+
+func (tx *RunTx) emitFor(ctx context.Context, run wire.Key, kind harness.EventType, data any) error {
 	body, err := json.Marshal(data)
 	if err != nil {
 		return err
@@ -24,7 +28,7 @@ func (tx *RunTx) Emit(ctx context.Context, kind harness.EventType, data any) err
 	}
 	tx.lastSeq++
 	return tx.exec(ctx, `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6)`,
-		tx.Run.Key.Root(), tx.lastSeq, tx.Run.Key, asMicros{new(Now())}, kind, body)
+		run.Root(), tx.lastSeq, run, asMicros{new(Now())}, kind, body)
 }
 
 // Warn emits a warning for each message.

@@ -20,6 +20,9 @@ const (
 	ResultRecord Record[harness.Result]  = "result"
 )
 
+// SignalRecord holds a payload that a client keeps out of Temporal's history.
+func SignalRecord(id string) Record[wire.Signal] { return Record[wire.Signal]("signal/" + id) }
+
 // Get returns a run's record, or [ErrNotFound].
 func (name Record[T]) Get(ctx context.Context, r Reader, key wire.Key) (T, error) {
 	return one(ctx, r, jsonColumn[T], `SELECT body FROM records WHERE run_key = $1 AND name = $2`, key, string(name))
@@ -41,6 +44,8 @@ type Pin struct {
 	Instructions string                   `json:"instructions,omitempty"`
 	Models       map[string]harness.Model `json:"models,omitempty"`
 	Grants       harness.Grants           `json:"grants,omitzero"`
+	// Chosen says that nobody named the main model, and the worker chose it.
+	Chosen bool `json:"chosen,omitempty"`
 }
 
 // Brief is what a run's requests say besides the conversation. It changes only

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/wire"
@@ -12,23 +13,28 @@ import (
 // Request is a request to a person, with the answer once there is one.
 type Request struct {
 	harness.Request
+	// Queued marks a question that waits behind another. It is announced when
+	// its turn comes, so that one question is pending at a time.
+	Queued   bool
 	Decision *harness.Decision
 }
 
 // Owner returns the run that asks.
 func (r Request) Owner() wire.Key { return wire.NewKey(r.Tenant, r.RunID) }
 
-func requestFields(r *Request) []any { return []any{asJSON{&r.Request}, asJSON{&r.Decision}} }
+func requestFields(r *Request) []any {
+	return []any{asJSON{&r.Request}, &r.Queued, asJSON{&r.Decision}}
+}
 
 // Request returns a request of a run's tree.
 func (r Reader) Request(ctx context.Context, key wire.Key, id string) (Request, error) {
-	return one(ctx, r, requestFields, `SELECT body, decision FROM requests WHERE root_key = $1 AND id = $2`, key.Root(), id)
+	return one(ctx, r, requestFields, `SELECT body, queued, decision FROM requests WHERE root_key = $1 AND id = $2`, key.Root(), id)
 }
 
 // OpenRequests returns the unanswered requests of a run's tree, oldest first.
 func (r Reader) OpenRequests(ctx context.Context, key wire.Key) ([]Request, error) {
 	return all(ctx, r, requestFields,
-		`SELECT body, decision FROM requests WHERE root_key = $1 AND decision IS NULL ORDER BY seq`, key.Root())
+		`SELECT body, queued, decision FROM requests WHERE root_key = $1 AND decision IS NULL ORDER BY seq, id`, key.Root())
 }
 
 var requestEvents = map[harness.RequestKind]struct{ opened, decided harness.EventType }{
@@ -40,11 +46,29 @@ var requestEvents = map[harness.RequestKind]struct{ opened, decided harness.Even
 
 // OpenRequest stores a request of the transaction's run, and announces it.
 func (tx *RunTx) OpenRequest(ctx context.Context, request harness.Request) error {
-	if err := tx.Emit(ctx, requestEvents[request.Kind].opened, request); err != nil {
+	question := request.Kind == harness.QuestionRequest
+	if err := tx.exec(ctx, `INSERT INTO requests VALUES ($1, $2, $3, $4, $5, NULL)`,
+		tx.Run.Key.Root(), request.ID, tx.lastSeq, question, asJSON{request}); err != nil {
 		return err
 	}
-	return tx.exec(ctx, `INSERT INTO requests VALUES ($1, $2, $3, $4, NULL)`,
-		tx.Run.Key.Root(), request.ID, tx.lastSeq, asJSON{request})
+	if question {
+		return tx.NextQuestion(ctx)
+	}
+	return tx.Emit(ctx, requestEvents[request.Kind].opened, request)
+}
+
+// NextQuestion announces the tree's oldest open question, unless one is pending.
+func (tx *RunTx) NextQuestion(ctx context.Context) error {
+	questions, err := tx.OpenRequests(ctx, tx.Run.Key)
+	questions = slices.DeleteFunc(questions, func(r Request) bool { return r.Kind != harness.QuestionRequest })
+	if err != nil || len(questions) == 0 || slices.ContainsFunc(questions, func(r Request) bool { return !r.Queued }) {
+		return err
+	}
+	next := questions[0]
+	if err := tx.exec(ctx, `UPDATE requests SET queued = FALSE WHERE root_key = $1 AND id = $2`, tx.Run.Key.Root(), next.ID); err != nil {
+		return err
+	}
+	return tx.emitFor(ctx, next.Owner(), requestEvents[next.Kind].opened, next.Request)
 }
 
 // Decide answers an open request of the tree, and announces it.
@@ -65,7 +89,7 @@ func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.D
 		return nil
 	}
 	decision.Arguments = request.Arguments
-	return tx.With(ctx, request.Owner(), func(owner *RunTx) error { return owner.Emit(ctx, kind, decision) })
+	return tx.emitFor(ctx, request.Owner(), kind, decision)
 }
 
 // Allowed reports whether a person allowed calls of this scope for the session.

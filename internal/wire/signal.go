@@ -37,7 +37,7 @@ const MaxSignalBytes = 7 * harness.MaxInputBytes
 type Signal struct {
 	// ID makes a resend do nothing.
 	ID string `json:"id,omitempty"`
-	// Stored says that the whole payload is in the store, under [SignalText].
+	// Stored says that the whole payload is in the store, under its ID.
 	Stored bool `json:"stored,omitempty"`
 	// User, if set, must be the run's user or one of its reviewers.
 	User string `json:"user,omitempty"`
@@ -63,9 +63,6 @@ type Signal struct {
 func (s Signal) Content() []model.Part {
 	return append(model.NewMessage(model.User, s.Text).Parts, s.Parts...)
 }
-
-// SignalText returns the ID of the text under which a client stores a payload.
-func SignalText(id string) string { return "signal/" + id }
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$`)
 

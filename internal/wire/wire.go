@@ -102,7 +102,6 @@ type Wait struct {
 	// Request is the ID of a request that a person must answer.
 	Request string              `json:"request,omitempty"`
 	Kind    harness.RequestKind `json:"kind,omitempty"`
-	Label   string              `json:"label,omitempty"`
 	// Timeout is how long the request stays open; zero is for ever.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Child is a run to execute.
@@ -111,7 +110,7 @@ type Wait struct {
 
 func (w *Wait) Error() string { return "the operation has to wait" }
 
-// Text is text in the store, or with no Ref a literal.
+// Text is text that the run keeps in the store, or with no Ref a literal.
 type Text struct {
 	Ref     string `json:"ref,omitempty"`
 	Preview string `json:"preview,omitempty"`
@@ -163,6 +162,11 @@ type Reply struct {
 	Calls []Call `json:"calls,omitempty"`
 	// Truncated marks a control reply that did not end of its own accord.
 	Truncated bool `json:"truncated,omitempty"`
+	// Again says that the reply was of no use as it stands, and that the
+	// conversation is ready for another call.
+	Again bool `json:"again,omitempty"`
+	// Ending is set if the reply ends the run.
+	Ending *Outcome `json:"ending,omitempty"`
 }
 
 // Call is a tool call that a model asked for.

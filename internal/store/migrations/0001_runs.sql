@@ -94,6 +94,7 @@ CREATE TABLE requests (
     root_key TEXT NOT NULL REFERENCES trees ON DELETE CASCADE,
     id       TEXT NOT NULL,
     seq      BIGINT NOT NULL,
+    queued   BOOLEAN NOT NULL,
     body     BYTEA NOT NULL,
     decision BYTEA,
     PRIMARY KEY (root_key, id)

@@ -1,0 +1,149 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	defaultApprovalTimeout = 7 * 24 * time.Hour
+	maxDetailBytes         = 256 << 10
+	otherWay               = "Do not try to get around this. Go on without it, or tell the user what you need."
+)
+
+// refusal is the error of a call that will not run. The model sees it as the result.
+type refusal struct {
+	harness.Failure
+	final bool
+}
+
+func refuse(kind, message, recovery string) *refusal {
+	return &refusal{Failure: harness.Failure{Kind: kind, Message: message, Recovery: recovery}}
+}
+
+func deny(reason string, final bool) *refusal {
+	r := refuse(harness.FailDenied, "The call was denied and did not run: "+reason, otherWay)
+	r.final = final
+	return r
+}
+
+// admit makes the checks that come before a call runs, in their fixed order. The
+// last of them, the budget, is in the transaction that starts it.
+func (d *dispatcher) admit(ctx context.Context) error {
+	b, call := d.bound, d.call
+	var known bool
+	if d.tool, known = b.Tool(call.Name); !known {
+		return refuse(harness.FailUnknownTool, fmt.Sprintf("There is no tool %q.", clip.Line(call.Name, 100)),
+			"The tools are: "+strings.Join(b.ToolNames(), ", ")+".")
+	}
+	if call.Malformed != "" {
+		return refuse(harness.FailInvalidArguments, "The call did not run: "+call.Malformed,
+			"Call it again with complete JSON arguments. If they were long, do the work in smaller pieces.")
+	}
+	if err := d.tool.Validate(call.Arguments); err != nil {
+		return refuse(harness.FailInvalidArguments, err.Error(), "Correct the arguments and call again.")
+	}
+	switch {
+	case !b.grants.AllowsTool(call.Name):
+		return deny("the tool is not granted to this run", false)
+	case call.Withheld:
+		return deny("the tool was not offered at this step", false)
+	case d.run.Revising && !b.def.RevisionEffects && !call.ByHost:
+		return deny("a revision may change only the answer", false)
+	}
+	if err := d.inspect(ctx); err != nil {
+		return err
+	}
+	return d.permit(ctx)
+}
+
+func (d *dispatcher) inspect(ctx context.Context) (err error) {
+	if d.tool.Inspect != nil {
+		if d.intent, err = d.tool.Inspect(d.serving(ctx, "", nil), d.call.Arguments); ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			return &refusal{Failure: *asFailure(err)}
+		}
+	}
+	d.intent.Summary = cmp.Or(d.intent.Summary, subject(d.call.Arguments))
+	return nil
+}
+
+// permit asks the policies and, if they say so, a person.
+func (d *dispatcher) permit(ctx context.Context) error {
+	id := d.run.Identity
+	call := approvals.Call{
+		Tenant: id.Tenant, User: id.User, RunID: d.run.Key.RunID(),
+		Tool: d.call.Name, Class: d.tool.Class, Arguments: d.call.Arguments, Reach: d.intent.Reach,
+	}
+	decision := approvals.Decide(ctx, call, d.bound.policies...)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if d.call.ByHost && decision.Action == approvals.Ask {
+		decision = approvals.Decision{Action: approvals.Allow, Reason: "the host runs it to check the answer"}
+	}
+	decision = d.bound.spec.Approve.Apply(call, decision)
+	if decision.Action == approvals.Deny {
+		return deny(cmp.Or(decision.Reason, "a policy forbids it"), decision.Final)
+	}
+	d.start.Permission, d.start.Reason = decision.Action, decision.Reason
+
+	// A request that was made must be answered, whatever the policies say now.
+	requestID, scope := "req-"+d.call.ID, approvals.Scope(call)
+	if _, err := d.store.Request(ctx, d.run.Key, requestID); errors.Is(err, store.ErrNotFound) {
+		if decision.Action == approvals.Allow || d.call.Started {
+			return nil
+		}
+		if allowed, err := d.store.Allowed(ctx, id, scope); err != nil || allowed {
+			d.start.Permission, d.start.Reason = approvals.Allow, "allowed for the session"
+			return err
+		}
+	} else if err != nil {
+		return err
+	}
+
+	request := d.newRequest(requestID, harness.ApprovalRequest, d.call)
+	request.Summary, request.Detail = d.intent.Summary, clip.Middle(d.intent.Detail, maxDetailBytes)
+	request.Reason, request.Scope = decision.Reason, scope
+	request.ExpiresAt = request.CreatedAt.Add(cmp.Or(d.bound.spec.ApprovalTimeout, defaultApprovalTimeout))
+	answer, err := d.await(ctx, request)
+	if err != nil {
+		return err
+	}
+	if !answer.Approved {
+		return deny(cmp.Or(answer.Reason, "the user said no"), answer.Final)
+	}
+	d.start.Permission, d.start.Reason = approvals.Ask, "approved by "+answer.By
+	return nil
+}
+
+// callHash binds a request or an effect to one call of one run.
+func callHash(run store.Run, call store.Call) string {
+	id := run.Identity
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s",
+		id.Tenant, id.User, run.Key.RunID(), call.Name, canonical(call.Arguments))))
+}
+
+// canonical returns JSON with its names sorted and its spaces gone.
+func canonical(data json.RawMessage) []byte {
+	var value any
+	decoder := json.NewDecoder(strings.NewReader(string(data)))
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
+		return data
+	}
+	sorted, _ := json.Marshal(value)
+	return sorted
+}

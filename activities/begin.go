@@ -1,0 +1,169 @@
+package activities
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// begin checks a run, pins its definition and starts its first turn.
+func (o *op) begin(ctx context.Context, _ struct{}) (plan wire.Plan, err error) {
+	if err := o.bind(ctx); err != nil {
+		return plan, err
+	}
+	b := o.bound
+	if _, ok := b.Tool("shell"); b.spec.Verify != "" && !(ok && b.grants.AllowsTool("shell")) {
+		return plan, invalid("a verify command needs the shell tool, which harness %q does not have", b.def.ID)
+	}
+	input, request, err := o.firstMessage(ctx)
+	if err != nil {
+		return plan, err
+	}
+
+	plan, err = once(ctx, o, func(tx *store.RunTx) (plan wire.Plan, err error) {
+		if o.run.Key.Depth() == 0 {
+			tx.Ledger.Limits = b.limits()
+		}
+		tx.Run.Begun = true
+		if err := store.PinRecord.Put(ctx, tx.Tx, o.run.Key, b.pin); err != nil {
+			return plan, err
+		}
+		if err := startTurn(ctx, tx, input, request); err != nil {
+			return plan, err
+		}
+		warnings := b.Warnings
+		if o.run.Key.Depth() > 0 && b.spec.Inherits {
+			warnings = nil // The parent has given them.
+		}
+		if b.pin.Chosen {
+			warnings = append([]string{"no model was named, so this run uses " + b.def.Models[harness.MainRole].Name}, warnings...)
+		}
+		if err := tx.Warn(ctx, warnings...); err != nil {
+			return plan, err
+		}
+		return o.plan(ctx, tx, request)
+	})
+	if err != nil {
+		return plan, err
+	}
+	return plan, o.brief(ctx)
+}
+
+func (o *op) plan(ctx context.Context, tx *store.RunTx, request string) (plan wire.Plan, err error) {
+	spec := o.bound.spec
+	plan = wire.Plan{
+		Driver: o.bound.def.Driver.Name, ActiveTimeout: spec.ActiveTimeout, InputTimeout: spec.InputTimeout,
+		HeartbeatTimeout: o.config.HeartbeatTimeout, MaxHistoryEvents: o.config.MaxHistoryEvents,
+	}
+	if spec.Timeout > 0 {
+		plan.Deadline = o.run.CreatedAt.Add(spec.Timeout)
+	}
+	if plan.Task, err = o.keep(ctx, tx, "task", request); err != nil {
+		return plan, err
+	}
+	plan.Options, err = o.keep(ctx, tx, "options", string(o.bound.def.Driver.Options))
+	return plan, err
+}
+
+func (s setup) limits() budgets.Limits { return s.spec.Budgets.Or(s.def.Budgets) }
+
+// check refuses a run that could not work, before anything is bound.
+func (o *op) check(ctx context.Context, s setup) error {
+	if _, err := s.def.Describe(); err != nil {
+		return invalid("%v", err)
+	}
+	limits := s.limits()
+	if o.run.Key.Depth() > 0 {
+		ledger, err := o.store.Ledger(ctx, o.run.Key)
+		if err != nil {
+			return err
+		}
+		limits = ledger.Limits
+	} else if err := limits.Validate(); err != nil {
+		return invalid("%v", err)
+	}
+	if dir := s.spec.Workspace; dir != "" {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return invalid("the workspace %s is not a folder on the worker", dir)
+		}
+	}
+
+	for _, role := range s.def.Models {
+		for _, m := range slices.Concat([]harness.Model{role}, role.Fallback) {
+			if m.Name == "" {
+				continue
+			}
+			provider, _, err := providers.Split(m.Name)
+			if err != nil {
+				return invalid("%v", err)
+			}
+			if o.config.Providers[provider] == nil {
+				return invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(o.config.Providers))
+			}
+			if m.Price == nil && limits.Cost != nil && *limits.Cost != budgets.Unlimited {
+				return invalid("the run has a limit on cost, but model %q has no price: set one in the harness or in config.yaml", m.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// firstMessage returns the run's first message and the request that it stands
+// for. A fork with no task of its own takes up the request of its base.
+func (o *op) firstMessage(ctx context.Context) (input []model.Part, request string, err error) {
+	spec := o.bound.spec
+	if len(spec.Input) > 0 || o.run.Base == "" {
+		return spec.Input, spec.Task(), nil
+	}
+	brief, err := store.OrZero(store.BriefRecord.Get(ctx, o.store.Reader, o.run.Base))
+	if err != nil {
+		return nil, "", err
+	}
+	last, err := o.store.Entries(ctx, o.run, max(o.run.BaseLength-1, 0), o.run.BaseLength)
+	if len(last) == 1 && last[0].Role == model.Assistant {
+		input = model.NewMessage(model.User, "Carry on with the task from where you stopped.").Parts
+	}
+	return input, brief.Request, err
+}
+
+// startTurn puts a new request of the user's into the conversation.
+func startTurn(ctx context.Context, tx *store.RunTx, input []model.Part, request string) error {
+	tx.Run.Turn++
+	tx.Run.ToolRounds, tx.Run.Revising = 0, false
+	if len(input) > 0 {
+		if _, err := say(ctx, tx, model.Message{Role: model.User, Parts: input}); err != nil {
+			return err
+		}
+	}
+	return store.BriefRecord.Put(ctx, tx.Tx, tx.Run.Key, store.Brief{Request: request})
+}
+
+// brief loads the context sources, if that is still to do for this turn.
+func (o *op) brief(ctx context.Context) error {
+	if o.run.Briefed == o.run.Turn {
+		return nil
+	}
+	brief, err := store.BriefRecord.Get(ctx, o.store.Reader, o.run.Key)
+	if err != nil {
+		return err
+	}
+	turn, loaded := o.run.Turn, o.bound.Load(ctx, brief.Request, o.bound.estimate)
+	brief.Sources, brief.TaskState = loaded.Sources, loaded.TaskState
+	return o.update(ctx, func(tx *store.RunTx) error {
+		if tx.Run.Briefed >= turn {
+			return nil
+		}
+		tx.Run.Briefed = turn
+		if err := tx.Warn(ctx, loaded.Warnings...); err != nil {
+			return err
+		}
+		return store.BriefRecord.Put(ctx, tx.Tx, o.run.Key, brief)
+	})
+}

@@ -1,0 +1,111 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"sync"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/model"
+)
+
+// maxRebinds is how many attempts a run that has begun gets at binding, since
+// what failed, such as an MCP server, has worked before.
+const maxRebinds = 8
+
+// bound is what a worker keeps in memory for a run. All of it can be made again
+// from the store.
+type bound struct {
+	setup
+	*assembly.Assembly
+	resident resident
+
+	mu           sync.Mutex
+	capabilities map[string]model.Capabilities
+	releases     []func()
+}
+
+// bind sets o.bound.
+func (o *op) bind(ctx context.Context) (err error) {
+	if o.bound == nil {
+		o.bound, err = o.bindings.get(o.run.Key, func() (*bound, error) { return o.newBound(ctx) }, &o.release)
+	}
+	return err
+}
+
+func (o *op) newBound(ctx context.Context) (_ *bound, err error) {
+	b := &bound{capabilities: map[string]model.Capabilities{}}
+	if b.setup, err = o.setUp(ctx, o.run.Key); err != nil {
+		return nil, err
+	}
+	if !o.run.Begun {
+		if err := o.check(ctx, b.setup); err != nil {
+			return nil, err
+		}
+	}
+	services := services{o.Activities, o.run, b}
+	b.Assembly, err = assembly.Bind(ctx, b.def, &harness.Env{
+		Identity: o.run.Identity, RunID: o.run.Key.RunID(), Depth: o.run.Key.Depth(), Root: b.pin.Root,
+		Workspace: b.spec.Workspace, Sandbox: cmp.Or(b.spec.Sandbox, harness.SandboxBestEffort),
+		AllowNetwork: b.spec.AllowNetwork, StateDir: o.config.StateDir,
+		Documents: o.store.Documents(o.run.Identity), Artifacts: services, History: services, Resources: services,
+	}, b.grants)
+	if err == nil {
+		return b, nil
+	}
+	b.releaseShared()
+	switch {
+	case !o.run.Begun:
+		return nil, invalid("%v", err)
+	case o.ticket.Attempt < maxRebinds:
+		return nil, o.retryLater(err, 0)
+	}
+	return nil, fail(harness.ReasonHostError, "%v", err)
+}
+
+// Close implements [io.Closer].
+func (b *bound) Close() error {
+	defer b.releaseShared()
+	return b.Assembly.Close()
+}
+
+func (b *bound) releaseShared() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, release := range b.releases {
+		release()
+	}
+}
+
+// services confines an ability's reach to its run's identity.
+type services struct {
+	*Activities
+	run   store.Run
+	bound *bound
+}
+
+func (s services) Read(ctx context.Context, id string) ([]byte, error) {
+	return s.store.RunArtifact(ctx, s.run, id)
+}
+
+func (s services) Search(ctx context.Context, query string, limit int) ([]harness.Passage, error) {
+	return s.store.Search(ctx, s.run.Identity, query, limit)
+}
+
+type sessionKey struct {
+	harness.Identity
+	name string
+}
+
+func (s services) Session(name string, open func() (io.Closer, error)) (io.Closer, error) {
+	var release func()
+	defer func() {
+		s.bound.mu.Lock()
+		defer s.bound.mu.Unlock()
+		s.bound.releases = append(s.bound.releases, release)
+	}()
+	return s.shared.get(sessionKey{s.run.Identity, name}, open, &release)
+}

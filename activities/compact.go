@@ -1,0 +1,96 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/window"
+	"github.com/belay/belay/model"
+)
+
+const (
+	maxSummaryTokens = 4096
+	// maxHalvings bounds how often a summary's input is split smaller because the
+	// model refused it.
+	maxHalvings = 4
+)
+
+// compact replaces the older rounds with a summary. The transcript keeps them.
+func (o *op) compact(ctx context.Context, t target, bounds window.Bounds, c window.Contents) error {
+	n := bounds.Cut(c)
+	after := c
+	after.Recent, after.Summary = c.Recent[n:], ""
+	if n == 0 || !bounds.Holds(after) {
+		return fail(harness.ReasonContextOverflow,
+			"the instructions, tools and latest round take about %d tokens in %d messages, and do not fit the room for %d tokens in %s: "+
+				"raise --context-window or the harness's context limits, or use a model with a larger window",
+			bounds.Estimate(after.Request()), len(after.Recent), bounds.Tokens, t.Name)
+	}
+
+	from, cut := o.run.Cut, o.run.Cut+n
+	older := window.Render(c.Recent[:n])
+	summary, err := o.summarise(ctx, fmt.Sprint("summary/", cut), bounds, c.Summary, older)
+	if err != nil {
+		return err
+	}
+	loaded := o.bound.Reload(ctx, c.Goal, o.bound.estimate, c.Sources)
+	after.Summary, after.TaskState, after.Sources = summary, loaded.TaskState, loaded.Sources
+	if c.Archive != "" {
+		older = "(The messages before these are in " + c.Archive + ".)\n" + older
+	}
+
+	return o.update(ctx, func(tx *store.RunTx) error {
+		if tx.Run.Cut != from {
+			return errSuperseded
+		}
+		archive, err := tx.PutArtifact(ctx, o.run.Identity, []byte(older))
+		if err != nil {
+			return err
+		}
+		if err := tx.Compact(ctx, cut, store.Compaction{Summary: summary, Archive: archive, Messages: n}); err != nil {
+			return err
+		}
+		brief := store.Brief{Request: c.Goal, Sources: loaded.Sources, TaskState: loaded.TaskState}
+		if err := store.BriefRecord.Put(ctx, tx.Tx, o.run.Key, brief); err != nil {
+			return err
+		}
+		if err := tx.Warn(ctx, loaded.Warnings...); err != nil {
+			return err
+		}
+		return tx.Emit(ctx, harness.ContextCompacted, harness.Compaction{
+			TokensBefore: bounds.Estimate(c.Request()), TokensAfter: bounds.Estimate(after.Request()),
+			Archive: archive.ID, Messages: n, SHA256: archive.SHA256,
+		})
+	})
+}
+
+// summarise folds text into a summary, a piece at a time, so that no request
+// overflows however long the text is.
+func (o *op) summarise(ctx context.Context, name string, bounds window.Bounds, summary, text string) (string, error) {
+	role := o.bound.roleFor(harness.SummaryRole)
+	// At about three bytes a token, a piece takes two thirds of the room.
+	size := max(bounds.Tokens*2, minOutputBytes)
+	for done, halvings := 0, 0; done < len(text); {
+		piece := clip.Head(text[done:], size)
+		req := prompt(window.SummaryInstructions, window.SummaryPrompt(summary, piece))
+		req.MaxOutputTokens = max(min(bounds.Tokens/6, maxSummaryTokens), 1)
+
+		reply, err := o.consult(ctx, fmt.Sprintf("%s/%d+%d", name, done, len(piece)), role, model.ForSummary, req)
+		if end, ok := errors.AsType[*ending](err); ok && end.reason == harness.ReasonContextOverflow && halvings < maxHalvings {
+			size, halvings = max(len(piece)/2, minOutputBytes), halvings+1
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		if summary = strings.TrimSpace(reply.Message.Text()); summary == "" {
+			return "", fail(harness.ReasonModelError, "the conversation needs compacting, and the %s model wrote an empty summary", role)
+		}
+		done += len(piece)
+	}
+	return summary, nil
+}

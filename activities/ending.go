@@ -1,0 +1,71 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+)
+
+// ending is an error that ends the run, unless its driver handles it.
+type ending struct {
+	status  harness.Status
+	reason  string
+	message string
+}
+
+func (e *ending) Error() string { return e.message }
+
+const maxMessageBytes = 4096
+
+func fail(reason, format string, args ...any) *ending {
+	return &ending{harness.Failed, reason, clip.Middle(fmt.Sprintf(format, args...), maxMessageBytes)}
+}
+
+func stop(reason, format string, args ...any) *ending {
+	e := fail(reason, format, args...)
+	e.status = harness.Stopped
+	return e
+}
+
+// outcome stores an ending's message and returns its form for history.
+func (o *op) outcome(ctx context.Context, tx *store.RunTx, e *ending) (*wire.Outcome, error) {
+	message, err := o.keep(ctx, tx, "ending", e.message)
+	return &wire.Outcome{Status: e.status, Reason: e.reason, Error: message}, err
+}
+
+// report returns the error that Temporal should see.
+func (o *op) report(ctx context.Context, err error) error {
+	outcome := &wire.Outcome{Status: harness.Failed, Reason: harness.ReasonTerminated}
+	e, ends := errors.AsType[*ending](err)
+	switch {
+	case err == nil:
+		return nil
+	case temporal.IsCanceledError(context.Cause(ctx)):
+		return temporal.NewCanceledError()
+	case ctx.Err() != nil:
+		// Whatever went wrong may have been this. It must not read as a cancel.
+		return temporal.NewApplicationError("the attempt was interrupted: "+context.Cause(ctx).Error(), "belay.Interrupted")
+	case ends:
+		if err := o.store.UpdateRun(ctx, o.run.Key, func(tx *store.RunTx) (err error) {
+			outcome, err = o.outcome(ctx, tx, e)
+			return err
+		}); err != nil {
+			return err
+		}
+	case !errors.Is(err, errFinished):
+		return err
+	}
+	return temporal.NewNonRetryableApplicationError(outcome.Reason, wire.EndingError, nil, outcome)
+}
+
+// hostError ends the run for an error from a controller, middleware, policy or driver.
+func hostError(what string, err error) error {
+	return fail(harness.ReasonHostError, "%s: %v", what, err)
+}

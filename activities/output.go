@@ -1,0 +1,156 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+const (
+	eventPreviewBytes = 1024
+	maxKindBytes      = 64
+	// pagingTool bounds its own pages, which would be no use clipped.
+	pagingTool = "read_output"
+)
+
+type toolFunc = func(context.Context, json.RawMessage) (harness.Output, error)
+
+func asFailure(err error) *harness.Failure {
+	if failure, ok := errors.AsType[*harness.Failure](err); ok {
+		return failure
+	}
+	return &harness.Failure{Kind: harness.FailTool, Message: err.Error()}
+}
+
+// filter passes a tool's output through the middleware, and checks what it hands on.
+func (d *dispatcher) filter(ctx context.Context, out harness.Output) harness.Output {
+	if out.Question != nil {
+		if err := out.Question.Validate(); err != nil {
+			return harness.Output{Failure: &harness.Failure{Kind: harness.FailInvalidArguments, Message: err.Error()}}
+		}
+	}
+	var err error
+	if out.Text, err = d.bound.Filter(ctx, d.call.Name, out.Text); err == nil && out.Failure != nil {
+		out.Failure = new(*out.Failure)
+		out.Failure.Message, err = d.bound.Filter(ctx, d.call.Name, out.Failure.Message)
+	}
+	if err != nil {
+		return harness.Output{Failure: &harness.Failure{Kind: harness.FailTool, Message: "it ran, but its output was withheld: " + err.Error(), Fatal: true}}
+	}
+	return out
+}
+
+// observation is a result as a model reads it.
+func observation(failure *harness.Failure, text string) string {
+	if failure == nil {
+		return text
+	}
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(failure) // A struct of strings cannot fail.
+	return strings.TrimSuffix(b.String()+text, "\n")
+}
+
+func fingerprint(call store.Call, out harness.Output) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %s %s", call.Name, canonical(call.Arguments), observation(out.Failure, out.Text)))
+	return fmt.Sprintf("%x", sum[:6])
+}
+
+// closeCall gives a call its result: in its row, in the conversation if a model
+// asked for it, and in the log. It returns the message that the model sees.
+func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harness.Output, result wire.ToolResult) (model.Message, error) {
+	if f := out.Failure; f != nil {
+		out.Failure = &harness.Failure{
+			Kind: clip.Line(cmp.Or(f.Kind, harness.FailTool), maxKindBytes), Fatal: f.Fatal,
+			Message: clip.Middle(f.Message, maxMessageBytes), Recovery: clip.Middle(f.Recovery, maxMessageBytes),
+		}
+		result.Failure = out.Failure.Kind
+	}
+	event := harness.ToolResult{
+		CallID: call.ID, Name: call.Name, OK: out.Failure == nil, Error: out.Failure, ExitCode: out.ExitCode,
+		Preview: clip.Head(out.Text, eventPreviewBytes), Bytes: len(out.Text),
+	}
+	out.Text = clip.Middle(out.Text, harness.MaxArtifactBytes)
+
+	shown := out.Text
+	if call.Position > 0 && len(shown) > call.OutputLimit && call.Name != pagingTool {
+		artifact, err := tx.PutArtifact(ctx, tx.Run.Identity, []byte(out.Text))
+		if err != nil {
+			return model.Message{}, err
+		}
+		head, tail := clip.Head(shown, call.OutputLimit/2), clip.Tail(shown, call.OutputLimit/2)
+		event.Output = artifact.ID
+		shown = fmt.Sprintf("%s\n[… %d bytes left out. To read them, call %s with id %q and offset %d …]\n%s",
+			head, len(shown)-len(head)-len(tail), pagingTool, artifact.ID, len(head), tail)
+	}
+	message := model.NewMessage(model.Tool, observation(out.Failure, shown))
+	message.CallID, message.Failed = call.ID, out.Failure != nil
+
+	if err := tx.Emit(ctx, harness.ToolFinished, event); err != nil {
+		return message, err
+	}
+	if call.Result = &result; call.Position == 0 {
+		call.Output = &out
+	} else if err := tx.Fill(ctx, call.Position, store.Entry{Message: message}); err != nil {
+		return message, err
+	}
+	return message, tx.PutCall(ctx, *call)
+}
+
+// say adds a message to the conversation, outside any group of calls and results.
+func say(ctx context.Context, tx *store.RunTx, message model.Message) (position int, err error) {
+	if err := closeRound(ctx, tx); err != nil {
+		return 0, err
+	}
+	return tx.Append(ctx, store.Entry{Message: message})
+}
+
+// closeRound gives a result to each of the model's calls that has none.
+func closeRound(ctx context.Context, tx *store.RunTx) error {
+	open, err := tx.OpenCalls(ctx, tx.Run.Key)
+	if err != nil {
+		return err
+	}
+	return abandon(ctx, tx, slices.DeleteFunc(open, func(call store.Call) bool { return call.Position == 0 }))
+}
+
+// abandon closes calls that will get no further, saying of each whether it was
+// denied, never started or possibly applied.
+func abandon(ctx context.Context, tx *store.RunTx, calls []store.Call) error {
+	slices.SortFunc(calls, func(a, b store.Call) int { return cmp.Or(a.Position-b.Position, cmp.Compare(a.ID, b.ID)) })
+	for _, call := range calls {
+		effect, err := store.OrZero(tx.Effect(ctx, effectKey(*tx.Run, call.ID)))
+		if err != nil {
+			return err
+		}
+		request, err := store.OrZero(tx.Request(ctx, tx.Run.Key, "req-"+call.ID))
+		if err != nil {
+			return err
+		}
+		failure := &harness.Failure{Kind: harness.FailNotStarted, Message: "The call never started."}
+		switch decision := request.Decision; {
+		case effect.State != "" && effect.State != store.Prepared, call.Handed != nil && call.Handed.Task != nil:
+			failure = possiblyApplied()
+		case decision != nil && !decision.Approved:
+			failure = &deny(cmp.Or(decision.Reason, "the user said no"), false).Failure
+		case call.Started:
+			failure.Message = "The call was interrupted before it changed anything."
+		}
+		if _, err := closeCall(ctx, tx, &call, harness.Output{Failure: failure}, wire.ToolResult{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package activities
+
+import (
+	"io"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// idleLife is how long a worker keeps what a run or a session no longer uses. A
+// run may be waiting for a week, or have finished on another worker.
+const idleLife = 5 * time.Minute
+
+// pool opens a value once for all who want it, and closes it when it has gone
+// unused for idleLife.
+type pool[K comparable, V io.Closer] struct {
+	logger  *zap.Logger
+	mu      sync.Mutex
+	entries map[K]*pooled[V]
+}
+
+type pooled[V io.Closer] struct {
+	// users, idle and dropped are guarded by the pool's lock.
+	users   int
+	idle    *time.Timer
+	dropped bool
+
+	mu    sync.Mutex
+	open  bool
+	value V
+}
+
+func newPool[K comparable, V io.Closer](logger *zap.Logger) *pool[K, V] {
+	return &pool[K, V]{logger: logger, entries: map[K]*pooled[V]{}}
+}
+
+// get returns the value for a key, which stays open until release is called.
+// The caller calls release even after an error.
+func (p *pool[K, V]) get(key K, open func() (V, error), release *func()) (V, error) {
+	p.mu.Lock()
+	entry := p.entries[key]
+	if entry == nil {
+		entry = &pooled[V]{idle: time.AfterFunc(idleLife, func() { p.drop(key) })}
+		p.entries[key] = entry
+	}
+	entry.users++
+	entry.idle.Stop()
+	p.mu.Unlock()
+	*release = func() { p.leave(entry, func() { entry.users-- }) }
+
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	var err error
+	if !entry.open {
+		entry.value, err = open()
+		entry.open = err == nil
+	}
+	return entry.value, err
+}
+
+// drop closes the value for a key as soon as nobody is using it.
+func (p *pool[K, V]) drop(key K) {
+	p.mu.Lock()
+	entry := p.entries[key]
+	delete(p.entries, key)
+	p.mu.Unlock()
+	if entry != nil {
+		p.leave(entry, func() { entry.dropped = true })
+	}
+}
+
+func (p *pool[K, V]) leave(entry *pooled[V], change func()) {
+	p.mu.Lock()
+	change()
+	last := entry.users == 0 && entry.dropped
+	if entry.dropped {
+		entry.idle.Stop()
+	} else if entry.users == 0 {
+		entry.idle.Reset(idleLife)
+	}
+	p.mu.Unlock()
+
+	if last && entry.open {
+		if err := entry.value.Close(); err != nil {
+			p.logger.Warn("an ability's clean-up failed", zap.Error(err))
+		}
+	}
+}
+
+func (p *pool[K, V]) close() {
+	p.mu.Lock()
+	entries := p.entries
+	p.entries = map[K]*pooled[V]{}
+	p.mu.Unlock()
+	for _, entry := range entries {
+		p.leave(entry, func() { entry.dropped = true })
+	}
+}

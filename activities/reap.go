@@ -1,0 +1,119 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+)
+
+const (
+	reapInterval = 2 * time.Second
+	// visibilityLag is how late a closed workflow may show in Temporal's index.
+	visibilityLag = time.Minute
+	// startGrace is how long a client has, after storing a run, to start its workflow.
+	startGrace = time.Minute
+	// sweepsPerAudit spaces out the check of every open run against Temporal.
+	sweepsPerAudit = 60
+)
+
+// Reap ends, until ctx is done, the runs whose workflows closed without
+// finishing them. Terminating a workflow runs none of its code, so nothing else
+// would free its session, reservations and processes.
+func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
+	r := reaper{Activities: a, temporal: temporal}
+	ticker := time.NewTicker(reapInterval)
+	defer ticker.Stop()
+	since, sweeps, swept := time.Now(), 0, time.Time{}
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		now := time.Now()
+		err := r.closedSince(ctx, since.Add(-visibilityLag))
+		if err == nil {
+			since = now
+		}
+		if now.Sub(swept) > startGrace {
+			err = errors.Join(err, r.sweep(ctx, sweeps%sweepsPerAudit == 0))
+			sweeps, swept = sweeps+1, now
+		}
+		if err != nil && ctx.Err() == nil {
+			a.config.Logger.Warn("could not look for terminated runs", zap.Error(err))
+		}
+	}
+}
+
+type reaper struct {
+	*Activities
+	temporal client.Client
+}
+
+// closedSince costs one query, however many runs are waiting.
+func (r reaper) closedSince(ctx context.Context, since time.Time) error {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
+		`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "TimedOut") AND CloseTime > %q`,
+		wire.RunWorkflow, since.UTC().Format(time.RFC3339))}
+	for {
+		page, err := r.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, workflow := range page.GetExecutions() {
+			run, err := r.store.Run(ctx, wire.Key(workflow.GetExecution().GetWorkflowId()))
+			if err == nil {
+				err = r.reap(ctx, run)
+			}
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return nil
+		}
+	}
+}
+
+// sweep finds the runs whose clients died before starting them and, with all,
+// those whose workflows closed while no worker was looking.
+func (r reaper) sweep(ctx context.Context, all bool) error {
+	runs, err := r.store.OpenChildren(ctx, "")
+	for _, run := range runs {
+		if err == nil && (all || !run.Begun) {
+			err = r.reap(ctx, run)
+		}
+	}
+	return err
+}
+
+func (r reaper) reap(ctx context.Context, run store.Run) error {
+	if run.Status.Finished() {
+		return nil
+	}
+	described, err := r.temporal.DescribeWorkflowExecution(ctx, string(run.Key), "")
+	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
+		if time.Since(run.CreatedAt) < startGrace {
+			return nil
+		}
+	} else if err != nil {
+		return err
+	}
+	switch described.GetWorkflowExecutionInfo().GetStatus() {
+	case enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED,
+		enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT, enums.WORKFLOW_EXECUTION_STATUS_FAILED, enums.WORKFLOW_EXECUTION_STATUS_CANCELED:
+		_, err = r.end(ctx, run, terminated())
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+)
+
+// byBelay is who decides a request that no person answered.
+const byBelay = "belay"
+
+func (o *op) newRequest(id string, kind harness.RequestKind, call store.Call) harness.Request {
+	return harness.Request{
+		ID: id, Kind: kind, RunID: o.run.Key.RunID(), Tenant: o.run.Identity.Tenant, User: o.run.Identity.User,
+		CallID: call.ID, Tool: call.Name, Arguments: call.Arguments, Hash: callHash(o.run, call), CreatedAt: store.Now(),
+	}
+}
+
+// await returns a person's answer to a request. Until there is one, it opens the
+// request if need be and returns a [*wire.Wait].
+func (o *op) await(ctx context.Context, draft harness.Request) (harness.Decision, error) {
+	var request store.Request
+	if err := o.update(ctx, func(tx *store.RunTx) (err error) {
+		request, err = tx.Request(ctx, o.run.Key, draft.ID)
+		if errors.Is(err, store.ErrNotFound) {
+			request = store.Request{Request: draft}
+			return tx.OpenRequest(ctx, draft)
+		}
+		if err == nil && request.Decision == nil && o.expired && !request.ExpiresAt.IsZero() {
+			request.Decision = &harness.Decision{By: byBelay, Reason: "nobody answered before the request expired"}
+			return tx.Decide(ctx, request, *request.Decision)
+		}
+		return err
+	}); err != nil {
+		return harness.Decision{}, err
+	}
+	if request.Decision != nil {
+		return *request.Decision, nil
+	}
+	wait := &wire.Wait{Request: request.ID, Kind: request.Kind}
+	if !request.ExpiresAt.IsZero() {
+		wait.Timeout = max(time.Until(request.ExpiresAt), time.Millisecond)
+	}
+	return harness.Decision{}, wait
+}
+
+// ask returns the user's reply to a question, which may belong to a call.
+func (o *op) ask(ctx context.Context, id string, call store.Call, question harness.Question) (string, error) {
+	request := o.newRequest(id, harness.QuestionRequest, call)
+	request.Question, request.Arguments = question, nil
+	decision, err := o.await(ctx, request)
+	return decision.Text, err
+}
+
+func (o *op) askForDriver(ctx context.Context, in wire.Question) (wire.Asked, error) {
+	text, err := o.text(ctx, in.Text...)
+	if err != nil {
+		return wire.Asked{}, err
+	}
+	question := harness.Question{Text: text, Choices: in.Choices}
+	if err := question.Validate(); err != nil {
+		return wire.Asked{}, hostError("the driver's question", err)
+	}
+	reply, err := o.ask(ctx, "ask-"+o.mint("question"), store.Call{}, question)
+	if err != nil {
+		return wire.Asked{}, err
+	}
+	return once(ctx, o, func(tx *store.RunTx) (wire.Asked, error) {
+		text, err := o.keep(ctx, tx, "reply", reply)
+		return wire.Asked{Text: text, Choice: slices.Index(in.Choices, reply)}, err
+	})
+}
