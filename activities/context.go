@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -70,7 +71,7 @@ func (o *op) loadMedia(ctx context.Context, entries []store.Entry) (err error) {
 			if part.Artifact == "" {
 				continue
 			}
-			if entry.Parts[i].Data, err = o.store.RunArtifact(ctx, o.run, part.Artifact); err == store.ErrNotFound { //nolint:errorlint // It is never wrapped here.
+			if entry.Parts[i].Data, err = o.store.RunArtifact(ctx, o.run, part.Artifact); errors.Is(err, store.ErrNotFound) {
 				return invalid("the attachment %q is not in this session", part.Artifact)
 			} else if err != nil {
 				return err

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ func (o *op) finish(ctx context.Context, in wire.Outcome) (wire.Outcome, error) 
 	if result.Text, err = o.text(ctx, in.Text); err == nil {
 		result.Error, err = o.text(ctx, in.Error)
 	}
-	if end, ok := err.(*ending); ok { //nolint:errorlint // text returns it bare.
+	if end, ok := errors.AsType[*ending](err); ok {
 		result = harness.Result{Status: end.status, Reason: end.reason, Error: end.message}
 	} else if err != nil {
 		return in, err

@@ -83,7 +83,7 @@ func (r *reception) parse(ctx context.Context, raw wire.RawSignal) (err error) {
 }
 
 func parseSignal(raw wire.RawSignal) (signal wire.Signal, err error) {
-	payload := strings.TrimSpace(raw.Payload)
+	payload := strings.TrimSpace(string(raw.Payload))
 	if payload == "" {
 		return signal, errors.New("it has no payload")
 	}

@@ -52,8 +52,10 @@ func (o *op) decideTurn(ctx context.Context, in wire.Answer) (turn wire.Turn, er
 				return turn, stop(harness.ReasonRevisionLimit, "the answer was not accepted, and no revision is left: %s", verdict.Reason)
 			}
 			tx.Run.Revising, feedback = true, verdict.Instruction
-		default:
+		case harness.Accept:
 			return o.nextTurn(ctx, tx)
+		default: // overtaken by steering, which the next call takes up
+			return wire.Turn{More: true}, nil
 		}
 		_, err := say(ctx, tx, model.NewMessage(model.User, feedback))
 		return wire.Turn{More: true}, err

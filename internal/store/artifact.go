@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 
 	"github.com/belay/belay/harness"
@@ -51,7 +52,7 @@ func (r Reader) Artifact(ctx context.Context, id harness.Identity, artifactID st
 func (r Reader) RunArtifact(ctx context.Context, run Run, artifactID string) ([]byte, error) {
 	for {
 		body, err := r.Artifact(ctx, run.Identity, artifactID)
-		if err != ErrNotFound { //nolint:errorlint // It is never wrapped here.
+		if !errors.Is(err, ErrNotFound) {
 			return body, err
 		}
 		for session := run.Identity.Session; run.Identity.Session == session; {

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -37,6 +38,7 @@ type Store struct {
 	// writer queues this process's writes to SQLite, which otherwise sleeps and
 	// polls for its lock. It is nil for PostgreSQL.
 	writer chan struct{}
+	closed atomic.Bool
 }
 
 // Open opens a postgres:// URL or the path of a SQLite file, and migrates it.
@@ -150,7 +152,13 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, options []g
 func (s *Store) Ping(ctx context.Context) error { return s.db.PingContext(ctx) }
 
 // Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.closed.Store(true)
+	return s.db.Close()
+}
+
+// Closed tells a store that was closed from one that is down.
+func (s *Store) Closed() bool { return s.closed.Load() }
 
 // Tx is a transaction. Only a transaction can write.
 type Tx struct {

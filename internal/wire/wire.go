@@ -249,7 +249,8 @@ type Delivery struct {
 // RawSignal is a signal as it arrived.
 type RawSignal struct {
 	Name    string `json:"name"`
-	Payload string `json:"payload,omitempty"`
+	// Payload is bytes because it may be anything, and base64 bounds its growth.
+	Payload []byte `json:"payload,omitempty"`
 	// Refusal is set if the workflow already found fault with it.
 	Refusal *harness.Rejection `json:"refusal,omitempty"`
 }

@@ -1,0 +1,163 @@
+package belay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/converter"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/store"
+)
+
+// DefaultTaskQueue is the queue of the stock workers: the local host's and
+// belay-worker.
+const DefaultTaskQueue = "belay"
+
+// defaultName stands for a tenant or a user that the caller leaves out.
+const defaultName = "default"
+
+// Config says where a [Client] finds Temporal and the store.
+//
+// With the zero value, it uses the PostgreSQL at BELAY_DATABASE_URL and the
+// Temporal of TEMPORAL_ADDRESS and the rest of Temporal's environment
+// configuration. If BELAY_DATABASE_URL is not set, it uses the local host, which
+// "belay serve" or package local starts.
+type Config struct {
+	// Database is a postgres:// URL, or the path of a SQLite file that all
+	// clients and workers can reach. It replaces BELAY_DATABASE_URL.
+	Database string
+	// Home is the local host's folder. It replaces BELAY_HOME.
+	Home string
+	// Temporal, if set, is used instead of dialling, and is never closed.
+	Temporal client.Client
+	// Codec, if set, encodes all that this client and its workers send through
+	// Temporal. It has no effect on a client given as Temporal.
+	Codec converter.PayloadCodec
+
+	// TaskQueue is where runs go and where this client's workers listen. All
+	// workers on a queue must be able to do the same work, so a program with its
+	// own harnesses names its own. The default is [DefaultTaskQueue].
+	TaskQueue string
+	// Logger also takes the Temporal SDK's logs. The default discards them.
+	Logger *zap.Logger
+}
+
+// Client starts runs and finds them again. It is safe for concurrent use.
+type Client struct {
+	*connection
+	tenant string
+	// user is empty for a client that acts for the whole tenant.
+	user string
+}
+
+type connection struct {
+	store        *store.Store
+	temporal     client.Client
+	ownsTemporal bool
+	// home is set if the client uses the local host.
+	home      string
+	taskQueue string
+	logger    *zap.Logger
+}
+
+// Connect opens the store, migrating it if need be. Temporal is dialled at first
+// use, so runs can be read while it is down.
+//
+// The client acts for the whole of the tenant "default"; see [Client.As].
+func Connect(ctx context.Context, config Config) (_ *Client, err error) {
+	c := &connection{
+		temporal: config.Temporal, ownsTemporal: config.Temporal == nil,
+		taskQueue: cmp.Or(config.TaskQueue, DefaultTaskQueue), logger: cmp.Or(config.Logger, zap.NewNop()),
+	}
+	database := config.Database
+	if database == "" && config.Home == "" {
+		if database = os.Getenv("BELAY_DATABASE_URL"); database != "" && !store.IsPostgres(database) {
+			return nil, errors.New("BELAY_DATABASE_URL must start with postgres://")
+		}
+	}
+	if database == "" {
+		if c.home, err = findHome(config.Home); err != nil {
+			return nil, err
+		}
+		database = host.StorePath(c.home)
+	}
+
+	if c.store, err = store.Open(ctx, database); err != nil {
+		return nil, err
+	}
+	if c.ownsTemporal {
+		if c.temporal, err = c.dial(config.Codec); err != nil {
+			return nil, errors.Join(fmt.Errorf("configure the Temporal client: %w", err), c.store.Close())
+		}
+	}
+	return &Client{connection: c, tenant: defaultName}, nil
+}
+
+func findHome(dir string) (string, error) {
+	if dir == "" {
+		return host.Home()
+	}
+	return host.Prepare(dir)
+}
+
+func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
+	load := envconfig.LoadDefaultClientOptions
+	if c.home != "" {
+		c.warnOfStrayAddress()
+		load = func() (client.Options, error) { return host.ClientOptions(c.home) }
+	}
+	options, err := load()
+	if err != nil {
+		return nil, err
+	}
+	options.Logger = logging.Temporal(c.logger)
+	if codec != nil {
+		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), codec)
+	}
+	return client.NewLazyClient(options)
+}
+
+func (c *connection) warnOfStrayAddress() {
+	address := os.Getenv("TEMPORAL_ADDRESS")
+	if state, _ := host.Find(c.home); address != "" && address != state.TemporalAddress {
+		c.logger.Warn("TEMPORAL_ADDRESS is ignored: without BELAY_DATABASE_URL, Belay uses its local host")
+	}
+}
+
+// reachable says what to do if the local host is down. A call to Temporal would
+// only time out.
+func (c *connection) reachable() error {
+	if c.home == "" || !c.ownsTemporal {
+		return nil
+	}
+	if _, err := host.Find(c.home); err != nil {
+		return fmt.Errorf(`%w: start it with "belay serve" or package local, or set BELAY_DATABASE_URL`, err)
+	}
+	return nil
+}
+
+// As returns a client that acts for one user of a tenant, on the same
+// connections. It sees nothing of other tenants, and of other users only the runs
+// that name it as a reviewer. With the user "", it acts for the whole tenant, and
+// the runs that it starts belong to the user "default".
+//
+// Belay trusts these names: checking who the caller is falls to the program.
+func (c *Client) As(tenant, user string) *Client {
+	return &Client{connection: c.connection, tenant: cmp.Or(tenant, defaultName), user: user}
+}
+
+// Close closes the connections, also for the clients that As made. Runs go on.
+func (c *Client) Close() error {
+	if c.ownsTemporal {
+		c.temporal.Close()
+	}
+	return c.store.Close()
+}

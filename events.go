@@ -1,0 +1,94 @@
+package belay
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	eventPage = 256
+
+	// A reader polls the store quickly after news, and less often in a lull.
+	firstPoll = 5 * time.Millisecond
+	busyPoll  = 40 * time.Millisecond
+	idlePoll  = 250 * time.Millisecond
+	idleAfter = time.Minute
+	// storePatience is how long a reader outlasts a store that is down.
+	storePatience = 2 * time.Minute
+)
+
+// Events returns the events of the run and its children that follow the cursor
+// after, which is zero for all. It follows a live run, and ends after the run's
+// own [harness.RunFinished], or with an error.
+//
+// Any number of readers can read at their own pace; none affects the run.
+func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, error] {
+	return func(yield func(harness.Event, error) bool) {
+		for cursor := max(after, 0); ; {
+			page, err := r.nextPage(ctx, cursor)
+			if err == nil && len(page) > 0 && page[0].Seq > cursor+1 {
+				err = &GapError{Earliest: page[0].Seq - 1}
+			}
+			if err != nil {
+				yield(harness.Event{}, err)
+			}
+			if err != nil || len(page) == 0 {
+				return
+			}
+			for _, event := range page {
+				cursor = event.Seq
+				if r.covers(event.RunID) && !yield(event, nil) || event.RunID == r.ID() && event.Type == harness.RunFinished {
+					return
+				}
+			}
+		}
+	}
+}
+
+// nextPage waits for events after the cursor. It returns none if none will come.
+func (r *Run) nextPage(ctx context.Context, cursor int64) (page []harness.Event, err error) {
+	s := r.client.store
+	err = r.client.poll(ctx, func() (done bool, err error) {
+		// The status comes first, so that no event can slip in behind it.
+		run, err := s.Run(ctx, r.key)
+		if err != nil {
+			return false, err
+		}
+		page, err = s.Events(ctx, r.key, cursor, eventPage)
+		return len(page) > 0 || run.Status.Finished(), err
+	})
+	return page, err
+}
+
+// poll calls check until it is done. An error from the store is taken for an
+// outage, and returned only if it lasts.
+func (c *connection) poll(ctx context.Context, check func() (done bool, err error)) error {
+	start := time.Now()
+	for pause, healthy := firstPoll, start; ; pause = min(2*pause, busyPoll) {
+		done, err := check()
+		switch {
+		case err == nil && done:
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err == nil:
+			healthy = time.Now()
+		case errors.Is(err, store.ErrNotFound):
+			return notFound("the run has been removed")
+		case c.store.Closed(), time.Since(healthy) > storePatience:
+			return err
+		}
+		if err != nil || time.Since(start) > idleAfter {
+			pause = idlePoll
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}

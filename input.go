@@ -1,0 +1,197 @@
+package belay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/user"
+	"strings"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// InputOption adjusts an input to a run.
+//
+// Each method that takes these sends a signal and waits for the run's answer: nil
+// if it took the input, and a [*harness.Rejection] if it did not.
+type InputOption func(*input)
+
+type input struct{ wire.Signal }
+
+// WithID makes an input idempotent: sent again with the same ID, it does nothing
+// and gets the first answer.
+func WithID(id string) InputOption { return func(in *input) { in.ID = id } }
+
+// WithAttachments adds parts from [Client.Upload] to steering or a follow-up.
+func WithAttachments(parts ...model.Part) InputOption {
+	return func(in *input) { in.Parts = append(in.Parts, parts...) }
+}
+
+// WithHash makes a decision count only if the request has this
+// [harness.Request.Hash], and so is the one that the reviewer saw.
+func WithHash(hash string) InputOption { return func(in *input) { in.Hash = hash } }
+
+// WithReason records why a request was approved, or an effect resolved.
+func WithReason(reason string) InputOption { return func(in *input) { in.Reason = reason } }
+
+// ForSession extends an approval to the later calls of the session that have the
+// same [harness.Request.Scope].
+func ForSession() InputOption { return func(in *input) { in.ForSession = true } }
+
+// Final makes a denial stop the run.
+func Final() InputOption { return func(in *input) { in.Final = true } }
+
+// Steer sends a message that enters the conversation before the next model call.
+func (r *Run) Steer(ctx context.Context, text string, options ...InputOption) error {
+	return r.send(ctx, wire.SignalSteer, wire.Signal{Text: text}, options)
+}
+
+// FollowUp sends a message that starts another turn, in the same budget, once the
+// current answer is accepted.
+func (r *Run) FollowUp(ctx context.Context, text string, options ...InputOption) error {
+	return r.send(ctx, wire.SignalFollowUp, wire.Signal{Text: text}, options)
+}
+
+// Reply answers a question. With the ID "", it answers the one that is pending.
+func (r *Run) Reply(ctx context.Context, requestID, text string, options ...InputOption) error {
+	return r.send(ctx, wire.SignalReply, wire.Signal{RequestID: requestID, Text: text}, options)
+}
+
+// Approve lets a call run, once. The ID may be "" if only one approval is pending.
+func (r *Run) Approve(ctx context.Context, requestID string, options ...InputOption) error {
+	return r.send(ctx, wire.SignalApproval, wire.Signal{RequestID: requestID, Approved: new(true)}, options)
+}
+
+// Deny keeps a call from running, and tells the model the reason. The ID may be ""
+// if only one approval is pending.
+func (r *Run) Deny(ctx context.Context, requestID, reason string, options ...InputOption) error {
+	return r.send(ctx, wire.SignalApproval, wire.Signal{RequestID: requestID, Approved: new(false), Reason: reason}, options)
+}
+
+// Resolve says what became of an effect whose outcome is unknown. The ID may be ""
+// if only one is pending.
+func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolution, options ...InputOption) error {
+	return r.send(ctx, wire.SignalResolve, wire.Signal{EffectID: effectID, As: as}, options)
+}
+
+var errRunFinished = &harness.Rejection{Reason: harness.RejectRunFinished, Message: "the run has finished"}
+
+func (r *Run) send(ctx context.Context, name string, signal wire.Signal, options []InputOption) error {
+	in := input{signal}
+	for _, option := range options {
+		option(&in)
+	}
+	in.ID, in.User = cmp.Or(in.ID, "in-"+newID()), r.client.user
+	if account, err := user.Current(); err == nil && in.User == "" {
+		in.By = account.Username
+	}
+	if err := in.validate(name); err != nil {
+		return &harness.Rejection{Reason: harness.RejectInvalid, Message: err.Error()}
+	}
+	if answered, rejection, err := r.answer(ctx, r.key, in.ID); answered || err != nil {
+		return cmp.Or(err, rejection)
+	}
+	to, err := r.address(ctx, name, &in)
+	if err != nil {
+		return err
+	}
+	if err := r.client.reachable(); err != nil {
+		return err
+	}
+
+	// History gets what the input is about, and the store what it says.
+	if err := r.client.store.Update(ctx, func(tx *store.Tx) error {
+		return store.SignalRecord(in.ID).Put(ctx, tx, to, in.Signal)
+	}); err != nil {
+		return err
+	}
+	reference := wire.Signal{ID: in.ID, Stored: true, RequestID: in.RequestID, Approved: in.Approved, EffectID: in.EffectID, As: in.As}
+	if err := r.client.temporal.SignalWorkflow(ctx, string(to), "", name, reference); workflowGone(err) {
+		if answered, rejection, err := r.answer(ctx, to, in.ID); answered || err != nil {
+			return cmp.Or(err, rejection)
+		}
+		return errRunFinished
+	} else if err != nil {
+		return fmt.Errorf("signal run %s: %w", r.ID(), err)
+	}
+
+	var rejection error
+	err = r.client.poll(ctx, func() (answered bool, err error) {
+		answered, rejection, err = r.answer(ctx, to, in.ID)
+		return answered, err
+	})
+	return cmp.Or(err, rejection)
+}
+
+func (in input) validate(name string) error {
+	for _, id := range []string{in.ID, in.RequestID, in.EffectID} {
+		if id != "" && !wire.ValidID(id) {
+			return fmt.Errorf("%q is not an ID: use %s", id, wire.IDRule)
+		}
+	}
+	if len(in.Reason) > harness.MaxInputBytes {
+		return fmt.Errorf("the reason is %d bytes; the limit is %d", len(in.Reason), harness.MaxInputBytes)
+	}
+	if name == wire.SignalApproval || name == wire.SignalResolve {
+		return nil
+	}
+	return harness.ValidateInput(in.Content()...)
+}
+
+// answer returns a run's answer to an input, if it has one or has finished.
+func (r *Run) answer(ctx context.Context, to wire.Key, id string) (answered bool, rejection, err error) {
+	run, err := r.client.store.Run(ctx, to)
+	if err != nil {
+		return false, nil, err
+	}
+	switch stored, err := r.client.store.Input(ctx, to, id); {
+	case errors.Is(err, store.ErrNotFound) && run.Status.Finished():
+		return true, errRunFinished, nil
+	case errors.Is(err, store.ErrNotFound):
+		return false, nil, nil
+	case err == nil && stored.Reason != "":
+		return true, &harness.Rejection{Reason: stored.Reason, Message: stored.Message}, nil
+	default:
+		return err == nil, nil, err
+	}
+}
+
+// address names the request that an input answers, if the caller left that out,
+// and returns the run to signal: the request's owner, so that a root with many
+// children is not flooded.
+func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, error) {
+	id, kind := &in.RequestID, harness.ApprovalRequest
+	switch name {
+	case wire.SignalSteer, wire.SignalFollowUp:
+		return r.key, nil
+	case wire.SignalReply:
+		kind = harness.QuestionRequest
+	case wire.SignalResolve:
+		id, kind = &in.EffectID, harness.EffectRequest
+	}
+	pending, err := r.pending(ctx)
+	if err != nil {
+		return "", err
+	}
+	var ids []string
+	to := r.key
+	for _, request := range pending {
+		if request.Kind == kind && (*id == "" || *id == request.ID) {
+			ids, to = append(ids, request.ID), wire.NewKey(request.Tenant, request.RunID)
+		}
+	}
+	switch {
+	case *id != "":
+	case len(ids) == 0:
+		return "", &harness.Rejection{Reason: harness.RejectNotPending, Message: fmt.Sprintf("run %s has no pending %s", r.ID(), kind)}
+	case len(ids) > 1:
+		return "", &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + strings.Join(ids, ", ")}
+	default:
+		*id = ids[0]
+	}
+	return to, nil
+}

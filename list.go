@@ -1,0 +1,45 @@
+package belay
+
+import (
+	"context"
+	"iter"
+
+	"github.com/belay/belay/internal/store"
+)
+
+const listPage = 100
+
+// ListOptions narrows [Client.List]. The zero value lists all.
+type ListOptions struct {
+	Session string
+	// Workspace is an absolute path.
+	Workspace string
+	// Open leaves out the runs that have finished.
+	Open bool
+}
+
+// List returns the root runs of the client's user, or of its whole tenant, newest
+// first. It reads only the store.
+func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summary, error] {
+	return func(yield func(Summary, error) bool) {
+		filter := store.Filter{
+			Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
+		}
+		for {
+			page, err := c.store.Runs(ctx, filter)
+			if err != nil {
+				yield(Summary{}, err)
+				return
+			}
+			for _, listed := range page {
+				if !yield(summarise(listed.Run, listed.Waiting), nil) {
+					return
+				}
+			}
+			if len(page) < listPage {
+				return
+			}
+			filter.After = &page[len(page)-1].Run
+		}
+	}
+}

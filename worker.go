@@ -1,0 +1,182 @@
+package belay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/belay/belay/activities"
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/model"
+	"github.com/belay/belay/presets"
+	"github.com/belay/belay/workflows"
+)
+
+const (
+	localHeartbeatTimeout = 5 * time.Second
+	fleetHeartbeatTimeout = 30 * time.Second
+	// heartbeatThrottle is how long a cancellation may take to reach an activity.
+	heartbeatThrottle = 500 * time.Millisecond
+	// stickyTimeout is how long a workflow task waits for a worker that has died.
+	stickyTimeout           = 2 * time.Second
+	defaultMaxHistoryEvents = 2000
+)
+
+// WorkerOptions configures a [Worker]. With the zero value it runs the presets.
+type WorkerOptions struct {
+	// Harnesses are added to the presets, or replace those with the same IDs.
+	Harnesses []harness.Definition
+	// Drivers are added to the shipped ones.
+	Drivers []workflows.Driver
+	// Providers are added, by the names that models start with, to the shipped
+	// ones, which read their endpoints and keys from the environment.
+	Providers map[string]model.Provider
+
+	// Grants and Policies bind every run on this worker, whatever its harness says.
+	Grants   harness.Grants
+	Policies []approvals.Policy
+
+	// AllowManifests lets clients send a [Request.Definition]. That can name
+	// whatever Catalog approves, which by default includes starting programs.
+	AllowManifests bool
+	// Catalog defaults to [presets.Catalog].
+	Catalog *harness.Catalog
+
+	// StateDir is where commands that outlive the worker keep their output. The
+	// default is BELAY_HOME.
+	StateDir string
+	// HeartbeatTimeout is how long after a worker dies its work is taken up again.
+	// The default is 5 seconds on the local host, and otherwise 30.
+	HeartbeatTimeout time.Duration
+	// MaxHistoryEvents is the length of history at which a run continues as new.
+	// The default is 2,000: about 160 rounds.
+	MaxHistoryEvents int
+	// Private keeps previews, summaries and error text with user content out of
+	// Temporal's history.
+	Private bool
+
+	// Temporal tunes the underlying worker: its concurrency, interceptors and so
+	// on. Its WorkerStopTimeout is how long a stopping worker lets calls finish
+	// before it hands them over.
+	Temporal worker.Options
+}
+
+// Worker executes the runs on its client's task queue. Stopping or killing it
+// loses nothing: any other worker on the queue, or the next one, goes on with them.
+type Worker struct {
+	client     *Client
+	options    WorkerOptions
+	activities *activities.Activities
+
+	// stop is set by Start.
+	stop func()
+	// fatal receives the error of a worker that cannot go on.
+	fatal chan error
+}
+
+// NewWorker checks the harnesses and returns a worker that has not started.
+func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
+	if c.home != "" && c.taskQueue == DefaultTaskQueue && len(options.Harnesses)+len(options.Drivers) > 0 {
+		return nil, errors.New("the local host's own worker cannot run these harnesses: give them a queue of their own in Config.TaskQueue")
+	}
+	config := activities.Config{
+		Store: c.store, Logger: c.logger, Harnesses: map[string]harness.Definition{},
+		Catalog: *cmp.Or(options.Catalog, new(presets.Catalog())), AllowManifests: options.AllowManifests,
+		Providers: providers.FromEnv(), DefaultModel: providers.Default, Grants: options.Grants, Policies: options.Policies,
+		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, fleetHeartbeatTimeout),
+		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
+	}
+	maps.Copy(config.Providers, options.Providers)
+	if c.home != "" {
+		config.HeartbeatTimeout = cmp.Or(options.HeartbeatTimeout, localHeartbeatTimeout)
+	}
+	if config.HeartbeatTimeout < time.Second {
+		return nil, errors.New("HeartbeatTimeout must be at least a second")
+	}
+
+	for _, def := range options.Harnesses {
+		if _, err := def.Describe(); err != nil {
+			return nil, err
+		}
+		if _, taken := config.Harnesses[def.ID]; taken {
+			return nil, fmt.Errorf("there are two harnesses with the ID %q", def.ID)
+		}
+		config.Harnesses[def.ID] = def
+	}
+	for _, preset := range config.Catalog.Bases {
+		if _, replaced := config.Harnesses[preset.ID]; !replaced {
+			config.Harnesses[preset.ID] = preset
+		}
+	}
+
+	var err error
+	if config.StateDir, err = findHome(cmp.Or(options.StateDir, c.home)); err != nil {
+		return nil, err
+	}
+	return &Worker{client: c, options: options, activities: activities.New(config), stop: func() {}, fatal: make(chan error, 1)}, nil
+}
+
+// Register registers Belay's workflows and activities with a Temporal test
+// environment, in place of [Worker.Start].
+func (w *Worker) Register(r worker.Registry) error {
+	w.activities.Register(r)
+	return workflows.Register(r, w.options.Drivers...)
+}
+
+// Start starts the worker in the background. It can be called once.
+func (w *Worker) Start() error {
+	options := w.options.Temporal
+	options.MaxHeartbeatThrottleInterval = cmp.Or(options.MaxHeartbeatThrottleInterval, heartbeatThrottle)
+	options.StickyScheduleToStartTimeout = cmp.Or(options.StickyScheduleToStartTimeout, stickyTimeout)
+	options.OnFatalError = func(err error) {
+		select {
+		case w.fatal <- err:
+		default:
+		}
+	}
+	temporal := worker.New(w.client.temporal, w.client.taskQueue, options)
+	if err := cmp.Or(w.client.reachable(), w.Register(temporal)); err != nil {
+		return err
+	}
+	if err := temporal.Start(); err != nil {
+		return fmt.Errorf("start the worker: %w", err)
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var reaper sync.WaitGroup
+	reaper.Go(func() { w.activities.Reap(ctx, w.client.temporal) })
+	w.stop = sync.OnceFunc(func() {
+		cancel()
+		temporal.Stop()
+		reaper.Wait()
+	})
+	return nil
+}
+
+// Stop stops the worker. Its runs are interrupted, never cancelled.
+func (w *Worker) Stop() {
+	w.stop()
+	w.activities.Close()
+}
+
+// Run starts the worker, and stops it when ctx is done or it cannot go on.
+func (w *Worker) Run(ctx context.Context) error {
+	defer w.Stop()
+	if err := w.Start(); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-w.fatal:
+		return err
+	}
+}

@@ -1,0 +1,90 @@
+package workflows
+
+import (
+	"cmp"
+
+	"github.com/belay/belay/internal/wire"
+)
+
+// maxParallelReads is how many read-only calls of one round run at once.
+const maxParallelReads = 5
+
+// Call is a tool call that the model asked for.
+type Call struct {
+	ID string
+	// Tool is empty if the run has no tool of the name that the model gave.
+	Tool string
+	// Subject is a few words from the arguments, such as the path. It is empty
+	// on a worker in private mode.
+	Subject  string
+	ReadOnly bool
+}
+
+// Result is the end of a tool call.
+type Result struct {
+	// Failure is the kind of the call's failure, or empty if it succeeded.
+	Failure string
+	// Text is the result as a model would read it.
+	Text Text
+	// Fingerprint is the same for the same call with the same result.
+	Fingerprint string
+}
+
+// Dispatch runs the model's calls, and gives it their results in the same order.
+// Read-only calls that follow each other run side by side, and all others alone.
+// A call that is denied or fails is a result, not an error.
+func (r *Run) Dispatch(calls ...Call) ([]Result, error) {
+	results := make([]Result, len(calls))
+	for start := 0; start < len(calls); {
+		end := start + 1
+		for end < len(calls) && calls[start].ReadOnly && calls[end].ReadOnly {
+			end++
+		}
+		if err := r.dispatchTogether(calls[start:end], results[start:end]); err != nil {
+			return nil, err
+		}
+		start = end
+	}
+	return results, nil
+}
+
+// dispatchTogether starts no further call after an error, and cancels the others.
+func (r *Run) dispatchTogether(calls []Call, results []Result) error {
+	return r.supervise(func(r *Run) error {
+		next := 0
+		for range min(len(calls), maxParallelReads) {
+			r.Go(func(r *Run) (err error) {
+				for err == nil && next < len(calls) {
+					i := next
+					next++
+					results[i], err = r.callTool(summarise(calls[i]), wire.ToolCall{ID: calls[i].ID})
+				}
+				return err
+			})
+		}
+		r.awaitCalmly(func() bool { return r.started.running == 0 || r.started.err != nil })
+		return r.started.err
+	})
+}
+
+func summarise(call Call) string {
+	if call.Subject == "" {
+		return call.Tool
+	}
+	return cmp.Or(call.Tool, "unknown tool") + ": " + call.Subject
+}
+
+// CallTool runs a tool for the driver itself, under the same grants, policies,
+// approvals and budget as a model's call. The arguments are a JSON object. The
+// call is no part of the conversation.
+func (r *Run) CallTool(name string, arguments Text) (Result, error) {
+	return r.callTool(name, wire.ToolCall{Tool: name, Arguments: wire.Text(arguments)})
+}
+
+func (r *Run) callTool(summary string, call wire.ToolCall) (Result, error) {
+	got, err := perform[wire.ToolResult](r, wire.CallTool, summary, call)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Failure: got.Failure, Text: Text(got.Text), Fingerprint: got.Fingerprint}, asError(got.Ending)
+}

@@ -1,0 +1,86 @@
+// Package workflows is the deterministic half of Belay: the workflow that is
+// every run, and the drivers that decide how a run proceeds.
+//
+// Import it only to write a [Driver].
+package workflows
+
+import (
+	"fmt"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
+)
+
+// Driver decides how a run proceeds. A definition chooses one by its name.
+//
+// Drive is Temporal workflow code, and is replayed after a crash. Given the same
+// answers from its [Run], it must make the same calls in the same order: no I/O,
+// clock, randomness, goroutines or ranging over maps. Changing the order of its
+// calls breaks the runs that are open, so register such a change under a new name.
+type Driver struct {
+	Name string
+	// Controls lists the inputs that Drive takes up. Others are rejected as
+	// unsupported. Approvals, replies and cancellation always work.
+	Controls []Control
+	// Drive returns the run's answer. An error ends the run: an [*Ending] as it
+	// says, any other as failed. Return the errors of Run's methods as they are,
+	// or wrapped, unless you mean to handle them.
+	Drive func(run *Run) (Text, error)
+}
+
+// Control is an input that a driver may support.
+type Control string
+
+// The controls.
+const (
+	// Steer is taken up by [Run.CallModel], [Run.TakeInput] and [Run.EndTurn].
+	Steer Control = wire.SignalSteer
+	// FollowUp is taken up by [Run.EndTurn].
+	FollowUp Control = wire.SignalFollowUp
+)
+
+// Text refers to text in the store, which keeps it out of Temporal's history. It
+// is valid within its run. The zero value is the empty text.
+type Text struct {
+	Ref string `json:"ref,omitempty"`
+	// Preview is at most the first 256 bytes, and empty on a worker in private
+	// mode. To decide on a text, use [Run.Read].
+	Preview string `json:"preview,omitempty"`
+}
+
+// Literal returns a driver's own words as a [Text]. They go into history, so keep
+// them short.
+func Literal(s string) Text { return Text{Preview: s} }
+
+func toWire(texts []Text) []wire.Text {
+	converted := make([]wire.Text, len(texts))
+	for i, text := range texts {
+		converted[i] = wire.Text(text)
+	}
+	return converted
+}
+
+// Ending is an error that says how a run ends.
+type Ending struct {
+	Status harness.Status
+	Reason string
+	// Message explains the ending, and Text is the run's last word.
+	Message, Text Text
+}
+
+// Stop returns the error that ends a run as stopped.
+func Stop(reason, message string) error {
+	return &Ending{Status: harness.Stopped, Reason: reason, Message: Literal(message)}
+}
+
+func (e *Ending) Error() string {
+	return fmt.Sprintf("%s (%s): %s", e.Status, e.Reason, e.Message.Preview)
+}
+
+// asError returns nil for no outcome.
+func asError(o *wire.Outcome) error {
+	if o == nil {
+		return nil
+	}
+	return &Ending{Status: o.Status, Reason: o.Reason, Message: Text(o.Error), Text: Text(o.Text)}
+}
