@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
@@ -17,10 +16,6 @@ import (
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
-
-// localTaskTimeout bounds how long a workflow task that died with the local host
-// holds its run up. Temporal's default is ten seconds.
-const localTaskTimeout = 5 * time.Second
 
 // Start starts a run and returns at once. The run goes on whatever becomes of
 // this process, and its own failures are in its result.
@@ -172,9 +167,6 @@ func (c *Client) launch(ctx context.Context, key wire.Key) error {
 		ID: string(key), TaskQueue: spec.TaskQueue,
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
-	}
-	if c.home != "" {
-		options.WorkflowTaskTimeout = localTaskTimeout
 	}
 	if _, err := c.temporal.ExecuteWorkflow(ctx, options, wire.RunWorkflow, struct{}{}); err != nil {
 		return fmt.Errorf("start run %s on Temporal (to try again, start it with the same ID): %w", key.RunID(), err)
