@@ -37,7 +37,8 @@ type WorkerOptions struct {
 	// Drivers are added to the shipped ones.
 	Drivers []workflows.Driver
 	// Providers are added, by the names that models start with, to the shipped
-	// ones, which read their endpoints and keys from the environment.
+	// ones, which read their endpoints and keys from the environment. A nil value
+	// removes a shipped one.
 	Providers map[string]model.Provider
 
 	// Grants and Policies bind every run on this worker, whatever its harness says.
@@ -95,6 +96,12 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 	}
 	maps.Copy(config.Providers, options.Providers)
+	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
+	if _, replaced := options.Providers["ollama"]; replaced {
+		config.DefaultModel = func(context.Context) (string, error) {
+			return "", errors.New("no model is set: name one in the request or in the harness")
+		}
+	}
 	if c.home != "" {
 		config.HeartbeatTimeout = cmp.Or(options.HeartbeatTimeout, localHeartbeatTimeout)
 	}

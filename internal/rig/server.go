@@ -1,0 +1,68 @@
+// Package rig runs Belay on a real Temporal server for tests. The server is
+// Temporal's own command-line one, so a test binary need not link it.
+package rig
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/testsuite"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/testenv"
+)
+
+// The defaults pace a shared cluster, and would make each round take 200 ms.
+var settings = []string{
+	"history.transferProcessorMaxPollRPS=1000",
+	"history.timerProcessorMaxPollRPS=1000",
+	"history.timerProcessorMaxTimeShift=\"50ms\"",
+	"matching.numTaskqueueReadPartitions=1",
+	"matching.numTaskqueueWritePartitions=1",
+	"frontend.namespaceRPS.visibility=1000",
+	"system.enableActivityEagerExecution=true",
+}
+
+var shared struct {
+	once   sync.Once
+	server *testsuite.DevServer
+	err    error
+}
+
+// Main is the TestMain of a package that uses the rig. It stops the server when
+// the tests have run.
+func Main(m *testing.M) {
+	code := m.Run()
+	if shared.server != nil {
+		_ = shared.server.Stop()
+	}
+	os.Exit(code)
+}
+
+// Server returns the package's Temporal server, starting it at first use.
+func Server(t testing.TB) *testsuite.DevServer {
+	t.Helper()
+	options := testsuite.DevServerOptions{
+		ExistingPath:  testenv.Program(t, "temporal"),
+		ClientOptions: &client.Options{Logger: logging.Temporal(zap.NewNop())},
+		LogLevel:      "never", Stdout: io.Discard,
+		ExtraArgs: []string{"--disable-config-env", "--disable-config-file"},
+	}
+	for _, setting := range settings {
+		options.ExtraArgs = append(options.ExtraArgs, "--dynamic-config-value", setting)
+	}
+	shared.once.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+		defer cancel()
+		shared.server, shared.err = testsuite.StartDevServer(ctx, options)
+	})
+	require.NoError(t, shared.err)
+	return shared.server
+}
