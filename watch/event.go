@@ -4,12 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/expr"
+	"github.com/belay/belay/internal/yamlfile"
 )
 
 // Event is one new thing at a source. Its text is written by strangers: it is
@@ -72,17 +75,24 @@ func CompileFilter(source string) (Filter, error) {
 	if err != nil {
 		return Filter{}, err
 	}
-	// CEL does not know an event's fields, so a trial finds a misspelt one.
-	filter := Filter{program}
-	if _, err := filter.Match(context.Background(), Event{}); err != nil {
-		for _, mistake := range []string{"no such key", "no such overload", "not true or false"} {
-			if strings.Contains(err.Error(), mistake) {
-				return Filter{}, fmt.Errorf("%w; an event has the texts id, thread, from, to, subject, date and snippet", err)
-			}
+	// CEL does not know an event's fields, or that each is text.
+	for _, use := range fieldUse.FindAllStringSubmatch(source, -1) {
+		if use[1] != "" && !slices.Contains(eventFields, use[1]) {
+			return Filter{}, fmt.Errorf("an event has no field %.40q: %s", use[1], yamlfile.Suggest(use[1], eventFields))
 		}
 	}
-	return filter, nil
+	_, err = program.Bool(context.Background(), expr.Vars{"event": Event{}})
+	if err != nil && (strings.Contains(err.Error(), "no such overload") || strings.Contains(err.Error(), "not true or false")) {
+		return Filter{}, fmt.Errorf("%w; every field of an event is text", err)
+	}
+	return Filter{program}, nil
 }
+
+var (
+	eventFields = []string{"id", "thread", "from", "to", "subject", "date", "snippet"}
+	// fieldUse also matches quoted text, so as to pass over it.
+	fieldUse = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\bevent\.(\w+)`)
+)
 
 // Match reports whether an event passes. One on which the condition fails
 // passes, with the error, so that a faulty filter hides nothing.
