@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"os"
 
+	"go.opentelemetry.io/otel/metric"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/contrib/opentelemetry"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/host"
@@ -48,6 +51,9 @@ type Config struct {
 	TaskQueue string
 	// Logger also takes the Temporal SDK's logs. The default discards them.
 	Logger *zap.Logger
+	// Meters, if set, takes the metrics of this client's workers and of the
+	// Temporal SDK.
+	Meters metric.MeterProvider
 }
 
 // Client starts runs and finds them again. It is safe for concurrent use.
@@ -66,6 +72,7 @@ type connection struct {
 	home      string
 	taskQueue string
 	logger    *zap.Logger
+	meters    metric.MeterProvider
 }
 
 // Connect opens the store, migrating it if need be. Temporal is dialled at first
@@ -75,7 +82,7 @@ type connection struct {
 func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 	c := &connection{
 		temporal: config.Temporal, ownsTemporal: config.Temporal == nil,
-		taskQueue: cmp.Or(config.TaskQueue, DefaultTaskQueue), logger: cmp.Or(config.Logger, zap.NewNop()),
+		taskQueue: cmp.Or(config.TaskQueue, DefaultTaskQueue), logger: cmp.Or(config.Logger, zap.NewNop()), meters: config.Meters,
 	}
 	database := config.Database
 	if database == "" && config.Home == "" {
@@ -119,8 +126,18 @@ func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
 		return nil, err
 	}
 	options.Logger = logging.Temporal(c.logger)
+	if c.meters != nil {
+		options.MetricsHandler = opentelemetry.NewMetricsHandler(opentelemetry.MetricsHandlerOptions{
+			Meter: c.meters.Meter("temporal-sdk-go"), UseMonotonicCounters: true,
+			OnError: func(err error) { c.logger.Warn("a metric was dropped", zap.Error(err)) },
+		})
+	}
 	if codec != nil {
 		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), codec)
+		// By default the text of an error goes around the codec.
+		options.FailureConverter = temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{
+			DataConverter: options.DataConverter, EncodeCommonAttributes: true,
+		})
 	}
 	return client.NewLazyClient(options)
 }
@@ -152,6 +169,17 @@ func (c *connection) reachable() error {
 // Belay trusts these names: checking who the caller is falls to the program.
 func (c *Client) As(tenant, user string) *Client {
 	return &Client{connection: c.connection, tenant: cmp.Or(tenant, defaultName), user: user}
+}
+
+// Ping returns an error unless both the store and Temporal answer.
+func (c *Client) Ping(ctx context.Context) error {
+	if err := c.store.Ping(ctx); err != nil {
+		return fmt.Errorf("reach the store: %w", err)
+	}
+	if _, err := c.temporal.CheckHealth(ctx, nil); err != nil {
+		return fmt.Errorf("reach Temporal: %w", err)
+	}
+	return nil
 }
 
 // Close closes the connections, also for the clients that As made. Runs go on.

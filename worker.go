@@ -180,6 +180,12 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.Start(); err != nil {
 		return err
 	}
+	return w.Wait(ctx)
+}
+
+// Wait returns nil when ctx is done, or the error of a started worker that cannot
+// go on. It does not stop the worker.
+func (w *Worker) Wait(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return nil

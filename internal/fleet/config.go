@@ -1,0 +1,127 @@
+package fleet
+
+import (
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/presets"
+)
+
+const defaultListen = "127.0.0.1:9090"
+
+// Config is a worker's settings, in the form of its file. docs/fleet.md explains
+// each. Relative paths start at the file's folder.
+type Config struct {
+	Listen    string `json:"listen"`
+	TaskQueue string `json:"task_queue"`
+	StateDir  string `json:"state_dir"`
+
+	// Harnesses are names of presets and paths of harness files.
+	Harnesses      []string        `json:"harnesses"`
+	WorkspaceRoots []string        `json:"workspace_roots"`
+	ScriptRoots    []string        `json:"script_roots"`
+	Hidden         []string        `json:"hidden"`
+	Sandbox        harness.Sandbox `json:"sandbox"`
+	AllowNetwork   bool            `json:"allow_network"`
+	Private        bool            `json:"private"`
+
+	RequestsPerMinute map[string]int    `json:"requests_per_minute"`
+	MaxActivities     int               `json:"max_activities"`
+	MaxWorkflowTasks  int               `json:"max_workflow_tasks"`
+	EagerActivities   bool              `json:"eager_activities"`
+	HeartbeatTimeout  yamlfile.Duration `json:"heartbeat_timeout"`
+	Drain             yamlfile.Duration `json:"drain"`
+
+	// dir is the file's folder.
+	dir         string
+	definitions []harness.Definition
+}
+
+func defaults() Config {
+	return Config{
+		Listen: defaultListen, TaskQueue: belay.DefaultTaskQueue, Sandbox: harness.SandboxBestEffort,
+		MaxActivities: 200, MaxWorkflowTasks: 100,
+		HeartbeatTimeout: yamlfile.Duration(30 * time.Second), Drain: yamlfile.Duration(20 * time.Second),
+	}
+}
+
+func (c *Config) read(file string) (err error) {
+	if file, err = filepath.Abs(file); err != nil {
+		return err
+	}
+	if err := yamlfile.ReadFile(file, c); err != nil {
+		return err
+	}
+	c.dir, c.Hidden = filepath.Dir(file), append(c.Hidden, file)
+	if c.StateDir != "" {
+		c.StateDir = c.path(c.StateDir)
+	}
+	for _, paths := range [][]string{c.WorkspaceRoots, c.ScriptRoots, c.Hidden} {
+		if slices.Contains(paths, "") {
+			return fmt.Errorf("%s: a list of paths has an empty entry: remove it", file)
+		}
+		for i := range paths {
+			paths[i] = c.path(paths[i])
+		}
+	}
+	return nil
+}
+
+// path returns what a path in the file stands for.
+func (c *Config) path(written string) string {
+	if filepath.IsAbs(written) {
+		return written
+	}
+	return filepath.Join(c.dir, written)
+}
+
+// settle checks the settings and loads the harnesses.
+func (c *Config) settle() error {
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return fmt.Errorf("listen is %q: write it as HOST:PORT or :PORT", c.Listen)
+	}
+	// With one slot, the SDK could not poll both of a worker's workflow queues.
+	if c.MaxActivities < 1 || c.MaxWorkflowTasks < 2 {
+		return fmt.Errorf("max_activities is %d and max_workflow_tasks is %d: they must be at least 1 and 2", c.MaxActivities, c.MaxWorkflowTasks)
+	}
+	if time.Duration(c.HeartbeatTimeout) < time.Second {
+		return fmt.Errorf("heartbeat_timeout is %v: it must be at least 1s", c.HeartbeatTimeout)
+	}
+
+	catalog := presets.Catalog()
+	if c.Harnesses == nil {
+		c.definitions = catalog.Bases
+	}
+	for _, name := range c.Harnesses {
+		def, preset := catalog.Base(name)
+		if !preset {
+			var err error
+			if def, err = catalog.Load(c.path(name)); err != nil {
+				return fmt.Errorf("harnesses: %w", err)
+			}
+		}
+		if slices.ContainsFunc(c.definitions, func(other harness.Definition) bool { return other.ID == def.ID }) {
+			return fmt.Errorf("harnesses: %s has the ID %q, which an earlier one has too", name, def.ID)
+		}
+		c.definitions = append(c.definitions, def)
+	}
+	return nil
+}
+
+func (c *Config) workerOptions() belay.WorkerOptions {
+	return belay.WorkerOptions{
+		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
+		Temporal: worker.Options{
+			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
+			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),
+		},
+	}
+}
