@@ -107,6 +107,7 @@ func inherit(spec *store.Spec, base store.Spec) {
 	if spec.Reviewers == nil {
 		spec.Reviewers = base.Reviewers
 	}
+	spec.Sources, spec.Private = base.Sources, base.Private
 	spec.TaskQueue = cmp.Or(spec.TaskQueue, base.TaskQueue)
 	spec.Workspace = cmp.Or(spec.Workspace, base.Workspace)
 	spec.Sandbox = cmp.Or(spec.Sandbox, base.Sandbox)

@@ -51,6 +51,9 @@ type WorkerOptions struct {
 	// Catalog defaults to [presets.Catalog].
 	Catalog *harness.Catalog
 
+	// Watches says what watches may read and use on this worker.
+	Watches WatchOptions
+
 	// StateDir is where commands that outlive the worker keep their output. The
 	// default is BELAY_HOME.
 	StateDir string
@@ -135,6 +138,7 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 // environment, in place of [Worker.Start].
 func (w *Worker) Register(r worker.Registry) error {
 	w.activities.Register(r)
+	w.activities.RegisterWatches(r, w.watchEngine())
 	return workflows.Register(r, w.options.Drivers...)
 }
 
@@ -153,7 +157,12 @@ func (w *Worker) Start() error {
 	if err := cmp.Or(w.client.reachable(), w.Register(temporal)); err != nil {
 		return err
 	}
+	stopPushes, err := w.servePushes()
+	if err != nil {
+		return err
+	}
 	if err := temporal.Start(); err != nil {
+		stopPushes()
 		return fmt.Errorf("start the worker: %w", err)
 	}
 
@@ -162,6 +171,7 @@ func (w *Worker) Start() error {
 	reaper.Go(func() { w.activities.Reap(ctx, w.client.temporal) })
 	w.stop = sync.OnceFunc(func() {
 		cancel()
+		stopPushes()
 		temporal.Stop()
 		reaper.Wait()
 	})

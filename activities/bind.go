@@ -3,9 +3,12 @@ package activities
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"slices"
 	"sync"
 
+	"github.com/belay/belay/abilities/sources"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/assembly"
 	"github.com/belay/belay/internal/store"
@@ -45,6 +48,9 @@ func (o *op) newBound(ctx context.Context) (_ *bound, err error) {
 		if err := o.check(ctx, b.setup); err != nil {
 			return nil, err
 		}
+	}
+	for i, entry := range b.spec.Sources {
+		b.def.Abilities = append(slices.Clip(b.def.Abilities), sources.Text{ID: fmt.Sprint("supplied-", i), Origin: entry.Origin, Text: entry.Text})
 	}
 	services := services{o.Activities, o.run, b}
 	b.Assembly, err = assembly.Bind(ctx, b.def, &harness.Env{

@@ -31,7 +31,7 @@ func (o *op) refer(ref, text string) wire.Text {
 
 // preview returns user content if history may show it.
 func (o *op) preview(text string) string {
-	if o.config.Private {
+	if o.config.Private || o.run.Private {
 		return ""
 	}
 	return text

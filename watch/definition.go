@@ -45,7 +45,8 @@ type Definition struct {
 // run is shown the events as source data, and is denied whatever would need a
 // person's approval. If it gives no answer, the digest goes out as a list.
 type Triage struct {
-	// Harness is a name or a file. The default is "base", which has no tools.
+	// Harness is a name, or a file that is read when the watch is added. The
+	// default is "base", which has no tools.
 	Harness string `json:"harness,omitempty"`
 	// Model is PROVIDER/NAME. The default is the harness's, or else the worker's.
 	Model string `json:"model,omitempty"`
@@ -90,6 +91,9 @@ func (d Definition) Validate() error {
 	if d.Triage != nil {
 		if err := d.Triage.validate(); err != nil {
 			return fielderr.At(err, "triage")
+		}
+		if d.MaxPerDigest > 100 {
+			return fielderr.At(errors.New("must be at most 100 with triage, so that the agent can be shown every event"), "max_per_digest")
 		}
 	}
 	return d.validate()

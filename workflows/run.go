@@ -27,6 +27,7 @@ func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 		all = append(all, driver)
 	}
 	r.RegisterWorkflowWithOptions(all.runWorkflow, workflow.RegisterOptions{Name: wire.RunWorkflow})
+	registerWatches(r)
 	return nil
 }
 

@@ -38,6 +38,11 @@ type Spec struct {
 	// Subagent marks a child that counts towards the limit on child depth.
 	Subagent bool `json:"subagent,omitempty"`
 
+	// Sources are shown to the model as data, beside the definition's.
+	Sources []harness.Entry `json:"sources,omitempty"`
+	// Private keeps the text of the run and its children out of history.
+	Private bool `json:"private,omitempty"`
+
 	Input     []model.Part `json:"input,omitempty"`
 	TaskQueue string       `json:"task_queue"`
 
@@ -105,6 +110,7 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 // CreateChild stores a child of the transaction's run, with a fresh
 // conversation. It returns [ErrExists] if there is one of that name.
 func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (wire.Key, error) {
+	spec.Private = tx.Run.Private
 	n := NewRun{Key: tx.Run.Key.Child(name), Identity: tx.Run.Identity, Spec: spec}
 	if _, err := tx.Tx.Run(ctx, n.Key); err == nil {
 		return n.Key, ErrExists
@@ -147,7 +153,7 @@ func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
 		Key: n.Key, Identity: n.Identity, Harness: n.Spec.Harness, Workspace: n.Spec.Workspace,
 		Title: clip.Line(asColumn(n.Spec.Task()), 200), CreatedAt: Now(), Status: harness.Running,
 		Base: base.Key, BaseLength: base.Length,
-		Progress: Progress{Length: base.Length, Cut: base.Cut, Round: base.Round},
+		Progress: Progress{Length: base.Length, Cut: base.Cut, Round: base.Round, Private: n.Spec.Private},
 	}
 	if err := tx.exec(ctx, `INSERT INTO runs (`+runColumns+`, root_key, parent_key)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,

@@ -35,6 +35,8 @@ type Run struct {
 type Progress struct {
 	// Begun is set once the run is checked and its first message stored.
 	Begun bool `json:"begun,omitempty"`
+	// Private is the run's [Spec.Private].
+	Private bool `json:"private,omitempty"`
 	// Length counts the conversation's entries, with the places that are kept
 	// for the results of open calls.
 	Length int `json:"length"`

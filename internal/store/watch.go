@@ -31,6 +31,10 @@ type WatchSpec struct {
 	Rules     watch.Rules   `json:"rules"`
 	Root      string        `json:"root"`
 	TaskQueue string        `json:"task_queue"`
+	// Manifest is the triage harness, if that was a file, and ManifestRoot the
+	// folder of its relative paths.
+	Manifest     []byte `json:"manifest,omitempty"`
+	ManifestRoot string `json:"manifest_root,omitempty"`
 }
 
 // AdapterSpec is a [watch.Adapter] as it is stored.
@@ -43,7 +47,7 @@ type AdapterSpec struct {
 // WatchProgress is what changes as a watch works.
 type WatchProgress struct {
 	AddedAt time.Time `json:"added_at"`
-	// AwakeAt is when the watch was last activated, resumed or asked to poll.
+	// AwakeAt is when the watch was last activated or resumed.
 	AwakeAt time.Time `json:"awake_at"`
 
 	Cursor string `json:"cursor"`
@@ -108,9 +112,10 @@ func (r Reader) Watch(ctx context.Context, key wire.WatchKey) (Watch, error) {
 	return one(ctx, r, watchFields, selectWatches+`WHERE key = $1`, key)
 }
 
-// Watches returns a user's watches that are not deleted, in no order.
+// Watches returns the watches of a user, or with no user of the tenant, that are
+// not deleted, in no order.
 func (r Reader) Watches(ctx context.Context, owner harness.Identity) ([]Watch, error) {
-	return all(ctx, r, watchFields, selectWatches+`WHERE tenant = $1 AND user_id = $2 AND state <> $3`, owner.Tenant, owner.User, watch.Deleted)
+	return all(ctx, r, watchFields, selectWatches+`WHERE tenant = $1 AND $2 IN ('', user_id) AND state <> $3`, owner.Tenant, owner.User, watch.Deleted)
 }
 
 // WatchesOf returns every tenant's watches of a stream that are not deleted.

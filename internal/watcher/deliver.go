@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/belay/belay/internal/store"
@@ -99,7 +100,7 @@ func (e *Engine) makeDigest(ctx context.Context, key wire.WatchKey) (made store.
 
 // scope differs for each digest of each watch, even of one that is added again.
 func scope(w store.Watch) string {
-	return string(w.Key) + " " + w.AddedAt.UTC().Format(time.RFC3339Nano) + " " + count(int(w.Done), "event")
+	return fmt.Sprintf("%s %d %d", w.Key, w.AddedAt.UnixMicro(), w.Done)
 }
 
 // close ends the open digest, and with it its events.

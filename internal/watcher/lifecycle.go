@@ -86,7 +86,7 @@ func admit(w store.Watch, proposal store.WatchProposal) error {
 		return refuse("version %d is older than the active one: to replace that, set version to %d", next.Version, old.Version+1)
 	}
 	// A file that has only been moved is the same definition.
-	old.Root = next.Root
+	old.Root, old.ManifestRoot = next.Root, next.ManifestRoot
 	a, errA := json.Marshal(old)
 	b, errB := json.Marshal(next)
 	if !bytes.Equal(a, b) {
@@ -127,22 +127,14 @@ func (e *Engine) try(ctx context.Context, w store.Watch) (start watch.Position, 
 // Stream is the stored name of a source's [watch.Position.Stream].
 func Stream(sourceType, stream string) string { return sourceType + ":" + stream }
 
-// NotFound is the error for a watch that is absent or someone else's.
-type NotFound struct{ ID string }
-
-func (e NotFound) Error() string {
-	return fmt.Sprintf(`there is no watch %q: see "belay watch list"`, e.ID)
-}
-func (NotFound) Unwrap() error { return store.ErrNotFound }
-
-// Find returns a user's watch, even a deleted one.
+// Find returns a watch of a user, or with no user of the tenant, even a deleted one.
 func (e *Engine) Find(ctx context.Context, owner harness.Identity, id string) (store.Watch, error) {
-	if !wire.ValidID(id) {
-		return store.Watch{}, NotFound{id}
+	if !wire.ValidID(id) || !wire.ValidID(owner.Tenant) {
+		return store.Watch{}, store.ErrNotFound
 	}
 	w, err := store.OrZero(e.Store.Watch(ctx, wire.NewWatchKey(owner.Tenant, id)))
-	if err == nil && w.Owner != owner {
-		return store.Watch{}, NotFound{id}
+	if err == nil && (w.Key == "" || owner.User != "" && w.Owner != owner) {
+		return store.Watch{}, store.ErrNotFound
 	}
 	return w, err
 }

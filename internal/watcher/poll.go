@@ -36,8 +36,8 @@ func (e *Engine) Poll(ctx context.Context, wake wire.Wake) (polled wire.Polled, 
 	if err := e.renew(ctx, w); err != nil {
 		return polled, err
 	}
-	if wake.Cause != wire.ByHand && e.Now().Before(w.PollWait.Until) {
-		return polled, nil
+	if wait := w.PollWait.Until.Sub(e.Now()); wait > 0 && wake.Cause != wire.ByHand {
+		return wire.Polled{Busy: wait}, nil
 	}
 	for pages := 0; w.State == watch.Active && pages < w.Spec.Rules.MaxPages; {
 		page := e.read(ctx, w)

@@ -2,7 +2,7 @@ package watcher
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -71,7 +71,7 @@ func (e *Engine) unsubscribe(ctx context.Context, w store.Watch) error {
 }
 
 // Retire finishes the deletion of a watch: it ends the subscription and forgets
-// the adapters' options. It does nothing to any other watch.
+// the adapters' options. It does nothing if the watch is not deleted.
 func (e *Engine) Retire(ctx context.Context, key wire.WatchKey) error {
 	w, err := store.OrZero(e.Store.Watch(ctx, key))
 	if err != nil || w.State != watch.Deleted {
@@ -79,7 +79,7 @@ func (e *Engine) Retire(ctx context.Context, key wire.WatchKey) error {
 	}
 	failure := e.unsubscribe(ctx, w)
 	if failure != nil {
-		failure = errors.Join(errors.New("the subscription could not be stopped, and will lapse by itself:"), failure)
+		failure = fmt.Errorf("it could not be stopped, and will lapse by itself: %w", failure)
 	}
 	return e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
 		if tx.W.State == watch.Deleted {

@@ -1,0 +1,58 @@
+package activities
+
+import (
+	"context"
+	"errors"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/watcher"
+	"github.com/belay/belay/internal/wire"
+)
+
+// RegisterWatches registers the activities of watches, and sets the engine's lease.
+func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.Engine) {
+	engine.Lease = a.config.HeartbeatTimeout
+	registerWatch(a, r, wire.PollWatch, engine.Poll)
+	registerWatch(a, r, wire.DeliverDigest, engine.Deliver)
+	registerWatch(a, r, wire.ActivateWatch, func(ctx context.Context, change wire.WatchChange) (refusal string, err error) {
+		proposal, err := a.store.WatchProposal(ctx, change.Proposal)
+		if errors.Is(err, store.ErrNotFound) {
+			return "the client has withdrawn the definition", nil
+		} else if err != nil {
+			return "", err
+		}
+		err = engine.Activate(ctx, change.Watch, proposal)
+		if _, refused := errors.AsType[*watcher.Refusal](err); refused {
+			return err.Error(), nil
+		}
+		return "", err
+	})
+	registerWatch(a, r, wire.SyncWatch, func(ctx context.Context, key wire.WatchKey) (struct{}, error) {
+		return struct{}{}, errors.Join(engine.SyncSchedule(ctx, activity.GetClient(ctx).ScheduleClient(), key), engine.Retire(ctx, key))
+	})
+}
+
+func registerWatch[In, Out any](a *Activities, r worker.ActivityRegistry, name string, f func(context.Context, In) (Out, error)) {
+	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
+		defer heartbeat(ctx)()
+		a.attempts.Add(1)
+		defer a.attempts.Add(-1)
+		return f(ctx, in)
+	}, activity.RegisterOptions{Name: name})
+}
+
+// CheckSpec reports why this worker would refuse a root run.
+func (a *Activities) CheckSpec(ctx context.Context, spec store.Spec) (err error) {
+	s := setup{spec: spec}
+	if s.def, err = a.definition(spec, store.Pin{}); err != nil {
+		return err
+	}
+	if s.pin, err = a.pin(ctx, s, setup{}); err != nil {
+		return err
+	}
+	s.def.Models = s.pin.Models
+	return (&op{Activities: a}).check(ctx, s)
+}

@@ -1,0 +1,74 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
+)
+
+// SyncSchedule makes a watch's Schedule agree with the store, even while others
+// change both.
+func (e *Engine) SyncSchedule(ctx context.Context, schedules client.ScheduleClient, key wire.WatchKey) error {
+	for applied := (store.Watch{}); ; {
+		w, err := store.OrZero(e.Store.Watch(ctx, key))
+		if err != nil || w.State == applied.State && w.Spec.Version == applied.Spec.Version && w.AddedAt.Equal(applied.AddedAt) {
+			return err
+		}
+		if err := SetSchedule(ctx, schedules, w); err != nil {
+			return err
+		}
+		applied = w
+	}
+}
+
+// SetSchedule creates, updates or deletes a Schedule to suit w.
+func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.Watch) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("set the Schedule of watch %s: %w", w.Key.ID(), err)
+		}
+	}()
+	handle := schedules.GetHandle(ctx, string(w.Key))
+	if w.State == watch.Deleted {
+		err := handle.Delete(ctx)
+		if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
+			return nil
+		}
+		return err
+	}
+
+	// The offset keeps all watches from polling in the same second.
+	every := w.Spec.Rules.PollInterval.Round(time.Second)
+	offset := time.Duration(w.AddedAt.Unix()%int64(every.Seconds())) * time.Second
+	options := client.ScheduleOptions{
+		ID:   string(w.Key),
+		Spec: client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: every, Offset: offset}}},
+		Action: &client.ScheduleWorkflowAction{
+			ID: w.Key.Workflow("poll"), Workflow: wire.WakeWorkflow, TaskQueue: w.Spec.TaskQueue,
+			Args: []any{wire.Wake{Watch: w.Key, Cause: wire.BySchedule}},
+		},
+		Overlap: enums.SCHEDULE_OVERLAP_POLICY_SKIP,
+		// After an outage, one poll makes up for all that were missed.
+		CatchupWindow: max(every, 10*time.Second),
+		Paused:        w.State == watch.Paused,
+	}
+	if _, err := schedules.Create(ctx, options); !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
+		return err
+	}
+	return handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+		return &client.ScheduleUpdate{Schedule: &client.Schedule{
+			Spec: &options.Spec, Action: options.Action, State: &client.ScheduleState{Paused: options.Paused},
+			Policy: &client.SchedulePolicies{Overlap: options.Overlap, CatchupWindow: options.CatchupWindow},
+		}}, nil
+	}})
+}

@@ -1,0 +1,261 @@
+package belay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/watcher"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
+)
+
+// changeTimeout is how long a client waits for a worker to change a watch.
+const changeTimeout = time.Minute
+
+// Watch is a handle on a watch. It holds nothing open, and is safe for concurrent
+// use.
+type Watch struct {
+	client *Client
+	key    wire.WatchKey
+}
+
+// LoadWatch reads and validates a watch file that uses the shipped sources and
+// destinations. For others, see [watch.Load].
+func LoadWatch(path string) (watch.Definition, error) {
+	return watch.Load(path, withShipped(watch.Adapters{}))
+}
+
+// watches returns an engine for what a client does itself, without adapters.
+func (c *connection) watches() *watcher.Engine {
+	return &watcher.Engine{Store: c.store, Now: time.Now}
+}
+
+// AddWatch activates a watch for the client's user, once a worker on the client's
+// task queue has found that its source and destination work. What the source
+// already holds is not announced.
+//
+// A higher version updates the watch, and the same one repairs it. A refusal
+// matches [ErrInvalid] and changes nothing.
+func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, err error) {
+	proposal := store.WatchProposal{Owner: harness.Identity{Tenant: c.tenant, User: cmp.Or(c.user, defaultName)}}
+	if d.Root, err = filepath.Abs(d.Root); err != nil {
+		return nil, err
+	}
+	if proposal.Spec, err = watcher.Encode(d, c.taskQueue); err == nil {
+		err = pinTriage(&proposal.Spec)
+	}
+	if err != nil {
+		return nil, invalid("watch %s: %w", d.ID, err)
+	}
+	if err := cmp.Or(checkID("tenant", c.tenant), checkID("user", proposal.Owner.User), c.reachable()); err != nil {
+		return nil, err
+	}
+
+	// The definition may hold a URL, so it goes through the store, not history.
+	w, id := &Watch{c, wire.NewWatchKey(c.tenant, d.ID)}, newID()
+	if err := c.store.PutWatchProposal(ctx, id, proposal); err != nil {
+		return nil, err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = c.store.DeleteWatchProposal(ctx, id) // A later proposal removes one that stays.
+	}()
+	if err := w.change(ctx, c.taskQueue, id); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// change has a worker activate a proposal, if any, and put the watch in order.
+func (w *Watch) change(ctx context.Context, taskQueue, proposal string) error {
+	options := client.StartWorkflowOptions{ID: w.key.Workflow("change-" + newID()), TaskQueue: taskQueue, WorkflowExecutionTimeout: 24 * time.Hour}
+	run, err := w.client.temporal.ExecuteWorkflow(ctx, options, wire.ChangeWatchWorkflow, wire.WatchChange{Watch: w.key, Proposal: proposal})
+	if err != nil {
+		return fmt.Errorf("watch %s: %w", w.ID(), err)
+	}
+	limited, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	var refusal string
+	switch err := run.Get(limited, &refusal); {
+	case err != nil && limited.Err() != nil && ctx.Err() == nil:
+		return fmt.Errorf("watch %s: no worker on task queue %s answered within %s: start one", w.ID(), taskQueue, changeTimeout)
+	case err != nil:
+		return fmt.Errorf("watch %s: %w", w.ID(), err)
+	case refusal != "":
+		return invalid("watch %s: %s", w.ID(), refusal)
+	}
+	return nil
+}
+
+// Watch returns the watch with an ID, even a deleted one, or [ErrNotFound].
+func (c *Client) Watch(ctx context.Context, id string) (*Watch, error) {
+	_, err := c.findWatch(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return &Watch{c, wire.NewWatchKey(c.tenant, id)}, nil
+}
+
+func (c *Client) findWatch(ctx context.Context, id string) (store.Watch, error) {
+	row, err := c.watches().Find(ctx, harness.Identity{Tenant: c.tenant, User: c.user}, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return row, notFound("there is no watch %q", id)
+	}
+	return row, err
+}
+
+// Watches returns the watches of the client's user, or of its whole tenant, by
+// ID and without their logs. It reads only the store.
+func (c *Client) Watches(ctx context.Context) ([]watch.Status, error) {
+	if err := checkID("tenant", c.tenant); err != nil {
+		return nil, err
+	}
+	rows, err := c.store.Watches(ctx, harness.Identity{Tenant: c.tenant, User: c.user})
+	if err != nil {
+		return nil, err
+	}
+	statuses := make([]watch.Status, len(rows))
+	for i, row := range rows {
+		if statuses[i], err = c.watches().Status(ctx, row); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(statuses, func(a, b watch.Status) int { return strings.Compare(a.ID, b.ID) })
+	return statuses, nil
+}
+
+// ID returns the watch's ID, which is unique within its tenant.
+func (w *Watch) ID() string { return w.key.ID() }
+
+// Status returns where the watch stands. It reads only the store.
+func (w *Watch) Status(ctx context.Context) (status watch.Status, err error) {
+	row, err := w.client.store.Watch(ctx, w.key)
+	if err == nil {
+		status, err = w.client.watches().Status(ctx, row)
+	}
+	if err == nil {
+		status.Log, err = w.client.store.WatchLog(ctx, w.key)
+	}
+	return status, err
+}
+
+// Poll reads the source now, delivers what is due, and returns when that is done.
+// It keeps to quiet hours, the cooldown and the cap, but not to the wait after a
+// failure. If reading or sending failed, it returns that error with its report.
+func (w *Watch) Poll(ctx context.Context) (report watch.Report, err error) {
+	run, err := w.wake(ctx, wire.ByHand)
+	if err != nil {
+		return report, err
+	}
+	if err := run.Get(ctx, &report); err != nil {
+		return report, fmt.Errorf("watch %s: %w", w.ID(), err)
+	}
+	row, err := w.client.store.Watch(ctx, w.key)
+	for _, problem := range row.Problems {
+		if problem.Part == watcher.PartSource || problem.Part == watcher.PartSend {
+			err = errors.Join(err, fmt.Errorf("watch %s: %s: %s", w.ID(), problem.Part, problem.Message))
+		}
+	}
+	return report, err
+}
+
+func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.WorkflowRun, error) {
+	row, err := w.client.store.Watch(ctx, w.key)
+	if err := cmp.Or(err, w.client.reachable()); err != nil {
+		return nil, err
+	}
+	if row.State != watch.Active {
+		return nil, invalid("watch %s is %s", w.ID(), row.State)
+	}
+	options := client.StartWorkflowOptions{ID: w.key.Workflow(string(cause) + "-" + newID()), TaskQueue: row.Spec.TaskQueue}
+	return w.client.temporal.ExecuteWorkflow(ctx, options, wire.WakeWorkflow, wire.Wake{Watch: w.key, Cause: cause})
+}
+
+// Pause stops the watch from reading and sending, and keeps its cursor and unsent
+// events. It needs no worker. A send that has begun is finished.
+func (w *Watch) Pause(ctx context.Context) error { return w.setState(ctx, watch.Paused) }
+
+// Resume undoes [Watch.Pause], and starts a poll. The mail that came meanwhile is
+// announced.
+func (w *Watch) Resume(ctx context.Context) error {
+	row, err := w.client.store.Watch(ctx, w.key)
+	if err := cmp.Or(err, w.client.reachable()); err != nil {
+		return err
+	}
+	// The Schedule goes first, so that no crash leaves an active watch without.
+	if row.State == watch.Paused {
+		row.State = watch.Active
+		if err := watcher.SetSchedule(ctx, w.client.temporal.ScheduleClient(), row); err != nil {
+			return err
+		}
+	}
+	if err := w.setState(ctx, watch.Active); err != nil {
+		return err
+	}
+	_, err = w.wake(ctx, wire.BySchedule)
+	return err
+}
+
+// Delete ends the watch, its Schedule and its subscription, and drops the events
+// that it has not delivered. Its log is kept.
+func (w *Watch) Delete(ctx context.Context) error {
+	if err := w.setState(ctx, watch.Deleted); err != nil {
+		return err
+	}
+	row, err := w.client.store.Watch(ctx, w.key)
+	if err != nil {
+		return err
+	}
+	if row.SubscribedUntil.IsZero() {
+		return w.client.watches().Retire(ctx, w.key)
+	}
+	return w.change(ctx, row.Spec.TaskQueue, "")
+}
+
+func (w *Watch) setState(ctx context.Context, state watch.State) error {
+	engine := w.client.watches()
+	if err := w.client.reachable(); err != nil {
+		return err
+	}
+	if err := engine.SetState(ctx, w.key, state); err != nil {
+		return refused(err)
+	}
+	return engine.SyncSchedule(ctx, w.client.temporal.ScheduleClient(), w.key)
+}
+
+// Resolve gives a person's word on the send that the watch cannot account for.
+// After [harness.Retry] that digest is sent again, and otherwise it is done with.
+// Unless the watch is paused, what that makes due is delivered before it returns.
+func (w *Watch) Resolve(ctx context.Context, as harness.Resolution) error {
+	if err := w.client.reachable(); err != nil {
+		return err
+	}
+	if err := w.client.watches().Resolve(ctx, w.key, as); err != nil {
+		return refused(err)
+	}
+	run, err := w.wake(ctx, wire.ByDigest)
+	if errors.Is(err, ErrInvalid) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return run.Get(ctx, nil)
+}
+
+func refused(err error) error {
+	if _, ok := errors.AsType[*watcher.Refusal](err); ok {
+		return invalid("%w", err)
+	}
+	return err
+}

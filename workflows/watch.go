@@ -1,0 +1,134 @@
+package workflows
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
+)
+
+const (
+	// A busy source is waited for so often and so long; then a later wake tries.
+	maxBusyPolls = 4
+	maxBusyWait  = 30 * time.Second
+	// maxDeliverySteps keeps a wake's history short.
+	maxDeliverySteps = 100
+)
+
+func registerWatches(r worker.WorkflowRegistry) {
+	r.RegisterWorkflowWithOptions(wakeWatch, workflow.RegisterOptions{Name: wire.WakeWorkflow})
+	r.RegisterWorkflowWithOptions(changeWatch, workflow.RegisterOptions{Name: wire.ChangeWatchWorkflow})
+}
+
+// watchActivity runs one of a watch's activities. Its attempts are limited, since
+// a wake that never ended would keep the Schedule from starting the next.
+func watchActivity[Out any](ctx workflow.Context, name string, in any) (out Out, err error) {
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		StartToCloseTimeout: time.Hour, HeartbeatTimeout: 20 * time.Second,
+		RetryPolicy: &temporal.RetryPolicy{MaximumInterval: 30 * time.Second, MaximumAttempts: 10},
+	})
+	err = workflow.ExecuteActivity(ctx, name, in).Get(ctx, &out)
+	return out, err
+}
+
+func changeWatch(ctx workflow.Context, change wire.WatchChange) (refusal string, err error) {
+	if change.Proposal != "" {
+		refusal, err = watchActivity[string](ctx, wire.ActivateWatch, change)
+	}
+	// An attempt that seemed to fail may have stored the watch.
+	_, syncErr := watchActivity[struct{}](ctx, wire.SyncWatch, change.Watch)
+	return refusal, cmp.Or(err, syncErr)
+}
+
+// wakeWatch is one turn of a watch. Any number may run at once: the store keeps
+// them from doing anything twice.
+func wakeWatch(ctx workflow.Context, wake wire.Wake) (report watch.Report, err error) {
+	if wait := wake.At.Sub(workflow.Now(ctx)); wait > 0 {
+		if err := workflow.Sleep(ctx, wait); err != nil {
+			return report, err
+		}
+	}
+	takePushes(ctx)
+	var pollErr error
+	if wake.Cause != wire.ByDigest {
+		report.Events, pollErr = pollWatch(ctx, wake)
+	}
+	report.Digests, err = deliverDigests(ctx, wake)
+	if takePushes(ctx) && ctx.Err() == nil {
+		return report, workflow.NewContinueAsNewError(ctx, wire.WakeWorkflow, wake)
+	}
+	return report, cmp.Or(pollErr, err)
+}
+
+// takePushes reports whether any push has come since it was last called.
+func takePushes(ctx workflow.Context) (pushed bool) {
+	for pushes := workflow.GetSignalChannel(ctx, wire.PushSignal); pushes.ReceiveAsync(nil); {
+		pushed = true
+	}
+	return pushed
+}
+
+func pollWatch(ctx workflow.Context, wake wire.Wake) (events int, err error) {
+	for polls := 1; ; polls++ {
+		polled, err := watchActivity[wire.Polled](ctx, wire.PollWatch, wake)
+		if events += polled.Events; err != nil || polled.Busy == 0 || polled.Busy > maxBusyWait || polls == maxBusyPolls {
+			return events, err
+		}
+		if err := workflow.Sleep(ctx, polled.Busy); err != nil {
+			return events, err
+		}
+	}
+}
+
+// deliverDigests sends all that is due, and leaves what is not to another wake.
+func deliverDigests(ctx workflow.Context, wake wire.Wake) (sent int, err error) {
+	patience := 200 * time.Millisecond
+	for range maxDeliverySteps {
+		step, err := watchActivity[wire.Delivered](ctx, wire.DeliverDigest, wake)
+		if step.Sent {
+			sent++
+		}
+		switch {
+		case err != nil:
+			return sent, err
+		case step.More:
+			continue
+		case step.Triage != "" && (wake.Cause == wire.BySchedule || wake.Cause == wire.ByPush):
+			// Waiting here would hold up the next poll.
+			return sent, wakeLater(ctx, wake.Watch, "triage-"+step.Triage, time.Time{})
+		case step.Triage == "" && step.Due.IsZero():
+			return sent, nil
+		case step.Triage == "" && !step.Due.Equal(wake.At):
+			return sent, wakeAt(ctx, wake.Watch, step.Due)
+		}
+		// The run is at work, or the worker's clock is behind Temporal's.
+		patience = min(patience*3/2, 15*time.Second)
+		if err := workflow.Sleep(ctx, patience); err != nil {
+			return sent, err
+		}
+	}
+	return sent, wakeAt(ctx, wake.Watch, workflow.Now(ctx))
+}
+
+func wakeAt(ctx workflow.Context, key wire.WatchKey, at time.Time) error {
+	return wakeLater(ctx, key, fmt.Sprint("due-", at.UTC().Format(time.RFC3339Nano)), at)
+}
+
+// wakeLater starts a wake that outlives this one, unless its name is taken.
+func wakeLater(ctx workflow.Context, key wire.WatchKey, name string, at time.Time) error {
+	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{WorkflowID: key.Workflow(name), ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON})
+	child := workflow.ExecuteChildWorkflow(ctx, wire.WakeWorkflow, wire.Wake{Watch: key, Cause: wire.ByDigest, At: at})
+	err := child.GetChildWorkflowExecution().Get(ctx, nil)
+	if _, taken := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); taken {
+		return nil
+	}
+	return err
+}
