@@ -1,0 +1,31 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/belay/belay/internal/testenv"
+)
+
+// binary is the belay command under test.
+var binary = os.Getenv("BELAY_TEST_BINARY")
+
+func TestMain(m *testing.M) {
+	if binary == "" {
+		dir, err := os.MkdirTemp("", "belay-e2e-")
+		if err != nil {
+			panic(err)
+		}
+		defer os.RemoveAll(dir)
+		binary = filepath.Join(dir, "belay")
+		build := exec.Command("go", "build", "-o", binary, "./cmd/starter")
+		build.Dir = testenv.Root()
+		if output, err := build.CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("build belay: %v\n%s", err, output))
+		}
+	}
+	m.Run()
+}

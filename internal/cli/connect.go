@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/host"
+)
+
+// usesLocalHost reports whether runs go to the local host, and not to a cluster.
+func usesLocalHost() bool { return os.Getenv("BELAY_DATABASE_URL") == "" }
+
+// open returns a client for reading the store, and starts no host. It is closed
+// when the command ends.
+func (a *app) open(ctx context.Context) (*belay.Client, error) {
+	if a.client == nil {
+		client, err := belay.Connect(ctx, belay.Config{})
+		if err != nil {
+			return nil, err
+		}
+		a.client = client
+		a.warnOfStrayAddress()
+	}
+	return a.client.As(a.tenant, a.user), nil
+}
+
+// connect returns a client for starting work: a local host is running, with this
+// command's keys and code.
+func (a *app) connect(ctx context.Context) (*belay.Client, error) {
+	client, err := a.open(ctx)
+	if err == nil && usesLocalHost() {
+		_, err = a.ensureHost(ctx)
+	}
+	return client, err
+}
+
+// reach is connect for work that is under way. A host that differs and cannot be
+// replaced draws only a warning, or a busy run could never be steered or cancelled.
+func (a *app) reach(ctx context.Context) (*belay.Client, error) {
+	client, err := a.connect(ctx)
+	if stale, ok := errors.AsType[*host.StaleError](err); ok {
+		a.screen.warn("going on with the host's own settings, although %v", stale)
+		return client, nil
+	}
+	return client, err
+}
+
+// find returns a run from the store, and starts no host.
+func (a *app) find(ctx context.Context, id string) (*belay.Run, error) {
+	client, err := a.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return client.Run(ctx, id)
+}
+
+// findLive returns a run, and unless it has finished makes sure of a host for it.
+func (a *app) findLive(ctx context.Context, id string) (*belay.Run, error) {
+	run, err := a.find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	info, err := run.Info(ctx)
+	if err == nil && !info.Status.Finished() {
+		_, err = a.reach(ctx)
+	}
+	return run, err
+}
+
+func hostOptions() (host.Options, error) {
+	home, err := host.Home()
+	if err != nil {
+		return host.Options{}, err
+	}
+	program, err := os.Executable()
+	return host.Options{Home: home, Command: []string{program, "serve", "--background"}}, err
+}
+
+func (a *app) ensureHost(ctx context.Context) (host.State, error) {
+	options, err := hostOptions()
+	if err != nil {
+		return host.State{}, err
+	}
+	before, _ := host.Find(options.Home) // Ensure reports what matters.
+	state, err := host.Ensure(ctx, options)
+	if err == nil && before.PID != 0 && before.PID != state.PID {
+		a.screen.note("Restarted the local host with this environment's keys, endpoints, PATH and program.")
+	}
+	return state, err
+}
+
+func (a *app) warnOfStrayAddress() {
+	address := os.Getenv("TEMPORAL_ADDRESS")
+	if address == "" || !usesLocalHost() {
+		return
+	}
+	home, _ := host.Home() // The store has just been opened in it.
+	if state, _ := host.Find(home); state.TemporalAddress != address {
+		a.screen.warn("TEMPORAL_ADDRESS is ignored: without BELAY_DATABASE_URL, Belay uses its local host")
+	}
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/presets"
+)
+
+// runFlags are the flags of every command that starts a run.
+type runFlags struct {
+	// given holds what the flags say, and no defaults.
+	given       belay.Request
+	attachments []string
+	detach      bool
+	json        bool
+	// changed reports whether a flag was given.
+	changed func(name string) bool
+}
+
+func addRunFlags(cmd *cobra.Command) *runFlags {
+	f := &runFlags{changed: cmd.Flags().Changed}
+	r, flags := &f.given, cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&r.Harness, "harness", "", "the agent's `NAME|FILE` (default coder)")
+	flags.StringVarP(&r.Model, "model", "m", "", "`PROVIDER/NAME`, where PROVIDER is ollama, openai, responses, anthropic or script")
+	flags.StringVarP(&r.Workspace, "workspace", "w", "", "the `DIR` to work in (default .)")
+	flags.StringVar((*string)(&r.Approve), "approve", "", "the `MODE` of approvals: ask (default), edits, all, none or plan")
+	flags.StringVar(&r.Verify, "verify", "", "complete only when this `COMMAND` passes")
+	flags.StringArrayVar(&f.attachments, "attach", nil, "send this image or other `FILE` with the task; may be repeated")
+	flags.StringVar((*string)(&r.Sandbox), "sandbox", "", "the sandbox `LEVEL`: off, best-effort (default) or required")
+	flags.BoolVar(&r.AllowNetwork, "allow-network", false, "let commands reach the network")
+	flags.Func("max-model-calls", "stop after `N` model calls", limit(&r.Budgets.ModelCalls))
+	flags.Func("max-tool-calls", "stop after `N` tool calls", limit(&r.Budgets.ToolCalls))
+	flags.Func("max-tokens", "stop after `N` tokens, in and out", limit(&r.Budgets.Tokens))
+	flags.Func("max-cost", "stop after spending `USD`; needs the model's price", func(value string) error {
+		cost, err := budgets.ParseMoney(value)
+		r.Budgets.Cost = &cost
+		return err
+	})
+	flags.Func("max-revisions", "send a failed check back at most `N` times (default 3 with --verify)", limit(&r.Budgets.Revisions))
+	flags.DurationVar(&r.Timeout, "timeout", 0, "cancel the run after this `DURATION`, such as 30m")
+	flags.IntVar(&r.ContextWindow, "context-window", 0, "the model's window in `TOKENS`")
+	flags.StringVar(&r.ID, "id", "", "the run's `ID`; starting the same one again attaches")
+	flags.StringVar(&r.Session, "session", "", "go on with the conversation of the session with this `ID`")
+	flags.StringVar(&r.TaskQueue, "task-queue", "", "run on the workers of the queue with this `NAME`")
+	flags.BoolVarP(&f.detach, "detach", "d", false, "print only the run's ID and return")
+	flags.BoolVar(&f.json, "json", false, "print events as JSON lines")
+	return f
+}
+
+func limit(field **int) func(string) error {
+	return func(value string) error {
+		n, err := strconv.Atoi(value)
+		if value == "unlimited" {
+			n = budgets.Unlimited
+		} else if err != nil || n < 0 {
+			return errors.New(`use a whole number that is not negative, or "unlimited"`)
+		}
+		*field = &n
+		return nil
+	}
+}
+
+// explicit returns a request of only what the flags say. It refuses all that can
+// be refused with no host.
+func (f *runFlags) explicit() (belay.Request, error) {
+	r := f.given
+	r.Approve, r.Sandbox = fold(r.Approve), fold(r.Sandbox)
+	if err := cmp.Or(r.Approve.Validate(), checkSandbox(r.Sandbox), r.Budgets.Validate(), checkWorkspace(r.Workspace)); err != nil {
+		return r, usageError{err}
+	}
+	if r.Timeout < 0 || r.ContextWindow < 0 {
+		return r, usage("--timeout and --context-window cannot be negative")
+	}
+	if isHarnessFile(r.Harness) {
+		def, err := presets.Catalog().Load(r.Harness)
+		if err != nil {
+			return r, usageError{err}
+		}
+		r.Harness, r.Definition = "", &def
+	}
+	return r, nil
+}
+
+// request returns the request for a new run, less its input: the flags, then the
+// environment, then the settings file. It leaves the model empty if none names one.
+func (a *app) request(f *runFlags) (belay.Request, error) {
+	r, err := f.explicit()
+	if err != nil {
+		return r, err
+	}
+	s, err := a.settings()
+	if err != nil {
+		return r, err
+	}
+	// A harness that names its model has a better claim than a general default.
+	if r.Model == "" && !namesModel(r.Definition) {
+		r.Model, r.ContextWindow = s.Model, cmp.Or(r.ContextWindow, s.ContextWindow)
+	}
+	r.Workspace = cmp.Or(r.Workspace, ".")
+	r.Approve, r.Sandbox = cmp.Or(r.Approve, s.Approve), cmp.Or(r.Sandbox, s.Sandbox)
+	r.AllowNetwork = r.AllowNetwork || s.AllowNetwork && !f.changed("allow-network")
+	r.TaskQueue = cmp.Or(r.TaskQueue, s.TaskQueue)
+	r.Budgets, r.Prices = r.Budgets.Or(s.Budgets), s.Prices
+	if r.Model != "" {
+		if _, _, err := providers.Split(r.Model); err != nil {
+			return r, usageError{err}
+		}
+	}
+	return r, nil
+}
+
+func namesModel(def *harness.Definition) bool {
+	return def != nil && def.Models[harness.MainRole].Name != ""
+}
+
+// onOwnWorker reports whether a request goes to the local host's own worker, which
+// has this command's harnesses, providers and environment.
+func onOwnWorker(r belay.Request) bool {
+	return usesLocalHost() && cmp.Or(r.TaskQueue, belay.DefaultTaskQueue) == belay.DefaultTaskQueue
+}
+
+// chooseModel takes a model from Ollama if a request has none, and says which.
+// Any other worker than the local host's chooses for itself.
+func (a *app) chooseModel(ctx context.Context, r *belay.Request) (err error) {
+	if r.Model != "" || namesModel(r.Definition) || !onOwnWorker(*r) {
+		return nil
+	}
+	if r.Model, err = providers.Default(ctx); err != nil {
+		return usageError{err}
+	}
+	a.screen.note("No model is set, so using %s. Choose another with --model or BELAY_MODEL.", r.Model)
+	return nil
+}
+
+// isHarnessFile tells a file from a name by its form alone, so that a file in the
+// workspace can never stand in for a preset.
+func isHarnessFile(name string) bool {
+	ext := strings.ToLower(filepath.Ext(name))
+	return strings.ContainsRune(name, filepath.Separator) || ext == ".yaml" || ext == ".yml" || ext == ".json"
+}
+
+func checkWorkspace(dir string) error {
+	if dir == "" || !usesLocalHost() {
+		return nil
+	}
+	switch info, err := os.Stat(dir); {
+	case errors.Is(err, os.ErrNotExist):
+		return fmt.Errorf("the workspace %s does not exist: create it, or pass another --workspace", dir)
+	case err != nil:
+		return fmt.Errorf("the workspace: %w", err)
+	case !info.IsDir():
+		return fmt.Errorf("the workspace %s is not a folder", dir)
+	}
+	return nil
+}
+
+// readText returns an argument's text, which for "-" is standard input.
+func (a *app) readText(arg string) (string, error) {
+	if arg != "-" {
+		return arg, nil
+	}
+	data, err := io.ReadAll(io.LimitReader(a.stdin, harness.MaxInputBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("read standard input: %w", err)
+	}
+	if len(data) > harness.MaxInputBytes {
+		return "", usage("standard input is over the limit of %s: put it in a file, and name that in the text", count(harness.MaxInputBytes, "byte"))
+	}
+	return strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")), nil
+}

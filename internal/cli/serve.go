@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/logging"
+)
+
+// ServeFunc runs a local host until ctx is done or the host stops.
+type ServeFunc func(ctx context.Context, h Host) error
+
+// Host is the local host that a [ServeFunc] is to run.
+type Host struct {
+	Home       string
+	Logger     *zap.Logger
+	Background bool
+	// Worker starts the host's worker, with the host's client options.
+	Worker func(context.Context, client.Options) (stop func(), err error)
+}
+
+var errNoLocalHost = usage("BELAY_DATABASE_URL is set, so there is no local host: runs go to your Temporal cluster and belay-worker")
+
+func init() { register(groupHost, (*app).serveCommand) }
+
+func (a *app) serveCommand() *cobra.Command {
+	var background bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the local host in the foreground",
+		Long: `Run the local host in the foreground: Temporal, its UI and a worker.
+You seldom need this: the first command that needs a host starts one.`,
+		Args: takes(""),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !usesLocalHost() {
+				return errNoLocalHost
+			}
+			home, err := host.Home()
+			if err != nil {
+				return err
+			}
+			logger, err := logging.New(a.screen, zap.InfoLevel)
+			if err != nil {
+				return usageError{err}
+			}
+			return a.serve(cmd.Context(), Host{
+				Home: home, Logger: logger, Background: background,
+				Worker: func(ctx context.Context, options client.Options) (func(), error) {
+					return startWorker(ctx, home, logger, options)
+				},
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&background, "background", false, "exit when idle, and let commands replace this host")
+	cmd.Flags().Lookup("background").Hidden = true
+	return cmd
+}
+
+func startWorker(ctx context.Context, home string, logger *zap.Logger, options client.Options) (stop func(), err error) {
+	temporal, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("connect the worker: %w", err)
+	}
+	c, err := belay.Connect(ctx, belay.Config{Home: home, Temporal: temporal, Logger: logger})
+	if err != nil {
+		temporal.Close()
+		return nil, err
+	}
+	disconnect := func() error {
+		defer temporal.Close()
+		return c.Close()
+	}
+	// Only the home's owner can reach this worker, and they can run anything anyway.
+	worker, err := belay.NewWorker(c, belay.WorkerOptions{AllowManifests: true})
+	if err == nil {
+		err = worker.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, disconnect())
+	}
+	return func() {
+		worker.Stop()
+		if err := disconnect(); err != nil {
+			logger.Warn("could not close the store", zap.Error(err))
+		}
+	}, nil
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+const settingsFile = "config.yaml"
+
+// settings are the defaults of the flags that start a run.
+type settings struct {
+	Model         string                   `json:"model"`
+	ContextWindow int                      `json:"context_window"`
+	Approve       approvals.Mode           `json:"approve"`
+	Sandbox       harness.Sandbox          `json:"sandbox"`
+	AllowNetwork  bool                     `json:"allow_network"`
+	TaskQueue     string                   `json:"task_queue"`
+	Budgets       budgets.Limits           `json:"budgets"`
+	Prices        map[string]budgets.Price `json:"prices"`
+}
+
+// settings returns what the environment sets, over what the home's file does.
+func (a *app) settings() (settings, error) {
+	if a.config != nil {
+		return *a.config, nil
+	}
+	home, err := host.Home()
+	if err != nil {
+		return settings{}, err
+	}
+	s, err := readSettings(filepath.Join(home, settingsFile))
+	if err != nil {
+		return s, usageError{err}
+	}
+	if name := strings.TrimSpace(os.Getenv("BELAY_MODEL")); name != "" {
+		s.Model = name
+	}
+	a.config = &s
+	return s, nil
+}
+
+func readSettings(path string) (s settings, err error) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return s, nil
+	}
+	root, err := yamlfile.ParseFile(path)
+	if err != nil {
+		return s, err
+	}
+	if err := root.Decode(&s); err != nil {
+		return s, err
+	}
+	s.Approve, s.Sandbox = fold(s.Approve), fold(s.Sandbox)
+	at := func(key string, err error) error {
+		if err != nil {
+			return root.At(key).Errorf("%w", err)
+		}
+		return nil
+	}
+	if s.Model != "" {
+		_, _, err = providers.Split(s.Model)
+	}
+	return s, cmp.Or(at("model", err), at("approve", s.Approve.Validate()), at("sandbox", checkSandbox(s.Sandbox)), at("budgets", s.Budgets.Validate()))
+}
+
+// fold puts a keyword as people type it into its one form.
+func fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }
+
+func checkSandbox(level harness.Sandbox) error {
+	switch level {
+	case "", harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired:
+		return nil
+	}
+	return fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", level)
+}
