@@ -99,6 +99,8 @@ type Info struct {
 	// Pending lists what the run and its children wait for a person to answer,
 	// oldest first.
 	Pending []harness.Request `json:"pending"`
+	// WaitingFor names the worker that the run needs, if that is missing.
+	WaitingFor string `json:"waiting_for,omitempty"`
 	// LastSeq is the newest event that the other fields reflect.
 	LastSeq int64 `json:"last_seq"`
 	// Result is set once the run has finished.
@@ -129,6 +131,12 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 		return info, err
 	}
 	info.Model, info.TaskQueue = pin.Models[harness.MainRole].Name, spec.TaskQueue
+
+	if !run.Status.Finished() {
+		if info.WaitingFor, err = r.client.missingWorker(ctx, run, spec.TaskQueue); err != nil {
+			return info, err
+		}
+	}
 
 	ledger, err := s.Ledger(ctx, r.key)
 	if info.Budget = ledger.Snapshot(); err != nil || !run.Status.Finished() {

@@ -9,12 +9,14 @@ import (
 	"sync"
 	"time"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/belay/belay/activities"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/workflows"
@@ -45,6 +47,13 @@ type WorkerOptions struct {
 	Grants   harness.Grants
 	Policies []approvals.Policy
 
+	// Confinement, if set, limits what requests can do with this machine. Without
+	// it they are trusted as its own user is.
+	Confinement *Confinement
+	// RequestsPerMinute limits the calls to each provider named, by all workers on
+	// the store together. A call over the limit waits its turn, holding nothing.
+	RequestsPerMinute map[string]int
+
 	// AllowManifests lets clients send a [Request.Definition]. That can name
 	// whatever Catalog approves, which by default includes starting programs.
 	AllowManifests bool
@@ -64,8 +73,12 @@ type WorkerOptions struct {
 	// The default is 2,000: about 160 rounds.
 	MaxHistoryEvents int
 	// Private keeps previews, summaries and error text with user content out of
-	// Temporal's history.
+	// Temporal's history, and so refuses a driver's [workflows.Run.Read]. Set it on
+	// all the workers of a task queue.
 	Private bool
+	// Spans, if set, gets OpenTelemetry spans, which hold no content. The worker
+	// flushes them when it stops, and leaves the exporter open.
+	Spans sdktrace.SpanExporter
 
 	// Temporal tunes the underlying worker: its concurrency, interceptors and so
 	// on. Its WorkerStopTimeout is how long a stopping worker lets calls finish
@@ -97,6 +110,7 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 		Providers: providers.FromEnv(), DefaultModel: providers.Default, Grants: options.Grants, Policies: options.Policies,
 		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, fleetHeartbeatTimeout),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
+		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute),
 	}
 	maps.Copy(config.Providers, options.Providers)
 	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
@@ -122,13 +136,25 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 		config.Harnesses[def.ID] = def
 	}
 	for _, preset := range config.Catalog.Bases {
-		if _, replaced := config.Harnesses[preset.ID]; !replaced {
+		if _, replaced := config.Harnesses[preset.ID]; !replaced && options.Confinement == nil {
 			config.Harnesses[preset.ID] = preset
 		}
 	}
 
+	for provider, limit := range config.RequestsPerMinute {
+		if config.Providers[provider] == nil || limit < 1 {
+			return nil, fmt.Errorf("requests per minute of %q: name one of the worker's providers, and a limit of at least 1", provider)
+		}
+	}
+
 	var err error
+	if config.Confinement, err = options.Confinement.settle(); err != nil {
+		return nil, err
+	}
 	if config.StateDir, err = findHome(cmp.Or(options.StateDir, c.home)); err != nil {
+		return nil, err
+	}
+	if config.Telemetry, err = telemetry.New(options.Spans, c.meters); err != nil {
 		return nil, err
 	}
 	return &Worker{client: c, options: options, activities: activities.New(config), stop: func() {}, fatal: make(chan error, 1)}, nil
@@ -157,25 +183,50 @@ func (w *Worker) Start() error {
 	if err := cmp.Or(w.client.reachable(), w.Register(temporal)); err != nil {
 		return err
 	}
+	pollers := []worker.Worker{temporal}
+	options.DisableWorkflowWorker = true
+	for _, queue := range w.activities.WorkspaceQueues() {
+		holder := worker.New(w.client.temporal, queue, options)
+		w.activities.Register(holder)
+		pollers = append(pollers, holder)
+	}
 	stopPushes, err := w.servePushes()
 	if err != nil {
 		return err
 	}
-	if err := temporal.Start(); err != nil {
-		stopPushes()
-		return fmt.Errorf("start the worker: %w", err)
-	}
 
 	ctx, cancel := context.WithCancel(context.Background())
-	var reaper sync.WaitGroup
-	reaper.Go(func() { w.activities.Reap(ctx, w.client.temporal) })
+	var background sync.WaitGroup
 	w.stop = sync.OnceFunc(func() {
 		cancel()
 		stopPushes()
-		temporal.Stop()
-		reaper.Wait()
+		for _, poller := range pollers {
+			background.Go(poller.Stop)
+		}
+		background.Wait()
 	})
+	if err := w.poll(ctx, pollers, &background); err != nil {
+		w.stop()
+		return fmt.Errorf("start the worker: %w", err)
+	}
 	return nil
+}
+
+// poll starts the pollers, and the chores that go on beside them until ctx is done.
+func (w *Worker) poll(ctx context.Context, pollers []worker.Worker, background *sync.WaitGroup) error {
+	w.activities.ProbeIndex(ctx, w.client.temporal)
+	for _, poller := range pollers {
+		if err := poller.Start(); err != nil {
+			return err
+		}
+	}
+	background.Go(func() { w.activities.Reap(ctx, w.client.temporal) })
+	// An idle local host should not keep writing to its disk.
+	if w.client.home != "" && w.options.Confinement == nil {
+		return nil
+	}
+	background.Go(func() { w.activities.Attend(ctx) })
+	return w.activities.Announce(ctx)
 }
 
 // Stop stops the worker. Its runs are interrupted, never cancelled.

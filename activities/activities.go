@@ -8,6 +8,7 @@ package activities
 import (
 	"context"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -24,16 +26,20 @@ import (
 // Config is what a worker gives its activities. belay.WorkerOptions documents
 // the fields and supplies their defaults.
 type Config struct {
-	Store  *store.Store
-	Logger *zap.Logger
+	Store     *store.Store
+	Logger    *zap.Logger
+	Telemetry *telemetry.Recorder
+	TaskQueue string
 
-	Harnesses      map[string]harness.Definition
-	Catalog        harness.Catalog
-	AllowManifests bool
-	Providers      map[string]model.Provider
-	DefaultModel   func(context.Context) (string, error)
-	Grants         harness.Grants
-	Policies       []approvals.Policy
+	Harnesses         map[string]harness.Definition
+	Catalog           harness.Catalog
+	AllowManifests    bool
+	Providers         map[string]model.Provider
+	DefaultModel      func(context.Context) (string, error)
+	Grants            harness.Grants
+	Policies          []approvals.Policy
+	Confinement       *Confinement
+	RequestsPerMinute map[string]int
 
 	StateDir         string
 	HeartbeatTimeout time.Duration
@@ -53,10 +59,15 @@ type Activities struct {
 	closing  context.Context
 	stop     context.CancelFunc
 	attempts atomic.Int64
+	// indexed says that the namespace has Belay's search attributes.
+	indexed atomic.Bool
 }
 
 // New returns a worker's activities. Close them when the worker has stopped.
 func New(config Config) *Activities {
+	if config.Confinement != nil {
+		config.Policies = append(slices.Clip(config.Policies), config.Confinement)
+	}
 	a := &Activities{
 		config:   config,
 		store:    config.Store,
@@ -83,6 +94,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	register(a, r, wire.History, (*op).history)
 	register(a, r, wire.Receive, (*op).receive)
 	register(a, r, wire.Finish, (*op).finish)
+	register(a, r, wire.Ping, (*op).ping)
 }
 
 // handoverGrace is how long a stopping worker waits for interrupted attempts to
@@ -97,4 +109,5 @@ func (a *Activities) Close() {
 	}
 	a.bindings.close()
 	a.shared.close()
+	a.config.Telemetry.Close()
 }

@@ -1,7 +1,6 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -53,12 +52,13 @@ func (o *op) newBound(ctx context.Context) (_ *bound, err error) {
 		b.def.Abilities = append(slices.Clip(b.def.Abilities), sources.Text{ID: fmt.Sprint("supplied-", i), Origin: entry.Origin, Text: entry.Text})
 	}
 	services := services{o.Activities, o.run, b}
-	b.Assembly, err = assembly.Bind(ctx, b.def, &harness.Env{
+	env := &harness.Env{
 		Identity: o.run.Identity, RunID: o.run.Key.RunID(), Depth: o.run.Key.Depth(), Root: b.pin.Root,
-		Workspace: b.spec.Workspace, Sandbox: cmp.Or(b.spec.Sandbox, harness.SandboxBestEffort),
-		AllowNetwork: b.spec.AllowNetwork, StateDir: o.config.StateDir,
+		Workspace: b.spec.Workspace, StateDir: o.config.StateDir,
 		Documents: o.store.Documents(o.run.Identity), Artifacts: services, History: services, Resources: services,
-	}, b.grants)
+	}
+	o.confine(env, b.spec)
+	b.Assembly, err = assembly.Bind(ctx, b.def, env, b.grants)
 	if err == nil {
 		return b, nil
 	}

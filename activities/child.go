@@ -49,7 +49,7 @@ func (d *dispatcher) delegate(ctx context.Context, task harness.Task) error {
 		case err == nil && at.Resume < d.ticket.Resume:
 			// The workflow has waited for the child since.
 			result = new(harness.Result)
-			*result, err = childResult(ctx, tx, child)
+			*result, err = d.childResult(ctx, tx, child)
 		}
 		return err
 	}); err != nil {
@@ -68,9 +68,9 @@ func (d *dispatcher) delegate(ctx context.Context, task harness.Task) error {
 
 // childResult returns the result of a child whose workflow has closed. If that
 // was by force, the child has still to be finished.
-func childResult(ctx context.Context, tx *store.RunTx, key wire.Key) (result harness.Result, err error) {
+func (a *Activities) childResult(ctx context.Context, tx *store.RunTx, key wire.Key) (result harness.Result, err error) {
 	err = tx.With(ctx, key, func(child *store.RunTx) (err error) {
-		result, err = finishRun(ctx, child, terminated())
+		result, err = a.finishRun(ctx, child, terminated())
 		return err
 	})
 	return result, err
@@ -103,7 +103,7 @@ func (o *op) startChild(ctx context.Context, in wire.Child) (wire.Key, error) {
 
 func (o *op) joinChild(ctx context.Context, key wire.Key) (wire.Outcome, error) {
 	return once(ctx, o, func(tx *store.RunTx) (wire.Outcome, error) {
-		result, err := childResult(ctx, tx, key)
+		result, err := o.childResult(ctx, tx, key)
 		if err != nil {
 			return wire.Outcome{}, err
 		}

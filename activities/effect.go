@@ -141,7 +141,16 @@ func (d *dispatcher) invoke(ctx context.Context, f toolFunc) (out harness.Output
 	if f == nil {
 		return out, errors.New("this worker has no such tool")
 	}
-	if panicked := d.guard(func() error { out, err = f(ctx, d.call.Arguments); return nil }); panicked != nil {
+	ctx, step := d.config.Telemetry.Tool(ctx, d.run, d.tool.Name, d.call.ID)
+	if panicked := d.guard(func() error {
+		_ = step.Do(func() error {
+			if out, err = f(ctx, d.call.Arguments); err == nil && out.Failure != nil {
+				return out.Failure
+			}
+			return err
+		})
+		return nil
+	}); panicked != nil {
 		return out, fmt.Errorf("%w: %s", harness.ErrUncertain, panicked.Error())
 	}
 	return out, err

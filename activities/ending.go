@@ -57,12 +57,27 @@ func (o *op) report(ctx context.Context, err error) error {
 			outcome, err = o.outcome(ctx, tx, e)
 			return err
 		}); err != nil {
-			return err
+			return o.discreet(err)
 		}
 	case !errors.Is(err, errFinished):
-		return err
+		return o.discreet(err)
 	}
 	return temporal.NewNonRetryableApplicationError(outcome.Reason, wire.EndingError, nil, outcome)
+}
+
+// discreet keeps the text of an unforeseen error out of private history: a
+// database or a decoder may quote the value that it could not take.
+func (o *op) discreet(err error) error {
+	if app, ok := errors.AsType[*temporal.ApplicationError](err); !o.private() {
+		return err
+	} else if ok && app.Type() == wire.RetryError {
+		return app
+	}
+	cause := err
+	for errors.Unwrap(cause) != nil {
+		cause = errors.Unwrap(cause)
+	}
+	return temporal.NewApplicationError("the text of this error is withheld in private mode", fmt.Sprintf("%T", cause))
 }
 
 // hostError ends the run for an error from a controller, middleware, policy or driver.

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -40,7 +38,7 @@ func (a *Activities) end(ctx context.Context, run store.Run, asked harness.Resul
 	}
 	a.bindings.drop(run.Key)
 	err = a.store.UpdateRun(ctx, run.Key, func(tx *store.RunTx) (err error) {
-		result, err = finishRun(ctx, tx, asked)
+		result, err = a.finishRun(ctx, tx, asked)
 		return err
 	})
 	return result, err
@@ -63,8 +61,6 @@ func (a *Activities) abort(ctx context.Context, run store.Run) error {
 		return err
 	}
 
-	o := &op{Activities: a, run: run, release: func() {}}
-	defer func() { o.release() }()
 	for _, call := range calls {
 		effect, err := store.OrZero(a.store.Effect(ctx, effectKey(run, call.ID)))
 		if err != nil {
@@ -73,10 +69,8 @@ func (a *Activities) abort(ctx context.Context, run store.Run) error {
 		if effect.State != store.Executing && effect.State != store.Unknown {
 			continue
 		}
-		d := dispatcher{op: o, call: call}
-		if err := o.guard(func() error { return d.abort(ctx, effect.Note) }); err != nil {
-			a.config.Logger.Warn("an interrupted call could not be ended", zap.String("run", string(run.Key)), zap.String("call", call.ID))
-			return nil // The run must end all the same.
+		if err := a.abortCall(ctx, run, call, effect.Note); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -100,7 +94,7 @@ func terminated() harness.Result {
 
 // finishRun ends a run and its open children, leaving no call, request, input or
 // reservation open. For a run that has ended, it only returns the result.
-func finishRun(ctx context.Context, tx *store.RunTx, result harness.Result) (harness.Result, error) {
+func (a *Activities) finishRun(ctx context.Context, tx *store.RunTx, result harness.Result) (harness.Result, error) {
 	run := tx.Run
 	if run.Status.Finished() {
 		return store.ResultRecord.Get(ctx, tx.Reader, run.Key)
@@ -111,7 +105,7 @@ func finishRun(ctx context.Context, tx *store.RunTx, result harness.Result) (har
 	}
 	for _, child := range children {
 		if err := tx.With(ctx, child.Key, func(child *store.RunTx) error {
-			_, err := finishRun(ctx, child, harness.Result{Status: harness.Cancelled, Reason: harness.ReasonCancelled, Error: "its parent ended"})
+			_, err := a.finishRun(ctx, child, harness.Result{Status: harness.Cancelled, Reason: harness.ReasonCancelled, Error: "its parent ended"})
 			return err
 		}); err != nil {
 			return result, err
@@ -153,6 +147,7 @@ func finishRun(ctx context.Context, tx *store.RunTx, result harness.Result) (har
 	if err := store.ResultRecord.Put(ctx, tx.Tx, run.Key, result); err != nil {
 		return result, err
 	}
+	tx.OnCommit(func() { a.config.Telemetry.Finished(*run, result) })
 	return result, tx.Emit(ctx, harness.RunFinished, result)
 }
 

@@ -107,6 +107,9 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	req.Model, req.Purpose, req.ContextWindow = a.target.name, g.purpose, a.target.window
 	req.Effort = cmp.Or(req.Effort, chosen.Effort)
 	req.MaxOutputTokens = min(cmp.Or(req.MaxOutputTokens, a.target.maxOutput), a.target.maxOutput)
+	if err := a.pace(ctx); err != nil {
+		return a.state, err
+	}
 	if err := a.start(ctx, &req); err != nil {
 		return a.state, err
 	}
@@ -116,12 +119,22 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	if g.commit == nil {
 		onText = func(string) {}
 	}
-	reply, err := a.target.provider.Generate(ctx, req, onText)
+	reply, err := a.send(ctx, req, onText)
 	deltas.close()
 	if err != nil {
 		return a.failed(ctx, err, reply.Usage)
 	}
 	return a.state, a.finish(ctx, reply, deltas)
+}
+
+func (a *attempt) send(ctx context.Context, req model.Request, onText func(string)) (reply model.Reply, err error) {
+	ctx, step := a.config.Telemetry.Model(ctx, a.run, a.call)
+	err = step.Do(func() (err error) {
+		reply, err = a.target.provider.Generate(ctx, req, onText)
+		step.Replied(reply)
+		return err
+	})
+	return reply, err
 }
 
 // aim looks up a model's provider and works out its limits.

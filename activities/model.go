@@ -115,11 +115,14 @@ func (o *op) choose(ctx context.Context) (choice harness.Choice, err error) {
 	if err != nil {
 		return choice, err
 	}
-	choice, err = b.def.Controller(ctx, harness.Step{
-		Identity: o.run.Identity, RunID: o.run.Key.RunID(), Round: o.run.RunRounds,
-		Messages: assembly.Copy(contents.Recent), Tools: b.ToolNames(), Budget: ledger.Snapshot(),
-	})
-	if err != nil {
+	ctx, step := o.config.Telemetry.Host(ctx, o.run, "controller")
+	if err := step.Do(func() (err error) {
+		choice, err = b.def.Controller(ctx, harness.Step{
+			Identity: o.run.Identity, RunID: o.run.Key.RunID(), Round: o.run.RunRounds,
+			Messages: assembly.Copy(contents.Recent), Tools: b.ToolNames(), Budget: ledger.Snapshot(),
+		})
+		return err
+	}); err != nil {
 		return choice, hostError("the controller", err)
 	}
 	if choice.Stop != "" {

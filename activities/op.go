@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -36,12 +37,13 @@ type op struct {
 
 // ticket orders the attempts at a step.
 type ticket struct {
-	Resume  int `json:"resume"`
-	Attempt int `json:"attempt"`
+	Resume   int `json:"resume"`
+	Requeued int `json:"requeued,omitempty"`
+	Attempt  int `json:"attempt"`
 }
 
 func (t ticket) before(other ticket) bool {
-	return t.Resume < other.Resume || t.Resume == other.Resume && t.Attempt < other.Attempt
+	return cmp.Or(t.Resume-other.Resume, t.Requeued-other.Requeued, t.Attempt-other.Attempt) < 0
 }
 
 // register makes a method of op an activity. The method may return a
@@ -54,7 +56,7 @@ func register[In, Out any](a *Activities, r worker.ActivityRegistry, name string
 		info := activity.GetInfo(ctx)
 		o := &op{
 			Activities: a, step: strconv.Itoa(task.Step), expired: task.Expired, release: func() {},
-			ticket: ticket{Resume: task.Resume, Attempt: int(info.Attempt)},
+			ticket: ticket{Resume: task.Resume, Requeued: task.Requeued, Attempt: int(info.Attempt)},
 		}
 		defer func() { o.release() }()
 

@@ -45,7 +45,9 @@ func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
 		if err == nil {
 			since = now
 		}
+		err = errors.Join(err, a.clearLeftovers(ctx))
 		if now.Sub(swept) > startGrace {
+			a.ProbeIndex(ctx, temporal)
 			err = errors.Join(err, r.sweep(ctx, sweeps%sweepsPerAudit == 0))
 			sweeps, swept = sweeps+1, now
 		}

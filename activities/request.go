@@ -1,12 +1,14 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -42,7 +44,10 @@ func (o *op) await(ctx context.Context, draft harness.Request) (harness.Decision
 	if request.Decision != nil {
 		return *request.Decision, nil
 	}
-	wait := &wire.Wait{Request: request.ID, Kind: request.Kind}
+	wait := &wire.Wait{
+		Request: request.ID, Kind: request.Kind, Tool: request.Tool,
+		Subject: o.preview(clip.Line(cmp.Or(request.Question.Text, request.Summary), wire.MaxPreviewBytes)),
+	}
 	if !request.ExpiresAt.IsZero() {
 		wait.Timeout = max(time.Until(request.ExpiresAt), time.Millisecond)
 	}

@@ -94,7 +94,7 @@ func (a *attempt) after(tx *store.RunTx, failure *model.Error) error {
 // retryLater has Temporal try the activity again; with no delay, by its own backoff.
 func (o *op) retryLater(cause error, delay time.Duration) error {
 	message := o.preview(clip.Line(cause.Error(), wire.MaxPreviewBytes))
-	return temporal.NewApplicationErrorWithOptions(message, "belay.Retry", temporal.ApplicationErrorOptions{
+	return temporal.NewApplicationErrorWithOptions(message, wire.RetryError, temporal.ApplicationErrorOptions{
 		NextRetryDelay: delay, Category: temporal.ApplicationErrorCategoryBenign,
 	})
 }

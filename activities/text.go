@@ -29,9 +29,11 @@ func (o *op) refer(ref, text string) wire.Text {
 	return wire.Text{Ref: ref, Preview: o.preview(clip.Head(text, wire.MaxPreviewBytes))}
 }
 
+func (o *op) private() bool { return o.config.Private || o.run.Private }
+
 // preview returns user content if history may show it.
 func (o *op) preview(text string) string {
-	if o.config.Private || o.run.Private {
+	if o.private() {
 		return ""
 	}
 	return text
@@ -94,6 +96,11 @@ func (o *op) referEntry(position int, text string) wire.Text {
 
 // read brings text into the workflow, and so into its history.
 func (o *op) read(ctx context.Context, t wire.Text) (string, error) {
+	// The driver's options are part of the harness, not of what a user or a model said.
+	if o.private() && !(strings.HasPrefix(t.Ref, textRef) && strings.HasSuffix(t.Ref, "/options")) {
+		return "", fail(harness.ReasonHostError, "the driver reads a text into Temporal's history, which private mode forbids: "+
+			"use another driver, or a payload codec in place of private mode")
+	}
 	text, err := o.text(ctx, t)
 	if len(text) > harness.MaxInputBytes {
 		return "", fail(harness.ReasonHostError, "the driver reads %d bytes; the limit is %d", len(text), harness.MaxInputBytes)

@@ -73,7 +73,7 @@ func (o *op) dispatch(ctx context.Context, draft store.Call) (store.Call, error)
 	if err != nil || call.Result != nil {
 		return call, err
 	}
-	if err := o.bind(ctx); err != nil {
+	if err := o.bindAtWorkspace(ctx); err != nil {
 		return call, err
 	}
 

@@ -16,7 +16,7 @@ import (
 // endTurn decides what follows an answer: waiting steering, a revision, a
 // follow-up, or nothing.
 func (o *op) endTurn(ctx context.Context, in wire.Answer) (turn wire.Turn, err error) {
-	if err := o.bind(ctx); err != nil {
+	if err := o.bindAtWorkspace(ctx); err != nil {
 		return turn, err
 	}
 	if turn, err = stepRecord[wire.Turn](o, "").Get(ctx, o.store.Reader, o.run.Key); errors.Is(err, store.ErrNotFound) {
@@ -125,9 +125,13 @@ func (o *op) judge(ctx context.Context, in wire.Answer) (verdict harness.Verdict
 	var output json.RawMessage
 	for i, policy := range o.bound.def.Completion {
 		services := &judging{op: o, policy: i}
-		verdict, err = policy.Judge(ctx, harness.Candidate{
-			Identity: o.run.Identity, RunID: o.run.Key.RunID(), Request: brief.Request, Answer: answer,
-			CallModel: services.callModel, CallTool: services.callTool,
+		ctx, step := o.config.Telemetry.Host(ctx, o.run, "completion")
+		err = step.Do(func() (err error) {
+			verdict, err = policy.Judge(ctx, harness.Candidate{
+				Identity: o.run.Identity, RunID: o.run.Key.RunID(), Request: brief.Request, Answer: answer,
+				CallModel: services.callModel, CallTool: services.callTool,
+			})
+			return err
 		})
 		switch {
 		case services.err != nil:

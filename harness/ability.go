@@ -119,6 +119,9 @@ type Env struct {
 	Workspace    string
 	Sandbox      Sandbox
 	AllowNetwork bool
+	// Hidden names what the operator keeps from commands, such as other tenants'
+	// folders. The workspace may lie inside one.
+	Hidden []string
 	// StateDir is the worker's private folder, which outlasts its process. It
 	// may hold credentials: no tool may show it to a model.
 	StateDir string

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -14,7 +15,7 @@ func (r *Run) startClocks() {
 	r.ticked = workflow.Now(r.ctx)
 	if deadline := r.plan.Deadline; !deadline.IsZero() {
 		workflow.Go(r.ctx, func(ctx workflow.Context) {
-			if workflow.Sleep(ctx, max(deadline.Sub(workflow.Now(ctx)), 0)) == nil {
+			if sleep(ctx, max(deadline.Sub(workflow.Now(ctx)), 0), "deadline") == nil {
 				r.expire(harness.ReasonDeadlineExceeded, "the run reached its deadline")
 			}
 		})
@@ -22,7 +23,7 @@ func (r *Run) startClocks() {
 	if limit := r.plan.ActiveTimeout; limit > 0 && r.key.Depth() == 0 {
 		workflow.Go(r.ctx, func(ctx workflow.Context) {
 			for r.tick(ctx); r.state.Active < limit; r.tick(ctx) {
-				if workflow.Await(ctx, func() bool { return r.waiting <= 0 }) != nil || workflow.Sleep(ctx, limit-r.state.Active) != nil {
+				if workflow.Await(ctx, func() bool { return len(r.awaited) == 0 }) != nil || sleep(ctx, limit-r.state.Active, "limit on active time") != nil {
 					return
 				}
 			}
@@ -34,21 +35,35 @@ func (r *Run) startClocks() {
 // tick brings the active time up to date.
 func (e *execution) tick(ctx workflow.Context) {
 	now := workflow.Now(ctx)
-	if e.waiting <= 0 && !e.ticked.IsZero() {
+	if len(e.awaited) == 0 && !e.ticked.IsZero() {
 		e.state.Active += now.Sub(e.ticked)
 	}
 	e.ticked = now
 }
 
-// noteWaiting counts a wait for a person that begins or ends. The root's active
-// clock pauses for its children's too.
-func (r *Run) noteWaiting(change int) {
-	r.tick(r.ctx)
-	r.waiting += change
-	r.describe()
-	if r.key.Depth() > 0 && r.plan.ActiveTimeout > 0 {
-		r.signal(r.key.Root(), wire.SignalWaiting, change)
+// announce notes a wait for a person that begins or ends, and tells the root,
+// which shows its children's requests and pauses its active clock for them.
+func (r *Run) announce(waiting wire.Waiting) {
+	r.noteWaiting(waiting)
+	if r.key.Depth() > 0 {
+		r.signal(r.key.Root(), wire.SignalWaiting, waiting)
 	}
+}
+
+func (r *Run) noteWaiting(waiting wire.Waiting) {
+	if waiting.Over {
+		r.forgetWaiting(func(other wire.Waiting) bool { return other.Wait.Request == waiting.Wait.Request })
+		return
+	}
+	r.tick(r.ctx)
+	r.awaited = append(r.awaited, waiting)
+	r.describe()
+}
+
+func (r *Run) forgetWaiting(over func(wire.Waiting) bool) {
+	r.tick(r.ctx)
+	r.awaited = slices.DeleteFunc(r.awaited, over)
+	r.describe()
 }
 
 // signal tells another run of the tree. One that has finished need not know.

@@ -71,7 +71,7 @@ func summarise(call Call) string {
 	if call.Subject == "" {
 		return call.Tool
 	}
-	return cmp.Or(call.Tool, "unknown tool") + ": " + call.Subject
+	return cmp.Or(call.Tool, "unknown tool") + ": " + inert(call.Subject)
 }
 
 // CallTool runs a tool for the driver itself, under the same grants, policies,

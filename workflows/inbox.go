@@ -63,10 +63,12 @@ func (r *Run) hearFamily() {
 	for workflow.GetSignalChannel(r.ctx, wire.SignalSettled).ReceiveAsync(&request) {
 		r.inbox.settled[request] = true
 	}
-	var change int
-	for workflow.GetSignalChannel(r.ctx, wire.SignalWaiting).ReceiveAsync(&change) {
-		r.tick(r.ctx)
-		r.waiting += change
+	for {
+		var waiting wire.Waiting
+		if !workflow.GetSignalChannel(r.ctx, wire.SignalWaiting).ReceiveAsync(&waiting) {
+			return
+		}
+		r.noteWaiting(waiting)
 	}
 }
 

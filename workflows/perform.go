@@ -3,7 +3,6 @@ package workflows
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -37,35 +36,60 @@ func perform[Out, In any](r *Run, activity, summary string, in In) (none Out, er
 	task := wire.Task[In]{Step: r.state.Step, Origin: workflow.GetInfo(r.ctx).OriginalRunID, In: in}
 	options := workflow.ActivityOptions{
 		StartToCloseTimeout: activityTimeout, HeartbeatTimeout: firstHeartbeatTimeout,
-		WaitForCancellation: true, RetryPolicy: &outlast, Summary: summary,
+		WaitForCancellation: true, RetryPolicy: &outlast, Summary: fit(summary),
 	}
 	if r.plan != nil {
 		options.HeartbeatTimeout = r.plan.HeartbeatTimeout
 	}
-	ctx := workflow.WithActivityOptions(r.ctx, options)
+	if r.state.Queue != "" && usesWorkspace(activity) {
+		options = r.toHolder(options)
+	}
 
-	for pause := firstPause; ctx.Err() == nil; task.Resume++ {
+	for pause := firstPause; r.ctx.Err() == nil; {
 		var done wire.Done[Out]
-		if err := workflow.ExecuteActivity(ctx, activity, task).Get(ctx, &done); err != nil {
+		err := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), activity, task).Get(r.ctx, &done)
+		switch {
+		case notTaken(err):
+			task.Requeued++
+			err = r.awaitHolder(options)
+		case err != nil:
 			return none, asEnding(err)
-		}
-		task.Expired = false
-		switch wait := done.Wait; {
-		case wait == nil:
+		case done.Wait == nil:
 			return done.Out, nil
-		case wait.Request != "":
-			task.Expired, err = r.awaitPerson(wait)
-		case wait.Child != "":
-			r.execute(wait.Child)
+		case done.Wait.Queue != "":
+			task.Requeued++
+			r.state.Queue = done.Wait.Queue
+			options = r.toHolder(options)
 		default:
-			err = workflow.Sleep(ctx, pause)
-			pause = min(2*pause, maxPause)
+			task.Resume++
+			task.Expired, err = r.waitOut(*done.Wait, &pause)
 		}
 		if err != nil {
 			return none, err
 		}
 	}
-	return none, ctx.Err()
+	return none, r.ctx.Err()
+}
+
+// waitOut waits for what an activity named. With nothing named, it sleeps for
+// pause and doubles that.
+func (r *Run) waitOut(wait wire.Wait, pause *time.Duration) (expired bool, err error) {
+	switch {
+	case wait.Request != "":
+		return r.awaitPerson(wait)
+	case wait.Child != "":
+		r.execute(wait.Child)
+	case wait.Provider != "":
+		err = sleep(r.ctx, wait.Timeout, "rate limit of "+inert(wait.Provider))
+	default:
+		err = sleep(r.ctx, *pause, "pause before the step is tried again")
+		*pause = min(2**pause, maxPause)
+	}
+	return false, err
+}
+
+func sleep(ctx workflow.Context, d time.Duration, summary string) error {
+	return workflow.NewTimerWithOptions(ctx, d, workflow.TimerOptions{Summary: summary}).Get(ctx, nil)
 }
 
 func asEnding(err error) error {
@@ -89,15 +113,15 @@ func (r *Run) execute(child wire.Key) {
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 	})
 	_ = workflow.ExecuteChildWorkflow(ctx, wire.RunWorkflow, carried{}).Get(ctx, nil)
+	// A child that was terminated could not take back its requests.
+	r.forgetWaiting(func(w wire.Waiting) bool { return strings.HasPrefix(string(w.Run)+"/", string(child)+"/") })
 }
 
 // awaitPerson waits until a request is answered or has expired.
-func (r *Run) awaitPerson(wait *wire.Wait) (expired bool, err error) {
-	r.awaited = append(r.awaited, wait)
-	r.noteWaiting(+1)
+func (r *Run) awaitPerson(wait wire.Wait) (expired bool, err error) {
+	r.announce(wire.Waiting{Run: r.key, Wait: wait})
 	defer func() {
-		r.awaited = slices.DeleteFunc(r.awaited, func(other *wire.Wait) bool { return other == wait })
-		r.noteWaiting(-1)
+		r.announce(wire.Waiting{Run: r.key, Wait: wire.Wait{Request: wait.Request}, Over: true})
 		delete(r.inbox.settled, wait.Request)
 	}()
 
@@ -105,7 +129,7 @@ func (r *Run) awaitPerson(wait *wire.Wait) (expired bool, err error) {
 	if wait.Kind == harness.QuestionRequest {
 		timeout = r.plan.InputTimeout
 	}
-	settled, err := r.await(timeout, func() bool { return r.inbox.settled[wait.Request] })
+	settled, err := r.await(timeout, fmt.Sprintf("time to answer %s (%s)", wait.Request, wait.Kind), func() bool { return r.inbox.settled[wait.Request] })
 	if err == nil && !settled && wait.Kind == harness.QuestionRequest {
 		r.expire(harness.ReasonInputTimeout, fmt.Sprintf("nobody replied within %v", timeout))
 		return true, r.ctx.Err()
@@ -114,27 +138,11 @@ func (r *Run) awaitPerson(wait *wire.Wait) (expired bool, err error) {
 }
 
 // await waits for a condition; with a timeout of zero, for ever.
-func (r *Run) await(timeout time.Duration, condition func() bool) (met bool, err error) {
+func (r *Run) await(timeout time.Duration, summary string, condition func() bool) (met bool, err error) {
 	if timeout == 0 {
 		return true, workflow.Await(r.ctx, condition)
 	}
 	ctx, stopTimer := workflow.WithCancel(r.ctx)
 	defer stopTimer()
-	return workflow.AwaitWithTimeout(ctx, timeout, condition)
-}
-
-// describe tells the Temporal UI what the run waits for, and how to answer.
-func (r *Run) describe() {
-	var details strings.Builder
-	for _, wait := range r.awaited {
-		signal, payload := wire.SignalApproval, `{"request_id": %q, "approved": true}`
-		switch wait.Kind {
-		case harness.QuestionRequest:
-			signal, payload = wire.SignalReply, `{"request_id": %q, "text": "…"}`
-		case harness.EffectRequest:
-			signal, payload = wire.SignalResolve, `{"effect_id": %q, "as": "happened"}`
-		}
-		fmt.Fprintf(&details, "Waiting for a person (%s). Send the signal `%s` with:\n\n```json\n"+payload+"\n```\n\n", wait.Kind, signal, wait.Request)
-	}
-	workflow.SetCurrentDetails(r.ctx, details.String())
+	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: timeout, TimerOptions: workflow.TimerOptions{Summary: summary}}, condition)
 }

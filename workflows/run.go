@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,6 +58,8 @@ type Run struct {
 type carried struct {
 	Plan *wire.Plan `json:"plan,omitempty"`
 	Step int        `json:"step,omitempty"`
+	// Queue is the workspace's, if only some workers hold it.
+	Queue string `json:"queue,omitempty"`
 	// Active is the time spent not waiting for a person.
 	Active time.Duration   `json:"active,omitempty"`
 	Driver json.RawMessage `json:"driver,omitempty"`
@@ -73,10 +76,11 @@ type execution struct {
 	// working counts the functions that Go started and that have not returned.
 	working int
 
-	// awaited holds the requests that this run waits for; waiting also counts
-	// those of its children.
-	awaited []*wire.Wait
-	waiting int
+	// awaited holds the requests that this run waits for and, in a root, those of
+	// its descendants.
+	awaited []wire.Waiting
+	// stranded counts the steps that wait for the workspace's worker.
+	stranded int
 	// ticked is when Active was last brought up to date.
 	ticked time.Time
 
@@ -116,7 +120,8 @@ func (all registry) begin(run *Run) error {
 		if err != nil {
 			return err
 		}
-		run.plan, run.state.Plan = &plan, &plan
+		run.plan, run.state.Plan, run.state.Queue = &plan, &plan, plan.WorkspaceQueue
+		run.describe()
 	}
 	var ok bool
 	if run.driver, ok = all.find(run.plan.Driver); !ok {
@@ -149,6 +154,7 @@ func (r *Run) outcome(answer Text, err error) wire.Outcome {
 func (r *Run) finish(ctx workflow.Context, outcome wire.Outcome) (wire.Outcome, error) {
 	r.inbox.closed = true
 	outcome, err := perform[wire.Outcome](r, wire.Finish, outcome.Reason, outcome)
+	r.index(string(cmp.Or(outcome.Status, harness.Failed)))
 	switch {
 	case err != nil:
 		return outcome, err

@@ -41,6 +41,7 @@ type shell struct {
 	level   harness.Sandbox
 	system  sandbox.Report // zero if the sandbox is off
 	network bool           // granted to the whole run
+	hidden  []string       // by the operator
 	owner   string         // whose temporary folder commands get
 }
 
@@ -54,6 +55,7 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 		spool:   process.Spool{Dir: filepath.Join(env.StateDir, "commands")},
 		level:   cmp.Or(env.Sandbox, harness.SandboxBestEffort),
 		network: env.AllowNetwork,
+		hidden:  env.Hidden,
 		owner:   fmt.Sprintf("%q", []string{env.StateDir, env.Identity.Tenant, env.Identity.User, files.path}),
 	}
 	switch s.level {
@@ -95,7 +97,7 @@ func (s *shell) policy() sandbox.Policy {
 		Workspace: s.files.path,
 		ReadOnly:  s.options.Access != Write,
 		Writable:  writable,
-		Hidden:    slices.Concat(s.files.hidden, credentials),
+		Hidden:    slices.Concat(s.files.hidden, s.hidden, credentials),
 		Network:   s.network,
 	}
 }

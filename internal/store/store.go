@@ -163,7 +163,11 @@ func (s *Store) Closed() bool { return s.closed.Load() }
 // Tx is a transaction. Only a transaction can write.
 type Tx struct {
 	Reader
+	committed []func()
 }
+
+// OnCommit has f called once the transaction is committed, if it is.
+func (tx *Tx) OnCommit(f func()) { tx.committed = append(tx.committed, f) }
 
 // Update runs f in a transaction, and commits it if f returns nil. To change a
 // run, use [Store.UpdateRun].
@@ -181,8 +185,15 @@ func (s *Store) Update(ctx context.Context, f func(*Tx) error) error {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // It fails only after a commit or a lost connection.
-	if err := f(&Tx{Reader{tx}}); err != nil {
+	open := &Tx{Reader: Reader{tx}}
+	if err := f(open); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	for _, f := range open.committed {
+		f()
+	}
+	return nil
 }

@@ -24,8 +24,8 @@ const (
 	// SignalSettled tells a request's owner that another run took the answer.
 	// Its payload is the request's ID.
 	SignalSettled = "settled"
-	// SignalWaiting tells the root that a child began (1) or ceased (-1) to
-	// wait for a person.
+	// SignalWaiting tells the root that a child began or ceased to wait for a
+	// person. Its payload is a [Waiting].
 	SignalWaiting = "waiting"
 )
 

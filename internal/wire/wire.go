@@ -30,6 +30,7 @@ const (
 	History    = "belay.History"    // int → []Said
 	Receive    = "belay.Receive"    // Delivery → []Settled
 	Finish     = "belay.Finish"     // Outcome → Outcome
+	Ping       = "belay.Ping"       // struct{} → struct{}
 )
 
 // Key identifies a run in the store and is its workflow's ID: the tenant, a
@@ -80,6 +81,9 @@ type Task[In any] struct {
 	Step int `json:"step"`
 	// Resume counts those waits.
 	Resume int `json:"resume,omitempty"`
+	// Requeued counts the times that it was scheduled again only to reach another
+	// worker. Temporal numbers the attempts afresh each time.
+	Requeued int `json:"requeued,omitempty"`
 	// Expired says that the request last waited for ran out of time.
 	Expired bool `json:"expired,omitempty"`
 	// Origin is the Temporal run that began this history. It differs from the
@@ -102,10 +106,18 @@ type Wait struct {
 	// Request is the ID of a request that a person must answer.
 	Request string              `json:"request,omitempty"`
 	Kind    harness.RequestKind `json:"kind,omitempty"`
+	// Tool and Subject say in a few words what the request is about.
+	Tool    string `json:"tool,omitempty"`
+	Subject string `json:"subject,omitempty"`
 	// Timeout is how long the request stays open; zero is for ever.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Child is a run to execute.
 	Child Key `json:"child,omitempty"`
+	// Provider is set if a model call's turn at that provider comes after Timeout.
+	Provider string `json:"provider,omitempty"`
+	// Queue is the task queue of the workers that hold the run's workspace, where
+	// the operation has to go.
+	Queue string `json:"queue,omitempty"`
 }
 
 func (w *Wait) Error() string { return "the operation has to wait" }
@@ -122,6 +134,10 @@ const MaxPreviewBytes = 256
 // EndingError is the type of the application error with which an activity ends
 // its run. Its detail is an [Outcome].
 const EndingError = "belay.Ending"
+
+// RetryError is the type of the application error with which an activity asks for
+// another attempt. Its message is a preview.
+const RetryError = "belay.Retry"
 
 // Outcome is how a run ends.
 type Outcome struct {
@@ -145,6 +161,11 @@ type Plan struct {
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout"`
 	// MaxHistoryEvents is the length at which the workflow continues as new.
 	MaxHistoryEvents int `json:"max_history_events"`
+
+	// WorkspaceQueue is set if only some workers hold the run's workspace.
+	WorkspaceQueue string `json:"workspace_queue,omitempty"`
+	// Index is set if the namespace has Belay's search attributes.
+	Index *Index `json:"index,omitempty"`
 }
 
 // ModelCall asks for a reply. A control call has its own instructions and
@@ -248,7 +269,7 @@ type Delivery struct {
 
 // RawSignal is a signal as it arrived.
 type RawSignal struct {
-	Name    string `json:"name"`
+	Name string `json:"name"`
 	// Payload is bytes because it may be anything, and base64 bounds its growth.
 	Payload []byte `json:"payload,omitempty"`
 	// Refusal is set if the workflow already found fault with it.

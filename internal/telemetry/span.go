@@ -1,0 +1,142 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// Step is one timed piece of a run's work.
+type Step struct {
+	// ctx is the work's: if it has ended, a failure is an interruption.
+	ctx   context.Context
+	span  trace.Span
+	start time.Time
+	// timer is nil for a step with no metric. Its labels have few values.
+	timer  metric.Float64Histogram
+	labels []attribute.KeyValue
+	tokens metric.Int64Histogram
+}
+
+func identify(run store.Run) []attribute.KeyValue {
+	return []attribute.KeyValue{
+		semconv.GenAIAgentName(run.Harness), semconv.GenAIConversationID(run.Identity.Session),
+		attribute.String("belay.tenant", run.Identity.Tenant), attribute.String("belay.run.id", run.Key.RunID()),
+	}
+}
+
+func (r *Recorder) step(ctx context.Context, run store.Run, name string, kind trace.SpanKind, labels ...attribute.KeyValue) (context.Context, *Step) {
+	ctx, span := r.tracer.Start(trace.ContextWithSpanContext(ctx, spanOf(run.Key)), name,
+		trace.WithSpanKind(kind), trace.WithAttributes(slices.Concat(labels, identify(run))...))
+	return ctx, &Step{ctx: ctx, span: span, start: time.Now(), labels: labels}
+}
+
+// Model starts a request to the model PROVIDER/NAME.
+func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelCall) (context.Context, *Step) {
+	provider, name, _ := strings.Cut(call.Model, "/")
+	ctx, s := r.step(ctx, run, "chat "+name, trace.SpanKindClient,
+		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameKey.String(provider), semconv.GenAIRequestModel(name))
+	s.span.SetAttributes(attribute.String("belay.model.purpose", string(call.Purpose)))
+	s.timer, s.tokens = r.modelTime, r.tokens
+	return ctx, s
+}
+
+// Replied notes what a model's reply says of itself, also beside an error.
+func (s *Step) Replied(reply model.Reply) {
+	if reply.Stop != "" {
+		s.span.SetAttributes(semconv.GenAIResponseFinishReasons(string(reply.Stop)))
+	}
+	if usage := reply.Usage; usage != nil {
+		s.span.SetAttributes(semconv.GenAIUsageInputTokens(usage.InputTokens), semconv.GenAIUsageOutputTokens(usage.OutputTokens))
+		labels := metric.WithAttributes(s.labels...)
+		s.tokens.Record(s.ctx, int64(usage.InputTokens), labels, metric.WithAttributes(semconv.GenAITokenTypeInput))
+		s.tokens.Record(s.ctx, int64(usage.OutputTokens), labels, metric.WithAttributes(semconv.GenAITokenTypeOutput))
+	}
+}
+
+// Tool starts an execution of one of the run's tools.
+func (r *Recorder) Tool(ctx context.Context, run store.Run, name, callID string) (context.Context, *Step) {
+	ctx, s := r.step(ctx, run, "execute_tool "+name, trace.SpanKindInternal, semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
+	s.span.SetAttributes(semconv.GenAIToolCallID(callID))
+	s.timer = r.toolTime
+	return ctx, s
+}
+
+// Host starts a call of the host's own code, such as "controller" or "completion".
+func (r *Recorder) Host(ctx context.Context, run store.Run, what string) (context.Context, *Step) {
+	return r.step(ctx, run, what, trace.SpanKindInternal)
+}
+
+// Do runs the step's work and ends the step, even if the work panics.
+func (s *Step) Do(work func() error) (err error) {
+	failure := "panic"
+	defer func() { s.end(failure) }()
+	err = work()
+	failure = s.classify(err)
+	return err
+}
+
+// classify returns an error's kind, since its text may quote anything.
+func (s *Step) classify(err error) string {
+	if _, waits := errors.AsType[*wire.Wait](err); err == nil || waits {
+		return ""
+	}
+	if s.ctx.Err() != nil {
+		return "interrupted"
+	}
+	if failure, ok := errors.AsType[*model.Error](err); ok {
+		return string(failure.Kind)
+	}
+	if failure, ok := errors.AsType[*harness.Failure](err); ok && failure.Kind != "" {
+		return failure.Kind
+	}
+	return semconv.ErrorTypeOther.Value.AsString()
+}
+
+func (s *Step) end(failure string) {
+	if failure != "" {
+		s.labels = append(s.labels, markFailed(s.span, failure))
+	}
+	s.span.End()
+	if s.timer != nil {
+		s.timer.Record(s.ctx, time.Since(s.start).Seconds(), metric.WithAttributes(s.labels...))
+	}
+}
+
+func markFailed(span trace.Span, kind string) attribute.KeyValue {
+	label := semconv.ErrorTypeKey.String(kind)
+	span.SetAttributes(label)
+	span.SetStatus(codes.Error, kind)
+	return label
+}
+
+// Finished records a run that has just ended, with a span over its whole life.
+func (r *Recorder) Finished(run store.Run, result harness.Result) {
+	ctx := context.WithValue(context.Background(), identityKey{}, spanOf(run.Key))
+	if parent := run.Key.Parent(); parent != "" {
+		ctx = trace.ContextWithSpanContext(ctx, spanOf(parent))
+	}
+	labels := []attribute.KeyValue{attribute.String("belay.run.status", string(result.Status)), attribute.String("belay.run.reason", result.Reason)}
+	ctx, span := r.tracer.Start(ctx, "invoke_agent "+run.Harness, trace.WithTimestamp(run.CreatedAt),
+		trace.WithAttributes(slices.Concat(labels, identify(run))...),
+		trace.WithAttributes(semconv.GenAIOperationNameInvokeAgent,
+			semconv.GenAIUsageInputTokens(result.Usage.InputTokens), semconv.GenAIUsageOutputTokens(result.Usage.OutputTokens)))
+	if result.Status == harness.Failed {
+		markFailed(span, result.Reason)
+	}
+	span.End(trace.WithTimestamp(run.FinishedAt))
+	r.runs.Add(ctx, 1, metric.WithAttributes(labels...))
+}
