@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
 )
 
 const listPage = 100
@@ -16,6 +17,8 @@ type ListOptions struct {
 	Workspace string
 	// Open leaves out the runs that have finished.
 	Open bool
+	// After resumes a list behind this run. Only its ID and CreatedAt count.
+	After *Summary
 }
 
 // List returns the root runs of the client's user, or of its whole tenant, newest
@@ -24,6 +27,9 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 	return func(yield func(Summary, error) bool) {
 		filter := store.Filter{
 			Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
+		}
+		if last := options.After; last != nil {
+			filter.After = &store.Run{Key: wire.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}
 		}
 		for {
 			page, err := c.store.Runs(ctx, filter)

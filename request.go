@@ -57,6 +57,9 @@ type Request struct {
 	// Grants narrow those of the worker and the harness.
 	Grants  harness.Grants
 	Budgets budgets.Limits
+	// Ceiling lowers the budgets that would apply and, unlike Budgets, raises
+	// none. It is the place for limits chosen by someone the host does not trust.
+	Ceiling budgets.Limits
 	// Verify is a shell command that must pass for the run to complete. Its
 	// failure goes back to the agent, by default up to three times.
 	Verify string
@@ -79,13 +82,13 @@ func (r Request) spec() (spec store.Spec, err error) {
 		Harness: cmp.Or(r.Harness, presets.Coder().ID), TaskQueue: r.TaskQueue,
 		Input:         append(model.NewMessage(model.User, r.Input).Parts, r.Attachments...),
 		ContextWindow: r.ContextWindow, Prices: r.Prices, Sandbox: r.Sandbox, AllowNetwork: r.AllowNetwork,
-		Approve: r.Approve, Reviewers: r.Reviewers, Grants: r.Grants, Budgets: r.Budgets, Verify: r.Verify,
+		Approve: r.Approve, Reviewers: r.Reviewers, Grants: r.Grants, Budgets: r.Budgets, Ceiling: r.Ceiling, Verify: r.Verify,
 		Timeout: r.Timeout, ActiveTimeout: r.ActiveTimeout, InputTimeout: r.InputTimeout, ApprovalTimeout: r.ApprovalTimeout,
 	}
 	if err := r.Approve.Validate(); err != nil {
 		return spec, invalid("%w", err)
 	}
-	if err := r.Budgets.Validate(); err != nil {
+	if err := cmp.Or(r.Budgets.Validate(), r.Ceiling.Validate()); err != nil {
 		return spec, invalid("%w", err)
 	}
 	switch r.Sandbox {

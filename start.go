@@ -115,6 +115,7 @@ func inherit(spec *store.Spec, base store.Spec) {
 	spec.Approve = cmp.Or(spec.Approve, base.Approve)
 	spec.Grants = spec.Grants.Intersect(base.Grants)
 	spec.Budgets = spec.Budgets.Or(base.Budgets)
+	spec.Ceiling = spec.Ceiling.Or(base.Ceiling)
 	spec.Verify = cmp.Or(spec.Verify, base.Verify)
 	spec.Timeout = cmp.Or(spec.Timeout, base.Timeout)
 	spec.ActiveTimeout = cmp.Or(spec.ActiveTimeout, base.ActiveTimeout)
@@ -135,7 +136,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	}
 	adjust(&n.Spec)
 	n.Spec.TaskQueue = cmp.Or(n.Spec.TaskQueue, c.taskQueue)
-	if err := cmp.Or(checkID("run ID", id), c.checkInput(ctx, n), c.reachable()); err != nil {
+	if err := cmp.Or(checkID("run ID", id), checkInput(n), c.reachable()); err != nil {
 		return nil, err
 	}
 	if c.home != "" {
@@ -144,11 +145,15 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 		}
 	}
 
-	if err := c.store.CreateRun(ctx, n); err != nil && !errors.Is(err, store.ErrExists) {
+	if err := c.store.CreateRun(ctx, n); errors.Is(err, store.ErrNoAttachment) {
+		return nil, invalid("%w", err)
+	} else if errors.Is(err, store.ErrNotFound) {
+		return nil, notFound("run %s has been removed", n.ForkOf.RunID())
+	} else if err != nil && !errors.Is(err, store.ErrExists) {
 		return nil, err
 	}
 	run, row, err := c.find(ctx, id)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrNotFound) || err == nil && run.owned() != nil {
 		return nil, invalid("the run ID %s is taken", id)
 	} else if err != nil || row.Begun || row.Status.Finished() {
 		return run, err
@@ -175,22 +180,12 @@ func (c *Client) launch(ctx context.Context, key wire.Key) error {
 	return nil
 }
 
-func (c *Client) checkInput(ctx context.Context, n store.NewRun) error {
+func checkInput(n store.NewRun) error {
 	if len(n.Spec.Input) == 0 && n.ForkOf != "" {
 		return nil
 	}
 	if err := harness.ValidateInput(n.Spec.Input...); err != nil {
 		return invalid("the task: %w", err)
-	}
-	for _, part := range n.Spec.Input {
-		if part.Type == model.TextPart {
-			continue
-		}
-		if _, err := c.store.Artifact(ctx, n.Identity, part.Artifact); errors.Is(err, store.ErrNotFound) {
-			return invalid("the attachment %q was not uploaded to session %s", part.Artifact, n.Identity.Session)
-		} else if err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -53,6 +53,25 @@ func (l Limits) Or(defaults Limits) Limits {
 	}
 }
 
+// Within returns l with each total lowered to that of ceiling, where that is less.
+// It raises none, and treats the finishing reserve as [Limits.Or] does.
+func (l Limits) Within(ceiling Limits) Limits {
+	return Limits{
+		ModelCalls: ifLower(ceiling.ModelCalls, l.ModelCalls),
+		ToolCalls:  ifLower(ceiling.ToolCalls, l.ToolCalls),
+		Tokens:     ifLower(ceiling.Tokens, l.Tokens),
+		Cost:       ifLower(ceiling.Cost, l.Cost),
+		Revisions:  ifLower(ceiling.Revisions, cmp.Or(l.Revisions, new(0))),
+	}.Or(l)
+}
+
+func ifLower[T amount](limit, than *T) *T {
+	if bound(limit) < bound(than) {
+		return limit
+	}
+	return nil
+}
+
 // Validate reports a negative limit, or a reserve that is larger than its total.
 func (l Limits) Validate() error {
 	for _, field := range []struct {

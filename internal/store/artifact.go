@@ -22,10 +22,11 @@ func identify(body []byte) Artifact {
 	return Artifact{ID: "art-" + sum[:20], SHA256: sum}
 }
 
-// PutArtifact stores bytes for one session.
+// PutArtifact stores bytes for one session. Storing them again resets their age.
 func (tx *Tx) PutArtifact(ctx context.Context, id harness.Identity, body []byte) (Artifact, error) {
 	artifact := identify(body)
-	return artifact, tx.exec(ctx, `INSERT INTO artifacts VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
+	return artifact, tx.exec(ctx, `INSERT INTO artifacts VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (tenant, user_id, session, id) DO UPDATE SET created_at = excluded.created_at`,
 		id.Tenant, id.User, id.Session, artifact.ID, artifact.SHA256, asMicros{new(Now())}, append([]byte{}, body...))
 }
 

@@ -20,6 +20,8 @@ var (
 	ErrExists = errors.New("the run exists")
 	// ErrSessionConflict means that another run is writing to the session.
 	ErrSessionConflict = errors.New("session_conflict")
+	// ErrNoAttachment means that the input refers to an artifact that its session lacks.
+	ErrNoAttachment = errors.New("an attachment was not uploaded")
 )
 
 // Spec is what was asked of a run.
@@ -57,6 +59,7 @@ type Spec struct {
 	Reviewers    []string        `json:"reviewers,omitempty"`
 	Grants       harness.Grants  `json:"grants,omitzero"`
 	Budgets      budgets.Limits  `json:"budgets,omitzero"`
+	Ceiling      budgets.Limits  `json:"ceiling,omitzero"`
 	Verify       string          `json:"verify,omitempty"`
 
 	Timeout         time.Duration `json:"timeout,omitempty"`
@@ -80,9 +83,12 @@ type NewRun struct {
 }
 
 // CreateRun stores a root run with its first event, and makes it the writer of
-// its session. The errors [ErrExists] and [ErrSessionConflict] change nothing.
+// its session. An error changes nothing; [ErrNotFound] means that ForkOf is gone.
 func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 	return s.Update(ctx, func(tx *Tx) error {
+		if err := s.lockUser(ctx, tx, n.Identity, toRefer); err != nil {
+			return err
+		}
 		fresh, err := tx.changed(ctx, `INSERT INTO trees VALUES ($1, 0, $2) ON CONFLICT DO NOTHING`,
 			n.Key, asJSON{budgets.Ledger{}})
 		if err != nil {
@@ -90,6 +96,9 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 		}
 		if !fresh {
 			return ErrExists
+		}
+		if err := tx.checkAttachments(ctx, n); err != nil {
+			return err
 		}
 		base, err := s.takeSession(ctx, tx, n)
 		if err != nil {
@@ -121,6 +130,20 @@ func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (wire.
 		return "", err
 	}
 	return n.Key, tx.With(ctx, n.Key, func(child *RunTx) error { return child.announce(ctx, n) })
+}
+
+func (tx *Tx) checkAttachments(ctx context.Context, n NewRun) error {
+	for _, part := range n.Spec.Input {
+		if part.Type == model.TextPart {
+			continue
+		}
+		if _, err := tx.Artifact(ctx, n.Identity, part.Artifact); errors.Is(err, ErrNotFound) {
+			return fmt.Errorf("%w to session %s: %q", ErrNoAttachment, n.Identity.Session, part.Artifact)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // takeSession makes n the session's last run and returns the one before, if any.

@@ -1,0 +1,261 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
+)
+
+// The most rows that pruning lists in one query, and deletes in one transaction.
+// A run's rows other than its events go at once; its budget bounds them.
+const (
+	prunePage     = 100
+	eventBatch    = 1000
+	artifactBatch = 20
+)
+
+// Pruning selects what [Store.Prune] removes.
+type Pruning struct {
+	// Before is the time by which a run must have finished.
+	Before time.Time
+	// Tenant and User are optional.
+	Tenant, User string
+	// DryRun counts what would be removed, and changes nothing.
+	DryRun bool
+}
+
+// Pruned counts what [Store.Prune] removed.
+type Pruned struct {
+	Runs int `json:"runs"`
+	// Kept counts the old runs whose transcripts later runs go on from.
+	Kept          int   `json:"kept"`
+	Sessions      int   `json:"sessions"`
+	Events        int64 `json:"events"`
+	Artifacts     int   `json:"artifacts"`
+	ArtifactBytes int64 `json:"artifact_bytes"`
+}
+
+// Prune removes old root runs with all that they own, the sessions whose last
+// runs they are, and the old artifacts of sessions that have no run left. An old
+// run that another's conversation starts from loses only its events, all but the
+// last.
+//
+// It can be interrupted, and can run beside starts, forks and other prunes.
+func (s *Store) Prune(ctx context.Context, scope Pruning) (Pruned, error) {
+	p := pruner{Store: s, Pruning: scope, pretended: map[wire.Key]bool{}}
+	err := p.runs(ctx)
+	if err == nil {
+		err = p.artifacts(ctx)
+	}
+	return p.total, err
+}
+
+// userLock is a PostgreSQL function that locks until the transaction ends.
+type userLock string
+
+const (
+	toRefer  userLock = "pg_advisory_xact_lock_shared"
+	toRemove userLock = "pg_advisory_xact_lock"
+)
+
+// lockUser keeps a new run from referring to what is being removed. A run refers
+// only to the runs, sessions and artifacts of its own user, so one lock covers
+// them. A SQLite transaction already has the whole database.
+func (s *Store) lockUser(ctx context.Context, tx *Tx, id harness.Identity, lock userLock) error {
+	if s.writer != nil {
+		return nil
+	}
+	const class = 0x62656c61 // sets these apart from other programs' advisory locks
+	return tx.exec(ctx, `SELECT `+string(lock)+`($1, $2)`, class, int32(crc32.ChecksumIEEE([]byte(id.Tenant+"/"+id.User))))
+}
+
+type pruner struct {
+	*Store
+	Pruning
+	total Pruned
+	// pretended holds the runs that a dry run would have removed.
+	pretended map[wire.Key]bool
+}
+
+// batch is one bounded step. It has no transaction in a dry run.
+type batch struct {
+	Reader
+	tx  *Tx
+	did Pruned
+	// more asks for another batch.
+	more bool
+}
+
+func (b *batch) delete(ctx context.Context, query string, args ...any) error {
+	if b.tx == nil {
+		return nil
+	}
+	return b.tx.exec(ctx, `DELETE FROM `+query, args...)
+}
+
+// inBatches calls step under a user's lock until it has no more to do, and counts
+// what is committed.
+func (p *pruner) inBatches(ctx context.Context, id harness.Identity, step func(*batch) error) (err error) {
+	for more := true; more; {
+		b := batch{Reader: p.Reader}
+		if p.DryRun {
+			err = step(&b)
+		} else {
+			err = p.Update(ctx, func(tx *Tx) error {
+				if err := p.lockUser(ctx, tx, id, toRemove); err != nil {
+					return err
+				}
+				b.Reader, b.tx = tx.Reader, tx
+				return step(&b)
+			})
+		}
+		if errors.Is(err, ErrNotFound) {
+			return nil // Another prune was first.
+		} else if err != nil {
+			return err
+		}
+		t := p.total
+		more, p.total = b.more, Pruned{
+			Runs: t.Runs + b.did.Runs, Kept: t.Kept + b.did.Kept, Sessions: t.Sessions + b.did.Sessions, Events: t.Events + b.did.Events,
+			Artifacts: t.Artifacts + b.did.Artifacts, ArtifactBytes: t.ArtifactBytes + b.did.ArtifactBytes,
+		}
+	}
+	return nil
+}
+
+// anyRun reports whether a root run that stays meets a condition.
+func (p *pruner) anyRun(ctx context.Context, b *batch, condition string, args ...any) (bool, error) {
+	query := `SELECT key FROM runs WHERE key = root_key AND ` + condition
+	if !p.DryRun {
+		query += ` LIMIT 1`
+	}
+	keys, err := all(ctx, b.Reader, plainColumn[wire.Key], query, args...)
+	return slices.ContainsFunc(keys, func(key wire.Key) bool { return !p.pretended[key] }), err
+}
+
+const inScope = `($1 = '' OR tenant = $1) AND ($2 = '' OR user_id = $2)`
+
+// runs goes from new to old. A run is newer than its base, so one pass removes a
+// whole chain.
+func (p *pruner) runs(ctx context.Context) error {
+	for created, key := int64(math.MaxInt64), wire.Key(""); ; {
+		page, err := all(ctx, p.Reader, runFields, `SELECT `+runColumns+` FROM runs
+			WHERE `+inScope+` AND parent_key = '' AND finished_at > 0 AND finished_at < $3 AND (created_at, key) < ($4, $5)
+			AND NOT EXISTS (SELECT 1 FROM runs child WHERE child.root_key = runs.key AND child.finished_at = 0)
+			ORDER BY created_at DESC, key DESC LIMIT $6`, p.Tenant, p.User, asMicros{&p.Before}, created, key, prunePage)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, run := range page {
+			if err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) }); err != nil {
+				return err
+			}
+			created, key = run.CreatedAt.UnixMicro(), run.Key
+		}
+	}
+}
+
+func (p *pruner) run(ctx context.Context, b *batch, run Run) error {
+	// Since it was listed, the run may have been removed and its ID used again.
+	if now, err := b.Run(ctx, run.Key); err != nil || !now.CreatedAt.Equal(run.CreatedAt) {
+		return err
+	}
+	if err := p.trimEvents(ctx, b, run.Key); err != nil || b.more {
+		return err
+	}
+	if err := expireSession(ctx, b, run); err != nil {
+		return err
+	}
+	if needed, err := p.anyRun(ctx, b, `base_key = $1`, run.Key); err != nil || needed {
+		b.did.Kept++
+		return err
+	}
+
+	b.did.Runs++
+	b.did.Events++
+	if p.DryRun {
+		p.pretended[run.Key] = true
+	}
+	if err := b.delete(ctx, `effects WHERE owner IN (SELECT key FROM runs WHERE root_key = $1)`, run.Key); err != nil {
+		return err
+	}
+	return b.delete(ctx, `trees WHERE root_key = $1`, run.Key)
+}
+
+// trimEvents removes a tree's oldest events. The last one stays, to show readers
+// where the gap ends.
+func (p *pruner) trimEvents(ctx context.Context, b *batch, key wire.Key) error {
+	last, err := b.LastSeq(ctx, key)
+	if err != nil {
+		return err
+	}
+	first, err := one(ctx, b.Reader, plainColumn[int64], `SELECT seq FROM events WHERE root_key = $1 ORDER BY seq LIMIT 1`, key)
+	if err != nil || first == last {
+		return err
+	}
+	if b.did.Events = last - first; !p.DryRun && b.did.Events > eventBatch {
+		b.did.Events, b.more = eventBatch, true
+	}
+	return b.delete(ctx, `events WHERE root_key = $1 AND seq < $2`, key, first+b.did.Events)
+}
+
+// expireSession removes the session whose last run is this old one, if any.
+func expireSession(ctx context.Context, b *batch, run Run) error {
+	const session = `sessions WHERE tenant = $1 AND user_id = $2 AND id = $3`
+	id := []any{run.Identity.Tenant, run.Identity.User, run.Identity.Session}
+	last, err := OrZero(one(ctx, b.Reader, plainColumn[wire.Key], `SELECT last_key FROM `+session, id...))
+	if err != nil || last != run.Key {
+		return err
+	}
+	b.did.Sessions++
+	if err := b.delete(ctx, session, id...); err != nil {
+		return err
+	}
+	return b.delete(ctx, `allowances WHERE `+ofSession, id...)
+}
+
+const ofSession = `tenant = $1 AND user_id = $2 AND session = $3`
+
+func (p *pruner) artifacts(ctx context.Context) error {
+	fields := func(id *harness.Identity) []any { return []any{&id.Tenant, &id.User, &id.Session} }
+	for last := (harness.Identity{}); ; {
+		page, err := all(ctx, p.Reader, fields, `SELECT DISTINCT tenant, user_id, session FROM artifacts
+			WHERE `+inScope+` AND created_at < $3 AND (tenant, user_id, session) > ($4, $5, $6)
+			ORDER BY tenant, user_id, session LIMIT $7`,
+			p.Tenant, p.User, asMicros{&p.Before}, last.Tenant, last.User, last.Session, prunePage)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, last = range page {
+			if err := p.inBatches(ctx, last, func(b *batch) error { return p.sessionArtifacts(ctx, b, last) }); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// sessionArtifacts spares a session that has any run. That covers forks too: they
+// keep the runs whose sessions they read from.
+func (p *pruner) sessionArtifacts(ctx context.Context, b *batch, id harness.Identity) error {
+	if used, err := p.anyRun(ctx, b, ofSession, id.Tenant, id.User, id.Session); err != nil || used {
+		return err
+	}
+	// The outer test of the age spares an artifact that is being uploaded again.
+	const old = ` FROM artifacts WHERE ` + ofSession + ` AND created_at < $4`
+	query, args := `SELECT length(body)`+old, []any{id.Tenant, id.User, id.Session, asMicros{&p.Before}}
+	if !p.DryRun {
+		query, args = `DELETE`+old+` AND id IN (SELECT id`+old+` LIMIT $5) RETURNING length(body)`, append(args, artifactBatch)
+	}
+	sizes, err := all(ctx, b.Reader, plainColumn[int64], query, args...)
+	for _, size := range sizes {
+		b.did.ArtifactBytes += size
+	}
+	b.did.Artifacts, b.more = len(sizes), !p.DryRun && len(sizes) == artifactBatch
+	return err
+}
