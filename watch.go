@@ -40,7 +40,7 @@ func (c *connection) watches() *watcher.Engine {
 	return &watcher.Engine{Store: c.store, Now: time.Now}
 }
 
-// AddWatch activates a watch for the client's user, once a worker on the client's
+// AddWatch activates a watch for the client's user, once a worker on its
 // task queue has found that its source and destination work. What the source
 // already holds is not announced.
 //
@@ -71,7 +71,7 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 		defer cancel()
 		_ = c.store.DeleteWatchProposal(ctx, id) // A later proposal removes one that stays.
 	}()
-	if err := w.change(ctx, c.taskQueue, id); err != nil {
+	if err := w.change(ctx, proposal.Spec.TaskQueue, id); err != nil {
 		return nil, err
 	}
 	return w, nil

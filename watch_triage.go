@@ -52,7 +52,8 @@ func triageRequest(w store.Watch) (Request, func(*store.Spec)) {
 	triage := w.Spec.Triage
 	request := Request{
 		Input: cmp.Or(strings.TrimSpace(triage.Prompt), defaultTriagePrompt), Harness: cmp.Or(triage.Harness, presets.Base().ID), Model: triage.Model,
-		Approve: approvals.AllowNone, Grants: triage.Grants, Budgets: triage.Budgets, Timeout: triage.Timeout, TaskQueue: w.Spec.TaskQueue,
+		Approve: approvals.AllowNone, Grants: triage.Grants, Budgets: triage.Budgets, Prices: triage.Prices,
+		ContextWindow: triage.ContextWindow, Timeout: triage.Timeout, TaskQueue: w.Spec.TaskQueue,
 	}
 	if script, ok := strings.CutPrefix(triage.Model, "script/"); ok {
 		request.Model = "script/" + watch.Env{Root: w.Spec.Root}.Path(script)

@@ -33,10 +33,24 @@ type WatchOptions struct {
 	// read and each send. An error refuses it, and is shown to its owner.
 	Authorize func(ctx context.Context, owner harness.Identity, definition watch.Definition) error
 
-	// GmailPushAddress, if set, is the HOST:PORT at which the worker serves
-	// [Client.GmailPushHandler] with GmailPush, over plain HTTP, on every path.
-	GmailPushAddress string
-	GmailPush        gmail.PushOptions
+	// GmailPush, if set, has the worker serve [Client.GmailPushHandler].
+	GmailPush *GmailPush
+}
+
+// GmailPush is a worker's endpoint for Gmail's pushes. It speaks plain HTTP, on
+// every path, so it belongs behind a proxy that has a public HTTPS address.
+type GmailPush struct {
+	// Listen is a HOST:PORT.
+	Listen string `json:"listen"`
+	gmail.PushOptions
+}
+
+// Validate reports a setting that is missing or malformed.
+func (p GmailPush) Validate() error {
+	if _, _, err := net.SplitHostPort(p.Listen); err != nil {
+		return fmt.Errorf("listen is %q: write it as HOST:PORT", p.Listen)
+	}
+	return p.PushOptions.Validate()
 }
 
 func withShipped(own watch.Adapters) watch.Adapters {
@@ -83,15 +97,18 @@ func (c *Client) GmailPushHandler(options gmail.PushOptions) (http.Handler, erro
 
 // servePushes starts the worker's push endpoint, if it is to have one.
 func (w *Worker) servePushes() (stop func(), err error) {
-	options := w.options.Watches
-	if options.GmailPushAddress == "" {
+	push := w.options.Watches.GmailPush
+	if push == nil {
 		return func() {}, nil
 	}
-	handler, err := w.client.GmailPushHandler(options.GmailPush)
+	if err := push.Validate(); err != nil {
+		return nil, fmt.Errorf("serve Gmail's pushes: %w", err)
+	}
+	handler, err := w.client.GmailPushHandler(push.PushOptions)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", options.GmailPushAddress)
+	listener, err := net.Listen("tcp", push.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("serve Gmail's pushes: %w", err)
 	}

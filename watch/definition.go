@@ -39,6 +39,8 @@ type Definition struct {
 
 	// Root is the folder that relative paths start from.
 	Root string
+	// TaskQueue replaces that of the client that adds the watch.
+	TaskQueue string
 }
 
 // Triage starts one run for each digest, whose answer is the notification. The
@@ -50,12 +52,16 @@ type Triage struct {
 	Harness string `json:"harness,omitempty"`
 	// Model is PROVIDER/NAME. The default is the harness's, or else the worker's.
 	Model string `json:"model,omitempty"`
+	// ContextWindow replaces the model's, in tokens.
+	ContextWindow int `json:"context_window,omitempty"`
 	// Prompt is the task. The default asks for a summary, urgent matters first.
 	Prompt string `json:"prompt,omitempty"`
 	// Grants narrow the harness's.
 	Grants harness.Grants `json:"grants,omitzero"`
 	// Budgets limit each run, in place of the harness's defaults.
 	Budgets budgets.Limits `json:"budgets,omitzero"`
+	// Prices gives the prices of models for which the harness has none.
+	Prices map[string]budgets.Price `json:"prices,omitempty"`
 	// Timeout is how long a digest waits for its run. The default is 10 minutes.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// MaxPerThread is how many runs one conversation can cause in a day, which

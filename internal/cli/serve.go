@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
@@ -12,6 +13,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/watch"
 )
 
 // ServeFunc runs a local host until ctx is done or the host stops.
@@ -64,6 +66,10 @@ You seldom need this: the first command that needs a host starts one.`,
 }
 
 func startWorker(ctx context.Context, home string, logger *zap.Logger, options client.Options) (stop func(), err error) {
+	settings, err := readSettings(filepath.Join(home, settingsFile))
+	if err != nil {
+		return nil, err
+	}
 	temporal, err := client.DialContext(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("connect the worker: %w", err)
@@ -78,7 +84,10 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 		return c.Close()
 	}
 	// Only the home's owner can reach this worker, and they can run anything anyway.
-	worker, err := belay.NewWorker(c, belay.WorkerOptions{AllowManifests: true})
+	worker, err := belay.NewWorker(c, belay.WorkerOptions{
+		AllowManifests: true,
+		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: settings.Watches.GmailPush},
+	})
 	if err == nil {
 		err = worker.Start()
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
@@ -29,6 +30,11 @@ type settings struct {
 	TaskQueue     string                   `json:"task_queue"`
 	Budgets       budgets.Limits           `json:"budgets"`
 	Prices        map[string]budgets.Price `json:"prices"`
+
+	// Watches is read by the local host when it starts.
+	Watches struct {
+		GmailPush *belay.GmailPush `json:"gmail_push"`
+	} `json:"watches"`
 }
 
 // settings returns what the environment sets, over what the home's file does.
@@ -68,6 +74,9 @@ func readSettings(path string) (s settings, err error) {
 			return root.At(key).Errorf("%w", err)
 		}
 		return nil
+	}
+	if push := s.Watches.GmailPush; push != nil && push.Validate() != nil {
+		return s, root.At("watches", "gmail_push").Errorf("%w", push.Validate())
 	}
 	if s.Model != "" {
 		_, _, err = providers.Split(s.Model)

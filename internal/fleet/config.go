@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
+	"github.com/belay/belay/watch"
 )
 
 const defaultListen = "127.0.0.1:9090"
@@ -32,6 +33,12 @@ type Config struct {
 	Sandbox        harness.Sandbox `json:"sandbox"`
 	AllowNetwork   bool            `json:"allow_network"`
 	Private        bool            `json:"private"`
+
+	Watches struct {
+		Folders   []string         `json:"folders"`
+		Variables []string         `json:"variables"`
+		GmailPush *belay.GmailPush `json:"gmail_push"`
+	} `json:"watches"`
 
 	RequestsPerMinute map[string]int    `json:"requests_per_minute"`
 	MaxActivities     int               `json:"max_activities"`
@@ -64,7 +71,7 @@ func (c *Config) read(file string) (err error) {
 	if c.StateDir != "" {
 		c.StateDir = c.path(c.StateDir)
 	}
-	for _, paths := range [][]string{c.WorkspaceRoots, c.ScriptRoots, c.Hidden} {
+	for _, paths := range [][]string{c.WorkspaceRoots, c.ScriptRoots, c.Hidden, c.Watches.Folders} {
 		if slices.Contains(paths, "") {
 			return fmt.Errorf("%s: a list of paths has an empty entry: remove it", file)
 		}
@@ -96,6 +103,12 @@ func (c *Config) settle() error {
 		return fmt.Errorf("heartbeat_timeout is %v: it must be at least 1s", c.HeartbeatTimeout)
 	}
 
+	if push := c.Watches.GmailPush; push != nil {
+		if err := push.Validate(); err != nil {
+			return fmt.Errorf("watches.gmail_push: %w", err)
+		}
+	}
+
 	catalog := presets.Catalog()
 	if c.Harnesses == nil {
 		c.definitions = catalog.Bases
@@ -119,6 +132,7 @@ func (c *Config) settle() error {
 func (c *Config) workerOptions() belay.WorkerOptions {
 	return belay.WorkerOptions{
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
+		Watches: belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
 			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),

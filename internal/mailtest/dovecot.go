@@ -91,8 +91,8 @@ func NewDovecot(t testing.TB) *Dovecot {
 	require.NoError(t, err)
 
 	options, _, _ := account(t, dir)
-	options.Port = FreePort(t)
-	d := &Dovecot{MailServer: options, TLSPort: FreePort(t)}
+	options.Port = testenv.FreePort(t)
+	d := &Dovecot{MailServer: options, TLSPort: testenv.FreePort(t)}
 	write(t, dir, "users", Username+":{PLAIN}"+Password+"\n")
 	config := write(t, dir, "dovecot.conf", strings.NewReplacer("{dir}", dir, "{user}", owner.Username, "{group}", group.Name,
 		"{port}", fmt.Sprint(d.Port), "{tlsport}", fmt.Sprint(d.TLSPort)).Replace(dovecotConfig))
@@ -118,7 +118,7 @@ func NewDovecot(t testing.TB) *Dovecot {
 
 // Append adds a message, whose lines may end in LF alone, to a folder.
 func (d *Dovecot) Append(t testing.TB, folder, message string, options *imap.AppendOptions) {
-	message = strings.ReplaceAll(message, "\n", "\r\n")
+	message = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n").Replace(message)
 	command := d.Client.Append(folder, int64(len(message)), options)
 	_, err := command.Write([]byte(message))
 	require.NoError(t, err)

@@ -48,10 +48,3 @@ func listen(t testing.TB) (net.Listener, int) {
 	require.NoError(t, err)
 	return listener, listener.Addr().(*net.TCPAddr).Port
 }
-
-// FreePort returns a loopback port on which nothing listens.
-func FreePort(t testing.TB) int {
-	listener, port := listen(t)
-	require.NoError(t, listener.Close())
-	return port
-}

@@ -77,30 +77,27 @@ func (r *rig) resolveTruthfully() bool {
 	return true
 }
 
-func TestACrashAtAnyStepLosesNothingAndRepeatsNothing(t *testing.T) {
-	t.Parallel()
-	for _, notify := range []watch.Destination{destination{}, destination{Idempotent: true}, reconciler{}} {
-		t.Run(fmt.Sprintf("%#v", notify), func(t *testing.T) {
-			t.Parallel()
-			r, d := newRig(t), define()
-			d.Notify, d.MaxPerDigest, r.feed.pageSize = notify, 2, 2
-			r.add(d)
-			var want []string
-			steps, asked := 0, 0
-			for died := true; died; steps++ {
-				mail := []string{fmt.Sprint("a", steps), fmt.Sprint("b", steps), fmt.Sprint("c", steps)}
-				r.feed.add(mail...)
-				want, r.now = append(want, mail...), r.now.Add(24*time.Hour)
-				died = r.wakeAndDie(steps)
-				if r.after(time.Minute); r.resolveTruthfully() {
-					asked++
-					r.after(0)
-				}
-				require.Equal(t, want, slices.Concat(r.sink.batches()...), "after a crash at step %d", steps)
-				require.Equal(t, 2, r.status().SendsToday, "after a crash at step %d", steps)
+// aCrashAtAnyStepLosesAndRepeatsNothing crashes each of many wakes one step later.
+func aCrashAtAnyStepLosesAndRepeatsNothing(notify watch.Destination) func(*testing.T, *rig) {
+	return func(t *testing.T, r *rig) {
+		d := define()
+		d.Notify, d.MaxPerDigest, r.feed.pageSize = notify, 2, 2
+		r.add(d)
+		var want []string
+		steps, asked := 0, 0
+		for died := true; died; steps++ {
+			mail := []string{fmt.Sprint("a", steps), fmt.Sprint("b", steps), fmt.Sprint("c", steps)}
+			r.feed.add(mail...)
+			want, r.now = append(want, mail...), r.now.Add(24*time.Hour)
+			died = r.wakeAndDie(steps)
+			if r.after(time.Minute); r.resolveTruthfully() {
+				asked++
+				r.after(0)
 			}
-			assert.Greater(t, steps, 20)
-			assert.Equal(t, notify == destination{}, asked > 0, "a person is asked only if nothing else can tell")
-		})
+			require.Equal(t, want, slices.Concat(r.sink.batches()...), "after a crash at step %d", steps)
+			require.Equal(t, 2, r.status().SendsToday, "after a crash at step %d", steps)
+		}
+		assert.Greater(t, steps, 20)
+		assert.Equal(t, notify == destination{}, asked > 0, "a person is asked only if nothing else can tell")
 	}
 }

@@ -150,8 +150,7 @@ func TestANewDestinationIsNotAskedAboutASendToTheOld(t *testing.T) {
 	assert.Equal(t, watch.HoldUnknown, r.status().Hold)
 }
 
-func TestWakesAtOnceAnnounceEachEventOnce(t *testing.T) {
-	r := newRig(t)
+func wakesAtOnceAnnounceEachEventOnce(t *testing.T, r *rig) {
 	d := define()
 	d.MaxPerDigest, r.feed.pageSize = 2, 2
 	r.add(d)
@@ -211,8 +210,8 @@ func TestADigestGoesOutWhateverBecomesOfItsTriage(t *testing.T) {
 	assert.Len(t, agent.runs, 3)
 }
 
-func TestOneConversationCausesOnlySoManyRunsADay(t *testing.T) {
-	r, d, agent := newRig(t), define(), &triager{runs: map[string]bool{}, result: &harness.Result{Status: harness.Completed, Text: "ok"}}
+func oneConversationCausesOnlySoManyRunsADay(t *testing.T, r *rig) {
+	d, agent := define(), &triager{runs: map[string]bool{}, result: &harness.Result{Status: harness.Completed, Text: "ok"}}
 	r.Triager, d.Triage = agent, &watch.Triage{MaxPerThread: 2}
 	r.add(d)
 	for range 5 {

@@ -16,8 +16,8 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-func TestAnUpdateNeedsAHigherVersionAndKeepsTheWork(t *testing.T) {
-	r, d := newRig(t), define()
+func anUpdateNeedsAHigherVersionAndKeepsTheWork(t *testing.T, r *rig) {
+	d := define()
 	d.Version, d.MaxPerDay = 2, 1
 	r.add(d)
 	r.feed.add("a")
@@ -46,8 +46,8 @@ func TestAnUpdateNeedsAHigherVersionAndKeepsTheWork(t *testing.T) {
 	assert.Equal(t, []string{"added", "sent", "updated", "sent", "updated", "sent"}, r.actions())
 }
 
-func TestAWatchBelongsToItsTenantAndOwner(t *testing.T) {
-	r, d := newRig(t), define()
+func aWatchBelongsToItsTenantAndOwner(t *testing.T, r *rig) {
+	d := define()
 	r.add(d)
 	colleague, stranger := harness.Identity{Tenant: "acme", User: "bob"}, harness.Identity{Tenant: "else", User: "ada"}
 	for _, who := range []harness.Identity{colleague, stranger} {
@@ -63,8 +63,7 @@ func TestAWatchBelongsToItsTenantAndOwner(t *testing.T) {
 	assert.Equal(t, 1, r.status().Version)
 }
 
-func TestPauseKeepsEverythingAndDeleteKeepsTheLog(t *testing.T) {
-	r := newRig(t)
+func pauseKeepsEverythingAndDeleteKeepsTheLog(t *testing.T, r *rig) {
 	r.add(define())
 	r.feed.add("a")
 	_, err := r.Poll(t.Context(), wire.Wake{Watch: key})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/storetest"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
@@ -38,12 +39,10 @@ type rig struct {
 	sink     *sink
 }
 
-func newRig(t *testing.T) *rig { return newRigAt(t, t.TempDir()+"/belay.db") }
+func newRig(t *testing.T) *rig { return newRigAt(t, storetest.SQLite(t)) }
 
 func newRigAt(t *testing.T, location string) *rig {
-	s, err := store.Open(t.Context(), location)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = s.Close() })
+	s := storetest.Open(t, location)
 	r := &rig{t: t, store: s, location: location, now: time.Date(2027, 1, 10, 12, 0, 0, 0, time.UTC), feed: &feed{pageSize: 100}, sink: &sink{}}
 	r.Engine = &watcher.Engine{Store: s, Now: func() time.Time { return r.now }, Access: watch.Access{All: true}, Lease: time.Minute,
 		Adapters: watch.Adapters{

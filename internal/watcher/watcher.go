@@ -82,7 +82,7 @@ func Encode(d watch.Definition, taskQueue string) (store.WatchSpec, error) {
 	source, sourceErr := encodeAdapter(d.Source)
 	notify, notifyErr := encodeAdapter(d.Notify)
 	spec := store.WatchSpec{Version: max(d.Version, 1), Source: source, Filter: d.Filter, Notify: notify,
-		Rules: d.WithDefaults(), Root: d.Root, TaskQueue: taskQueue}
+		Rules: d.WithDefaults(), Root: d.Root, TaskQueue: cmp.Or(d.TaskQueue, taskQueue)}
 	if d.Triage != nil {
 		triage := *d.Triage
 		triage.Timeout = cmp.Or(triage.Timeout, 10*time.Minute)
@@ -110,7 +110,8 @@ func decodeAdapter[T watch.Adapter](spec store.AdapterSpec, known []T) (adapter 
 
 // open returns a stored watch's definition, if the worker still allows it.
 func (e *Engine) open(ctx context.Context, w store.Watch) (d watch.Definition, err error) {
-	d = watch.Definition{ID: w.Key.ID(), Version: w.Spec.Version, Filter: w.Spec.Filter, Triage: w.Spec.Triage, Rules: w.Spec.Rules, Root: w.Spec.Root}
+	d = watch.Definition{ID: w.Key.ID(), Version: w.Spec.Version, Filter: w.Spec.Filter, Triage: w.Spec.Triage, Rules: w.Spec.Rules,
+		Root: w.Spec.Root, TaskQueue: w.Spec.TaskQueue}
 	if d.Source, err = decodeAdapter(w.Spec.Source, e.Adapters.Sources); err != nil {
 		return d, fmt.Errorf("source: %w", err)
 	}

@@ -18,9 +18,17 @@ import (
 // subscription, and both are required.
 type PushOptions struct {
 	// Audience is the token's. Pub/Sub's default is the endpoint's public URL.
-	Audience string
+	Audience string `json:"audience"`
 	// ServiceAccount is the address as which Pub/Sub authenticates.
-	ServiceAccount string
+	ServiceAccount string `json:"service_account"`
+}
+
+// Validate reports a missing option.
+func (o PushOptions) Validate() error {
+	if o.Audience == "" || o.ServiceAccount == "" {
+		return errors.New("a push endpoint needs the audience and the service_account of its Pub/Sub subscription")
+	}
+	return nil
 }
 
 // PushHandler returns the endpoint of a Pub/Sub push subscription. For each push
@@ -28,8 +36,8 @@ type PushOptions struct {
 // mailbox in lower case, and has Pub/Sub try again if that fails. Nothing else
 // in a push is used. belay.Client.GmailPushHandler wakes watches with it.
 func PushHandler(options PushOptions, wake func(ctx context.Context, mailbox string) error) (http.Handler, error) {
-	if options.Audience == "" || options.ServiceAccount == "" {
-		return nil, errors.New("a push endpoint needs the audience and the service account of its Pub/Sub subscription")
+	if err := options.Validate(); err != nil {
+		return nil, err
 	}
 	keys, err := url.Parse(baseURL("https://www.googleapis.com"))
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/mailtest"
+	"github.com/belay/belay/internal/testenv"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/smtp"
 )
@@ -65,7 +66,7 @@ func TestAWrongSettingSendsNothingAndSaysWhy(t *testing.T) {
 		"refused the login":                 func(d *smtp.Destination) { d.PasswordFile, d.PasswordEnv = "", "WRONG" },
 		"did not accept mail to x@else.org": func(d *smtp.Destination) { d.To += ", x@else.org" },
 		"certificate":                       func(d *smtp.Destination) { d.CAFile = "" },
-		"cannot reach":                      func(d *smtp.Destination) { d.Port = mailtest.FreePort(t) },
+		"cannot reach":                      func(d *smtp.Destination) { d.Port = testenv.FreePort(t) },
 		"doesn't support STARTTLS":          func(d *smtp.Destination) { d.Port = mailtest.NewSMTP(t, "none").Port },
 	} {
 		d := destination(server)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/mailtest"
+	"github.com/belay/belay/internal/testenv"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/webhook"
 )
@@ -49,7 +50,7 @@ func TestOnlyARefusalCountsAsNotSent(t *testing.T) {
 		}
 	}
 
-	err := webhook.Destination{URL: fmt.Sprintf("http://127.0.0.1:%d/%s", mailtest.FreePort(t), mailtest.HookSecret)}.Send(t.Context(), watch.Env{}, delivery)
+	err := webhook.Destination{URL: fmt.Sprintf("http://127.0.0.1:%d/%s", testenv.FreePort(t), mailtest.HookSecret)}.Send(t.Context(), watch.Env{}, delivery)
 	require.ErrorIs(t, err, harness.ErrNotApplied)
 	assert.NotContains(t, err.Error(), mailtest.HookSecret)
 }

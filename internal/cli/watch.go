@@ -1,0 +1,209 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/presets"
+	"github.com/belay/belay/watch"
+)
+
+func init() { register(groupBuild, (*app).watchCommand) }
+
+func (a *app) watchCommand() *cobra.Command {
+	return parent("watch", "Watch a mailbox, and send digests of its new mail",
+		a.watchAddCommand(), a.watchListCommand(), a.watchShowCommand(), a.watchPollCommand(), a.watchResolveCommand(),
+		a.watchChangeCommand("pause", "Stop reading and sending, and keep the cursor and unsent events", "Paused", (*belay.Watch).Pause),
+		a.watchChangeCommand("resume", "Go on after a pause, with the mail that came meanwhile", "Resumed", (*belay.Watch).Resume),
+		a.watchChangeCommand("delete", "End a watch and drop its unsent events; its log is kept", "Deleted", (*belay.Watch).Delete),
+		parent("auth", "Get a token for a mailbox", a.watchAuthGmailCommand()),
+	)
+}
+
+func (a *app) watchAddCommand() *cobra.Command {
+	var taskQueue string
+	cmd := &cobra.Command{
+		Use:   "add FILE",
+		Short: "Activate a watch, or update it to a higher version",
+		Long: `Activate the watch in a YAML or JSON file, once its source and destination are
+found to work. Mail that is already there is not announced.
+
+A file with a higher version updates the watch. The same version repairs it.`,
+		Example: `  # inbox.yaml
+  id: inbox
+  version: 1
+  source: {type: gmail, mailbox: me@example.com, token_file: token.json}
+  notify: {type: webhook, url_file: slack-url.txt}
+  time_zone: Europe/Berlin
+  quiet_hours: {start: "22:00", end: "07:00"}`,
+		Args: takes("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d, err := belay.LoadWatch(args[0])
+			if err != nil {
+				return usageError{err}
+			}
+			d.TaskQueue = taskQueue
+			if err := a.completeWatch(&d); err != nil {
+				return err
+			}
+			client, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			w, err := client.AddWatch(cmd.Context(), d)
+			if err != nil {
+				return err
+			}
+			status, err := w.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			a.screen.note("Watch %s, version %d, is %s: %s, to %s.", status.ID, status.Version, status.State, status.Source, status.Notify)
+			if status.State == watch.Active {
+				a.screen.note("It polls every %s. To poll now: %s", d.WithDefaults().PollInterval, a.command("watch", "poll", status.ID))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&taskQueue, "task-queue", "", "run the watch on the workers of the queue with this `NAME`")
+	return cmd
+}
+
+// completeWatch takes from the settings what a run would.
+func (a *app) completeWatch(d *watch.Definition) error {
+	settings, err := a.settings()
+	d.TaskQueue = cmp.Or(d.TaskQueue, settings.TaskQueue)
+	if err != nil || d.Triage == nil {
+		return err
+	}
+	if d.Triage.Prices == nil {
+		d.Triage.Prices = settings.Prices
+	}
+	if d.Triage.Model != "" {
+		return nil
+	}
+	if name := d.Triage.Harness; isHarnessFile(name) {
+		def, err := presets.Catalog().Load(watch.Env{Root: d.Root}.Path(name))
+		if err != nil {
+			return usage("triage: %w", err)
+		} else if namesModel(&def) {
+			return nil
+		}
+	}
+	d.Triage.Model, d.Triage.ContextWindow = settings.Model, cmp.Or(d.Triage.ContextWindow, settings.ContextWindow)
+	if script, ok := strings.CutPrefix(settings.Model, "script/"); ok {
+		script, err = filepath.Abs(script)
+		d.Triage.Model = "script/" + script
+	}
+	return err
+}
+
+// findWatch returns a watch from the store, and starts no host.
+func (a *app) findWatch(ctx context.Context, id string) (*belay.Watch, error) {
+	client, err := a.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return client.Watch(ctx, id)
+}
+
+// findLiveWatch returns a watch, and makes sure of a host for it.
+func (a *app) findLiveWatch(ctx context.Context, id string) (*belay.Watch, error) {
+	w, err := a.findWatch(ctx, id)
+	if err == nil {
+		_, err = a.reach(ctx)
+	}
+	return w, err
+}
+
+func (a *app) watchChangeCommand(name, short, done string, change func(*belay.Watch, context.Context) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " ID", Short: short, Args: takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, err := a.findLiveWatch(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if err := change(w, cmd.Context()); err != nil {
+				return err
+			}
+			a.screen.note("%s watch %s.", done, w.ID())
+			return nil
+		},
+	}
+}
+
+func (a *app) watchPollCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "poll ID",
+		Short: "Poll now, deliver what is due, and return when that is done",
+		Long: `Poll now, deliver what is due, and return when that is done. Quiet hours, the
+cooldown and the daily cap still hold. The exit status is 1 if reading or sending failed.`,
+		Args: takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, err := a.findLiveWatch(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			report, failure := w.Poll(cmd.Context())
+			if failure != nil && report == (watch.Report{}) {
+				return failure
+			}
+			status, err := w.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, problem := range status.Problems {
+				if failure == nil {
+					a.screen.warn("%s: %s", problem.Part, problem.Message)
+				}
+			}
+			if asJSON {
+				return cmp.Or(failure, a.printJSON(report))
+			}
+			return cmp.Or(failure, a.printTable([][]string{{describePoll(report, status)}}))
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) watchResolveCommand() *cobra.Command {
+	var as string
+	cmd := &cobra.Command{
+		Use:   "resolve ID --as happened|retry|skip",
+		Short: "Say what became of a digest that may or may not have arrived",
+		Long: `Say what became of a digest that may or may not have arrived, which releases
+the newer ones.
+
+  happened   it arrived
+  retry      it did not: send it again
+  skip       go on without it; its events are not announced`,
+		Args: takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, err := a.findLiveWatch(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if err := w.Resolve(cmd.Context(), fold(harness.Resolution(as))); err != nil {
+				return err
+			}
+			status, err := w.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			a.screen.note("Resolved. %s", describePending(status))
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&as, "as", "", "the `OUTCOME`: happened, retry or skip")
+	_ = cmd.MarkFlagRequired("as") // The flag exists.
+	return cmd
+}

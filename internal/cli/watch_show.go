@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/watch"
+)
+
+const shownLogEntries = 5
+
+func (a *app) watchListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the watches and their health", Args: takes(""),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.open(cmd.Context())
+			if err != nil {
+				return err
+			}
+			statuses, err := client.Watches(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer a.warnIfAsleep(statuses...)
+			if asJSON {
+				return a.printJSON(statuses)
+			}
+			if len(statuses) == 0 {
+				a.screen.note("There are no watches. To add one: %s", a.command("watch", "add", "FILE"))
+				return nil
+			}
+			rows := [][]string{{"ID", "STATUS", "HEALTH", "PENDING", "SENT TODAY", "SOURCE"}}
+			for _, s := range statuses {
+				rows = append(rows, []string{s.ID, string(s.State), health(s), number(s.Pending), sendsToday(s), s.Source})
+			}
+			return a.printTable(rows)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) watchShowCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "show ID", Short: "Show where a watch stands, what it waits for and what is wrong", Args: takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, err := a.findWatch(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			status, err := w.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer a.warnIfAsleep(status)
+			if asJSON {
+				return a.printJSON(status)
+			}
+			return a.printTable(watchRows(status))
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the whole log")
+	return cmd
+}
+
+// warnIfAsleep tells of active watches that have no host, as after a reboot.
+func (a *app) warnIfAsleep(statuses ...watch.Status) {
+	if !usesLocalHost() {
+		return
+	}
+	home, _ := host.Home() // The store has just been opened in it.
+	for _, s := range statuses {
+		if _, err := host.Find(home); err != nil && s.State == watch.Active {
+			a.screen.warn("the local host is not running, so nothing is being watched; this starts it: %s", a.command("watch", "poll", s.ID))
+			return
+		}
+	}
+}
+
+func watchRows(s watch.Status) (rows [][]string) {
+	add := func(name, value string) {
+		if value != "" {
+			rows = append(rows, []string{name, value})
+		}
+	}
+	add("Watch", fmt.Sprintf("%s, version %d", s.ID, s.Version))
+	add("Status", string(s.State))
+	add("Health", health(s))
+	add("Source", s.Source)
+	add("Notify", s.Notify)
+	add("Cursor", s.Cursor)
+	add("Last poll", cmp.Or(watchTime(s, s.LastPoll), "none yet"))
+	if s.Backlog {
+		add("Backlog", "the source holds more, which the next polls read")
+	}
+	add("Push until", watchTime(s, s.SubscribedUntil))
+	add("Pending", count(s.Pending, "event"))
+	add("Sent today", sendsToday(s))
+	add("Next delivery", nextDelivery(s))
+	for _, problem := range s.Problems {
+		add("Last error", fmt.Sprintf("%s, since %s: %s", problem.Part, watchTime(s, problem.Since), problem.Message))
+	}
+	name := "Log"
+	for _, entry := range s.Log[max(0, len(s.Log)-shownLogEntries):] {
+		add(name, strings.Join([]string{watchTime(s, entry.Time), entry.Action, entry.Detail, entry.Digest}, " "))
+		name = ""
+	}
+	return rows
+}
+
+// watchTime writes a time in the watch's zone, and the zero time as nothing.
+func watchTime(s watch.Status, t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.In(watch.Rules{TimeZone: s.TimeZone}.Location()).Format(time.DateTime + " MST")
+}
+
+func sendsToday(s watch.Status) string { return number(s.SendsToday) + " of " + number(s.MaxPerDay) }
+
+func health(s watch.Status) string {
+	var parts []string
+	for _, problem := range s.Problems {
+		parts = append(parts, problem.Part)
+	}
+	if len(parts) == 0 {
+		return "ok"
+	}
+	return "failing: " + strings.Join(parts, ", ")
+}
+
+func nextDelivery(s watch.Status) string {
+	if s.Pending == 0 {
+		return ""
+	}
+	at := watchTime(s, s.NextDelivery)
+	switch s.Hold {
+	case watch.HoldCooldown:
+		return at + ", after the cooldown"
+	case watch.HoldQuietHours:
+		return at + ", after the quiet hours"
+	case watch.HoldDailyCap:
+		return at + ", since the daily cap is reached"
+	case watch.HoldRetry:
+		return at + ", since the last attempt failed"
+	case watch.HoldTriage:
+		return "when run " + s.TriageRun + " has answered"
+	case watch.HoldUnknown:
+		return "when the unknown send of digest " + s.Digest + " is resolved"
+	case watch.HoldPaused:
+		return "when the watch is resumed"
+	}
+	return "now"
+}
+
+func describePending(s watch.Status) string {
+	if s.Pending == 0 {
+		return "Nothing is pending."
+	}
+	return fmt.Sprintf("%s pending; next delivery: %s.", count(s.Pending, "event"), nextDelivery(s))
+}
+
+func describePoll(report watch.Report, s watch.Status) string {
+	text := fmt.Sprintf("%s, %s sent. %s", count(report.Events, "new event"), count(report.Digests, "digest"), describePending(s))
+	if s.Backlog {
+		text += " The source holds more, which the next polls read."
+	}
+	return text
+}
