@@ -1,0 +1,155 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/belay/belay"
+)
+
+// writeTimeout is how long a reader may stall before it loses its stream.
+const writeTimeout = 30 * time.Second
+
+// frame is a server-sent event, or the error that ends a stream.
+type frame struct {
+	id   int64
+	name string
+	data any
+	err  error
+}
+
+type gap struct {
+	Earliest int64 `json:"earliest"`
+}
+
+// follow streams a run's events until it ends, the caller leaves or loses the
+// token, or the server shuts down.
+func follow(c *call, run *belay.Run) error {
+	// A client that reconnects repeats its URL, so the header comes first.
+	after, err := strconv.ParseInt(cmp.Or(c.r.Header.Get("Last-Event-ID"), c.r.URL.Query().Get("after"), "0"), 10, 64)
+	if err != nil || after < 0 {
+		return badRequest("Last-Event-ID and after must be an event's seq, or 0")
+	}
+	info, err := run.Info(c.ctx)
+	if err != nil {
+		return err
+	}
+	if after > info.LastSeq {
+		return badRequest("run %s has no event %d: its last is %d", run.ID(), after, info.LastSeq)
+	}
+	release, err := c.quotas.stream(c.caller)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	defer context.AfterFunc(c.shutdown(), cancel)()
+	frames := make(chan frame)
+	go read(ctx, run, after, frames)
+
+	var first *frame
+	if info.Status.Finished() {
+		// A client reconnects after any stream ends, until it gets a 204.
+		next, more := <-frames
+		if err := cmp.Or(next.err, ctx.Err()); err != nil {
+			return err
+		}
+		if !more {
+			c.w.WriteHeader(http.StatusNoContent)
+			return nil
+		}
+		first = &next
+	}
+	c.stream(first, frames)
+	return nil
+}
+
+// read sends a run's events as frames. It names a gap, and goes on behind it.
+func read(ctx context.Context, run *belay.Run, after int64, frames chan<- frame) {
+	defer close(frames)
+	for again := true; again; {
+		again = false
+		for event, err := range run.Events(ctx, after) {
+			next := frame{id: event.Seq, name: string(event.Type), data: event, err: err}
+			if missing, ok := errors.AsType[*belay.GapError](err); ok {
+				after, again = missing.Earliest, true
+				next = frame{id: after, name: "event_gap", data: gap{after}}
+			}
+			select {
+			case frames <- next:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// stream writes frames. On any error it just ends: the client then reconnects, and
+// is given either the rest or the reason.
+func (c *call) stream(first *frame, frames <-chan frame) {
+	c.w.Header().Set("Content-Type", "text/event-stream")
+	c.w.Header().Set("X-Accel-Buffering", "no") // for nginx
+	control := http.NewResponseController(c.w)
+	write := func(f *frame) error {
+		// This replaces the server's deadline, where the writer has one.
+		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+		if err := f.writeTo(c.w); err != nil {
+			return err
+		}
+		return control.Flush()
+	}
+	ticker := time.NewTicker(c.keepAlive)
+	defer ticker.Stop()
+	for next := first; write(next) == nil && c.r.Method != http.MethodHead; {
+		select {
+		case f, more := <-frames:
+			if !more || f.err != nil {
+				return
+			}
+			next = &f
+		case <-ticker.C:
+			if who, err := c.authenticate(c.r); err != nil || who != c.caller {
+				return
+			}
+			next = nil
+		}
+	}
+}
+
+// writeTo writes a comment for a nil frame.
+func (f *frame) writeTo(w io.Writer) error {
+	if f == nil {
+		_, err := io.WriteString(w, ": keep-alive\n\n")
+		return err
+	}
+	data, err := json.Marshal(f.data) // This is always one line.
+	if err == nil {
+		_, err = fmt.Fprintf(w, "id: %d\nevent: %s\ndata: %s\n\n", f.id, f.name, data)
+	}
+	return err
+}
+
+// shutdown returns a context that ends when the request's server shuts down.
+// [http.Server.Shutdown] would otherwise wait for every followed run to end.
+func (c *call) shutdown() context.Context {
+	server, ok := c.ctx.Value(http.ServerContextKey).(*http.Server)
+	if !ok {
+		return context.Background()
+	}
+	once, _ := c.shutdowns.LoadOrStore(server, sync.OnceValue(func() context.Context {
+		ctx, cancel := context.WithCancel(context.Background())
+		server.RegisterOnShutdown(cancel)
+		return ctx
+	}))
+	return once.(func() context.Context)()
+}

@@ -1,0 +1,214 @@
+// Package httpapi serves runs over HTTP to callers who hold bearer tokens.
+// openapi.yaml describes the routes.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/wire"
+)
+
+const (
+	defaultRequestsPerMinute = 600
+	defaultMaxStreams        = 16
+
+	// callTimeout bounds every request but a stream of events.
+	callTimeout = 30 * time.Second
+	// keepAlive is well below the idle timeouts that proxies default to.
+	keepAlive = 15 * time.Second
+)
+
+// Options is belayhttp.Options, which documents the fields.
+type Options struct {
+	Authenticate      func(ctx context.Context, token string) (tenant, user string, err error)
+	Template          belay.Request
+	Harnesses         []string
+	Models            []string
+	Workspaces        map[string]string
+	RequestsPerMinute int
+	MaxStreams        int
+	Logger            *zap.Logger
+}
+
+func (o Options) validate() error {
+	switch t := o.Template; {
+	case o.Authenticate == nil:
+		return errors.New("the API needs an Authenticate function to check tokens")
+	case len(o.Harnesses) == 0:
+		return errors.New("harnesses is empty: list those that callers may start")
+	case o.RequestsPerMinute < 0 || o.MaxStreams < 0 || t.Timeout < 0:
+		return errors.New("a limit or a timeout cannot be negative")
+	case t.Input != "" || t.Attachments != nil || t.ID != "" || t.Session != "" || t.Harness != "" || t.Definition != nil:
+		return errors.New("the template cannot set the input, ID, session or harness: callers choose those")
+	}
+	if s := o.Template.Sandbox; !slices.Contains([]harness.Sandbox{"", harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired}, s) {
+		return fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", s)
+	}
+	for _, name := range append(slices.Clone(o.Models), o.Template.Model) {
+		if _, _, err := providers.Split(name); name != "" && err != nil {
+			return err
+		}
+	}
+	for name, path := range o.Workspaces {
+		if err := checkWorkspace(path); err != nil {
+			return fmt.Errorf("the workspace %q: %w", name, err)
+		}
+	}
+	return cmp.Or(checkWorkspace(cmp.Or(o.Template.Workspace, "/")),
+		o.Template.Approve.Validate(), o.Template.Budgets.Validate(), o.Template.Ceiling.Validate())
+}
+
+// route is one operation of the API.
+type route struct {
+	method, path string
+	serve        func(*call) error
+}
+
+var routes = []route{
+	{http.MethodGet, "/v1/openapi.json", bounded(describe)},
+	{http.MethodPost, "/v1/runs", bounded(start)},
+	{http.MethodGet, "/v1/runs", bounded(list)},
+	{http.MethodGet, "/v1/runs/{run}", bounded(onRun(show))},
+	{http.MethodGet, "/v1/runs/{run}/events", onRun(follow)},
+	{http.MethodGet, "/v1/runs/{run}/artifacts/{artifact}", bounded(onRun(artifact))},
+	{http.MethodPost, "/v1/runs/{run}/approve", input(approve)},
+	{http.MethodPost, "/v1/runs/{run}/deny", input(deny)},
+	{http.MethodPost, "/v1/runs/{run}/steer", input(steer)},
+	{http.MethodPost, "/v1/runs/{run}/follow-up", input(followUp)},
+	{http.MethodPost, "/v1/runs/{run}/reply", input(reply)},
+	{http.MethodPost, "/v1/runs/{run}/resolve", input(resolve)},
+	{http.MethodPost, "/v1/runs/{run}/cancel", bounded(onRun(cancel))},
+}
+
+// Handler is the API.
+type Handler struct {
+	client  *belay.Client
+	options Options
+	mux     *http.ServeMux
+	quotas  *quotas
+	// shutdowns is keyed by *http.Server; see call.shutdown.
+	shutdowns              sync.Map
+	callTimeout, keepAlive time.Duration
+}
+
+// New checks the options and returns the API over a client's connections.
+func New(client *belay.Client, options Options) (*Handler, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+	h := &Handler{
+		client: client, options: options, mux: http.NewServeMux(), callTimeout: callTimeout, keepAlive: keepAlive,
+		quotas: newQuotas(cmp.Or(options.RequestsPerMinute, defaultRequestsPerMinute), cmp.Or(options.MaxStreams, defaultMaxStreams)),
+	}
+	methods := map[string][]string{}
+	for _, r := range routes {
+		h.mux.Handle(r.method+" "+r.path, h.guard(r.serve))
+		methods[r.path] = append(methods[r.path], r.method)
+	}
+	for path, allowed := range methods {
+		h.mux.Handle(path, h.guard(func(c *call) error {
+			c.w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "use %s", strings.Join(allowed, " or "))
+		}))
+	}
+	h.mux.Handle("/", h.guard(func(*call) error {
+		return refuse(http.StatusNotFound, "not_found", "there is no such route: see /v1/openapi.json")
+	}))
+	return h, nil
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Responses hold what models and tools wrote, which no browser may run or keep.
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	w.Header().Set("Cache-Control", "no-store")
+	h.mux.ServeHTTP(w, r)
+}
+
+// caller is who a token stands for.
+type caller struct{ tenant, user string }
+
+// call is a request from a known caller.
+type call struct {
+	*Handler
+	w      http.ResponseWriter
+	r      *http.Request
+	ctx    context.Context
+	caller caller
+	// runs is the client that acts for the caller.
+	runs *belay.Client
+}
+
+// guard is the only way to a route.
+func (h *Handler) guard(serve func(*call) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c := &call{Handler: h, w: w, r: r, ctx: r.Context()}
+		var err error
+		if c.caller, err = h.authenticate(r); err == nil {
+			err = h.quotas.request(c.caller, time.Now())
+		}
+		if err == nil {
+			c.runs = h.client.As(c.caller.tenant, c.caller.user)
+			err = serve(c)
+		}
+		if err != nil {
+			c.fail(err)
+		}
+	}
+}
+
+var errUnauthenticated = refuse(http.StatusUnauthorized, "unauthenticated", `send a valid token, as "Authorization: Bearer TOKEN"`)
+
+func (h *Handler) authenticate(r *http.Request) (caller, error) {
+	words := strings.Fields(r.Header.Get("Authorization"))
+	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
+		return caller{}, errUnauthenticated
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), h.callTimeout)
+	defer cancel()
+	// The error is not logged, since it may quote the token.
+	tenant, user, err := h.options.Authenticate(ctx, words[1])
+	if err != nil {
+		return caller{}, errUnauthenticated
+	}
+	// To a client, an empty user means the whole tenant.
+	if !wire.ValidID(tenant) || !wire.ValidID(user) {
+		h.options.Logger.Warn("a token was refused: its tenant and user must each be " + wire.IDRule)
+		return caller{}, errUnauthenticated
+	}
+	return caller{tenant, user}, nil
+}
+
+func bounded(serve func(*call) error) func(*call) error {
+	return func(c *call) error {
+		var cancel context.CancelFunc
+		c.ctx, cancel = context.WithTimeout(c.ctx, c.callTimeout)
+		defer cancel()
+		return serve(c)
+	}
+}
+
+// onRun finds the run in the path, among those that the caller may see.
+func onRun(serve func(*call, *belay.Run) error) func(*call) error {
+	return func(c *call) error {
+		run, err := c.runs.Run(c.ctx, c.r.PathValue("run"))
+		if err != nil {
+			return err
+		}
+		return serve(c, run)
+	}
+}

@@ -1,0 +1,98 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+)
+
+// input makes a route that sends a body to a run, and waits for the run to take it.
+func input[Body any](send func(context.Context, *belay.Run, Body) error) func(*call) error {
+	return bounded(onRun(func(c *call, run *belay.Run) error {
+		var body Body
+		if err := c.decode(&body); err != nil {
+			return err
+		}
+		if err := send(c.ctx, run, body); err != nil {
+			return err
+		}
+		c.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}))
+}
+
+type approveBody struct {
+	ID         string `json:"id"`
+	RequestID  string `json:"request_id"`
+	Hash       string `json:"hash"`
+	Reason     string `json:"reason"`
+	ForSession bool   `json:"for_session"`
+}
+
+func approve(ctx context.Context, run *belay.Run, body approveBody) error {
+	options := []belay.InputOption{belay.WithID(body.ID), belay.WithHash(body.Hash), belay.WithReason(body.Reason)}
+	if body.ForSession {
+		options = append(options, belay.ForSession())
+	}
+	return run.Approve(ctx, body.RequestID, options...)
+}
+
+type denyBody struct {
+	ID        string `json:"id"`
+	RequestID string `json:"request_id"`
+	Hash      string `json:"hash"`
+	Reason    string `json:"reason"`
+	Final     bool   `json:"final"`
+}
+
+func deny(ctx context.Context, run *belay.Run, body denyBody) error {
+	options := []belay.InputOption{belay.WithID(body.ID), belay.WithHash(body.Hash)}
+	if body.Final {
+		options = append(options, belay.Final())
+	}
+	return run.Deny(ctx, body.RequestID, body.Reason, options...)
+}
+
+type messageBody struct {
+	ID   string `json:"id"`
+	Text string `json:"text"`
+}
+
+func steer(ctx context.Context, run *belay.Run, body messageBody) error {
+	return run.Steer(ctx, body.Text, belay.WithID(body.ID))
+}
+
+func followUp(ctx context.Context, run *belay.Run, body messageBody) error {
+	return run.FollowUp(ctx, body.Text, belay.WithID(body.ID))
+}
+
+type replyBody struct {
+	ID        string `json:"id"`
+	RequestID string `json:"request_id"`
+	Text      string `json:"text"`
+}
+
+func reply(ctx context.Context, run *belay.Run, body replyBody) error {
+	return run.Reply(ctx, body.RequestID, body.Text, belay.WithID(body.ID))
+}
+
+type resolveBody struct {
+	ID       string             `json:"id"`
+	EffectID string             `json:"effect_id"`
+	As       harness.Resolution `json:"as"`
+	Reason   string             `json:"reason"`
+}
+
+func resolve(ctx context.Context, run *belay.Run, body resolveBody) error {
+	return run.Resolve(ctx, body.EffectID, body.As, belay.WithID(body.ID), belay.WithReason(body.Reason))
+}
+
+func cancel(c *call, run *belay.Run) error {
+	if err := run.Cancel(c.ctx); err != nil {
+		return err
+	}
+	c.w.WriteHeader(http.StatusAccepted)
+	return nil
+}

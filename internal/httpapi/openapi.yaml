@@ -1,0 +1,403 @@
+openapi: 3.1.0
+info:
+  title: Belay
+  version: "1"
+  description: >-
+    Start, follow and answer durable agent runs. The bearer token gives the tenant and the user. What belongs to
+    someone else is not found. Bodies may have no other fields than those here; responses may gain fields.
+security: [{bearer: []}]
+
+paths:
+  /v1/openapi.json:
+    get:
+      operationId: describe
+      summary: Get this document
+      responses:
+        "200":
+          description: This document.
+          content: {application/json: {schema: {type: object}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs:
+    post:
+      operationId: startRun
+      summary: Start a run
+      description: With the id of one of the caller's runs, this returns that run and starts nothing.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Start"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listRuns
+      summary: List the caller's root runs, newest first
+      parameters:
+        - {name: session, in: query, schema: {$ref: "#/components/schemas/ID"}}
+        - {name: open, in: query, description: Leave out finished runs., schema: {type: boolean}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
+        - {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    get:
+      operationId: getRun
+      summary: Show where a run stands
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/events:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    get:
+      operationId: followRun
+      summary: Replay a run's events, and follow it until it ends
+      parameters:
+        - {name: Last-Event-ID, in: header, description: The last seq received., schema: {type: integer, minimum: 0}}
+        - {name: after, in: query, description: Used if there is no Last-Event-ID., schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: >-
+            Server-sent events. Each has an Event as its data, the seq as its id and the type as its name. Where events
+            are no longer kept, one named event_gap has a Gap as its data, and the stream goes on from there.
+          content: {text/event-stream: {schema: {type: string}}}
+        "204": {description: "The run has finished, and no event follows the cursor."}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/artifacts/{artifact}:
+    parameters:
+      - {$ref: "#/components/parameters/Run"}
+      - {name: artifact, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getArtifact
+      summary: Download a large value of the run's session
+      responses:
+        "200":
+          description: The bytes, always as a download.
+          content: {application/octet-stream: {}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/approve:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: approve
+      summary: Let a call run
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Approve"}}}
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/deny:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: deny
+      summary: Keep a call from running
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Deny"}}}
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/steer:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: steer
+      summary: Add a message before the next model call
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/follow-up:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: followUp
+      summary: Start another turn after the current answer
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/reply:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: reply
+      summary: Answer a question
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Reply"}}}
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/resolve:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: resolve
+      summary: Say what became of an effect whose outcome is unknown
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Resolve"}}}
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/cancel:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: cancelRun
+      summary: Ask a run and its children to stop
+      responses:
+        "202": {description: The run is stopping or has finished.}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+  parameters:
+    Run:
+      name: run
+      in: path
+      required: true
+      description: A run's id. In a child's, write each slash as %2F.
+      schema: {type: string}
+  responses:
+    Run:
+      description: The run.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}
+    Taken:
+      description: The run has taken the input.
+    Error:
+      description: A refusal or a failure.
+      headers:
+        Retry-After: {description: "With 429, the seconds to wait.", schema: {type: integer}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    ID: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$"}
+    InputID:
+      $ref: "#/components/schemas/ID"
+      description: Sent again with the same id, an input does nothing and gets the first answer.
+    RequestID:
+      $ref: "#/components/schemas/ID"
+      description: The id of a pending request. Optional if only one of its kind is pending.
+    Text: {type: string, minLength: 1, description: "At most 65,536 bytes as JSON."}
+    Names: {type: array, maxItems: 100, items: {type: string}}
+    Time: {type: string, format: date-time}
+    Status: {type: string, enum: [running, awaiting_input, cancelling, completed, failed, cancelled, stopped]}
+
+    Start:
+      type: object
+      additionalProperties: false
+      required: [input]
+      properties:
+        id: {$ref: "#/components/schemas/ID", description: Makes starting idempotent. Unique in the tenant.}
+        input: {$ref: "#/components/schemas/Text"}
+        session: {$ref: "#/components/schemas/ID", description: Goes on with the conversation of the user's earlier runs in it.}
+        harness: {type: string, description: One that the server offers.}
+        model: {type: string, description: One that the server offers.}
+        workspace: {type: string, description: "A name that the server offers, never a path."}
+        approve: {type: string, enum: [ask, edits, all, none, plan], description: No looser than the server's.}
+        reviewers:
+          type: array
+          maxItems: 100
+          items: {$ref: "#/components/schemas/ID"}
+          description: Other users of the tenant who may read the run and decide its approvals.
+        grants:
+          type: object
+          additionalProperties: false
+          description: A thing is granted only if the server and the harness grant it too.
+          properties:
+            tools: {$ref: "#/components/schemas/Names"}
+            model_roles: {$ref: "#/components/schemas/Names"}
+            requirements: {$ref: "#/components/schemas/Names"}
+        budgets:
+          type: object
+          additionalProperties: false
+          description: Of these, the server's and the harness's, the lowest applies.
+          properties:
+            max_model_calls: {type: integer, minimum: 0}
+            max_tool_calls: {type: integer, minimum: 0}
+            max_tokens: {type: integer, minimum: 0}
+            max_cost: {type: number, minimum: 0, description: US dollars.}
+            max_revisions: {type: integer, minimum: 0}
+        timeout_seconds: {type: integer, minimum: 0, description: "Of this and the server's, the lower applies."}
+    Approve:
+      type: object
+      additionalProperties: false
+      properties:
+        id: {$ref: "#/components/schemas/InputID"}
+        request_id: {$ref: "#/components/schemas/RequestID"}
+        hash: {type: string, description: "If given, it must be the request's."}
+        reason: {type: string}
+        for_session: {type: boolean, description: Also allow the session's later calls of the same scope.}
+    Deny:
+      type: object
+      additionalProperties: false
+      properties:
+        id: {$ref: "#/components/schemas/InputID"}
+        request_id: {$ref: "#/components/schemas/RequestID"}
+        hash: {type: string, description: "If given, it must be the request's."}
+        reason: {type: string, description: The model is told this.}
+        final: {type: boolean, description: Stop the run.}
+    Message:
+      type: object
+      additionalProperties: false
+      required: [text]
+      properties:
+        id: {$ref: "#/components/schemas/InputID"}
+        text: {$ref: "#/components/schemas/Text"}
+    Reply:
+      type: object
+      additionalProperties: false
+      required: [text]
+      properties:
+        id: {$ref: "#/components/schemas/InputID"}
+        request_id: {$ref: "#/components/schemas/RequestID"}
+        text: {$ref: "#/components/schemas/Text"}
+    Resolve:
+      type: object
+      additionalProperties: false
+      required: [as]
+      properties:
+        id: {$ref: "#/components/schemas/InputID"}
+        effect_id: {$ref: "#/components/schemas/RequestID"}
+        as: {type: string, enum: [happened, retry, skip]}
+        reason: {type: string}
+
+    Page:
+      type: object
+      required: [runs]
+      properties:
+        runs: {type: array, items: {$ref: "#/components/schemas/Summary"}}
+        next: {type: string, description: "The cursor of the next page, if there is one."}
+    Summary:
+      type: object
+      required: [id, status, tenant, user, session, harness, title, workflow_id, created_at]
+      properties:
+        id: {type: string}
+        status: {$ref: "#/components/schemas/Status"}
+        tenant: {type: string}
+        user: {type: string}
+        session: {type: string}
+        harness: {type: string}
+        workspace: {type: string}
+        title: {type: string, description: The start of the task.}
+        workflow_id: {type: string, description: The run's name in Temporal.}
+        created_at: {$ref: "#/components/schemas/Time"}
+        finished_at: {$ref: "#/components/schemas/Time"}
+    Run:
+      allOf:
+        - {$ref: "#/components/schemas/Summary"}
+        - type: object
+          required: [task_queue, budget, pending, last_seq]
+          properties:
+            model: {type: string}
+            task_queue: {type: string}
+            budget: {$ref: "#/components/schemas/Budget"}
+            pending: {type: array, items: {$ref: "#/components/schemas/Request"}}
+            last_seq: {type: integer, description: The newest event that the other fields reflect.}
+            result: {$ref: "#/components/schemas/Result"}
+    Request:
+      type: object
+      description: What a run waits for a person to answer.
+      required: [id, kind, run_id, tenant, user, created_at]
+      properties:
+        id: {type: string}
+        kind: {type: string, enum: [approval, question, effect]}
+        run_id: {type: string, description: "The run that asks, which may be a child."}
+        tenant: {type: string}
+        user: {type: string}
+        call_id: {type: string}
+        tool: {type: string}
+        arguments: {description: The call's arguments.}
+        hash: {type: string}
+        summary: {type: string}
+        detail: {type: string}
+        reason: {type: string}
+        scope: {type: string, description: What for_session would allow.}
+        question:
+          type: object
+          properties:
+            text: {type: string}
+            choices: {type: array, items: {type: string}}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+    Result:
+      type: object
+      required: [status, reason, text, usage, budget]
+      properties:
+        status: {$ref: "#/components/schemas/Status"}
+        reason: {type: string}
+        error: {type: string}
+        text: {type: string}
+        output: {description: "The structured answer, if the harness makes one."}
+        usage:
+          type: object
+          required: [input_tokens, output_tokens]
+          properties:
+            input_tokens: {type: integer}
+            output_tokens: {type: integer}
+            cache_read_tokens: {type: integer}
+            cache_write_tokens: {type: integer}
+        budget: {$ref: "#/components/schemas/Budget"}
+        unapplied:
+          type: array
+          description: Input that the run took and never reached.
+          items:
+            type: object
+            required: [id, mode]
+            properties:
+              id: {type: string}
+              mode: {type: string}
+              text: {type: string}
+              request_id: {type: string}
+              reason: {type: string}
+              message: {type: string}
+    Budget:
+      type: object
+      required: [model_calls, tool_calls, tokens, cost, revisions, unknown_usage_calls]
+      properties:
+        model_calls: {$ref: "#/components/schemas/Resource"}
+        tool_calls: {$ref: "#/components/schemas/Resource"}
+        tokens: {$ref: "#/components/schemas/Resource"}
+        cost: {$ref: "#/components/schemas/Resource"}
+        revisions: {$ref: "#/components/schemas/Resource"}
+        unknown_usage_calls: {type: integer}
+    Resource:
+      type: object
+      description: Null is unlimited. Cost is in US dollars.
+      required: [limit, used, reserved, remaining, finishing_reserved, ordinary_remaining]
+      properties:
+        limit: {type: [number, "null"]}
+        used: {type: number}
+        reserved: {type: number}
+        remaining: {type: [number, "null"]}
+        finishing_reserved: {type: number}
+        ordinary_remaining: {type: [number, "null"]}
+    Event:
+      type: object
+      required: [seq, time, run_id, type, data]
+      properties:
+        seq: {type: integer, minimum: 1}
+        time: {$ref: "#/components/schemas/Time"}
+        run_id: {type: string}
+        parent_run_id: {type: string}
+        type: {type: string, description: Skip the types that you do not know. The data of run.finished is a Result.}
+        data: {description: An object that depends on the type.}
+    Gap:
+      type: object
+      required: [earliest]
+      properties:
+        earliest: {type: integer, description: The lowest cursor that works.}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties:
+            code:
+              type: string
+              description: >-
+                400: invalid_request, invalid_input. 401: unauthenticated. 403: forbidden, wrong_reviewer.
+                404: not_found. 405: method_not_allowed. 409: session_conflict, run_finished, input_already_resolved,
+                input_not_pending, input_mismatch, queue_full, unsupported. 413: too_large.
+                429: rate_limited, too_many_streams. 503: unavailable. 504: timeout.
+            message: {type: string}
