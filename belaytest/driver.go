@@ -1,0 +1,176 @@
+package belaytest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/workflows"
+)
+
+// replays gives a driver that ranges over a map of two keys many chances to show it.
+const replays = 100
+
+// CheckDriver tests that a driver keeps its contract, each part in a subtest:
+//
+//   - it ends once, after all its work;
+//   - it is deterministic;
+//   - it ends as cancelled, at whichever model call that happens;
+//   - it stops when the budget runs out;
+//   - it takes up the controls that it declares, and is sent no others;
+//   - it goes on from each checkpoint as if there had been none.
+//
+// With this harness and script the driver must call a model and complete. Every
+// approval is given, and a question gets its first choice, or "yes". Steering and
+// follow-ups may run the script out of replies.
+func CheckDriver(t *testing.T, driver workflows.Driver, def harness.Definition, replies script.Script) {
+	t.Helper()
+	def.Driver.Name = driver.Name
+	for _, clause := range contract {
+		t.Run(clause.name, func(t *testing.T) { clause.check(trial{t, driver, def, replies}) })
+	}
+}
+
+var contract = []struct {
+	name  string
+	check func(trial)
+}{
+	{"ends once", trial.endsOnce},
+	{"is deterministic", trial.isDeterministic},
+	{"honours cancellation", trial.honoursCancellation},
+	{"honours the budget", trial.honoursBudget},
+	{"takes steering", func(t trial) { t.takes(workflows.Steer, (*belay.Run).Steer) }},
+	{"takes follow-ups", func(t trial) { t.takes(workflows.FollowUp, (*belay.Run).FollowUp) }},
+	{"survives checkpoints", trial.survivesCheckpoints},
+}
+
+type trial struct {
+	testing.TB
+	driver  workflows.Driver
+	def     harness.Definition
+	replies script.Script
+}
+
+func (t trial) start(maxHistory int, limits budgets.Limits) *Run {
+	options := belay.WorkerOptions{Harnesses: []harness.Definition{t.def}, Drivers: []workflows.Driver{t.driver}, MaxHistoryEvents: maxHistory}
+	return New(t.TB, options, t.replies).Start(belay.Request{Input: "Do the task.", Approve: approvals.AllowAll, Budgets: limits})
+}
+
+// reach answers questions up to the nth event of a type, or else the run's end.
+func (t trial) reach(run *Run, kind harness.EventType, nth int) (reached bool) {
+	for nth > 0 {
+		event := run.advance("the driver", func(e harness.Event) bool { return e.Type == kind || e.Type == harness.InputRequested })
+		switch event.Type {
+		case kind:
+			nth--
+		case harness.InputRequested:
+			var request harness.Request
+			run.env.must(event.Decode(&request))
+			err := run.Reply(run.env.ctx, request.ID, cmp.Or(append(request.Question.Choices, "yes")...))
+			if _, late := errors.AsType[*harness.Rejection](err); !late {
+				run.env.must(err)
+			}
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+func (t trial) finish(run *Run) harness.Result {
+	t.reach(run, "", 1)
+	return run.Result()
+}
+
+// undisturbed runs the driver to its answer.
+func (t trial) undisturbed() (*Run, harness.Result) {
+	run := t.start(0, budgets.Limits{})
+	result := t.finish(run)
+	if result.Status != harness.Completed || result.Budget.ModelCalls.Used == 0 {
+		t.Fatalf("the driver must call a model and complete, and after %d calls it %s (%s): %s",
+			result.Budget.ModelCalls.Used, result.Status, result.Reason, result.Error)
+	}
+	return run, result
+}
+
+func (t trial) endsOnce() {
+	run, _ := t.undisturbed()
+	ended := map[string]bool{}
+	for _, event := range run.Events() {
+		if ended[event.RunID] || ended[run.ID()] {
+			t.Errorf("run %s has a %s event after its end", event.RunID, event.Type)
+		}
+		ended[event.RunID] = event.Type == harness.RunFinished
+	}
+	for _, call := range Data[harness.ToolResult](run, harness.ToolFinished) {
+		if !call.OK && call.Error.Kind == harness.FailNotStarted {
+			t.Errorf("the driver never dispatched the model's call to %s", call.Name)
+		}
+	}
+}
+
+func (t trial) isDeterministic() {
+	run, _ := t.undisturbed()
+	run.env.close()
+	for i := 0; i < replays && !t.Failed(); i++ {
+		if err := run.env.cluster.Replay(); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func (t trial) honoursCancellation() {
+	for nth := 1; ; nth++ {
+		run := t.start(0, budgets.Limits{})
+		if !t.reach(run, harness.ModelStarted, nth) {
+			return
+		}
+		run.env.must(run.Cancel(run.env.ctx))
+		if result := run.Result(); result.Status != harness.Cancelled {
+			t.Fatalf("cancelled in model call %d, the run ended as %s: return the errors of the run's methods", nth, result.Status)
+		}
+	}
+}
+
+func (t trial) honoursBudget() {
+	result := t.finish(t.start(0, budgets.Limits{ModelCalls: new(0)}))
+	if result.Status != harness.Stopped || result.Reason != harness.ReasonBudgetExhausted {
+		t.Errorf("with no model calls to spend, the run ended as %s (%s): return the errors of the run's methods, or wrap them with %%w",
+			result.Status, result.Reason)
+	}
+}
+
+func (t trial) takes(control workflows.Control, send func(*belay.Run, context.Context, string, ...belay.InputOption) error) {
+	run := t.start(0, budgets.Limits{})
+	t.reach(run, harness.ModelStarted, 1)
+	err := send(run.Run, run.env.ctx, "One more thing.")
+	if !slices.Contains(t.driver.Controls, control) {
+		if rejection, ok := errors.AsType[*harness.Rejection](err); !ok || rejection.Reason != harness.RejectUnsupported {
+			t.Errorf("the driver does not declare %s, and the answer to one was: %v", control, err)
+		}
+		return
+	}
+	run.env.must(err)
+	if len(t.finish(run).Unapplied) > 0 {
+		t.Errorf("the driver declares %s and never took it up: call EndTurn before returning an answer", control)
+	}
+}
+
+func (t trial) survivesCheckpoints() {
+	_, want := t.undisturbed()
+	calls, tools := want.Budget.ModelCalls.Used, want.Budget.ToolCalls.Used
+	// The limits end a driver that starts over each time.
+	got := t.finish(t.start(1, budgets.Limits{ModelCalls: new(2*calls + 2), ToolCalls: new(2*tools + 2)}))
+	if got.Status != want.Status || got.Text != want.Text || got.Budget.ModelCalls.Used != calls || got.Budget.ToolCalls.Used != tools {
+		t.Errorf("the driver answers %q after %d model and %d tool calls; restarted at its checkpoints, it %s with %q after %d and %d: "+
+			"pass Checkpoint all its state, and Restore it",
+			want.Text, calls, tools, got.Status, got.Text, got.Budget.ModelCalls.Used, got.Budget.ToolCalls.Used)
+	}
+}

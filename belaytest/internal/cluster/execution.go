@@ -1,0 +1,200 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/logging"
+)
+
+const (
+	wakeSignal = "belaytest.wake"
+	// never stands for no timeout, so that a test can sit at a breakpoint.
+	never = 24 * time.Hour
+)
+
+var errStopped = errors.New("the test has ended")
+
+// execution is one run of a workflow, up to its end or continue-as-new.
+type execution struct {
+	interceptor.WorkerInterceptorBase
+	*Cluster
+	flow  *flow
+	name  string
+	input *commonpb.Payloads
+	env   *testsuite.TestWorkflowEnvironment
+	// slots holds the commands that await an answer, by number.
+	slots map[int]*slot
+
+	// The rest belongs to the environment's own goroutine.
+	began, clock time.Time
+	commands     []string
+	arrivals     []arrival
+	cancel       workflow.CancelFunc
+	// spins counts the calls since the last arrival, and endings the steps that
+	// told the workflow to end.
+	spins, endings int
+	// In a replay, commands do nothing: their answers are in the queue already.
+	replaying bool
+	over      bool
+}
+
+func (x *execution) execute() (*commonpb.Payloads, error) {
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(logging.Temporal(zap.NewNop()))
+	x.env, x.slots = suite.NewTestWorkflowEnvironment(), map[int]*slot{}
+	x.env.SetTestTimeout(never).SetWorkflowRunTimeout(0)
+	x.env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: string(x.flow.key)})
+	x.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{x}, DeadlockDetectionTimeout: never})
+	if err := x.Register(x.env); err != nil {
+		x.abort(err)
+		return nil, err
+	}
+
+	var args []any
+	for _, payload := range x.input.GetPayloads() {
+		args = append(args, converter.NewRawValue(payload))
+	}
+	x.env.ExecuteWorkflow(x.name, args...)
+
+	err := x.env.GetWorkflowError()
+	if panicked, ok := errors.AsType[*temporal.PanicError](err); ok {
+		x.abort(fmt.Errorf("run %s is stuck: %w\n%s", x.flow.key.RunID(), panicked, panicked.StackTrace()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var result converter.RawValue
+	err = x.env.GetWorkflowResult(&result)
+	return payloads(result), err
+}
+
+func payloads(value converter.RawValue) *commonpb.Payloads {
+	if value.Payload() == nil {
+		return nil
+	}
+	return &commonpb.Payloads{Payloads: []*commonpb.Payload{value.Payload()}}
+}
+
+func (x *execution) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &inbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, x}
+}
+
+type inbound struct {
+	interceptor.WorkflowInboundInterceptorBase
+	x *execution
+}
+
+func (in *inbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return in.Next.Init(&outbound{interceptor.WorkflowOutboundInterceptorBase{Next: next}, in.x})
+}
+
+func (in *inbound) ExecuteWorkflow(ctx workflow.Context, input *interceptor.ExecuteWorkflowInput) (any, error) {
+	x := in.x
+	x.mu.Lock()
+	if x.flow.current = x; !x.replaying {
+		x.began = x.now(x.flow.key)
+	}
+	if x.flow.cancelled {
+		x.enqueue(x.flow, arrival{cancel: true})
+	}
+	x.mu.Unlock()
+	x.clock = x.began
+	x.env.SignalWorkflow(wakeSignal, nil)
+
+	var result any
+	err := errStopped
+	cancellable, cancel := workflow.WithCancel(ctx)
+	x.cancel = cancel
+	workflow.Go(cancellable, func(ctx workflow.Context) {
+		result, err = in.Next.ExecuteWorkflow(ctx, input)
+		x.record("end", result)
+		x.over = true
+	})
+	_ = workflow.Await(ctx, func() bool { return x.over }) // Nothing cancels ctx itself.
+	return result, err
+}
+
+// HandleSignal applies the next arrival. The environment then lets the workflow
+// run, before it brings the next wake signal.
+func (in *inbound) HandleSignal(ctx workflow.Context, _ *interceptor.HandleSignalInput) error {
+	x := in.x
+	a, answered, ok := x.next()
+	if !ok {
+		return nil
+	}
+	x.env.SignalWorkflow(wakeSignal, nil)
+	if a.to != nil && answered == nil {
+		return nil // The command was cancelled, or was an earlier execution's.
+	}
+	if x.arrivals, x.spins = append(x.arrivals, a), 0; a.at.After(x.clock) {
+		x.clock = a.at
+	}
+	switch {
+	case a.cancel:
+		x.cancel()
+	case a.signal != "":
+		return in.Next.HandleSignal(ctx, &interceptor.HandleSignalInput{SignalName: a.signal, Arg: a.payload})
+	case a.payload == nil:
+		answered.settable.Set(nil, a.err)
+	default:
+		answered.settable.Set(a.payload, a.err)
+	}
+	return nil
+}
+
+func (x *execution) next() (a arrival, answered *slot, ok bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	f := x.flow
+	if x.replaying && len(f.queue) == 0 || !x.replaying && x.ctx.Err() != nil {
+		x.over = true
+		return a, nil, false
+	}
+	if f.busy = len(f.queue) > 0; !f.busy {
+		return a, nil, false
+	}
+	if a, f.queue = f.queue[0], f.queue[1:]; a.to == x || a.to != nil && x.replaying {
+		answered = x.slots[a.command]
+		delete(x.slots, a.command)
+	}
+	return a, answered, true
+}
+
+// Replay runs the code of every execution again on its arrivals, as a worker does
+// after a crash, and reports one that takes another course. Call it after Wait.
+func (c *Cluster) Replay() error {
+	for _, first := range c.past {
+		again := &execution{
+			Cluster: c, flow: &flow{key: first.flow.key, queue: first.arrivals, busy: true},
+			name: first.name, input: first.input, began: first.began, replaying: true,
+		}
+		_, _ = again.execute() // How it ends is its last command.
+		for i := range max(len(first.commands), len(again.commands)) {
+			if before, now := first.command(i), again.command(i); before != now {
+				return fmt.Errorf("the driver of run %s is not deterministic: its step %d was\n\t%s\nand on replay\n\t%s",
+					first.flow.key.RunID(), i+1, clip.Line(before, 400), clip.Line(now, 400))
+			}
+		}
+	}
+	return nil
+}
+
+func (x *execution) command(i int) string {
+	if i < len(x.commands) {
+		return x.commands[i]
+	}
+	return "nothing"
+}
