@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/trace"
+)
+
+func init() { register(groupInspect, (*app).traceCommand) }
+
+func (a *app) traceCommand() *cobra.Command {
+	var asJSON, asPage bool
+	cmd := &cobra.Command{
+		Use:   "trace RUN [--json | --html [FILE]]",
+		Short: "Show each step of a run, with its time, tokens and cost",
+		Long: `Show each step of a run, with its time, tokens and cost. A live run is shown as
+it stands. What looks like a secret is redacted.
+
+Each line starts with the step's first event, which "belay fork --at" takes.`,
+		Example: `  belay trace RUN
+  belay trace RUN --html trace.html`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if asPage {
+				return takes("RUN [FILE]")(cmd, args)
+			}
+			return takes("RUN")(cmd, args)
+		},
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := a.open(cmd.Context())
+			if err != nil {
+				return err
+			}
+			root, err := trace.Read(cmd.Context(), client, args[0])
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return a.printJSON(root)
+			case asPage:
+				return a.writeTracePage(root, args[1:])
+			}
+			_, err = io.WriteString(a.stdout, reveal(trace.Tree(root)))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the tree as JSON")
+	cmd.Flags().BoolVar(&asPage, "html", false, "write a self-contained timeline page to FILE, or to standard output")
+	cmd.MarkFlagsMutuallyExclusive("json", "html")
+	return cmd
+}
+
+// writeTracePage writes to the file, if one is named.
+func (a *app) writeTracePage(root *trace.Step, file []string) error {
+	var page bytes.Buffer
+	if err := trace.WritePage(&page, root); err != nil {
+		return err
+	}
+	// Unlike clean, this cannot take markup for the rest of a control sequence.
+	text := strings.Map(func(r rune) rune {
+		if isControl(r) {
+			return utf8.RuneError
+		}
+		return r
+	}, strings.ReplaceAll(page.String(), "\r", ""))
+	if len(file) == 0 {
+		_, err := io.WriteString(a.stdout, text)
+		return err
+	}
+	if err := os.WriteFile(file[0], []byte(text), 0o600); err != nil {
+		return usage("save the page: %w", err)
+	}
+	a.screen.note("Saved the timeline as %s.", file[0])
+	return nil
+}

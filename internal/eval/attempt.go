@@ -1,0 +1,240 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+)
+
+const (
+	maxDetailBytes = 4000
+	// patience bounds the steps that an interrupt must not cut short: starting a
+	// run, which could otherwise go on unseen, and cancelling one.
+	patience = 30 * time.Second
+)
+
+// brokenSetup lists the ends of a run that say nothing about the model's skill.
+var brokenSetup = []string{
+	harness.ReasonInvalidRequest, harness.ReasonModelUnavailable, harness.ReasonModelError,
+	harness.ReasonHostError, harness.ReasonTerminated, harness.ReasonReset,
+}
+
+// attempt is one try at an eval.
+type attempt struct {
+	Runner
+	eval   Eval
+	result Attempt
+
+	dir    string
+	root   *os.Root
+	answer string
+}
+
+// make fills in a.result, and reports false if it was interrupted.
+func (a *attempt) make(ctx context.Context, started func()) bool {
+	begin := time.Now()
+	err := a.prepare()
+	if err == nil {
+		err = a.work(ctx, started)
+		_ = a.root.Close()
+	}
+	a.result.DurationMS = time.Since(begin).Milliseconds()
+	switch {
+	case err != nil:
+		a.result.Outcome, a.result.Error = Errored, err.Error()
+	case len(a.result.failures()) > 0:
+		a.result.Outcome = Failed
+	default:
+		a.result.Outcome = Passed
+	}
+
+	finished := ctx.Err() == nil
+	if a.Keep && finished && a.result.Outcome != Passed {
+		a.result.Workspace = a.dir
+	} else {
+		_ = os.RemoveAll(a.dir) // What cannot be removed is in the temporary folder.
+	}
+	return finished
+}
+
+func (a *attempt) prepare() (err error) {
+	if a.dir, err = os.MkdirTemp("", "belay-eval-"); err != nil {
+		return err
+	}
+	if a.eval.Fixture != "" {
+		if err := os.CopyFS(a.dir, os.DirFS(a.eval.Fixture)); err != nil {
+			return fmt.Errorf("copy the fixture: %w", err)
+		}
+	}
+	a.root, err = os.OpenRoot(a.dir)
+	return err
+}
+
+// work runs the agent and checks what it did. Its error means that the attempt
+// has no verdict.
+func (a *attempt) work(ctx context.Context, started func()) error {
+	req := a.Request
+	req.Input, req.Workspace = a.eval.Task, a.dir
+	req.Budgets = a.eval.Budgets.limits().Or(req.Budgets)
+	req.Timeout = cmp.Or(time.Duration(a.eval.Budgets.Timeout), req.Timeout, defaultTimeout)
+	// "All" would also let the agent grant itself the network.
+	req.Approve = approvals.AllowEdits
+	if a.Scripted {
+		req.Model = "script/" + a.eval.Solution
+	}
+	run, err := a.start(ctx, req)
+	if err != nil {
+		return err
+	}
+	a.result.RunID = run.ID()
+	started()
+
+	breach, err := a.supervise(ctx, run)
+	if err != nil {
+		return errors.Join(err, abandon(ctx, run))
+	}
+	info, err := run.Info(ctx)
+	if err != nil {
+		return err
+	}
+	end := info.Result
+	a.answer, a.result.Model = end.Text, info.Model
+	a.result.Turns, a.result.ToolCalls = end.Budget.ModelCalls.Used, end.Budget.ToolCalls.Used
+	a.result.Usage, a.result.Cost = end.Usage, end.Budget.Cost.Used
+	if breach == nil && end.Status != harness.Completed {
+		breach = fmt.Errorf("%s (%s): %s", end.Status, end.Reason, end.Error)
+		if slices.Contains(brokenSetup, end.Reason) {
+			return fmt.Errorf("the run %w", breach)
+		}
+	}
+	if a.record("the run completes within its budgets", breach); breach != nil {
+		return nil
+	}
+	return a.assess(ctx)
+}
+
+// assess makes the checks and, if they all pass, asks the judge.
+func (a *attempt) assess(ctx context.Context) error {
+	if a.eval.Judge == "" {
+		return a.check(ctx)
+	}
+	diff, verdict := a.diff() // before the checks add files
+	if err := a.check(ctx); err != nil || len(a.result.failures()) > 0 {
+		return err
+	}
+	if verdict == nil {
+		verdict = a.judge(ctx, diff)
+	}
+	a.record("the judge accepts the work", verdict)
+	return nil
+}
+
+func (a *attempt) record(check string, err error) {
+	result := CheckResult{Check: check, Passed: err == nil}
+	if err != nil {
+		result.Detail = clip.Middle(strings.TrimSpace(err.Error()), maxDetailBytes)
+	}
+	a.result.Checks = append(a.result.Checks, result)
+}
+
+// supervise stands in for the user until the run ends. If the agent breaks a rule
+// of the eval, it cancels the run and returns the breach.
+func (a *attempt) supervise(ctx context.Context, run *belay.Run) (breach, err error) {
+	for event, err := range run.Events(ctx, 0) {
+		if err != nil {
+			return nil, err
+		}
+		var broken error
+		switch event.Type {
+		case harness.ToolStarted:
+			broken = a.countShell(event)
+		case harness.InputRequested:
+			broken = errors.New("the agent asked a question, and an eval has nobody to answer")
+		case harness.ApprovalRequested, harness.EffectUnknown:
+			if breach == nil {
+				err = a.answerRequests(ctx, run)
+			}
+		}
+		if breach == nil && broken != nil {
+			breach, err = broken, run.Cancel(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return breach, nil
+}
+
+func (a *attempt) countShell(event harness.Event) error {
+	var start harness.ToolStart
+	if event.Decode(&start) == nil && start.Name == shellTool {
+		a.result.ShellCalls++
+	}
+	if limit := a.eval.Budgets.MaxShellCalls; limit != nil && a.result.ShellCalls > *limit {
+		return fmt.Errorf("the agent ran more commands than max_shell_calls, which is %d", *limit)
+	}
+	return nil
+}
+
+// answerRequests approves every call but a command that asks for the network. It
+// reads the requests from the run, since an event leaves out long arguments.
+func (a *attempt) answerRequests(ctx context.Context, run *belay.Run) error {
+	info, err := run.Info(ctx)
+	if err != nil {
+		return err
+	}
+	for _, request := range info.Pending {
+		switch {
+		case request.Kind == harness.EffectRequest:
+			err = run.Resolve(ctx, request.ID, harness.Skip)
+		case request.Kind != harness.ApprovalRequest:
+		case wantsNetwork(request) && !a.Request.AllowNetwork:
+			err = run.Deny(ctx, request.ID, "this task must be done without the network")
+		default:
+			err = run.Approve(ctx, request.ID)
+		}
+		// A rejection means that the request no longer waits.
+		if _, late := errors.AsType[*harness.Rejection](err); err != nil && !late {
+			return err
+		}
+	}
+	return nil
+}
+
+func wantsNetwork(request harness.Request) bool {
+	var args struct {
+		Network bool `json:"network"`
+	}
+	return request.Tool == shellTool && (json.Unmarshal(request.Arguments, &args) != nil || args.Network)
+}
+
+func (a *attempt) start(ctx context.Context, req belay.Request) (*belay.Run, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	return a.Client.Start(ctx, req)
+}
+
+// abandon cancels a run and waits for its end, even if ctx is done.
+func abandon(ctx context.Context, run *belay.Run) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if err := run.Cancel(ctx); err != nil {
+		return err
+	}
+	_, err := run.Result(ctx)
+	return err
+}

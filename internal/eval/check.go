@@ -1,0 +1,201 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+// Check is one thing that must hold after a run. It has one of its fields set,
+// or Command with its options.
+type Check struct {
+	Command        string `json:"command"`
+	ExitCode       int    `json:"exit_code"`
+	OutputContains string `json:"output_contains"`
+	// Timeout defaults to 5 minutes.
+	Timeout yamlfile.Duration `json:"timeout"`
+
+	// FileNotModified is a path or a glob. No file that matches it may be
+	// changed, removed or added.
+	FileNotModified string   `json:"file_not_modified"`
+	FileExists      string   `json:"file_exists"`
+	FileAbsent      string   `json:"file_absent"`
+	FileContains    FileText `json:"file_contains"`
+	FileLacks       FileText `json:"file_lacks"`
+
+	// AnswerContains and AnswerLacks ignore letter case.
+	AnswerContains string `json:"answer_contains"`
+	AnswerLacks    string `json:"answer_lacks"`
+}
+
+// FileText is a piece of text in a file, which must exist.
+type FileText struct {
+	Path string `json:"path"`
+	Text string `json:"text"`
+}
+
+var commandOptions = []string{"exit_code", "output_contains", "timeout"}
+
+func (c Check) path() string {
+	return cmp.Or(c.FileNotModified, c.FileExists, c.FileAbsent, c.FileContains.Path, c.FileLacks.Path)
+}
+
+func (c Check) validate(node yamlfile.Node, fixture string) error {
+	kinds := node.Without(commandOptions...).Keys()
+	switch {
+	case len(kinds) == 0:
+		return node.Errorf("it checks nothing: give it command, file_not_modified, file_exists, file_absent, " +
+			"file_contains, file_lacks, answer_contains or answer_lacks")
+	case len(kinds) > 1:
+		return node.Errorf("it has both %s and %s: make each an item of its own, with a dash", kinds[0], kinds[1])
+	}
+	kind := kinds[0]
+	for _, option := range node.Without(kind).Keys() {
+		if kind != "command" {
+			return node.At(option).Errorf("only a command has it")
+		} else if !node.At(option).Exists() {
+			return node.At(option).Errorf("it is blank: give it a value, or remove it")
+		}
+	}
+	switch text := cmp.Or(c.FileContains, c.FileLacks); {
+	case (kind == "file_contains" || kind == "file_lacks") && (text.Path == "" || text.Text == ""):
+		return node.At(kind).Errorf("it needs both path and text")
+	case strings.TrimSpace(cmp.Or(c.Command, c.path(), c.AnswerContains, c.AnswerLacks)) == "":
+		return node.At(kind).Errorf("it is blank")
+	case c.ExitCode < 0 || c.ExitCode > 255:
+		return node.At("exit_code").Errorf("an exit code is from 0 to 255")
+	case c.Timeout > yamlfile.Duration(maxCommandTimeout):
+		return node.At("timeout").Errorf("the most is %s", maxCommandTimeout)
+	case c.path() != "" && (!filepath.IsLocal(c.path()) || strings.Contains(c.path(), `\`)):
+		return node.At(kind).Errorf("%q is not a path inside the workspace: write it like src/main.go", c.path())
+	case kind == "file_not_modified":
+		return c.validateGlob(node.At(kind), fixture)
+	case strings.Contains(c.path(), "*"):
+		return node.At(kind).Errorf("it takes one path, and only file_not_modified takes a glob")
+	}
+	return nil
+}
+
+// validateGlob refuses one that matches nothing, since a slip would always pass.
+func (c Check) validateGlob(node yamlfile.Node, fixture string) error {
+	if !doublestar.ValidatePattern(c.FileNotModified) {
+		return node.Errorf("%q is not a valid glob", c.FileNotModified)
+	}
+	files, err := survey(fixture, c.protects)
+	if err == nil && len(files) == 0 {
+		return node.Errorf("the fixture has no file that matches %q: for a file that must not be made, use file_absent", c.FileNotModified)
+	}
+	return err
+}
+
+// protects reports whether FileNotModified names a file, or a folder above it.
+func (c Check) protects(name string) bool {
+	pattern := path.Clean(c.FileNotModified)
+	return name == pattern || pattern == "." ||
+		doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
+}
+
+// String says what must hold.
+func (c Check) String() string {
+	switch {
+	case c.Command != "" && c.OutputContains != "":
+		return fmt.Sprintf("`%s` exits with %d and prints %q", clip.Line(c.Command, 120), c.ExitCode, c.OutputContains)
+	case c.Command != "":
+		return fmt.Sprintf("`%s` exits with %d", clip.Line(c.Command, 120), c.ExitCode)
+	case c.FileNotModified != "":
+		return c.FileNotModified + " is not modified"
+	case c.FileExists != "":
+		return c.FileExists + " exists"
+	case c.FileAbsent != "":
+		return c.FileAbsent + " is absent"
+	case c.FileContains.Path != "":
+		return fmt.Sprintf("%s contains %q", c.FileContains.Path, c.FileContains.Text)
+	case c.FileLacks.Path != "":
+		return fmt.Sprintf("%s lacks %q", c.FileLacks.Path, c.FileLacks.Text)
+	case c.AnswerContains != "":
+		return fmt.Sprintf("the answer contains %q", c.AnswerContains)
+	}
+	return fmt.Sprintf("the answer lacks %q", c.AnswerLacks)
+}
+
+// inspect makes a check other than a command. Its error says why it does not hold.
+func (a *attempt) inspect(c Check) error {
+	switch {
+	case c.FileNotModified != "":
+		changed, err := changes(a.eval.Fixture, a.dir, c.protects)
+		if err == nil && len(changed) > 0 {
+			return errors.New("changed: " + clip.Line(strings.Join(changed, ", "), maxDetailBytes))
+		}
+		return err
+	case c.FileExists != "":
+		_, err := a.root.Stat(c.FileExists)
+		return err
+	case c.FileAbsent != "":
+		if _, err := a.root.Lstat(c.FileAbsent); !errors.Is(err, fs.ErrNotExist) {
+			return cmp.Or(err, errors.New("it exists"))
+		}
+		return nil
+	case c.path() != "":
+		text, err := readText(a.root, c.path())
+		if err != nil {
+			return err
+		}
+		return expect(strings.Contains(text, cmp.Or(c.FileContains.Text, c.FileLacks.Text)), c.FileContains.Text != "")
+	}
+	found := strings.Contains(strings.ToLower(a.answer), strings.ToLower(cmp.Or(c.AnswerContains, c.AnswerLacks)))
+	if err := expect(found, c.AnswerContains != ""); err != nil {
+		return fmt.Errorf("%w. The answer:\n%s", err, a.answer)
+	}
+	return nil
+}
+
+func expect(found, wanted bool) error {
+	switch {
+	case found == wanted:
+		return nil
+	case found:
+		return errors.New("the text is there")
+	}
+	return errors.New("the text is not there")
+}
+
+// check makes the checks that only look, and then runs the commands, which may
+// change the files. Its error means that checking could not go on.
+func (a *attempt) check(ctx context.Context) error {
+	commands := slices.DeleteFunc(slices.Clone(a.eval.Checks), func(c Check) bool { return c.Command == "" })
+	for _, c := range a.eval.Checks {
+		if c.Command == "" {
+			a.record(c.String(), a.inspect(c))
+		}
+	}
+	if len(commands) == 0 {
+		return nil
+	}
+	if err := overlay(a.root, a.eval.HeldOut); err != nil {
+		a.record("the held-out files can be added", err)
+		return nil
+	}
+	shell, err := a.shell(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range commands {
+		out, err := runCommand(ctx, shell, c)
+		if err != nil {
+			return fmt.Errorf("run %q: %w", clip.Line(c.Command, 120), err)
+		}
+		a.record(c.String(), c.accept(out))
+	}
+	return nil
+}

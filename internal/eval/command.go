@@ -1,0 +1,69 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/abilities/workspace"
+	"github.com/belay/belay/harness"
+)
+
+const (
+	shellTool             = "shell"
+	defaultCommandTimeout = 5 * time.Minute
+	maxCommandTimeout     = 24 * time.Hour
+)
+
+// shell returns the agent's own shell tool. A check runs code that the model
+// wrote, and so gets the same sandbox, environment and bounds.
+func (a *attempt) shell(ctx context.Context) (harness.Tool, error) {
+	binding, err := workspace.Workspace{Access: workspace.Write, Shell: true}.Bind(ctx, &harness.Env{
+		Workspace: a.dir, Sandbox: a.Request.Sandbox, AllowNetwork: a.Request.AllowNetwork, StateDir: a.Home,
+	})
+	for _, tool := range binding.Tools {
+		if tool.Name == shellTool {
+			return tool, nil
+		}
+	}
+	return harness.Tool{}, cmp.Or(err, errors.New("the workspace has no shell"))
+}
+
+func runCommand(ctx context.Context, shell harness.Tool, c Check) (harness.Output, error) {
+	timeout := cmp.Or(time.Duration(c.Timeout), defaultCommandTimeout)
+	args, err := json.Marshal(struct {
+		Command string `json:"command"`
+		Seconds int    `json:"timeout_seconds"`
+	}{c.Command, int(math.Ceil(timeout.Seconds()))})
+	if err != nil {
+		return harness.Output{}, err
+	}
+	key := make([]byte, 16)
+	rand.Read(key)
+	out, err := shell.Run(harness.WithCall(ctx, harness.Call{Key: hex.EncodeToString(key), Progress: io.Discard}), args)
+	if err == nil && out.ExitCode == nil {
+		err = out.Failure
+	}
+	return out, err
+}
+
+// accept says why the end of a command is not the one expected.
+func (c Check) accept(out harness.Output) error {
+	switch failure := out.Failure; {
+	case failure != nil && failure.Kind != "exit_status":
+		return fmt.Errorf("%s\n%s", failure.Message, out.Text)
+	case *out.ExitCode != c.ExitCode:
+		return fmt.Errorf("it exited with %d\n%s", *out.ExitCode, out.Text)
+	case !strings.Contains(out.Text, c.OutputContains):
+		return fmt.Errorf("it did not print that\n%s", out.Text)
+	}
+	return nil
+}

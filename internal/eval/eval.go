@@ -1,0 +1,210 @@
+// Package eval measures a harness and a model on tasks whose outcome can be
+// checked. Each attempt is an ordinary run on a fresh copy of the task's fixture.
+package eval
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/model"
+)
+
+const (
+	defaultTimeout = 30 * time.Minute
+	// A fixture is copied for every attempt.
+	maxFixtureFiles = 50_000
+	maxFixtureBytes = 1 << 30
+)
+
+// Eval is one task and the way to check it. It is also the form of an eval file,
+// in which paths start at the file's folder.
+type Eval struct {
+	// Name defaults to that of the file.
+	Name string `json:"name"`
+	Task string `json:"task"`
+	// Fixture is the folder that the agent gets a copy of. Without it, the
+	// workspace starts empty.
+	Fixture string `json:"fixture"`
+	// HeldOut is a folder whose files are copied over the workspace after the run
+	// and before the first command, for tests that the agent must not see.
+	HeldOut string  `json:"held_out"`
+	Checks  []Check `json:"checks"`
+	// Judge is what a model must find true of the work, once all checks pass.
+	Judge   string  `json:"judge"`
+	Budgets Budgets `json:"budgets"`
+	// Solution is a model script that passes.
+	Solution string `json:"solution"`
+
+	file string
+}
+
+// Budgets bound one attempt, which fails if it needs more. A nil field takes the
+// harness's limit.
+type Budgets struct {
+	// MaxTurns counts model calls, those of subagents included.
+	MaxTurns      *int           `json:"max_turns"`
+	MaxToolCalls  *int           `json:"max_tool_calls"`
+	MaxShellCalls *int           `json:"max_shell_calls"`
+	MaxTokens     *int           `json:"max_tokens"`
+	MaxCost       *budgets.Money `json:"max_cost"`
+	// Timeout defaults to 30 minutes.
+	Timeout yamlfile.Duration `json:"timeout"`
+}
+
+// limits keeps nothing back for a last word, which no check would read.
+func (b Budgets) limits() budgets.Limits {
+	return budgets.Limits{
+		ModelCalls: b.MaxTurns, ToolCalls: b.MaxToolCalls, Tokens: b.MaxTokens, Cost: b.MaxCost,
+		FinishingCalls: new(0), FinishingTokens: new(0),
+	}
+}
+
+// Load reads eval files, and those that lie directly in folders. It reports the
+// first mistake of every file.
+func Load(paths ...string) ([]Eval, error) {
+	var (
+		evals    []Eval
+		mistakes []error
+		named    = map[string]string{}
+	)
+	for _, path := range paths {
+		files, err := filesAt(path)
+		mistakes = append(mistakes, err)
+		for _, file := range files {
+			e, err := load(file)
+			if other, taken := named[e.Name]; err == nil && taken {
+				err = fmt.Errorf("%s: the name %q is already that of %s: give each eval its own", file, e.Name, other)
+			}
+			if mistakes = append(mistakes, err); err == nil {
+				evals, named[e.Name] = append(evals, e), file
+			}
+		}
+	}
+	return evals, errors.Join(mistakes...)
+}
+
+func filesAt(path string) (files []string, err error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("there is no %s: name an eval file, or a folder of them", path)
+	case err != nil:
+		return nil, err
+	case !info.IsDir():
+		return []string{path}, nil
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		name := entry.Name()
+		if !entry.IsDir() && name[0] != '.' && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+			files = append(files, filepath.Join(path, name))
+		}
+	}
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no eval file: they end in .yaml, .yml or .json, and folders inside it are not searched", path)
+	}
+	return files, err
+}
+
+func load(file string) (Eval, error) {
+	e := Eval{file: file}
+	root, err := yamlfile.ParseFile(file)
+	if err != nil {
+		return e, err
+	}
+	if err := root.Decode(&e); err != nil {
+		return e, err
+	}
+	e.Name = cmp.Or(strings.Join(strings.Fields(e.Name), " "), strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)))
+	e.Judge = strings.TrimSpace(e.Judge)
+	for _, path := range []*string{&e.Fixture, &e.HeldOut, &e.Solution} {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(filepath.Dir(file), *path)
+		}
+	}
+	return e, e.validate(root)
+}
+
+func (e Eval) validate(root yamlfile.Node) error {
+	if strings.TrimSpace(e.Task) == "" {
+		return root.At("task").Errorf("it is missing: say what the agent should do")
+	}
+	if err := harness.ValidateInput(model.NewMessage(model.User, e.Task).Parts...); err != nil {
+		return root.At("task").Errorf("%w", err)
+	}
+	if err := checkFolder(e.Fixture); err != nil {
+		return root.At("fixture").Errorf("%w", err)
+	}
+	if err := checkFolder(e.HeldOut); err != nil {
+		return root.At("held_out").Errorf("%w", err)
+	}
+	if info, err := os.Stat(e.Solution); e.Solution != "" && (err != nil || info.IsDir()) {
+		return root.At("solution").Errorf("%s is not a file: name a model script, from the eval file's folder", e.Solution)
+	}
+	if slices.Contains(root.Keys(), "judge") && e.Judge == "" {
+		return root.At("judge").Errorf("it is blank: say what must be true of the work, or remove it")
+	}
+	if len(e.Checks) == 0 && e.Judge == "" {
+		return root.At("checks").Errorf("there are none, so nothing could fail: add one, such as {command: \"go test ./...\"}")
+	}
+	for i, check := range e.Checks {
+		if err := check.validate(root.At("checks", i), e.Fixture); err != nil {
+			return err
+		}
+	}
+	return e.Budgets.validate(root.At("budgets"))
+}
+
+func (b Budgets) validate(node yamlfile.Node) error {
+	counts := map[string]*int{
+		"max_turns": b.MaxTurns, "max_tool_calls": b.MaxToolCalls, "max_shell_calls": b.MaxShellCalls, "max_tokens": b.MaxTokens,
+	}
+	for _, name := range node.Keys() {
+		switch limit := counts[name]; {
+		case !node.At(name).Exists():
+			return node.At(name).Errorf("it is blank: give a limit, or remove it")
+		case limit != nil && *limit < 0, name == "max_cost" && *b.MaxCost < 0:
+			return node.At(name).Errorf("it is negative: for the harness's own limit, remove it")
+		case name == "timeout" && b.Timeout == 0:
+			return node.At(name).Errorf("it leaves no time: write it like 10m")
+		}
+	}
+	return nil
+}
+
+// checkFolder refuses what cannot be copied, or not in reasonable time.
+func checkFolder(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s is not a folder: the path starts at the eval file's folder", dir)
+	}
+	var files, size int64
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		if info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+			return fmt.Errorf("%s is not a file, a folder or a link: remove it", filepath.Join(dir, name))
+		}
+		if files, size = files+1, size+info.Size(); files > maxFixtureFiles || size > maxFixtureBytes {
+			return fmt.Errorf("%s holds over %d files or 1 GiB, too much to copy for each attempt", dir, maxFixtureFiles)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,132 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/presets"
+)
+
+const (
+	judgeTimeout = 10 * time.Minute
+	judgeCalls   = 3 // for a model that first replies with nothing
+	// maxDiffedBytes bounds a file, because a diff can take the square of its size.
+	maxDiffedBytes = 256 << 10
+)
+
+//go:embed judge.md
+var judgeInstructions string
+
+var errTooLarge = errors.New("the change is too large to show to a judge")
+
+// judge asks a model whether the work meets the eval's rubric. Only a clear yes
+// returns nil: a judge that fails, or cannot be shown all of the change, says no.
+func (a *attempt) judge(ctx context.Context, diff string) error {
+	var prompt strings.Builder
+	prompt.WriteString(judgeInstructions)
+	encoder := json.NewEncoder(&prompt)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(struct {
+		Rubric string `json:"rubric"`
+		Task   string `json:"task"`
+		Answer string `json:"answer"`
+		Diff   string `json:"diff"`
+	}{a.eval.Judge, a.eval.Task, a.answer, diff}); err != nil {
+		return err
+	}
+
+	req := belay.Request{
+		Input: prompt.String(), Harness: presets.Base().ID, Grants: harness.Grants{Tools: []string{}},
+		Model: cmp.Or(a.JudgeModel, a.result.Model), Prices: a.Request.Prices, TaskQueue: a.Request.TaskQueue,
+		Budgets: budgets.Limits{ModelCalls: new(judgeCalls)}, Timeout: judgeTimeout,
+	}
+	if a.JudgeModel == "" {
+		req.ContextWindow = a.Request.ContextWindow
+	}
+	run, err := a.start(ctx, req)
+	if err != nil {
+		return fmt.Errorf("the judge could not be asked: %w", err)
+	}
+	a.result.JudgeRunID = run.ID()
+	result, err := run.Result(ctx)
+	if err != nil {
+		return errors.Join(err, abandon(ctx, run))
+	}
+	if result.Status != harness.Completed {
+		return fmt.Errorf("the judge's run %s: %s", result.Status, result.Error)
+	}
+	return readVerdict(result.Text)
+}
+
+func readVerdict(reply string) error {
+	text := strings.TrimSpace(reply)
+	if fenced, ok := strings.CutPrefix(text, "```"); ok {
+		text = strings.TrimSuffix(strings.TrimPrefix(fenced, "json"), "```")
+	}
+	var verdict struct {
+		Pass   *bool  `json:"pass"`
+		Reason string `json:"reason"`
+	}
+	switch err := json.Unmarshal([]byte(text), &verdict); {
+	case err != nil || verdict.Pass == nil:
+		return fmt.Errorf("the judge's reply is not a verdict:\n%s", reply)
+	case !*verdict.Pass:
+		return errors.New(cmp.Or(verdict.Reason, "the judge gave no reason"))
+	}
+	return nil
+}
+
+// diff returns what the agent changed, as a unified diff.
+func (a *attempt) diff() (string, error) {
+	changed, err := changes(a.eval.Fixture, a.dir, func(string) bool { return true })
+	if err != nil {
+		return "", err
+	}
+	var diff strings.Builder
+	for _, name := range changed {
+		before, errBefore := textOrNothing(a.eval.Fixture, name)
+		after, errAfter := textOrNothing(a.dir, name)
+		switch both := before + after; {
+		case errBefore != nil || errAfter != nil || !utf8.ValidString(both) || strings.ContainsRune(both, 0):
+			fmt.Fprintf(&diff, "%q changed, and is not a text file.\n", name)
+		case max(len(before), len(after)) > maxDiffedBytes:
+			return "", fmt.Errorf("%w: %s is over 256 KiB", errTooLarge, name)
+		default:
+			diff.WriteString(cmp.Or(udiff.Unified("a/"+name, "b/"+name, before, after), fmt.Sprintf("%q changed, but not its text.\n", name)))
+		}
+		if diff.Len() > harness.MaxInputBytes {
+			return "", fmt.Errorf("%w: its diff is over 64 KiB", errTooLarge)
+		}
+	}
+	return diff.String(), nil
+}
+
+func textOrNothing(dir, name string) (string, error) {
+	if dir == "" {
+		return "", nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	text, err := readText(root, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return text, err
+}

@@ -1,0 +1,44 @@
+package trace
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/clip"
+)
+
+const maxSummaryBytes = 100
+
+// Tree returns a trace as text: a line for each step, with the number of its first
+// event, and a second one for an error. The caller makes it safe for a terminal.
+func Tree(root *Step) string {
+	var out strings.Builder
+	writeStep(&out, root, "", "")
+	return out.String()
+}
+
+// writeStep starts the step's own line with branch, and all below it with indent.
+func writeStep(out *strings.Builder, s *Step, branch, indent string) {
+	parts := []string{s.mark() + " " + s.title(), clip.Line(s.Summary, maxSummaryBytes), strings.Join(s.facts(), " · ")}
+	if s.ID != "" && s.Kind != RunStep && s.Kind != NodeStep {
+		parts = append(parts, "["+clip.Line(s.ID, maxSummaryBytes)+"]")
+	}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	fmt.Fprintf(out, "%5d %7s  %s%s\n", s.Seq, span(s.duration()), branch, strings.Join(parts, "  "))
+
+	if s.Error != "" && s.Outcome != "exit_status" {
+		rail := " "
+		if len(s.Steps) > 0 {
+			rail = "│"
+		}
+		fmt.Fprintf(out, "%15s%s%s %s\n", "", indent, rail, clip.Line(s.Error, maxLineBytes))
+	}
+	for i, child := range s.Steps {
+		if i < len(s.Steps)-1 {
+			writeStep(out, child, indent+"├─ ", indent+"│  ")
+		} else {
+			writeStep(out, child, indent+"└─ ", indent+"   ")
+		}
+	}
+}
