@@ -63,6 +63,11 @@ type WorkerOptions struct {
 	// Watches says what watches may read and use on this worker.
 	Watches WatchOptions
 
+	// Retention, if set, has an hourly Temporal Schedule remove the runs of every
+	// tenant that finished this long ago; see [Client.Prune]. Give all the workers
+	// of a task queue the same. The default keeps runs for ever.
+	Retention time.Duration
+
 	// StateDir is where commands that outlive the worker keep their output. The
 	// default is BELAY_HOME.
 	StateDir string
@@ -110,7 +115,7 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 		Providers: providers.FromEnv(), DefaultModel: providers.Default, Grants: options.Grants, Policies: options.Policies,
 		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, fleetHeartbeatTimeout),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
-		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute),
+		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
 	}
 	maps.Copy(config.Providers, options.Providers)
 	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
@@ -124,6 +129,9 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 	}
 	if config.HeartbeatTimeout < time.Second {
 		return nil, errors.New("HeartbeatTimeout must be at least a second")
+	}
+	if config.Retention < 0 {
+		return nil, fmt.Errorf("the retention is %s: it cannot be negative", config.Retention)
 	}
 
 	for _, def := range options.Harnesses {
@@ -221,6 +229,7 @@ func (w *Worker) poll(ctx context.Context, pollers []worker.Worker, background *
 		}
 	}
 	background.Go(func() { w.activities.Reap(ctx, w.client.temporal) })
+	background.Go(func() { w.activities.ScheduleSweeps(ctx, w.client.temporal) })
 	// An idle local host should not keep writing to its disk.
 	if w.client.home != "" && w.options.Confinement == nil {
 		return nil

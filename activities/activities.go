@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
@@ -45,6 +46,7 @@ type Config struct {
 	HeartbeatTimeout time.Duration
 	MaxHistoryEvents int
 	Private          bool
+	Retention        time.Duration
 }
 
 // Activities is the activities of one worker.
@@ -94,6 +96,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	register(a, r, wire.History, (*op).history)
 	register(a, r, wire.Receive, (*op).receive)
 	register(a, r, wire.Finish, (*op).finish)
+	r.RegisterActivityWithOptions(a.prune, activity.RegisterOptions{Name: wire.Sweep})
 	register(a, r, wire.Ping, (*op).ping)
 }
 

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/wire"
 )
 
 const housekeepingInterval = 30 * time.Second
@@ -61,12 +62,13 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 }
 
 // hasWork reports whether a workflow has been open at any time after since, or
-// a Schedule may start one.
+// a Schedule may start one. Sweeps of old runs do not count: they can wait.
 func hasWork(temporal client.Client, since time.Time) (bool, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	workflows, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("ExecutionStatus = 'Running' OR CloseTime > '%s'", since.UTC().Format(time.RFC3339Nano)),
+		Query: fmt.Sprintf("WorkflowType != '%s' AND (ExecutionStatus = 'Running' OR CloseTime > '%s')",
+			wire.SweepWorkflow, since.UTC().Format(time.RFC3339Nano)),
 	})
 	if err != nil || workflows.GetCount() > 0 {
 		return true, err
@@ -76,7 +78,7 @@ func hasWork(temporal client.Client, since time.Time) (bool, error) {
 		return true, err
 	}
 	for schedules.HasNext() {
-		if schedule, err := schedules.Next(); err != nil || !schedule.Paused {
+		if schedule, err := schedules.Next(); err != nil || !schedule.Paused && !wire.IsSweepSchedule(schedule.ID) {
 			return true, err
 		}
 	}

@@ -28,6 +28,7 @@ func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 		all = append(all, driver)
 	}
 	r.RegisterWorkflowWithOptions(all.runWorkflow, workflow.RegisterOptions{Name: wire.RunWorkflow})
+	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: wire.SweepWorkflow})
 	registerWatches(r)
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
@@ -86,6 +87,7 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 	// Only the home's owner can reach this worker, and they can run anything anyway.
 	worker, err := belay.NewWorker(c, belay.WorkerOptions{
 		AllowManifests: true,
+		Retention:      time.Duration(settings.Retention),
 		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: settings.Watches.GmailPush},
 	})
 	if err == nil {

@@ -31,8 +31,9 @@ type settings struct {
 	Budgets       budgets.Limits           `json:"budgets"`
 	Prices        map[string]budgets.Price `json:"prices"`
 
-	// Watches is read by the local host when it starts.
-	Watches struct {
+	// Retention and Watches are read by the local host when it starts.
+	Retention yamlfile.Age `json:"retention"`
+	Watches   struct {
 		GmailPush *belay.GmailPush `json:"gmail_push"`
 	} `json:"watches"`
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/httpapi"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
@@ -34,6 +35,9 @@ type Config struct {
 	AllowNetwork   bool            `json:"allow_network"`
 	Private        bool            `json:"private"`
 
+	Retention yamlfile.Age    `json:"retention"`
+	API       *httpapi.Config `json:"api"`
+
 	Watches struct {
 		Folders   []string         `json:"folders"`
 		Variables []string         `json:"variables"`
@@ -50,6 +54,7 @@ type Config struct {
 	// dir is the file's folder.
 	dir         string
 	definitions []harness.Definition
+	api         *httpapi.Server
 }
 
 func defaults() Config {
@@ -126,13 +131,14 @@ func (c *Config) settle() error {
 		}
 		c.definitions = append(c.definitions, def)
 	}
-	return nil
+	return c.settleAPI()
 }
 
 func (c *Config) workerOptions() belay.WorkerOptions {
 	return belay.WorkerOptions{
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
-		Watches: belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
+		Watches:   belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
+		Retention: time.Duration(c.Retention),
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
 			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),

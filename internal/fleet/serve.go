@@ -51,6 +51,11 @@ func serve(ctx context.Context, config Config, logger *zap.Logger) error {
 	if err := worker.Start(); err != nil {
 		return err
 	}
+	stopAPI, err := config.serveAPI(client, logger)
+	if err != nil {
+		return err
+	}
+	defer stopAPI()
 	ready.Store(client)
 	logger.Info("the worker is ready", zap.String("task_queue", config.TaskQueue), zap.Strings("workspace_roots", config.WorkspaceRoots))
 
