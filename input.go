@@ -109,7 +109,7 @@ func (r *Run) send(ctx context.Context, name string, signal wire.Signal, options
 	}); err != nil {
 		return err
 	}
-	reference := wire.Signal{ID: in.ID, Stored: true, RequestID: in.RequestID, Approved: in.Approved, EffectID: in.EffectID, As: in.As}
+	reference := wire.Signal{ID: in.ID, Stored: true, RequestID: in.RequestID, Approved: in.Approved, EffectID: in.EffectID}
 	if err := r.client.temporal.SignalWorkflow(ctx, string(to), "", name, reference); workflowGone(err) {
 		if answered, rejection, err := r.answer(ctx, to, in.ID); answered || err != nil {
 			return cmp.Or(err, rejection)

@@ -170,7 +170,7 @@ func (c *Client) launch(ctx context.Context, key wire.Key) error {
 	// one's steps there. Refusing it here too would block an ID whose run has been
 	// removed from the store.
 	options := client.StartWorkflowOptions{
-		ID: string(key), TaskQueue: spec.TaskQueue,
+		ID: string(key), TaskQueue: spec.TaskQueue, Priority: fairShare(key.Tenant()),
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 	}

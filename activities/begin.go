@@ -15,7 +15,7 @@ import (
 
 // begin checks a run, pins its definition and starts its first turn.
 func (o *op) begin(ctx context.Context, _ struct{}) (plan wire.Plan, err error) {
-	if err := o.bind(ctx); err != nil {
+	if err := o.bindAtWorkspace(ctx); err != nil {
 		return plan, err
 	}
 	b := o.bound
@@ -62,6 +62,12 @@ func (o *op) plan(ctx context.Context, tx *store.RunTx, request string) (plan wi
 		Driver: o.bound.def.Driver.Name, ActiveTimeout: spec.ActiveTimeout, InputTimeout: spec.InputTimeout,
 		HeartbeatTimeout: o.config.HeartbeatTimeout, MaxHistoryEvents: o.config.MaxHistoryEvents,
 	}
+	if root, held := o.heldRoot(o.run); held {
+		plan.WorkspaceQueue = root.Queue(o.config.TaskQueue)
+	}
+	if o.indexed.Load() {
+		plan.Index = &wire.Index{Harness: o.run.Harness, Session: o.run.Identity.Session}
+	}
 	if spec.Timeout > 0 {
 		plan.Deadline = o.run.CreatedAt.Add(spec.Timeout)
 	}
@@ -78,6 +84,9 @@ func (s setup) limits() budgets.Limits { return s.spec.Budgets.Or(s.def.Budgets)
 func (o *op) check(ctx context.Context, s setup) error {
 	if _, err := s.def.Describe(); err != nil {
 		return invalid("%v", err)
+	}
+	if err := o.config.Confinement.refuseExcess(o.run, s); err != nil {
+		return err
 	}
 	limits := s.limits()
 	if o.run.Key.Depth() > 0 {
