@@ -32,7 +32,12 @@ type app struct {
 
 	tenant, user string
 
+	// sandboxLine says how the commands of the run being started are confined.
+	sandboxLine string
+
 	signals signals
+	// keyboard is set while what the user types is being read.
+	keyboard *keyboard
 	// client and config are made at first use.
 	client *belay.Client
 	config *settings
@@ -101,11 +106,17 @@ func (a *app) root() *cobra.Command {
 		Use:   "belay",
 		Short: "Run AI agents that survive any crash",
 		Long: `Belay runs AI agents that survive any crash, never repeat an effect, and stay
-within their grants and budget.`,
+within their grants and budget.
+
+With no command, on a terminal, it opens a conversation with an agent.`,
+		Example: `  belay run "make the failing test pass"
+  belay --continue`,
+		Args:          knownCommand,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	a.addConversation(root)
 	root.PersistentFlags().StringVar(&a.tenant, "tenant", "", "act for the tenant with this `ID`")
 	root.PersistentFlags().StringVar(&a.user, "user", "", "act as the user with this `ID`")
 	titles := []*cobra.Group{
@@ -159,7 +170,10 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 	}
 	cmd.SuggestionsMinimumDistance = 2
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q: did you mean %q?", args[0], near[0])
+		return fmt.Errorf("unknown command %q: the nearest is %q", args[0], near[0])
+	}
+	if !cmd.HasParent() && strings.Contains(args[0], " ") {
+		return fmt.Errorf(`unknown command %q: to give an agent a task, use "belay run TASK"`, args[0])
 	}
 	return fmt.Errorf("unknown command %q", args[0])
 }

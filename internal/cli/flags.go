@@ -17,6 +17,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/presets"
 )
 
@@ -85,6 +86,11 @@ func (f *runFlags) explicit() (belay.Request, error) {
 	}
 	if r.Timeout < 0 || r.ContextWindow < 0 {
 		return r, usage("--timeout and --context-window cannot be negative")
+	}
+	for _, id := range [][2]string{{"--id", r.ID}, {"--session", r.Session}} {
+		if id[1] != "" && !wire.ValidID(id[1]) {
+			return r, usage("%s %q is not valid: use %s", id[0], id[1], wire.IDRule)
+		}
 	}
 	if isHarnessFile(r.Harness) {
 		def, err := presets.Catalog().Load(r.Harness)

@@ -84,3 +84,17 @@ func count(n int, noun string) string {
 	}
 	return number(n) + " " + noun
 }
+
+// ago says roughly how long before now a moment was.
+func ago(moment, now time.Time) string {
+	switch since := now.Sub(moment); {
+	case since < time.Minute:
+		return "just now"
+	case since < time.Hour:
+		return count(int(since/time.Minute), "minute") + " ago"
+	case since < 48*time.Hour:
+		return count(int(since/time.Hour), "hour") + " ago"
+	default:
+		return count(int(since/(24*time.Hour)), "day") + " ago"
+	}
+}

@@ -1,15 +1,25 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
+	"github.com/belay/belay/presets"
 )
+
+const startPatience = time.Minute
 
 func init() { register(groupRun, (*app).runCommand) }
 
@@ -29,29 +39,104 @@ Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancell
 		Args: takes("TASK"),
 	}
 	flags := addRunFlags(cmd)
+	resume := addContinueFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		request, err := a.request(flags)
+		task, err := a.readTask(args[0])
 		if err != nil {
 			return err
 		}
-		if request.Input, err = a.readTask(args[0]); err != nil {
-			return err
-		}
-		if err := a.chooseModel(ctx, &request); err != nil {
-			return err
-		}
-		client, err := a.connect(ctx)
+		files, err := readAttachments(flags.attachments)
 		if err != nil {
 			return err
 		}
-		run, err := client.Start(ctx, request)
+		request, err := a.prepare(ctx, flags)
+		if err != nil {
+			return err
+		}
+		if *resume {
+			last, err := a.lastRunHere(ctx, request.Workspace)
+			if err != nil {
+				return err
+			}
+			request.Session = last.Session
+		}
+		request.Input = task
+		run, err := a.start(ctx, request, files)
 		if err != nil {
 			return err
 		}
 		return a.started(ctx, run, flags)
 	}
 	return cmd
+}
+
+// prepare settles the request for a new agent run, less its input, and says what
+// the user should know before it starts.
+func (a *app) prepare(ctx context.Context, flags *runFlags) (belay.Request, error) {
+	request, err := a.request(flags)
+	if err != nil || !onOwnWorker(request) {
+		return request, err
+	}
+	def := request.Definition
+	if def == nil {
+		preset, err := loadHarness(cmp.Or(request.Harness, presets.Coder().ID))
+		if err != nil {
+			return request, err
+		}
+		def = &preset
+	}
+	if err := a.chooseModel(ctx, &request); err != nil {
+		return request, err
+	}
+	if err := checkModel(ctx, request.Model); err != nil {
+		return request, usageError{err}
+	}
+	if summary, err := def.Describe(); err == nil && slices.Contains(summary.Tools, "shell") {
+		a.sandboxLine = describeSandbox(request, sandbox.Probe)
+	}
+	return request, nil
+}
+
+// checkModel refuses a provider that the local host lacks, and a faulty script.
+func checkModel(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	provider, rest, err := providers.Split(name)
+	switch shipped := providers.FromEnv(); {
+	case err != nil:
+	case shipped[provider] == nil:
+		err = fmt.Errorf("model %q has an unknown provider: %s", name, yamlfile.Suggest(provider, slices.Sorted(maps.Keys(shipped))))
+	case provider == "script":
+		_, err = shipped[provider].Capabilities(ctx, rest)
+	}
+	return err
+}
+
+// describeSandbox says in one line how a request's commands are confined.
+func describeSandbox(r belay.Request, probe func() sandbox.Report) string {
+	if r.Sandbox == harness.SandboxOff {
+		return "sandbox: off, so commands can do all that you can"
+	}
+	if r.AllowNetwork {
+		return probe().String() + "; this run is granted the network"
+	}
+	return probe().String()
+}
+
+func (a *app) start(ctx context.Context, request belay.Request, files []attachment) (*belay.Run, error) {
+	client, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := attach(ctx, client, &request, files); err != nil {
+		return nil, err
+	}
+	// A Ctrl-C here must not leave a run that was started and that nobody knows of.
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startPatience)
+	defer cancel()
+	return client.Start(starting, request)
 }
 
 func (a *app) readTask(arg string) (string, error) {
@@ -67,9 +152,16 @@ func (a *app) readTask(arg string) (string, error) {
 
 // started does with a new run what the flags ask: it prints its ID, or follows it.
 func (a *app) started(ctx context.Context, run *belay.Run, flags *runFlags) error {
+	a.saySandbox()
 	if flags.detach {
 		_, err := fmt.Fprintln(a.stdout, run.ID())
 		return err
 	}
 	return a.follow(ctx, run, followOptions{json: flags.json})
+}
+
+func (a *app) saySandbox() {
+	if a.sandboxLine != "" {
+		a.screen.note("%s", a.sandboxLine)
+	}
 }

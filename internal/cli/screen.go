@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -34,6 +35,8 @@ type screen struct {
 	out io.Writer
 	// live holds the rows under the lines that stay.
 	live []string
+	// keyboard, while it is open, has its input line under the live area.
+	keyboard *keyboard
 }
 
 func newScreen(out io.Writer) *screen {
@@ -105,7 +108,7 @@ func (s *screen) setLive(rows []string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if strings.Join(fitted, "\n") != strings.Join(s.live, "\n") || len(fitted) != len(s.live) {
+	if !slices.Equal(fitted, s.live) {
 		s.draw("", fitted)
 	}
 }
@@ -122,5 +125,9 @@ func (s *screen) draw(text string, live []string) {
 		b.WriteString(row + "\n")
 	}
 	s.live = live
+	if s.keyboard != nil {
+		s.keyboard.writeAbove(b.String())
+		return
+	}
 	_, _ = io.WriteString(s.out, b.String()) // There is nowhere else to say so.
 }

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+)
+
+func init() {
+	register(groupAnswer, (*app).approveCommand, (*app).denyCommand, (*app).resolveCommand,
+		(*app).replyCommand, (*app).steerCommand, (*app).followUpCommand, (*app).cancelCommand)
+}
+
+// tell delivers something to a run, and says so once the run has taken it.
+func (a *app) tell(ctx context.Context, id, done string, deliver delivery) error {
+	run, err := a.findLive(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer a.keepHostUp(ctx)()
+	if err := deliver(ctx, run); err != nil {
+		return err
+	}
+	a.screen.print(done)
+	return nil
+}
+
+// optional returns a positional argument, or "" if it was left out.
+func optional(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var (
+		reason     string
+		forSession bool
+	)
+	cmd := &cobra.Command{
+		Use:   "approve RUN [REQUEST]",
+		Short: "Let a call run",
+		Long:  `Let a call run. REQUEST may be left out if only one is pending; "belay show" lists them.`,
+		Args:  takes("RUN [REQUEST]"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options := []belay.InputOption{belay.WithReason(reason)}
+			if forSession {
+				options = append(options, belay.ForSession())
+			}
+			return a.tell(cmd.Context(), args[0], "Approved.", func(ctx context.Context, run *belay.Run) error {
+				return run.Approve(ctx, optional(args, 1), options...)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "record this `TEXT` with the decision")
+	cmd.Flags().BoolVar(&forSession, "for-session", false, "also allow the session's later calls of the same scope")
+	return cmd
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	var (
+		reason string
+		stop   bool
+	)
+	cmd := &cobra.Command{
+		Use:   "deny RUN [REQUEST]",
+		Short: "Keep a call from running",
+		Long:  "Keep a call from running. The agent hears the reason, and goes on.",
+		Args:  takes("RUN [REQUEST]"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var options []belay.InputOption
+			if stop {
+				options = append(options, belay.Final())
+			}
+			return a.tell(cmd.Context(), args[0], "Denied.", func(ctx context.Context, run *belay.Run) error {
+				return run.Deny(ctx, optional(args, 1), reason, options...)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "tell the agent this `TEXT`")
+	cmd.Flags().BoolVar(&stop, "stop", false, "also stop the run")
+	return cmd
+}
+
+func (a *app) resolveCommand() *cobra.Command {
+	var as, reason string
+	cmd := &cobra.Command{
+		Use:   "resolve RUN [EFFECT] --as happened|retry|skip",
+		Short: "Say what became of a call whose outcome is unknown",
+		Long: `Say what became of a call whose outcome a crash left unknown:
+
+  happened  go on as if it succeeded
+  retry     it did not happen, so run it
+  skip      go on without it`,
+		Args: takes("RUN [EFFECT]"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			resolution := fold(harness.Resolution(as))
+			if !slices.Contains(resolutions, resolution) {
+				return usage("--as must be happened, retry or skip")
+			}
+			return a.tell(cmd.Context(), args[0], "Resolved.", func(ctx context.Context, run *belay.Run) error {
+				return run.Resolve(ctx, optional(args, 1), resolution, belay.WithReason(reason))
+			})
+		},
+	}
+	cmd.Flags().StringVar(&as, "as", "", "the `OUTCOME`: happened, retry or skip")
+	cmd.Flags().StringVar(&reason, "reason", "", "record this `TEXT` with the decision")
+	return cmd
+}
+
+func (a *app) replyCommand() *cobra.Command {
+	var request string
+	cmd := &cobra.Command{
+		Use:   "reply RUN TEXT",
+		Short: "Answer a question that a run has asked",
+		Args:  takes("RUN TEXT"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := a.readText(args[1])
+			if err != nil {
+				return err
+			}
+			return a.tell(cmd.Context(), args[0], "Replied.", func(ctx context.Context, run *belay.Run) error {
+				return run.Reply(ctx, request, text)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&request, "request", "", "the question's `ID`, if several are pending")
+	return cmd
+}
+
+func (a *app) steerCommand() *cobra.Command {
+	return a.messageCommand("steer", "Send a message that the agent reads before its next step", (*belay.Run).Steer)
+}
+
+func (a *app) followUpCommand() *cobra.Command {
+	return a.messageCommand("follow-up", "Send a message that the agent takes up after its current answer", (*belay.Run).FollowUp)
+}
+
+func (a *app) messageCommand(name, short string, send func(*belay.Run, context.Context, string, ...belay.InputOption) error) *cobra.Command {
+	var paths []string
+	cmd := &cobra.Command{
+		Use:   name + " RUN TEXT",
+		Short: short,
+		Long:  short + ". TEXT may be - for standard input.",
+		Args:  takes("RUN TEXT"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := a.readText(args[1])
+			if err != nil {
+				return err
+			}
+			files, err := readAttachments(paths)
+			if err != nil {
+				return err
+			}
+			return a.tell(cmd.Context(), args[0], "Sent.", func(ctx context.Context, run *belay.Run) error {
+				info, err := run.Info(ctx)
+				if err != nil {
+					return err
+				}
+				parts, err := upload(ctx, a.client.As(info.Tenant, info.User), info.Session, files)
+				if err != nil {
+					return err
+				}
+				return send(run, ctx, text, belay.WithAttachments(parts...))
+			})
+		},
+	}
+	cmd.Flags().StringArrayVar(&paths, "attach", nil, "send this image or other `FILE` too; may be repeated")
+	return cmd
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "cancel RUN",
+		Short: "Cancel a run and its children",
+		Long:  "Cancel a run and its children, and wait until they have ended. Nothing is undone.",
+		Args:  takes("RUN"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			run, err := a.findLive(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			defer a.keepHostUp(ctx)()
+			if err := run.Cancel(ctx); err != nil {
+				return err
+			}
+			ending, stop := context.WithTimeout(ctx, cancelPatience)
+			defer stop()
+			switch result, err := run.Result(ending); {
+			case err != nil && ending.Err() != nil:
+				a.screen.print("The run has been asked to stop, and will once a worker gets to it.")
+			case err != nil:
+				return err
+			case result.Status == harness.Cancelled:
+				a.screen.print("Cancelled.")
+			default:
+				a.screen.print("The run had already ended: " + string(result.Status) + ".")
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model"
+)
+
+// attachment is a file that goes with a message.
+type attachment struct {
+	name, mediaType string
+	data            []byte
+}
+
+func readAttachments(paths []string) (files []attachment, err error) {
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, usage("--attach: %w", err)
+		}
+		data, err := io.ReadAll(io.LimitReader(file, harness.MaxArtifactBytes+1))
+		_ = file.Close() // It was only read.
+		if err != nil {
+			return nil, usage("--attach: %w", err)
+		}
+		if len(data) == 0 || len(data) > harness.MaxArtifactBytes {
+			return nil, usage("--attach: %s must hold between 1 byte and %d MiB", path, harness.MaxArtifactBytes>>20)
+		}
+		mediaType, _, _ := strings.Cut(http.DetectContentType(data), ";")
+		files = append(files, attachment{filepath.Base(path), mediaType, data})
+	}
+	return files, nil
+}
+
+func upload(ctx context.Context, client *belay.Client, session string, files []attachment) (parts []model.Part, err error) {
+	for _, file := range files {
+		part, err := client.Upload(ctx, session, file.name, file.mediaType, file.data)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+// attach adds files to a request. They belong to a session, so it settles that.
+func attach(ctx context.Context, client *belay.Client, r *belay.Request, files []attachment) (err error) {
+	if len(files) > 0 {
+		r.Session = cmp.Or(r.Session, r.ID, newSessionID())
+		r.Attachments, err = upload(ctx, client, r.Session, files)
+	}
+	return err
+}
+
+func newSessionID() string { return strings.ToLower(rand.Text()[:12]) }

@@ -1,0 +1,243 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/muesli/cancelreader"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+const (
+	inputPrompt = "> "
+	// The editor holds one line, so these stand in it for what is pasted.
+	pastedNewline, pastedTab = "␤", "␉"
+
+	ctrlC, ctrlE, ctrlU, ctrlZ = 0x03, 0x05, 0x15, 0x1a
+)
+
+// entry is a line that the user typed, or else Ctrl-D.
+type entry struct {
+	text string
+	end  bool
+}
+
+// keyboard reads lines from the terminal while output goes on above them.
+type keyboard struct {
+	// entries is closed if the terminal goes away.
+	entries chan entry
+	screen  *screen
+	signals *signals
+	fd      int
+	reader  cancelreader.CancelReader
+	closing chan struct{}
+
+	// The rest is for a terminal that can move its cursor, and is guarded by screen.mu.
+	editor  *term.Terminal
+	cooked  *term.State
+	keys    *bufio.Reader
+	output  bytes.Buffer
+	unread  []byte
+	pasting bool
+	recent  string // the last bytes read, in which the marks around a paste are seen
+}
+
+// listen opens the keyboard, if a person is at one and it is not open yet.
+func (a *app) listen() (stop func()) {
+	stdin, _ := a.stdin.(*os.File)
+	if a.keyboard != nil || !isTerminal(a.stdin) || !isTerminal(a.screen.out) || inBackground(stdin) {
+		return func() {}
+	}
+	reader, err := cancelreader.NewReader(stdin)
+	if err != nil {
+		return func() {}
+	}
+	k := &keyboard{
+		entries: make(chan entry), closing: make(chan struct{}),
+		screen: a.screen, signals: &a.signals, fd: int(stdin.Fd()), reader: reader, keys: bufio.NewReader(reader),
+	}
+	read := k.readPlainly
+	if a.screen.terminal != nil && k.enterRawMode() == nil {
+		read = k.edit
+	}
+	go func() {
+		defer close(k.entries)
+		read()
+	}()
+	a.keyboard = k
+	return func() {
+		a.keyboard = nil
+		close(k.closing)
+		if reader.Cancel() {
+			for range k.entries {
+			}
+		}
+		_ = reader.Close() // Standard input stays open.
+	}
+}
+
+// inBackground reports whether reading the terminal would suspend this process.
+func inBackground(terminal *os.File) bool {
+	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && group != syscall.Getpgrp()
+}
+
+func (k *keyboard) deliver(e entry) {
+	select {
+	case k.entries <- e:
+	case <-k.closing:
+	}
+}
+
+// readPlainly leaves the editing to the terminal.
+func (k *keyboard) readPlainly() {
+	for {
+		line, err := k.keys.ReadString('\n')
+		if err != nil {
+			k.deliver(entry{end: true})
+			return
+		}
+		k.deliver(entry{text: strings.TrimSpace(line)})
+	}
+}
+
+// edit runs the line editor. It holds the screen but for the time that it waits,
+// so that the cursor is always where the screen expects it.
+func (k *keyboard) edit() {
+	s := k.screen
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k.newEditor()
+	s.keyboard = k
+	defer func() {
+		k.eraseInput()
+		k.leaveRawMode()
+		s.keyboard = nil
+	}()
+	for {
+		line, err := k.editor.ReadLine()
+		switch {
+		case errors.Is(err, io.EOF):
+			k.eraseInput()
+		case err != nil && !errors.Is(err, term.ErrPasteIndicator):
+			return
+		default:
+			width, _ := s.size()
+			rows := (len(inputPrompt)+utf8.RuneCountInString(line))/width + 1
+			k.output.WriteString(ansi.CursorUp(rows) + ansi.EraseScreenBelow)
+		}
+		k.flush()
+		text := strings.NewReplacer(pastedNewline, "\n", pastedTab, "\t").Replace(line)
+		s.mu.Unlock()
+		k.deliver(entry{text: strings.TrimSpace(text), end: errors.Is(err, io.EOF)})
+		s.mu.Lock()
+	}
+}
+
+// newEditor makes an empty editor, with the history of the last.
+func (k *keyboard) newEditor() {
+	editor := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{k, &k.output}, inputPrompt)
+	if k.editor != nil {
+		editor.History = k.editor.History
+	}
+	k.editor = editor
+	k.resize()
+}
+
+func (k *keyboard) resize() { _ = k.editor.SetSize(k.screen.size()) } // It writes to a buffer.
+
+// eraseInput takes the input line off the screen, and forgets what it held.
+func (k *keyboard) eraseInput() {
+	k.editor.SetPrompt("")
+	_, _ = k.editor.Write([]byte(ansi.SaveCursor)) // The editor writes this where its line starts.
+	k.output.WriteString(ansi.RestoreCursor + ansi.EraseScreenBelow)
+	k.newEditor()
+}
+
+// writeAbove writes whole lines above the input line.
+func (k *keyboard) writeAbove(text string) {
+	k.resize()
+	_, _ = k.editor.Write([]byte(text)) // It writes to a buffer.
+	k.flush()
+}
+
+func (k *keyboard) flush() {
+	_, _ = k.output.WriteTo(k.screen.out) // There is nowhere else to say so.
+	k.output.Reset()
+}
+
+// Read gives the editor its keys, a character at a time, less those that are not
+// for editing.
+func (k *keyboard) Read(p []byte) (int, error) {
+	for len(k.unread) == 0 {
+		k.flush()
+		k.screen.mu.Unlock()
+		key, _, err := k.keys.ReadRune()
+		k.screen.mu.Lock()
+		if err != nil {
+			return 0, os.ErrClosed // not io.EOF, which is how the editor says Ctrl-D
+		}
+		k.unread = []byte(k.translate(key))
+	}
+	n := copy(p, k.unread)
+	k.unread = k.unread[n:]
+	return n, nil
+}
+
+func (k *keyboard) translate(key rune) string {
+	afterReturn := strings.HasSuffix(k.recent, "\r")
+	k.recent = k.recent[max(0, len(k.recent)-len(ansi.BracketedPasteStart)):] + string(key)
+	k.pasting = k.pasting && !strings.HasSuffix(k.recent, ansi.BracketedPasteEnd) || strings.HasSuffix(k.recent, ansi.BracketedPasteStart)
+	switch {
+	case key == '\n' && afterReturn, key == utf8.RuneError:
+		return ""
+	case k.pasting && (key == '\r' || key == '\n'):
+		return pastedNewline
+	case k.pasting && key == '\t':
+		return pastedTab
+	case key == ctrlC:
+		k.signals.interrupt()
+		return string([]rune{ctrlE, ctrlU})
+	case key == ctrlZ:
+		k.suspend()
+		return ""
+	}
+	return string(key)
+}
+
+// suspend does what Ctrl-Z would have done outside raw mode.
+func (k *keyboard) suspend() {
+	k.leaveRawMode()
+	_ = syscall.Kill(0, syscall.SIGTSTP) // A process may signal its own group.
+	time.Sleep(100 * time.Millisecond)   // for the signal to arrive
+	_ = k.enterRawMode()                 // It worked before.
+	k.screen.live = nil                  // The shell has written below it.
+	k.writeAbove("")
+}
+
+func (k *keyboard) enterRawMode() (err error) {
+	if k.cooked, err = term.MakeRaw(k.fd); err == nil {
+		k.output.WriteString(ansi.SetModeBracketedPaste)
+	}
+	return err
+}
+
+func (k *keyboard) leaveRawMode() {
+	k.output.WriteString(ansi.ResetModeBracketedPaste)
+	k.flush()
+	if k.cooked != nil {
+		_ = term.Restore(k.fd, k.cooked) // It fails only if the terminal has gone.
+	}
+}

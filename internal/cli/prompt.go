@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+)
+
+var resolutions = []harness.Resolution{harness.Happened, harness.Retry, harness.Skip}
+
+// describeRequest returns all that a person needs to answer a request. Nothing in
+// it is dropped, and a rule down its side shows where the model's text ends.
+func (s *screen) describeRequest(request harness.Request) []string {
+	heading, body := "The agent asks:", lines(clean(request.Question.Text))
+	for i, choice := range request.Question.Choices {
+		body = append(body, fmt.Sprintf("  %d. %s", i+1, oneLine(choice)))
+	}
+	switch request.Kind {
+	case harness.ApprovalRequest:
+		heading, body = "Approval needed: "+subject(request), s.callDetail(request)
+	case harness.EffectRequest:
+		heading, body = "Did this happen? "+subject(request), s.callDetail(request)
+	}
+	rows := append([]string{s.paint(yellow, "? ") + s.paint(bold, heading)}, indent(s.paint(yellow, "│ "), body)...)
+	if request.Reason != "" {
+		rows = append(rows, s.paint(dim, "  "+revealLine(request.Reason)))
+	}
+	return rows
+}
+
+func subject(request harness.Request) string {
+	return strings.TrimSpace(revealLine(request.Tool + " " + request.Summary))
+}
+
+func revealLine(text string) string { return strings.ReplaceAll(reveal(text), "\n", `\n`) }
+
+func (s *screen) callDetail(request harness.Request) []string {
+	detail := request.Detail
+	if indented := new(bytes.Buffer); detail == "" && json.Indent(indented, request.Arguments, "", "  ") == nil {
+		detail = indented.String()
+	}
+	rows := lines(reveal(detail))
+	if !strings.HasPrefix(detail, "--- ") {
+		return rows
+	}
+	for i, row := range rows {
+		switch {
+		case i < 2, strings.HasPrefix(row, "@@"):
+			rows[i] = s.paint(dim, row)
+		case strings.HasPrefix(row, "+"):
+			rows[i] = s.paint(green, row)
+		case strings.HasPrefix(row, "-"):
+			rows[i] = s.paint(red, row)
+		}
+	}
+	return rows
+}
+
+// answerCommands returns the commands that answer a request, ready to paste.
+func (a *app) answerCommands(runID string, request harness.Request) []string {
+	var commands []string
+	switch request.Kind {
+	case harness.ApprovalRequest:
+		commands = []string{a.command("approve", runID, request.ID), a.command("deny", runID, request.ID)}
+	case harness.EffectRequest:
+		for _, as := range resolutions {
+			commands = append(commands, a.command("resolve", runID, request.ID, "--as", string(as)))
+		}
+	default:
+		commands = []string{a.command("reply", runID, "--request", request.ID, "your answer")}
+	}
+	return indent("  ", commands)
+}
+
+// choices returns the lines that say what can be typed at a request.
+func (s *screen) choices(request harness.Request) []string {
+	switch request.Kind {
+	case harness.ApprovalRequest:
+		rows := []string{s.paint(bold, "Allow? ") + "[y]es, [n]o, or no and a reason"}
+		if request.Scope != "" {
+			rows = append(rows, "       [a]lways: allow "+revealLine(request.Scope)+" for the session")
+		}
+		return rows
+	case harness.EffectRequest:
+		return []string{s.paint(bold, "What now? ") + "it [h]appened, [r]etry it, or [s]kip it"}
+	}
+	return []string{s.paint(bold, "Type your answer.")}
+}
+
+// delivery sends something that the user typed to a run.
+type delivery func(context.Context, *belay.Run) error
+
+var denial = regexp.MustCompile(`(?is)^(?:n|no)(?:$|[\s,:.!]+(.*))`)
+
+// parseAnswer returns how to answer a request with a typed line, or nil if the line
+// is no answer to it. Only a whole word approves, so that a sentence that was being
+// typed when the prompt appeared cannot.
+func parseAnswer(request harness.Request, line string) delivery {
+	word := fold(line)
+	approve := func(options ...belay.InputOption) delivery {
+		return func(ctx context.Context, run *belay.Run) error {
+			return run.Approve(ctx, request.ID, append(options, belay.WithHash(request.Hash))...)
+		}
+	}
+	switch request.Kind {
+	case harness.ApprovalRequest:
+		if word == "y" || word == "yes" {
+			return approve()
+		}
+		if (word == "a" || word == "always") && request.Scope != "" {
+			return approve(belay.ForSession())
+		}
+		if match := denial.FindStringSubmatch(line); match != nil {
+			return func(ctx context.Context, run *belay.Run) error { return run.Deny(ctx, request.ID, match[1]) }
+		}
+	case harness.EffectRequest:
+		for _, as := range resolutions {
+			if word == string(as) || word == string(as[:1]) {
+				return func(ctx context.Context, run *belay.Run) error { return run.Resolve(ctx, request.ID, as) }
+			}
+		}
+	default:
+		if _, err := request.Question.Match(line); err != nil {
+			if n, _ := strconv.Atoi(word); 1 <= n && n <= len(request.Question.Choices) {
+				line = request.Question.Choices[n-1]
+			}
+		}
+		return func(ctx context.Context, run *belay.Run) error { return run.Reply(ctx, request.ID, line) }
+	}
+	return nil
+}

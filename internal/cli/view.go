@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+)
+
+const (
+	// outputLines is how much of a command's output a terminal shows and keeps.
+	outputLines = 12
+	// tailBytes is how much of a stream's end can matter to a screen.
+	tailBytes = 16 << 10
+)
+
+// view shows the events of one run to a person.
+//
+// On a terminal, what is under way is in the screen's live area, and stays only
+// once it has ended. That is how the text of a failed attempt can be taken back.
+type view struct {
+	app    *app
+	screen *screen
+	run    *belay.Run
+	// quietStart leaves out the run's heading.
+	quietStart bool
+
+	active []*activity
+	// held is the root's last reply. If nothing follows it is the answer, which
+	// goes to standard output and not among the progress.
+	held string
+}
+
+// activity is a model call or a tool call that is under way.
+type activity struct {
+	event harness.Event
+	id    string
+	// heading is empty for a model call.
+	heading string
+	doing   string
+
+	stripper stripper
+	// text is the end of the output, after dropped lines.
+	text    string
+	dropped int
+}
+
+var renderers = map[harness.EventType]func(*view, harness.Event) error{}
+
+// onEvent says how to show the events of a type, whose data is a T. A file calls
+// it from init.
+func onEvent[T any](kind harness.EventType, render func(v *view, event harness.Event, data T)) {
+	renderers[kind] = func(v *view, event harness.Event) error {
+		var data T
+		if err := event.Decode(&data); err != nil {
+			return fmt.Errorf("read event %d of run %s: %w", event.Seq, event.RunID, err)
+		}
+		render(v, event, data)
+		return nil
+	}
+}
+
+func (v *view) show(event harness.Event) error {
+	if render := renderers[event.Type]; render != nil {
+		return render(v, event)
+	}
+	return nil
+}
+
+// print adds lines about an event, marked if it is a child's. The caller has
+// cleaned them.
+func (v *view) print(event harness.Event, lines ...string) { v.screen.print(v.mark(event, lines)...) }
+
+// remark prints one line in a style, and cleans it.
+func (v *view) remark(event harness.Event, look style, format string, args ...any) {
+	v.print(event, v.screen.paint(look, oneLine(fmt.Sprintf(format, args...))))
+}
+
+func (v *view) mark(event harness.Event, lines []string) []string {
+	child, ok := strings.CutPrefix(event.RunID, v.run.ID()+"/")
+	if !ok {
+		return lines
+	}
+	return indent(v.screen.paint(cyan, "["+oneLine(child)+"] "), lines)
+}
+
+func indent(prefix string, lines []string) []string {
+	indented := make([]string, len(lines))
+	for i, line := range lines {
+		indented[i] = prefix + line
+	}
+	return indented
+}
+
+func (v *view) isRoot(event harness.Event) bool { return event.RunID == v.run.ID() }
+
+// release prints the held reply, which has turned out not to be the answer.
+func (v *view) release() {
+	held := v.held
+	v.held = ""
+	v.screen.print(lines(held)...)
+}
+
+// activity returns the one that an event is about, beginning it if need be.
+func (v *view) activity(event harness.Event, id string) *activity {
+	at := slices.IndexFunc(v.active, func(a *activity) bool { return a.id == id && a.event.RunID == event.RunID })
+	if at < 0 {
+		at, v.active = len(v.active), append(v.active, &activity{event: event, id: id, doing: "Working"})
+	}
+	return v.active[at]
+}
+
+// end removes an activity and returns it.
+func (v *view) end(event harness.Event, id string) *activity {
+	ended := v.activity(event, id)
+	v.active = slices.DeleteFunc(v.active, func(a *activity) bool { return a == ended })
+	return ended
+}
+
+func (a *activity) add(delta string) {
+	a.text += a.stripper.strip(delta)
+	if cut := len(a.text) - tailBytes; cut > 0 {
+		a.dropped += strings.Count(a.text[:cut], "\n")
+		a.text = strings.ToValidUTF8(a.text[cut:], "")
+	}
+}
+
+// toolRows returns a tool call's heading and the end of its output.
+func (v *view) toolRows(a *activity) []string {
+	output := lines(a.text)
+	if skip := max(0, len(output)-outputLines); skip+a.dropped > 0 {
+		output = append([]string{"… " + count(skip+a.dropped, "line") + " before"}, output[skip:]...)
+	}
+	width, _ := v.screen.size()
+	rows := []string{a.heading}
+	for _, line := range output {
+		rows = append(rows, "  "+v.screen.paint(dim, ansi.Truncate(line, 4*width, "…")))
+	}
+	return rows
+}
+
+// liveRows returns what is under way.
+func (v *view) liveRows() (rows []string) {
+	width, _ := v.screen.size()
+	wrap := func(text string) []string {
+		text = strings.ToValidUTF8(text[max(0, len(text)-tailBytes):], "")
+		return lines(ansi.Wrap(strings.ReplaceAll(text, "\t", "    "), width-1, ""))
+	}
+	rows = wrap(v.held)
+	for _, a := range v.active {
+		if a.heading != "" {
+			rows = append(rows, v.mark(a.event, v.toolRows(a))...)
+		} else if text := wrap(a.text); v.isRoot(a.event) {
+			rows = append(rows, text...)
+		} else {
+			rows = append(rows, v.mark(a.event, text[max(0, len(text)-1):])...)
+		}
+	}
+	return rows
+}
+
+// doing says in a few words what the run is at.
+func (v *view) doing() string {
+	if len(v.active) == 0 {
+		return "Working"
+	}
+	latest := v.active[len(v.active)-1]
+	return fmt.Sprintf("%s %v", latest.doing, max(0, time.Since(latest.event.Time)).Truncate(time.Second))
+}
