@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/httpapi"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
@@ -114,6 +116,18 @@ func (c *Config) settle() error {
 		}
 	}
 
+	shipped := providers.FromEnv()
+	for provider, limit := range c.RequestsPerMinute {
+		if shipped[provider] == nil {
+			return fmt.Errorf("requests_per_minute: unknown provider %q: %s", provider, yamlfile.Suggest(provider, slices.Sorted(maps.Keys(shipped))))
+		} else if limit < 1 {
+			return fmt.Errorf("requests_per_minute: %s is %d: for no limit, leave it out", provider, limit)
+		}
+	}
+	if err := c.confinement().Validate(); err != nil {
+		return err
+	}
+
 	catalog := presets.Catalog()
 	if c.Harnesses == nil {
 		c.definitions = catalog.Bases
@@ -134,11 +148,18 @@ func (c *Config) settle() error {
 	return c.settleAPI()
 }
 
+func (c *Config) confinement() *belay.Confinement {
+	return &belay.Confinement{
+		WorkspaceRoots: c.WorkspaceRoots, ScriptRoots: c.ScriptRoots, Hidden: c.Hidden, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
+	}
+}
+
 func (c *Config) workerOptions() belay.WorkerOptions {
 	return belay.WorkerOptions{
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
-		Watches:   belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
-		Retention: time.Duration(c.Retention),
+		Watches:     belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
+		Retention:   time.Duration(c.Retention),
+		Confinement: c.confinement(), RequestsPerMinute: c.RequestsPerMinute,
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
 			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/sandbox"
 	"github.com/belay/belay/internal/telemetry"
 )
 
@@ -43,7 +44,14 @@ func serve(ctx context.Context, config Config, logger *zap.Logger) error {
 		return err
 	}
 	defer client.Close()
-	worker, err := belay.NewWorker(client, config.workerOptions())
+	options := config.workerOptions()
+	if options.Spans, err = telemetry.ExporterFromEnv(ctx, logger); err != nil {
+		return err
+	}
+	if system := sandbox.Probe(); len(config.WorkspaceRoots) > 0 && !system.Complete() {
+		logger.Warn("commands are not fully confined", zap.Stringer("sandbox", system), zap.Strings("advice", system.Advice))
+	}
+	worker, err := belay.NewWorker(client, options)
 	if err != nil {
 		return err
 	}
