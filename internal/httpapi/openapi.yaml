@@ -291,6 +291,7 @@ components:
             task_queue: {type: string}
             budget: {$ref: "#/components/schemas/Budget"}
             pending: {type: array, items: {$ref: "#/components/schemas/Request"}}
+            waiting_for: {type: string, description: "The worker that the run needs, if that is missing."}
             last_seq: {type: integer, description: The newest event that the other fields reflect.}
             result: {$ref: "#/components/schemas/Result"}
     Request:
