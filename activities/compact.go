@@ -34,11 +34,14 @@ func (o *op) compact(ctx context.Context, t target, bounds window.Bounds, c wind
 
 	from, cut := o.run.Cut, o.run.Cut+n
 	older := window.Render(c.Recent[:n])
-	summary, err := o.summarise(ctx, fmt.Sprint("summary/", cut), bounds, c.Summary, older)
+	summary, whole, err := o.summarise(ctx, fmt.Sprint("summary/", cut), bounds, c.Summary, older)
 	if err != nil {
 		return err
 	}
 	loaded := o.bound.Reload(ctx, c.Goal, o.bound.estimate, c.Sources)
+	if !whole {
+		loaded.Warnings = append(loaded.Warnings, "the summary was cut off, so the agent may have forgotten some of its earlier work")
+	}
 	after.Summary, after.TaskState, after.Sources = summary, loaded.TaskState, loaded.Sources
 	if c.Archive != "" {
 		older = "(The messages before these are in " + c.Archive + ".)\n" + older
@@ -71,7 +74,8 @@ func (o *op) compact(ctx context.Context, t target, bounds window.Bounds, c wind
 
 // summarise folds text into a summary, a piece at a time, so that no request
 // overflows however long the text is.
-func (o *op) summarise(ctx context.Context, name string, bounds window.Bounds, summary, text string) (string, error) {
+func (o *op) summarise(ctx context.Context, name string, bounds window.Bounds, summary, text string) (_ string, whole bool, _ error) {
+	whole = true
 	role := o.bound.roleFor(harness.SummaryRole)
 	// At about three bytes a token, a piece takes two thirds of the room.
 	size := max(bounds.Tokens*2, minOutputBytes)
@@ -85,12 +89,12 @@ func (o *op) summarise(ctx context.Context, name string, bounds window.Bounds, s
 			size, halvings = max(len(piece)/2, minOutputBytes), halvings+1
 			continue
 		} else if err != nil {
-			return "", err
+			return "", false, err
 		}
 		if summary = strings.TrimSpace(reply.Message.Text()); summary == "" {
-			return "", fail(harness.ReasonModelError, "the conversation needs compacting, and the %s model wrote an empty summary", role)
+			return "", false, fail(harness.ReasonModelError, "the conversation needs compacting, and the %s model wrote an empty summary", role)
 		}
-		done += len(piece)
+		done, whole = done+len(piece), whole && reply.Stop == model.Complete
 	}
-	return summary, nil
+	return summary, whole, nil
 }

@@ -92,8 +92,11 @@ func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 		}
 		head, tail := clip.Head(shown, call.OutputLimit/2), clip.Tail(shown, call.OutputLimit/2)
 		event.Output = artifact.ID
-		shown = fmt.Sprintf("%s\n[… %d bytes left out. To read them, call %s with id %q and offset %d …]\n%s",
-			head, len(shown)-len(head)-len(tail), pagingTool, artifact.ID, len(head), tail)
+		notice := fmt.Sprintf("%d bytes left out", len(shown)-len(head)-len(tail))
+		if call.Pageable {
+			notice += fmt.Sprintf(". To read them, call %s with id %q and offset %d", pagingTool, artifact.ID, len(head))
+		}
+		shown = head + "\n[… " + notice + " …]\n" + tail
 	}
 	message := model.NewMessage(model.Tool, observation(out.Failure, shown))
 	message.CallID, message.Failed = call.ID, out.Failure != nil

@@ -97,9 +97,10 @@ func (o *op) countRound(tx *store.RunTx, calls []model.ToolCall) *ending {
 
 func (o *op) openCalls(ctx context.Context, tx *store.RunTx, t target, position int, calls []model.ToolCall, offered []model.ToolSpec) ([]wire.Call, error) {
 	var opened []wire.Call
+	pageable := slices.Contains(o.bound.ToolNames(), pagingTool)
 	for i, call := range calls {
 		if err := tx.PutCall(ctx, store.Call{
-			ToolCall: call, Position: position + 1 + i, OutputLimit: o.outputLimit(t, len(calls)),
+			ToolCall: call, Position: position + 1 + i, OutputLimit: o.outputLimit(t, len(calls)), Pageable: pageable,
 			Withheld: !slices.ContainsFunc(offered, func(s model.ToolSpec) bool { return s.Name == call.Name }),
 		}); err != nil {
 			return nil, err

@@ -16,6 +16,8 @@ type Call struct {
 	Position int `json:"position,omitempty"`
 	// OutputLimit is how many bytes of the output the model is shown.
 	OutputLimit int `json:"output_limit,omitempty"`
+	// Pageable says that the model has the tool that reads the rest.
+	Pageable bool `json:"pageable,omitempty"`
 	// Withheld marks a call to a tool that a controller left out of that step.
 	Withheld bool `json:"withheld,omitempty"`
 	// ByHost marks a call by a completion policy, which needs no approval and
