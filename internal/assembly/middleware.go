@@ -68,6 +68,9 @@ func (a *Assembly) check(before, after model.Request) error {
 	if !strings.Contains(after.Instructions, a.Instructions) {
 		return errors.New("it dropped the host's instructions")
 	}
+	if len(after.Messages) == 0 {
+		return errors.New("it left no message")
+	}
 	for _, tool := range after.Tools {
 		if !slices.ContainsFunc(before.Tools, func(offered model.ToolSpec) bool { return offered.Name == tool.Name }) {
 			return fmt.Errorf("it added the tool %q", tool.Name)

@@ -22,7 +22,10 @@ func Head(s string, n int) string {
 
 // Tail returns at most the last n bytes of s.
 func Tail(s string, n int) string {
-	tail := s[len(s)-min(max(n, 0), len(s)):]
+	if len(s) <= n {
+		return s
+	}
+	tail := s[len(s)-max(n, 0):]
 	for skipped := 1; skipped < utf8.UTFMax && tail != "" && !utf8.RuneStart(tail[0]); skipped++ {
 		tail = tail[1:]
 	}

@@ -62,7 +62,7 @@ func (c Contents) preface() string {
 	return preface
 }
 
-var blockTag = regexp.MustCompile(`(?i)<(\s*/?\s*(task_state|source|summary|history)[\s>])`)
+var blockTag = regexp.MustCompile(`(?i)<(\s*/?\s*(task_state|source|summary|history)[\s/>])`)
 
 // Quote sets data in a block that its own text can neither close nor imitate.
 func Quote(tag string, entry harness.Entry) string {
