@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,6 +43,9 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...an
 
 		options := workflow.GetActivityOptions(ctx)
 		options.ActivityID, options.HeartbeatTimeout = strconv.Itoa(s.command), 0
+		// The environment would take no limit to mean ten attempts.
+		retries := *cmp.Or(options.RetryPolicy, &temporal.RetryPolicy{})
+		retries.MaximumAttempts, options.RetryPolicy = cmp.Or(retries.MaximumAttempts, maxAttempts), &retries
 		calm, _ := workflow.NewDisconnectedContext(ctx)
 		future := o.Next.ExecuteActivity(workflow.WithActivityOptions(calm, options), name, args...)
 		workflow.Go(calm, func(ctx workflow.Context) {
