@@ -1,7 +1,12 @@
 version: "2"
 
+run:
+  allow-parallel-runners: true
+
 linters:
   default: standard
+  disable:
+    - govet # make lint runs go vet itself
   enable:
     - bodyclose
     - copyloopvar
@@ -39,7 +44,7 @@ linters:
             - {pkg: go.temporal.io/server, desc: only package local embeds the server}
             - {pkg: github.com/temporalio/ui-server, desc: only package local embeds the UI}
         no-local-host:
-          files: ["!$test", "!**/local/**", "!**/cmd/starter/**", "!**/examples/**"]
+          files: ["!$test", "!**/local/**", "!**/cmd/starter/**", "!**/examples/**", "!**/internal/bench/**"]
           deny:
             - {pkg: github.com/belay/belay/local, desc: it links the Temporal server}
         rules:

@@ -1,0 +1,55 @@
+PREFIX ?= $(HOME)/.local
+
+# A linter on PATH is used as it is; otherwise Go builds the pinned one.
+GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
+WORKFLOWCHECK ?= go run go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
+
+# The linker takes half the time without debug tables. Stack traces keep their names.
+LDFLAGS ?= -s -w
+
+# Each target compiles the Temporal server anew, which takes minutes.
+DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
+DIST_DIR ?= dist
+
+.PHONY: build install demo test lint bench dist clean
+
+build:
+	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
+	go build -ldflags '$(LDFLAGS)' -o bin/belay ./cmd/starter
+	go build -ldflags '$(LDFLAGS)' -o bin/belay-worker ./cmd/worker
+
+install: build
+	install -d '$(PREFIX)/bin'
+	install bin/belay bin/belay-worker '$(PREFIX)/bin'
+
+demo: build
+	@examples/demo/run bin/belay
+
+# Most tests wait on servers and timers, so more of them run at once than there are cores.
+test: build
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -vet=off -parallel 4 -timeout 20m ./...
+
+lint:
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+	cd examples/standalone && go vet ./... && $(GOLANGCI_LINT) run ./...
+	$(WORKFLOWCHECK) -config .workflowcheck.yml ./workflows
+
+bench:
+	go run ./internal/bench
+
+dist:
+	@set -e; for target in $(DIST_TARGETS); do \
+		name=belay-$${target%/*}-$${target#*/}; \
+		echo "$(DIST_DIR)/$$name.tar.gz"; \
+		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		$(DIST_BUILD) -ldflags '$(LDFLAGS)' -o '$(DIST_DIR)'/$$name/belay ./cmd/starter; \
+		$(DIST_BUILD) -ldflags '$(LDFLAGS)' -o '$(DIST_DIR)'/$$name/belay-worker ./cmd/worker; \
+		cp -R README.md docs '$(DIST_DIR)'/$$name; \
+		tar -C '$(DIST_DIR)' -czf '$(DIST_DIR)'/$$name.tar.gz $$name; \
+		rm -r '$(DIST_DIR)'/$$name; \
+	done
+
+clean:
+	rm -rf bin dist
