@@ -1,0 +1,217 @@
+package graph
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/expr"
+	"github.com/belay/belay/internal/fielderr"
+)
+
+var (
+	nodeID    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
+	graphName = regexp.MustCompile(`^[^/\pC]{0,128}$`)
+)
+
+// Check refuses a graph that could not run, with an [*Error] that names the field
+// and, if the graph came from a file, the line. It also gives every node, nested
+// ones too, to each of the caller's own checks.
+func (g Graph) Check(checks ...func(Node) error) error {
+	c := checker{limit: cmp.Or(g.MaxNodes, defaultNodes), checks: checks}
+	err := cmp.Or(
+		within(g.MaxNodes, maxNodes, "max_nodes"),
+		within(g.MaxExpandedNodes, maxExpanded, "max_expanded_nodes"),
+		within(g.AdmissionLimit, maxNodes, "admission_limit"),
+		fielderr.At(checkTemplate(g.Answer), "answer"),
+	)
+	if err == nil {
+		err = c.graph(g, place{})
+	}
+	if path, cause := fielderr.Split(err); err != nil && g.source != nil {
+		err = g.source.At(path...).Errorf("%w", cause)
+	}
+	return because(ReasonInvalid, err)
+}
+
+type checker struct {
+	limit, count int
+	checks       []func(Node) error
+}
+
+// place is how far within the outermost graph a node lies.
+type place struct{ depth, pathBytes int }
+
+func (c *checker) graph(g Graph, at place) error {
+	if err := checkSettings(g, at); err != nil {
+		return err
+	}
+	return fielderr.At(c.nodes(g.Nodes, at), "nodes")
+}
+
+func checkSettings(g Graph, at place) error {
+	switch {
+	case !graphName.MatchString(g.Name):
+		return fielderr.At(errors.New("a name is at most 128 characters on one line, with no slash"), "name")
+	case g.OnFailure != "" && g.OnFailure != Continue && g.OnFailure != Stop:
+		return fielderr.At(fmt.Errorf("unknown policy %.40q: use continue or stop", g.OnFailure), "on_failure")
+	case at.depth > 0 && (g.Answer != "" || g.AdmissionLimit != 0 || g.MaxNodes != 0 || g.MaxExpandedNodes != 0):
+		return errors.New("only the outermost graph has answer, admission_limit, max_nodes and max_expanded_nodes")
+	}
+	for _, key := range slices.Sorted(maps.Keys(g.State)) {
+		if !json.Valid(g.State[key]) {
+			return fielderr.At(errors.New("it is not JSON"), "state", key)
+		}
+	}
+	return cmp.Or(within(g.MaxConcurrency, maxConcurrency, "max_concurrency"), checkMerge(g.Merge))
+}
+
+func checkMerge(m Merge) error {
+	if m != "" && m != Strict && m != DeclarationOrder {
+		return fielderr.At(fmt.Errorf("unknown merge %.40q: use strict or declaration_order", m), "merge")
+	}
+	return nil
+}
+
+// within takes zero for a limit that is not set.
+func within(value, most int, field string) error {
+	if value < 0 || value > most {
+		return fielderr.At(fmt.Errorf("%d is out of range: use 1 to %d", value, most), field)
+	}
+	return nil
+}
+
+func (c *checker) nodes(nodes []Node, at place) error {
+	switch c.count += len(nodes); {
+	case len(nodes) == 0:
+		return errors.New("there must be at least one node")
+	case c.count > c.limit:
+		return fmt.Errorf("the graph has more than %d nodes: max_nodes can raise that to %d", c.limit, maxNodes)
+	case at.depth >= maxDepth:
+		return fmt.Errorf("graphs are nested more than %d deep", maxDepth)
+	}
+	for i, n := range nodes {
+		if err := c.node(n, place{at.depth + 1, at.pathBytes + 1 + len(n.ID)}); err != nil {
+			return fielderr.At(err, i)
+		}
+	}
+	_, err := shapeOf(nodes)
+	return err
+}
+
+func (c *checker) node(n Node, at place) error {
+	switch kinds, predecessors := n.kinds(), len(n.DependsOn)+len(n.InputsFrom); {
+	case !nodeID.MatchString(n.ID):
+		return fielderr.At(fmt.Errorf("%.80q is not an ID: use a letter and up to 63 more letters, digits, dashes and underscores", n.ID), "id")
+	case at.pathBytes > maxPathBytes:
+		return fielderr.At(fmt.Errorf("the node's path is over %d bytes: shorten the IDs around it", maxPathBytes), "id")
+	case len(kinds) == 0:
+		return errors.New("a node needs one of set, function, tool, agent, plan, graph, parallel, sequence and repeat")
+	case len(kinds) > 1:
+		return fmt.Errorf("a node cannot be both %s and %s: make two nodes", kinds[0], kinds[1])
+	case n.Join < 0 || int(n.Join) > predecessors:
+		return fielderr.At(fmt.Errorf("it can never be met: the node has %d in depends_on and inputs_from", predecessors), "join")
+	case n.Tool == "" && (n.Args != nil || n.AllowFailure):
+		return errors.New("only a tool node has args and allow_failure")
+	case n.Parallel == nil && (n.Merge != "" || n.MaxConcurrency != 0):
+		return errors.New("only a parallel node has merge and max_concurrency")
+	}
+	if err := cmp.Or(checkExpressions(n), c.body(n, at)); err != nil {
+		return err
+	}
+	for _, check := range c.checks {
+		if err := check(n); err != nil {
+			return fielderr.At(err, n.Kind())
+		}
+	}
+	return nil
+}
+
+func checkExpressions(n Node) error {
+	if n.When != "" {
+		if _, err := expr.CompileBool(n.When, "state"); err != nil {
+			return fielderr.At(err, "when")
+		}
+	}
+	if n.Set != nil && len(n.Set) == 0 {
+		return fielderr.At(errors.New("it must set at least one key"), "set")
+	}
+	for _, key := range slices.Sorted(maps.Keys(n.Set)) {
+		if _, err := n.compile(n.Set[key]); err != nil {
+			return fielderr.At(err, "set", key)
+		}
+	}
+	_, err := n.mapTemplates(func(template) (any, error) { return nil, nil })
+	return fielderr.At(cmp.Or(n.err, err), "args")
+}
+
+func (c *checker) body(n Node, at place) error {
+	switch {
+	case n.Agent != nil:
+		return fielderr.At(cmp.Or(checkPrompt(n.Agent.Prompt, "prompt"), n.Agent.checkSchema()), "agent")
+	case n.Plan != nil:
+		return fielderr.At(cmp.Or(checkPrompt(n.Plan.Goal, "goal"), n.Plan.check()), "plan")
+	case n.Graph != nil:
+		return fielderr.At(c.graph(*n.Graph, at), "graph")
+	case n.Repeat != nil:
+		return fielderr.At(c.repeat(*n.Repeat, at), "repeat")
+	case n.Parallel != nil:
+		return cmp.Or(checkMerge(n.Merge), within(n.MaxConcurrency, maxConcurrency, "max_concurrency"),
+			fielderr.At(c.steps(n.Parallel, at), "parallel"))
+	case n.Sequence != nil:
+		return fielderr.At(c.steps(n.Sequence, at), "sequence")
+	}
+	return nil
+}
+
+func (c *checker) steps(nodes []Node, at place) error {
+	for i, n := range nodes {
+		if len(n.DependsOn)+len(n.InputsFrom) > 0 {
+			return fielderr.At(errors.New("the list sets the order here: for depends_on and inputs_from, use a nested graph"), i)
+		}
+	}
+	return c.nodes(nodes, at)
+}
+
+func (c *checker) repeat(r Repeat, at place) error {
+	switch {
+	case r.MaxIterations < 1 || r.MaxIterations > maxNodes:
+		return fielderr.At(fmt.Errorf("a repeat needs max_iterations, from 1 to %d", maxNodes), "max_iterations")
+	case strings.TrimSpace(r.While) == "":
+		return fielderr.At(errors.New("a repeat needs a condition"), "while")
+	case r.Build != "" && r.Nodes != nil:
+		return errors.New("a repeat has either nodes or build")
+	}
+	if _, err := expr.CompileBool(r.While, "state"); err != nil {
+		return fielderr.At(err, "while")
+	}
+	if at.pathBytes += len(fmt.Sprint("/", r.MaxIterations)); r.Build != "" {
+		return checkSettings(r.Graph, at)
+	}
+	return c.graph(r.Graph, at)
+}
+
+func checkPrompt(text, field string) error {
+	if strings.TrimSpace(text) == "" {
+		return fielderr.At(errors.New("it is required"), field)
+	}
+	return fielderr.At(checkTemplate(text), field)
+}
+
+func checkTemplate(text string) error {
+	_, err := parseTemplate(text)
+	return err
+}
+
+func (a Agent) checkSchema() error {
+	if a.OutputSchema == nil {
+		return nil
+	}
+	return fielderr.At(harness.OutputSchema{Schema: a.OutputSchema}.Validate(), "output_schema")
+}

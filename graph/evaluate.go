@@ -1,0 +1,150 @@
+package graph
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/belay/belay/internal/expr"
+	"github.com/belay/belay/internal/fielderr"
+)
+
+// Holds evaluates a condition. The empty one holds.
+func Holds(ctx context.Context, condition string, state State) (bool, error) {
+	if condition == "" {
+		return true, nil
+	}
+	program, err := expr.CompileBool(condition, "state")
+	if err != nil {
+		return false, because(ReasonExpression, err)
+	}
+	holds, err := program.Bool(ctx, expr.Vars{"state": state.readBy(condition)})
+	return holds, because(ReasonExpression, err)
+}
+
+// Render fills in a template. Values other than strings appear as JSON.
+func Render(ctx context.Context, text string, state State) (string, error) {
+	t, err := parseTemplate(text)
+	if err == nil {
+		text, err = t.text(ctx, state)
+	}
+	return text, because(ReasonExpression, err)
+}
+
+// Arguments returns a tool node's arguments, with their templates filled in.
+func (n Node) Arguments(ctx context.Context, state State) (json.RawMessage, error) {
+	args, err := n.mapTemplates(func(t template) (any, error) { return t.value(ctx, state) })
+	return args, because(ReasonExpression, err)
+}
+
+// mapTemplates returns Args with each string replaced by what f makes of it.
+func (n Node) mapTemplates(f func(template) (any, error)) (json.RawMessage, error) {
+	args, err := decodeArguments(n.Args)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		parse := parseTemplate
+		if n.Tool == "shell" && key == "command" {
+			parse = parseCommand
+		}
+		if args[key], err = mapStrings(args[key], func(text string) (any, error) {
+			t, err := parse(text)
+			if err != nil {
+				return nil, err
+			}
+			return f(t)
+		}); err != nil {
+			return nil, fielderr.At(err, key)
+		}
+	}
+	return encode(args)
+}
+
+func decodeArguments(data json.RawMessage) (map[string]any, error) {
+	args := map[string]any{}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if len(data) > 0 && string(data) != "null" && decoder.Decode(&args) != nil {
+		return nil, errors.New("arguments are a map of names and values")
+	}
+	return args, nil
+}
+
+func mapStrings(value any, f func(string) (any, error)) (_ any, err error) {
+	switch value := value.(type) {
+	case string:
+		return f(value)
+	case []any:
+		for i := range value {
+			if value[i], err = mapStrings(value[i], f); err != nil {
+				return nil, fielderr.At(err, i)
+			}
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if value[key], err = mapStrings(value[key], f); err != nil {
+				return nil, fielderr.At(err, key)
+			}
+		}
+	}
+	return value, nil
+}
+
+// encode leaves <, > and & as they are, for the people and models who read it.
+func encode(value any) (json.RawMessage, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+// Patch returns what a node writes, given what it sees and, for a tool, an agent
+// or a plan, its result.
+func (n Node) Patch(ctx context.Context, state State, result Result) (State, error) {
+	if n.Set == nil {
+		value, err := encode(result)
+		return State{n.ID: value}, because(ReasonExpression, err)
+	}
+	patch := State{}
+	for _, key := range slices.Sorted(maps.Keys(n.Set)) {
+		program, err := n.compile(n.Set[key])
+		if err == nil {
+			patch[key], err = program.Eval(ctx, expr.Vars{"state": state.readBy(n.Set[key]), "result": result})
+		}
+		if err != nil {
+			return nil, because(ReasonExpression, fielderr.At(err, "set", key))
+		}
+	}
+	return patch, nil
+}
+
+func (n Node) compile(source string) (*expr.Program, error) {
+	if n.hasResult() {
+		return expr.Compile(source, "state", "result")
+	}
+	return expr.Compile(source, "state")
+}
+
+var stateUse = regexp.MustCompile(`\bstate\b(?:\.(\w+)\s*(\(|//)?|\["([\w-]+)"\])?`)
+
+// readBy leaves out the keys that an expression cannot read, so that it does not
+// pay for decoding them.
+func (s State) readBy(source string) State {
+	read := State{}
+	for _, use := range stateUse.FindAllStringSubmatch(source, -1) {
+		key, isMethod := use[1]+use[3], use[2] != ""
+		if key == "" || isMethod {
+			return read.With(s)
+		}
+		if value, ok := s[key]; ok {
+			read[key] = value
+		}
+	}
+	return read
+}

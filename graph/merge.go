@@ -1,0 +1,101 @@
+package graph
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/harness"
+)
+
+// Inputs returns the merged patches of a started node's data ancestors. The node
+// sees the entry state with these, and nothing else.
+func (p *Progress) Inputs(id string) (State, error) {
+	visible := map[int]bool{}
+	for open := []int{p.index[id]}; len(open) > 0; open = open[1:] {
+		for _, input := range p.nodes[open[0]].winners {
+			if input.data && !visible[input.node] {
+				visible[input.node], open = true, append(open, input.node)
+			}
+		}
+	}
+	if len(visible) == 0 {
+		return nil, nil
+	}
+	return p.merge(func(i int) bool { return visible[i] })
+}
+
+// Patch returns the merged patches of all the nodes that have completed, less
+// those that lost a join.
+func (p *Progress) Patch() (State, error) {
+	return p.merge(func(i int) bool { return !p.nodes[i].dropped })
+}
+
+func (p *Progress) merge(counts func(int) bool) (State, error) {
+	merged, writers := State{}, map[string]int{}
+	for _, i := range p.order {
+		n := &p.nodes[i]
+		if n.Status != harness.NodeCompleted || !counts(i) {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(n.Patch)) {
+			if last, written := writers[key]; written && p.graph.Merge != DeclarationOrder && p.ancestors[i].Bit(last) == 0 {
+				return nil, because(ReasonMergeConflict, fmt.Errorf(
+					"%s and %s both write %.80q, and neither comes before the other: order them, or set merge: declaration_order",
+					p.nodes[last].ID, n.ID, key))
+			}
+			merged[key], writers[key] = n.Patch[key], i
+		}
+	}
+	return merged, nil
+}
+
+// Failure returns the node for which a graph that is done has failed, if it has:
+// one that halted it, or else the first that failed, or else the first blocked.
+func (p *Progress) Failure() (cause Outcome, failed bool) {
+	if i := slices.IndexFunc(p.order, func(i int) bool { return p.nodes[i].Halt }); i >= 0 {
+		return p.nodes[p.order[i]].Outcome, true
+	}
+	if !slices.ContainsFunc(p.order, p.failsGraph) {
+		return cause, false
+	}
+	for _, status := range []harness.NodeStatus{harness.NodeFailed, harness.NodeBlocked} {
+		for _, i := range p.order {
+			if n := p.nodes[i]; n.Status == status && !n.dropped {
+				return n.Outcome, true
+			}
+		}
+	}
+	return cause, false
+}
+
+// Revise returns the progress of another graph, which must keep unchanged every
+// node that has started or ended. Its news is what the change brings about.
+func (p *Progress) Revise(g Graph, at time.Time) (*Progress, error) {
+	next, err := Begin(g)
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range p.nodes {
+		if n.Status == harness.NodePending {
+			continue
+		}
+		if revised, _ := next.Node(n.ID); !reflect.DeepEqual(revised, p.graph.Nodes[i]) {
+			return nil, because(ReasonPlanInvalid, fmt.Errorf("%s is %s, so it can no longer change or go", n.ID, n.Status))
+		}
+		next.Start(n.ID)
+	}
+	for _, i := range p.finished {
+		next.Finish(p.nodes[i].Outcome)
+	}
+	next.news.Ended = slices.DeleteFunc(next.news.Ended, func(report harness.NodeReport) bool {
+		_, before := p.Node(report.ID)
+		return before != "" && before != harness.NodePending
+	})
+	if p.halted {
+		next.Halt(at)
+	}
+	return next, nil
+}

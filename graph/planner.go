@@ -1,0 +1,161 @@
+package graph
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+const (
+	defaultAttempts  = 3
+	maxAttempts      = 10
+	defaultRevisions = 128
+	maxRevisions     = 1000
+	maxSteps         = 1000
+)
+
+// Planner has a model write a graph from a catalog, and then runs it.
+type Planner struct {
+	// Goal is a template. For the plan driver, the run's task takes its place.
+	Goal string `json:"goal,omitempty"`
+	// Catalog is all that a plan may use.
+	Catalog []Entry `json:"catalog"`
+	// Role is the model role that plans. The default is the main one.
+	Role string `json:"role,omitempty"`
+
+	// Approve shows the whole plan to a person before any of it runs.
+	Approve bool `json:"approve,omitempty"`
+	// Stream has the planner write a series of revisions, each of which takes
+	// effect as it arrives. It excludes Approve.
+	Stream bool `json:"stream,omitempty"`
+
+	// MaxAttempts is how often the planner is asked in all. The default is 3.
+	MaxAttempts int `json:"max_attempts,omitempty"`
+	// MaxRevisions counts the first plan too. The default is 128.
+	MaxRevisions int `json:"max_revisions,omitempty"`
+	// MaxSteps defaults to 100, and MaxConcurrency to 5.
+	MaxSteps       int `json:"max_steps,omitempty"`
+	MaxConcurrency int `json:"max_concurrency,omitempty"`
+}
+
+// Entry is a tool or an agent that the host approves for plans.
+type Entry struct {
+	// Name defaults to Tool, and Version to 1. A step uses it as NAME@VERSION.
+	Name    string `json:"name,omitempty"`
+	Version int    `json:"version,omitempty"`
+	// Description defaults to the tool's own.
+	Description string `json:"description,omitempty"`
+
+	Tool string `json:"tool,omitempty"`
+	// Output is the JSON Schema of what the tool returns. Without it, steps can
+	// refer only to the tool's text.
+	Output json.RawMessage `json:"output,omitempty"`
+	// Agent has no Prompt: the plan supplies that.
+	Agent *Agent `json:"agent,omitempty"`
+}
+
+func (e Entry) use() string {
+	return fmt.Sprintf("%s@%d", cmp.Or(e.Name, e.Tool), cmp.Or(e.Version, 1))
+}
+
+// Tools finds a tool of the run by its name.
+type Tools func(name string) (harness.Tool, bool)
+
+// ParsePlanner reads a planner, in YAML or JSON, and checks it.
+func ParsePlanner(name string, data []byte) (p Planner, err error) {
+	root, err := yamlfile.Parse(name, data)
+	if err == nil {
+		err = cmp.Or(root.Decode(&p), refuseBlanks(root))
+	}
+	if err == nil {
+		err = p.check()
+	}
+	return p, because(ReasonInvalid, err)
+}
+
+// Attempts returns MaxAttempts or its default.
+func (p Planner) Attempts() int { return cmp.Or(p.MaxAttempts, defaultAttempts) }
+
+func (p Planner) check() error {
+	switch {
+	case len(p.Catalog) == 0:
+		return fielderr.At(errors.New("a planner needs at least one tool or agent to plan with"), "catalog")
+	case p.Approve && p.Stream:
+		return errors.New("a plan that runs while it streams cannot be approved first: choose approve or stream")
+	}
+	taken := map[string]bool{}
+	for i, entry := range p.Catalog {
+		if err := entry.check(); err != nil {
+			return fielderr.At(err, "catalog", i)
+		}
+		if taken[entry.use()] {
+			return fielderr.At(fmt.Errorf("there are two entries for %s", entry.use()), "catalog", i)
+		}
+		taken[entry.use()] = true
+	}
+	return cmp.Or(within(p.MaxAttempts, maxAttempts, "max_attempts"), within(p.MaxRevisions, maxRevisions, "max_revisions"),
+		within(p.MaxSteps, maxSteps, "max_steps"), within(p.MaxConcurrency, maxConcurrency, "max_concurrency"))
+}
+
+func (e Entry) check() error {
+	switch {
+	case (e.Tool == "") == (e.Agent == nil):
+		return errors.New("an entry has either tool or agent")
+	case e.Version < 0:
+		return fielderr.At(errors.New("versions start at 1"), "version")
+	case e.Agent == nil && e.Output != nil:
+		return fielderr.At(harness.OutputSchema{Schema: e.Output}.Validate(), "output")
+	case e.Agent == nil:
+		return nil
+	case e.Name == "" || e.Description == "":
+		return errors.New("an agent needs a name and a description, by which the planner chooses it")
+	case e.Agent.Prompt != "" || e.Output != nil:
+		return errors.New("the plan gives an agent its prompt, and agent.output_schema describes its output")
+	}
+	return fielderr.At(e.Agent.checkSchema(), "agent")
+}
+
+const agentArguments = `{"type":"object","required":["prompt"],"additionalProperties":false,"properties":{` +
+	`"prompt":{"type":"string","description":"The whole job."},` +
+	`"inputs":{"type":"array","description":"Values or references to show the agent."}}}`
+
+// offer is an entry as the planner sees it.
+type offer struct {
+	Use         string          `json:"use"`
+	Description string          `json:"description,omitempty"`
+	Args        json.RawMessage `json:"args"`
+	Output      json.RawMessage `json:"output,omitempty"`
+}
+
+func (e Entry) offer(tools Tools) offer {
+	if e.Agent != nil {
+		return offer{e.use(), e.Description, json.RawMessage(agentArguments), e.Agent.OutputSchema}
+	}
+	tool, _ := tools(e.Tool)
+	return offer{e.use(), cmp.Or(e.Description, tool.Description), tool.Schema, e.Output}
+}
+
+//go:embed planner.md
+var plannerInstructions string
+
+// Instructions returns the planner model's system prompt.
+func (p Planner) Instructions(tools Tools) string {
+	form := "Answer with one JSON object, which holds the whole plan, and nothing else."
+	if p.Stream {
+		form = "Answer with a series of JSON objects, one to a line, and nothing else. Each is a revision, and its steps start at once. " +
+			`The "base" of each is one more than that of the one before.`
+	}
+	lines := []string{plannerInstructions, form, fmt.Sprintf("A plan has at most %d steps.", cmp.Or(p.MaxSteps, defaultNodes)), "", "Catalog:"}
+	for _, entry := range p.Catalog {
+		line, _ := encode(entry.offer(tools)) // Its schemas have been checked.
+		lines = append(lines, string(line))
+	}
+	return strings.Join(lines, "\n")
+}

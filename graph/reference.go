@@ -1,0 +1,138 @@
+package graph
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+const referenceKey = "$from"
+
+// link checks a step's arguments against their schema, and returns them as
+// templates, with the steps that they refer to.
+func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string]any, []string, error) {
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(schemaJSON, &schema); err != nil {
+		return nil, nil, errors.New("the run does not have this entry's tool")
+	}
+	templates, err := decodeArguments(args)
+	if err != nil {
+		return nil, nil, err
+	}
+	l := linker{offers: offers}
+	if _, whole := templates[referenceKey]; whole {
+		return nil, nil, errors.New("a reference stands for one argument, not for all of them")
+	}
+	if _, err := l.value(templates, &schema); err != nil {
+		return nil, nil, err
+	}
+
+	// The values of references are checked when the call is made.
+	for _, place := range l.filled {
+		*place = jsonschema.Schema{}
+	}
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	literals := map[string]any{}
+	if len(args) > 0 {
+		if err := json.Unmarshal(args, &literals); err != nil {
+			return nil, nil, err
+		}
+	}
+	return templates, l.sources, resolved.Validate(literals)
+}
+
+type linker struct {
+	offers  map[string]offer
+	sources []string
+	// filled holds the schemas of the places that references fill.
+	filled []*jsonschema.Schema
+}
+
+func (l *linker) value(value any, schema *jsonschema.Schema) (_ any, err error) {
+	schema = cmp.Or(schema, &jsonschema.Schema{})
+	switch value := value.(type) {
+	case string:
+		return escape(value), nil
+	case []any:
+		for i := range value {
+			if value[i], err = l.value(value[i], schema.Items); err != nil {
+				return nil, fielderr.At(err, i)
+			}
+		}
+	case map[string]any:
+		if path, refers := value[referenceKey]; refers {
+			text, ok := path.(string)
+			if !ok || len(value) > 1 {
+				return nil, errors.New(`a reference is {"$from": "ID.text"} or {"$from": "ID.output.FIELD"}, with no other key`)
+			}
+			return l.reference(text, schema)
+		}
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if value[key], err = l.value(value[key], cmp.Or(schema.Properties[key], schema.AdditionalProperties)); err != nil {
+				return nil, fielderr.At(err, key)
+			}
+		}
+	}
+	return value, nil
+}
+
+// reference returns the template for a reference, if its type fits.
+func (l *linker) reference(path string, wanted *jsonschema.Schema) (string, error) {
+	parts := strings.Split(path, ".")
+	source, known := l.offers[parts[0]]
+	if !known {
+		return "", fmt.Errorf("unknown step %.80q: %s", parts[0], yamlfile.Suggest(parts[0], slices.Sorted(maps.Keys(l.offers))))
+	}
+	if len(parts) == 1 {
+		return "", fmt.Errorf("name a part of the step's result, as in %q", path+".text")
+	}
+	given := &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{"text": {Type: "string"}}}
+	if output := new(jsonschema.Schema); json.Unmarshal(source.Output, output) == nil {
+		given.Properties["output"] = output
+	}
+	expression := fmt.Sprintf("state[%q]", parts[0])
+	for _, part := range parts[1:] {
+		if index, err := strconv.ParseUint(part, 10, 31); err == nil && given.Items != nil {
+			given, expression = given.Items, fmt.Sprintf("%s[%d]", expression, index)
+		} else if field := given.Properties[part]; field != nil {
+			given, expression = field, fmt.Sprintf("%s[%q]", expression, part)
+		} else {
+			return "", fmt.Errorf("%.120q has no %.80q: %s", path, part, yamlfile.Suggest(part, slices.Sorted(maps.Keys(given.Properties))))
+		}
+	}
+	if from, to := typesOf(given), typesOf(wanted); !assignable(from, to) {
+		return "", fmt.Errorf("%.120q is of type %s, and this takes %s", path, cmp.Or(strings.Join(from, " or "), "any"), strings.Join(to, " or "))
+	}
+	if l.filled = append(l.filled, wanted); !slices.Contains(l.sources, parts[0]) {
+		l.sources = append(l.sources, parts[0])
+	}
+	return "${" + expression + "}", nil
+}
+
+// typesOf returns nothing for a schema that allows any type.
+func typesOf(s *jsonschema.Schema) []string {
+	if s.Type != "" {
+		return []string{s.Type}
+	}
+	return s.Types
+}
+
+func assignable(from, to []string) bool {
+	unfit := func(t string) bool {
+		return !slices.Contains(to, t) && (t != "integer" || !slices.Contains(to, "number"))
+	}
+	return len(to) == 0 || len(from) > 0 && !slices.ContainsFunc(from, unfit)
+}
