@@ -136,7 +136,7 @@ func (in input) validate(name string) error {
 	if len(in.Reason) > harness.MaxInputBytes {
 		return fmt.Errorf("the reason is %d bytes; the limit is %d", len(in.Reason), harness.MaxInputBytes)
 	}
-	if name == wire.SignalApproval || name == wire.SignalResolve {
+	if name == wire.SignalApproval || name == wire.SignalResolve || name == wire.SignalRevise {
 		return nil
 	}
 	return harness.ValidateInput(in.Content()...)
@@ -166,7 +166,7 @@ func (r *Run) answer(ctx context.Context, to wire.Key, id string) (answered bool
 func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, error) {
 	id, kind := &in.RequestID, harness.ApprovalRequest
 	switch name {
-	case wire.SignalSteer, wire.SignalFollowUp:
+	case wire.SignalSteer, wire.SignalFollowUp, wire.SignalRevise:
 		return r.key, nil
 	case wire.SignalReply:
 		kind = harness.QuestionRequest

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
@@ -37,6 +38,10 @@ type Request struct {
 	// so it can hold only shipped abilities, and the worker must allow manifests.
 	Definition *harness.Definition
 
+	// Graph, if set, takes the place of the agent loop, with the tools, policies
+	// and budgets of the harness. Input is then optional, and only a title.
+	Graph *graph.Graph
+
 	// Model is the PROVIDER/NAME of the main role. If the harness has none
 	// either, the worker takes one from a running Ollama.
 	Model         string
@@ -60,6 +65,10 @@ type Request struct {
 	// Ceiling lowers the budgets that would apply and, unlike Budgets, raises
 	// none. It is the place for limits chosen by someone the host does not trust.
 	Ceiling budgets.Limits
+	// AdmissionLimit is how many model and tool calls of the run and its children
+	// may be live at once; the others wait in line. Zero leaves it to the graph,
+	// and for any other run sets no limit.
+	AdmissionLimit int
 	// Verify is a shell command that must pass for the run to complete. Its
 	// failure goes back to the agent, by default up to three times.
 	Verify string
@@ -84,6 +93,9 @@ func (r Request) spec() (spec store.Spec, err error) {
 		ContextWindow: r.ContextWindow, Prices: r.Prices, Sandbox: r.Sandbox, AllowNetwork: r.AllowNetwork,
 		Approve: r.Approve, Reviewers: r.Reviewers, Grants: r.Grants, Budgets: r.Budgets, Ceiling: r.Ceiling, Verify: r.Verify,
 		Timeout: r.Timeout, ActiveTimeout: r.ActiveTimeout, InputTimeout: r.InputTimeout, ApprovalTimeout: r.ApprovalTimeout,
+	}
+	if err := r.useGraph(&spec); err != nil {
+		return spec, err
 	}
 	if err := r.Approve.Validate(); err != nil {
 		return spec, invalid("%w", err)

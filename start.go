@@ -81,6 +81,9 @@ func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	if base.Driver.Name == wire.GraphDriver {
+		return nil, invalid("run %s is a graph, which has no conversation to go on from: start the graph again, and note that all its nodes will run", r.ID())
+	}
 	owner := r.client.As(r.identity.Tenant, r.identity.User)
 	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, func(spec *store.Spec) {
 		if req.Harness == "" && req.Definition == nil {
@@ -116,6 +119,7 @@ func inherit(spec *store.Spec, base store.Spec) {
 	spec.Grants = spec.Grants.Intersect(base.Grants)
 	spec.Budgets = spec.Budgets.Or(base.Budgets)
 	spec.Ceiling = spec.Ceiling.Or(base.Ceiling)
+	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, base.AdmissionLimit)
 	spec.Verify = cmp.Or(spec.Verify, base.Verify)
 	spec.Timeout = cmp.Or(spec.Timeout, base.Timeout)
 	spec.ActiveTimeout = cmp.Or(spec.ActiveTimeout, base.ActiveTimeout)
@@ -135,6 +139,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 		return nil, err
 	}
 	adjust(&n.Spec)
+	n.Graph = req.Graph
 	n.Spec.TaskQueue = cmp.Or(n.Spec.TaskQueue, c.taskQueue)
 	if err := cmp.Or(checkID("run ID", id), checkInput(n), c.reachable()); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay/belay/activities"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/telemetry"
@@ -38,6 +39,9 @@ type WorkerOptions struct {
 	Harnesses []harness.Definition
 	// Drivers are added to the shipped ones.
 	Drivers []workflows.Driver
+	// Functions and Builders are the Go code that graphs can name.
+	Functions map[string]graph.Function
+	Builders  map[string]graph.Builder
 	// Providers are added, by the names that models start with, to the shipped
 	// ones, which read their endpoints and keys from the environment. A nil value
 	// removes a shipped one.
@@ -106,7 +110,7 @@ type Worker struct {
 
 // NewWorker checks the harnesses and returns a worker that has not started.
 func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
-	if c.home != "" && c.taskQueue == DefaultTaskQueue && len(options.Harnesses)+len(options.Drivers) > 0 {
+	if c.home != "" && c.taskQueue == DefaultTaskQueue && len(options.Harnesses)+len(options.Drivers)+len(options.Functions)+len(options.Builders) > 0 {
 		return nil, errors.New("the local host's own worker cannot run these harnesses: give them a queue of their own in Config.TaskQueue")
 	}
 	config := activities.Config{
@@ -117,6 +121,7 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
 	}
+	config.Functions, config.Builders = options.Functions, options.Builders
 	maps.Copy(config.Providers, options.Providers)
 	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
 	if _, replaced := options.Providers["ollama"]; replaced {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
@@ -41,6 +42,8 @@ type Config struct {
 	Policies          []approvals.Policy
 	Confinement       *Confinement
 	RequestsPerMinute map[string]int
+	Functions         map[string]graph.Function
+	Builders          map[string]graph.Builder
 
 	StateDir         string
 	HeartbeatTimeout time.Duration
@@ -96,6 +99,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	register(a, r, wire.History, (*op).history)
 	register(a, r, wire.Receive, (*op).receive)
 	register(a, r, wire.Finish, (*op).finish)
+	a.registerGraphs(r)
 	r.RegisterActivityWithOptions(a.prune, activity.RegisterOptions{Name: wire.Sweep})
 	register(a, r, wire.Ping, (*op).ping)
 }

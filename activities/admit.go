@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/assembly"
 	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
 )
@@ -38,12 +39,20 @@ func deny(reason string, final bool) *refusal {
 	return r
 }
 
+// lookUp finds the call's tool, which may be the function of a graph's node.
+func (d *dispatcher) lookUp() (assembly.Tool, bool) {
+	if d.function != nil {
+		return assembly.Tool{Tool: *d.function}, true
+	}
+	return d.bound.Tool(d.call.Name)
+}
+
 // admit makes the checks that come before a call runs, in their fixed order. The
 // last of them, the budget, is in the transaction that starts it.
 func (d *dispatcher) admit(ctx context.Context) error {
 	b, call := d.bound, d.call
 	var known bool
-	if d.tool, known = b.Tool(call.Name); !known {
+	if d.tool, known = d.lookUp(); !known {
 		return refuse(harness.FailUnknownTool, fmt.Sprintf("There is no tool %q.", clip.Line(call.Name, 100)),
 			"The tools are: "+strings.Join(b.ToolNames(), ", ")+".")
 	}

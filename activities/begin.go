@@ -78,7 +78,9 @@ func (o *op) plan(ctx context.Context, tx *store.RunTx, request string) (plan wi
 	return plan, err
 }
 
-func (s setup) limits() budgets.Limits { return s.spec.Budgets.Or(s.def.Budgets).Within(s.spec.Ceiling) }
+func (s setup) limits() budgets.Limits {
+	return s.spec.Budgets.Or(s.def.Budgets).Within(s.spec.Ceiling)
+}
 
 // check refuses a run that could not work, before anything is bound.
 func (o *op) check(ctx context.Context, s setup) error {

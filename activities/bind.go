@@ -24,6 +24,7 @@ type bound struct {
 	setup
 	*assembly.Assembly
 	resident resident
+	graph    keptBoard
 
 	mu           sync.Mutex
 	capabilities map[string]model.Capabilities

@@ -17,14 +17,14 @@ func (o *op) childSpec(task harness.Task) (store.Spec, error) {
 	if o.bound.childDepth <= 0 {
 		return store.Spec{}, errors.New("subagents cannot be nested any deeper")
 	}
-	spec := o.bound.spec
+	spec := o.bound.spec.Inherited()
 	spec.Input = model.NewMessage(model.User, task.Prompt).Parts
 	if len(spec.Input) == 0 {
 		return spec, errors.New("the subagent's prompt is empty")
 	}
 	spec.Subagent, spec.Inherits = true, task.Harness == ""
 	spec.Harness, spec.Instructions, spec.Grants = cmp.Or(task.Harness, spec.Harness), task.Instructions, task.Grants
-	spec.Manifest, spec.Driver, spec.Verify, spec.Model, spec.ContextWindow, spec.Timeout = nil, harness.Driver{}, "", "", 0, 0
+	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, o.slots)
 	return spec, nil
 }
 

@@ -16,6 +16,8 @@ import (
 // maxLiveBytes bounds the output that one call shows while it runs.
 const maxLiveBytes = 256 << 10
 
+const outputLost = "The call was interrupted. The user confirms that it took effect; its output was lost."
+
 // serving returns the context in which a tool's functions run.
 func (d *dispatcher) serving(ctx context.Context, note string, progress io.Writer) context.Context {
 	return harness.WithCall(ctx, harness.Call{
@@ -188,7 +190,7 @@ func (d *dispatcher) resolve(ctx context.Context) error {
 			d.call.Retries++
 			return tx.PutCall(ctx, d.call)
 		case harness.Happened:
-			out.Text = "The call was interrupted. The user confirms that it took effect; its output was lost."
+			out.Text = outputLost
 		case harness.Skip:
 			out.Failure = &harness.Failure{
 				Kind: harness.FailSkipped, Message: "The call was interrupted, and the user chose to go on without it.",

@@ -28,6 +28,7 @@ func (o *op) finish(ctx context.Context, in wire.Outcome) (wire.Outcome, error) 
 		return in, err
 	}
 	result, err = o.end(ctx, o.run, result)
+	o.callNext(ctx)
 	return wire.Outcome{Status: result.Status, Reason: result.Reason}, err
 }
 
@@ -132,6 +133,12 @@ func (a *Activities) finishRun(ctx context.Context, tx *store.RunTx, result harn
 		if string(result.Output) == "null" {
 			result.Output = nil
 		}
+	}
+	if err := reportGraph(ctx, tx, &result); err != nil {
+		return result, err
+	}
+	if err := tx.DropTickets(ctx, ""); err != nil {
+		return result, err
 	}
 
 	for _, key := range slices.Sorted(maps.Keys(tx.Ledger.Reservations)) {

@@ -29,6 +29,8 @@ type generation struct {
 	// commit stores the reply, in the transaction that pays for it. Without it,
 	// the reply is kept in the call's state.
 	commit func(context.Context, *store.RunTx, target, model.Reply) (wire.Reply, error)
+	// onText, if set, takes the text as it streams, in place of the log.
+	onText func(string)
 }
 
 // modelState is what a generation keeps between attempts.
@@ -110,13 +112,20 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	if err := a.pace(ctx); err != nil {
 		return a.state, err
 	}
+	leave, err := o.enter(ctx)
+	if err != nil {
+		return a.state, err
+	}
+	defer leave()
 	if err := a.start(ctx, &req); err != nil {
 		return a.state, err
 	}
 
 	deltas := newStream(ctx, harness.TextDelta, a.call.CallID, unbounded, a.fenced)
 	onText := deltas.add
-	if g.commit == nil {
+	if g.onText != nil {
+		onText = g.onText
+	} else if g.commit == nil {
 		onText = func(string) {}
 	}
 	reply, err := a.send(ctx, req, onText)
@@ -309,7 +318,12 @@ func (a *attempt) finish(ctx context.Context, reply model.Reply, deltas *stream)
 // consult makes a call that is no part of the conversation. It offers no tools,
 // and passes no controller or middleware.
 func (o *op) consult(ctx context.Context, part, role string, purpose model.Purpose, req model.Request) (model.Reply, error) {
-	state, err := o.generate(ctx, generation{
+	state, err := o.generate(ctx, o.consultation(part, role, purpose, req))
+	return model.Reply{Message: state.Reply, Stop: state.Stop}, err
+}
+
+func (o *op) consultation(part, role string, purpose model.Purpose, req model.Request) generation {
+	return generation{
 		part: part, role: role, purpose: purpose,
 		build: func(_ context.Context, t target) (model.Request, error) {
 			if tokens := o.bound.estimate(req); tokens > t.window-min(cmp.Or(req.MaxOutputTokens, t.maxOutput), t.maxOutput) {
@@ -318,8 +332,7 @@ func (o *op) consult(ctx context.Context, part, role string, purpose model.Purpo
 			}
 			return req, nil
 		},
-	})
-	return model.Reply{Message: state.Reply, Stop: state.Stop}, err
+	}
 }
 
 func prompt(instructions, text string) model.Request {

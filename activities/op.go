@@ -33,6 +33,13 @@ type op struct {
 	// bound is set by bind.
 	bound   *bound
 	release func()
+
+	// slots is the admission limit of the graph that the step belongs to, and
+	// function is what its node calls, if that is no tool of the run's.
+	slots    int
+	function *harness.Tool
+	// wake holds the waiting calls for which this attempt has made room.
+	wake []wire.Settled
 }
 
 // ticket orders the attempts at a step.
@@ -75,8 +82,8 @@ func register[In, Out any](a *Activities, r worker.ActivityRegistry, name string
 		default:
 			err = o.guard(func() (err error) { done.Out, err = method(o, ctx, task.In); return err })
 		}
-		if errors.As(err, &done.Wait) {
-			return wire.Done[Out]{Wait: done.Wait}, nil
+		if done.Wake = o.wake; errors.As(err, &done.Wait) {
+			return wire.Done[Out]{Wait: done.Wait, Wake: done.Wake}, nil
 		}
 		return done, o.report(ctx, err)
 	}, activity.RegisterOptions{Name: name})

@@ -26,9 +26,14 @@ func reject(reason, format string, args ...any) *harness.Rejection {
 
 // receive takes or rejects each signal, and answers it with an event.
 func (o *op) receive(ctx context.Context, in wire.Delivery) ([]wire.Settled, error) {
+	if slices.ContainsFunc(in.Signals, func(raw wire.RawSignal) bool { return raw.Name == wire.SignalRevise && raw.Refusal == nil }) {
+		if err := o.bind(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return once(ctx, o, func(tx *store.RunTx) (settled []wire.Settled, err error) {
 		for i, raw := range in.Signals {
-			r := reception{RunTx: tx, input: store.Input{Input: harness.Input{ID: "in-" + o.mint(fmt.Sprint("signal/", i)), Mode: raw.Name}}}
+			r := reception{op: o, RunTx: tx, input: store.Input{Input: harness.Input{ID: "in-" + o.mint(fmt.Sprint("signal/", i)), Mode: raw.Name}}}
 			if err := r.handle(ctx, raw); err != nil {
 				return nil, err
 			}
@@ -43,6 +48,7 @@ func (o *op) receive(ctx context.Context, in wire.Delivery) ([]wire.Settled, err
 // reception is the handling of one signal.
 type reception struct {
 	*store.RunTx
+	op      *op
 	signal  wire.Signal
 	input   store.Input
 	settled *wire.Settled
@@ -93,7 +99,9 @@ func parseSignal(raw wire.RawSignal) (signal wire.Signal, err error) {
 	}
 	decoder := json.NewDecoder(strings.NewReader(payload))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&signal); err != nil {
+	if err := decoder.Decode(&signal); err != nil && raw.Name == wire.SignalRevise {
+		return wire.Signal{Text: payload}, nil // A person sends the revision itself.
+	} else if err != nil {
 		return wire.Signal{}, err
 	}
 	if decoder.More() {
@@ -116,6 +124,8 @@ func (r *reception) take(ctx context.Context) error {
 		return r.enqueue(ctx)
 	case wire.SignalReply:
 		return r.reply(ctx)
+	case wire.SignalRevise:
+		return r.revise(ctx)
 	case wire.SignalApproval:
 		if r.signal.Approved == nil {
 			return reject(harness.RejectInvalid, `an approval is {"request_id": "…", "approved": true or false}`)

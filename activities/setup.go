@@ -77,6 +77,9 @@ func (a *Activities) setUp(ctx context.Context, key wire.Key) (s setup, err erro
 	if s.spec.Driver.Name != "" {
 		s.def.Driver = s.spec.Driver
 	}
+	if s.spec.OutputSchema != nil {
+		s.def.Completion = append(slices.Clip(s.def.Completion), harness.OutputSchema{Schema: s.spec.OutputSchema})
+	}
 	if s.spec.Verify != "" {
 		s.def.Completion = slices.Concat([]harness.CompletionPolicy{harness.Verify{Command: s.spec.Verify}}, s.def.Completion)
 		s.def.RevisionEffects = true

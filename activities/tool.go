@@ -119,10 +119,15 @@ func (d *dispatcher) execute(ctx context.Context) error {
 	}
 	// A call that may have happened can no longer be refused, only reconciled.
 	if effect.State == store.Executing {
-		d.tool, _ = d.bound.Tool(d.call.Name)
+		d.tool, _ = d.lookUp()
 	} else if err := d.admit(ctx); err != nil {
 		return err
 	}
+	leave, err := d.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	if d.tool.Class == harness.ReadOnly {
 		return d.observe(ctx)
 	}

@@ -1,9 +1,10 @@
 package graph
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -82,7 +83,7 @@ func (p *Progress) Revise(g Graph, at time.Time) (*Progress, error) {
 		if n.Status == harness.NodePending {
 			continue
 		}
-		if revised, _ := next.Node(n.ID); !reflect.DeepEqual(revised, p.graph.Nodes[i]) {
+		if revised, _ := next.Node(n.ID); !sameJSON(revised, p.graph.Nodes[i]) {
 			return nil, because(ReasonPlanInvalid, fmt.Errorf("%s is %s, so it can no longer change or go", n.ID, n.Status))
 		}
 		next.Start(n.ID)
@@ -98,4 +99,10 @@ func (p *Progress) Revise(g Graph, at time.Time) (*Progress, error) {
 		next.Halt(at)
 	}
 	return next, nil
+}
+
+func sameJSON(a, b Node) bool {
+	x, errX := json.Marshal(a)
+	y, errY := json.Marshal(b)
+	return errX == nil && errY == nil && bytes.Equal(x, y)
 }

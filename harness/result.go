@@ -68,11 +68,14 @@ type Result struct {
 	Error string `json:"error,omitempty"`
 	// Text is the answer, or what a stopped run last said.
 	Text string `json:"text"`
-	// Output is the structured answer, if the harness makes one.
+	// Output is the structured answer, if the harness makes one, or a graph's
+	// final state.
 	Output json.RawMessage `json:"output,omitempty"`
 	// Usage is the whole tree's for a root run, and its own for a child.
 	Usage  model.Usage      `json:"usage"`
 	Budget budgets.Snapshot `json:"budget"`
+	// Nodes says how each node of a graph or a plan ended.
+	Nodes []NodeReport `json:"nodes,omitempty"`
 	// Unapplied lists the input that the run accepted and never reached.
 	Unapplied []Input `json:"unapplied,omitempty"`
 }

@@ -97,7 +97,8 @@ func (r *Run) screen(name string, payload []byte) wire.RawSignal {
 	}
 	signal := wire.RawSignal{Name: name, Payload: payload}
 	switch control := Control(name); {
-	case control != Steer && control != FollowUp, slices.Contains(r.driver.Controls, control):
+	case name == wire.SignalRevise && r.driver.Name == wire.PlanDriver:
+	case control != Steer && control != FollowUp && name != wire.SignalRevise, slices.Contains(r.driver.Controls, control):
 	case r.driver.Name == "":
 		signal.Refusal = &harness.Rejection{Reason: harness.RejectRunFinished, Message: "the run could not start"}
 	default:
@@ -113,6 +114,11 @@ func (r *Run) deliver(signals []wire.RawSignal) {
 		// driver that is waiting for a person.
 		r.interrupt(ending)
 	}
+	r.tell(answered)
+}
+
+// tell ends the waits, here or in other runs of the tree, for what is settled.
+func (r *Run) tell(answered []wire.Settled) {
 	for _, settled := range answered {
 		if settled.Owner == r.key {
 			r.inbox.settled[settled.Request] = true

@@ -20,7 +20,7 @@ import (
 // Register registers Belay's workflows, with the shipped drivers and the given
 // ones. A belay.Worker calls it.
 func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
-	all := registry{agentDriver}
+	all := registry{agentDriver, graphDriver, repeatDriver, planDriver, teamDriver}
 	for _, driver := range drivers {
 		if _, taken := all.find(driver.Name); taken || driver.Drive == nil {
 			return fmt.Errorf("driver %q needs a Drive function and a name of its own", driver.Name)

@@ -37,10 +37,10 @@ type Tool struct {
 	schema *jsonschema.Resolved
 }
 
-// Validate checks arguments against the tool's schema.
+// Validate checks arguments against the tool's schema, if it has one.
 func (t Tool) Validate(args json.RawMessage) error {
 	var value any
-	if err := json.Unmarshal(args, &value); err != nil {
+	if err := json.Unmarshal(args, &value); err != nil || t.schema == nil {
 		return err
 	}
 	return t.schema.Validate(value)

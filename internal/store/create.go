@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/wire"
@@ -61,6 +63,10 @@ type Spec struct {
 	Budgets      budgets.Limits  `json:"budgets,omitzero"`
 	Ceiling      budgets.Limits  `json:"ceiling,omitzero"`
 	Verify       string          `json:"verify,omitempty"`
+	// OutputSchema is what the answer must fit.
+	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
+	// AdmissionLimit is the same for the whole tree.
+	AdmissionLimit int `json:"admission_limit,omitempty"`
 
 	Timeout         time.Duration `json:"timeout,omitempty"`
 	ActiveTimeout   time.Duration `json:"active_timeout,omitempty"`
@@ -71,11 +77,22 @@ type Spec struct {
 // Task returns the text of the spec's input.
 func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
 
+// Inherited returns the spec of a child that works with this run's definition,
+// less all that concerns only this run's own task.
+func (s Spec) Inherited() Spec {
+	s.Inherits, s.Subagent, s.Input, s.Instructions, s.Grants = true, false, nil, "", harness.Grants{}
+	s.Manifest, s.Driver, s.Verify, s.OutputSchema = nil, harness.Driver{}, "", nil
+	s.Model, s.ContextWindow, s.Timeout = "", 0, 0
+	return s
+}
+
 // NewRun is a root run to create.
 type NewRun struct {
 	Key      wire.Key
 	Identity harness.Identity
 	Spec     Spec
+	// Graph is for a spec that names the graph driver.
+	Graph *graph.Graph
 	// ForkOf, if set, supplies the conversation in place of the session: its
 	// whole rounds up to the event ForkAt.
 	ForkOf wire.Key
@@ -186,6 +203,11 @@ func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
 	if err := tx.exec(ctx, `INSERT INTO compactions SELECT CAST($1 AS TEXT), cut, length, body
 		FROM compactions WHERE run_key = $2 AND cut = $3`, n.Key, base.Key, base.Cut); err != nil {
 		return err
+	}
+	if n.Graph != nil {
+		if err := GraphRecord.Put(ctx, tx, n.Key, *n.Graph); err != nil {
+			return err
+		}
 	}
 	return SpecRecord.Put(ctx, tx, n.Key, n.Spec)
 }

@@ -17,7 +17,7 @@ const (
 )
 
 // InputSignals lists them.
-var InputSignals = []string{SignalSteer, SignalFollowUp, SignalApproval, SignalReply, SignalResolve}
+var InputSignals = []string{SignalSteer, SignalFollowUp, SignalApproval, SignalReply, SignalResolve, SignalRevise}
 
 // The signals between the workflows of one tree.
 const (

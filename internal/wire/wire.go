@@ -97,6 +97,8 @@ type Done[Out any] struct {
 	// Wait, if set, takes the place of Out.
 	Wait *Wait `json:"wait,omitempty"`
 	Out  Out   `json:"out,omitzero"`
+	// Wake holds the operations, of any run of the tree, whose turn has come.
+	Wake []Settled `json:"wake,omitempty"`
 }
 
 // Wait is what a workflow must wait for before it schedules an operation again.
@@ -111,6 +113,9 @@ type Wait struct {
 	Subject string `json:"subject,omitempty"`
 	// Timeout is how long the request stays open; zero is for ever.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Turn is the name under which the operation is woken when there is room for
+	// it under the admission limit. It looks again after Timeout in any case.
+	Turn string `json:"turn,omitempty"`
 	// Child is a run to execute.
 	Child Key `json:"child,omitempty"`
 	// Provider is set if a model call's turn at that provider comes after Timeout.

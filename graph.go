@@ -1,0 +1,78 @@
+package belay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// useGraph makes a spec that of the request's graph, if it has one.
+func (r Request) useGraph(spec *store.Spec) error {
+	if r.AdmissionLimit < 0 {
+		return invalid("the admission limit cannot be negative")
+	}
+	if spec.AdmissionLimit = r.AdmissionLimit; r.Graph == nil {
+		return nil
+	}
+	if err := r.Graph.Check(); err != nil {
+		return invalid("%w", err)
+	}
+	spec.Driver = harness.Driver{Name: wire.GraphDriver}
+	if len(spec.Input) == 0 {
+		spec.Input = model.NewMessage(model.User, strings.TrimSpace("graph "+r.Graph.Name)).Parts
+	}
+	return nil
+}
+
+// Revise changes the steps of a running plan that have not started. For a plan
+// that is a node of a graph, call it on that node's run.
+//
+// A revision whose base is not the plan's version is rejected with the reason
+// [graph.ReasonPlanStale], unless it is the same as one that was applied.
+func (r *Run) Revise(ctx context.Context, revision graph.Revision, options ...InputOption) error {
+	text, err := json.Marshal(revision)
+	if err != nil {
+		return invalid("the revision: %w", err)
+	}
+	return r.send(ctx, wire.SignalRevise, wire.Signal{Text: string(text)}, options)
+}
+
+// Draw returns the run's graph or plan as a Mermaid flowchart, coloured by where
+// each node stands. The body of a repeat shows its latest pass.
+func (r *Run) Draw(ctx context.Context) (string, error) {
+	g, err := store.GraphRecord.Get(ctx, r.client.store.Reader, r.key)
+	if errors.Is(err, store.ErrNotFound) {
+		return "", notFound("run %s has no graph or plan of its own", r.ID())
+	} else if err != nil {
+		return "", err
+	}
+	const page = 1000
+	statuses := map[string]harness.NodeStatus{}
+	for after := int64(0); ; {
+		events, err := r.client.store.Events(ctx, r.key, after, page)
+		if err != nil || len(events) == 0 {
+			return g.Mermaid(statuses), err
+		}
+		for _, event := range events {
+			var node harness.NodeReport
+			if (event.Type == harness.NodeStarted || event.Type == harness.NodeFinished) && r.covers(event.RunID) && event.Decode(&node) == nil {
+				statuses[nodePath(strings.TrimPrefix(event.RunID, r.ID())+"/"+node.ID)] = node.Status
+			}
+			after = event.Seq
+		}
+	}
+}
+
+// nodePath drops the numbers of passes, which no node's ID can be.
+func nodePath(path string) string {
+	isPass := func(part string) bool { return strings.Trim(part, "0123456789") == "" }
+	return strings.Join(slices.DeleteFunc(strings.Split(path, "/"), isPass), "/")
+}
