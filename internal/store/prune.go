@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
 )
 
 // The most rows that pruning lists in one query, and deletes in one transaction.
@@ -49,11 +50,30 @@ type Pruned struct {
 // It can be interrupted, and can run beside starts, forks and other prunes.
 func (s *Store) Prune(ctx context.Context, scope Pruning) (Pruned, error) {
 	p := pruner{Store: s, Pruning: scope, pretended: map[wire.Key]bool{}}
-	err := p.runs(ctx)
+	awaited, err := s.awaitedRuns(ctx)
+	if err == nil {
+		err = p.runs(ctx, awaited)
+	}
 	if err == nil {
 		err = p.artifacts(ctx)
 	}
 	return p.total, err
+}
+
+// TriageRunID returns the ID of the run that writes a digest's notification.
+func TriageRunID(watchID, digestID string) string { return "triage-" + watchID + "-" + digestID }
+
+// awaitedRuns returns the runs whose answers watches have yet to read. A watch
+// that found its run gone would start it again.
+func (r Reader) awaitedRuns(ctx context.Context) (map[wire.Key]bool, error) {
+	watches, err := all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
+	awaited := map[wire.Key]bool{}
+	for _, w := range watches {
+		if w.Digest != nil && w.Digest.Triage {
+			awaited[wire.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Digest.ID))] = true
+		}
+	}
+	return awaited, err
 }
 
 // userLock is a PostgreSQL function that locks until the transaction ends.
@@ -143,7 +163,7 @@ const inScope = `($1 = '' OR tenant = $1) AND ($2 = '' OR user_id = $2)`
 
 // runs goes from new to old. A run is newer than its base, so one pass removes a
 // whole chain.
-func (p *pruner) runs(ctx context.Context) error {
+func (p *pruner) runs(ctx context.Context, awaited map[wire.Key]bool) error {
 	for created, key := int64(math.MaxInt64), wire.Key(""); ; {
 		page, err := all(ctx, p.Reader, runFields, `SELECT `+runColumns+` FROM runs
 			WHERE `+inScope+` AND parent_key = '' AND finished_at > 0 AND finished_at < $3 AND (created_at, key) < ($4, $5)
@@ -153,10 +173,12 @@ func (p *pruner) runs(ctx context.Context) error {
 			return err
 		}
 		for _, run := range page {
+			if created, key = run.CreatedAt.UnixMicro(), run.Key; awaited[key] {
+				continue
+			}
 			if err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) }); err != nil {
 				return err
 			}
-			created, key = run.CreatedAt.UnixMicro(), run.Key
 		}
 	}
 }

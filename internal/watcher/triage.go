@@ -26,7 +26,7 @@ type Triager interface {
 }
 
 // TriageRunID returns the ID of a digest's run.
-func TriageRunID(watchID, digestID string) string { return "triage-" + watchID + "-" + digestID }
+func TriageRunID(watchID, digestID string) string { return store.TriageRunID(watchID, digestID) }
 
 // admitTriage reports whether a new digest gets a run: it does unless each of
 // its conversations has had its share for the day.
