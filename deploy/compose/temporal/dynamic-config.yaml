@@ -1,0 +1,3 @@
+# Shares a backlog among tenants.
+matching.enableFairness:
+  - value: true

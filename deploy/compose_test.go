@@ -1,0 +1,86 @@
+package deploy
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/operatorservice/v1"
+
+	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/wire"
+)
+
+type service struct {
+	Image       string
+	Environment map[string]string
+	Ports       []struct {
+		HostIP string `json:"host_ip"`
+	}
+	Volumes []struct{ Type, Source, Target string }
+}
+
+func composed(t *testing.T) map[string]service {
+	var project struct{ Services map[string]service }
+	require.NoError(t, json.Unmarshal(offline(t, "docker-compose", "--file", "../docker-compose.temporal.yml", "config", "--format", "json"), &project))
+	return project.Services
+}
+
+func TestComposePublishesOnLoopbackOnly(t *testing.T) {
+	var published []string
+	for name, service := range composed(t) {
+		for _, port := range service.Ports {
+			assert.Equal(t, "127.0.0.1", port.HostIP, name)
+			published = append(published, name)
+		}
+	}
+	assert.ElementsMatch(t, []string{"postgres", "temporal", "temporal-ui", "worker"}, published)
+}
+
+func TestComposeWorkersAcceptTheirSettings(t *testing.T) {
+	services := composed(t)
+	for _, name := range []string{"worker", "workspace-worker"} {
+		t.Run(name, func(t *testing.T) {
+			c := newContainer(t)
+			for _, volume := range services[name].Volumes {
+				if c.mkdir(volume.Target); volume.Type == "bind" {
+					require.NoError(t, os.CopyFS(c.inside(volume.Target), os.DirFS(volume.Source)))
+				}
+			}
+			for variable, value := range services[name].Environment {
+				c.setenv(variable, value)
+			}
+			c.check()
+		})
+	}
+}
+
+func TestImagesHaveTheVersionsThatBelayIsBuiltWith(t *testing.T) {
+	services, module := composed(t), read(t, "../go.mod")
+	for name, path := range map[string]string{"temporal": "go.temporal.io/server", "temporal-schema": "go.temporal.io/server", "temporal-ui": "ui-server/v2"} {
+		_, tag, _ := strings.Cut(services[name].Image, ":")
+		assert.True(t, strings.Contains(module, path+" v"+tag+"\n"), "%s is at %s, and go.mod is not", name, tag)
+	}
+	assert.Contains(t, read(t, "../Dockerfile"), "golang:"+regexp.MustCompile(`(?m)^go (.*)`).FindStringSubmatch(module)[1]+"-")
+}
+
+func TestTheNamespaceScriptCanRunTwice(t *testing.T) {
+	server, namespace := rig.Server(t), "n"+rand.Text()
+	for range 2 {
+		script := exec.CommandContext(t.Context(), "sh", "compose/temporal/namespace.sh")
+		script.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "TEMPORAL_ADDRESS=" + server.FrontendHostPort(), "TEMPORAL_NAMESPACE=" + namespace}
+		output, err := script.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+	}
+	attributes, err := server.Client().OperatorService().ListSearchAttributes(t.Context(), &operatorservice.ListSearchAttributesRequest{Namespace: namespace})
+	require.NoError(t, err)
+	for _, name := range []string{wire.HarnessAttribute, wire.TenantAttribute, wire.SessionAttribute, wire.StateAttribute} {
+		assert.Contains(t, attributes.GetCustomAttributes(), name)
+	}
+}
