@@ -133,7 +133,7 @@ func (b *builder) launcher(e harness.Event) *Step {
 	name := strings.TrimPrefix(e.RunID, e.ParentRunID+"/")
 	return cmp.Or(
 		b.steps[key{ToolStep, e.ParentRunID, strings.TrimPrefix(name, "task-")}],
-		b.steps[key{NodeStep, e.ParentRunID, strings.TrimPrefix(name, "node-")}],
+		b.steps[key{NodeStep, e.ParentRunID, name}],
 		b.run(e.ParentRunID))
 }
 

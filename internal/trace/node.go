@@ -9,19 +9,21 @@ const (
 
 type nodeEvent struct {
 	ID     string `json:"id"`
+	Kind   string `json:"kind"`
 	Status string `json:"status"`
+	Reason string `json:"reason"`
 	Error  string `json:"error"`
 }
 
 func (b *builder) node(e harness.Event, node nodeEvent) {
 	s := b.step(e, NodeStep, node.ID)
-	s.Name = node.ID
+	s.Name, s.Summary = line(node.ID), line(node.Kind)
 	if e.Type == nodeStarted {
 		return
 	}
-	s.end(e.Time, stateIf(node.Error == ""))
-	s.Outcome, s.Error = node.Status, excerpt(node.Error)
-	if node.Status == string(Skipped) {
+	s.end(e.Time, stateIf(node.Status == "completed"))
+	s.Outcome, s.Reason, s.Error = node.Status, line(node.Reason), excerpt(node.Error)
+	if node.Status == "skipped" || node.Status == "blocked" {
 		s.State = Skipped
 	}
 }

@@ -44,7 +44,12 @@ var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
 
 func redact(text string) string {
 	for _, secret := range secrets {
-		text = secret.ReplaceAllString(text, "${1}"+redacted)
+		text = secret.ReplaceAllStringFunc(text, func(match string) string {
+			if strings.HasPrefix(match, "PASS: ") { // as test runners print
+				return match
+			}
+			return secret.ReplaceAllString(match, "${1}"+redacted)
+		})
 	}
 	return urlPassword.ReplaceAllString(text, "${1}"+redacted+"@")
 }
