@@ -43,12 +43,7 @@ func (a *Activities) holder(ctx context.Context, run store.Run) (string, error) 
 	if _, held := a.heldRoot(run); held || a.config.Confinement == nil || run.Workspace == "" {
 		return "", nil
 	}
-	// The reaper also meets the runs of other task queues.
-	spec, err := store.SpecRecord.Get(ctx, a.store.Reader, run.Key)
-	if err != nil {
-		return "", err
-	}
-	post, err := a.store.WorkspacePost(ctx, spec.TaskQueue, run)
+	post, err := a.store.WorkspacePost(ctx, a.config.TaskQueue, run)
 	return post.Root.Queue(post.TaskQueue), err
 }
 
@@ -107,13 +102,23 @@ func (a *Activities) Attend(ctx context.Context) {
 // abortCall ends a call that was interrupted, or leaves that to the workers that
 // hold its workspace. A run must be able to end while they are away.
 func (a *Activities) abortCall(ctx context.Context, run store.Run, call store.Call, note string) error {
-	queue, err := a.holder(ctx, run)
-	if err == nil && queue != "" {
-		return a.store.Update(ctx, func(tx *store.Tx) error {
-			return tx.PutLeftover(ctx, store.Leftover{Run: run.Key, CallID: call.ID, Queue: queue, Note: note})
-		})
-	} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+	spec, err := store.SpecRecord.Get(ctx, a.store.Reader, run.Key)
+	if err != nil {
 		return err
+	}
+	// The reaper also meets the runs of other task queues.
+	ours := spec.TaskQueue == a.config.TaskQueue
+	if _, held := a.heldRoot(run); !held || !ours {
+		post, err := a.store.WorkspacePost(ctx, spec.TaskQueue, run)
+		switch {
+		case err == nil:
+			leftover := store.Leftover{Run: run.Key, CallID: call.ID, Queue: post.Root.Queue(post.TaskQueue), Note: note}
+			return a.store.Update(ctx, func(tx *store.Tx) error { return tx.PutLeftover(ctx, leftover) })
+		case !errors.Is(err, store.ErrNotFound):
+			return err
+		case !ours && a.config.Confinement != nil:
+			return nil // Binding it could start programs that this operator never configured.
+		}
 	}
 	d := dispatcher{op: &op{Activities: a, run: run, release: func() {}}, call: call}
 	defer func() { d.release() }()

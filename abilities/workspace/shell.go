@@ -147,6 +147,9 @@ func (s *shell) command(in shellArgs) (process.Command, error) {
 	}
 	policy := s.policy()
 	policy.Writable = slices.Concat(policy.Writable, sandbox.Caches(), []string{scratch})
+	if len(s.hidden) > 0 { // The other temporary folders may be other tenants'.
+		policy.Hidden = append(policy.Hidden, filepath.Dir(scratch))
+	}
 	policy.Network = policy.Network || in.Network
 	cmd.Env, cmd.Sandbox = setVariable(cmd.Env, "TMPDIR", scratch), s.system.Plan(policy)
 	return cmd, nil

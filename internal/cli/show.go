@@ -61,7 +61,7 @@ func (a *app) printInfo(info belay.Info) error {
 		status, took = joinParts(status, result.Reason, result.Error), duration(info.FinishedAt.Sub(info.CreatedAt))
 	}
 	rows := [][]string{
-		{"run", info.ID}, {"status", status}, {"task", info.Title},
+		{"run", info.ID}, {"status", status}, {"waiting for", info.WaitingFor}, {"task", info.Title},
 		{"harness", info.Harness}, {"model", info.Model}, {"workspace", info.Workspace},
 		{"session", info.Session}, {"workflow", info.WorkflowID},
 		{"started", info.CreatedAt.Local().Format(time.DateTime) + ", " + ago(info.CreatedAt, time.Now())}, {"took", took},

@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,12 +131,14 @@ func TestCommandsSeeNoOtherTenantAndCannotBeApprovedOntoTheNetwork(t *testing.T)
 	theirs := write(t, filepath.Join(folder(t, root, "other", "theirs"), "notes"), "another tenant's")
 	open := write(t, filepath.Join(t.TempDir(), "open"), "anybody's")
 	r := rig.New(t, confined(
-		replies(shell("cat "+theirs+" "+settings+" "+open+" > copy"), call("shell", "command", "touch online", "network", true)),
+		replies(shell("cat "+theirs+" "+settings+" "+open+" > copy; ls $TMPDIR/.. > scratch"), call("shell", "command", "touch online", "network", true)),
 		belay.Confinement{WorkspaceRoots: []string{root + "/{tenant}"}, Hidden: []string{settings}}))
 	own := folder(t, root, r.Tenant, "own")
 
+	r.Result(r.Begin(belay.Request{Workspace: folder(t, root, r.Tenant, "earlier"), Approve: approvals.AllowAll}))
 	results := rig.All[harness.ToolResult](t, r.Events(r.Begin(belay.Request{Workspace: own, Approve: approvals.AllowAll})), harness.ToolFinished)
 	assert.Equal(t, "anybody's", read(filepath.Join(own, "copy")))
+	assert.LessOrEqual(t, strings.Count(read(filepath.Join(own, "scratch")), "\n"), 1, "it sees the temporary folders of others")
 	require.Len(t, results, 2)
 	require.NotNil(t, results[1].Error)
 	assert.Contains(t, results[1].Error.Message, "no network")
