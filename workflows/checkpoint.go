@@ -19,6 +19,11 @@ var errRollover = errors.New("the run continues as new; return this error from t
 // Most calls do nothing, as does any made while work from [Run.Go] is running.
 // The state is encoded as JSON, in at most 256 KiB.
 func (r *Run) Checkpoint(state any) error {
+	if r.state.Driver != nil && !r.checkpointed {
+		// The driver is back where it left off. Leaving again would get it nowhere.
+		r.checkpointed = true
+		return nil
+	}
 	info := workflow.GetInfo(r.ctx)
 	if r.working > 0 || info.GetCurrentHistoryLength() < r.plan.MaxHistoryEvents && !info.GetContinueAsNewSuggested() {
 		return nil

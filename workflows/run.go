@@ -76,6 +76,8 @@ type execution struct {
 	inbox  inbox
 	// working counts the functions that Go started and that have not returned.
 	working int
+	// checkpointed is set once the driver has called Checkpoint.
+	checkpointed bool
 
 	// awaited holds the requests that this run waits for and, in a root, those of
 	// its descendants.
