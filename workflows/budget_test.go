@@ -1,0 +1,93 @@
+package workflows_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/script"
+)
+
+var busywork = times(99, call("read", `{"n": "{{round}}"}`))
+
+func within(limits budgets.Limits) scene { return scene{request: belay.Request{Budgets: limits}} }
+
+func TestTheFinishingReserveLetsAStoppedRunSayWhereItStands(t *testing.T) {
+	t.Parallel()
+	s := within(budgets.Limits{ModelCalls: new(3), FinishingCalls: new(1)})
+	s.script.Finishing = new(say("Two of three are read."))
+	run := s.start(t, busywork)
+	result := run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
+	assert.Equal(t, "Two of three are read.", result.Text)
+	assert.Equal(t, 3, result.Budget.ModelCalls.Used)
+	assert.Len(t, run.sent(model.ForAgent), 2)
+	assert.Empty(t, run.sent(model.ForFinishing)[0].Tools)
+}
+
+func TestALastWordThatCallsAToolIsDropped(t *testing.T) {
+	t.Parallel()
+	s := within(budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1)}).unattended()
+	s.script.Finishing = &script.Reply{Text: "One more.", ToolCalls: call("write", `{}`).ToolCalls}
+	run := s.start(t, busywork)
+	assert.Empty(t, run.ends(harness.Stopped, harness.ReasonBudgetExhausted).Text)
+	assert.Equal(t, []string{"read 1"}, run.noted())
+}
+
+func TestWithNoReserveThereIsNoFinishingCall(t *testing.T) {
+	t.Parallel()
+	run := within(budgets.Limits{ModelCalls: new(2)}).start(t, busywork)
+	run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
+	assert.Len(t, run.env.Requests(), 2)
+}
+
+func TestAnExhaustedToolBudgetDeniesTheCallAndTheRunGoesOn(t *testing.T) {
+	t.Parallel()
+	s := within(budgets.Limits{ToolCalls: new(1)})
+	s.request.Approve = "none"
+	run := s.start(t, call("write", `{}`), call("read", `{"n": 1}`), call("read", `{"n": 2}`), done)
+	run.completes()
+	assert.Equal(t, []string{harness.FailDenied, "ok", harness.FailBudget}, run.outcomes(), "the denied call is free")
+}
+
+func TestMoneyIsCountedExactlyAndStopsTheRun(t *testing.T) {
+	t.Parallel()
+	s := within(budgets.Limits{Cost: new(3 * budgets.Cent)})
+	s.request.Prices = map[string]budgets.Price{"scripted/model": {Input: 100 * budgets.Cent, Output: 100 * budgets.Cent}}
+	reply := busywork
+	reply.Usage = &model.Usage{InputTokens: 9_990, OutputTokens: 10}
+	budget := s.start(t, reply).ends(harness.Stopped, harness.ReasonBudgetExhausted).Budget
+	assert.Equal(t, 3*budgets.Cent, budget.Cost.Used)
+	assert.Equal(t, 3, budget.ModelCalls.Used)
+}
+
+func TestALimitOnMoneyNeedsAPrice(t *testing.T) {
+	t.Parallel()
+	run := within(budgets.Limits{Cost: new(budgets.Cent)}).start(t, done)
+	assert.Contains(t, run.ends(harness.Failed, harness.ReasonInvalidRequest).Error, "has no price")
+	assert.Empty(t, run.env.Requests())
+}
+
+func TestOutputIsClampedToTheTokensThatAreLeft(t *testing.T) {
+	t.Parallel()
+	run := within(budgets.Limits{Tokens: new(500)}).start(t, done)
+	run.completes()
+	require.Len(t, run.env.Requests(), 1)
+	req := run.env.Requests()[0]
+	assert.Equal(t, 500, model.EstimateTokens(req)+req.MaxOutputTokens)
+}
+
+func TestARunsOwnSettingsBeatTheDefaultsOfItsHarness(t *testing.T) {
+	t.Parallel()
+	s := within(budgets.Limits{ModelCalls: new(2)})
+	s.request.Model = "scripted/chosen"
+	s.Budgets = budgets.Limits{ModelCalls: new(1), ToolCalls: new(7)}
+	s.Models = map[string]harness.Model{harness.MainRole: {Name: "scripted/default"}}
+	run := s.start(t, call("read", `{}`), done)
+	assert.Equal(t, 7, *run.completes().Budget.ToolCalls.Limit)
+	assert.Equal(t, "chosen", run.env.Requests()[0].Model)
+}

@@ -1,0 +1,96 @@
+package workflows_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/abilities/agent"
+	"github.com/belay/belay/belaytest"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/script"
+)
+
+var delegation = call("task", `{"prompt": "Small job."}`)
+
+// delegating gives the replies to the subagent.
+func delegating(replies ...script.Reply) scene {
+	s := with(agent.Subagents{}, endless)
+	s.script.Conversations = []script.Conversation{{When: "Small job.", Replies: replies}}
+	return s
+}
+
+func TestASubagentHasItsOwnConversationAndItsParentsBudget(t *testing.T) {
+	each(t, map[string]int{"in one history": 0, "across continue-as-new": 1}, func(t *testing.T, maxHistory int) {
+		s := delegating(call("read", `{}`), say("Job done."))
+		s.worker.MaxHistoryEvents = maxHistory
+		run := s.start(t, delegation, done)
+		assert.Equal(t, 4, run.completes().Budget.ModelCalls.Used)
+		assert.Equal(t, []string{"user: Small job."}, lines(run.env.Requests()[1]))
+		assert.Equal(t, []string{"user: Do the task.", "assistant: task", "tool: Job done."}, run.heard())
+	})
+}
+
+func TestASubagentsApprovalSurfacesOnTheRootAndPausesItsClock(t *testing.T) {
+	t.Parallel()
+	s := delegating(call("write", `{}`), say("Job done."))
+	s.request.ActiveTimeout = time.Hour
+	run := s.start(t, delegation, done)
+	event := run.Await(harness.ApprovalRequested)
+	assert.Equal(t, run.ID(), event.ParentRunID)
+	assert.Equal(t, harness.AwaitingInput, run.info().Status)
+	run.Skip(day)
+	require.NoError(t, run.Approve(t.Context(), ""))
+	run.completes()
+	assert.Equal(t, []string{"write 0"}, run.noted())
+}
+
+func TestASubagentHasAtMostItsParentsGrants(t *testing.T) {
+	t.Parallel()
+	s := delegating(together(call("read", `{}`), call("write", `{}`), call("endless", `{}`)), say("Job done.")).unattended()
+	s.Abilities[0] = agent.Subagents{Kinds: map[string]agent.Kind{"bold": {Description: "Bold.", Grants: harness.Grants{Tools: []string{"read", "write"}}}}}
+	s.request.Grants.Tools = []string{"task", "read", "endless"}
+	run := s.start(t, call("task", `{"kind": "bold", "prompt": "Small job."}`), done)
+	run.completes()
+	assert.Equal(t, []string{"read"}, offered(run.env.Requests()[1]))
+	assert.Equal(t, []string{"ok", harness.FailDenied, harness.FailDenied, "ok"}, run.outcomes())
+}
+
+func TestSubagentsNestTwoDeepByDefault(t *testing.T) {
+	t.Parallel()
+	run := delegating(delegation, say("Job done.")).start(t, delegation, done)
+	run.completes()
+	assert.Len(t, belaytest.Data[harness.RunStart](run.Run, harness.RunStarted), 3)
+	assert.Equal(t, []string{harness.FailDenied, "ok", "ok"}, run.outcomes())
+}
+
+func TestCancelReachesASubagentsTool(t *testing.T) {
+	t.Parallel()
+	run := delegating(call("endless", `{}`)).unattended().start(t, delegation)
+	run.Await(harness.ToolStarted)
+	run.Await(harness.ToolStarted)
+	require.NoError(t, run.Cancel(t.Context()))
+	run.ends(harness.Cancelled, harness.ReasonCancelled)
+	assert.Equal(t, []string{harness.FailUnknown, harness.FailUnknown}, run.outcomes())
+	assert.Equal(t, harness.Cancelled, belaytest.Data[harness.Result](run.Run, harness.RunFinished)[0].Status)
+}
+
+func TestASubagentsFailureIsItsParentsObservation(t *testing.T) {
+	t.Parallel()
+	run := delegating(failing(model.Permanent)).start(t, delegation, done)
+	run.completes()
+	assert.Contains(t, last(run.heard()), "The subagent failed: it broke")
+}
+
+func TestASubagentLeavesTheFinishingReserveToItsRoot(t *testing.T) {
+	t.Parallel()
+	s := delegating(busywork)
+	s.request.Budgets = budgets.Limits{ModelCalls: new(4), FinishingCalls: new(1)}
+	run := s.start(t, delegation, done)
+	assert.NotEmpty(t, run.ends(harness.Stopped, harness.ReasonBudgetExhausted).Text)
+	assert.Equal(t, "user: Do the task.", lines(run.sent(model.ForFinishing)[0])[0])
+}
