@@ -45,7 +45,7 @@ func (b *builder) add(e harness.Event) error {
 	switch e.Type {
 	case harness.RunFinished:
 		return apply(b, e, b.runFinished)
-	case nodeStarted, nodeFinished:
+	case harness.NodeStarted, harness.NodeFinished:
 		return apply(b, e, b.node)
 	case harness.ModelStarted:
 		return apply(b, e, func(e harness.Event, call harness.ModelCall) { b.model(e, call) })
