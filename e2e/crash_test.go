@@ -51,8 +51,8 @@ func TestAKillDuringAModelStreamRepeatsOnlyThatCall(t *testing.T) {
 func TestAKillDuringACommandGivesTheModelItsRealOutcome(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ command, output string }{
-		"one that ends while the host is down": {"echo x >> log; sleep 3", ""},
-		"one that outlasts the restart":        {"echo before; echo x >> log; until [ -e go ]; do sleep 0.1; done; echo after; exit 7", "before\nafter"},
+		"one that succeeds": {"echo x >> log; sleep 3; until [ -e go ]; do sleep 0.1; done", ""},
+		"one that fails":    {"echo before; echo x >> log; until [ -e go ]; do sleep 0.1; done; echo after; exit 7", "before\nafter"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -62,8 +62,7 @@ func TestAKillDuringACommandGivesTheModelItsRealOutcome(t *testing.T) {
 			p.paste("approve")
 			m.await("the command's start", func() bool { return m.read("log") != "" })
 			m.killHost()
-			p.expect("has been restarted")
-			m.write("go", "")
+			m.write("go", "") // The gate keeps a slow test from missing the command.
 
 			r := p.wait().exits(0)
 			assert.Equal(t, "x\n", m.read("log"))

@@ -56,7 +56,7 @@ func TestCommandsAtOnceStartOneHost(t *testing.T) {
 	}
 	log, err := os.ReadFile(host.LogPath(m.home))
 	require.NoError(t, err)
-	assert.Equal(t, 1, strings.Count(string(log), "Started Worker\",\"Namespace\":\"default\",\"TaskQueue\":\"belay\""), "%s", log)
+	assert.Equal(t, 1, strings.Count(string(log), "local host started"), "%s", log)
 	assert.Regexp(t, `^http://127\.0\.0\.1:\d+/login\?ticket=`, m.ok("ui"))
 
 	assert.NotContains(t, m.launch(m.command("sh", "-c", `eval "$("$0" env)" && "$0" list`, binary)).wait().exits(0).stderr, "ignored")

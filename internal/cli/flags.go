@@ -180,9 +180,22 @@ func (a *app) readText(arg string) (string, error) {
 	if arg != "-" {
 		return arg, nil
 	}
-	data, err := io.ReadAll(io.LimitReader(a.stdin, harness.MaxInputBytes+1))
-	if err != nil {
-		return "", fmt.Errorf("read standard input: %w", err)
+	interrupts, restore := a.signals.divert()
+	defer restore()
+	var data []byte
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = io.ReadAll(io.LimitReader(a.stdin, harness.MaxInputBytes+1))
+		read <- err
+	}()
+	select {
+	case <-interrupts:
+		return "", exitCancelled
+	case err := <-read:
+		if err != nil {
+			return "", fmt.Errorf("read standard input: %w", err)
+		}
 	}
 	if len(data) > harness.MaxInputBytes {
 		return "", usage("standard input is over the limit of %s: put it in a file, and name that in the text", count(harness.MaxInputBytes, "byte"))

@@ -52,7 +52,7 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// paint returns one line of text in a style.
+// paint returns text in a style.
 func (s *screen) paint(look style, text string) string {
 	if !s.colour || text == "" {
 		return text
@@ -77,9 +77,13 @@ func (s *screen) print(lines ...string) {
 	}
 }
 
-// note prints a quiet remark, and warn a loud one. Each is one line, and is cleaned.
+// note prints a quiet remark, and warn a loud one. Each cleans its text.
 func (s *screen) note(format string, args ...any) {
-	s.print(s.paint(dim, oneLine(fmt.Sprintf(format, args...))))
+	text := oneLine(fmt.Sprintf(format, args...))
+	if width, _ := s.size(); s.terminal != nil {
+		text = ansi.Wordwrap(text, width-1, "")
+	}
+	s.print(s.paint(dim, text))
 }
 
 func (s *screen) warn(format string, args ...any) {

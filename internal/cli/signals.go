@@ -26,9 +26,8 @@ func (s *signals) watch(parent context.Context) (context.Context, func()) {
 			if sig == syscall.SIGINT && s.interrupt() {
 				continue
 			}
-			if ctx.Err() != nil {
-				signal.Reset() // A command that is slow to end yields to the next signal.
-			}
+			// A command that is slow to end yields to the next of these.
+			signal.Reset(syscall.SIGINT, syscall.SIGTERM)
 			cancel(exitStatus(128 + sig.(syscall.Signal)))
 		}
 	}()
