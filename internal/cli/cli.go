@@ -168,9 +168,12 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	cmd.SuggestionsMinimumDistance = 2
-	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q: the nearest is %q", args[0], near[0])
+	// Cobra does not rank its suggestions, so the nearer ones are asked for first.
+	for distance := 1; distance <= 2; distance++ {
+		cmd.SuggestionsMinimumDistance = distance
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return fmt.Errorf("unknown command %q: the nearest is %q", args[0], near[0])
+		}
 	}
 	if !cmd.HasParent() && strings.Contains(args[0], " ") {
 		return fmt.Errorf(`unknown command %q: to give an agent a task, use "belay run TASK"`, args[0])
