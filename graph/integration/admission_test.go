@@ -1,0 +1,71 @@
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model/script"
+)
+
+func TestAdmissionLimitOfOneFinishesThroughThreeLevels(t *testing.T) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, database func(testing.TB) string) {
+		d := newDeskOn(t, database(t), belay.WorkerOptions{}, script.Script{Replies: []script.Reply{
+			{ToolCalls: []script.Call{{Name: "say", Arguments: map[string]any{"word": "1"}}, {Name: "say", Arguments: map[string]any{"word": "2"}}}},
+			{Text: "done"},
+		}})
+		g := graph.New("deep", call("gate", "send", "last"), call("a", "say", "a"),
+			graph.Nested("one", call("b", "say", "b"),
+				graph.Nested("two", call("c", "say", "c"),
+					graph.Nested("three", call("d", "say", "d"), graph.Ask("agent", "Go.")))))
+		g.AdmissionLimit = 1
+		run := d.run(g)
+		d.Await(run, harness.RunFinished, 4) // The node that waits for a person holds no slot.
+		require.NoError(t, run.Approve(d.Ctx, ""))
+		d.completes(run)
+		assert.Len(t, d.said(), 7)
+
+		live := 0
+		for _, event := range d.Events(run) {
+			switch event.Type {
+			case harness.ModelStarted, harness.ToolStarted:
+				live++
+				require.Equal(t, 1, live, "at event %d", event.Seq)
+			case harness.ModelFinished, harness.ToolFinished:
+				live--
+			}
+		}
+	})
+}
+
+func TestTicketsAreFirstInFirstOutAndLapse(t *testing.T) {
+	t.Parallel()
+	s, key := storetest.Open(t, storetest.SQLite(t)), wire.NewKey("tenant", "run")
+	require.NoError(t, s.CreateRun(t.Context(), store.NewRun{Key: key}))
+	put := func(step string, held bool, lease time.Duration) (admitted []string) {
+		require.NoError(t, s.UpdateRun(t.Context(), key, func(tx *store.RunTx) error {
+			return tx.PutTicket(t.Context(), store.Ticket{Step: step, Slots: 1, Held: held, LeaseUntil: time.Now().Add(lease)})
+		}))
+		tickets, err := s.Admitted(t.Context(), key)
+		require.NoError(t, err)
+		for _, ticket := range tickets {
+			admitted = append(admitted, ticket.Step)
+		}
+		return admitted
+	}
+	put("z", true, time.Hour)
+	put("y", false, time.Hour)
+	assert.Equal(t, []string{"z"}, put("x", false, time.Hour))
+	assert.Equal(t, []string{"y"}, put("z", true, -time.Hour), "the holder crashed")
+	assert.Equal(t, []string{"y"}, put("y", false, time.Hour), "looking again keeps one's place")
+	assert.Equal(t, []string{"x"}, put("y", false, -time.Hour))
+}
