@@ -81,8 +81,10 @@ func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if base.Driver.Name == wire.GraphDriver {
-		return nil, invalid("run %s is a graph, which has no conversation to go on from: start the graph again, and note that all its nodes will run", r.ID())
+	if _, err := store.GraphRecord.Get(ctx, r.client.store.Reader, r.key); err == nil {
+		return nil, invalid("run %s is a graph or a plan, and a fork would repeat its effects: to run all its nodes again, start it again", r.ID())
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return nil, err
 	}
 	owner := r.client.As(r.identity.Tenant, r.identity.User)
 	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, func(spec *store.Spec) {

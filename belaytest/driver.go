@@ -29,7 +29,8 @@ const replays = 100
 //
 // With this harness and script the driver must call a model and complete. Every
 // approval is given, and a question gets its first choice, or "yes". Steering and
-// follow-ups may run the script out of replies.
+// follow-ups may run the script out of replies. A driver with no Drive stands for
+// the shipped one of its name.
 func CheckDriver(t *testing.T, driver workflows.Driver, def harness.Definition, replies script.Script) {
 	t.Helper()
 	def.Driver.Name = driver.Name
@@ -59,7 +60,10 @@ type trial struct {
 }
 
 func (t trial) start(maxHistory int, limits budgets.Limits) *Run {
-	options := belay.WorkerOptions{Harnesses: []harness.Definition{t.def}, Drivers: []workflows.Driver{t.driver}, MaxHistoryEvents: maxHistory}
+	options := belay.WorkerOptions{Harnesses: []harness.Definition{t.def}, MaxHistoryEvents: maxHistory}
+	if t.driver.Drive != nil {
+		options.Drivers = []workflows.Driver{t.driver}
+	}
 	return New(t.TB, options, t.replies).Start(belay.Request{Input: "Do the task.", Approve: approvals.AllowAll, Budgets: limits})
 }
 

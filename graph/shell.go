@@ -82,7 +82,7 @@ func (c command) visit(f func(hole int, path []syntax.Node)) error {
 }
 
 func enclosingQuote(path []syntax.Node) string {
-	if _, ok := path[len(path)-1].(*syntax.SglQuoted); ok {
+	if word, ok := path[len(path)-1].(*syntax.SglQuoted); ok && !word.Dollar {
 		return `'`
 	}
 	if _, ok := path[len(path)-2].(*syntax.DblQuoted); ok {

@@ -53,7 +53,7 @@ func (f *follower) conclude(ctx context.Context) error {
 // canContinue reports whether "belay continue" has work to take up.
 func canContinue(info belay.Info) bool {
 	worked := info.Status == harness.Stopped || info.Status == harness.Failed && info.Budget.ModelCalls.Used > 0
-	return worked && !strings.Contains(info.ID, "/")
+	return worked && len(info.Result.Nodes) == 0 && !strings.Contains(info.ID, "/")
 }
 
 // printAnswer writes a run's text to standard output, or failing that its
