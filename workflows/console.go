@@ -59,7 +59,7 @@ func (r *Run) describeRequest(details *strings.Builder, waiting wire.Waiting) {
 		}
 	}
 	fmt.Fprintf(details, "\n\n%s shows all of it. To answer, send the signal `%s` with:\n\n```json\n"+payload+"\n```\n\n",
-		code("belay show "+r.ID()), signal, wait.Request)
+		code("belay show "+r.ID()+" --tenant "+r.key.Tenant()), signal, wait.Request)
 }
 
 // index sets the run's search attributes, if the namespace has them. Each change
