@@ -17,7 +17,7 @@ import (
 
 var (
 	nodeID    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
-	graphName = regexp.MustCompile(`^[^/\pC]{0,128}$`)
+	graphName = regexp.MustCompile(`^[^/\p{Cc}]{0,128}$`)
 )
 
 // Check refuses a graph that could not run, with an [*Error] that names the field

@@ -65,7 +65,7 @@ func TestSizeAndDepthAreBounded(t *testing.T) {
 
 func TestTheBuilderAndAFileMeanTheSame(t *testing.T) {
 	t.Parallel()
-	file, err := graph.Parse("g.yaml", []byte(strings.ReplaceAll("\ufeff"+`name: same
+	file, err := graph.Parse("g.yaml", []byte(strings.ReplaceAll("\ufeff"+`name: `+"same 👩\u200d💻"+`
 nodes:
   - {id: a, set: {k: 1}}
   - {id: b, tool: shell, args: {command: ls}, depends_on: [a], when: state.go}
@@ -73,7 +73,7 @@ nodes:
   - {id: d, repeat: {while: state.go, max_iterations: 2, nodes: [{id: e, function: f}]}}
 `, "\n", "\r\n")))
 	require.NoError(t, err)
-	built := graph.New("same",
+	built := graph.New("same 👩\u200d💻",
 		graph.Set("a", "k", "1"),
 		graph.Tool("b", "shell", map[string]string{"command": "ls"}).After("a").If("state.go"),
 		graph.Ask("end", "Hello").From("a", "b").Joining(graph.Any),
