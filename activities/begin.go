@@ -19,7 +19,7 @@ func (o *op) begin(ctx context.Context, _ struct{}) (plan wire.Plan, err error) 
 		return plan, err
 	}
 	b := o.bound
-	if _, ok := b.Tool("shell"); b.spec.Verify != "" && !(ok && b.grants.AllowsTool("shell")) {
+	if b.spec.Verify != "" && !slices.Contains(b.ToolNames(), "shell") {
 		return plan, invalid("a verify command needs the shell tool, which harness %q does not have", b.def.ID)
 	}
 	input, request, err := o.firstMessage(ctx)

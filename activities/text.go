@@ -97,7 +97,8 @@ func (o *op) referEntry(position int, text string) wire.Text {
 // read brings text into the workflow, and so into its history.
 func (o *op) read(ctx context.Context, t wire.Text) (string, error) {
 	// The driver's options are part of the harness, not of what a user or a model said.
-	if o.private() && !(strings.HasPrefix(t.Ref, textRef) && strings.HasSuffix(t.Ref, "/options")) {
+	options := strings.HasPrefix(t.Ref, textRef) && strings.HasSuffix(t.Ref, "/options")
+	if o.private() && !options {
 		return "", fail(harness.ReasonHostError, "the driver reads a text into Temporal's history, which private mode forbids: "+
 			"use another driver, or a payload codec in place of private mode")
 	}

@@ -49,7 +49,7 @@ func TestTheDoctorChecksAModelOfEachProvider(t *testing.T) {
 	assert.Regexp(t, `^problem: there is no provider "olama"`, m.examine(1, "--model", "olama/x")["model"])
 	assert.Regexp(t, `^problem: none listens on the queue "mine"`, m.examine(1, "--task-queue", "mine")["workers"])
 
-	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), []byte("modle: x\n"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), []byte("modell: x\n"), 0o600))
 	assert.Regexp(t, `problem +settings .*config.yaml:1.*\n +fix: .*\nok +model`, m.run("doctor").exits(1).stdout)
 }
 

@@ -176,7 +176,7 @@ func (s *Store) forUpdate() string {
 
 // With extends the transaction to another run of the same tree.
 func (t *tree) With(ctx context.Context, key wire.Key, f func(*RunTx) error) error {
-	before, err := t.Tx.Run(ctx, key)
+	before, err := t.Run(ctx, key)
 	if err != nil {
 		return err
 	}

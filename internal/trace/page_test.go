@@ -46,9 +46,10 @@ func outline(t *testing.T, page string) (elements []string, text string) {
 	root, err := html.Parse(strings.NewReader(page))
 	require.NoError(t, err)
 	for node := range root.Descendants() {
-		if node.Type == html.TextNode {
+		switch node.Type {
+		case html.TextNode:
 			text += node.Data
-		} else if node.Type == html.ElementNode {
+		case html.ElementNode:
 			elements = append(elements, node.Data)
 			for _, attribute := range node.Attr {
 				elements = append(elements, "@"+attribute.Key)
