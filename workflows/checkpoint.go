@@ -28,7 +28,7 @@ func (r *Run) Checkpoint(state any) error {
 	if r.working > 0 || info.GetCurrentHistoryLength() < r.plan.MaxHistoryEvents && !info.GetContinueAsNewSuggested() {
 		return nil
 	}
-	encoded, err := json.Marshal(state) //workflowcheck:ignore It sorts the keys of maps.
+	encoded, err := json.Marshal(state)
 	if err != nil {
 		return fmt.Errorf("the driver's state: %w", err)
 	}
@@ -45,5 +45,5 @@ func (r *Run) Restore(state any) error {
 	if r.state.Driver == nil {
 		return nil
 	}
-	return json.Unmarshal(r.state.Driver, state) //workflowcheck:ignore Its caches do not affect the result.
+	return json.Unmarshal(r.state.Driver, state)
 }

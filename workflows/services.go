@@ -23,7 +23,7 @@ func (r *Run) Options(options any) error {
 	if err != nil || encoded == "" {
 		return err
 	}
-	if err := json.Unmarshal([]byte(encoded), options); err != nil { //workflowcheck:ignore Its caches do not affect the result.
+	if err := json.Unmarshal([]byte(encoded), options); err != nil {
 		return fmt.Errorf("the options of driver %q: %w", r.driver.Name, err)
 	}
 	return nil
