@@ -71,7 +71,7 @@ func (t triager) Check(ctx context.Context, w store.Watch) error {
 		return err
 	}
 	adjust(&spec)
-	return t.worker.activities.CheckSpec(ctx, spec)
+	return t.worker.activities.CheckSpec(ctx, w.Owner, spec)
 }
 
 func (t triager) Run(ctx context.Context, w store.Watch, digest watch.Digest) (*harness.Result, error) {

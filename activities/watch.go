@@ -7,10 +7,15 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/watch"
 )
+
+// maxBusyActivations is few, since a person is waiting.
+const maxBusyActivations = 3
 
 // RegisterWatches registers the activities of watches, and sets the engine's lease.
 func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.Engine) {
@@ -25,6 +30,9 @@ func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.
 			return "", err
 		}
 		err = engine.Activate(ctx, change.Watch, proposal)
+		if _, busy := errors.AsType[*watch.BusyError](err); busy && activity.GetInfo(ctx).Attempt < maxBusyActivations {
+			return "", err
+		}
 		if _, refused := errors.AsType[*watcher.Refusal](err); refused {
 			return err.Error(), nil
 		}
@@ -45,7 +53,7 @@ func registerWatch[In, Out any](a *Activities, r worker.ActivityRegistry, name s
 }
 
 // CheckSpec reports why this worker would refuse a root run.
-func (a *Activities) CheckSpec(ctx context.Context, spec store.Spec) (err error) {
+func (a *Activities) CheckSpec(ctx context.Context, owner harness.Identity, spec store.Spec) (err error) {
 	s := setup{spec: spec}
 	if s.def, err = a.definition(spec, store.Pin{}); err != nil {
 		return err
@@ -54,5 +62,5 @@ func (a *Activities) CheckSpec(ctx context.Context, spec store.Spec) (err error)
 		return err
 	}
 	s.def.Models = s.pin.Models
-	return (&op{Activities: a}).check(ctx, s)
+	return (&op{Activities: a, run: store.Run{Identity: owner}}).check(ctx, s)
 }

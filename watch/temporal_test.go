@@ -223,6 +223,8 @@ func TestAWorkerRefusesAWatchThatItCannotOrMayNotRun(t *testing.T) {
 	_, err := in.Watch(in.Ctx, "inbox")
 	assert.ErrorIs(t, err, belay.ErrNotFound)
 
+	in.gmail.ExpireAccess() // Neither this nor a rate limit is a reason to refuse.
+	in.gmail.Fail("watch", fakegmail.Fault{Status: http.StatusTooManyRequests})
 	in.add()
 	for _, other := range []*belay.Client{in.As(in.Tenant, "bob"), in.As("other", "")} {
 		_, err = other.Watch(in.Ctx, "inbox")

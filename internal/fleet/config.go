@@ -6,6 +6,7 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/worker"
@@ -149,8 +150,16 @@ func (c *Config) settle() error {
 }
 
 func (c *Config) confinement() *belay.Confinement {
+	// No run's command may read the secrets of any tenant's watches.
+	hidden := slices.Clone(c.Hidden)
+	for _, folder := range c.Watches.Folders {
+		if fixed, _, varies := strings.Cut(folder, "{"); varies {
+			folder = filepath.Dir(fixed)
+		}
+		hidden = append(hidden, folder)
+	}
 	return &belay.Confinement{
-		WorkspaceRoots: c.WorkspaceRoots, ScriptRoots: c.ScriptRoots, Hidden: c.Hidden, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
+		WorkspaceRoots: c.WorkspaceRoots, ScriptRoots: c.ScriptRoots, Hidden: hidden, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
 	}
 }
 
