@@ -58,6 +58,9 @@ func (d *dispatcher) delegate(ctx context.Context, task harness.Task) error {
 	if result == nil {
 		return &wire.Wait{Child: child}
 	}
+	if result.Reason == harness.ReasonInputTimeout {
+		return &ending{result.Status, result.Reason, result.Error} // The clock is the whole run's.
+	}
 
 	out := harness.Output{Text: result.Text}
 	if result.Status != harness.Completed {

@@ -95,6 +95,8 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	if err != nil {
 		return a.state, err
 	}
+	// A controller may choose another role, with fewer fallbacks, for a retry.
+	a.state.Candidate = min(a.state.Candidate, len(candidates)-1)
 	chosen := candidates[a.state.Candidate]
 	a.last = a.state.Candidate == len(candidates)-1
 	a.call = harness.ModelCall{CallID: o.mint("model/" + g.part), Model: chosen.Name, Role: g.role, Purpose: g.purpose}

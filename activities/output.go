@@ -20,8 +20,9 @@ import (
 const (
 	eventPreviewBytes = 1024
 	maxKindBytes      = 64
-	// pagingTool bounds its own pages, which would be no use clipped.
+	// A page of pagingTool would be no use clipped, however small the window.
 	pagingTool = "read_output"
+	pageBytes  = 8 << 10
 )
 
 type toolFunc = func(context.Context, json.RawMessage) (harness.Output, error)
@@ -85,7 +86,7 @@ func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	out.Text = clip.Middle(out.Text, harness.MaxArtifactBytes)
 
 	shown := out.Text
-	if call.Position > 0 && len(shown) > call.OutputLimit && call.Name != pagingTool {
+	if call.Position > 0 && len(shown) > call.OutputLimit && (call.Name != pagingTool || len(shown) > pageBytes) {
 		artifact, err := tx.PutArtifact(ctx, tx.Run.Identity, []byte(out.Text))
 		if err != nil {
 			return model.Message{}, err

@@ -94,3 +94,14 @@ func TestASubagentLeavesTheFinishingReserveToItsRoot(t *testing.T) {
 	assert.NotEmpty(t, run.ends(harness.Stopped, harness.ReasonBudgetExhausted).Text)
 	assert.Equal(t, "user: Do the task.", lines(run.sent(model.ForFinishing)[0])[0])
 }
+
+func TestASubagentsUnansweredQuestionCancelsTheWholeRun(t *testing.T) {
+	t.Parallel()
+	s := with(agent.Subagents{}, agent.RequestInput{})
+	s.script.Conversations = []script.Conversation{{When: "Small job.", Replies: []script.Reply{question}}}
+	s.request.InputTimeout = time.Hour
+	run := s.start(t, delegation, done)
+	run.Await(harness.InputRequested)
+	run.Skip(time.Hour)
+	run.ends(harness.Cancelled, harness.ReasonInputTimeout)
+}

@@ -350,6 +350,20 @@ components:
               request_id: {type: string}
               reason: {type: string}
               message: {type: string}
+        nodes:
+          type: array
+          description: What became of each node, if the run is a graph or a plan.
+          items:
+            type: object
+            required: [id, kind, status]
+            properties:
+              id: {type: string}
+              kind: {type: string}
+              status: {type: string, enum: [pending, running, completed, skipped, failed, blocked, cancelled]}
+              reason: {type: string}
+              error: {type: string}
+              started_at: {type: string, format: date-time}
+              finished_at: {type: string, format: date-time}
     Budget:
       type: object
       required: [model_calls, tool_calls, tokens, cost, revisions, unknown_usage_calls]
