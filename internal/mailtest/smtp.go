@@ -23,7 +23,7 @@ type SMTP struct {
 	script   []int
 }
 
-// LoseReply, in a script, takes the message and drops the connection.
+// LoseReply in a script takes the message and drops the connection.
 const LoseReply = -1
 
 // NewSMTP starts a server with a kind of TLS: implicit, starttls or none.
