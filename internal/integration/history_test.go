@@ -66,12 +66,12 @@ func TestSteeringArrivesOnceAndInOrderAcrossContinueAsNew(t *testing.T) {
 	const messages = 200
 	llm := fakellm.Start(t, fakellm.Options{Forget: true}, func(req fakellm.Request) fakellm.Reply {
 		var heard []string
-		for _, m := range req.Messages[1:] {
-			if m.Role == model.User {
-				heard = append(heard, strings.Fields(m.Text)...)
+		for _, m := range req.Messages {
+			if m.Role == model.User { // The adapter joins those that follow each other.
+				heard = append(heard, strings.Fields(strings.TrimPrefix(m.Text, "Do the task."))...)
 			}
 		}
-		if len(heard) < messages {
+		if !slices.Contains(heard, fmt.Sprint("m", messages-1)) {
 			return fakellm.CallTool("dump", fmt.Sprintf(`{"bytes":1,"padding":"%d"}`, req.Round))
 		}
 		return fakellm.Say(strings.Join(heard, " "))
