@@ -38,8 +38,18 @@ func (a *app) connect(ctx context.Context) (*belay.Client, error) {
 
 // reach is connect for work that is under way. A host that differs and cannot be
 // replaced draws only a warning, or a busy run could never be steered or cancelled.
+// So does one with a key that this shell lacks, or the run would lose its model.
 func (a *app) reach(ctx context.Context) (*belay.Client, error) {
-	client, err := a.connect(ctx)
+	client, err := a.open(ctx)
+	if err != nil || !usesLocalHost() {
+		return client, err
+	}
+	options, err := hostOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.KeepVariables = true
+	_, err = a.ensureHostWith(ctx, options)
 	if stale, ok := errors.AsType[*host.StaleError](err); ok {
 		a.screen.warn("going on with the host's own settings, although %v", stale)
 		return client, nil
@@ -83,6 +93,10 @@ func (a *app) ensureHost(ctx context.Context) (host.State, error) {
 	if err != nil {
 		return host.State{}, err
 	}
+	return a.ensureHostWith(ctx, options)
+}
+
+func (a *app) ensureHostWith(ctx context.Context, options host.Options) (host.State, error) {
 	before, _ := host.Find(options.Home) // Ensure reports what matters.
 	state, err := host.Ensure(ctx, options)
 	if err == nil && before.PID != 0 && before.PID != state.PID {

@@ -41,6 +41,10 @@ type Options struct {
 	// AnyEnv accepts a running host whatever its environment and binary. It is
 	// for callers that start no work.
 	AnyEnv bool
+
+	// KeepVariables leaves a host in place if it has a key or an endpoint that
+	// Env lacks. It is for callers that attend to a run which may need it.
+	KeepVariables bool
 }
 
 // A StaleError says that the running host would work with other keys,
@@ -145,7 +149,7 @@ func (o Options) adopt(ctx context.Context) (State, error) {
 	switch {
 	case len(differs) == 0:
 		return r.State, nil
-	case !r.Background || binary == "":
+	case !r.Background || binary == "" || o.KeepVariables && want.lacks(r.Fingerprint):
 		return State{}, &StaleError{PID: r.PID, Differs: differs}
 	case errors.Is(ask(ctx, r, cred, askReplace), errBusy):
 		return State{}, &StaleError{PID: r.PID, Differs: differs, Busy: true}

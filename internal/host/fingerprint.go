@@ -76,3 +76,13 @@ func (f fingerprint) differences(host fingerprint) []string {
 	slices.Sort(names)
 	return names
 }
+
+// lacks reports whether a host has a variable that f has no value for.
+func (f fingerprint) lacks(host fingerprint) bool {
+	for name := range host {
+		if _, has := f[name]; !has && name != binaryName {
+			return true
+		}
+	}
+	return false
+}
