@@ -93,7 +93,8 @@ func (w *Watch) change(ctx context.Context, taskQueue, proposal string) error {
 	case err != nil:
 		return fmt.Errorf("watch %s: %w", w.ID(), err)
 	case refusal != "":
-		return invalid("watch %s: %s", w.ID(), refusal)
+		stored, err := store.OrZero(w.client.store.WatchProposal(ctx, proposal))
+		return errors.Join(invalid("watch %s: %s", w.ID(), cmp.Or(stored.Refusal, refusal)), err)
 	}
 	return nil
 }
@@ -158,10 +159,11 @@ func (w *Watch) Poll(ctx context.Context) (report watch.Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	if err := run.Get(ctx, &report); err != nil {
-		return report, fmt.Errorf("watch %s: %w", w.ID(), err)
-	}
+	failure := run.Get(ctx, &report)
 	row, err := w.client.store.Watch(ctx, w.key)
+	if failure != nil {
+		err = fmt.Errorf("watch %s: %w", w.ID(), failure)
+	}
 	for _, problem := range row.Problems {
 		if problem.Part == watcher.PartSource || problem.Part == watcher.PartSend {
 			err = errors.Join(err, fmt.Errorf("watch %s: %s: %s", w.ID(), problem.Part, problem.Message))

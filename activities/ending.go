@@ -73,6 +73,11 @@ func (o *op) discreet(err error) error {
 	} else if ok && app.Type() == wire.RetryError {
 		return app
 	}
+	return withheld(err)
+}
+
+// withheld tells of an error only the type of its first cause.
+func withheld(err error) error {
 	cause := err
 	for errors.Unwrap(cause) != nil {
 		cause = errors.Unwrap(cause)

@@ -20,8 +20,8 @@ const maxBusyActivations = 3
 // RegisterWatches registers the activities of watches, and sets the engine's lease.
 func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.Engine) {
 	engine.Lease = a.config.HeartbeatTimeout
-	registerWatch(a, r, wire.PollWatch, engine.Poll)
-	registerWatch(a, r, wire.DeliverDigest, engine.Deliver)
+	registerWatch(a, r, wire.PollWatch, recording(engine, watcher.PartSource, engine.Poll))
+	registerWatch(a, r, wire.DeliverDigest, recording(engine, watcher.PartSend, engine.Deliver))
 	registerWatch(a, r, wire.ActivateWatch, func(ctx context.Context, change wire.WatchChange) (refusal string, err error) {
 		proposal, err := a.store.WatchProposal(ctx, change.Proposal)
 		if errors.Is(err, store.ErrNotFound) {
@@ -34,7 +34,9 @@ func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.
 			return "", err
 		}
 		if _, refused := errors.AsType[*watcher.Refusal](err); refused {
-			return err.Error(), nil
+			// The reason may quote the definition or the mailbox, so it goes through the store.
+			proposal.Refusal = err.Error()
+			return "the worker has refused the definition", a.store.ReplaceWatchProposal(ctx, change.Proposal, proposal)
 		}
 		return "", err
 	})
@@ -43,12 +45,31 @@ func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.
 	})
 }
 
+// recording keeps a step's error as the watch's problem, where its owner can
+// read it even if history may not hold it.
+func recording[Out any](engine *watcher.Engine, part string, step func(context.Context, wire.Wake) (Out, error)) func(context.Context, wire.Wake) (Out, error) {
+	return func(ctx context.Context, wake wire.Wake) (Out, error) {
+		out, err := step(ctx, wake)
+		if err != nil && ctx.Err() == nil {
+			_ = engine.RecordFailure(ctx, wake.Watch, part, err) // The store may be what failed.
+		}
+		return out, err
+	}
+}
+
 func registerWatch[In, Out any](a *Activities, r worker.ActivityRegistry, name string, f func(context.Context, In) (Out, error)) {
 	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
 		defer heartbeat(ctx)()
 		a.attempts.Add(1)
 		defer a.attempts.Add(-1)
-		return f(ctx, in)
+		out, err := f(ctx, in)
+		switch {
+		case err == nil || !a.config.Private:
+			return out, err
+		case ctx.Err() != nil:
+			return out, context.Cause(ctx)
+		}
+		return out, withheld(err)
 	}, activity.RegisterOptions{Name: name})
 }
 

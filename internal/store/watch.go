@@ -154,6 +154,8 @@ func (s *Store) UpdateWatch(ctx context.Context, key wire.WatchKey, f func(*Watc
 type WatchProposal struct {
 	Owner harness.Identity `json:"owner"`
 	Spec  WatchSpec        `json:"spec"`
+	// Refusal is why the worker would not take it.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // PutWatchProposal stores a proposal, and drops those abandoned a day ago.
@@ -170,6 +172,13 @@ func (s *Store) PutWatchProposal(ctx context.Context, id string, p WatchProposal
 // WatchProposal returns a proposal.
 func (r Reader) WatchProposal(ctx context.Context, id string) (WatchProposal, error) {
 	return one(ctx, r, jsonColumn[WatchProposal], `SELECT body FROM watch_proposals WHERE id = $1`, id)
+}
+
+// ReplaceWatchProposal changes a proposal, unless it has been dropped.
+func (s *Store) ReplaceWatchProposal(ctx context.Context, id string, p WatchProposal) error {
+	return s.Update(ctx, func(tx *Tx) error {
+		return tx.exec(ctx, `UPDATE watch_proposals SET body = $2 WHERE id = $1`, id, asJSON{p})
+	})
 }
 
 // DeleteWatchProposal drops a proposal.

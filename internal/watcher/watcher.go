@@ -144,6 +144,21 @@ func (e *Engine) report(w *store.Watch, part string, err error) {
 	}
 }
 
+// RecordFailure keeps an error of [Engine.Poll] or [Engine.Deliver] as the problem
+// of a part, until that part next succeeds. It does not replace a problem, which
+// may say what a person has to do.
+func (e *Engine) RecordFailure(ctx context.Context, key wire.WatchKey, part string, failure error) error {
+	return e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
+		w := &tx.W
+		known := slices.ContainsFunc(w.Problems, func(p watch.Problem) bool { return p.Part == part })
+		if known || w.State != watch.Active || part == PartSend && w.Pending() == 0 {
+			return errStale
+		}
+		e.report(w, part, failure)
+		return nil
+	})
+}
+
 func (e *Engine) log(ctx context.Context, tx *store.WatchTx, action, digest, detail string) error {
 	return tx.Log(ctx, watch.LogEntry{Time: e.Now().UTC(), Action: action, Digest: digest, Detail: detail})
 }
