@@ -11,10 +11,11 @@ import (
 )
 
 // A call that waits for admission is woken when its turn comes. In case that is
-// lost with a worker it also looks for itself, at intervals that grow.
+// lost with a worker it also looks for itself, at intervals that double. Each look
+// adds to a history that cannot be shed while the call waits, so they become rare.
 const (
-	firstLook = time.Second
-	lastLook  = 32 * time.Second
+	firstLook    = time.Second
+	maxDoublings = 10
 )
 
 func turnOf(step string) string { return "(turn " + step + ")" }
@@ -26,7 +27,7 @@ func (o *op) enter(ctx context.Context) (leave func(), err error) {
 	if ticket.Slots == 0 {
 		return func() {}, nil
 	}
-	look := min(firstLook<<min(o.ticket.Resume, 10), lastLook)
+	look := firstLook << min(o.ticket.Resume, maxDoublings)
 	if err := o.update(ctx, func(tx *store.RunTx) error {
 		ticket.Held, ticket.LeaseUntil = false, time.Now().Add(look+2*o.config.HeartbeatTimeout)
 		isOwn := func(t store.Ticket) bool { return t.Run == ticket.Run && t.Step == ticket.Step }
@@ -45,9 +46,24 @@ func (o *op) enter(ctx context.Context) (leave func(), err error) {
 		return nil, err
 	}
 	if !ticket.Held {
+		o.callNext(ctx) // A call ahead of this one may have lost its waking.
 		return nil, &wire.Wait{Turn: turnOf(o.step), Timeout: look}
 	}
 	return o.hold(context.WithoutCancel(ctx), ticket), nil
+}
+
+// stepAside gives up the place of a call that may have waited for admission and
+// now cannot run, so that those behind it need not wait for its lease to end.
+func (o *op) stepAside(ctx context.Context) {
+	if o.ticket.Resume > 0 && cmp.Or(o.bound.spec.AdmissionLimit, o.slots) > 0 {
+		o.dropTicket(ctx)
+	}
+}
+
+// dropTicket can ignore an error, since the lease ends the ticket too.
+func (o *op) dropTicket(ctx context.Context) {
+	_ = o.transact(ctx, func(tx *store.RunTx) error { return tx.DropTickets(ctx, o.step) })
+	o.callNext(ctx)
 }
 
 func (o *op) renew(ctx context.Context, tx *store.RunTx, ticket store.Ticket) error {
@@ -81,8 +97,7 @@ func (o *op) hold(ctx context.Context, ticket store.Ticket) (leave func()) {
 		<-stopped
 		ctx, cancel := context.WithTimeout(ctx, o.config.HeartbeatTimeout)
 		defer cancel()
-		_ = o.transact(ctx, func(tx *store.RunTx) error { return tx.DropTickets(ctx, ticket.Step) })
-		o.callNext(ctx)
+		o.dropTicket(ctx)
 	}
 }
 

@@ -121,6 +121,7 @@ func (d *dispatcher) execute(ctx context.Context) error {
 	if effect.State == store.Executing {
 		d.tool, _ = d.lookUp()
 	} else if err := d.admit(ctx); err != nil {
+		d.stepAside(ctx)
 		return err
 	}
 	leave, err := d.enter(ctx)

@@ -47,6 +47,20 @@ func TestAdmissionLimitOfOneFinishesThroughThreeLevels(t *testing.T) {
 	})
 }
 
+func TestACallThatIsRefusedWhileItWaitsGivesUpItsPlace(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{HeartbeatTimeout: time.Hour}, script.Script{}) // No lease ends.
+	g := graph.New("queue", call("first", "hold", "gate"), call("refused", "fickle", "x"), call("next", "say", "next").After("first"))
+	g.AdmissionLimit = 1
+	run := d.run(g)
+	d.Await(run, harness.ToolStarted, 1)
+	d.Await(run, harness.ApprovalRequested, 1)
+	require.NoError(t, run.Approve(d.Ctx, ""))
+	d.Await(run, harness.NodeFinished, 1)
+	close(d.gate("gate"))
+	assert.Equal(t, map[string]string{"first": "completed", "refused": "failed", "next": "completed"}, statuses(d.Result(run)))
+}
+
 func TestTicketsAreFirstInFirstOutAndLapse(t *testing.T) {
 	t.Parallel()
 	s, key := storetest.Open(t, storetest.SQLite(t)), wire.NewKey("tenant", "run")

@@ -2,8 +2,10 @@ package integration
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,7 +54,16 @@ func (d *desk) tools() []harness.Ability {
 		}
 		return in.Word, nil
 	}
+	// fickle is like send, but its third inspection fails.
+	fickle, inspections := harness.NewTool("fickle", "", harness.Network, work), new(atomic.Int32)
+	fickle.Inspect = func(context.Context, json.RawMessage) (harness.Intent, error) {
+		if inspections.Add(1) == 3 {
+			return harness.Intent{}, errors.New("the file has changed")
+		}
+		return harness.Intent{}, nil
+	}
 	return []harness.Ability{
+		fickle,
 		harness.NewTool("say", "", harness.ReadOnly, work),
 		harness.NewTool("send", "", harness.Network, work),
 		harness.NewTool("measure", "", harness.ReadOnly, func(_ context.Context, in word) (size, error) { return size{len(in.Word)}, nil }),
