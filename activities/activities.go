@@ -57,7 +57,7 @@ type Activities struct {
 	config Config
 	store  *store.Store
 
-	bindings *pool[wire.Key, *bound]
+	bindings *pool[bindingKey, *bound]
 	shared   *pool[sessionKey, io.Closer]
 
 	// closing ends when the worker stops.
@@ -76,7 +76,7 @@ func New(config Config) *Activities {
 	a := &Activities{
 		config:   config,
 		store:    config.Store,
-		bindings: newPool[wire.Key, *bound](config.Logger),
+		bindings: newPool[bindingKey, *bound](config.Logger),
 		shared:   newPool[sessionKey, io.Closer](config.Logger),
 	}
 	a.closing, a.stop = context.WithCancel(context.Background())

@@ -146,11 +146,11 @@ func (a *Activities) clearLeftovers(ctx context.Context) error {
 }
 
 func (a *Activities) clear(ctx context.Context, leftover store.Leftover) error {
-	defer a.bindings.drop(leftover.Run)
 	run, err := a.store.Run(ctx, leftover.Run)
 	if err != nil {
 		return err
 	}
+	defer a.bindings.drop(bindingOf(run))
 	call, err := a.store.Call(ctx, run.Key, leftover.CallID)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/assembly"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -31,10 +32,19 @@ type bound struct {
 	releases     []func()
 }
 
+// bindingKey tells a run from a removed one with the same ID, whose workspace and
+// grants a worker may still have in memory.
+type bindingKey struct {
+	run     wire.Key
+	created int64
+}
+
+func bindingOf(run store.Run) bindingKey { return bindingKey{run.Key, run.CreatedAt.UnixMicro()} }
+
 // bind sets o.bound.
 func (o *op) bind(ctx context.Context) (err error) {
 	if o.bound == nil {
-		o.bound, err = o.bindings.get(o.run.Key, func() (*bound, error) { return o.newBound(ctx) }, &o.release)
+		o.bound, err = o.bindings.get(bindingOf(o.run), func() (*bound, error) { return o.newBound(ctx) }, &o.release)
 	}
 	return err
 }

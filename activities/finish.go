@@ -37,7 +37,7 @@ func (a *Activities) end(ctx context.Context, run store.Run, asked harness.Resul
 	if err := a.abort(ctx, run); err != nil {
 		return result, err
 	}
-	a.bindings.drop(run.Key)
+	a.bindings.drop(bindingOf(run))
 	err = a.store.UpdateRun(ctx, run.Key, func(tx *store.RunTx) (err error) {
 		result, err = a.finishRun(ctx, tx, asked)
 		return err
@@ -55,7 +55,7 @@ func (a *Activities) abort(ctx context.Context, run store.Run) error {
 		if err := a.abort(ctx, child); err != nil {
 			return err
 		}
-		a.bindings.drop(child.Key)
+		a.bindings.drop(bindingOf(child))
 	}
 	calls, err := a.store.OpenCalls(ctx, run.Key)
 	if err != nil {

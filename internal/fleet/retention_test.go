@@ -2,6 +2,8 @@ package fleet_test
 
 import (
 	"errors"
+	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
@@ -11,10 +13,12 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/rig"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/presets"
 )
 
 func TestASweepRunsOnlyWhereConfiguredAndLeavesWhatAForkNeeds(t *testing.T) {
@@ -59,4 +63,29 @@ func TestASweepRunsOnlyWhereConfiguredAndLeavesWhatAForkNeeds(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, sweep.Get(r.Ctx, nil))
 	assert.Equal(t, harness.Completed, info(t, fork).Status)
+}
+
+func TestARunWithARemovedOnesIDInheritsNothingFromAWorkersMemory(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	options := belay.WorkerOptions{
+		Harnesses: presets.Catalog().Bases, Confinement: &belay.Confinement{},
+		Providers: rig.Script(replies(call("write_file", "path", "note", "content", "mine"))),
+	}
+	r := rig.New(t, options)
+	// Several workers bind each run, and only one of them sees it finish.
+	r.Options.Confinement = &belay.Confinement{WorkspaceRoots: []string{root}}
+	r.StartWorker()
+	r.StartWorker()
+
+	for i := range 4 {
+		workspace := folder(t, root, strconv.Itoa(i))
+		run := r.Begin(belay.Request{ID: "again", Harness: "coder", Workspace: workspace, Approve: approvals.AllowAll})
+		require.Equal(t, harness.Completed, r.Result(run).Status)
+		require.Equal(t, "mine", read(filepath.Join(workspace, "note")), "run %d wrote in its own workspace", i)
+		events(t, r.Temporal, run)
+		pruned, err := r.Prune(r.Ctx, belay.PruneOptions{OlderThan: time.Nanosecond})
+		require.NoError(t, err)
+		require.Equal(t, 1, pruned.Runs)
+	}
 }
