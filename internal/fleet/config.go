@@ -150,8 +150,8 @@ func (c *Config) settle() error {
 }
 
 func (c *Config) confinement() *belay.Confinement {
+	hidden := slices.Concat(c.Hidden, credentialFiles())
 	// No run's command may read the secrets of any tenant's watches.
-	hidden := slices.Clone(c.Hidden)
 	for _, folder := range c.Watches.Folders {
 		if fixed, _, varies := strings.Cut(folder, "{"); varies {
 			folder = filepath.Dir(fixed)
