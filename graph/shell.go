@@ -35,7 +35,7 @@ func parseCommand(text string) (template, error) {
 	}
 	if i := slices.Index(inert, false); i >= 0 {
 		return t, fmt.Errorf("${%.80s} stands where the shell could run its value: "+
-			"keep it out of here-documents, backquotes, arithmetic, [[ ]], comments and the shell's own ${…}", c.holes[i].source)
+			"keep it out of here-documents, backquotes, arithmetic, [[ ]], declarations with options, comments and the shell's own ${…}", c.holes[i].source)
 	}
 	return t, nil
 }
@@ -104,6 +104,9 @@ func evaluatesWords(node syntax.Node) bool {
 		return node.Backquotes
 	case *syntax.Redirect:
 		return node.Op == syntax.Hdoc || node.Op == syntax.DashHdoc || node.Op == syntax.DplOut
+	case *syntax.DeclClause:
+		// With an option such as -i or -a, what is assigned is evaluated.
+		return slices.ContainsFunc(node.Args, func(arg *syntax.Assign) bool { return arg.Name == nil })
 	case *syntax.Assign:
 		return node.Index != nil || node.Name == nil
 	case *syntax.ArrayElem:

@@ -50,7 +50,7 @@ func shell(command string) graph.Node {
 func TestAValueInAShellCommandStaysOneWord(t *testing.T) {
 	t.Parallel()
 	bash, dir := testenv.Program(t, "bash"), t.TempDir()
-	node := shell(`X=${state.v}; printf '[%s]' ${state.v} "a ${state.v} b" 'c${state.v}' "$(printf %s. ${state.v})" "$X"`)
+	node := shell(`X=${state.v}; export Y=${state.v}; printf '[%s]' ${state.v} "a ${state.v} b" 'c${state.v}' "$(printf %s. ${state.v})" "$X"`)
 	for _, v := range []string{"; touch m", "$(touch m)", "`touch m`", `'; touch m; '`, `"; touch m; "`, "\ntouch m\n", `\`, "*", "~", ""} {
 		state, err := graph.StateOf(map[string]string{"v": v})
 		require.NoError(t, err)
@@ -75,6 +75,7 @@ func TestAValueIsRefusedWhereQuotingWouldNotHold(t *testing.T) {
 		"cat <<E\n${state.v}\nE", "cat <<'E'\n${state.v}\nE", "cat <<E\n$(echo ${state.v})\nE", "echo `echo ${state.v}`",
 		"echo $((${state.v}))", "[[ ${state.v} -eq 1 ]]", "ls # ${state.v}", `echo \${state.v}`, `echo "\${state.v}"`,
 		"echo $${X:-${state.v}}", "echo $'${state.v}'", "a[${state.v}]=1", `echo "${state.v}`,
+		"declare -i n=${state.v}", "f() { local -a l=${state.v}; }",
 	} {
 		assert.Error(t, graph.New("", shell(command)).Check(), command)
 	}
