@@ -95,3 +95,20 @@ func TestAKillWhileAnApprovalIsPendingLosesNothing(t *testing.T) {
 	assert.Equal(t, "x\n", m.read("log"))
 	assert.Equal(t, []int{0, 1}, rounds(llm))
 }
+
+func TestACommandWhoseOutcomeIsLostWaitsForResolve(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	// The command's parent is the supervisor that would record its exit status.
+	llm := m.fakeModel(fakellm.ByRound(callShell("echo x >> log; kill -9 $PPID"), fakellm.Say("Done.")))
+	p := m.start("run", "--id", "lost", "--sandbox", "off", "append")
+	p.expect("approve lost req-")
+	m.ok("approve", "lost")
+	p.expect("resolve lost eff-")
+
+	m.run("resolve", "lost", "--as", "maybe").exits(2)
+	m.ok("resolve", "lost", "--as", "happened")
+	p.wait().exits(0)
+	assert.Equal(t, "x\n", m.read("log"))
+	assert.Contains(t, llm.Requests()[1].Last().Text, "confirms that it took effect")
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,4 +116,23 @@ func TestWithADatabaseURLNoHostStarts(t *testing.T) {
 	m.run("serve").exits(2)
 	assert.NoFileExists(t, host.LogPath(m.home))
 	assert.NoFileExists(t, filepath.Join(m.home, "belay.db"))
+}
+
+func TestARunOnAQueueWithNoWorkerSaysSo(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	p := m.start("run", "--task-queue", "nobody", "--model", m.script("replies: [{text: Done.}]"), "task")
+	p.expect("waiting for a worker on the task queue nobody")
+}
+
+func TestAnsweringFromAShellWithNoKeyKeepsTheHostsKey(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.fakeModel(fakellm.ByRound(callShell("touch made"), fakellm.Say("Done.")))
+	id := m.ok("run", "--detach", "task")
+	m.awaitRequest(id)
+
+	m.env = slices.DeleteFunc(m.env, func(setting string) bool { return strings.HasPrefix(setting, "OPENAI_API_KEY=") })
+	assert.Contains(t, m.run("approve", id).exits(0).stderr, "OPENAI_API_KEY")
+	assert.Equal(t, "Done.", m.ok("attach", id))
 }

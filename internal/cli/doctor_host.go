@@ -28,7 +28,12 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 	d.found("store", gradeOK, host.StorePath(home), "")
 
 	d.busy("Waiting for the local host")
-	state, err := d.ensureHost(ctx)
+	var state host.State
+	options, err := hostOptions()
+	if err == nil {
+		options.KeepVariables = true // A check must not take a key from a waiting run.
+		state, err = d.ensureHostWith(ctx, options)
+	}
 	if errors.As(err, new(*host.StaleError)) {
 		d.found("host", gradeProblem, err.Error(), "wait for its runs, or run: "+d.command("stop"))
 		return

@@ -89,6 +89,7 @@ func (f *follower) watch(outer context.Context) error {
 	var entries <-chan entry
 	if !info.Status.Finished() {
 		defer f.app.keepHostUp(ctx)()
+		defer f.app.reportMissingWorker(ctx, f.run)()
 		if !f.options.json {
 			defer f.app.listen()()
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/internal/host"
 )
 
@@ -14,32 +15,54 @@ func (a *app) keepHostUp(ctx context.Context) (stop func()) {
 	if err != nil || !usesLocalHost() {
 		return func() {}
 	}
+	var said string
+	return every(ctx, time.Second, func(ctx context.Context) {
+		_, down := host.Find(options.Home)
+		_, err := host.Revive(ctx, options)
+		switch {
+		case ctx.Err() != nil:
+		case err == nil:
+			if said = ""; down != nil {
+				a.screen.note("The local host went down, and has been restarted. Nothing is lost.")
+			}
+		case err.Error() == said:
+		case errors.Is(err, host.ErrStopped):
+			said = err.Error()
+			a.screen.warn("%v: the work goes on when a command, such as \"belay serve\", starts it again", err)
+		default:
+			said = err.Error()
+			a.screen.warn("%v; still trying", err)
+		}
+	})
+}
+
+// reportMissingWorker says when a run cannot go on for want of a worker, until stop
+// is called.
+func (a *app) reportMissingWorker(ctx context.Context, run *belay.Run) (stop func()) {
+	var said string
+	return every(ctx, 5*time.Second, func(ctx context.Context) {
+		info, err := run.Info(ctx)
+		if err != nil || info.WaitingFor == said {
+			return
+		}
+		if said = info.WaitingFor; said != "" {
+			a.screen.warn("the run is waiting for %s", said)
+		}
+	})
+}
+
+// every calls f in the background after each pause. stop waits for it to return.
+func every(ctx context.Context, pause time.Duration, f func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		var said string
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(time.Second):
-			}
-			_, down := host.Find(options.Home)
-			_, err := host.Revive(ctx, options)
-			switch {
-			case ctx.Err() != nil:
-			case err == nil:
-				if said = ""; down != nil {
-					a.screen.note("The local host went down, and has been restarted. Nothing is lost.")
-				}
-			case err.Error() == said:
-			case errors.Is(err, host.ErrStopped):
-				said = err.Error()
-				a.screen.warn("%v: the work goes on when a command, such as \"belay serve\", starts it again", err)
-			default:
-				said = err.Error()
-				a.screen.warn("%v; still trying", err)
+			case <-time.After(pause):
+				f(ctx)
 			}
 		}
 	}()
