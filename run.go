@@ -186,15 +186,19 @@ func (r *Run) Cancel(ctx context.Context) error {
 	if err := r.client.reachable(); err != nil {
 		return err
 	}
-	if err := r.client.temporal.CancelWorkflow(ctx, string(r.key), ""); err != nil && !workflowGone(err) {
-		return fmt.Errorf("cancel run %s: %w", r.ID(), err)
-	}
-	return r.client.store.UpdateRun(ctx, r.key, func(tx *store.RunTx) error {
+	// The store comes first: a workflow that has not started yet finds it there.
+	if err := r.client.store.UpdateRun(ctx, r.key, func(tx *store.RunTx) error {
 		if !tx.Run.Status.Finished() {
 			tx.Run.Status = harness.Cancelling
 		}
 		return nil
-	})
+	}); err != nil {
+		return err
+	}
+	if err := r.client.temporal.CancelWorkflow(ctx, string(r.key), ""); err != nil && !workflowGone(err) {
+		return fmt.Errorf("cancel run %s (try again): %w", r.ID(), err)
+	}
+	return nil
 }
 
 func workflowGone(err error) bool {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
@@ -29,7 +30,7 @@ func (c *Client) Start(ctx context.Context, req Request) (*Run, error) {
 //
 // The new run has a fresh budget and, unless req names one, a session of its own.
 // It takes from this run whatever req leaves unset. With no input it takes up the
-// same task.
+// same task. Only a run of the agent driver can be forked.
 func (r *Run) Fork(ctx context.Context, at int64, req Request) (*Run, error) {
 	last, err := r.client.store.LastSeq(ctx, r.key)
 	if err != nil {
@@ -81,10 +82,12 @@ func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := store.GraphRecord.Get(ctx, r.client.store.Reader, r.key); err == nil {
-		return nil, invalid("run %s is a graph or a plan, and a fork would repeat its effects: to run all its nodes again, start it again", r.ID())
-	} else if !errors.Is(err, store.ErrNotFound) {
+	// Only the agent loop takes its place from the conversation. Any other driver
+	// would start from the top.
+	if pin, err := store.OrZero(store.PinRecord.Get(ctx, r.client.store.Reader, r.key)); err != nil {
 		return nil, err
+	} else if pin.Driver != "" && pin.Driver != wire.AgentDriver {
+		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), pin.Driver)
 	}
 	owner := r.client.As(r.identity.Tenant, r.identity.User)
 	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, func(spec *store.Spec) {
@@ -216,8 +219,15 @@ func (c *Client) Upload(ctx context.Context, session, name, mediaType string, da
 		return model.Part{}, invalid("the attachment %q needs a media type and 1 to %d bytes; it has %d", name, harness.MaxArtifactBytes, len(data))
 	}
 	part := model.Part{Type: model.FilePart, Name: name, MediaType: mediaType}
-	if strings.HasPrefix(mediaType, "image/") {
+	switch mediaType {
+	case "image/png", "image/jpeg", "image/gif", "image/webp":
 		part.Type = model.ImagePart
+	case "application/pdf":
+	default:
+		// Once in the conversation, it would fail every later request of the session.
+		if !utf8.Valid(data) {
+			return model.Part{}, invalid("no model can read the attachment %q (%s): attach UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image", name, mediaType)
+		}
 	}
 	err = c.store.Update(ctx, func(tx *store.Tx) error {
 		artifact, err := tx.PutArtifact(ctx, id, data)

@@ -71,10 +71,28 @@ func (d *dispatcher) admit(ctx context.Context) error {
 	case d.run.Revising && !b.def.RevisionEffects && !call.ByHost:
 		return deny("a revision may change only the answer", false)
 	}
-	if err := d.inspect(ctx); err != nil {
-		return err
+	fault := d.inspect(ctx)
+	if fault != nil && (ctx.Err() != nil || d.mayRead(ctx)) {
+		return fault
 	}
-	return d.permit(ctx)
+	return cmp.Or(d.permit(ctx), fault)
+}
+
+// mayRead reports whether the model may learn, unasked, what is in the files that
+// the call names. That an edit does not match tells it something of them.
+func (d *dispatcher) mayRead(ctx context.Context) bool {
+	call := d.policyCall()
+	read := call
+	read.Tool, read.Class, read.Reach = "read_file", harness.ReadOnly, approvals.Reach{Paths: call.Paths}
+	return len(call.Paths) == 0 || approvals.Decide(ctx, call, d.bound.policies...).Action != approvals.Deny &&
+		approvals.Decide(ctx, read, d.bound.policies...).Action == approvals.Allow
+}
+
+func (d *dispatcher) policyCall() approvals.Call {
+	return approvals.Call{
+		Tenant: d.run.Identity.Tenant, User: d.run.Identity.User, RunID: d.run.Key.RunID(),
+		Tool: d.call.Name, Class: d.tool.Class, Arguments: d.call.Arguments, Reach: d.intent.Reach,
+	}
 }
 
 func (d *dispatcher) inspect(ctx context.Context) (err error) {
@@ -91,11 +109,7 @@ func (d *dispatcher) inspect(ctx context.Context) (err error) {
 
 // permit asks the policies and, if they say so, a person.
 func (d *dispatcher) permit(ctx context.Context) error {
-	id := d.run.Identity
-	call := approvals.Call{
-		Tenant: id.Tenant, User: id.User, RunID: d.run.Key.RunID(),
-		Tool: d.call.Name, Class: d.tool.Class, Arguments: d.call.Arguments, Reach: d.intent.Reach,
-	}
+	id, call := d.run.Identity, d.policyCall()
 	decision := approvals.Decide(ctx, call, d.bound.policies...)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -111,6 +125,10 @@ func (d *dispatcher) permit(ctx context.Context) error {
 
 	// A request that was made must be answered, whatever the policies say now.
 	requestID, scope := "req-"+d.call.ID, approvals.Scope(call)
+	if decision.Action == approvals.Ask && decision != approvals.Decide(ctx, call) {
+		// Allowing what asks by default must not lift a rule that asks on purpose.
+		scope += "\nbecause: " + decision.Reason
+	}
 	if _, err := d.store.Request(ctx, d.run.Key, requestID); errors.Is(err, store.ErrNotFound) {
 		if decision.Action == approvals.Allow || d.call.Started {
 			return nil
@@ -155,4 +173,24 @@ func canonical(data json.RawMessage) []byte {
 	}
 	sorted, _ := json.Marshal(value)
 	return sorted
+}
+
+// unreadable says why arguments cannot be used, or nothing. With a name given
+// twice, a policy could read one value and the tool another.
+func unreadable(args json.RawMessage) string {
+	tokens := func(data []byte) (n int) {
+		decoder := json.NewDecoder(strings.NewReader(string(data)))
+		decoder.UseNumber()
+		for _, err := decoder.Token(); err == nil; _, err = decoder.Token() {
+			n++
+		}
+		return n
+	}
+	if !json.Valid(args) {
+		return "the arguments are not JSON"
+	}
+	if tokens(args) != tokens(canonical(args)) {
+		return "the arguments give one name twice"
+	}
+	return ""
 }

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -31,8 +32,13 @@ func (o *op) begin(ctx context.Context, _ struct{}) (plan wire.Plan, err error) 
 		if o.run.Key.Depth() == 0 {
 			tx.Ledger.Limits = b.limits()
 		}
+		if tx.Run.Status == harness.Cancelling { // before there was a workflow to tell
+			return plan, &ending{harness.Cancelled, harness.ReasonCancelled, "the run was cancelled"}
+		}
 		tx.Run.Begun = true
-		if err := store.PinRecord.Put(ctx, tx.Tx, o.run.Key, b.pin); err != nil {
+		pin := b.pin
+		pin.Driver = b.def.Driver.Name
+		if err := store.PinRecord.Put(ctx, tx.Tx, o.run.Key, pin); err != nil {
 			return plan, err
 		}
 		if err := startTurn(ctx, tx, input, request); err != nil {
@@ -133,21 +139,29 @@ func (o *op) firstMessage(ctx context.Context) (input []model.Part, request stri
 	if len(spec.Input) > 0 || o.run.Base == "" {
 		return spec.Input, spec.Task(), nil
 	}
-	brief, err := store.OrZero(store.BriefRecord.Get(ctx, o.store.Reader, o.run.Base))
-	if err != nil {
-		return nil, "", err
+	for n := 1; ; n++ {
+		turn, err := store.TurnRecord(n).Get(ctx, o.store.Reader, o.run.Base)
+		if errors.Is(err, store.ErrNotFound) || n > 1 && turn.Position >= o.run.BaseLength {
+			break
+		} else if err != nil {
+			return nil, "", err
+		}
+		request = turn.Request
 	}
 	last, err := o.store.Entries(ctx, o.run, max(o.run.BaseLength-1, 0), o.run.BaseLength)
 	if len(last) == 1 && last[0].Role == model.Assistant {
 		input = model.NewMessage(model.User, "Carry on with the task from where you stopped.").Parts
 	}
-	return input, brief.Request, err
+	return input, request, err
 }
 
 // startTurn puts a new request of the user's into the conversation.
 func startTurn(ctx context.Context, tx *store.RunTx, input []model.Part, request string) error {
 	tx.Run.Turn++
 	tx.Run.ToolRounds, tx.Run.Revising = 0, false
+	if err := store.TurnRecord(tx.Run.Turn).Put(ctx, tx.Tx, tx.Run.Key, store.Turn{Position: tx.Run.Length, Request: request}); err != nil {
+		return err
+	}
 	if len(input) > 0 {
 		if _, err := say(ctx, tx, model.Message{Role: model.User, Parts: input}); err != nil {
 			return err

@@ -15,9 +15,9 @@ import (
 
 const (
 	maxSummaryTokens = 4096
-	// maxHalvings bounds how often a summary's input is split smaller because the
-	// model refused it.
-	maxHalvings = 4
+	// maxHalvings bounds how often a summary's input is split smaller because it
+	// overflows. The summary model's window may be far smaller than the main one's.
+	maxHalvings = 12
 )
 
 // compact replaces the older rounds with a summary. The transcript keeps them.

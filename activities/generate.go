@@ -3,6 +3,7 @@ package activities
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 
 	"github.com/belay/belay/budgets"
@@ -132,6 +133,10 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	}
 	reply, err := a.send(ctx, req, onText)
 	deltas.close()
+	if c := reply.Message.Continuation; err == nil && len(c) > 0 && !json.Valid(c) {
+		// It could never be stored, and each retry would pay for the call again.
+		err = errors.New("the provider's continuation is not JSON")
+	}
 	if err != nil {
 		return a.failed(ctx, err, reply.Usage)
 	}

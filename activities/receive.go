@@ -201,6 +201,9 @@ func (r *reception) reply(ctx context.Context) error {
 	case r.input.RequestID != "" && r.input.RequestID != open[at].ID:
 		return reject(harness.RejectMismatch, "the open question is %s, not %s", open[at].ID, r.input.RequestID)
 	}
+	if slices.ContainsFunc(r.signal.Parts, func(part model.Part) bool { return part.Type != model.TextPart }) {
+		return reject(harness.RejectInvalid, "a reply is text: send attachments as steering")
+	}
 	if err := harness.ValidateInput(model.NewMessage(model.User, r.input.Text).Parts...); err != nil {
 		return reject(harness.RejectInvalid, "%v", err)
 	}

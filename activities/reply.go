@@ -30,8 +30,8 @@ func (o *op) nameCalls(calls []model.ToolCall) {
 	for i := range calls {
 		call := &calls[i]
 		call.ID = o.mint(fmt.Sprint("call/", i))
-		if !json.Valid(call.Arguments) {
-			call.Arguments, call.Malformed = json.RawMessage("{}"), cmp.Or(call.Malformed, "the arguments are not JSON")
+		if fault := unreadable(call.Arguments); fault != "" {
+			call.Arguments, call.Malformed = json.RawMessage("{}"), cmp.Or(call.Malformed, fault)
 		}
 	}
 }

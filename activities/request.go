@@ -30,8 +30,10 @@ func (o *op) await(ctx context.Context, draft harness.Request) (harness.Decision
 	if err := o.update(ctx, func(tx *store.RunTx) (err error) {
 		request, err = tx.Request(ctx, o.run.Key, draft.ID)
 		if errors.Is(err, store.ErrNotFound) {
-			request = store.Request{Request: draft}
-			return tx.OpenRequest(ctx, draft)
+			if err = tx.OpenRequest(ctx, draft); err == nil {
+				request, err = tx.Request(ctx, o.run.Key, draft.ID)
+			}
+			return err
 		}
 		if err == nil && request.Decision == nil && o.expired && !request.ExpiresAt.IsZero() {
 			request.Decision = &harness.Decision{By: byBelay, Reason: "nobody answered before the request expired"}
@@ -45,7 +47,7 @@ func (o *op) await(ctx context.Context, draft harness.Request) (harness.Decision
 		return *request.Decision, nil
 	}
 	wait := &wire.Wait{
-		Request: request.ID, Kind: request.Kind, Tool: request.Tool,
+		Request: request.ID, Kind: request.Kind, Queued: request.Queued, Tool: request.Tool,
 		Subject: o.preview(clip.Line(cmp.Or(request.Question.Text, request.Summary), wire.MaxPreviewBytes)),
 	}
 	if !request.ExpiresAt.IsZero() {

@@ -29,6 +29,14 @@ const (
 
 // failed decides what follows a provider's error, and records it.
 func (a *attempt) failed(ctx context.Context, cause error, usage *model.Usage) (modelState, error) {
+	if temporal.IsCanceledError(context.Cause(ctx)) && a.started {
+		// No attempt follows, though the run may go on if only this work was cancelled.
+		return a.state, errors.Join(cause, a.conclude(ctx, usage, func(_ context.Context, tx *store.RunTx) error {
+			charged, _ := tx.Ledger.Settle(a.reservation(), usage)
+			tx.Run.Usage = tx.Run.Usage.Add(charged)
+			return nil
+		}))
+	}
 	if ctx.Err() != nil {
 		// The reservation stays for the next attempt, or for the run's end.
 		return a.state, cause

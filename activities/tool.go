@@ -35,8 +35,8 @@ func (o *op) newCall(part, tool string, args json.RawMessage) store.Call {
 	call := model.ToolCall{ID: o.mint(part), Name: tool, Arguments: args}
 	if len(args) == 0 {
 		call.Arguments = json.RawMessage("{}")
-	} else if !json.Valid(args) {
-		call.Arguments, call.Malformed = json.RawMessage("{}"), "the arguments are not JSON"
+	} else if fault := unreadable(args); fault != "" {
+		call.Arguments, call.Malformed = json.RawMessage("{}"), fault
 	}
 	return store.Call{ToolCall: call}
 }
@@ -80,7 +80,7 @@ func (o *op) dispatch(ctx context.Context, draft store.Call) (store.Call, error)
 	d := &dispatcher{op: o, call: call}
 	err = d.advance(ctx)
 	if refusal, ok := errors.AsType[*refusal](err); ok {
-		err = d.conclude(ctx, harness.Output{Failure: &refusal.Failure}, refusal.final)
+		err = d.refuse(ctx, refusal)
 	}
 	if err == nil && d.said != nil {
 		o.bound.Observe(ctx, *d.said)
@@ -160,6 +160,21 @@ func (d *dispatcher) begin(ctx context.Context, tx *store.RunTx) error {
 		return err
 	}
 	return tx.PutCall(ctx, d.call)
+}
+
+// refuse records that the call will not run, unless another attempt has run it
+// since this one looked.
+func (d *dispatcher) refuse(ctx context.Context, r *refusal) error {
+	return d.update(ctx, func(tx *store.RunTx) error {
+		effect, err := store.OrZero(tx.Effect(ctx, effectKey(d.run, d.call.ID)))
+		if err != nil {
+			return err
+		}
+		if effect.State == store.Executing || effect.State == store.Unknown {
+			return errSuperseded
+		}
+		return d.record(ctx, tx, harness.Output{Failure: &r.Failure}, r.final)
+	})
 }
 
 // conclude records the call's result in a transaction of its own.

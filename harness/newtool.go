@@ -117,7 +117,9 @@ func untyped[In, Out, Result any](f func(context.Context, In) (Out, error), conv
 			return none, &Failure{Kind: "invalid_arguments", Message: err.Error(), Recovery: "Correct the arguments and call again."}
 		}
 		out, err := f(ctx, in)
-		if err != nil {
+		if partial, same := any(out).(Result); err != nil && same {
+			return partial, err // An intent's reach says who may see the error.
+		} else if err != nil {
 			return none, err
 		}
 		return convert(out)

@@ -38,7 +38,9 @@ type Tool struct {
 	Required bool
 
 	// Inspect, if set, says what a call would do, without doing it. An error
-	// goes to the model, and the call is neither asked about nor run.
+	// goes to the model, and the call is not run. If the error tells of a file's
+	// content, return the path in the intent too: the model then sees it only if
+	// it may read that file, or the call is approved.
 	Inspect func(ctx context.Context, args json.RawMessage) (Intent, error)
 
 	// Run does the work. An error goes to the model and the run goes on; return

@@ -5,6 +5,8 @@ const (
 	bytesPerToken    = 3
 	tokensPerMessage = 4
 	tokensPerImage   = 1600
+	// A PDF is billed by the page, and most of its bytes are fonts and pictures.
+	pdfBytesPerToken = 100
 )
 
 // EstimateTokens guesses the input tokens of a request from its size, with no
@@ -23,6 +25,8 @@ func EstimateTokens(req Request) int {
 		for _, part := range m.Parts {
 			if part.Type == ImagePart {
 				tokens += tokensPerImage
+			} else if part.MediaType == "application/pdf" {
+				tokens += tokensPerImage + len(part.Data)/pdfBytesPerToken
 			} else {
 				size += len(part.Text) + len(part.Data)
 			}

@@ -4,10 +4,11 @@ import (
 	"errors"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
 )
 
 // agentDriver is the default: the model calls tools until it has an answer.
-var agentDriver = Driver{Name: "agent", Controls: []Control{Steer, FollowUp}, Drive: func(run *Run) (Text, error) {
+var agentDriver = Driver{Name: wire.AgentDriver, Controls: []Control{Steer, FollowUp}, Drive: func(run *Run) (Text, error) {
 	answer, err := agentLoop(run)
 	return answer, lastWord(run, err)
 }}

@@ -134,7 +134,7 @@ func (r *Run) awaitPerson(wait wire.Wait) (expired bool, err error) {
 		timeout = r.plan.InputTimeout
 	}
 	settled, err := r.await(timeout, fmt.Sprintf("time to answer %s (%s)", wait.Request, wait.Kind), func() bool { return r.inbox.settled[wait.Request] })
-	if err == nil && !settled && wait.Kind == harness.QuestionRequest {
+	if err == nil && !settled && wait.Kind == harness.QuestionRequest && !wait.Queued {
 		r.expire(harness.ReasonInputTimeout, fmt.Sprintf("nobody replied within %v", timeout))
 		return true, r.ctx.Err()
 	}

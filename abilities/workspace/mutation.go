@@ -120,12 +120,14 @@ func (f folder) inspectMutation(in mutation) (harness.Intent, error) {
 		return harness.Intent{}, err
 	}
 	defer v.close()
+	intent := harness.Intent{Summary: name, Reach: approvals.Reach{Paths: []string{name}}}
 	c, err := v.prepare(name, in)
 	if err != nil {
-		return harness.Intent{}, err
+		return intent, err
 	}
 	encoded, err := json.Marshal(note{Path: name, Before: c.old.hash(), After: hash(c.content), Receipt: c.receipt})
-	return harness.Intent{Summary: name, Detail: c.diff(), Reach: approvals.Reach{Paths: []string{name}}, Note: string(encoded)}, err
+	intent.Detail, intent.Note = c.diff(), string(encoded)
+	return intent, err
 }
 
 func (c change) diff() string {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/wire"
@@ -19,6 +20,15 @@ const (
 	OutputRecord Record[json.RawMessage] = "output"
 	ResultRecord Record[harness.Result]  = "result"
 )
+
+// Turn is where one of the user's requests stands in the conversation.
+type Turn struct {
+	Position int    `json:"position"`
+	Request  string `json:"request"`
+}
+
+// TurnRecord holds a run's nth turn, counted from 1.
+func TurnRecord(n int) Record[Turn] { return Record[Turn]("turn/" + strconv.Itoa(n)) }
 
 // SignalRecord holds a payload that a client keeps out of Temporal's history.
 func SignalRecord(id string) Record[wire.Signal] { return Record[wire.Signal]("signal/" + id) }
@@ -44,6 +54,8 @@ type Pin struct {
 	Instructions string                   `json:"instructions,omitempty"`
 	Models       map[string]harness.Model `json:"models,omitempty"`
 	Grants       harness.Grants           `json:"grants,omitzero"`
+	// Driver is the name of the driver that the run began with.
+	Driver string `json:"driver,omitempty"`
 	// Chosen says that nobody named the main model, and the worker chose it.
 	Chosen bool `json:"chosen,omitempty"`
 }

@@ -109,7 +109,18 @@ func (b Bounds) Cut(c Contents) int {
 		}
 		return -1
 	})
-	return starts[min(first, len(starts)-1)]
+	cut := starts[min(first, len(starts)-1)]
+
+	// The model has yet to see whatever follows its last reply.
+	for _, start := range slices.Backward(starts) {
+		if bare.Recent = c.Recent[start:]; c.Recent[start].Role == model.Assistant {
+			if start > 0 && start < cut && b.Holds(bare) {
+				return start
+			}
+			break
+		}
+	}
+	return cut
 }
 
 func size(messages []model.Message) (bytes int) {

@@ -14,6 +14,9 @@ import (
 // RunWorkflow is the workflow type of every run, root or child.
 const RunWorkflow = "belay.Run"
 
+// AgentDriver is the driver of a definition that names none.
+const AgentDriver = "agent"
+
 // The activities of a run, each with its input and result.
 const (
 	Begin      = "belay.Begin"      // struct{} → Plan
@@ -108,6 +111,8 @@ type Wait struct {
 	// Request is the ID of a request that a person must answer.
 	Request string              `json:"request,omitempty"`
 	Kind    harness.RequestKind `json:"kind,omitempty"`
+	// Queued marks a question that waits behind another, so that its time has not begun.
+	Queued bool `json:"queued,omitempty"`
 	// Tool and Subject say in a few words what the request is about.
 	Tool    string `json:"tool,omitempty"`
 	Subject string `json:"subject,omitempty"`
