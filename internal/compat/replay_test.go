@@ -56,10 +56,12 @@ func eachHistory(t *testing.T, test func(t *testing.T, workflowID string, histor
 func TestEveryRecordedHistoryReplays(t *testing.T) {
 	r := newReplayer(t)
 	var types, drivers []string
+	continued := false
 	eachHistory(t, func(t *testing.T, workflowID string, history *historypb.History) {
 		assert.NoError(t, r.replay(workflowID, history), workflowID)
 
-		types = append(types, history.Events[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName())
+		started := history.Events[0].GetWorkflowExecutionStartedEventAttributes()
+		types, continued = append(types, started.GetWorkflowType().GetName()), continued || started.GetContinuedExecutionRunId() != ""
 		for _, event := range history.Events {
 			for _, payload := range event.GetActivityTaskCompletedEventAttributes().GetResult().GetPayloads() {
 				var done wire.Done[wire.Plan]
@@ -69,6 +71,7 @@ func TestEveryRecordedHistoryReplays(t *testing.T) {
 			}
 		}
 	})
+	assert.True(t, continued, "no history continues as new")
 	assert.Subset(t, types, r.types, "every workflow type needs a recorded history")
 	assert.Subset(t, drivers, []string{"", wire.GraphDriver, wire.RepeatDriver, wire.PlanDriver, wire.TeamDriver})
 }

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+)
+
+const baselineQueue = "baseline"
+
+func registerBaselines(w worker.Registry) {
+	w.RegisterWorkflow(floor)
+	w.RegisterWorkflow(plain)
+	w.RegisterWorkflow(gauge)
+	w.RegisterActivity(nothing)
+	w.RegisterActivity(plainModel)
+	w.RegisterActivity(plainTool)
+	w.RegisterActivity(readGauges)
+}
+
+func withTimeout(ctx workflow.Context) workflow.Context {
+	return workflow.WithStartToCloseTimeout(ctx, time.Minute)
+}
+
+// floor is the least that a round of two activities can cost.
+func floor(ctx workflow.Context, rounds int) error {
+	ctx = withTimeout(ctx)
+	for range 2 * rounds {
+		if err := workflow.ExecuteActivity(ctx, nothing).Get(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func nothing(context.Context) error { return nil }
+
+// plain is an agent as one would first write it on Temporal.
+func plain(ctx workflow.Context, rounds int) error {
+	ctx = withTimeout(ctx)
+	var transcript []string
+	for range rounds {
+		var call, result string
+		if err := workflow.ExecuteActivity(ctx, plainModel, transcript).Get(ctx, &call); err != nil {
+			return err
+		}
+		if err := workflow.ExecuteActivity(ctx, plainTool, call).Get(ctx, &result); err != nil {
+			return err
+		}
+		transcript = append(transcript, call, result)
+	}
+	return nil
+}
+
+func plainModel(context.Context, []string) (string, error) { return `{"bytes":4096}`, nil }
+
+func plainTool(context.Context, string) (string, error) { return strings.Repeat("x", resultBytes), nil }
+
+// gauges is what the host's process has used.
+type gauges struct {
+	CPU time.Duration
+	// Heap is the bytes that are live after a collection.
+	Heap uint64
+}
+
+func gauge(ctx workflow.Context, collect bool) (g gauges, err error) {
+	err = workflow.ExecuteActivity(withTimeout(ctx), readGauges, collect).Get(ctx, &g)
+	return g, err
+}
+
+func readGauges(_ context.Context, collect bool) (gauges, error) {
+	if collect {
+		runtime.GC()
+	}
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	var usage syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return gauges{CPU: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), Heap: memory.HeapAlloc}, err
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/host"
+)
+
+func longRun(ctx context.Context, b *bench) error {
+	const rounds, sample, stage = 10_000, 500, 2500
+	run, err := b.start(ctx, work{Tool: "read", Rounds: rounds, Bytes: resultBytes}, approvals.AllowAll)
+	if err != nil {
+		return err
+	}
+	var ends []time.Time
+	compactions := 0
+	for event, err := range run.Events(ctx, 0) {
+		if err != nil {
+			return err
+		}
+		switch event.Type {
+		case harness.ContextCompacted:
+			compactions++
+		case harness.ToolFinished:
+			if ends = append(ends, event.Time); len(ends)%stage == 0 {
+				if err := b.reportGrowth(ctx, len(ends)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if err := completes(ctx, run); err != nil {
+		return err
+	}
+	first, last := ends[sample].Sub(ends[0]), ends[rounds-1].Sub(ends[rounds-1-sample])
+	report("10,000 rounds", "first 500 %s a round, last 500 %s (%.2f ×); %d compactions",
+		ms(first/sample), ms(last/sample), last.Seconds()/first.Seconds(), compactions)
+	return nil
+}
+
+func (b *bench) reportGrowth(ctx context.Context, rounds int) error {
+	g, err := b.gauges(ctx, true)
+	if err != nil {
+		return err
+	}
+	store, err := os.Stat(host.StorePath(b.home))
+	if err != nil {
+		return err
+	}
+	report(fmt.Sprintf("after %d rounds", rounds), "heap of server and worker %d MB; store %d MB", g.Heap>>20, store.Size()>>20)
+	return nil
+}
+
+func waitingRuns(ctx context.Context, b *bench) error {
+	const atOnce = 16
+	idle, err := b.idleCPU(ctx)
+	if err != nil {
+		return err
+	}
+	runs := make([]*belay.Run, 2000)
+	if err := each(ctx, len(runs), atOnce, func(ctx context.Context, i int) (err error) {
+		if runs[i], err = b.start(ctx, work{Tool: "write", Rounds: 1, Bytes: resultBytes}, approvals.AskAlways); err != nil {
+			return err
+		}
+		for event, err := range runs[i].Events(ctx, 0) {
+			if err != nil || event.Type == harness.ApprovalRequested {
+				return err
+			}
+		}
+		return fmt.Errorf("run %s ended without asking", runs[i].ID())
+	}); err != nil {
+		return err
+	}
+	waiting, err := b.idleCPU(ctx)
+	if err != nil {
+		return err
+	}
+	report("2,000 runs waiting", "%.1f%% of a core; with no runs, %.1f%%", waiting, idle)
+
+	b.stopHost(syscall.SIGKILL)
+	start := time.Now()
+	if err := b.startHost(ctx); err != nil {
+		return err
+	}
+	if err := each(ctx, len(runs), atOnce, func(ctx context.Context, i int) error {
+		if err := runs[i].Approve(ctx, ""); err != nil {
+			return err
+		}
+		return completes(ctx, runs[i])
+	}); err != nil {
+		return err
+	}
+	report("after kill -9", "all approved and completed in %.0f s", time.Since(start).Seconds())
+	return nil
+}
+
+// idleCPU returns the host's share of a core, in percent, once it has settled.
+func (b *bench) idleCPU(ctx context.Context) (float64, error) {
+	const span = 20 * time.Second
+	var readings [2]gauges
+	for i := range readings {
+		time.Sleep(span)
+		var err error
+		if readings[i], err = b.gauges(ctx, false); err != nil {
+			return 0, err
+		}
+	}
+	return 100 * (readings[1].CPU - readings[0].CPU).Seconds() / span.Seconds(), nil
+}
