@@ -89,6 +89,7 @@ func TestAKillWhileAnApprovalIsPendingLosesNothing(t *testing.T) {
 	id := m.ok("run", "--detach", "append")
 	request := m.awaitRequest(id)
 	m.killHost()
+	assert.Contains(t, m.run("list").exits(0).stderr, "the local host is down")
 
 	m.ok("approve", id, request.ID)
 	assert.Equal(t, "Done.", m.ok("attach", id))

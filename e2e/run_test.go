@@ -245,3 +245,11 @@ func TestVerifySendsFailuresBackToTheAgent(t *testing.T) {
 		assert.Equal(t, "x\nx\n", string(log))
 	})
 }
+
+func TestContinuingASessionKeepsItsModel(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	assert.Equal(t, "One.", m.ok("run", "--model", m.script("replies: [{text: One.}, {text: Two.}]"), "first"))
+	assert.Equal(t, "Two.", m.ok("run", "--continue", "second"))
+	assert.Contains(t, m.run("run", "--continue", "--verify", "", "third").exits(2).stderr, "--verify is empty")
+}

@@ -42,7 +42,7 @@ func (f *follower) conclude(ctx context.Context) error {
 		s.print(s.paint(yellow, "belay: ") + oneLine(result.Error))
 	}
 	if canContinue(info) && !f.options.conversation {
-		s.print("To go on, with a fresh budget: " + f.app.command("continue", info.ID))
+		s.print(f.app.continueHint(info))
 	}
 	if !f.options.json {
 		s.print(s.lastLine(info))
@@ -54,6 +54,13 @@ func (f *follower) conclude(ctx context.Context) error {
 func canContinue(info belay.Info) bool {
 	worked := info.Status == harness.Stopped || info.Status == harness.Failed && info.Budget.ModelCalls.Used > 0
 	return worked && len(info.Result.Nodes) == 0 && !strings.Contains(info.ID, "/")
+}
+
+func (a *app) continueHint(info belay.Info) string {
+	if info.Result.Reason == harness.ReasonBudgetExhausted && info.Budget.ModelCalls.Used == 0 {
+		return "The budget did not cover one call. To go on, add a higher limit to: " + a.command("continue", info.ID)
+	}
+	return "To go on, with a fresh budget: " + a.command("continue", info.ID)
 }
 
 // printAnswer writes a run's text to standard output, or failing that its

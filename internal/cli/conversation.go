@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/presets"
 )
 
 // addConversation makes the root command, given no other, a conversation.
@@ -60,24 +61,46 @@ func (a *app) lastRunHere(ctx context.Context, workspace string) (last belay.Sum
 	return last, usage("there is no session to continue in %s: leave out --continue to start one", workspace)
 }
 
+// resume makes the flags those of the workspace's last session, as far as they
+// leave its model and harness open, and returns its last run.
+func (a *app) resume(ctx context.Context, flags *runFlags) (belay.Summary, error) {
+	given := &flags.given
+	last, err := a.lastRunHere(ctx, cmp.Or(given.Workspace, "."))
+	if err != nil {
+		return last, err
+	}
+	if given.Session = last.Session; given.Harness != "" {
+		return last, nil
+	}
+	if _, preset := presets.Catalog().Base(last.Harness); !preset {
+		return last, usage("the last session here used the harness %q: name it, or another, with --harness", last.Harness)
+	}
+	run, err := a.find(ctx, last.ID)
+	if err != nil {
+		return last, err
+	}
+	info, err := run.Info(ctx)
+	given.Harness, given.Model = last.Harness, cmp.Or(given.Model, info.Model)
+	return last, err
+}
+
 // converse makes each thing that the user says a run, all in one session.
 func (a *app) converse(ctx context.Context, flags *runFlags, resume bool) error {
 	files, err := readAttachments(flags.attachments)
 	if err != nil {
 		return err
 	}
+	var last belay.Summary
+	if resume {
+		if last, err = a.resume(ctx, flags); err != nil {
+			return err
+		}
+	}
 	request, err := a.prepare(ctx, flags)
 	if err != nil {
 		return err
 	}
 	request.Session = cmp.Or(request.Session, newSessionID())
-	var last belay.Summary
-	if resume {
-		if last, err = a.lastRunHere(ctx, request.Workspace); err != nil {
-			return err
-		}
-		request.Session = last.Session
-	}
 	if _, err := a.reach(ctx); err != nil {
 		return err
 	}

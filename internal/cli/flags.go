@@ -84,6 +84,9 @@ func (f *runFlags) explicit() (belay.Request, error) {
 	if err := cmp.Or(r.Approve.Validate(), checkSandbox(r.Sandbox), r.Budgets.Validate(), checkWorkspace(r.Workspace)); err != nil {
 		return r, usageError{err}
 	}
+	if f.changed("verify") && strings.TrimSpace(r.Verify) == "" {
+		return r, usage("--verify is empty: give it a command, or leave it out")
+	}
 	if r.Timeout < 0 || r.ContextWindow < 0 {
 		return r, usage("--timeout and --context-window cannot be negative")
 	}

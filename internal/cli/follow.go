@@ -62,6 +62,7 @@ type follower struct {
 	cancelled    chan error
 	cancelFailed chan struct{}
 	frame        int
+	catchingUp   bool
 }
 
 func (a *app) newFollower(run *belay.Run, options followOptions) *follower {
@@ -200,6 +201,11 @@ func (f *follower) offerRequests(ctx context.Context) {
 	info, err := f.run.Info(ctx)
 	if err != nil {
 		return // The next frame tries again, and the stream reports a lasting outage.
+	}
+	// Let the events before a request be shown first, but wait for them only once.
+	if f.catchingUp = !f.catchingUp && f.seen < info.LastSeq; f.catchingUp {
+		f.backlog = info.LastSeq
+		return
 	}
 	f.stale = false
 	f.pending = slices.DeleteFunc(info.Pending, func(r harness.Request) bool { return f.answered[r.ID] })

@@ -50,6 +50,7 @@ func (a *app) listCommand() *cobra.Command {
 			if asJSON {
 				return a.printJSON(runs)
 			}
+			defer a.noteIdleHost(runs...)
 			return a.printRuns(runs)
 		},
 	}

@@ -26,7 +26,7 @@ func init() {
 	})
 	onEvent(harness.InputReceived, (*view).inputReceived)
 	onEvent(harness.InputRejected, func(v *view, e harness.Event, in harness.Input) {
-		v.remark(e, yellow, "Refused a %s signal: %s", in.Mode, cmp.Or(in.Message, in.Reason))
+		v.remark(e, yellow, "Refused the %s signal: %s", in.Mode, cmp.Or(in.Message, in.Reason))
 	})
 	onEvent(harness.ContextCompacted, func(v *view, e harness.Event, c harness.Compaction) {
 		v.remark(e, dim, "Summarised %s: from %s to %s", count(c.Messages, "message"), number(c.TokensBefore), count(c.TokensAfter, "token"))
@@ -181,7 +181,7 @@ func (v *view) completionDecided(event harness.Event, verdict harness.Verdict) {
 		if v.isRoot(event) {
 			v.release()
 		}
-		v.remark(event, yellow, "Sent back: %s", cmp.Or(verdict.Reason, shorten(verdict.Instruction, 200)))
+		v.remark(event, yellow, "Not accepted: %s", cmp.Or(verdict.Reason, shorten(verdict.Instruction, 200)))
 	case verdict.Action == harness.Accept && verdict.Reason != "":
 		v.remark(event, green, "Accepted: %s", verdict.Reason)
 	}

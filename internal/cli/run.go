@@ -50,16 +50,14 @@ Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancell
 		if err != nil {
 			return err
 		}
+		if *resume {
+			if _, err := a.resume(ctx, flags); err != nil {
+				return err
+			}
+		}
 		request, err := a.prepare(ctx, flags)
 		if err != nil {
 			return err
-		}
-		if *resume {
-			last, err := a.lastRunHere(ctx, request.Workspace)
-			if err != nil {
-				return err
-			}
-			request.Session = last.Session
 		}
 		request.Input = task
 		run, err := a.start(ctx, request, files)

@@ -46,6 +46,7 @@ func (a *app) showCommand() *cobra.Command {
 			if asJSON {
 				return a.printJSON(info)
 			}
+			defer a.noteIdleHost(info.Summary)
 			return a.printInfo(info)
 		},
 	}
@@ -81,7 +82,7 @@ func (a *app) printInfo(info belay.Info) error {
 		more = slices.Concat(more, []string{""}, lines(clean(info.Result.Text)))
 	}
 	if canContinue(info) {
-		more = append(more, "", "To go on, with a fresh budget: "+a.command("continue", info.ID))
+		more = append(more, "", a.continueHint(info))
 	}
 	_, err := fmt.Fprint(a.stdout, strings.Join(append(more, ""), "\n"))
 	return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/belay/belay"
@@ -69,5 +70,18 @@ func every(ctx context.Context, pause time.Duration, f func(context.Context)) (s
 	return func() {
 		cancel()
 		<-done
+	}
+}
+
+// noteIdleHost says when runs that look alive have no host to work on them.
+func (a *app) noteIdleHost(runs ...belay.Summary) {
+	open := slices.IndexFunc(runs, func(run belay.Summary) bool { return !run.Status.Finished() })
+	if open < 0 || !usesLocalHost() {
+		return
+	}
+	if home, err := host.Home(); err == nil {
+		if _, err := host.Find(home); errors.Is(err, host.ErrNotRunning) {
+			a.screen.warn("the local host is down, so open runs are paused: resume them with %s", a.command("attach", runs[open].ID))
+		}
 	}
 }

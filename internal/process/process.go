@@ -96,15 +96,22 @@ func (s Spool) Run(ctx context.Context, key string, cmd Command, progress io.Wri
 	return r.wait(ctx, 0, progress)
 }
 
+const reattached = "\n[… reattached; output from while the worker was away is only in the result …]\n"
+
 // Attach waits for the command that was started under key, or returns
-// [ErrNotStarted]. Only output that is yet to come goes to progress.
+// [ErrNotStarted]. Only output that is yet to come goes to progress, after a
+// line that says so.
 func (s Spool) Attach(ctx context.Context, key string, progress io.Writer) (Result, error) {
 	r, err := s.open(key)
 	if err != nil {
 		return Result{}, err
 	}
 	defer r.close()
-	return r.wait(ctx, written(r.output), progress)
+	offset := written(r.output)
+	if offset > 0 {
+		_, _ = io.WriteString(progress, reattached)
+	}
+	return r.wait(ctx, offset, progress)
 }
 
 // Stop ends the command under key with all its descendants, and waits until

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -191,7 +192,7 @@ func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) 
 func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
 	run := Run{
 		Key: n.Key, Identity: n.Identity, Harness: n.Spec.Harness, Workspace: n.Spec.Workspace,
-		Title: clip.Line(asColumn(n.Spec.Task()), 200), CreatedAt: Now(), Status: harness.Running,
+		Title: cmp.Or(clip.Line(asColumn(n.Spec.Task()), 200), base.Title), CreatedAt: Now(), Status: harness.Running,
 		Base: base.Key, BaseLength: base.Length,
 		Progress: Progress{Length: base.Length, Cut: base.Cut, Round: base.Round, Private: n.Spec.Private},
 	}
