@@ -36,7 +36,7 @@ func TestWorkerServesTheAPIAndEndsItsStreamsToDrain(t *testing.T) {
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
 		request.Close = true
-		response, err := http.DefaultClient.Do(request) //nolint:bodyclose // The clean-up does.
+		response, err := http.DefaultClient.Do(request)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = response.Body.Close() })
 		require.Equal(t, status, response.StatusCode)

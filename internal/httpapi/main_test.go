@@ -184,7 +184,7 @@ type stream struct {
 
 func (s *site) follow(token, path string, headers ...string) stream {
 	s.t.Helper()
-	response := s.open(token, "GET "+path, "", headers...) //nolint:bodyclose // The clean-up does.
+	response := s.open(token, "GET "+path, "", headers...)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
 	require.Equal(s.t, http.StatusOK, response.StatusCode)
 	checkExchange(s.t, response.Request, "", answer{status: response.StatusCode, header: response.Header})
