@@ -67,10 +67,10 @@ linters:
         adapters:
           files: ["!$test", "${base-path}/abilities/**", "${base-path}/model/**", "${base-path}/watch/**"]
           deny:
-            - {pkg: github.com/belay/belay/activities, desc: adapters do not know the runtime}
+            - {pkg: github.com/belay/belay/internal/activities, desc: adapters do not know the runtime}
             - {pkg: github.com/belay/belay/workflows, desc: adapters do not know the runtime}
         activities:
-          files: ["!$test", "${base-path}/activities/**"]
+          files: ["!$test", "${base-path}/internal/activities/**"]
           deny:
             - {pkg: github.com/belay/belay/workflows, desc: share types through internal/wire}
         workflows:
@@ -80,7 +80,7 @@ linters:
             - {pkg: net, desc: workflows do no I/O}
             - {pkg: os, desc: workflows do no I/O}
             - {pkg: github.com/belay/belay/abilities, desc: workflows use no adapters}
-            - {pkg: github.com/belay/belay/activities, desc: share types through internal/wire}
+            - {pkg: github.com/belay/belay/internal/activities, desc: share types through internal/wire}
             - {pkg: github.com/belay/belay/internal/store, desc: workflows do no I/O}
             - {pkg: github.com/belay/belay/model/, desc: workflows use no adapters}
             - {pkg: github.com/belay/belay/watch/, desc: workflows use no adapters}

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/belay/belay/activities"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/activities"
 	"github.com/belay/belay/internal/roots"
 )
 

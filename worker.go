@@ -12,10 +12,10 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/belay/belay/activities"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/activities"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/model"
