@@ -24,8 +24,13 @@ import (
 // belay-worker.
 const DefaultTaskQueue = "belay"
 
-// defaultName stands for a tenant or a user that the caller leaves out.
-const defaultName = "default"
+const (
+	// defaultName is the tenant of a new client, and the user of what a client for
+	// a whole tenant starts.
+	defaultName = "default"
+	// nobody stands for an empty name. It is not a valid ID, so it owns nothing.
+	nobody = "(empty)"
+)
 
 // Config says where a [Client] finds Temporal and the store.
 //
@@ -78,7 +83,8 @@ type connection struct {
 // Connect opens the store, migrating it if need be. Temporal is dialled at first
 // use, so runs can be read while it is down.
 //
-// The client acts for the whole of the tenant "default"; see [Client.As].
+// The client acts for the whole of the tenant "default"; see [Client.As] and
+// [Client.AsTenant].
 func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 	c := &connection{
 		temporal: config.Temporal, ownsTemporal: config.Temporal == nil,
@@ -163,12 +169,18 @@ func (c *connection) reachable() error {
 
 // As returns a client that acts for one user of a tenant, on the same
 // connections. It sees nothing of other tenants, and of other users only the runs
-// that name it as a reviewer. With the user "", it acts for the whole tenant, and
-// the runs that it starts belong to the user "default".
+// that name it as a reviewer. With an empty name it finds nothing, and can start
+// nothing.
 //
 // Belay trusts these names: checking who the caller is falls to the program.
 func (c *Client) As(tenant, user string) *Client {
-	return &Client{connection: c.connection, tenant: cmp.Or(tenant, defaultName), user: user}
+	return &Client{connection: c.connection, tenant: cmp.Or(tenant, nobody), user: cmp.Or(user, nobody)}
+}
+
+// AsTenant is like [Client.As], for an operator of a whole tenant: the client sees
+// and answers the runs of every user. What it starts belongs to the user "default".
+func (c *Client) AsTenant(tenant string) *Client {
+	return &Client{connection: c.connection, tenant: cmp.Or(tenant, nobody)}
 }
 
 // Ping returns an error unless both the store and Temporal answer.

@@ -42,7 +42,7 @@ func (r *Run) Revise(ctx context.Context, revision graph.Revision, options ...In
 	if err != nil {
 		return invalid("the revision: %w", err)
 	}
-	return r.send(ctx, wire.SignalRevise, wire.Signal{Text: string(text)}, options)
+	return r.send(ctx, wire.SignalRevise, newInput(wire.Signal{Text: string(text)}, options))
 }
 
 // Draw returns the run's graph or plan as a Mermaid flowchart, coloured by where

@@ -11,80 +11,47 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
-	"github.com/belay/belay/model"
 )
 
-// InputOption adjusts an input to a run.
-//
-// Each method that takes these sends a signal and waits for the run's answer: nil
-// if it took the input, and a [*harness.Rejection] if it did not.
-type InputOption func(*input)
-
+// input is a signal on its way to a run.
 type input struct{ wire.Signal }
 
-// WithID makes an input idempotent: sent again with the same ID, it does nothing
-// and gets the first answer.
-func WithID(id string) InputOption { return func(in *input) { in.ID = id } }
-
-// WithAttachments adds parts from [Client.Upload] to steering or a follow-up.
-func WithAttachments(parts ...model.Part) InputOption {
-	return func(in *input) { in.Parts = append(in.Parts, parts...) }
-}
-
-// WithHash makes a decision count only if the request has this
-// [harness.Request.Hash], and so is the one that the reviewer saw.
-func WithHash(hash string) InputOption { return func(in *input) { in.Hash = hash } }
-
-// WithReason records why a request was approved, or an effect resolved.
-func WithReason(reason string) InputOption { return func(in *input) { in.Reason = reason } }
-
-// ForSession extends an approval to the later calls of the session that have the
-// same [harness.Request.Scope].
-func ForSession() InputOption { return func(in *input) { in.ForSession = true } }
-
-// Final makes a denial stop the run.
-func Final() InputOption { return func(in *input) { in.Final = true } }
-
 // Steer sends a message that enters the conversation before the next model call.
-func (r *Run) Steer(ctx context.Context, text string, options ...InputOption) error {
-	return r.send(ctx, wire.SignalSteer, wire.Signal{Text: text}, options)
+func (r *Run) Steer(ctx context.Context, text string, options ...MessageOption) error {
+	return r.send(ctx, wire.SignalSteer, newInput(wire.Signal{Text: text}, options))
 }
 
 // FollowUp sends a message that starts another turn, in the same budget, once the
 // current answer is accepted.
-func (r *Run) FollowUp(ctx context.Context, text string, options ...InputOption) error {
-	return r.send(ctx, wire.SignalFollowUp, wire.Signal{Text: text}, options)
+func (r *Run) FollowUp(ctx context.Context, text string, options ...MessageOption) error {
+	return r.send(ctx, wire.SignalFollowUp, newInput(wire.Signal{Text: text}, options))
 }
 
 // Reply answers a question. With the ID "", it answers the one that is pending.
 func (r *Run) Reply(ctx context.Context, requestID, text string, options ...InputOption) error {
-	return r.send(ctx, wire.SignalReply, wire.Signal{RequestID: requestID, Text: text}, options)
+	return r.send(ctx, wire.SignalReply, newInput(wire.Signal{RequestID: requestID, Text: text}, options))
 }
 
 // Approve lets a call run, once. The ID may be "" if only one approval is pending.
-func (r *Run) Approve(ctx context.Context, requestID string, options ...InputOption) error {
-	return r.send(ctx, wire.SignalApproval, wire.Signal{RequestID: requestID, Approved: new(true)}, options)
+func (r *Run) Approve(ctx context.Context, requestID string, options ...ApproveOption) error {
+	return r.send(ctx, wire.SignalApproval, newInput(wire.Signal{RequestID: requestID, Approved: new(true)}, options))
 }
 
 // Deny keeps a call from running, and tells the model the reason. The ID may be ""
 // if only one approval is pending.
-func (r *Run) Deny(ctx context.Context, requestID, reason string, options ...InputOption) error {
-	return r.send(ctx, wire.SignalApproval, wire.Signal{RequestID: requestID, Approved: new(false), Reason: reason}, options)
+func (r *Run) Deny(ctx context.Context, requestID, reason string, options ...DenyOption) error {
+	return r.send(ctx, wire.SignalApproval, newInput(wire.Signal{RequestID: requestID, Approved: new(false), Reason: reason}, options))
 }
 
 // Resolve says what became of an effect whose outcome is unknown. The ID may be ""
 // if only one is pending.
-func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolution, options ...InputOption) error {
-	return r.send(ctx, wire.SignalResolve, wire.Signal{EffectID: effectID, As: as}, options)
+func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolution, options ...DecisionOption) error {
+	return r.send(ctx, wire.SignalResolve, newInput(wire.Signal{EffectID: effectID, As: as}, options))
 }
 
 var errRunFinished = &harness.Rejection{Reason: harness.RejectRunFinished, Message: "the run has finished"}
 
-func (r *Run) send(ctx context.Context, name string, signal wire.Signal, options []InputOption) error {
-	in := input{signal}
-	for _, option := range options {
-		option(&in)
-	}
+func (r *Run) send(ctx context.Context, name string, in input) error {
 	in.ID, in.User = cmp.Or(in.ID, "in-"+newID()), r.client.user
 	if account, err := user.Current(); err == nil && in.User == "" {
 		in.By = account.Username

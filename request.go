@@ -18,6 +18,8 @@ import (
 	"github.com/belay/belay/presets"
 )
 
+const defaultHarness = "coder"
+
 // Request asks for a run. Only Input is required. What is set here replaces the
 // harness's defaults.
 type Request struct {
@@ -88,7 +90,7 @@ type Request struct {
 // spec checks all that can be checked without a worker.
 func (r Request) spec() (spec store.Spec, err error) {
 	spec = store.Spec{
-		Harness: cmp.Or(r.Harness, presets.Coder().ID), TaskQueue: r.TaskQueue,
+		Harness: cmp.Or(r.Harness, defaultHarness), TaskQueue: r.TaskQueue,
 		Input:         append(model.NewMessage(model.User, r.Input).Parts, r.Attachments...),
 		ContextWindow: r.ContextWindow, Prices: r.Prices, Sandbox: r.Sandbox, AllowNetwork: r.AllowNetwork,
 		Approve: r.Approve, Reviewers: r.Reviewers, Grants: r.Grants, Budgets: r.Budgets, Ceiling: r.Ceiling, Verify: r.Verify,
@@ -114,6 +116,11 @@ func (r Request) spec() (spec store.Spec, err error) {
 	for name, price := range r.Prices {
 		if min(price.Input, price.Output, *cmp.Or(price.CacheRead, &price.Input), *cmp.Or(price.CacheWrite, &price.Input)) < 0 {
 			return spec, invalid("the price of %s is negative", name)
+		}
+	}
+	for _, reviewer := range r.Reviewers {
+		if err := checkID("reviewer", reviewer); err != nil {
+			return spec, err
 		}
 	}
 	if spec.Model, err = absoluteModel(r.Model); err != nil {

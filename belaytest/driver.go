@@ -151,7 +151,7 @@ func (t trial) honoursBudget() {
 	}
 }
 
-func (t trial) takes(control workflows.Control, send func(*belay.Run, context.Context, string, ...belay.InputOption) error) {
+func (t trial) takes(control workflows.Control, send func(*belay.Run, context.Context, string, ...belay.MessageOption) error) {
 	run := t.start(0, budgets.Limits{})
 	t.reach(run, harness.ModelStarted, 1)
 	err := send(run.Run, run.env.ctx, "One more thing.")

@@ -1,11 +1,12 @@
-// Package budgets holds the rules by which one run, with all its children,
-// stays within its limits on calls, tokens, money and revisions.
+// Package budgets holds the limits on the calls, tokens, money and revisions of
+// one run with all its children, and the form in which their use is reported.
 package budgets
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 )
 
 // Unlimited is the value in [Limits] that lifts a limit that would be inherited.
@@ -102,12 +103,9 @@ func (l Limits) Validate() error {
 // amount is a count or a sum of money.
 type amount interface{ ~int | ~int64 }
 
-// infinite stands for no limit, and leaves room to add to it.
-const infinite = 1 << 62
-
 func bound[T amount](limit *T) T {
 	if limit == nil || *limit == Unlimited {
-		return infinite
+		return math.MaxInt64
 	}
 	return *limit
 }

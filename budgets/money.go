@@ -69,30 +69,18 @@ const million = 1_000_000
 
 // Cost returns the price of a usage, rounded up.
 func (p Price) Cost(u model.Usage) Money {
-	read, write := p.cacheRates()
 	total := big.NewInt(million - 1)
 	add := func(tokens int, rate Money) {
 		total.Add(total, new(big.Int).Mul(big.NewInt(int64(max(tokens, 0))), big.NewInt(int64(rate))))
 	}
 	add(u.InputTokens-u.CacheReadTokens-u.CacheWriteTokens, p.Input)
-	add(u.CacheReadTokens, read)
-	add(u.CacheWriteTokens, write)
+	add(u.CacheReadTokens, valueOr(p.CacheRead, p.Input))
+	add(u.CacheWriteTokens, valueOr(p.CacheWrite, p.Input))
 	add(u.OutputTokens, p.Output)
 	if total.Div(total, big.NewInt(million)); !total.IsInt64() {
 		return math.MaxInt64
 	}
 	return Money(total.Int64())
-}
-
-// ceiling returns the most that a call can cost, whatever the cache does.
-func (p Price) ceiling(input, output int) Money {
-	read, write := p.cacheRates()
-	dearest := Price{Input: max(p.Input, read, write), Output: p.Output}
-	return dearest.Cost(model.Usage{InputTokens: input, OutputTokens: output})
-}
-
-func (p Price) cacheRates() (read, write Money) {
-	return valueOr(p.CacheRead, p.Input), valueOr(p.CacheWrite, p.Input)
 }
 
 func valueOr[T any](p *T, fallback T) T {

@@ -2,7 +2,9 @@ package budgets_test
 
 import (
 	"encoding/json"
+	"flag"
 	"math"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,4 +53,11 @@ func TestCostCountsEachKindOfTokenOnceAndRoundsUp(t *testing.T) {
 	assert.Equal(t, "0.00153", price.Cost(usage).String())
 	assert.Equal(t, budgets.Money(1), budgets.Price{Input: 1}.Cost(model.Usage{InputTokens: 1}))
 	assert.Equal(t, budgets.Money(math.MaxInt64), price.Cost(model.Usage{OutputTokens: math.MaxInt}))
+}
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil { // a flag on the command line still wins
+		panic(err)
+	}
+	os.Exit(m.Run())
 }

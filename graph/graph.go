@@ -66,9 +66,14 @@ type Graph struct {
 	source *yamlfile.Node
 }
 
-// Limits returns AdmissionLimit and MaxExpandedNodes, or their defaults.
-func (g Graph) Limits() (admission, expandedNodes int) {
-	return cmp.Or(g.AdmissionLimit, max(defaultAdmission, g.MaxConcurrency)), cmp.Or(g.MaxExpandedNodes, defaultExpanded)
+// WithDefaults returns the graph with the defaults of its own limits filled in,
+// as the outermost graph has them.
+func (g Graph) WithDefaults() Graph {
+	g.MaxConcurrency = cmp.Or(g.MaxConcurrency, defaultConcurrency)
+	g.AdmissionLimit = cmp.Or(g.AdmissionLimit, max(defaultAdmission, g.MaxConcurrency))
+	g.MaxNodes = cmp.Or(g.MaxNodes, defaultNodes)
+	g.MaxExpandedNodes = cmp.Or(g.MaxExpandedNodes, defaultExpanded)
+	return g
 }
 
 // Merge says what happens when two nodes write one key, and neither is an

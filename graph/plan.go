@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -63,7 +62,7 @@ func (p Planner) Apply(plan Plan, r Revision, tools Tools) (Plan, Graph, error) 
 	if r.Base != plan.Version {
 		return plan, Graph{}, because(ReasonPlanStale, fmt.Errorf("the revision is based on version %d, and the plan is at version %d", r.Base, plan.Version))
 	}
-	revised, err := p.revise(plan, r)
+	revised, err := p.WithDefaults().revise(plan, r)
 	if err != nil {
 		return plan, Graph{}, because(ReasonPlanInvalid, err)
 	}
@@ -72,9 +71,9 @@ func (p Planner) Apply(plan Plan, r Revision, tools Tools) (Plan, Graph, error) 
 }
 
 func (p Planner) revise(plan Plan, r Revision) (Plan, error) {
-	limit := cmp.Or(p.MaxSteps, defaultNodes)
+	limit := p.MaxSteps
 	switch {
-	case plan.Version >= cmp.Or(p.MaxRevisions, defaultRevisions):
+	case plan.Version >= p.MaxRevisions:
 		return plan, fmt.Errorf("the plan has had all its %d revisions", plan.Version)
 	case len(r.Steps)+len(r.Remove) == 0:
 		return plan, errors.New(`it has no "steps" and nothing to "remove"`)

@@ -80,8 +80,14 @@ func ParsePlanner(name string, data []byte) (p Planner, err error) {
 	return p, because(ReasonInvalid, err)
 }
 
-// Attempts returns MaxAttempts or its default.
-func (p Planner) Attempts() int { return cmp.Or(p.MaxAttempts, defaultAttempts) }
+// WithDefaults returns the planner with the defaults of its limits filled in.
+func (p Planner) WithDefaults() Planner {
+	p.MaxAttempts = cmp.Or(p.MaxAttempts, defaultAttempts)
+	p.MaxRevisions = cmp.Or(p.MaxRevisions, defaultRevisions)
+	p.MaxSteps = cmp.Or(p.MaxSteps, defaultNodes)
+	p.MaxConcurrency = cmp.Or(p.MaxConcurrency, defaultConcurrency)
+	return p
+}
 
 func (p Planner) check() error {
 	switch {
@@ -152,7 +158,7 @@ func (p Planner) Instructions(tools Tools) string {
 		form = "Answer with a series of JSON objects, one to a line, and nothing else. Each is a revision, and its steps start at once. " +
 			`The "base" of each is one more than that of the one before.`
 	}
-	lines := []string{plannerInstructions, form, fmt.Sprintf("A plan has at most %d steps.", cmp.Or(p.MaxSteps, defaultNodes)), "", "Catalog:"}
+	lines := []string{plannerInstructions, form, fmt.Sprintf("A plan has at most %d steps.", p.WithDefaults().MaxSteps), "", "Catalog:"}
 	for _, entry := range p.Catalog {
 		line, _ := encode(entry.offer(tools)) // Its schemas have been checked.
 		lines = append(lines, string(line))

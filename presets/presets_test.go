@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/abilities/sources"
-	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/presets"
 )
 
@@ -19,7 +19,7 @@ func TestEveryPresetIsBoundedAndPortable(t *testing.T) {
 	for _, id := range []string{"base", "research", "coder"} {
 		preset, ok := catalog.Base(id)
 		require.True(t, ok, id)
-		budget := (&budgets.Ledger{Limits: preset.Budgets}).Snapshot()
+		budget := (&ledger.Ledger{Limits: preset.Budgets}).Snapshot()
 		assert.NotNil(t, budget.ToolCalls.Limit, id)
 		assert.Positive(t, budget.ModelCalls.FinishingReserved, id)
 		assert.Positive(t, budget.Tokens.FinishingReserved, id)

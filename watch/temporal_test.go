@@ -226,7 +226,7 @@ func TestAWorkerRefusesAWatchThatItCannotOrMayNotRun(t *testing.T) {
 	in.gmail.ExpireAccess() // Neither this nor a rate limit is a reason to refuse.
 	in.gmail.Fail("watch", fakegmail.Fault{Status: http.StatusTooManyRequests})
 	in.add()
-	for _, other := range []*belay.Client{in.As(in.Tenant, "bob"), in.As("other", "")} {
+	for _, other := range []*belay.Client{in.As(in.Tenant, "bob"), in.AsTenant("other")} {
 		_, err = other.Watch(in.Ctx, "inbox")
 		assert.ErrorIs(t, err, belay.ErrNotFound)
 	}

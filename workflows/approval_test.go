@@ -71,9 +71,9 @@ func TestAnApprovalPermitsOneDispatchAndTheFirstDecisionWins(t *testing.T) {
 	assert.Equal(t, []string{"default", "default", run.ID(), "write"}, []string{first.Tenant, first.User, first.RunID, first.Tool})
 	assert.JSONEq(t, `{"n": 1}`, string(first.Arguments))
 
-	_, err := run.env.Client.As("", "stranger").Run(ctx, run.ID())
+	_, err := run.env.Client.As("default", "stranger").Run(ctx, run.ID())
 	assert.ErrorIs(t, err, belay.ErrNotFound)
-	reviewed, err := run.env.Client.As("", "rita").Run(ctx, run.ID())
+	reviewed, err := run.env.Client.As("default", "rita").Run(ctx, run.ID())
 	require.NoError(t, err)
 	assert.Equal(t, harness.RejectWrongReviewer, refusal(reviewed.Steer(ctx, "Mine now.")))
 	assert.Equal(t, harness.RejectMismatch, refusal(reviewed.Approve(ctx, first.ID, belay.WithHash("other"))))

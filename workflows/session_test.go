@@ -22,7 +22,7 @@ func TestASessionHoldsTheConversationAndHasOneWriter(t *testing.T) {
 
 	assert.Equal(t, 1, run.next(run.env.Client.Start(t.Context(), again)).completes().Budget.ModelCalls.Used)
 	assert.Equal(t, []string{"user: Do the task.", "assistant: Answer 1.", "user: And then?"}, run.heard())
-	run.next(run.env.Client.As("", "other").Start(t.Context(), again)).completes()
+	run.next(run.env.Client.As("default", "other").Start(t.Context(), again)).completes()
 	assert.Equal(t, []string{"user: And then?"}, run.heard(), "another user has another session of that name")
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -215,7 +216,7 @@ func (a *attempt) start(ctx context.Context, req *model.Request) error {
 			return err
 		}
 		var granted int
-		granted, refusal = tx.Ledger.Reserve(a.reservation(), budgets.Claim{
+		granted, refusal = tx.Ledger.Reserve(a.reservation(), ledger.Claim{
 			InputTokens: a.inputTokens, OutputTokens: req.MaxOutputTokens, Price: a.target.price(),
 			Finishing: a.purpose == model.ForFinishing,
 		})
@@ -231,7 +232,7 @@ func (a *attempt) start(ctx context.Context, req *model.Request) error {
 	case err != nil || refusal == nil:
 		a.started = err == nil
 		return err
-	case errors.Is(refusal, budgets.ErrBusy):
+	case errors.Is(refusal, ledger.ErrBusy):
 		return &wire.Wait{}
 	}
 	return stop(harness.ReasonBudgetExhausted, "%v", refusal)

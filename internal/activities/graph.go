@@ -61,14 +61,14 @@ func (o *op) takeJob(ctx context.Context) error {
 		return err
 	}
 	g, _ := n.Body()
-	slots, expandedNodes := g.Limits()
+	limits := g.WithDefaults()
 	return o.update(ctx, func(tx *store.RunTx) error {
 		if _, err := jobRecord.Get(ctx, tx.Reader, o.run.Key); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
 		root := o.run.Key.Root()
 		if _, err := expansionRecord.Get(ctx, tx.Reader, root); errors.Is(err, store.ErrNotFound) {
-			err = expansionRecord.Put(ctx, tx.Tx, root, expansion{Limit: expandedNodes})
+			err = expansionRecord.Put(ctx, tx.Tx, root, expansion{Limit: limits.MaxExpandedNodes})
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (o *op) takeJob(ctx context.Context) error {
 		if err := store.GraphRecord.Put(ctx, tx.Tx, o.run.Key, g); err != nil {
 			return err
 		}
-		return putJob(ctx, tx, o.run.Key, job{Node: n, Scope: cmp.Or(g.Name, "graph"), Slots: slots}, nil)
+		return putJob(ctx, tx, o.run.Key, job{Node: n, Scope: cmp.Or(g.Name, "graph"), Slots: limits.AdmissionLimit}, nil)
 	})
 }
 

@@ -61,7 +61,7 @@ func (o *op) writePlan(ctx context.Context, attempt int) (again bool, err error)
 		return false, err
 	case breach.Reason == graph.ReasonPlanInterrupted:
 		return false, d.close(ctx, planned{breach.Reason, breach.Err.Error()})
-	case attempt >= d.Attempts():
+	case attempt >= d.WithDefaults().MaxAttempts:
 		return false, d.close(ctx, planned{graph.ReasonPlanInvalid, fmt.Sprintf("the planner's attempt %d of %d was refused: %v", attempt, attempt, breach.Err)})
 	}
 	return true, o.update(ctx, func(tx *store.RunTx) error {

@@ -48,7 +48,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Long:  `Let a call run. REQUEST may be left out if only one is pending; "belay show" lists them.`,
 		Args:  takes("RUN [REQUEST]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options := []belay.InputOption{belay.WithReason(reason)}
+			options := []belay.ApproveOption{belay.WithReason(reason)}
 			if forSession {
 				options = append(options, belay.ForSession())
 			}
@@ -73,7 +73,7 @@ func (a *app) denyCommand() *cobra.Command {
 		Long:  "Keep a call from running. The agent hears the reason, and goes on.",
 		Args:  takes("RUN [REQUEST]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var options []belay.InputOption
+			var options []belay.DenyOption
 			if stop {
 				options = append(options, belay.Final())
 			}
@@ -141,7 +141,7 @@ func (a *app) followUpCommand() *cobra.Command {
 	return a.messageCommand("follow-up", "Send a message that the agent takes up after its current answer", (*belay.Run).FollowUp)
 }
 
-func (a *app) messageCommand(name, short string, send func(*belay.Run, context.Context, string, ...belay.InputOption) error) *cobra.Command {
+func (a *app) messageCommand(name, short string, send func(*belay.Run, context.Context, string, ...belay.MessageOption) error) *cobra.Command {
 	var paths []string
 	cmd := &cobra.Command{
 		Use:   name + " RUN TEXT",

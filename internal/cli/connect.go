@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -8,6 +9,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/host"
 )
+
+// defaultName is the tenant without --tenant, and who owns what starts without --user.
+const defaultName = "default"
 
 // usesLocalHost reports whether runs go to the local host, and not to a cluster.
 func usesLocalHost() bool { return os.Getenv("BELAY_DATABASE_URL") == "" }
@@ -23,7 +27,11 @@ func (a *app) open(ctx context.Context) (*belay.Client, error) {
 		a.client = client
 		a.warnOfStrayAddress()
 	}
-	return a.client.As(a.tenant, a.user), nil
+	tenant := cmp.Or(a.tenant, defaultName)
+	if a.user == "" {
+		return a.client.AsTenant(tenant), nil
+	}
+	return a.client.As(tenant, a.user), nil
 }
 
 // connect returns a client for starting work: a local host is running, with this

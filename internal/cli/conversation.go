@@ -55,7 +55,7 @@ func (a *app) lastRunHere(ctx context.Context, workspace string) (last belay.Sum
 	if workspace, err = filepath.Abs(workspace); err != nil {
 		return last, err
 	}
-	for run, err := range client.As(a.tenant, cmp.Or(a.user, "default")).List(ctx, belay.ListOptions{Workspace: workspace}) {
+	for run, err := range client.As(cmp.Or(a.tenant, defaultName), cmp.Or(a.user, defaultName)).List(ctx, belay.ListOptions{Workspace: workspace}) {
 		return run, err
 	}
 	return last, usage("there is no session to continue in %s: leave out --continue to start one", workspace)

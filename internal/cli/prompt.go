@@ -104,7 +104,7 @@ var denial = regexp.MustCompile(`(?is)^(?:n|no)(?:$|[\s,:.!]+(.*))`)
 // typed when the prompt appeared cannot.
 func parseAnswer(request harness.Request, line string) delivery {
 	word := fold(line)
-	approve := func(options ...belay.InputOption) delivery {
+	approve := func(options ...belay.ApproveOption) delivery {
 		return func(ctx context.Context, run *belay.Run) error {
 			return run.Approve(ctx, request.ID, append(options, belay.WithHash(request.Hash))...)
 		}

@@ -65,7 +65,7 @@ func TestHundredRunsOutlastAKillARollingRestartAndADatabaseCrash(t *testing.T) {
 		for i := first; i < 100*(wave+1)/len(faults); i++ {
 			tenant := fmt.Sprint("tenant", i%4)
 			workspace := workers[i%3].workspace(tenant, fmt.Sprint(i))
-			run, err := client.As(tenant, "").Start(ctx, belay.Request{Input: "Count.", Model: model, Workspace: workspace, Approve: approvals.AllowAll})
+			run, err := client.AsTenant(tenant).Start(ctx, belay.Request{Input: "Count.", Model: model, Workspace: workspace, Approve: approvals.AllowAll})
 			require.NoError(t, err)
 			runs, workspaces = append(runs, run), append(workspaces, workspace)
 			if i < first+3 {

@@ -185,7 +185,6 @@ func (h *Handler) authenticate(r *http.Request) (caller, error) {
 	if err != nil {
 		return caller{}, errUnauthenticated
 	}
-	// To a client, an empty user means the whole tenant.
 	if !wire.ValidID(tenant) || !wire.ValidID(user) {
 		h.options.Logger.Warn("a token was refused: its tenant and user must each be " + wire.IDRule)
 		return caller{}, errUnauthenticated

@@ -32,7 +32,7 @@ type approveBody struct {
 }
 
 func approve(ctx context.Context, run *belay.Run, body approveBody) error {
-	options := []belay.InputOption{belay.WithID(body.ID), belay.WithHash(body.Hash), belay.WithReason(body.Reason)}
+	options := []belay.ApproveOption{belay.WithID(body.ID), belay.WithHash(body.Hash), belay.WithReason(body.Reason)}
 	if body.ForSession {
 		options = append(options, belay.ForSession())
 	}
@@ -48,7 +48,7 @@ type denyBody struct {
 }
 
 func deny(ctx context.Context, run *belay.Run, body denyBody) error {
-	options := []belay.InputOption{belay.WithID(body.ID), belay.WithHash(body.Hash)}
+	options := []belay.DenyOption{belay.WithID(body.ID), belay.WithHash(body.Hash)}
 	if body.Final {
 		options = append(options, belay.Final())
 	}

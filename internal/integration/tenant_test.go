@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -63,7 +64,7 @@ func TestATenantReachesNothingOfAnother(t *testing.T) {
 			_, err := stranger.Run(r.Ctx, id)
 			assert.ErrorIs(t, err, belay.ErrNotFound, id)
 		}
-		_, err = r.As(r.Tenant+"/mine", "").Run(r.Ctx, "x")
+		_, err = r.AsTenant(r.Tenant+"/mine").Run(r.Ctx, "x")
 		assert.ErrorIs(t, err, belay.ErrNotFound)
 		for summary := range stranger.List(r.Ctx, belay.ListOptions{}) {
 			t.Errorf("the stranger's list holds %v", summary)
@@ -82,6 +83,19 @@ func TestATenantReachesNothingOfAnother(t *testing.T) {
 
 		_, err = r.As(r.Tenant, "bob").Run(r.Ctx, "mine")
 		assert.ErrorIs(t, err, belay.ErrNotFound, "nor does another user of the tenant")
+
+		for _, unnamed := range []*belay.Client{r.As(r.Tenant, ""), r.As("", "ann"), r.AsTenant("")} {
+			_, err = unnamed.Run(r.Ctx, "mine")
+			assert.ErrorIs(t, err, belay.ErrNotFound)
+			for summary := range unnamed.List(r.Ctx, belay.ListOptions{}) {
+				t.Errorf("a client with an empty name lists %v", summary)
+			}
+			pruned, err := unnamed.Prune(r.Ctx, belay.PruneOptions{OlderThan: time.Nanosecond, DryRun: true})
+			require.NoError(t, err)
+			assert.Zero(t, pruned)
+			_, err = unnamed.Start(r.Ctx, belay.Request{Input: "Go."})
+			assert.ErrorIs(t, err, belay.ErrInvalid)
+		}
 	})
 }
 

@@ -54,7 +54,7 @@ func NewOn(t testing.TB, database string, options belay.WorkerOptions) *Rig {
 	c, err := belay.Connect(r.Ctx, r.Config)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = c.Close() })
-	r.Client = c.As(r.Tenant, "")
+	r.Client = c.AsTenant(r.Tenant)
 
 	r.Options.Providers = map[string]model.Provider{"ollama": nil, "openai": nil, "responses": nil, "anthropic": nil}
 	maps.Copy(r.Options.Providers, options.Providers)

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/storetest"
 	"github.com/belay/belay/internal/wire"
@@ -253,13 +253,13 @@ func (f *fixture) budgetIsExact() {
 	var granted atomic.Int64
 	together(20, func(i int) {
 		err := []*store.Store{f.Store, second}[i%2].UpdateRun(f.ctx, key, func(tx *store.RunTx) error {
-			_, err := tx.Ledger.Reserve(fmt.Sprint(i), budgets.Claim{InputTokens: 60, OutputTokens: 40})
+			_, err := tx.Ledger.Reserve(fmt.Sprint(i), ledger.Claim{InputTokens: 60, OutputTokens: 40})
 			return err
 		})
 		if err == nil {
 			granted.Add(1)
 		} else {
-			assert.ErrorIs(f, err, budgets.ErrBusy)
+			assert.ErrorIs(f, err, ledger.ErrBusy)
 		}
 	})
 	assert.EqualValues(f, 5, granted.Load())

@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -108,7 +109,7 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 			return err
 		}
 		fresh, err := tx.changed(ctx, `INSERT INTO trees VALUES ($1, 0, $2) ON CONFLICT DO NOTHING`,
-			n.Key, asJSON{budgets.Ledger{}})
+			n.Key, asJSON{ledger.Ledger{}})
 		if err != nil {
 			return err
 		}

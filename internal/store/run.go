@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -129,8 +129,8 @@ func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
 }
 
 // Ledger returns the budget of the tree that a run belongs to.
-func (r Reader) Ledger(ctx context.Context, key wire.Key) (budgets.Ledger, error) {
-	return one(ctx, r, jsonColumn[budgets.Ledger], `SELECT ledger FROM trees WHERE root_key = $1`, key.Root())
+func (r Reader) Ledger(ctx context.Context, key wire.Key) (ledger.Ledger, error) {
+	return one(ctx, r, jsonColumn[ledger.Ledger], `SELECT ledger FROM trees WHERE root_key = $1`, key.Root())
 }
 
 // RunTx is a transaction on one run, and holds the lock of its tree. Changes to
@@ -142,7 +142,7 @@ type RunTx struct {
 
 type tree struct {
 	*Tx
-	Ledger  budgets.Ledger
+	Ledger  ledger.Ledger
 	lastSeq int64
 }
 

@@ -1,4 +1,4 @@
-package budgets_test
+package ledger
 
 import (
 	"encoding/json"
@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func reserve(t *testing.T, ledger *budgets.Ledger, key string, claim budgets.Claim) int {
+func reserve(t *testing.T, ledger *Ledger, key string, claim Claim) int {
 	t.Helper()
 	output, err := ledger.Reserve(key, claim)
 	require.NoError(t, err)
@@ -29,33 +29,33 @@ func reserve(t *testing.T, ledger *budgets.Ledger, key string, claim budgets.Cla
 }
 
 func TestOutputIsClampedToWhatIsLeft(t *testing.T) {
-	claim := budgets.Claim{InputTokens: 60, OutputTokens: 500, Price: budgets.Price{Output: 10_000 * budgets.Dollar}}
-	assert.Equal(t, 500, reserve(t, &budgets.Ledger{}, "a", claim))
-	assert.Equal(t, 40, reserve(t, &budgets.Ledger{Limits: budgets.Limits{Tokens: new(100)}}, "a", claim))
-	assert.Equal(t, 25, reserve(t, &budgets.Ledger{Limits: budgets.Limits{Cost: new(25 * budgets.Cent)}}, "a", claim))
+	claim := Claim{InputTokens: 60, OutputTokens: 500, Price: budgets.Price{Output: 10_000 * budgets.Dollar}}
+	assert.Equal(t, 500, reserve(t, &Ledger{}, "a", claim))
+	assert.Equal(t, 40, reserve(t, &Ledger{Limits: budgets.Limits{Tokens: new(100)}}, "a", claim))
+	assert.Equal(t, 25, reserve(t, &Ledger{Limits: budgets.Limits{Cost: new(25 * budgets.Cent)}}, "a", claim))
 
 	for _, limits := range []budgets.Limits{{Tokens: new(60)}, {ModelCalls: new(0)}, {Cost: new(budgets.Cent - 1)}} {
-		_, err := (&budgets.Ledger{Limits: limits}).Reserve("a", claim)
-		assert.ErrorIs(t, err, budgets.ErrExhausted)
+		_, err := (&Ledger{Limits: limits}).Reserve("a", claim)
+		assert.ErrorIs(t, err, ErrExhausted)
 	}
 }
 
 func TestACallThatIsShortOnlyBecauseOfOthersWaits(t *testing.T) {
-	ledger := &budgets.Ledger{Limits: budgets.Limits{Tokens: new(100)}}
-	claim := budgets.Claim{InputTokens: 10, OutputTokens: 50}
+	ledger := &Ledger{Limits: budgets.Limits{Tokens: new(100)}}
+	claim := Claim{InputTokens: 10, OutputTokens: 50}
 	reserve(t, ledger, "a", claim)
 	assert.Equal(t, 50, reserve(t, ledger, "a", claim), "a retry is not another call")
 
 	_, err := ledger.Reserve("b", claim)
-	require.ErrorIs(t, err, budgets.ErrBusy)
+	require.ErrorIs(t, err, ErrBusy)
 	ledger.Release("a")
 	assert.Equal(t, 50, reserve(t, ledger, "b", claim))
 	assert.Zero(t, ledger.ModelCalls)
 }
 
 func TestReportedUsageReplacesTheReservation(t *testing.T) {
-	ledger := &budgets.Ledger{Limits: budgets.Limits{Tokens: new(100)}}
-	claim := budgets.Claim{InputTokens: 10, OutputTokens: 20}
+	ledger := &Ledger{Limits: budgets.Limits{Tokens: new(100)}}
+	claim := Claim{InputTokens: 10, OutputTokens: 20}
 	reserve(t, ledger, "silent", claim)
 	reserve(t, ledger, "large", claim)
 	ledger.Settle("silent", nil)
@@ -73,26 +73,26 @@ func TestReportedUsageReplacesTheReservation(t *testing.T) {
 }
 
 func TestOnlyAFinishingCallSpendsTheReserve(t *testing.T) {
-	ledger := &budgets.Ledger{Limits: budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1), Tokens: new(100), FinishingTokens: new(30)}}
-	claim := budgets.Claim{InputTokens: 10, OutputTokens: 500}
+	ledger := &Ledger{Limits: budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1), Tokens: new(100), FinishingTokens: new(30)}}
+	claim := Claim{InputTokens: 10, OutputTokens: 500}
 	assert.Equal(t, 60, reserve(t, ledger, "work", claim))
 	ledger.Settle("work", nil)
 	_, err := ledger.Reserve("more", claim)
-	require.ErrorIs(t, err, budgets.ErrExhausted)
+	require.ErrorIs(t, err, ErrExhausted)
 
 	claim.Finishing = true
 	assert.Equal(t, 20, reserve(t, ledger, "finish", claim))
 	ledger.Settle("finish", nil)
 	_, err = ledger.Reserve("again", claim)
-	assert.ErrorIs(t, err, budgets.ErrExhausted)
+	assert.ErrorIs(t, err, ErrExhausted)
 }
 
 func TestToolCallsDefaultToUnlimitedAndRevisionsToNone(t *testing.T) {
-	var open budgets.Ledger
+	var open Ledger
 	assert.True(t, open.SpendToolCall())
 	assert.False(t, open.SpendRevision())
 
-	one := budgets.Ledger{Limits: budgets.Limits{ToolCalls: new(1), Revisions: new(1)}}
+	one := Ledger{Limits: budgets.Limits{ToolCalls: new(1), Revisions: new(1)}}
 	assert.Equal(t, []bool{true, false, true, false}, []bool{one.SpendToolCall(), one.SpendToolCall(), one.SpendRevision(), one.SpendRevision()})
 }
 
@@ -101,19 +101,19 @@ func TestInterleavedCallsNeverShareAnAllowance(t *testing.T) {
 		calls, tokens := rapid.IntRange(0, 12).Draw(t, "calls"), rapid.IntRange(0, 3000).Draw(t, "tokens")
 		cost := budgets.Money(rapid.IntRange(0, 50).Draw(t, "cents")) * budgets.Cent
 		heldCalls, heldTokens := rapid.IntRange(0, min(calls, 2)).Draw(t, "held calls"), rapid.IntRange(0, tokens/2).Draw(t, "held tokens")
-		ledger := budgets.Ledger{Limits: budgets.Limits{
+		ledger := Ledger{Limits: budgets.Limits{
 			ModelCalls: &calls, Tokens: &tokens, Cost: &cost, FinishingCalls: &heldCalls, FinishingTokens: &heldTokens,
 		}}
 		price := budgets.Price{Input: 33*budgets.Dollar + 1, Output: 150 * budgets.Dollar, CacheWrite: new(41 * budgets.Dollar)}
 		keys := rapid.SampledFrom([]string{"a", "b", "c", "d"})
 
 		// The test keeps its own account of what each call was promised.
-		open := map[string]budgets.Claim{}
-		var spent []budgets.Claim
+		open := map[string]Claim{}
+		var spent []Claim
 		t.Repeat(map[string]func(*rapid.T){
 			"reserve": func(t *rapid.T) {
 				key := keys.Draw(t, "key")
-				claim := budgets.Claim{
+				claim := Claim{
 					InputTokens: rapid.IntRange(0, 400).Draw(t, "input"), OutputTokens: rapid.IntRange(1, 400).Draw(t, "output"),
 					Price: price, Finishing: rapid.IntRange(0, 4).Draw(t, "kind") == 4,
 				}
@@ -124,7 +124,7 @@ func TestInterleavedCallsNeverShareAnAllowance(t *testing.T) {
 					claim.OutputTokens = granted
 					open[key] = claim
 				} else if len(open) == 0 {
-					require.ErrorIs(t, err, budgets.ErrExhausted, "there is nobody to wait for")
+					require.ErrorIs(t, err, ErrExhausted, "there is nobody to wait for")
 				}
 			},
 			"settle": func(t *rapid.T) {
@@ -144,12 +144,12 @@ func TestInterleavedCallsNeverShareAnAllowance(t *testing.T) {
 			"store and load": func(t *rapid.T) {
 				data, err := json.Marshal(ledger)
 				require.NoError(t, err)
-				ledger = budgets.Ledger{}
+				ledger = Ledger{}
 				require.NoError(t, json.Unmarshal(data, &ledger))
 			},
 			"": func(t *rapid.T) {
 				var allTokens, ordinaryCalls, ordinaryTokens int
-				count := func(claim budgets.Claim) {
+				count := func(claim Claim) {
 					allTokens += claim.InputTokens + claim.OutputTokens
 					if !claim.Finishing {
 						ordinaryCalls++

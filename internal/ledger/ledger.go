@@ -1,10 +1,14 @@
-package budgets
+// Package ledger keeps a run's account: it reserves, settles and refuses calls
+// against [budgets.Limits].
+package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sort"
 
+	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/model"
 )
 
@@ -16,17 +20,17 @@ var (
 	ErrBusy = errors.New("budget is reserved by other calls")
 )
 
-// Ledger is the account of one root run. It is a plain value: Belay keeps it in
-// the store and changes it in transactions.
+// Ledger is the account of one root run. It is a plain value, which the store keeps
+// and changes in transactions.
 type Ledger struct {
-	Limits Limits `json:"limits"`
+	Limits budgets.Limits `json:"limits"`
 
-	ModelCalls        int         `json:"model_calls"`
-	ToolCalls         int         `json:"tool_calls"`
-	Revisions         int         `json:"revisions"`
-	Usage             model.Usage `json:"usage"`
-	Cost              Money       `json:"cost"`
-	UnknownUsageCalls int         `json:"unknown_usage_calls"`
+	ModelCalls        int           `json:"model_calls"`
+	ToolCalls         int           `json:"tool_calls"`
+	Revisions         int           `json:"revisions"`
+	Usage             model.Usage   `json:"usage"`
+	Cost              budgets.Money `json:"cost"`
+	UnknownUsageCalls int           `json:"unknown_usage_calls"`
 
 	// FinishingCalls and FinishingTokens are what finishing calls have spent.
 	FinishingCalls  int `json:"finishing_calls"`
@@ -38,9 +42,9 @@ type Ledger struct {
 
 // Claim is what one model call may use.
 type Claim struct {
-	InputTokens  int   `json:"input_tokens"`
-	OutputTokens int   `json:"output_tokens"`
-	Price        Price `json:"price"`
+	InputTokens  int           `json:"input_tokens"`
+	OutputTokens int           `json:"output_tokens"`
+	Price        budgets.Price `json:"price"`
 	// Finishing lets the call spend the finishing reserve.
 	Finishing bool `json:"finishing,omitempty"`
 }
@@ -70,17 +74,17 @@ func (l *Ledger) Reserve(key string, claim Claim) (outputTokens int, err error) 
 // afford returns how much of a claim's output fits in what is left.
 func (l *Ledger) afford(claim Claim) (int, error) {
 	s := l.Snapshot()
-	if s.ModelCalls.available(claim.Finishing) < 1 {
+	if available(s.ModelCalls, claim.Finishing) < 1 {
 		return 0, fmt.Errorf("%w: %d of %d model calls are used", ErrExhausted, l.ModelCalls, *s.ModelCalls.Limit)
 	}
-	tokens := s.Tokens.available(claim.Finishing)
+	tokens := available(s.Tokens, claim.Finishing)
 	if tokens <= claim.InputTokens {
 		return 0, fmt.Errorf("%w: the next call needs about %d input tokens, and %d of %d tokens are left for it",
 			ErrExhausted, claim.InputTokens, tokens, *s.Tokens.Limit)
 	}
-	money := s.Cost.available(claim.Finishing)
+	money := available(s.Cost, claim.Finishing)
 	output := sort.Search(min(claim.OutputTokens, tokens-claim.InputTokens), func(n int) bool {
-		return claim.Price.ceiling(claim.InputTokens, n+1) > money
+		return dearest(claim.Price, claim.InputTokens, n+1) > money
 	})
 	if output == 0 {
 		return 0, fmt.Errorf("%w: the next call costs more than the $%s that is left", ErrExhausted, money)
@@ -91,14 +95,14 @@ func (l *Ledger) afford(claim Claim) (int, error) {
 // Settle ends a reservation and counts its call. Reported usage replaces the
 // reservation even if it is larger; nil usage is charged as reserved. Settle
 // returns what it charged, which is nothing for a key with no reservation.
-func (l *Ledger) Settle(key string, reported *model.Usage) (model.Usage, Money) {
+func (l *Ledger) Settle(key string, reported *model.Usage) (model.Usage, budgets.Money) {
 	claim, ok := l.Reservations[key]
 	if !ok {
 		return model.Usage{}, 0
 	}
 	delete(l.Reservations, key)
 
-	usage := valueOr(reported, model.Usage{InputTokens: claim.InputTokens, OutputTokens: claim.OutputTokens})
+	usage := *cmp.Or(reported, &model.Usage{InputTokens: claim.InputTokens, OutputTokens: claim.OutputTokens})
 	if reported == nil {
 		l.UnknownUsageCalls++
 	}
@@ -115,7 +119,7 @@ func (l *Ledger) Release(key string) { delete(l.Reservations, key) }
 
 // Charge adds usage without counting a call, as for an attempt that failed or
 // reported late. It returns the cost.
-func (l *Ledger) Charge(usage model.Usage, price Price) Money {
+func (l *Ledger) Charge(usage model.Usage, price budgets.Price) budgets.Money {
 	cost := price.Cost(usage)
 	l.Usage = l.Usage.Add(usage)
 	l.Cost = min(l.Cost+min(cost, infinite-1), infinite)
@@ -128,7 +132,7 @@ func (l *Ledger) SpendToolCall() bool { return spend(&l.ToolCalls, bound(l.Limit
 // SpendRevision counts a revision, unless none is left.
 func (l *Ledger) SpendRevision() bool { return spend(&l.Revisions, bound(l.revisionLimit())) }
 
-func (l *Ledger) revisionLimit() *int { return new(valueOr(l.Limits.Revisions, 0)) }
+func (l *Ledger) revisionLimit() *int { return cmp.Or(l.Limits.Revisions, new(0)) }
 
 func spend(used *int, limit int) bool {
 	if *used >= limit {
@@ -136,4 +140,10 @@ func spend(used *int, limit int) bool {
 	}
 	*used++
 	return true
+}
+
+// dearest returns the most that a call can cost, whatever the cache does.
+func dearest(p budgets.Price, input, output int) budgets.Money {
+	p.Input = max(p.Input, *cmp.Or(p.CacheRead, &p.Input), *cmp.Or(p.CacheWrite, &p.Input))
+	return p.Cost(model.Usage{InputTokens: input, OutputTokens: output})
 }
