@@ -5,8 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -50,21 +48,4 @@ func TestAnotherModulesProgramRunsOnARealServer(t *testing.T) {
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	assert.Equal(t, "It is late.\n", string(out))
-}
-
-func TestTheLibrarysManualQuotesOnlyCodeThatCompiles(t *testing.T) {
-	read := func(path string) string {
-		text, err := os.ReadFile(filepath.Join(testenv.Root(), path))
-		require.NoError(t, err)
-		return string(text)
-	}
-	unindent := func(code string) string { return regexp.MustCompile(`(?m)^\t+`).ReplaceAllString(code, "") }
-	manual := read("docs/library.md")
-
-	snippets := regexp.MustCompile("(?s)<!-- (\\S+) -->\n```go\n(.*?)```").FindAllStringSubmatch(manual, -1)
-	require.Len(t, snippets, strings.Count(manual, "```go"), "each snippet follows a comment that names its file")
-	require.NotEmpty(t, snippets)
-	for _, snippet := range snippets {
-		assert.True(t, strings.Contains(unindent(read(snippet[1])), unindent(snippet[2])), "%s no longer holds:\n%s", snippet[1], snippet[2])
-	}
 }

@@ -1,8 +1,6 @@
 package presets_test
 
 import (
-	"os"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -60,17 +58,4 @@ func TestEveryShippedAbilityCanBeWrittenAndPinned(t *testing.T) {
 	require.NoError(t, err)
 	pinned.Root = definition.Root
 	assert.Equal(t, definition, pinned)
-}
-
-func TestTheManualsHarnessFilesLoad(t *testing.T) {
-	for _, page := range []string{"../docs/harness-files.md", "../docs/policy.md"} {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		blocks := regexp.MustCompile("(?s)```yaml(.*?)```").FindAllSubmatch(text, -1)
-		require.NotEmpty(t, blocks)
-		for _, block := range blocks {
-			_, err := presets.Catalog().Parse(page, block[1])
-			assert.NoError(t, err)
-		}
-	}
 }

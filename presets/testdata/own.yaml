@@ -1,0 +1,4 @@
+id: support
+abilities:
+  - {type: tickets, queue: returns}
+  - {type: tool, name: refund}
