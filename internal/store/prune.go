@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"math"
+	"regexp"
 	"slices"
 	"time"
 
@@ -29,6 +30,9 @@ type Pruning struct {
 	Tenant, User string
 	// DryRun counts what would be removed, and changes nothing.
 	DryRun bool
+
+	// triageOf, if set, selects only the triage runs of the watch with this ID.
+	triageOf string
 }
 
 // Pruned counts what [Store.Prune] removed.
@@ -63,17 +67,39 @@ func (s *Store) Prune(ctx context.Context, scope Pruning) (Pruned, error) {
 // TriageRunID returns the ID of the run that writes a digest's notification.
 func TriageRunID(watchID, digestID string) string { return "triage-" + watchID + "-" + digestID }
 
+// PruneTriage removes the triage runs of one watch that finished before a time,
+// as [Store.Prune] would.
+func (s *Store) PruneTriage(ctx context.Context, w Watch, before time.Time) error {
+	p := pruner{Store: s, Pruning: Pruning{Before: before, Tenant: w.Owner.Tenant, User: w.Owner.User, triageOf: w.Key.ID()}}
+	return p.runs(ctx, awaitedBy(w))
+}
+
+// digestID keeps the runs of the watch "a" apart from those of "a-b".
+var digestID = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// prefix starts the key of every run in the scope.
+func (scope Pruning) prefix() string {
+	if scope.triageOf == "" {
+		return ""
+	}
+	return string(wire.NewKey(scope.Tenant, TriageRunID(scope.triageOf, "")))
+}
+
 // awaitedRuns returns the runs whose answers watches have yet to read. A watch
 // that found its run gone would start it again.
 func (r Reader) awaitedRuns(ctx context.Context) (map[wire.Key]bool, error) {
 	watches, err := all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
+	return awaitedBy(watches...), err
+}
+
+func awaitedBy(watches ...Watch) map[wire.Key]bool {
 	awaited := map[wire.Key]bool{}
 	for _, w := range watches {
 		if w.Digest != nil && w.Digest.Triage {
 			awaited[wire.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Digest.ID))] = true
 		}
 	}
-	return awaited, err
+	return awaited
 }
 
 // userLock is a PostgreSQL function that locks until the transaction ends.
@@ -167,16 +193,22 @@ func (p *pruner) runs(ctx context.Context, awaited map[wire.Key]bool) error {
 	for created, key := int64(math.MaxInt64), wire.Key(""); ; {
 		page, err := all(ctx, p.Reader, runFields, `SELECT `+runColumns+` FROM runs
 			WHERE `+inScope+` AND parent_key = '' AND finished_at > 0 AND finished_at < $3 AND (created_at, key) < ($4, $5)
+			AND substr(key, 1, length(CAST($7 AS TEXT))) = $7
 			AND NOT EXISTS (SELECT 1 FROM runs child WHERE child.root_key = runs.key AND child.finished_at = 0)
-			ORDER BY created_at DESC, key DESC LIMIT $6`, p.Tenant, p.User, asMicros{&p.Before}, created, key, prunePage)
+			ORDER BY created_at DESC, key DESC LIMIT $6`, p.Tenant, p.User, asMicros{&p.Before}, created, key, prunePage, p.prefix())
 		if err != nil || len(page) == 0 {
 			return err
 		}
 		for _, run := range page {
-			if created, key = run.CreatedAt.UnixMicro(), run.Key; awaited[key] {
+			created, key = run.CreatedAt.UnixMicro(), run.Key
+			if awaited[key] || p.triageOf != "" && !digestID.MatchString(string(key)[len(p.prefix()):]) {
 				continue
 			}
-			if err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) }); err != nil {
+			err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) })
+			if err == nil && p.triageOf != "" { // No pass over all artifacts follows.
+				err = p.inBatches(ctx, run.Identity, func(b *batch) error { return p.sessionArtifacts(ctx, b, run.Identity) })
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -14,6 +14,7 @@ func TestOnEachDatabase(t *testing.T) {
 			"one conversation causes only so many runs a day":     oneConversationCausesOnlySoManyRunsADay,
 			"an update needs a higher version and keeps the work": anUpdateNeedsAHigherVersionAndKeepsTheWork,
 			"a watch belongs to its tenant and owner":             aWatchBelongsToItsTenantAndOwner,
+			"a watch removes its own old triage runs":             aWatchRemovesItsOwnOldTriageRuns,
 			"pause keeps everything and delete keeps the log":     pauseKeepsEverythingAndDeleteKeepsTheLog,
 			"crashes with a plain destination":                    aCrashAtAnyStepLosesAndRepeatsNothing(destination{}),
 			"crashes with one that drops duplicates":              aCrashAtAnyStepLosesAndRepeatsNothing(destination{Idempotent: true}),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
@@ -14,7 +15,11 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-const maxAnswerBytes = 16_000
+const (
+	maxAnswerBytes = 16_000
+	// triageKeptFor is the age past which a watch's next triage run removes the others.
+	triageKeptFor = 30 * 24 * time.Hour
+)
 
 // Triager runs the agents that write notifications.
 type Triager interface {
@@ -59,6 +64,9 @@ func (e *Engine) triage(ctx context.Context, w store.Watch, digest watch.Digest)
 	}
 	if failure != nil {
 		failure = fmt.Errorf("digest %s goes out as a plain list: %w", digest.ID, failure)
+	}
+	if err := e.Store.PruneTriage(ctx, w, e.Now().Add(-triageKeptFor)); err != nil {
+		return wire.Delivered{}, err
 	}
 	return wire.Delivered{More: true}, e.Store.UpdateWatch(ctx, w.Key, func(tx *store.WatchTx) error {
 		open := tx.W.Digest

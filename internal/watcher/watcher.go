@@ -49,6 +49,7 @@ type Store interface {
 	PendingEvents(ctx context.Context, w store.Watch, n int) ([]watch.Event, error)
 	WatchLog(ctx context.Context, key wire.WatchKey) ([]watch.LogEntry, error)
 	Effect(ctx context.Context, key string) (store.Effect, error)
+	PruneTriage(ctx context.Context, w store.Watch, before time.Time) error
 }
 
 // Engine works on watches. A client, which runs no adapter, sets only Store and
