@@ -124,7 +124,9 @@ func FuzzNoAllowedCommandHidesWhatFollowsIt(f *testing.F) {
 	f.Fuzz(func(t *testing.T, command string) {
 		expect(t, denial, deny, shell("touch m\n"+command))
 		if approvals.Decide(t.Context(), shell(command)).Action == allow {
-			expect(t, nil, ask, shell(command+" \n\ntouch m"), shell(command+" > m"), shell(command+" $(touch m)"))
+			expect(t, nil, ask, shell(command+" \n\ntouch m"), shell(command+" > m"), shell(command+" $(touch m)"),
+				shell(command+" && touch m"), shell(command+" | touch m"), shell("touch m; "+command))
+			expect(t, denial, deny, shell(command+" \n\ntouch m"))
 		}
 	})
 }

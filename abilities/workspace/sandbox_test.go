@@ -169,6 +169,28 @@ func TestSandboxProtectsGitHooksAndSettings(t *testing.T) {
 	b.ok(sh("touch f && git add f && git -c user.name=a -c user.email=a@example.com commit -qm a && git switch -qc other"))
 }
 
+func TestSandboxLeavesGitNoWayToOtherSettings(t *testing.T) {
+	needSandbox(t)
+	testenv.Program(t, "git")
+	madeUpHome(t)
+	b := newBench(t)
+	b.ok(sh("git init -q --template= . && git init -q --template= nested && git config extensions.worktreeConfig true && " +
+		"git -c user.name=a -c user.email=a@example.com commit -qm a --allow-empty && git worktree add -q linked"))
+	b.denied("echo x > .git/config.worktree", "echo x > .git/worktrees/linked/config.worktree", "echo x > .git/worktrees/linked/commondir")
+
+	for command, left := range map[string]string{
+		"echo ../other > .git/commondir":                           ".git/commondir",
+		"ln -s absent .git/commondir && chmod 0 .git":              ".git/commondir",
+		"echo ../other > nested/.git/commondir && mv nested moved": "moved/.git/commondir",
+	} {
+		require.Contains(t, b.ok(sh(command)), "the sandbox removed", command)
+		require.NoFileExists(t, b.path(left), command)
+	}
+	b.ok(sh("chmod 300 .git"))
+	require.Contains(t, b.ok(sh("echo ../other > .git/commondir && chmod 700 .git")), "the sandbox removed")
+	require.NotContains(t, b.ok(sh("git status --short && git -C linked status --short")), "sandbox")
+}
+
 func TestSandboxCutsOffTheNetworkUnlessGranted(t *testing.T) {
 	onEachSystem(t, func(t *testing.T, system sandbox.Report, _ string) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")

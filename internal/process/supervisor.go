@@ -80,9 +80,13 @@ func (r *record) execute(cmd Command) (Result, error) {
 		closedWithin(drained, drainTime)
 	}
 	tree.end()
+	notices := cmd.Sandbox.Sweep()
 	if !closedWithin(drained, termTime) { // something outside the tree holds the pipe
 		_ = printed.Close()
 		<-drained
+	}
+	for _, notice := range notices {
+		_, _ = fmt.Fprintf(output, "\n[%s]\n", notice)
 	}
 	result.ExitCode = tree.exitCode()
 	if output.err != nil {

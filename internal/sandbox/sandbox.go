@@ -54,6 +54,10 @@ type Plan struct {
 	Frozen  []string `json:"frozen"`
 	Hidden  []string `json:"hidden"`
 	Network bool     `json:"network"`
+
+	// Repositories are git's folders that [Plan.Sweep] looks after.
+	Repositories []string `json:"repositories"`
+	held         []repository
 }
 
 // Plan fits a policy to the system, as its files are now. It returns nil if the
@@ -76,10 +80,11 @@ func (r Report) Plan(policy Policy) *Plan {
 		return plan
 	}
 	for _, dir := range workspace {
-		controls := findGitControls(dir)
+		controls, repositories := findGitControls(dir)
 		controls = append(controls, existing(controls)...) // both a link and its target
 		slices.Sort(controls)
-		plan.Frozen = slices.DeleteFunc(slices.Compact(controls), func(path string) bool { return !withinAny(path, plan.Writable) })
+		readOnly := func(path string) bool { return !withinAny(path, plan.Writable) }
+		plan.Frozen, plan.Repositories = slices.DeleteFunc(slices.Compact(controls), readOnly), slices.DeleteFunc(repositories, readOnly)
 	}
 	if r.Landlock < abiUnixSockets {
 		plan.Hidden = append(plan.Hidden, slices.DeleteFunc(existing(hostSockets()),

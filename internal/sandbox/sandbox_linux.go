@@ -130,6 +130,7 @@ func (p *Plan) confine() error {
 		if err := p.furnish(); err != nil {
 			return err
 		}
+		p.holdRepositories()
 	}
 	// The other threads stay unconfined, so the command must not trace them.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {

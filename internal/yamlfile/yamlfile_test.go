@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -146,6 +147,22 @@ func FuzzWhatParsesSurvivesBeingWrittenAsYAML(f *testing.F) {
 		require.NoError(t, err)
 		require.NoError(t, yamlfile.Unmarshal("f", written, &second))
 		require.Equal(t, string(first), string(second))
+	})
+}
+
+func FuzzAFileReadsAlikeHoweverItIsSaved(f *testing.F) {
+	for _, seed := range []string{"a: [1,\n  2]\n\nb: 'x\n  y'\n", "a: |\n  x\n\n  y\n", "# note\n- >\n  x\n  y\n- a: b", "{\n\t\"a\": 1\n}", "a: b\n  c: d"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "\r") || strings.HasPrefix(text, "\ufeff") || !utf8.ValidString(text) {
+			t.Skip("it is not a clean file")
+		}
+		var clean, saved json.RawMessage
+		cleanErr := yamlfile.Unmarshal("f", []byte(text), &clean)
+		savedErr := yamlfile.Unmarshal("f", []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), &saved)
+		require.Equal(t, fmt.Sprint(cleanErr), fmt.Sprint(savedErr))
+		require.Equal(t, string(clean), string(saved))
 	})
 }
 
