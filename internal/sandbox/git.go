@@ -104,6 +104,9 @@ func readSettings(path string) string {
 func (p *Plan) holdRepositories() {
 	for _, dir := range p.Repositories {
 		root, err := os.OpenRoot(dir)
+		if errors.Is(err, fs.ErrPermission) && os.Chmod(dir, 0o700) == nil {
+			root, err = os.OpenRoot(dir)
+		}
 		if err != nil {
 			continue
 		}
