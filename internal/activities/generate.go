@@ -56,6 +56,10 @@ type modelState struct {
 	Stop   model.StopReason `json:"stop,omitempty"`
 }
 
+func (o *op) modelRecord(part string) store.Record[modelState] {
+	return stepRecord[modelState](o, "model/"+part)
+}
+
 // target is the model that an attempt calls.
 type target struct {
 	harness.Model
@@ -88,7 +92,7 @@ var errSuperseded = errors.New("a later attempt has taken over this step")
 
 // generate makes a call, unless its reply is stored already.
 func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
-	a := &attempt{op: o, generation: g, record: stepRecord[modelState](o, "model/"+g.part)}
+	a := &attempt{op: o, generation: g, record: o.modelRecord(g.part)}
 	var err error
 	if a.state, err = store.OrZero(a.record.Get(ctx, o.store.Reader, o.run.Key)); err != nil || a.state.Done {
 		return a.state, err

@@ -26,7 +26,7 @@ func (o *op) callModel(ctx context.Context, in wire.ModelCall) (wire.Reply, erro
 	if in.Purpose == model.ForControl {
 		return o.callControlModel(ctx, in)
 	}
-	state, err := store.OrZero(stepRecord[modelState](o, "model/").Get(ctx, o.store.Reader, o.run.Key))
+	state, err := store.OrZero(o.modelRecord("").Get(ctx, o.store.Reader, o.run.Key))
 	if err != nil || state.Done {
 		return state.Result, err
 	}
@@ -85,7 +85,7 @@ func (o *op) catchUp(ctx context.Context) error {
 		return err
 	}
 	return o.update(ctx, func(tx *store.RunTx) error {
-		state, err := store.OrZero(stepRecord[modelState](o, "model/").Get(ctx, tx.Reader, o.run.Key))
+		state, err := store.OrZero(o.modelRecord("").Get(ctx, tx.Reader, o.run.Key))
 		if err != nil {
 			return err
 		}

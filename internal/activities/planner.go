@@ -103,7 +103,7 @@ func (d *drafting) ask(ctx context.Context) (model.Reply, error) {
 		return model.Reply{}, err
 	}
 	g := d.consultation("plan", cmp.Or(d.Role, harness.MainRole), model.ForControl, req)
-	state, err := store.OrZero(stepRecord[modelState](d.op, "model/plan").Get(ctx, d.store.Reader, d.run.Key))
+	state, err := store.OrZero(d.modelRecord(g.part).Get(ctx, d.store.Reader, d.run.Key))
 	if err != nil {
 		return model.Reply{}, err
 	}

@@ -122,10 +122,11 @@ func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
 		args = append(args, asMicros{&f.After.CreatedAt}, f.After.Key)
 		where = append(where, fmt.Sprintf("(created_at, key) < ($%d, $%d)", len(args)-1, len(args)))
 	}
+	args = append(args, f.Limit)
 	return all(ctx, r, func(l *Listed) []any { return append(runFields(&l.Run), &l.Waiting) }, fmt.Sprintf(
 		`SELECT %s, EXISTS (SELECT 1 FROM requests WHERE requests.root_key = runs.key AND decision IS NULL)
-		 FROM runs WHERE %s ORDER BY created_at DESC, key DESC LIMIT %d`,
-		runColumns, strings.Join(where, " AND "), f.Limit), args...)
+		 FROM runs WHERE %s ORDER BY created_at DESC, key DESC LIMIT $%d`,
+		runColumns, strings.Join(where, " AND "), len(args)), args...)
 }
 
 // Ledger returns the budget of the tree that a run belongs to.

@@ -11,11 +11,11 @@ import (
 )
 
 // Reader holds the queries, for a [Store] and a [Tx] alike.
-type Reader struct {
-	db interface {
-		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	}
+type Reader struct{ db querier }
+
+type querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
 func (tx *Tx) exec(ctx context.Context, query string, args ...any) error {

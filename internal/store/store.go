@@ -38,7 +38,9 @@ type Store struct {
 	// writer queues this process's writes to SQLite, which otherwise sleeps and
 	// polls for its lock. It is nil for PostgreSQL.
 	writer chan struct{}
-	closed atomic.Bool
+	// statements is nil for PostgreSQL too, whose driver keeps its own.
+	statements *statements
+	closed     atomic.Bool
 }
 
 // Open opens a postgres:// URL or the path of a SQLite file, and migrates it.
@@ -102,7 +104,8 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	s.writer = make(chan struct{}, 1)
+	s.writer, s.statements = make(chan struct{}, 1), &statements{db: db}
+	s.Reader = Reader{prepared{statements: s.statements}}
 	return s, nil
 }
 
@@ -186,6 +189,9 @@ func (s *Store) Update(ctx context.Context, f func(*Tx) error) error {
 	}
 	defer tx.Rollback() //nolint:errcheck // It fails only after a commit or a lost connection.
 	open := &Tx{Reader: Reader{tx}}
+	if s.statements != nil {
+		open.Reader = Reader{prepared{s.statements, tx}}
+	}
 	if err := f(open); err != nil {
 		return err
 	}
