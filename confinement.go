@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/activities"
@@ -43,8 +42,8 @@ func (c *Confinement) settle() (_ *activities.Confinement, err error) {
 		return nil, nil
 	}
 	settled := &activities.Confinement{Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork}
-	if !slices.Contains(activities.SandboxLevels, settled.Sandbox) {
-		return nil, fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", c.Sandbox)
+	if err := c.Sandbox.Validate(); err != nil {
+		return nil, err
 	}
 	if settled.Workspaces, err = roots.Parse(c.WorkspaceRoots); err != nil {
 		return nil, fmt.Errorf("workspace roots: %w", err)

@@ -99,16 +99,8 @@ func (r Request) spec() (spec store.Spec, err error) {
 	if err := r.useGraph(&spec); err != nil {
 		return spec, err
 	}
-	if err := r.Approve.Validate(); err != nil {
+	if err := cmp.Or(r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), r.Ceiling.Validate()); err != nil {
 		return spec, invalid("%w", err)
-	}
-	if err := cmp.Or(r.Budgets.Validate(), r.Ceiling.Validate()); err != nil {
-		return spec, invalid("%w", err)
-	}
-	switch r.Sandbox {
-	case "", harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired:
-	default:
-		return spec, invalid("unknown sandbox level %q: use off, best-effort or required", r.Sandbox)
 	}
 	if min(r.Timeout, r.ActiveTimeout, r.InputTimeout, r.ApprovalTimeout) < 0 || r.ContextWindow < 0 {
 		return spec, invalid("a timeout or a context window cannot be negative")

@@ -6,13 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/watcher"
+	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )
@@ -31,7 +32,7 @@ func pinTriage(spec *store.WatchSpec) (err error) {
 		return nil
 	}
 	name := spec.Triage.Harness
-	if ext := strings.ToLower(filepath.Ext(name)); ext != ".yaml" && ext != ".yml" && ext != ".json" && !strings.Contains(name, "/") {
+	if !yamlfile.IsPath(name) {
 		return nil
 	}
 	def, err := presets.Catalog().Load(watch.Env{Root: spec.Root}.Path(name))
@@ -51,12 +52,10 @@ type triager struct{ worker *Worker }
 func triageRequest(w store.Watch) (Request, func(*store.Spec)) {
 	triage := w.Spec.Triage
 	request := Request{
-		Input: cmp.Or(strings.TrimSpace(triage.Prompt), defaultTriagePrompt), Harness: cmp.Or(triage.Harness, presets.Base().ID), Model: triage.Model,
+		Input: cmp.Or(strings.TrimSpace(triage.Prompt), defaultTriagePrompt), Harness: cmp.Or(triage.Harness, presets.Base().ID),
+		Model:   providers.Anchor(triage.Model, w.Spec.Root),
 		Approve: approvals.AllowNone, Grants: triage.Grants, Budgets: triage.Budgets, Prices: triage.Prices,
 		ContextWindow: triage.ContextWindow, Timeout: triage.Timeout, TaskQueue: w.Spec.TaskQueue,
-	}
-	if script, ok := strings.CutPrefix(triage.Model, "script/"); ok {
-		request.Model = "script/" + watch.Env{Root: w.Spec.Root}.Path(script)
 	}
 	return request, func(spec *store.Spec) {
 		spec.Manifest, spec.Root, spec.Instructions = w.Spec.Manifest, w.Spec.ManifestRoot, triageInstructions

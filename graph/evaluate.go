@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/belay/belay/internal/expr"
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/plainjson"
 )
 
 // Holds evaluates a condition. The empty one holds.
@@ -62,14 +62,12 @@ func (n Node) mapTemplates(f func(template) (any, error)) (json.RawMessage, erro
 			return nil, fielderr.At(err, key)
 		}
 	}
-	return encode(args)
+	return plainjson.Marshal(args)
 }
 
 func decodeArguments(data json.RawMessage) (map[string]any, error) {
 	args := map[string]any{}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if len(data) > 0 && string(data) != "null" && decoder.Decode(&args) != nil {
+	if len(data) > 0 && string(data) != "null" && plainjson.Decode(data, &args) != nil {
 		return nil, errors.New("arguments are a map of names and values")
 	}
 	return args, nil
@@ -95,20 +93,11 @@ func mapStrings(value any, f func(string) (any, error)) (_ any, err error) {
 	return value, nil
 }
 
-// encode leaves <, > and & as they are, for the people and models who read it.
-func encode(value any) (json.RawMessage, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(out.Bytes()), err
-}
-
 // Patch returns what a node writes, given what it sees and, for a tool, an agent
 // or a plan, its result.
 func (n Node) Patch(ctx context.Context, state State, result Result) (State, error) {
 	if n.Set == nil {
-		value, err := encode(result)
+		value, err := plainjson.Marshal(result)
 		return State{n.ID: value}, because(ReasonExpression, err)
 	}
 	patch := State{}

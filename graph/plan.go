@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
@@ -102,7 +103,7 @@ func (p Planner) revise(plan Plan, r Revision) (Plan, error) {
 		return plan, fmt.Errorf("the plan would have %d steps; the limit is %d", len(steps), limit)
 	}
 	plan = Plan{Version: plan.Version + 1, Steps: steps}
-	encoded, err := encode(plan)
+	encoded, err := plainjson.Marshal(plan)
 	if len(encoded) > MaxPlanBytes {
 		err = oversized(len(encoded))
 	}
@@ -152,7 +153,7 @@ func compileStep(step Step, entry Entry, offers map[string]offer) (n Node, err e
 	}
 	if entry.Agent == nil {
 		n.Tool = entry.Tool
-		n.Args, err = encode(args)
+		n.Args, err = plainjson.Marshal(args)
 		return n, err
 	}
 

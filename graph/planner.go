@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
@@ -160,7 +161,7 @@ func (p Planner) Instructions(tools Tools) string {
 	}
 	lines := []string{plannerInstructions, form, fmt.Sprintf("A plan has at most %d steps.", p.WithDefaults().MaxSteps), "", "Catalog:"}
 	for _, entry := range p.Catalog {
-		line, _ := encode(entry.offer(tools)) // Its schemas have been checked.
+		line, _ := plainjson.Marshal(entry.offer(tools)) // Its schemas have been checked.
 		lines = append(lines, string(line))
 	}
 	return strings.Join(lines, "\n")

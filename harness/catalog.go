@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -112,7 +113,7 @@ func (c Catalog) factory(serves reflect.Type, e entry) (Factory, error) {
 		name    string
 		version *int
 	)
-	if err := firstError(e.name.Decode(&name), e.version.Decode(&version)); err != nil {
+	if err := cmp.Or(e.name.Decode(&name), e.version.Decode(&version)); err != nil {
 		return Factory{}, err
 	}
 	var (

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
 )
@@ -43,10 +44,7 @@ func (c Critic) checkGrants(grants Grants) error {
 
 // Judge implements [CompletionPolicy].
 func (c Critic) Judge(ctx context.Context, candidate Candidate) (Verdict, error) {
-	var prompt strings.Builder
-	encoder := json.NewEncoder(&prompt)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(struct {
+	prompt, err := plainjson.Marshal(struct {
 		Request string `json:"request"`
 		Answer  string `json:"answer"`
 	}{candidate.Request, candidate.Answer})
@@ -54,7 +52,7 @@ func (c Critic) Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 		return Verdict{}, err
 	}
 	criteria := cmp.Or(c.Criteria, "The answer is correct, and does all that the request asks.")
-	reply, err := candidate.CallModel(ctx, c.role(), fmt.Sprintf(criticInstructions, criteria), prompt.String())
+	reply, err := candidate.CallModel(ctx, c.role(), fmt.Sprintf(criticInstructions, criteria), string(prompt))
 	if err != nil {
 		return Verdict{}, fmt.Errorf("asking the critic: %w", err)
 	}

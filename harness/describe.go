@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -152,7 +153,7 @@ func (d Definition) validate() error {
 	for i, policy := range d.Completion {
 		checks = append(checks, fielderr.At(d.validateCompletion(policy), "completion", i))
 	}
-	return firstError(checks...)
+	return cmp.Or(checks...)
 }
 
 func (d Definition) validateCompletion(policy CompletionPolicy) error {
@@ -173,15 +174,6 @@ func (d Definition) validateCompletion(policy CompletionPolicy) error {
 func notNegative[T ~int | ~int64](value T, path ...any) error {
 	if value < 0 {
 		return fielderr.At(errors.New("it cannot be negative"), path...)
-	}
-	return nil
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/plainjson"
 )
 
 // exported is a manifest that stands alone.
@@ -91,15 +92,12 @@ func (c Catalog) export(d Definition) ([]byte, error) {
 		return nil, err
 	}
 
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(tree); err != nil {
+	data, err := plainjson.MarshalIndent(tree, "  ")
+	if err != nil {
 		return nil, err
 	}
-	_, err = c.Parse("the export", data.Bytes())
-	return data.Bytes(), err
+	_, err = c.Parse("the export", data)
+	return append(data, '\n'), err
 }
 
 func exportEach[T any](c Catalog, values []T) (entries []any, err error) {
@@ -220,8 +218,6 @@ func reencode(value any) (tree any, err error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	err = decoder.Decode(&tree)
+	err = plainjson.Decode(data, &tree)
 	return tree, err
 }

@@ -1,14 +1,13 @@
 package harness
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/model"
 )
 
@@ -86,14 +85,9 @@ func (q Question) Match(reply string) (string, error) {
 }
 
 func within(what string, value any, limit int) error {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
+	encoded, err := plainjson.Marshal(value)
+	if len(encoded) > limit {
+		return fmt.Errorf("%s is %d bytes as JSON; the limit is %d", what, len(encoded), limit)
 	}
-	if size := encoded.Len() - len("\n"); size > limit {
-		return fmt.Errorf("%s is %d bytes as JSON; the limit is %d", what, size, limit)
-	}
-	return nil
+	return err
 }

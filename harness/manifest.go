@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -129,7 +130,7 @@ func (c Catalog) changes(m manifest, base *Definition) (Definition, error) {
 		abilities, completion []yamlfile.Node
 		rules                 approvals.Rules
 	)
-	err := firstError(
+	err := cmp.Or(
 		unlessFalse(m.Instructions, &base.Instructions).Decode(&changes.Instructions),
 		unlessFalse(m.Abilities, &base.Abilities).Decode(&abilities),
 		unlessFalse(m.Models.Without(falseKeys(m.Models)...), &base.Models).Decode(&changes.Models),

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
-	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/internal/plainjson"
 )
 
 // NewTool makes a tool of a typed function.
@@ -114,7 +114,7 @@ func untyped[In, Out, Result any](f func(context.Context, In) (Out, error), conv
 	return func(ctx context.Context, args json.RawMessage) (none Result, err error) {
 		var in In
 		if err := json.Unmarshal(args, &in); err != nil {
-			return none, &Failure{Kind: "invalid_arguments", Message: err.Error(), Recovery: "Correct the arguments and call again."}
+			return none, &Failure{Kind: FailInvalidArguments, Message: err.Error(), Recovery: "Correct the arguments and call again."}
 		}
 		out, err := f(ctx, in)
 		if partial, same := any(out).(Result); err != nil && same {
@@ -133,11 +133,8 @@ func toOutput[Out any](out Out) (Output, error) {
 	case string:
 		return Output{Text: out}, nil
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false) // a model reads it, not a browser
-	err := encoder.Encode(out)
-	return Output{Text: strings.TrimSuffix(text.String(), "\n")}, err
+	text, err := plainjson.Marshal(out)
+	return Output{Text: string(text)}, err
 }
 
 var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (m Model) validate() error {
 	for i, fallback := range m.Fallback {
 		checks = append(checks, fielderr.At(fallback.validateFallback(), "fallback", i))
 	}
-	return firstError(checks...)
+	return cmp.Or(checks...)
 }
 
 func (m Model) validateFallback() error {

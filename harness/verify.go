@@ -61,7 +61,7 @@ func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 		verdict.Reason = command + " timed out"
 	case out.ExitCode != nil && *out.ExitCode != 0:
 		verdict.Reason = fmt.Sprintf("%s failed with exit status %d", command, *out.ExitCode)
-	case failure == nil || failure.Kind == "unknown":
+	case failure == nil || failure.Kind == FailUnknown:
 		verdict.Reason = "the outcome of " + command + " is unknown"
 	default:
 		verdict.Action, verdict.Reason = Stop, fmt.Sprintf("%s could not be run: %.300s", command, failure.Message)

@@ -58,12 +58,11 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 		hidden:  env.Hidden,
 		owner:   fmt.Sprintf("%q", []string{env.StateDir, env.Identity.Tenant, env.Identity.User, files.path}),
 	}
-	switch s.level {
-	case harness.SandboxOff:
-	case harness.SandboxBestEffort, harness.SandboxRequired:
+	if err := s.level.Validate(); err != nil {
+		return nil, err
+	}
+	if s.level != harness.SandboxOff {
 		s.system = probe()
-	default:
-		return nil, fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", s.level)
 	}
 	if s.level == harness.SandboxRequired && !s.system.Complete() {
 		return nil, fmt.Errorf("a sandbox is required, and this system has %s. %s; or use --sandbox best-effort",

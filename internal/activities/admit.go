@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -14,6 +15,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/assembly"
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -166,9 +168,7 @@ func callHash(run store.Run, call store.Call) string {
 // canonical returns JSON with its names sorted and its spaces gone.
 func canonical(data json.RawMessage) []byte {
 	var value any
-	decoder := json.NewDecoder(strings.NewReader(string(data)))
-	decoder.UseNumber()
-	if decoder.Decode(&value) != nil {
+	if plainjson.Decode(data, &value) != nil {
 		return data
 	}
 	sorted, _ := json.Marshal(value)
@@ -179,7 +179,7 @@ func canonical(data json.RawMessage) []byte {
 // twice, a policy could read one value and the tool another.
 func unreadable(args json.RawMessage) string {
 	tokens := func(data []byte) (n int) {
-		decoder := json.NewDecoder(strings.NewReader(string(data)))
+		decoder := json.NewDecoder(bytes.NewReader(data))
 		decoder.UseNumber()
 		for _, err := decoder.Token(); err == nil; _, err = decoder.Token() {
 			n++

@@ -20,8 +20,8 @@ type Confinement struct {
 	AllowNetwork        bool
 }
 
-// SandboxLevels lists the levels, the weakest first.
-var SandboxLevels = []harness.Sandbox{harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired}
+// sandboxLevels lists the levels, the weakest first.
+var sandboxLevels = []harness.Sandbox{harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired}
 
 // confine holds what a run asked for to what the operator allows.
 func (o *op) confine(env *harness.Env, asked store.Spec) {
@@ -30,7 +30,7 @@ func (o *op) confine(env *harness.Env, asked store.Spec) {
 		env.Sandbox, env.AllowNetwork = cmp.Or(asked.Sandbox, harness.SandboxBestEffort), asked.AllowNetwork
 		return
 	}
-	env.Sandbox = SandboxLevels[max(slices.Index(SandboxLevels, asked.Sandbox), slices.Index(SandboxLevels, c.Sandbox))]
+	env.Sandbox = sandboxLevels[max(slices.Index(sandboxLevels, asked.Sandbox), slices.Index(sandboxLevels, c.Sandbox))]
 	env.AllowNetwork, env.Hidden = asked.AllowNetwork && c.AllowNetwork, c.Hidden
 	if _, held := o.heldRoot(o.run); !held && env.Workspace != "" {
 		// It only calls the run's models, which needs no sandbox of this machine.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -57,11 +58,8 @@ func observation(failure *harness.Failure, text string) string {
 	if failure == nil {
 		return text
 	}
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(failure) // A struct of strings cannot fail.
-	return strings.TrimSuffix(b.String()+text, "\n")
+	encoded, _ := plainjson.Marshal(failure) // A struct of strings cannot fail.
+	return strings.TrimSuffix(string(encoded)+"\n"+text, "\n")
 }
 
 func fingerprint(call store.Call, out harness.Output) string {

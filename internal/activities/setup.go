@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -163,9 +164,7 @@ func (s setup) complete(m harness.Model, root string) harness.Model {
 	if price, ok := s.spec.Prices[m.Name]; ok && m.Price == nil {
 		m.Price = &price
 	}
-	if path, ok := strings.CutPrefix(m.Name, "script/"); ok && !filepath.IsAbs(path) {
-		m.Name = "script/" + filepath.Join(root, path)
-	}
+	m.Name = providers.Anchor(m.Name, root)
 	m.Fallback = slices.Clone(m.Fallback)
 	for i, fallback := range m.Fallback {
 		m.Fallback[i] = s.complete(fallback, root)

@@ -2,18 +2,12 @@ package cli
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 )
-
-func init() {
-	register(groupAnswer, (*app).approveCommand, (*app).denyCommand, (*app).resolveCommand,
-		(*app).replyCommand, (*app).steerCommand, (*app).followUpCommand, (*app).cancelCommand)
-}
 
 // tell delivers something to a run, and says so once the run has taken it.
 func (a *app) tell(ctx context.Context, id, done string, deliver delivery) error {
@@ -100,7 +94,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		Args: takes("RUN [EFFECT]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			resolution := fold(harness.Resolution(as))
-			if !slices.Contains(resolutions, resolution) {
+			if resolution.Validate() != nil {
 				return usage("--as must be happened, retry or skip")
 			}
 			return a.tell(cmd.Context(), args[0], "Resolved.", func(ctx context.Context, run *belay.Run) error {

@@ -2,8 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func init() { register(groupRun, (*app).attachCommand) }
-
 func (a *app) attachCommand() *cobra.Command {
 	options := followOptions{leavable: true}
 	cmd := &cobra.Command{

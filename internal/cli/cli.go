@@ -1,7 +1,7 @@
 // Package cli is the belay command. It does not link the Temporal server: the
 // program that calls [Main] passes in the function that serves a local host.
 //
-// A command lives in a file of its own, and adds itself with [register]. What it
+// A command lives in a file of its own, and is listed in app.root. What it
 // answers goes to app.stdout, and all else through app.screen.
 package cli
 
@@ -41,29 +41,6 @@ type app struct {
 	// client and config are made at first use.
 	client *belay.Client
 	config *settings
-}
-
-// The headings under which help lists the commands.
-const (
-	groupRun     = "run"
-	groupAnswer  = "answer"
-	groupInspect = "inspect"
-	groupBuild   = "build"
-	groupHost    = "host"
-)
-
-type registration struct {
-	group string
-	build func(*app) *cobra.Command
-}
-
-var registry []registration
-
-// register adds commands to the root. A command's file calls it from init.
-func register(group string, builders ...func(*app) *cobra.Command) {
-	for _, build := range builders {
-		registry = append(registry, registration{group, build})
-	}
 }
 
 // Main runs the command line of this process and returns its exit status.
@@ -119,19 +96,20 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	a.addConversation(root)
 	root.PersistentFlags().StringVar(&a.tenant, "tenant", "", "act for the tenant with this `ID`")
 	root.PersistentFlags().StringVar(&a.user, "user", "", "act as the user with this `ID`")
-	titles := []*cobra.Group{
-		{ID: groupRun, Title: "Start and follow runs:"},
-		{ID: groupAnswer, Title: "Talk to a run:"},
-		{ID: groupInspect, Title: "Look at runs:"},
-		{ID: groupBuild, Title: "Build agents:"},
-		{ID: groupHost, Title: "The local host:"},
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+		}
+		root.AddCommand(commands...)
 	}
-	root.AddGroup(titles...)
-	for _, entry := range registry {
-		cmd := entry.build(a)
-		cmd.GroupID = entry.group
-		root.AddCommand(cmd)
-	}
+	group("run", "Start and follow runs:", a.runCommand(), a.attachCommand(), a.forkCommand(), a.continueCommand(), a.graphCommand())
+	group("answer", "Talk to a run:", a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.replyCommand(),
+		a.steerCommand(), a.followUpCommand(), a.cancelCommand())
+	group("inspect", "Look at runs:", a.listCommand(), a.showCommand(), a.traceCommand())
+	group("build", "Build agents:", a.harnessCommand(), a.evalCommand(), a.watchCommand())
+	group("host", "The local host:", a.serveCommand(), a.stopCommand(), a.statusCommand(), a.envCommand(), a.uiCommand(),
+		a.doctorCommand(), a.gcCommand())
 	return root
 }
 

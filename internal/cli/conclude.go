@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 )
 
 // conclude prints a finished run's answer and its last line, and returns the
@@ -103,7 +104,7 @@ func (s *screen) lastLine(info belay.Info) string {
 	if result.Status != harness.Completed && result.Reason != ending {
 		ending += " (" + oneLine(result.Reason) + ")"
 	}
-	tokens := fmt.Sprintf("%s (%s in, %s out)", count(result.Usage.Total(), "token"), number(result.Usage.InputTokens), number(result.Usage.OutputTokens))
+	tokens := fmt.Sprintf("%s (%s in, %s out)", english.Count(result.Usage.Total(), "token"), english.Number(result.Usage.InputTokens), english.Number(result.Usage.OutputTokens))
 	if result.Budget.UnknownUsageCalls > 0 {
 		tokens = "about " + tokens
 	}
@@ -112,5 +113,5 @@ func (s *screen) lastLine(info belay.Info) string {
 		cost = dollars(result.Budget.Cost.Used)
 	}
 	return s.paint(look, ending) + s.paint(dim, " · "+joinParts(
-		count(result.Budget.ModelCalls.Used, "model call"), tokens, cost, duration(info.FinishedAt.Sub(info.CreatedAt))))
+		english.Count(result.Budget.ModelCalls.Used, "model call"), tokens, cost, duration(info.FinishedAt.Sub(info.CreatedAt))))
 }

@@ -17,8 +17,6 @@ import (
 	"github.com/belay/belay/internal/sandbox"
 )
 
-func init() { register(groupHost, (*app).doctorCommand) }
-
 // grade is how one of the doctor's checks came out.
 type grade string
 

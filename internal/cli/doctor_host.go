@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/logging"
 )
@@ -86,7 +87,7 @@ func (d *doctor) checkTemporal(ctx context.Context, options client.Options, err 
 		d.found("workers", gradeProblem, fmt.Sprintf("none listens on the queue %q, so runs would wait", queue),
 			"start belay-worker, or your own worker, on that queue; or correct --task-queue")
 	} else {
-		d.found("workers", gradeOK, fmt.Sprintf("%s listened on the queue %q in the last few minutes", count(workers, "worker"), queue), "")
+		d.found("workers", gradeOK, fmt.Sprintf("%s listened on the queue %q in the last few minutes", english.Count(workers, "worker"), queue), "")
 	}
 }
 

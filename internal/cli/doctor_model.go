@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model"
 )
@@ -88,9 +88,7 @@ func modelOf(ctx context.Context, r belay.Request) (m harness.Model, err error) 
 		m.Name = r.Model
 	case namesModel(r.Definition):
 		m = r.Definition.Models[harness.MainRole]
-		if path, ok := strings.CutPrefix(m.Name, "script/"); ok && !filepath.IsAbs(path) {
-			m.Name = "script/" + filepath.Join(r.Definition.Root, path)
-		}
+		m.Name = providers.Anchor(m.Name, r.Definition.Root)
 	default:
 		m.Name, err = providers.Default(ctx)
 	}
@@ -128,8 +126,8 @@ func probeRequest(name string, can model.Capabilities, window int) model.Request
 
 func (d *doctor) checkWindow(window int, can model.Capabilities) {
 	most := cmp.Or(can.MaxContextWindow, window)
-	size := count(min(window, most), "token")
-	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", settingsFile, number(modestWindow))
+	size := english.Count(min(window, most), "token")
+	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", settingsFile, english.Number(modestWindow))
 	if can.MaxContextWindow > 0 && most < modestWindow {
 		raise = otherModel
 	}
@@ -139,12 +137,12 @@ func (d *doctor) checkWindow(window int, can model.Capabilities) {
 	case min(window, most) < modestWindow:
 		d.found("window", gradeWarning, size+" will fill within a few rounds, and then be summarised", raise)
 	case window > most:
-		d.found("window", gradeWarning, fmt.Sprintf("%s is set, but the model takes only %s", number(window), size),
+		d.found("window", gradeWarning, fmt.Sprintf("%s is set, but the model takes only %s", english.Number(window), size),
 			"lower --context-window, or context_window in "+settingsFile)
 	case can.MaxContextWindow == 0:
 		d.found("window", gradeOK, size+", which the server does not confirm; --context-window sets another", "")
 	case window < most:
-		d.found("window", gradeOK, fmt.Sprintf("%s; --context-window can raise it to %s", size, number(most)), "")
+		d.found("window", gradeOK, fmt.Sprintf("%s; --context-window can raise it to %s", size, english.Number(most)), "")
 	default:
 		d.found("window", gradeOK, size, "")
 	}

@@ -16,13 +16,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/eval"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/sandbox"
 )
-
-func init() { register(groupBuild, (*app).evalCommand) }
 
 const (
 	defaultEvalFolder = "evals"
@@ -248,7 +247,7 @@ func (p *evalProgress) finished(name string, attempt eval.Attempt) {
 	delete(p.running, label)
 	p.drawRunning()
 
-	facts := []string{count(attempt.Turns, "turn"), duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
+	facts := []string{english.Count(attempt.Turns, "turn"), duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
 	report := []string{fmt.Sprintf("[%d/%d] %s %s  %s", p.done, p.total,
 		p.screen.paint(look, fmt.Sprintf("%-6s", attempt.Outcome)), label, p.screen.paint(dim, strings.Join(facts, ", ")))}
 	for _, line := range attempt.Explain() {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -16,9 +15,10 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/wire"
-	"github.com/belay/belay/presets"
+	"github.com/belay/belay/internal/yamlfile"
 )
 
 // runFlags are the flags of every command that starts a run.
@@ -81,7 +81,7 @@ func limit(field **int) func(string) error {
 func (f *runFlags) explicit() (belay.Request, error) {
 	r := f.given
 	r.Approve, r.Sandbox = fold(r.Approve), fold(r.Sandbox)
-	if err := cmp.Or(r.Approve.Validate(), checkSandbox(r.Sandbox), r.Budgets.Validate(), checkWorkspace(r.Workspace)); err != nil {
+	if err := cmp.Or(r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), checkWorkspace(r.Workspace)); err != nil {
 		return r, usageError{err}
 	}
 	if f.changed("verify") && strings.TrimSpace(r.Verify) == "" {
@@ -95,10 +95,10 @@ func (f *runFlags) explicit() (belay.Request, error) {
 			return r, usage("%s %q is not valid: use %s", id[0], id[1], wire.IDRule)
 		}
 	}
-	if isHarnessFile(r.Harness) {
-		def, err := presets.Catalog().Load(r.Harness)
+	if yamlfile.IsPath(r.Harness) {
+		def, err := loadHarness(r.Harness)
 		if err != nil {
-			return r, usageError{err}
+			return r, err
 		}
 		r.Harness, r.Definition = "", &def
 	}
@@ -156,13 +156,6 @@ func (a *app) chooseModel(ctx context.Context, r *belay.Request) (err error) {
 	return nil
 }
 
-// isHarnessFile tells a file from a name by its form alone, so that a file in the
-// workspace can never stand in for a preset.
-func isHarnessFile(name string) bool {
-	ext := strings.ToLower(filepath.Ext(name))
-	return strings.ContainsRune(name, filepath.Separator) || ext == ".yaml" || ext == ".yml" || ext == ".json"
-}
-
 func checkWorkspace(dir string) error {
 	if dir == "" || !usesLocalHost() {
 		return nil
@@ -201,7 +194,7 @@ func (a *app) readText(arg string) (string, error) {
 		}
 	}
 	if len(data) > harness.MaxInputBytes {
-		return "", usage("standard input is over the limit of %s: put it in a file, and name that in the text", count(harness.MaxInputBytes, "byte"))
+		return "", usage("standard input is over the limit of %s: put it in a file, and name that in the text", english.Count(harness.MaxInputBytes, "byte"))
 	}
 	return strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")), nil
 }

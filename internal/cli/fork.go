@@ -8,8 +8,6 @@ import (
 	"github.com/belay/belay"
 )
 
-func init() { register(groupRun, (*app).forkCommand, (*app).continueCommand) }
-
 const inheritance = `The new run has a fresh budget. It keeps the model, workspace and other settings of
 the old one, but for those that flags replace.`
 

@@ -2,13 +2,14 @@ package cli
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode/utf16"
+
+	"github.com/belay/belay/internal/english"
+	"github.com/belay/belay/internal/plainjson"
 )
 
 // printJSON writes a value to standard output, indented.
@@ -19,14 +20,12 @@ func (a *app) printJSONLine(value any) error { return a.writeJSON(value, "") }
 
 // writeJSON escapes what JSON allows and a terminal would act on.
 func (a *app) writeJSON(value any, indent string) error {
-	var encoded, safe bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
+	encoded, err := plainjson.MarshalIndent(value, indent)
+	if err != nil {
 		return err
 	}
-	for _, r := range encoded.String() {
+	var safe bytes.Buffer
+	for _, r := range string(encoded) + "\n" {
 		if !isControl(r) {
 			safe.WriteRune(r)
 			continue
@@ -35,7 +34,7 @@ func (a *app) writeJSON(value any, indent string) error {
 			fmt.Fprintf(&safe, `\u%04x`, unit)
 		}
 	}
-	_, err := safe.WriteTo(a.stdout)
+	_, err = safe.WriteTo(a.stdout)
 	return err
 }
 
@@ -68,33 +67,16 @@ func duration(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
-// number writes a count with its thousands set apart.
-func number(n int) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-// count writes a number with its noun, as in "1 call" and "2 calls".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
-
 // ago says roughly how long before now a moment was.
 func ago(moment, now time.Time) string {
 	switch since := now.Sub(moment); {
 	case since < time.Minute:
 		return "just now"
 	case since < time.Hour:
-		return count(int(since/time.Minute), "minute") + " ago"
+		return english.Count(int(since/time.Minute), "minute") + " ago"
 	case since < 48*time.Hour:
-		return count(int(since/time.Hour), "hour") + " ago"
+		return english.Count(int(since/time.Hour), "hour") + " ago"
 	default:
-		return count(int(since/(24*time.Hour)), "day") + " ago"
+		return english.Count(int(since/(24*time.Hour)), "day") + " ago"
 	}
 }

@@ -8,12 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
 const defaultAge = yamlfile.Age(30 * 24 * time.Hour)
-
-func init() { register(groupHost, (*app).gcCommand) }
 
 func (a *app) gcCommand() *cobra.Command {
 	var (
@@ -42,7 +41,7 @@ What a newer run or a fork goes on from is kept. A session expires with its last
 			options.OlderThan = time.Duration(cmp.Or(age, settings.Retention, defaultAge))
 			pruned, err := client.Prune(cmd.Context(), options)
 			if err != nil {
-				return fmt.Errorf("stopped after %s (run it again to go on): %w", count(pruned.Runs, "run"), err)
+				return fmt.Errorf("stopped after %s (run it again to go on): %w", english.Count(pruned.Runs, "run"), err)
 			}
 			if asJSON {
 				return a.printJSON(pruned)
@@ -64,10 +63,10 @@ func describePruned(p belay.Pruned, dryRun bool) string {
 	if dryRun {
 		removed, kept = "Would remove", "Would keep"
 	}
-	text := fmt.Sprintf("%s %s, %s, %s and %s (%s).\n", removed, count(p.Runs, "run"), count(p.Sessions, "session"),
-		count(int(p.Events), "event"), count(p.Artifacts, "artifact"), count(int(p.ArtifactBytes), "byte"))
+	text := fmt.Sprintf("%s %s, %s, %s and %s (%s).\n", removed, english.Count(p.Runs, "run"), english.Count(p.Sessions, "session"),
+		english.Count(int(p.Events), "event"), english.Count(p.Artifacts, "artifact"), english.Count(int(p.ArtifactBytes), "byte"))
 	if p.Kept > 0 {
-		text += fmt.Sprintf("%s the transcript of %s that later runs go on from.\n", kept, count(p.Kept, "old run"))
+		text += fmt.Sprintf("%s the transcript of %s that later runs go on from.\n", kept, english.Count(p.Kept, "old run"))
 	}
 	return text
 }

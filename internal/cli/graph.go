@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,15 +14,13 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
-	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/sandbox"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 )
 
 const maxGraphInputBytes = 32 << 20
-
-func init() { register(groupRun, (*app).graphCommand) }
 
 func (a *app) graphCommand() *cobra.Command {
 	return parent("graph", "Run, check or draw a graph of tools and agents",
@@ -76,16 +73,9 @@ The graph's answer, or else its final state, goes to standard output.`,
 // prepareGraph settles the request for a graph. It looks for a model, and speaks
 // of the sandbox, only if a node has a use for them.
 func (a *app) prepareGraph(ctx context.Context, flags *runFlags, path string) (belay.Request, error) {
-	request, err := a.request(flags)
+	request, g, err := a.loadGraph(flags, path)
 	if err != nil {
 		return request, err
-	}
-	g, err := graph.Load(path)
-	if err == nil && onOwnWorker(request) {
-		err = checkForLocalHost(g, request)
-	}
-	if err != nil {
-		return request, usageError{err}
 	}
 	if uses(g, func(n graph.Node) bool { return n.Agent != nil || n.Plan != nil }) {
 		request, err = a.prepare(ctx, flags)
@@ -94,6 +84,21 @@ func (a *app) prepareGraph(ctx context.Context, flags *runFlags, path string) (b
 	}
 	request.Graph = &g
 	return request, err
+}
+
+// loadGraph reads a graph, and checks it as far as can be done here for the worker
+// that the flags choose.
+func (a *app) loadGraph(flags *runFlags, path string) (request belay.Request, g graph.Graph, err error) {
+	if request, err = a.request(flags); err != nil {
+		return request, g, err
+	}
+	if g, err = graph.Load(path); err == nil && onOwnWorker(request) {
+		err = checkForLocalHost(g, request)
+	}
+	if err != nil {
+		err = usageError{err}
+	}
+	return request, g, err
 }
 
 func uses(g graph.Graph, matches func(graph.Node) bool) bool {
@@ -105,13 +110,9 @@ func uses(g graph.Graph, matches func(graph.Node) bool) bool {
 
 // checkForLocalHost refuses what the local host's worker would, but with the line.
 func checkForLocalHost(g graph.Graph, request belay.Request) error {
-	def := request.Definition
-	if def == nil {
-		preset, err := loadHarness(cmp.Or(request.Harness, presets.Coder().ID))
-		if err != nil {
-			return err
-		}
-		def = &preset
+	def, err := harnessOf(request)
+	if err != nil {
+		return err
 	}
 	summary, err := def.Describe()
 	if err != nil {
@@ -166,20 +167,13 @@ func (a *app) graphCheckCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.given.Harness, "harness", "", "the `NAME|FILE` of the harness whose tools it uses (default coder)")
 	cmd.Flags().StringVar(&flags.given.TaskQueue, "task-queue", "", "leave names to the workers of the queue with this `NAME`")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		request, err := a.request(flags)
+		_, g, err := a.loadGraph(flags, args[0])
 		if err != nil {
 			return err
 		}
-		g, err := graph.Load(args[0])
-		if err == nil && onOwnWorker(request) {
-			err = checkForLocalHost(g, request)
-		}
-		if err != nil {
-			return usageError{err}
-		}
 		nodes := 0
 		uses(g, func(graph.Node) bool { nodes++; return false })
-		_, err = fmt.Fprintf(a.stdout, "%s is valid: %s\n", oneLine(args[0]), count(nodes, "node"))
+		_, err = fmt.Fprintf(a.stdout, "%s is valid: %s\n", oneLine(args[0]), english.Count(nodes, "node"))
 		return err
 	}
 	return cmd
@@ -225,46 +219,9 @@ graph, RUN is that of its node, such as ID/NODE. FILE holds base, steps and remo
 			if err := yamlfile.ReadFile(args[1], &revision); err != nil {
 				return usageError{err}
 			}
-			run, err := a.findLive(cmd.Context(), args[0])
-			if err == nil {
-				err = run.Revise(cmd.Context(), revision)
-			}
-			if err == nil {
-				a.screen.note("Revised.")
-			}
-			return err
+			return a.tell(cmd.Context(), args[0], "Revised.", func(ctx context.Context, run *belay.Run) error {
+				return run.Revise(ctx, revision)
+			})
 		},
-	}
-}
-
-func init() {
-	onEvent(harness.NodeStarted, (*view).nodeStarted)
-	onEvent(harness.NodeFinished, (*view).nodeFinished)
-	onEvent(harness.PlanRevised, func(v *view, e harness.Event, plan harness.PlanRevision) {
-		v.remark(e, dim, "Plan, version %d: %s", plan.Version, shorten(strings.Join(plan.Steps, ", "), 300))
-	})
-}
-
-func (v *view) nodeStarted(event harness.Event, node harness.NodeReport) {
-	a := v.activity(event, "node "+node.ID)
-	a.heading, a.doing = v.screen.paint(dim, "▸ "+oneLine(node.ID+" · "+node.Kind)), "Running "+oneLine(node.ID)
-	if v.screen.terminal == nil && node.Kind != "set" {
-		v.print(event, a.heading)
-	}
-}
-
-func (v *view) nodeFinished(event harness.Event, node harness.NodeReport) {
-	v.end(event, "node "+node.ID)
-	var took string
-	if !node.StartedAt.IsZero() {
-		took = duration(node.FinishedAt.Sub(node.StartedAt))
-	}
-	switch node.Status {
-	case harness.NodeCompleted:
-		v.remark(event, green, "✓ %s", joinParts(node.ID, took, node.Error))
-	case harness.NodeFailed, harness.NodeBlocked:
-		v.remark(event, red, "✗ %s", joinParts(node.ID, string(node.Status), took, shorten(node.Error, 300)))
-	default:
-		v.remark(event, dim, "○ %s", joinParts(node.ID, string(node.Status), node.Error))
 	}
 }

@@ -6,12 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 )
-
-func init() { register(groupBuild, (*app).harnessCommand) }
 
 func (a *app) harnessCommand() *cobra.Command {
 	child := func(name, short string, do func(harness.Definition) error) *cobra.Command {
@@ -63,10 +62,21 @@ func (a *app) harnessCommand() *cobra.Command {
 	return parent("harness", "Describe, export or hash a harness", describe, export, hash)
 }
 
+// harnessOf returns the harness that the local host would run for a request.
+func harnessOf(r belay.Request) (harness.Definition, error) {
+	switch {
+	case r.Definition != nil:
+		return *r.Definition, nil
+	case r.Harness == "":
+		return presets.Coder(), nil
+	}
+	return loadHarness(r.Harness)
+}
+
 // loadHarness returns a preset, or the harness in a file.
 func loadHarness(name string) (harness.Definition, error) {
 	catalog := presets.Catalog()
-	if isHarnessFile(name) {
+	if yamlfile.IsPath(name) {
 		def, err := catalog.Load(name)
 		if err != nil {
 			return def, usageError{err}

@@ -13,10 +13,6 @@ import (
 	"github.com/belay/belay/internal/host"
 )
 
-func init() {
-	register(groupHost, (*app).stopCommand, (*app).statusCommand, (*app).envCommand, (*app).uiCommand)
-}
-
 func (a *app) stopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",

@@ -9,8 +9,6 @@ import (
 	"github.com/belay/belay"
 )
 
-func init() { register(groupInspect, (*app).listCommand) }
-
 func (a *app) listCommand() *cobra.Command {
 	var (
 		options belay.ListOptions

@@ -7,32 +7,39 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/model"
 )
 
-func init() {
-	onEvent(harness.RunStarted, (*view).runStarted)
-	onEvent(harness.RunFinished, (*view).runFinished)
-	onEvent(harness.ModelStarted, (*view).modelStarted)
-	onEvent(harness.TextDelta, func(v *view, e harness.Event, delta harness.Delta) { v.activity(e, delta.CallID).add(delta.Text) })
-	onEvent(harness.ModelRetrying, (*view).modelRetrying)
-	onEvent(harness.ModelFinished, (*view).modelFinished)
-	onEvent(harness.ToolStarted, (*view).toolStarted)
-	onEvent(harness.ToolOutput, (*view).toolOutput)
-	onEvent(harness.ToolFinished, (*view).toolFinished)
-	onEvent(harness.ApprovalDecided, (*view).approvalDecided)
-	onEvent(harness.EffectResolved, func(v *view, e harness.Event, d harness.Decision) {
+// renderers says how to show each type of event. Others are not shown.
+var renderers = map[harness.EventType]renderer{
+	harness.RunStarted:      decoded((*view).runStarted),
+	harness.RunFinished:     decoded((*view).runFinished),
+	harness.ModelStarted:    decoded((*view).modelStarted),
+	harness.TextDelta:       decoded(func(v *view, e harness.Event, delta harness.Delta) { v.activity(e, delta.CallID).add(delta.Text) }),
+	harness.ModelRetrying:   decoded((*view).modelRetrying),
+	harness.ModelFinished:   decoded((*view).modelFinished),
+	harness.ToolStarted:     decoded((*view).toolStarted),
+	harness.ToolOutput:      decoded((*view).toolOutput),
+	harness.ToolFinished:    decoded((*view).toolFinished),
+	harness.ApprovalDecided: decoded((*view).approvalDecided),
+	harness.EffectResolved: decoded(func(v *view, e harness.Event, d harness.Decision) {
 		v.remark(e, dim, "Resolved as %q by %s", cmp.Or(string(d.As), "unknown"), d.By)
-	})
-	onEvent(harness.InputReceived, (*view).inputReceived)
-	onEvent(harness.InputRejected, func(v *view, e harness.Event, in harness.Input) {
+	}),
+	harness.InputReceived: decoded((*view).inputReceived),
+	harness.InputRejected: decoded(func(v *view, e harness.Event, in harness.Input) {
 		v.remark(e, yellow, "Refused the %s signal: %s", in.Mode, cmp.Or(in.Message, in.Reason))
-	})
-	onEvent(harness.ContextCompacted, func(v *view, e harness.Event, c harness.Compaction) {
-		v.remark(e, dim, "Summarised %s: from %s to %s", count(c.Messages, "message"), number(c.TokensBefore), count(c.TokensAfter, "token"))
-	})
-	onEvent(harness.CompletionDecided, (*view).completionDecided)
-	onEvent(harness.Warning, func(v *view, e harness.Event, n harness.Notice) { v.remark(e, yellow, "warning: %s", n.Message) })
+	}),
+	harness.ContextCompacted: decoded(func(v *view, e harness.Event, c harness.Compaction) {
+		v.remark(e, dim, "Summarised %s: from %s to %s", english.Count(c.Messages, "message"), english.Number(c.TokensBefore), english.Count(c.TokensAfter, "token"))
+	}),
+	harness.CompletionDecided: decoded((*view).completionDecided),
+	harness.Warning:           decoded(func(v *view, e harness.Event, n harness.Notice) { v.remark(e, yellow, "warning: %s", n.Message) }),
+	harness.NodeStarted:       decoded((*view).nodeStarted),
+	harness.NodeFinished:      decoded((*view).nodeFinished),
+	harness.PlanRevised: decoded(func(v *view, e harness.Event, plan harness.PlanRevision) {
+		v.remark(e, dim, "Plan, version %d: %s", plan.Version, shorten(strings.Join(plan.Steps, ", "), 300))
+	}),
 }
 
 func (v *view) runStarted(event harness.Event, start harness.RunStart) {
@@ -190,4 +197,28 @@ func (v *view) completionDecided(event harness.Event, verdict harness.Verdict) {
 // joinParts makes one line of the parts that are not empty.
 func joinParts(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+}
+
+func (v *view) nodeStarted(event harness.Event, node harness.NodeReport) {
+	a := v.activity(event, "node "+node.ID)
+	a.heading, a.doing = v.screen.paint(dim, "▸ "+oneLine(node.ID+" · "+node.Kind)), "Running "+oneLine(node.ID)
+	if v.screen.terminal == nil && node.Kind != "set" {
+		v.print(event, a.heading)
+	}
+}
+
+func (v *view) nodeFinished(event harness.Event, node harness.NodeReport) {
+	v.end(event, "node "+node.ID)
+	var took string
+	if !node.StartedAt.IsZero() {
+		took = duration(node.FinishedAt.Sub(node.StartedAt))
+	}
+	switch node.Status {
+	case harness.NodeCompleted:
+		v.remark(event, green, "✓ %s", joinParts(node.ID, took, node.Error))
+	case harness.NodeFailed, harness.NodeBlocked:
+		v.remark(event, red, "✗ %s", joinParts(node.ID, string(node.Status), took, shorten(node.Error, 300)))
+	default:
+		v.remark(event, dim, "○ %s", joinParts(node.ID, string(node.Status), node.Error))
+	}
 }

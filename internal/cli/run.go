@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,12 +15,9 @@ import (
 	"github.com/belay/belay/internal/sandbox"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
-	"github.com/belay/belay/presets"
 )
 
 const startPatience = time.Minute
-
-func init() { register(groupRun, (*app).runCommand) }
 
 func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -76,13 +72,9 @@ func (a *app) prepare(ctx context.Context, flags *runFlags) (belay.Request, erro
 	if err != nil || !onOwnWorker(request) {
 		return request, err
 	}
-	def := request.Definition
-	if def == nil {
-		preset, err := loadHarness(cmp.Or(request.Harness, presets.Coder().ID))
-		if err != nil {
-			return request, err
-		}
-		def = &preset
+	def, err := harnessOf(request)
+	if err != nil {
+		return request, err
 	}
 	if err := a.chooseModel(ctx, &request); err != nil {
 		return request, err

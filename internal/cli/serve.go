@@ -31,8 +31,6 @@ type Host struct {
 
 var errNoLocalHost = usage("BELAY_DATABASE_URL is set, so there is no local host: runs go to your Temporal cluster and belay-worker")
 
-func init() { register(groupHost, (*app).serveCommand) }
-
 func (a *app) serveCommand() *cobra.Command {
 	var background bool
 	cmd := &cobra.Command{

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -82,16 +81,8 @@ func readSettings(path string) (s settings, err error) {
 	if s.Model != "" {
 		_, _, err = providers.Split(s.Model)
 	}
-	return s, cmp.Or(at("model", err), at("approve", s.Approve.Validate()), at("sandbox", checkSandbox(s.Sandbox)), at("budgets", s.Budgets.Validate()))
+	return s, cmp.Or(at("model", err), at("approve", s.Approve.Validate()), at("sandbox", s.Sandbox.Validate()), at("budgets", s.Budgets.Validate()))
 }
 
 // fold puts a keyword as people type it into its one form.
 func fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }
-
-func checkSandbox(level harness.Sandbox) error {
-	switch level {
-	case "", harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired:
-		return nil
-	}
-	return fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", level)
-}

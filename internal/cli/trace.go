@@ -12,8 +12,6 @@ import (
 	"github.com/belay/belay/internal/trace"
 )
 
-func init() { register(groupInspect, (*app).traceCommand) }
-
 func (a *app) traceCommand() *cobra.Command {
 	var asJSON, asPage bool
 	cmd := &cobra.Command{

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 )
 
 const (
@@ -50,12 +51,11 @@ type activity struct {
 	dropped int
 }
 
-var renderers = map[harness.EventType]func(*view, harness.Event) error{}
+type renderer func(*view, harness.Event) error
 
-// onEvent says how to show the events of a type, whose data is a T. A file calls
-// it from init.
-func onEvent[T any](kind harness.EventType, render func(v *view, event harness.Event, data T)) {
-	renderers[kind] = func(v *view, event harness.Event) error {
+// decoded makes a renderer of a function that takes an event's data.
+func decoded[T any](render func(v *view, event harness.Event, data T)) renderer {
+	return func(v *view, event harness.Event) error {
 		var data T
 		if err := event.Decode(&data); err != nil {
 			return fmt.Errorf("read event %d of run %s: %w", event.Seq, event.RunID, err)
@@ -134,7 +134,7 @@ func (a *activity) add(delta string) {
 func (v *view) toolRows(a *activity) []string {
 	output := lines(a.text)
 	if skip := max(0, len(output)-outputLines); skip+a.dropped > 0 {
-		output = append([]string{"… " + count(skip+a.dropped, "line") + " before"}, output[skip:]...)
+		output = append([]string{"… " + english.Count(skip+a.dropped, "line") + " before"}, output[skip:]...)
 	}
 	width, _ := v.screen.size()
 	rows := []string{a.heading}

@@ -3,18 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
-	"path/filepath"
-	"strings"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )
-
-func init() { register(groupBuild, (*app).watchCommand) }
 
 func (a *app) watchCommand() *cobra.Command {
 	return parent("watch", "Watch a mailbox, and send digests of its new mail",
@@ -88,7 +87,7 @@ func (a *app) completeWatch(d *watch.Definition) error {
 	if d.Triage.Model != "" {
 		return nil
 	}
-	if name := d.Triage.Harness; isHarnessFile(name) {
+	if name := d.Triage.Harness; yamlfile.IsPath(name) {
 		def, err := presets.Catalog().Load(watch.Env{Root: d.Root}.Path(name))
 		if err != nil {
 			return usage("triage: %w", err)
@@ -96,11 +95,8 @@ func (a *app) completeWatch(d *watch.Definition) error {
 			return nil
 		}
 	}
-	d.Triage.Model, d.Triage.ContextWindow = settings.Model, cmp.Or(d.Triage.ContextWindow, settings.ContextWindow)
-	if script, ok := strings.CutPrefix(settings.Model, "script/"); ok {
-		script, err = filepath.Abs(script)
-		d.Triage.Model = "script/" + script
-	}
+	here, err := os.Getwd()
+	d.Triage.Model, d.Triage.ContextWindow = providers.Anchor(settings.Model, here), cmp.Or(d.Triage.ContextWindow, settings.ContextWindow)
 	return err
 }
 

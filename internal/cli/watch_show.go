@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/watch"
 )
@@ -37,7 +38,7 @@ func (a *app) watchListCommand() *cobra.Command {
 			}
 			rows := [][]string{{"ID", "STATUS", "HEALTH", "PENDING", "SENT TODAY", "SOURCE"}}
 			for _, s := range statuses {
-				rows = append(rows, []string{s.ID, string(s.State), health(s), number(s.Pending), sendsToday(s), s.Source})
+				rows = append(rows, []string{s.ID, string(s.State), health(s), english.Number(s.Pending), sendsToday(s), s.Source})
 			}
 			return a.printTable(rows)
 		},
@@ -101,7 +102,7 @@ func watchRows(s watch.Status) (rows [][]string) {
 		add("Backlog", "the source holds more, which the next polls read")
 	}
 	add("Push until", watchTime(s, s.SubscribedUntil))
-	add("Pending", count(s.Pending, "event"))
+	add("Pending", english.Count(s.Pending, "event"))
 	add("Sent today", sendsToday(s))
 	add("Next delivery", nextDelivery(s))
 	for _, problem := range s.Problems {
@@ -123,7 +124,9 @@ func watchTime(s watch.Status, t time.Time) string {
 	return t.In(watch.Rules{TimeZone: s.TimeZone}.Location()).Format(time.DateTime + " MST")
 }
 
-func sendsToday(s watch.Status) string { return number(s.SendsToday) + " of " + number(s.MaxPerDay) }
+func sendsToday(s watch.Status) string {
+	return english.Number(s.SendsToday) + " of " + english.Number(s.MaxPerDay)
+}
 
 func health(s watch.Status) string {
 	var parts []string
@@ -164,11 +167,11 @@ func describePending(s watch.Status) string {
 	if s.Pending == 0 {
 		return "Nothing is pending."
 	}
-	return fmt.Sprintf("%s pending; next delivery: %s.", count(s.Pending, "event"), nextDelivery(s))
+	return fmt.Sprintf("%s pending; next delivery: %s.", english.Count(s.Pending, "event"), nextDelivery(s))
 }
 
 func describePoll(report watch.Report, s watch.Status) string {
-	text := fmt.Sprintf("%s, %s sent. %s", count(report.Events, "new event"), count(report.Digests, "digest"), describePending(s))
+	text := fmt.Sprintf("%s, %s sent. %s", english.Count(report.Events, "new event"), english.Count(report.Digests, "digest"), describePending(s))
 	if s.Backlog {
 		text += " The source holds more, which the next polls read."
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/presets"
 )
 
@@ -36,21 +37,18 @@ var errTooLarge = errors.New("the change is too large to show to a judge")
 // judge asks a model whether the work meets the eval's rubric. Only a clear yes
 // returns nil: a judge that fails, or cannot be shown all of the change, says no.
 func (a *attempt) judge(ctx context.Context, diff string) error {
-	var prompt strings.Builder
-	prompt.WriteString(judgeInstructions)
-	encoder := json.NewEncoder(&prompt)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(struct {
+	material, err := plainjson.Marshal(struct {
 		Rubric string `json:"rubric"`
 		Task   string `json:"task"`
 		Answer string `json:"answer"`
 		Diff   string `json:"diff"`
-	}{a.eval.Judge, a.eval.Task, a.answer, diff}); err != nil {
+	}{a.eval.Judge, a.eval.Task, a.answer, diff})
+	if err != nil {
 		return err
 	}
 
 	req := belay.Request{
-		Input: prompt.String(), Harness: presets.Base().ID, Grants: harness.Grants{Tools: []string{}},
+		Input: judgeInstructions + string(material), Harness: presets.Base().ID, Grants: harness.Grants{Tools: []string{}},
 		Model: cmp.Or(a.JudgeModel, a.result.Model), Prices: a.Request.Prices, TaskQueue: a.Request.TaskQueue,
 		Budgets: budgets.Limits{ModelCalls: new(judgeCalls)}, Timeout: judgeTimeout,
 	}

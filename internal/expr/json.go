@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/belay/belay/internal/plainjson"
 )
 
 const maxResultBytes = 16 << 20
@@ -18,10 +19,8 @@ func fromJSON(value any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
 	var decoded any
-	err = decoder.Decode(&decoded)
+	err = plainjson.Decode(data, &decoded)
 	return typeNumbers(decoded), err
 }
 
@@ -51,11 +50,7 @@ func toJSON(value ref.Val) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(plain)
-	return bytes.TrimSpace(out.Bytes()), err
+	return plainjson.Marshal(plain)
 }
 
 // native counts down room as it goes, because a value that was cheap to build

@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/httpapi"
+	"github.com/belay/belay/internal/apiserver"
 )
 
 // settleAPI checks the settings of the HTTP API, if there are any, and hides its
@@ -34,7 +34,7 @@ func (c *Config) settleAPI() (err error) {
 			return fmt.Errorf("api: the worker has no harness %q; it has %q", id, served)
 		}
 	}
-	if c.api, err = httpapi.NewServer(*c.API); err != nil {
+	if c.api, err = apiserver.New(*c.API); err != nil {
 		return fmt.Errorf("api: %w", err)
 	}
 	return nil

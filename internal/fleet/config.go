@@ -13,7 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/httpapi"
+	"github.com/belay/belay/internal/apiserver"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
@@ -38,8 +38,8 @@ type Config struct {
 	AllowNetwork   bool            `json:"allow_network"`
 	Private        bool            `json:"private"`
 
-	Retention yamlfile.Age    `json:"retention"`
-	API       *httpapi.Config `json:"api"`
+	Retention yamlfile.Age      `json:"retention"`
+	API       *apiserver.Config `json:"api"`
 
 	Watches struct {
 		Folders   []string         `json:"folders"`
@@ -57,7 +57,7 @@ type Config struct {
 	// dir is the file's folder.
 	dir         string
 	definitions []harness.Definition
-	api         *httpapi.Server
+	api         *apiserver.Server
 }
 
 func defaults() Config {

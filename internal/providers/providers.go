@@ -5,6 +5,7 @@ package providers
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/ollama/ollama/envconfig"
@@ -42,4 +43,13 @@ func Split(name string) (provider, model string, err error) {
 		return "", "", fmt.Errorf("model %q is not of the form PROVIDER/NAME: use ollama/NAME, openai/NAME, responses/NAME, anthropic/NAME or script/FILE", name)
 	}
 	return strings.ToLower(provider), model, nil
+}
+
+// Anchor makes the path in script/FILE absolute, taking a relative one from the
+// absolute folder dir. It returns any other name as it is.
+func Anchor(name, dir string) string {
+	if provider, path, _ := Split(name); provider == "script" && !filepath.IsAbs(path) {
+		return "script/" + filepath.Join(dir, path)
+	}
+	return name
 }

@@ -78,3 +78,15 @@ func TestTheDefaultIsAnOllamaModelWithTools(t *testing.T) {
 	_, err = providers.Default(t.Context())
 	assert.ErrorContains(t, err, "BELAY_MODEL")
 }
+
+func TestOnlyARelativeScriptIsAnchored(t *testing.T) {
+	for name, want := range map[string]string{
+		"script/a.yaml":     "script//work/a.yaml",
+		"Script/../a.yaml":  "script//a.yaml",
+		"script//a.yaml":    "script//a.yaml",
+		"openai/script/gpt": "openai/script/gpt",
+		"":                  "",
+	} {
+		assert.Equal(t, want, providers.Anchor(name, "/work"), name)
+	}
+}

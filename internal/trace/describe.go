@@ -3,14 +3,13 @@ package trace
 import (
 	"fmt"
 	"path"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/model"
 )
 
@@ -39,7 +38,7 @@ func (s *Step) facts() []string {
 	switch {
 	case s.Run != nil:
 		add(s.Outcome != "", "%s: %s", s.Outcome, s.Reason)
-		facts = append(facts, count(s.Run.ModelCalls, "model call"), count(s.Run.ToolCalls, "tool call"))
+		facts = append(facts, english.Count(s.Run.ModelCalls, "model call"), english.Count(s.Run.ToolCalls, "tool call"))
 		facts = append(facts, spending(s.Run.Usage, s.Run.Cost)...)
 	case s.Model != nil:
 		m := s.Model
@@ -47,7 +46,7 @@ func (s *Step) facts() []string {
 		add(m.Purpose != model.ForAgent, "for %s", m.Purpose)
 		facts = append(facts, spending(m.Usage, m.Cost)...)
 		add(m.Estimated, "estimated")
-		add(len(m.Retries) > 0, "%s", count(len(m.Retries)+1, "attempt"))
+		add(len(m.Retries) > 0, "%s", english.Count(len(m.Retries)+1, "attempt"))
 		add(s.Outcome != "" && s.Outcome != string(model.Complete), "stop: %s", s.Outcome)
 	case s.Tool != nil:
 		t := s.Tool
@@ -59,8 +58,8 @@ func (s *Step) facts() []string {
 		add(t.Permission == string(approvals.Ask), "%s", s.Reason)
 	case s.Compaction != nil:
 		c := s.Compaction
-		add(true, "%s → %s tokens", grouped(c.TokensBefore), grouped(c.TokensAfter))
-		add(true, "%s summarised", count(c.Messages, "message"))
+		add(true, "%s → %s tokens", english.Number(c.TokensBefore), english.Number(c.TokensAfter))
+		add(true, "%s summarised", english.Count(c.Messages, "message"))
 	case s.By != "":
 		add(true, "%s by %s", s.Outcome, s.By)
 	default:
@@ -72,31 +71,15 @@ func (s *Step) facts() []string {
 
 func spending(usage model.Usage, cost budgets.Money) (facts []string) {
 	if usage.Total() > 0 {
-		facts = append(facts, grouped(usage.InputTokens)+" in", grouped(usage.OutputTokens)+" out")
+		facts = append(facts, english.Number(usage.InputTokens)+" in", english.Number(usage.OutputTokens)+" out")
 	}
 	if usage.CacheReadTokens > 0 {
-		facts = append(facts, grouped(usage.CacheReadTokens)+" cached")
+		facts = append(facts, english.Number(usage.CacheReadTokens)+" cached")
 	}
 	if cost > 0 {
 		facts = append(facts, "$"+cost.String())
 	}
 	return facts
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return grouped(n) + " " + noun + "s"
-}
-
-// grouped writes a count with commas between its thousands.
-func grouped(n int) string {
-	digits := []byte(strconv.Itoa(n))
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = slices.Insert(digits, i, ',')
-	}
-	return string(digits)
 }
 
 // span writes a length of time to about three digits.

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/belay/belay/internal/english"
 )
 
 const slowestShown = 5
@@ -80,11 +82,11 @@ func newPage(root *Step) page {
 	slices.SortStableFunc(p.Slowest, func(a, b row) int { return cmp.Compare(b.DurationMS, a.DurationMS) })
 	p.Slowest = p.Slowest[:min(len(p.Slowest), slowestShown)]
 
-	p.PeakContext = grouped(peak)
+	p.PeakContext = english.Number(peak)
 	for _, r := range p.Rows {
 		if r.Model != nil && r.Model.Usage.InputTokens > 0 {
 			tokens := r.Model.Usage.InputTokens
-			p.Context = append(p.Context, column{r.Seq, percent(tokens, peak), count(tokens, "token")})
+			p.Context = append(p.Context, column{r.Seq, percent(tokens, peak), english.Count(tokens, "token")})
 		}
 	}
 	for quarter := range time.Duration(4) {
@@ -115,7 +117,7 @@ func (s *Step) fields() []field {
 		fields = append(fields, field{"model", s.Name}, field{"usage", strings.Join(s.facts(), " · ")}, field{"stop", s.Outcome},
 			field{"retries", strings.Join(s.Model.Retries, "\n")})
 	case s.Tool != nil:
-		text = "output, " + count(s.Tool.OutputBytes, "byte")
+		text = "output, " + english.Count(s.Tool.OutputBytes, "byte")
 		var arguments bytes.Buffer
 		_ = json.Indent(&arguments, s.Tool.Arguments, "", "  ") // It stays empty if there are none.
 		fields = append(fields, field{"permission", strings.TrimSuffix(s.Tool.Permission+": "+s.Reason, ": ")}, field{"arguments", arguments.String()})

@@ -1,13 +1,13 @@
 package trace
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"regexp"
 	"strings"
 
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/plainjson"
 )
 
 const (
@@ -71,9 +71,7 @@ func line(text string) string { return clip.Line(excerpt(text), maxLineBytes) }
 // string.
 func redactJSON(arguments json.RawMessage) json.RawMessage {
 	var value any
-	decoder := json.NewDecoder(bytes.NewReader(arguments))
-	decoder.UseNumber()
-	if decoder.Decode(&value) != nil {
+	if plainjson.Decode(arguments, &value) != nil {
 		return nil
 	}
 	clean := encode(redactValue(value))
@@ -114,11 +112,8 @@ func redactValue(value any) any {
 }
 
 func encode(value any) json.RawMessage {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It was JSON a moment ago.
-	return bytes.TrimSpace(out.Bytes())
+	encoded, _ := plainjson.Marshal(value) // It was JSON a moment ago.
+	return encoded
 }
 
 // gist returns what redacted arguments are about, on one line.

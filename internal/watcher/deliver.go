@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
@@ -111,7 +112,7 @@ func (e *Engine) close(ctx context.Context, tx *store.WatchTx, action, detail st
 	if err := tx.Dequeue(ctx, digest.Events); err != nil {
 		return err
 	}
-	return e.log(ctx, tx, action, digest.ID, detail+count(digest.Events, "event"))
+	return e.log(ctx, tx, action, digest.ID, detail+english.Count(digest.Events, "event"))
 }
 
 type effects interface {

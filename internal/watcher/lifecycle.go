@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/journal"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -164,14 +165,14 @@ func (e *Engine) SetState(ctx context.Context, key wire.WatchKey, state watch.St
 		if err := tx.ForgetStream(ctx); err != nil {
 			return err
 		}
-		return e.log(ctx, tx, "deleted", "", count(dropped, "event")+" undelivered")
+		return e.log(ctx, tx, "deleted", "", english.Count(dropped, "event")+" undelivered")
 	})
 }
 
 // Resolve applies a person's word to a watch's unknown send.
 func (e *Engine) Resolve(ctx context.Context, key wire.WatchKey, as harness.Resolution) error {
-	if as != harness.Happened && as != harness.Retry && as != harness.Skip {
-		return refuse("%q is not a resolution: use happened, retry or skip", as)
+	if err := as.Validate(); err != nil {
+		return &Refusal{err}
 	}
 	return e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
 		digest := tx.W.Digest
@@ -190,11 +191,4 @@ func (e *Engine) Resolve(ctx context.Context, key wire.WatchKey, as harness.Reso
 		e.report(&tx.W, PartSend, nil)
 		return e.log(ctx, tx, "resolved", digest.ID, string(as))
 	})
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -3,12 +3,13 @@ package yamlfile
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"math/big"
 	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/belay/belay/internal/plainjson"
 )
 
 type kind int
@@ -124,11 +125,8 @@ func (v *value) appendJSON(out []byte) []byte {
 }
 
 func appendString(out []byte, s string) []byte {
-	buffer := bytes.NewBuffer(out)
-	encoder := json.NewEncoder(buffer)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // a string always encodes
-	return buffer.Bytes()[:buffer.Len()-len("\n")]
+	quoted, _ := plainjson.Marshal(s) // a string always encodes
+	return append(out, quoted...)
 }
 
 func (v *value) yaml() ([]byte, error) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
 )
@@ -134,13 +135,11 @@ func (r Reply) message(round string) (model.Message, error) {
 	for _, call := range r.ToolCalls {
 		arguments := "{}"
 		if len(call.Arguments) > 0 {
-			var encoded strings.Builder
-			encoder := json.NewEncoder(&encoded)
-			encoder.SetEscapeHTML(false)
-			if err := encoder.Encode(call.Arguments); err != nil {
+			encoded, err := plainjson.Marshal(call.Arguments)
+			if err != nil {
 				return model.Message{}, fmt.Errorf("arguments of %s: %w", call.Name, err)
 			}
-			arguments = strings.NewReplacer(`":"`+roundMark+`"`, `":`+round, roundMark, round).Replace(strings.TrimSpace(encoded.String()))
+			arguments = strings.NewReplacer(`":"`+roundMark+`"`, `":`+round, roundMark, round).Replace(string(encoded))
 		}
 		message.Calls = append(message.Calls, model.ToolCall{Name: call.Name, Arguments: json.RawMessage(arguments)})
 	}

@@ -1,14 +1,9 @@
-// Package httpapi serves runs over HTTP to callers who hold bearer tokens.
-// openapi.yaml describes the routes.
-package httpapi
+package belayhttp
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,8 +11,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -30,46 +23,6 @@ const (
 	// keepAlive is well below the idle timeouts that proxies default to.
 	keepAlive = 15 * time.Second
 )
-
-// Options is belayhttp.Options, which documents the fields.
-type Options struct {
-	Authenticate      func(ctx context.Context, token string) (tenant, user string, err error)
-	Template          belay.Request
-	Harnesses         []string
-	Models            []string
-	Workspaces        map[string]string
-	RequestsPerMinute int
-	MaxStreams        int
-	Logger            *zap.Logger
-}
-
-func (o Options) validate() error {
-	switch t := o.Template; {
-	case o.Authenticate == nil:
-		return errors.New("the API needs an Authenticate function to check tokens")
-	case len(o.Harnesses) == 0:
-		return errors.New("harnesses is empty: list those that callers may start")
-	case o.RequestsPerMinute < 0 || o.MaxStreams < 0 || t.Timeout < 0:
-		return errors.New("a limit or a timeout cannot be negative")
-	case t.Input != "" || t.Attachments != nil || t.ID != "" || t.Session != "" || t.Harness != "" || t.Definition != nil:
-		return errors.New("the template cannot set the input, ID, session or harness: callers choose those")
-	}
-	if s := o.Template.Sandbox; !slices.Contains([]harness.Sandbox{"", harness.SandboxOff, harness.SandboxBestEffort, harness.SandboxRequired}, s) {
-		return fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", s)
-	}
-	for _, name := range append(slices.Clone(o.Models), o.Template.Model) {
-		if _, _, err := providers.Split(name); name != "" && err != nil {
-			return err
-		}
-	}
-	for name, path := range o.Workspaces {
-		if err := checkWorkspace(path); err != nil {
-			return fmt.Errorf("the workspace %q: %w", name, err)
-		}
-	}
-	return cmp.Or(checkWorkspace(cmp.Or(o.Template.Workspace, "/")),
-		o.Template.Approve.Validate(), o.Template.Budgets.Validate(), o.Template.Ceiling.Validate())
-}
 
 // route is one operation of the API.
 type route struct {
@@ -93,8 +46,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/runs/{run}/cancel", bounded(onRun(cancel))},
 }
 
-// Handler is the API.
-type Handler struct {
+type handler struct {
 	client  *belay.Client
 	options Options
 	mux     *http.ServeMux
@@ -104,13 +56,17 @@ type Handler struct {
 	callTimeout, keepAlive time.Duration
 }
 
-// New checks the options and returns the API over a client's connections.
-func New(client *belay.Client, options Options) (*Handler, error) {
-	if err := options.validate(); err != nil {
+// NewHandler returns the API, whose paths all start with /v1/. It uses the client's
+// connections and task queue, and acts for whoever each token names.
+//
+// Streams of events set their own write deadlines and end at
+// [http.Server.Shutdown], so the server can have the usual timeouts.
+func NewHandler(client *belay.Client, options Options) (http.Handler, error) {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	h := &Handler{
+	h := &handler{
 		client: client, options: options, mux: http.NewServeMux(), callTimeout: callTimeout, keepAlive: keepAlive,
 		quotas: newQuotas(cmp.Or(options.RequestsPerMinute, defaultRequestsPerMinute), cmp.Or(options.MaxStreams, defaultMaxStreams)),
 	}
@@ -131,7 +87,7 @@ func New(client *belay.Client, options Options) (*Handler, error) {
 	return h, nil
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Responses hold what models and tools wrote, which no browser may run or keep.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
@@ -144,7 +100,7 @@ type caller struct{ tenant, user string }
 
 // call is a request from a known caller.
 type call struct {
-	*Handler
+	*handler
 	w      http.ResponseWriter
 	r      *http.Request
 	ctx    context.Context
@@ -154,9 +110,9 @@ type call struct {
 }
 
 // guard is the only way to a route.
-func (h *Handler) guard(serve func(*call) error) http.HandlerFunc {
+func (h *handler) guard(serve func(*call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Handler: h, w: w, r: r, ctx: r.Context()}
+		c := &call{handler: h, w: w, r: r, ctx: r.Context()}
 		var err error
 		if c.caller, err = h.authenticate(r); err == nil {
 			err = h.quotas.request(c.caller, time.Now())
@@ -173,7 +129,7 @@ func (h *Handler) guard(serve func(*call) error) http.HandlerFunc {
 
 var errUnauthenticated = refuse(http.StatusUnauthorized, "unauthenticated", `send a valid token, as "Authorization: Bearer TOKEN"`)
 
-func (h *Handler) authenticate(r *http.Request) (caller, error) {
+func (h *handler) authenticate(r *http.Request) (caller, error) {
 	words := strings.Fields(r.Header.Get("Authorization"))
 	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
 		return caller{}, errUnauthenticated

@@ -1,4 +1,4 @@
-package httpapi
+package belayhttp
 
 import (
 	"bufio"
@@ -82,10 +82,10 @@ func newSite(t *testing.T, adjust func(*Options)) *site {
 	if adjust != nil {
 		adjust(&options)
 	}
-	handler, err := New(s.Client, options)
+	api, err := NewHandler(s.Client, options)
 	require.NoError(t, err)
-	handler.keepAlive, handler.callTimeout = 50*time.Millisecond, 3*time.Minute
-	s.server = httptest.NewServer(handler)
+	api.(*handler).keepAlive, api.(*handler).callTimeout = 50*time.Millisecond, 3*time.Minute
+	s.server = httptest.NewServer(api)
 	t.Cleanup(s.server.Close)
 	return s
 }

@@ -1,4 +1,6 @@
-package httpapi
+// Package apiserver serves the API of package belayhttp as belay-worker does: on a
+// listener of its own, to the holders of the tokens in a file.
+package apiserver
 
 import (
 	"cmp"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/belayhttp"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/yamlfile"
@@ -54,13 +57,13 @@ type Server struct {
 	listen  string
 	tls     *tls.Config
 	tokens  *tokenFile
-	options Options
+	options belayhttp.Options
 }
 
-// NewServer checks the settings and reads the files that they name.
-func NewServer(c Config) (*Server, error) {
+// New checks the settings and reads the files that they name.
+func New(c Config) (*Server, error) {
 	s := &Server{listen: cmp.Or(c.Listen, defaultListen), tokens: &tokenFile{path: c.TokensFile}}
-	s.options = Options{
+	s.options = belayhttp.Options{
 		Authenticate: s.tokens.authenticate, Harnesses: c.Harnesses, Models: c.Models, Workspaces: c.Workspaces,
 		RequestsPerMinute: c.RequestsPerMinute, MaxStreams: c.MaxStreams,
 		Template: belay.Request{
@@ -85,14 +88,14 @@ func NewServer(c Config) (*Server, error) {
 		}
 		s.tls = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
-	return s, s.options.validate()
+	return s, s.options.Validate()
 }
 
 // Start serves in the background. Stop ends the streams at once, for their clients
 // to resume elsewhere, and gives other requests a few seconds.
 func (s *Server) Start(client *belay.Client, logger *zap.Logger) (address string, stop func(), err error) {
 	s.options.Logger, s.tokens.logger = logger, logger
-	handler, err := New(client, s.options)
+	handler, err := belayhttp.NewHandler(client, s.options)
 	if err != nil {
 		return "", nil, err
 	}

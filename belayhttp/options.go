@@ -3,13 +3,16 @@
 package belayhttp
 
 import (
+	"cmp"
 	"context"
-	"net/http"
+	"errors"
+	"fmt"
+	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/httpapi"
+	"github.com/belay/belay/internal/providers"
 )
 
 // Options says who may call the API, and what they may start. Authenticate and
@@ -41,15 +44,28 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// NewHandler returns the API, whose paths all start with /v1/. It uses the client's
-// connections and task queue, and acts for whoever each token names.
-//
-// Streams of events set their own write deadlines and end at
-// [http.Server.Shutdown], so the server can have the usual timeouts.
-func NewHandler(client *belay.Client, options Options) (http.Handler, error) {
-	handler, err := httpapi.New(client, httpapi.Options(options))
-	if err != nil {
-		return nil, err
+// Validate returns the error that [NewHandler] would give for o.
+func (o Options) Validate() error {
+	switch t := o.Template; {
+	case o.Authenticate == nil:
+		return errors.New("the API needs an Authenticate function to check tokens")
+	case len(o.Harnesses) == 0:
+		return errors.New("harnesses is empty: list those that callers may start")
+	case o.RequestsPerMinute < 0 || o.MaxStreams < 0 || t.Timeout < 0:
+		return errors.New("a limit or a timeout cannot be negative")
+	case t.Input != "" || t.Attachments != nil || t.ID != "" || t.Session != "" || t.Harness != "" || t.Definition != nil:
+		return errors.New("the template cannot set the input, ID, session or harness: callers choose those")
 	}
-	return handler, nil
+	for _, name := range append(slices.Clone(o.Models), o.Template.Model) {
+		if _, _, err := providers.Split(name); name != "" && err != nil {
+			return err
+		}
+	}
+	for name, path := range o.Workspaces {
+		if err := checkWorkspace(path); err != nil {
+			return fmt.Errorf("the workspace %q: %w", name, err)
+		}
+	}
+	return cmp.Or(checkWorkspace(cmp.Or(o.Template.Workspace, "/")), o.Template.Sandbox.Validate(),
+		o.Template.Approve.Validate(), o.Template.Budgets.Validate(), o.Template.Ceiling.Validate())
 }

@@ -1,4 +1,4 @@
-package httpapi
+package belayhttp
 
 import (
 	"context"
@@ -131,7 +131,7 @@ func TestUnsafeOptionsAreRefused(t *testing.T) {
 	} {
 		options := Options{Harnesses: []string{"a"}, Authenticate: func(context.Context, string) (string, string, error) { return "", "", nil }}
 		spoil(&options)
-		_, err := New(nil, options)
+		_, err := NewHandler(nil, options)
 		assert.ErrorContains(t, err, want)
 	}
 }

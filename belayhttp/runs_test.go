@@ -1,4 +1,4 @@
-package httpapi
+package belayhttp
 
 import (
 	"fmt"
@@ -138,7 +138,7 @@ func TestAnInputThatNoWorkerAnswersTimesOut(t *testing.T) {
 	s := newSite(t, nil)
 	s.Worker.Stop()
 	s.start(`{"id": "r", "input": "refund"}`)
-	s.server.Config.Handler.(*Handler).callTimeout = 200 * time.Millisecond
+	s.server.Config.Handler.(*handler).callTimeout = 200 * time.Millisecond
 	assert.Equal(t, "504 timeout", s.refusal(ada, "POST /v1/runs/r/steer", `{"text": "Hello?"}`))
 }
 

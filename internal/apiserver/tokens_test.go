@@ -1,4 +1,4 @@
-package httpapi
+package apiserver
 
 import (
 	"crypto/sha256"
@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 )
+
+const ada, bob = "ada", "bob"
 
 func hashOf(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
@@ -54,7 +56,7 @@ func TestAMistakeInTheFileOfTokensIsNamed(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "tokens.yaml")
 		require.NoError(t, os.WriteFile(path, []byte("tokens:\n"+entries), 0o600))
-		_, err := NewServer(Config{TokensFile: path, Harnesses: []string{"base"}})
+		_, err := New(Config{TokensFile: path, Harnesses: []string{"base"}})
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "pasted-secret")
 	}

@@ -1,4 +1,4 @@
-package httpapi
+package apiserver
 
 import (
 	"context"
@@ -21,8 +21,8 @@ import (
 const rereadAfter = 5 * time.Second
 
 type token struct {
-	sum [sha256.Size]byte
-	caller
+	sum          [sha256.Size]byte
+	tenant, user string
 }
 
 // readTokens reads a file of hashes. Its errors never quote one, which may be a
@@ -47,7 +47,7 @@ func readTokens(path string) ([]token, error) {
 		if !wire.ValidID(entry.Tenant) || !wire.ValidID(entry.User) {
 			return nil, fmt.Errorf("%s: tokens[%d] needs a tenant and a user, each of %s", path, i, wire.IDRule)
 		}
-		tokens[i] = token{[sha256.Size]byte(sum), caller{entry.Tenant, entry.User}}
+		tokens[i] = token{[sha256.Size]byte(sum), entry.Tenant, entry.User}
 		if seen[tokens[i].sum] {
 			return nil, fmt.Errorf("%s: tokens[%d] has the hash of an earlier one: give each user a token of their own", path, i)
 		}
