@@ -35,6 +35,9 @@ var settings = dynamicconfig.StaticClient{
 
 	// No timer fires sooner than this, which by default is a second.
 	dynamicconfig.TimerProcessorMaxTimeShift.Key(): 100 * time.Millisecond,
+	// On SQLite each look for due timers scans all those that have fired and are not
+	// yet deleted, which by default are the last 30 seconds'.
+	dynamicconfig.TimerProcessorUpdateAckInterval.Key(): 2 * time.Second,
 
 	// There is nobody to protect from the one user.
 	dynamicconfig.FrontendRPS.Key():                                  100_000,
