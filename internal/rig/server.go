@@ -30,6 +30,15 @@ var settings = []string{
 	"system.enableActivityEagerExecution=true",
 }
 
+// ServerFlags returns the flags that suit "temporal server start-dev" to tests.
+func ServerFlags() []string {
+	flags := []string{"--disable-config-env", "--disable-config-file", "--dynamic-config-value", "frontend.enableServerVersionCheck=false"}
+	for _, setting := range settings {
+		flags = append(flags, "--dynamic-config-value", setting)
+	}
+	return flags
+}
+
 var shared struct {
 	once   sync.Once
 	server *testsuite.DevServer
@@ -53,10 +62,7 @@ func Server(t testing.TB) *testsuite.DevServer {
 		ExistingPath:  testenv.Program(t, "temporal"),
 		ClientOptions: &client.Options{Logger: logging.Temporal(zap.NewNop())},
 		LogLevel:      "never", Stdout: io.Discard,
-		ExtraArgs: []string{"--disable-config-env", "--disable-config-file"},
-	}
-	for _, setting := range settings {
-		options.ExtraArgs = append(options.ExtraArgs, "--dynamic-config-value", setting)
+		ExtraArgs: ServerFlags(),
 	}
 	shared.once.Do(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)

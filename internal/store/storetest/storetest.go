@@ -72,8 +72,8 @@ func StartPostgres(t testing.TB) *Postgres {
 		p.account = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	p.run(t, "initdb", "--username=belay", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+	testenv.AtExit(t, p.command(t, "pg_ctl", "stop", "--mode=immediate"))
 	p.Start(t)
-	t.Cleanup(func() { _ = p.command(t, "pg_ctl", "stop", "--mode=immediate").Run() })
 	return p
 }
 
