@@ -12,7 +12,7 @@ DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 DIST_DIR ?= dist
 
-.PHONY: build install demo test lint bench dist clean
+.PHONY: build install demo test lint bench chaos dist clean
 
 build:
 	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
@@ -38,6 +38,11 @@ lint:
 
 bench:
 	go run ./internal/bench
+
+chaos: SEED ?= 1
+chaos: FAULTS ?= 1000
+chaos:
+	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./internal/chaos -seed $(SEED) -faults $(FAULTS)
 
 dist:
 	@set -e; for target in $(DIST_TARGETS); do \

@@ -1,0 +1,103 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Rule is a promise that a record can break.
+type Rule string
+
+// The rules.
+const (
+	NoRepeat   Rule = "no effect happens twice"
+	Approved   Rule = "no effect happens unapproved"
+	NoLoss     Rule = "what is reported is what happened"
+	Inputs     Rule = "every accepted input is applied or reported"
+	Budgets    Rule = "budgets add up"
+	NoGaps     Rule = "events have no gaps"
+	EndsOnce   Rule = "every run, call and node ends once"
+	Survives   Rule = "no fault changes how a run ends"
+	Streams    Rule = "the text shown is the text stored"
+	Announcing Rule = "each mail is announced once"
+)
+
+// Violation is one breach of a rule.
+type Violation struct {
+	Rule Rule
+	// Of is the job or the watch.
+	Of, Detail string
+}
+
+func (v Violation) String() string { return fmt.Sprintf("%s: %s: %s", v.Rule, v.Of, v.Detail) }
+
+// Check returns every violation in a record whose work has all stopped.
+func Check(r Record) []Violation {
+	var found []Violation
+	ledgers := map[string][]Effect{}
+	for _, effect := range r.Ledger {
+		ledgers[effect.Job] = append(ledgers[effect.Job], effect)
+	}
+	for _, job := range r.Jobs {
+		a := audit{Job: job, ledger: ledgers[job.ID], findings: findings{job.ID, &found}}
+		delete(ledgers, job.ID)
+		a.effects()
+		a.reports()
+		a.inputs()
+		a.budget(r.CallTokens, r.TokenPrice)
+		a.sequence()
+		a.lifetimes()
+		a.streams()
+	}
+	for job, effects := range ledgers {
+		findings{job, &found}.add(Approved, "%s happened for a job that nobody started", effects[0].Name)
+	}
+	for _, watch := range r.Watches {
+		announcements(watch, r.Mail, findings{watch.ID, &found})
+	}
+	return found
+}
+
+type findings struct {
+	of    string
+	found *[]Violation
+}
+
+func (f findings) add(rule Rule, format string, args ...any) {
+	*f.found = append(*f.found, Violation{rule, f.of, fmt.Sprintf(format, args...)})
+}
+
+// audit is the check of one job.
+type audit struct {
+	Job
+	findings
+	ledger []Effect
+}
+
+func (a audit) events(types ...string) (events []Event) {
+	for _, event := range a.Events {
+		if slices.Contains(types, event.Type) {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// result returns the data of the event that ends a run, or the zero value.
+func (a audit) result(run string) Data {
+	for _, event := range a.events("run.finished") {
+		if event.RunID == run {
+			return event.Data
+		}
+	}
+	return Data{}
+}
+
+func count[T any](values []T, match func(T) bool) (n int) {
+	for _, value := range values {
+		if match(value) {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,127 @@
+// Package check judges the record of a chaos run. It imports nothing of Belay
+// and reads events with types of its own, so that a mistake in the product
+// cannot be made here too.
+package check
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Record is all that was asked of Belay, all that it reported, and all that the
+// outside world saw.
+type Record struct {
+	Jobs []Job
+	// Ledger has an entry for each time that an effect reached the outside.
+	Ledger []Effect
+
+	// Mail holds the IDs of the messages that each of the Watches must announce.
+	Mail    []string
+	Watches []Watch
+
+	// CallTokens is what the provider reports for a whole reply, and TokenPrice
+	// is the dollars that one token costs.
+	CallTokens int
+	TokenPrice float64
+}
+
+// Job is one root run, with its children.
+type Job struct {
+	ID string
+	// Endings lists the STATUS/REASON that the job may have, whatever the faults.
+	Endings []string
+	// Effects must all have happened if it completes.
+	Effects []string
+	Limits  Limits
+	Inputs  []Input
+
+	Events []Event
+	// Budget is what Belay reports after all work has stopped.
+	Budget Budget
+}
+
+// Limits are those that a job was started with. Zero is none.
+type Limits struct{ ModelCalls, ToolCalls, Tokens int }
+
+// Input is something that the operator sent to a job.
+type Input struct {
+	ID string
+	// Mode is "steer", "follow_up", "reply", "approve", "deny" or "resolve".
+	Mode string
+	// Text is what the model should hear. It repeats that in every later reply.
+	Text string
+	// Effect is the one that a decision is about.
+	Effect string
+	SentAt time.Time
+	// Rejection is the reason that the client gave, or empty if it was accepted.
+	Rejection string
+}
+
+// Effect is an entry of the ledger.
+type Effect struct {
+	// Name is unique to one call that a model or a graph asks for.
+	Name, Job string
+	// Key is the idempotency key that came with it.
+	Key                       string
+	Repeatable, NeedsApproval bool
+	At                        time.Time
+}
+
+// Watch is what one watch's webhook received.
+type Watch struct {
+	ID string
+	// Idempotent says that the webhook takes the same digest any number of times.
+	Idempotent bool
+	Digests    []Digest
+}
+
+// Digest is one request to a webhook.
+type Digest struct {
+	ID   string
+	Mail []string
+}
+
+// Event is an entry of a job's log, as JSON gives it.
+type Event struct {
+	Seq   int    `json:"seq"`
+	RunID string `json:"run_id"`
+	Type  string `json:"type"`
+	Data  Data   `json:"data"`
+}
+
+// Data holds the fields that matter here, of any type of event.
+type Data struct {
+	ID        string `json:"id,omitempty"`
+	CallID    string `json:"call_id,omitempty"`
+	Text      string `json:"text,omitempty"`
+	Arguments struct {
+		Effect string `json:"effect,omitempty"`
+	} `json:"arguments,omitzero"`
+	OK bool `json:"ok,omitempty"`
+	// Error is an object for a tool, and otherwise text.
+	Error json.RawMessage `json:"error,omitempty"`
+	Usage struct {
+		Input  int `json:"input_tokens"`
+		Output int `json:"output_tokens"`
+	} `json:"usage,omitzero"`
+
+	Status    string `json:"status,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Budget    Budget `json:"budget,omitzero"`
+	Unapplied []Data `json:"unapplied,omitempty"`
+}
+
+// Budget is a job's account.
+type Budget struct {
+	ModelCalls   Line `json:"model_calls"`
+	ToolCalls    Line `json:"tool_calls"`
+	Tokens       Line `json:"tokens"`
+	Cost         Line `json:"cost"`
+	UnknownUsage int  `json:"unknown_usage_calls"`
+}
+
+// Line is one resource of a [Budget].
+type Line struct {
+	Used     float64 `json:"used"`
+	Reserved float64 `json:"reserved"`
+}

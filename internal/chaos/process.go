@@ -1,0 +1,105 @@
+package chaos
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// process is a program that is started again whenever it dies, as by systemd.
+type process struct {
+	mu sync.Mutex
+	// running is set from when the program is ready until it is killed or exits.
+	running *os.Process
+	thawAt  time.Time
+	frozen  bool
+}
+
+// supervise keeps a program running until the trial ends. The function ready
+// returns when it is, or with false once ctx says that it has exited.
+func (t *trial) supervise(p *process, name string, env, args []string, ready func(ctx context.Context, stdout io.Reader) bool) {
+	log, err := os.Create(filepath.Join(t.dir, name+".log"))
+	require.NoError(t, err)
+	t.background.Go(func() {
+		defer log.Close()
+		for sleep(t.ctx, pollInterval) {
+			cmd := exec.CommandContext(t.ctx, args[0], args[1:]...)
+			cmd.Env, cmd.Stderr = append(env, "HOME="+filepath.Join(t.dir, name)), log
+			cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: t.group}
+			stdout, err := cmd.StdoutPipe()
+			if err == nil {
+				err = cmd.Start()
+			}
+			if err != nil {
+				t.trouble("start %s: %v", name, err)
+				return
+			}
+			alive, exited := context.WithCancel(t.ctx)
+			go func() {
+				_ = cmd.Wait()
+				exited()
+			}()
+			// It may fail to start while the server is down, and is then tried again.
+			if ready(alive, stdout) {
+				p.swap(cmd.Process)
+			}
+			<-alive.Done()
+			if p.swap(nil) != nil && t.ctx.Err() == nil {
+				t.trouble("%s exited by itself", name)
+			}
+		}
+	})
+}
+
+func printsLine(_ context.Context, stdout io.Reader) bool { return bufio.NewScanner(stdout).Scan() }
+
+func (p *process) swap(running *os.Process) (before *os.Process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before, p.running = p.running, running
+	return before
+}
+
+func (p *process) up() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.running != nil && !p.frozen
+}
+
+func (p *process) kill() {
+	if running := p.swap(nil); running != nil {
+		_ = running.Kill()
+	}
+}
+
+func (p *process) freeze(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	running := p.running
+	if running == nil {
+		return
+	}
+	_ = running.Signal(syscall.SIGSTOP)
+	p.frozen, p.thawAt = true, time.Now().Add(d)
+	time.AfterFunc(d, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = running.Signal(syscall.SIGCONT)
+		p.frozen = false
+	})
+}
+
+// thaw returns the end of the latest freeze.
+func (p *process) thaw() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.thawAt
+}

@@ -1,0 +1,133 @@
+package chaos
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"net"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	commits = regexp.MustCompile(`(?i)^\s*commit`)
+	// writesWork leaves out a worker's housekeeping, where a fault would test little.
+	writesWork    = regexp.MustCompile(`(?i)\b(insert into|update) (trees|runs|events|records|effects|watch\w+)\b`)
+	writesJournal = regexp.MustCompile(`(?i)\binsert into effects\b`)
+)
+
+// proxyStore returns a URL by which one worker, or with nil the client, reaches
+// PostgreSQL through a proxy that can cut it off on either side of a commit.
+func (t *trial) proxyStore(database string, worker *process) string {
+	location, err := url.Parse(database)
+	require.NoError(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+
+	address := location.Host
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			s := &session{reach: func(moments ...Moment) Kind { return t.injector.reach(worker, moments...) }, statements: map[string]string{}}
+			go s.serve(client, address)
+		}
+	}()
+	location.Host = listener.Addr().String()
+	return location.String()
+}
+
+// session follows one connection through PostgreSQL's protocol.
+type session struct {
+	reach func(...Moment) Kind
+	// statements holds the prepared ones, by name.
+	statements map[string]string
+	// work and journal say what the open transaction has written.
+	work, journal atomic.Bool
+}
+
+func (s *session) serve(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+
+	// The first message has a length and no type.
+	var length [4]byte
+	if _, err := io.ReadFull(io.TeeReader(client, server), length[:]); err != nil {
+		return
+	}
+	if _, err := io.CopyN(server, client, int64(binary.BigEndian.Uint32(length[:]))-4); err != nil {
+		return
+	}
+	go relay(client, server, s.fromServer)
+	relay(server, client, s.fromClient)
+}
+
+// relay copies messages until pass refuses one, and then closes both sides.
+func relay(to, from net.Conn, pass func(kind byte, body []byte) bool) {
+	defer to.Close()
+	defer from.Close()
+	in, out := bufio.NewReader(from), bufio.NewWriter(to)
+	for {
+		header, err := in.Peek(5)
+		if err != nil {
+			return
+		}
+		message := make([]byte, 1+binary.BigEndian.Uint32(header[1:]))
+		if _, err := io.ReadFull(in, message); err != nil || !pass(message[0], message[5:]) {
+			return
+		}
+		if _, err := out.Write(message); err != nil || in.Buffered() == 0 && out.Flush() != nil {
+			return
+		}
+	}
+}
+
+func (s *session) fromClient(kind byte, body []byte) bool {
+	var sql string
+	switch fields := strings.SplitN(string(body), "\x00", 3); kind {
+	case 'P': // Parse: a name and a statement
+		s.statements[fields[0]] = fields[1]
+	case 'B': // Bind: a portal and a statement's name
+		sql = s.statements[fields[1]]
+	case 'Q': // Query
+		sql = fields[0]
+	}
+	switch {
+	case commits.MatchString(sql):
+		return !s.cut(BeforeCommit, BeforeJournalCommit)
+	case writesWork.MatchString(sql):
+		s.work.Store(true)
+		s.journal.CompareAndSwap(false, writesJournal.MatchString(sql))
+		s.reach(MidTransaction)
+	}
+	return true
+}
+
+func (s *session) fromServer(kind byte, body []byte) bool {
+	switch {
+	case kind == 'C' && string(body) == "COMMIT\x00": // CommandComplete
+		return !s.cut(AfterCommit, AfterJournalCommit)
+	case kind == 'Z' && body[0] == 'I': // ReadyForQuery, with no transaction open
+		s.work.Store(false)
+		s.journal.Store(false)
+	}
+	return true
+}
+
+func (s *session) cut(ofWork, ofJournal Moment) bool {
+	if s.journal.Load() {
+		return s.reach(ofWork, ofJournal) == CutStore
+	}
+	return s.work.Load() && s.reach(ofWork) == CutStore
+}
