@@ -36,8 +36,9 @@ lint:
 	cd examples/standalone && go vet ./... && $(GOLANGCI_LINT) run ./...
 	$(WORKFLOWCHECK) -config .workflowcheck.yml ./workflows
 
-bench:
-	go run ./internal/bench
+bench: build
+	go run -ldflags '$(LDFLAGS)' ./internal/bench
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test ./e2e -run '^$$' -bench . -benchtime 5x
 
 chaos: SEED ?= 1
 chaos: FAULTS ?= 1000

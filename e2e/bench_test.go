@@ -40,14 +40,14 @@ func BenchmarkRecovery(b *testing.B) {
 	}
 }
 
-// BenchmarkList times the whole process of "belay list", on 50 runs.
+// BenchmarkList times the whole process of "belay list", against a running host
+// with 50 runs.
 func BenchmarkList(b *testing.B) {
 	m := newMachine(b)
 	model := m.script("replies: [{text: Done.}]")
 	for i := range 50 {
-		m.ok("run", "--detach", "--model", model, fmt.Sprint("task ", i))
+		m.ok("run", "--model", model, fmt.Sprint("task ", i))
 	}
-	m.ok("stop")
 	for b.Loop() {
 		m.ok("list")
 	}
