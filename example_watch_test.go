@@ -1,22 +1,16 @@
 package belay_test
 
 import (
-	"context"
 	"fmt"
 	"log"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
 	"github.com/belay/belay/watch/webhook"
 )
 
 func ExampleClient_AddWatch() {
-	ctx := context.Background()
-	client, err := belay.Connect(ctx, belay.Config{})
-	if err != nil {
-		log.Fatal(err)
-	}
+	ctx, client := connect()
 	defer client.Close()
 
 	w, err := client.AddWatch(ctx, watch.Definition{
