@@ -35,13 +35,16 @@ type AuthOptions struct {
 	// Port is the loopback port to which the browser returns. The default is any
 	// free one.
 	Port int
-	// Visit is given the page at which the user consents.
+	// Visit is given the page at which the user consents. It is required.
 	Visit func(url string)
 }
 
 // Authorize runs OAuth's flow for installed applications, with PKCE, and returns
 // the address of the mailbox that the user chose.
 func Authorize(ctx context.Context, options AuthOptions) (mailbox string, err error) {
+	if options.Visit == nil {
+		return "", errors.New("AuthOptions.Visit is not set, so the user would never see the consent page")
+	}
 	config, err := readClient(options.ClientFile)
 	if err != nil {
 		return "", err

@@ -68,6 +68,9 @@ func TestAFailedAuthorizationChangesNoFile(t *testing.T) {
 	}}
 	_, err := gmail.Authorize(t.Context(), options)
 	assert.ErrorContains(t, err, "access_denied")
+
+	_, err = gmail.Authorize(t.Context(), gmail.AuthOptions{ClientFile: options.ClientFile, TokenFile: options.TokenFile})
+	assert.ErrorContains(t, err, "Visit is not set")
 	_, err = gmail.Source{Mailbox: fakegmail.Mailbox, TokenFile: options.TokenFile}.Start(t.Context(), env)
 	assert.NoError(t, err)
 
