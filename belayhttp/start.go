@@ -14,7 +14,6 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
 )
 
 // maxNames bounds each list in a body. Grants are compared pairwise, at every call.
@@ -115,11 +114,6 @@ func (body startBody) validate() error {
 	}
 	if max(len(body.Reviewers), len(g.Tools), len(g.ModelRoles), len(g.Requirements)) > maxNames {
 		return badRequest("a list of reviewers or grants may have %d entries", maxNames)
-	}
-	for _, reviewer := range body.Reviewers {
-		if !wire.ValidID(reviewer) {
-			return badRequest("the reviewer %q is not valid: use %s", reviewer, wire.IDRule)
-		}
 	}
 	if err := body.Approve.Validate(); err != nil {
 		return badRequest("%v", err)

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
@@ -27,9 +27,7 @@ func Say(text string) script.Reply { return script.Reply{Text: text} }
 // JSON object.
 func Call(tool, arguments string) script.Reply {
 	call := script.Call{Name: tool}
-	decoder := json.NewDecoder(strings.NewReader(arguments))
-	decoder.UseNumber()
-	if !json.Valid([]byte(arguments)) || decoder.Decode(&call.Arguments) != nil {
+	if !json.Valid([]byte(arguments)) || plainjson.Decode([]byte(arguments), &call.Arguments) != nil {
 		panic(fmt.Sprintf("belaytest: the arguments of %s are not a JSON object: %s", tool, arguments))
 	}
 	return script.Reply{ToolCalls: []script.Call{call}}

@@ -22,6 +22,7 @@ import (
 	_ "modernc.org/sqlite" // the "sqlite" driver
 
 	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/wire"
 )
 
 const (
@@ -34,10 +35,10 @@ const (
 )
 
 var searchAttributes = map[string]enums.IndexedValueType{
-	"BelayHarness": enums.INDEXED_VALUE_TYPE_KEYWORD,
-	"BelayTenant":  enums.INDEXED_VALUE_TYPE_KEYWORD,
-	"BelaySession": enums.INDEXED_VALUE_TYPE_KEYWORD,
-	"BelayState":   enums.INDEXED_VALUE_TYPE_KEYWORD,
+	wire.HarnessAttribute: enums.INDEXED_VALUE_TYPE_KEYWORD,
+	wire.TenantAttribute:  enums.INDEXED_VALUE_TYPE_KEYWORD,
+	wire.SessionAttribute: enums.INDEXED_VALUE_TYPE_KEYWORD,
+	wire.StateAttribute:   enums.INDEXED_VALUE_TYPE_KEYWORD,
 }
 
 // prepareDatabase makes Temporal's database if home has none, and returns how

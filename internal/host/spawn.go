@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -29,7 +30,7 @@ func (o Options) spawn(ctx context.Context) (State, error) {
 	}
 	cmd := exec.Command(program, o.Command[1:]...)
 	cmd.Dir = o.Home
-	cmd.Env = append(o.Env[:len(o.Env):len(o.Env)], "BELAY_HOME="+o.Home, "PWD="+o.Home)
+	cmd.Env = append(slices.Clip(o.Env), "BELAY_HOME="+o.Home, "PWD="+o.Home)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = closeInherited()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

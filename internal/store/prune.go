@@ -3,15 +3,12 @@ package store
 import (
 	"context"
 	"errors"
-	"hash/crc32"
 	"math"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/wire"
-	"github.com/belay/belay/watch"
 )
 
 // The most rows that pruning lists in one query, and deletes in one transaction.
@@ -62,63 +59,6 @@ func (s *Store) Prune(ctx context.Context, scope Pruning) (Pruned, error) {
 		err = p.artifacts(ctx)
 	}
 	return p.total, err
-}
-
-// TriageRunID returns the ID of the run that writes a digest's notification.
-func TriageRunID(watchID, digestID string) string { return "triage-" + watchID + "-" + digestID }
-
-// PruneTriage removes the triage runs of one watch that finished before a time,
-// as [Store.Prune] would.
-func (s *Store) PruneTriage(ctx context.Context, w Watch, before time.Time) error {
-	p := pruner{Store: s, Pruning: Pruning{Before: before, Tenant: w.Owner.Tenant, User: w.Owner.User, triageOf: w.Key.ID()}}
-	return p.runs(ctx, awaitedBy(w))
-}
-
-// digestID keeps the runs of the watch "a" apart from those of "a-b".
-var digestID = regexp.MustCompile(`^[0-9a-f]{32}$`)
-
-// prefix starts the key of every run in the scope.
-func (scope Pruning) prefix() string {
-	if scope.triageOf == "" {
-		return ""
-	}
-	return string(wire.NewKey(scope.Tenant, TriageRunID(scope.triageOf, "")))
-}
-
-// awaitedRuns returns the runs whose answers watches have yet to read. A watch
-// that found its run gone would start it again.
-func (r Reader) awaitedRuns(ctx context.Context) (map[wire.Key]bool, error) {
-	watches, err := all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
-	return awaitedBy(watches...), err
-}
-
-func awaitedBy(watches ...Watch) map[wire.Key]bool {
-	awaited := map[wire.Key]bool{}
-	for _, w := range watches {
-		if w.Digest != nil && w.Digest.Triage {
-			awaited[wire.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Digest.ID))] = true
-		}
-	}
-	return awaited
-}
-
-// userLock is a PostgreSQL function that locks until the transaction ends.
-type userLock string
-
-const (
-	toRefer  userLock = "pg_advisory_xact_lock_shared"
-	toRemove userLock = "pg_advisory_xact_lock"
-)
-
-// lockUser keeps a new run from referring to what is being removed. A run refers
-// only to the runs, sessions and artifacts of its own user, so one lock covers
-// them. A SQLite transaction already has the whole database.
-func (s *Store) lockUser(ctx context.Context, tx *Tx, id harness.Identity, lock userLock) error {
-	if s.writer != nil {
-		return nil
-	}
-	const class = 0x62656c61 // sets these apart from other programs' advisory locks
-	return tx.exec(ctx, `SELECT `+string(lock)+`($1, $2)`, class, int32(crc32.ChecksumIEEE([]byte(id.Tenant+"/"+id.User))))
 }
 
 type pruner struct {

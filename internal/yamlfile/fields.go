@@ -2,7 +2,6 @@ package yamlfile
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -45,45 +44,4 @@ func (f *fields) collect(t reflect.Type, prefix []int) {
 			f.tagged = f.tagged || name != ""
 		}
 	}
-}
-
-// Suggest advises on a name that is not among the known ones: it gives the
-// nearest, if one is near, and otherwise lists them.
-func Suggest(name string, known []string) string {
-	if len(known) == 0 {
-		return "none is allowed here"
-	}
-	if len(name) <= 64 {
-		lower := strings.ToLower(name)
-		far := func(candidate string) int { return distance(lower, strings.ToLower(candidate)) }
-		nearest := slices.MinFunc(known, func(a, b string) int { return far(a) - far(b) })
-		if far(nearest) <= max(1, min(len(name), len(nearest))/3) {
-			return fmt.Sprintf("did you mean %q?", nearest)
-		}
-	}
-	if len(known) > 24 {
-		known = append(known[:24:24], "…")
-	}
-	return "use one of " + strings.Join(known, ", ")
-}
-
-// distance counts the bytes to add, drop, change or swap to turn a into b.
-func distance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-2][j-2])
-			default:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }
