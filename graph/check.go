@@ -147,7 +147,7 @@ func checkExpressions(n Node) error {
 			return fielderr.At(err, "set", key)
 		}
 	}
-	_, err := n.mapTemplates(func(template) (any, error) { return nil, nil })
+	_, err := n.mapArguments(func(template) (any, error) { return nil, nil })
 	return fielderr.At(cmp.Or(n.err, err), "args")
 }
 

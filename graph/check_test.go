@@ -52,6 +52,9 @@ func TestSizeAndDepthAreBounded(t *testing.T) {
 	require.ErrorContains(t, wide.Check(), "more than 100 nodes")
 	wide.MaxNodes = 10_000
 	require.NoError(t, wide.Check())
+	progress, err := graph.Begin(wide)
+	require.NoError(t, err)
+	require.Len(t, progress.Ready(), 5)
 	wide.MaxNodes++
 	require.ErrorContains(t, wide.Check(), "max_nodes: 10001 is out of range")
 
@@ -106,16 +109,17 @@ func TestAFaultyPlanIsRefusedWhole(t *testing.T) {
 		revision, err := graph.ParseRevision("plan", fmt.Appendf(nil, `{"base": %d, "steps": [{"id": "a", "use": "t@1", "args": {"n": 1}}, {"id": "b", %s}]}`, plan.Version, step))
 		if err == nil {
 			plan, _, err = planner.Apply(plan, revision, func(string) (harness.Tool, bool) {
-				return harness.Tool{Schema: json.RawMessage(`{"type": "object", "required": ["n"], "properties": {"n": {"type": "number"}}}`)}, true
+				return harness.Tool{Schema: json.RawMessage(`{"type": "object", "required": ["n"], "additionalProperties": false, "properties": {"n": {"type": "number"}}}`)}, true
 			})
 		}
 		return plan, err
 	}
 	for step, want := range map[string]string{
-		`"use": "t@2"`:                                             `"t@2" is not in the catalog`,
-		`"use": "t@1", "when": "true"`:                             `unknown key`,
-		`"use": "t@1", "grants": {}`:                               `unknown key`,
-		`"use": "t@1"`:                                             `missing properties`,
+		`"use": "t@2"`:                 `"t@2" is not in the catalog`,
+		`"use": "t@1", "when": "true"`: `unknown key`,
+		`"use": "t@1", "grants": {}`:   `unknown key`,
+		`"use": "t@1"`:                 `missing properties`,
+		`"use": "t@1", "args": {"n": 1, "m": {"$from": "a.text"}}`: `["m"]`,
 		`"use": "t@1", "args": {"n": ""}`:                          `want "number"`,
 		`"use": "t@1", "args": {"n": {"$from": "c.text"}}`:         `unknown step "c"`,
 		`"use": "t@1", "args": {"n": {"$from": "a.output.id"}}`:    `did you mean "ids"?`,

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/belay/belay/internal/expr"
@@ -37,12 +36,16 @@ func Render(ctx context.Context, text string, state State) (string, error) {
 
 // Arguments returns a tool node's arguments, with their templates filled in.
 func (n Node) Arguments(ctx context.Context, state State) (json.RawMessage, error) {
-	args, err := n.mapTemplates(func(t template) (any, error) { return t.value(ctx, state) })
-	return args, because(ReasonExpression, err)
+	args, err := n.mapArguments(func(t template) (any, error) { return t.value(ctx, state) })
+	if err != nil {
+		return nil, because(ReasonExpression, err)
+	}
+	encoded, err := plainjson.Marshal(args)
+	return encoded, because(ReasonExpression, err)
 }
 
-// mapTemplates returns Args with each string replaced by what f makes of it.
-func (n Node) mapTemplates(f func(template) (any, error)) (json.RawMessage, error) {
+// mapArguments returns Args with each string replaced by what f makes of it.
+func (n Node) mapArguments(f func(template) (any, error)) (map[string]any, error) {
 	args, err := decodeArguments(n.Args)
 	if err != nil {
 		return nil, err
@@ -62,7 +65,7 @@ func (n Node) mapTemplates(f func(template) (any, error)) (json.RawMessage, erro
 			return nil, fielderr.At(err, key)
 		}
 	}
-	return plainjson.Marshal(args)
+	return args, nil
 }
 
 func decodeArguments(data json.RawMessage) (map[string]any, error) {
@@ -118,22 +121,4 @@ func (n Node) compile(source string) (*expr.Program, error) {
 		return expr.Compile(source, "state", "result")
 	}
 	return expr.Compile(source, "state")
-}
-
-var stateUse = regexp.MustCompile(`\bstate\b(?:\.(\w+)\s*(\(|//)?|\["([\w-]+)"\])?`)
-
-// readBy leaves out the keys that an expression cannot read, so that it does not
-// pay for decoding them.
-func (s State) readBy(source string) State {
-	read := State{}
-	for _, use := range stateUse.FindAllStringSubmatch(source, -1) {
-		key, isMethod := use[1]+use[3], use[2] != ""
-		if key == "" || isMethod {
-			return read.With(s)
-		}
-		if value, ok := s[key]; ok {
-			read[key] = value
-		}
-	}
-	return read
 }

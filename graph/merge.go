@@ -11,23 +11,6 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Inputs returns the merged patches of a started node's data ancestors. The node
-// sees the entry state with these, and nothing else.
-func (p *Progress) Inputs(id string) (State, error) {
-	visible := map[int]bool{}
-	for open := []int{p.index[id]}; len(open) > 0; open = open[1:] {
-		for _, input := range p.nodes[open[0]].winners {
-			if input.data && !visible[input.node] {
-				visible[input.node], open = true, append(open, input.node)
-			}
-		}
-	}
-	if len(visible) == 0 {
-		return nil, nil
-	}
-	return p.merge(func(i int) bool { return visible[i] })
-}
-
 // Patch returns the merged patches of all the nodes that have completed, less
 // those that lost a join.
 func (p *Progress) Patch() (State, error) {
@@ -42,7 +25,7 @@ func (p *Progress) merge(counts func(int) bool) (State, error) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(n.Patch)) {
-			if last, written := writers[key]; written && p.graph.Merge != DeclarationOrder && p.ancestors[i].Bit(last) == 0 {
+			if last, written := writers[key]; written && p.clash(last, i) {
 				return nil, because(ReasonMergeConflict, fmt.Errorf(
 					"%s and %s both write %.80q, and neither comes before the other: order them, or set merge: declaration_order",
 					p.nodes[last].ID, n.ID, key))

@@ -3,6 +3,7 @@ package graph
 import (
 	"cmp"
 	"fmt"
+	"math/big"
 	"time"
 
 	"github.com/belay/belay/harness"
@@ -32,6 +33,11 @@ type Progress struct {
 	running         int
 	halted          bool
 	news            News
+
+	// writers holds, for each key, the completed nodes that wrote it, in
+	// topological order. A key is contested if two of them clash.
+	writers   map[string][]int
+	contested map[string]bool
 }
 
 type standing struct {
@@ -40,6 +46,8 @@ type standing struct {
 	met, lost int
 	// winners are the predecessors that met the join.
 	winners []edge
+	// sources is the set of its data ancestors, by way of winners.
+	sources big.Int
 	// wanted counts the successors that still have a use for the node. A node
 	// that had some and has none left is dropped.
 	wanted  int
@@ -63,7 +71,7 @@ func Begin(g Graph) (*Progress, error) {
 	if err != nil {
 		return nil, because(ReasonInvalid, err)
 	}
-	p := &Progress{graph: g, shape: s, nodes: make([]standing, len(g.Nodes))}
+	p := &Progress{graph: g, shape: s, nodes: make([]standing, len(g.Nodes)), writers: map[string][]int{}, contested: map[string]bool{}}
 	for i, n := range g.Nodes {
 		p.nodes[i].NodeReport = harness.NodeReport{ID: n.ID, Kind: n.Kind(), Status: harness.NodePending}
 		if p.nodes[i].wanted = len(s.after[i]); len(s.before[i]) == 0 {
@@ -172,7 +180,9 @@ func (p *Progress) forestall(i int, status harness.NodeStatus, reason, message s
 
 func (p *Progress) end(i int, outcome Outcome) {
 	outcome.ID, outcome.Kind = p.nodes[i].ID, p.nodes[i].Kind
-	p.nodes[i].Outcome = outcome
+	if p.nodes[i].Outcome = outcome; outcome.Status == harness.NodeCompleted {
+		p.noteWrites(i)
+	}
 	p.finished = append(p.finished, i)
 	p.news.Ended = append(p.news.Ended, p.report(i))
 }
@@ -194,13 +204,15 @@ func (p *Progress) failsGraph(i int) bool {
 }
 
 func (p *Progress) arrive(from edge, to int, at time.Time) {
-	n, join, predecessor := &p.nodes[to], p.graph.Nodes[to].Join, p.nodes[from.node]
+	n, join, predecessor := &p.nodes[to], p.graph.Nodes[to].Join, &p.nodes[from.node]
 	needed := cmp.Or(int(join), len(p.before[to]))
 	skipMeets := join == All && (!from.data || p.graph.sequence)
 	switch {
 	case n.met == needed:
 	case predecessor.Status == harness.NodeCompleted, predecessor.Status == harness.NodeSkipped && skipMeets:
-		n.winners = append(n.winners, from)
+		if n.winners = append(n.winners, from); from.data {
+			n.sources.Or(&n.sources, &predecessor.sources).SetBit(&n.sources, from.node, 1)
+		}
 		if n.met++; n.met == needed {
 			p.queue = append(p.queue, to)
 			p.dismissLosers(to, at)

@@ -28,7 +28,10 @@ func randomWorld(r *rand.Rand, quorums bool) world {
 	w := world{fate: map[string]harness.NodeStatus{}, key: map[string]string{}}
 	w.MaxConcurrency, w.Merge = 1+r.IntN(5), []graph.Merge{graph.Strict, graph.DeclarationOrder}[r.IntN(2)]
 	for i := range 1 + r.IntN(10) {
-		n := graph.Set(fmt.Sprint("n", i), "k", "1")
+		n := graph.Call(fmt.Sprint("n", i), "f")
+		if r.IntN(2) == 0 { // It can read every key too, but has each looked up alone.
+			n = graph.Set(n.ID, "k", "[state.k0, state.k1, state.k2, state.k3, state.k4, state.k5, state.k6, state.k7, state.k8, state.k9, state.k10, state.k11]")
+		}
 		for _, earlier := range w.Nodes {
 			switch r.IntN(6) {
 			case 0:
@@ -81,8 +84,8 @@ func (w world) race(t *testing.T, r *rand.Rand) (v verdict, order []string) {
 		at := r.IntN(len(running))
 		var outcome graph.Outcome
 		outcome.ID, running = running[at], slices.Delete(slices.Clone(running), at, at+1)
-		seen, err := p.Inputs(outcome.ID)
-		outcome.Status, outcome.Patch = w.work(outcome.ID, graph.State{}.With(seen), err != nil)
+		seen, err := p.View(outcome.ID, nil)
+		outcome.Status, outcome.Patch = w.work(outcome.ID, seen, err != nil)
 		if slices.Contains(cancelled, outcome.ID) && r.IntN(2) == 0 {
 			outcome.Status = harness.NodeCancelled
 		}

@@ -37,28 +37,34 @@ func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string
 		return nil, nil, err
 	}
 
-	// The values of references are checked when the call is made.
-	for _, place := range l.filled {
-		*place = jsonschema.Schema{}
-	}
-	resolved, err := schema.Resolve(nil)
+	literals, err := decodeArguments(args)
 	if err != nil {
 		return nil, nil, err
 	}
-	literals := map[string]any{}
-	if len(args) > 0 {
-		if err := json.Unmarshal(args, &literals); err != nil {
-			return nil, nil, err
+	blankReferences(literals)
+	return templates, l.sources, checkKnown(literals, schemaJSON)
+}
+
+func blankReferences(value any) any {
+	switch value := value.(type) {
+	case []any:
+		for i := range value {
+			value[i] = blankReferences(value[i])
+		}
+	case map[string]any:
+		if _, refers := value[referenceKey]; refers {
+			return blank{}
+		}
+		for key := range value {
+			value[key] = blankReferences(value[key])
 		}
 	}
-	return templates, l.sources, resolved.Validate(literals)
+	return value
 }
 
 type linker struct {
 	offers  map[string]offer
 	sources []string
-	// filled holds the schemas of the places that references fill.
-	filled []*jsonschema.Schema
 }
 
 func (l *linker) value(value any, schema *jsonschema.Schema) (_ any, err error) {
@@ -116,7 +122,7 @@ func (l *linker) reference(path string, wanted *jsonschema.Schema) (string, erro
 	if from, to := typesOf(given), typesOf(wanted); !assignable(from, to) {
 		return "", fmt.Errorf("%.120q is of type %s, and this takes %s", path, cmp.Or(strings.Join(from, " or "), "any"), strings.Join(to, " or "))
 	}
-	if l.filled = append(l.filled, wanted); !slices.Contains(l.sources, parts[0]) {
+	if !slices.Contains(l.sources, parts[0]) {
 		l.sources = append(l.sources, parts[0])
 	}
 	return "${" + expression + "}", nil

@@ -16,8 +16,9 @@ import (
 type shape struct {
 	index         map[string]int
 	before, after [][]edge
-	// order is topological, with ties broken by declaration.
-	order []int
+	// order is topological, with ties broken by declaration, and rank is each
+	// node's place in it.
+	order, rank []int
 	// ancestors holds a set of positions for each node.
 	ancestors []big.Int
 }
@@ -77,10 +78,10 @@ func (s *shape) sort(nodes []Node) error {
 			heap.Push(free, i)
 		}
 	}
-	s.ancestors = make([]big.Int, len(nodes))
+	s.ancestors, s.rank = make([]big.Int, len(nodes)), make([]int, len(nodes))
 	for free.Len() > 0 {
 		i := heap.Pop(free).(int)
-		s.order = append(s.order, i)
+		s.rank[i], s.order = len(s.order), append(s.order, i)
 		for _, next := range s.after[i] {
 			set := &s.ancestors[next.node]
 			set.Or(set, &s.ancestors[i]).SetBit(set, i, 1)

@@ -82,9 +82,14 @@ func (h hole) evaluate(ctx context.Context, state State) (json.RawMessage, error
 	return h.program.Eval(ctx, expr.Vars{"state": state.readBy(h.source)})
 }
 
-// value is like text, but a template that is only a hole keeps its value's type.
+// keepsType reports whether a template is only a hole, and outside a shell command.
+func (t template) keepsType() bool {
+	return len(t.holes) == 1 && t.literals[0]+t.literals[1] == "" && t.holes[0].quote == nil
+}
+
+// value is like text, unless the template keeps its value's type.
 func (t template) value(ctx context.Context, state State) (any, error) {
-	if len(t.holes) == 1 && t.literals[0]+t.literals[1] == "" && t.holes[0].quote == nil {
+	if t.keepsType() {
 		return t.holes[0].evaluate(ctx, state)
 	}
 	return t.text(ctx, state)

@@ -35,6 +35,7 @@ nodes:
       - {id: a, set: {n: 1}}
       - {id: b, when: state.n > 1, set: {n: 100}}
       - {id: c, set: {n: state.n + 1}}
+  - {id: idle, repeat: {while: state.left > 0, max_iterations: 1, nodes: [{id: a, set: {ran: true}}]}}
   - {id: both, parallel: [{id: a, set: {last: "'a'"}}, {id: b, set: {last: "'b'"}}]}
   - id: judge
     inputs_from: [sum, size]
@@ -47,8 +48,11 @@ nodes:
 	for _, node := range result.Nodes {
 		assert.False(t, node.StartedAt.IsZero() || node.FinishedAt.Before(node.StartedAt), node.ID)
 	}
-	_, err := d.Temporal.DescribeWorkflowExecution(d.Ctx, d.Tenant+"/"+run.ID()+"/judge", "")
-	assert.NoError(t, err, "a child's workflow ID is its node's path")
+	for _, id := range []string{"judge", "steps", "both", "idle"} {
+		child, err := d.Temporal.DescribeWorkflowExecution(d.Ctx, d.Tenant+"/"+run.ID()+"/"+id, "")
+		require.NoError(t, err, "a child's workflow ID is its node's path")
+		assert.Equal(t, d.Tenant+"/"+run.ID(), child.WorkflowExecutionInfo.ParentExecution.GetWorkflowId())
+	}
 
 	drawing, err := run.Draw(d.Ctx)
 	require.NoError(t, err)
@@ -149,6 +153,7 @@ func TestFailuresEndAGraphWithTheirReason(t *testing.T) {
 		"expansion": {`{max_expanded_nodes: 2, nodes: [{id: r, repeat: {while: true, max_iterations: 9, nodes: [{id: a, set: {k: 1}}]}}]}`,
 			graph.ReasonExpansionLimit, "more than 2 nodes"},
 		"unknown tool": {`nodes: [{id: a, tool: say, args: {word: effect}}, {id: b, depends_on: [a], tool: sai}]`, graph.ReasonInvalid, `did you mean "say"`},
+		"unfit args":   {`nodes: [{id: a, tool: say, args: {word: effect}}, {id: b, depends_on: [a], tool: say, args: {word: 1}}]`, graph.ReasonInvalid, "the args do not fit say"},
 		"missing key":  {`nodes: [{id: a, set: {k: state.absent}}]`, graph.ReasonStepFailed, "no such key: absent"},
 		"stop":         {`{on_failure: stop, nodes: [{id: a, tool: hold, args: {word: never}}, {id: b, tool: say, args: {word: fail}}]}`, graph.ReasonStepFailed, "no good"},
 	} {

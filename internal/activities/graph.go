@@ -108,13 +108,16 @@ func (o *op) assignedNode(ctx context.Context) (graph.Node, error) {
 	return graph.Node{Graph: &g}, err
 }
 
-// provides refuses a node that names what this worker or this run does not have.
+// provides refuses a node that names what this worker or this run does not have,
+// or whose arguments do not fit its tool.
 func (o *op) provides(n graph.Node) error {
 	switch {
 	case n.Tool != "":
-		if _, ok := o.bound.Tool(n.Tool); !ok {
-			return fmt.Errorf("harness %q has no tool %.80q: %s", o.bound.def.ID, n.Tool, yamlfile.Suggest(n.Tool, o.bound.ToolNames()))
+		if err := o.hasTool(n.Tool); err != nil {
+			return err
 		}
+		tool, _ := o.bound.Tool(n.Tool)
+		return n.CheckArguments(tool.Schema)
 	case n.Function != "":
 		return has("function", o.config.Functions, n.Function)
 	case n.Repeat != nil && n.Repeat.Build != "":
@@ -123,12 +126,20 @@ func (o *op) provides(n graph.Node) error {
 		return has("harness", o.config.Harnesses, n.Agent.Harness)
 	case n.Plan != nil:
 		for _, entry := range n.Plan.Catalog {
-			if err := o.provides(graph.Node{Tool: entry.Tool, Agent: entry.Agent}); err != nil {
+			if err := cmp.Or(o.hasTool(entry.Tool), o.provides(graph.Node{Agent: entry.Agent})); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// hasTool accepts the empty name, which an agent's entry has.
+func (o *op) hasTool(name string) error {
+	if _, ok := o.bound.Tool(name); ok || name == "" {
+		return nil
+	}
+	return fmt.Errorf("harness %q has no tool %.80q: %s", o.bound.def.ID, name, yamlfile.Suggest(name, o.bound.ToolNames()))
 }
 
 func has[V any](kind string, known map[string]V, name string) error {
