@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/frames"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -140,40 +140,11 @@ func (d *drafting) framed(ctx context.Context) bool {
 // listen applies frames as they arrive. It stops at the first fault, which take
 // meets again in the whole reply.
 func (d *drafting) listen(ctx context.Context) func(string) {
-	var pending strings.Builder
-	stopped := false
+	stream, stopped := frames.Stream{Limit: graph.MaxPlanBytes}, false
 	return func(text string) {
-		if stopped {
-			return
+		for _, frame := range stream.Add(text) {
+			stopped = stopped || d.apply(ctx, frame) != nil
 		}
-		if pending.WriteString(text); !strings.Contains(text, "}") {
-			return
-		}
-		rest, err := eachFrame(pending.String(), func(frame string) error { return d.apply(ctx, frame) })
-		pending.Reset()
-		pending.WriteString(rest)
-		stopped = err != nil || len(rest) > graph.MaxPlanBytes
-	}
-}
-
-// eachFrame calls f with each whole JSON object in a text, past any prose or code
-// fences, and returns the start of one that is not whole.
-func eachFrame(text string, f func(frame string) error) (rest string, err error) {
-	for {
-		start := strings.IndexByte(text, '{')
-		if start < 0 {
-			return "", nil
-		}
-		var frame json.RawMessage
-		if err := json.NewDecoder(strings.NewReader(text[start:])).Decode(&frame); errors.Is(err, io.ErrUnexpectedEOF) {
-			return text[start:], nil
-		} else if err != nil {
-			return "", invalidPlan("it is not JSON: %w", err)
-		}
-		if err := f(string(frame)); err != nil {
-			return "", err
-		}
-		text = text[start+len(frame):]
 	}
 }
 
@@ -183,29 +154,28 @@ func invalidPlan(format string, args ...any) error {
 
 // take applies a whole reply. Frames that were applied as they came do nothing.
 func (d *drafting) take(ctx context.Context, reply model.Reply) error {
-	var frames []string
-	rest, err := eachFrame(reply.Message.Text(), func(frame string) error {
-		if frames = append(frames, frame); d.Stream {
-			return d.apply(ctx, frame)
+	written, rest, err := frames.Split(reply.Message.Text())
+	for i := 0; d.Stream && i < len(written); i++ {
+		if err := d.apply(ctx, written[i]); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
 	switch {
 	case err != nil:
-		return err
+		return invalidPlan("it is not JSON: %w", err)
 	case rest != "" || reply.Stop != model.Complete:
 		return invalidPlan("it ends before its JSON does")
-	case len(frames) == 0, len(frames) > 1 && !d.Stream:
-		return invalidPlan("it holds %d JSON objects, not one plan", len(frames))
+	case len(written) == 0, len(written) > 1 && !d.Stream:
+		return invalidPlan("it holds %d JSON objects, not one plan", len(written))
 	case d.Stream:
 		return nil
 	}
 	if d.Approve && d.plan.Version == 0 {
-		if err := d.approve(ctx, frames[0]); err != nil {
+		if err := d.approve(ctx, written[0]); err != nil {
 			return err
 		}
 	}
-	return d.apply(ctx, frames[0])
+	return d.apply(ctx, written[0])
 }
 
 // approve asks a person about a plan that is valid.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/frames"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -22,10 +23,9 @@ func (o *op) readOrders(ctx context.Context, in wire.LeaderReply) (wire.Orders, 
 		Delegate []struct{ Member, Task string }
 		Answer   string
 	}
-	objects := 0
-	rest, err := eachFrame(text, func(frame string) error { objects++; return json.Unmarshal([]byte(frame), &said) })
+	objects, rest, err := frames.Split(text)
 	switch {
-	case err != nil || rest != "" || objects != 1:
+	case err != nil || rest != "" || len(objects) != 1 || json.Unmarshal([]byte(objects[0]), &said) != nil:
 		return wire.Orders{Fault: "it was not one JSON object of the form given"}, nil
 	case (len(said.Delegate) == 0) == (strings.TrimSpace(said.Answer) == ""):
 		return wire.Orders{Fault: `it must have either "delegate" or "answer"`}, nil

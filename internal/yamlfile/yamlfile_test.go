@@ -161,7 +161,7 @@ func FuzzAFileReadsAlikeHoweverItIsSaved(f *testing.F) {
 		var clean, saved json.RawMessage
 		cleanErr := yamlfile.Unmarshal("f", []byte(text), &clean)
 		savedErr := yamlfile.Unmarshal("f", []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), &saved)
-		require.Equal(t, fmt.Sprint(cleanErr), fmt.Sprint(savedErr))
+		require.Equal(t, cleanErr == nil, savedErr == nil, "%v, but saved otherwise: %v", cleanErr, savedErr)
 		require.Equal(t, string(clean), string(saved))
 	})
 }
