@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -267,4 +268,23 @@ func TestTriageReadsMailAsDataAndHistoryHoldsNoneOfIt(t *testing.T) {
 	for _, secret := range []string{"MAILTEXT", "ada@example.org", mailtest.HookSecret, fakegmail.SecretPrefix} {
 		assert.NotContains(t, histories, secret)
 	}
+}
+
+func TestATriageRunHasOnlyItsOwnGrantsAndAsksNobody(t *testing.T) {
+	var ran atomic.Int64
+	tool := func(name string) harness.Tool {
+		return harness.NewTool(name, "Act.", harness.Network, func(context.Context, struct{}) (int64, error) { return ran.Add(1), nil })
+	}
+	llm := fakellm.Start(t, fakellm.Options{}, fakellm.ByRound(fakellm.Reply{Calls: []fakellm.Call{{Name: "reply"}, {Name: "forward"}}}, fakellm.Say("Read.")))
+	in := newInbox(t, belay.WorkerOptions{
+		Providers: llm.Providers(), Harnesses: []harness.Definition{{ID: "clerk", Abilities: []harness.Ability{tool("reply"), tool("forward")}}},
+	})
+	in.definition.Triage = &watch.Triage{Harness: "clerk", Model: "openai/fake", Grants: harness.Grants{Tools: []string{"reply"}}}
+	w := in.add()
+	in.mail("a")
+	_, err := w.Poll(in.Ctx)
+	require.NoError(t, err)
+	assert.Equal(t, "Read.", in.hook.Payloads()[0].Text)
+	assert.Equal(t, []string{"reply"}, llm.Requests()[0].Tools)
+	assert.Zero(t, ran.Load())
 }

@@ -138,6 +138,42 @@ func TestAWorkerCanWithdrawItsPermission(t *testing.T) {
 	assert.ErrorContains(t, r.activate(owner, define()), "ada has left")
 }
 
+func TestPermissionIsCheckedAgainBeforeEachDispatch(t *testing.T) {
+	r, d := newRig(t), define()
+	var refusal error
+	r.Authorize = func(context.Context, harness.Identity, watch.Definition) error { return refusal }
+	d.Notify = destination{Idempotent: true}
+	r.add(d)
+	r.sink.before = func() error {
+		refusal, r.sink.before = errors.New("ada has left"), nil
+		return errLostRequest
+	}
+	r.feed.add("a")
+	r.after(0)
+	assert.Empty(t, r.sink.digests)
+	assert.Contains(t, r.problems(), "ada has left")
+
+	refusal = nil
+	r.after(time.Minute)
+	assert.Equal(t, []int{1, 1}, []int{len(r.sink.digests), r.status().SendsToday})
+}
+
+func TestASlowPollCannotMoveTheCursorBack(t *testing.T) {
+	r := newRig(t)
+	r.add(define())
+	r.feed.add("a")
+	r.feed.onRead = func() {
+		r.feed.onRead = nil
+		r.feed.add("b")
+		r.after(0)
+		// The slow poll is left with only the page that it has already read.
+		r.feed.onRead = func() { r.feed.err = errors.New("down") }
+	}
+	r.after(0)
+	assert.Equal(t, "2", r.status().Cursor)
+	assert.Equal(t, [][]string{{"a", "b"}}, r.sink.batches())
+}
+
 func TestANewDestinationIsNotAskedAboutASendToTheOld(t *testing.T) {
 	r, d := newRig(t), define()
 	r.add(d)

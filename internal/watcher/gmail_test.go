@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/fakegmail"
+	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
@@ -199,6 +200,26 @@ func TestGmailsSubscriptionIsRenewedDailyAndPollingBacksItUp(t *testing.T) {
 		require.NoError(t, g.SetState(t.Context(), key, watch.Deleted))
 		require.NoError(t, g.Retire(t.Context(), key))
 		assert.Equal(t, c[1], g.fake.Topic(), "the last watch of a mailbox stops its subscription")
+	}
+}
+
+func TestAPushConcernsOnlyTheActiveSubscribedWatchesOfItsMailbox(t *testing.T) {
+	g := newGmailRig(t)
+	for id, topic := range map[string]string{"inbox": "projects/test/topics/mail", "paused": "projects/test/topics/mail", "polled": ""} {
+		g.source.Topic = topic
+		d := g.define()
+		d.ID = id
+		g.add(d)
+	}
+	require.NoError(t, g.SetState(t.Context(), wire.NewWatchKey(owner.Tenant, "paused"), watch.Paused))
+	for mailbox, want := range map[string][]wire.WatchKey{fakegmail.Mailbox: {key}, "other@example.com": nil} {
+		watches, err := g.Subscribed(t.Context(), watcher.Stream("gmail", mailbox))
+		require.NoError(t, err)
+		var keys []wire.WatchKey
+		for _, w := range watches {
+			keys = append(keys, w.Key)
+		}
+		assert.Equal(t, want, keys, mailbox)
 	}
 }
 

@@ -149,9 +149,7 @@ func (s *send) dispatch(ctx context.Context, _ string) (string, error) {
 	s.claimed = nil
 	s.dispatches++
 
-	limited, cancel := context.WithTimeout(ctx, sendTimeout)
-	defer cancel()
-	failure := s.destination.Send(limited, s.engine.env(s.watch), s.delivery(claimed))
+	failure := s.sendIfAllowed(ctx, claimed)
 	unsent := errors.Is(failure, harness.ErrNotApplied)
 	// Where repeating is safe, a doubt is worth one more try now and others
 	// later, and never a person's time.
@@ -170,6 +168,17 @@ func (s *send) dispatch(ctx context.Context, _ string) (string, error) {
 		return nil
 	})
 	return "", errors.Join(watch.NotSent(failure), err)
+}
+
+// sendIfAllowed asks the worker again, since an earlier dispatch or a
+// reconciliation may have taken minutes.
+func (s *send) sendIfAllowed(ctx context.Context, claimed store.OpenDigest) error {
+	if _, err := s.engine.open(ctx, s.watch); err != nil {
+		return watch.NotSent(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return s.destination.Send(ctx, s.engine.env(s.watch), s.delivery(claimed))
 }
 
 // postpone records a failure after which the digest is tried again.
