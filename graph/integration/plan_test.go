@@ -78,6 +78,17 @@ func TestADeniedPlanDoesNotRun(t *testing.T) {
 	assert.Empty(t, d.said())
 }
 
+func TestAPlanRunsOnlyOnceItIsApproved(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, planning(t, graph.Planner{Approve: true}), script.Script{Control: []script.Reply{{Text: frame(0, step("a", "say", "a"))}}})
+	run := d.Begin(planRequest)
+	asked := d.Await(run, harness.ApprovalRequested, 1)
+	require.NoError(t, run.Approve(d.Ctx, ""))
+	assert.Equal(t, 1, d.completes(run).Budget.ModelCalls.Used)
+	assert.Greater(t, d.Await(run, harness.PlanRevised, 1).Seq, asked.Seq)
+	assert.Equal(t, []string{"a"}, d.said())
+}
+
 func TestARunningPlanIsRevisedBySignal(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, planning(t, graph.Planner{}), script.Script{Control: []script.Reply{

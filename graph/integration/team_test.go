@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/rig"
@@ -84,4 +86,26 @@ func TestATeamThatFailsWaitsForEveryStartedMember(t *testing.T) {
 	}
 	assert.Equal(t, []harness.Status{harness.Failed, harness.Completed, harness.Failed}, ends)
 	assert.Contains(t, d.Result(run).Error, "no credit")
+}
+
+func TestMembersShareTheRunsPolicyBudgetIdentityAndCancellation(t *testing.T) {
+	t.Parallel()
+	options := teamOf(t, graph.Broadcast)
+	users := make(chan string, 100)
+	options.Harnesses[0].Policies = []approvals.Policy{approvals.PolicyFunc(func(_ context.Context, call approvals.Call) (approvals.Decision, error) {
+		users <- call.Tenant + " " + call.User
+		return approvals.Decision{Action: approvals.Ask}, nil
+	})}
+	d := newDesk(t, options, script.Script{Replies: []script.Reply{{ToolCalls: []script.Call{{Name: "say", Arguments: map[string]any{"word": "x"}}}}}})
+	run, err := d.As(d.Tenant, "ada").Start(d.Ctx, belay.Request{Harness: "team", Model: rig.Scripted, Input: "Go."})
+	require.NoError(t, err)
+	d.Await(run, harness.ApprovalRequested, 2)
+	assert.Equal(t, d.Tenant+" ada", <-users)
+	require.NoError(t, run.Cancel(d.Ctx))
+
+	result := d.Result(run)
+	assert.Equal(t, harness.Cancelled, result.Status)
+	assert.Equal(t, 2, result.Budget.ModelCalls.Used)
+	assert.Empty(t, d.said())
+	d.leavesNothingOpen(run)
 }
