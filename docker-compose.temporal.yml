@@ -19,7 +19,8 @@ x-worker: &worker
 
 x-worker-environment: &worker-environment
   BELAY_WORKER_CONFIG: /etc/belay/worker.yaml
-  BELAY_DATABASE_URL: postgres://belay:${POSTGRES_PASSWORD:-belay}@postgres:5432/belay?sslmode=disable
+  BELAY_DATABASE_URL: postgres://belay@postgres:5432/belay?sslmode=disable
+  PGPASSWORD: ${POSTGRES_PASSWORD:-belay} # In the URL it would need escaping.
   TEMPORAL_ADDRESS: temporal:7233
   # These are passed on from your environment, if it has them.
   ANTHROPIC_API_KEY:

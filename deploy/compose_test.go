@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/operatorservice/v1"
@@ -26,9 +28,10 @@ type service struct {
 	Volumes []struct{ Type, Source, Target string }
 }
 
-func composed(t *testing.T) map[string]service {
+func composed(t *testing.T, flags ...string) map[string]service {
 	var project struct{ Services map[string]service }
-	require.NoError(t, json.Unmarshal(offline(t, "docker-compose", "--file", "../docker-compose.temporal.yml", "config", "--format", "json"), &project))
+	args := append(flags, "--file", "../docker-compose.temporal.yml", "config", "--format", "json")
+	require.NoError(t, json.Unmarshal(offline(t, "docker-compose", args...), &project))
 	return project.Services
 }
 
@@ -58,6 +61,19 @@ func TestComposeWorkersAcceptTheirSettings(t *testing.T) {
 			}
 			c.check()
 		})
+	}
+}
+
+func TestComposeWorkersGetAPasswordThatAURLCannotHold(t *testing.T) {
+	const password = "p@ss/w:rd#?%zz"
+	file := filepath.Join(t.TempDir(), "env")
+	require.NoError(t, os.WriteFile(file, []byte("POSTGRES_PASSWORD='"+password+"'\n"), 0o600))
+	services := composed(t, "--env-file", file)
+	for _, name := range []string{"worker", "workspace-worker"} {
+		t.Setenv("PGPASSWORD", services[name].Environment["PGPASSWORD"])
+		config, err := pgx.ParseConfig(services[name].Environment["BELAY_DATABASE_URL"])
+		require.NoError(t, err)
+		assert.Equal(t, []string{"postgres", password}, []string{config.Host, config.Password})
 	}
 }
 
