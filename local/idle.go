@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/host"
@@ -107,7 +107,7 @@ func (a *countedActivity) ExecuteActivity(ctx context.Context, in *interceptor.E
 		case <-activity.GetWorkerStopChannel(ctx):
 		case <-ctx.Done():
 		}
-		return nil, errors.New("the local host is stopping: the activity did not start")
+		return nil, fmt.Errorf("the activity did not start: %w", worker.ErrWorkerShutdown)
 	}
 	defer a.gate.Leave()
 	return a.Next.ExecuteActivity(ctx, in)

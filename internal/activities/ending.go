@@ -51,7 +51,8 @@ func (o *op) report(ctx context.Context, err error) error {
 		return temporal.NewCanceledError()
 	case ctx.Err() != nil:
 		// Whatever went wrong may have been this. It must not read as a cancel.
-		return temporal.NewApplicationError("the attempt was interrupted: "+context.Cause(ctx).Error(), "belay.Interrupted")
+		return temporal.NewApplicationErrorWithOptions("the attempt was interrupted: "+context.Cause(ctx).Error(), "belay.Interrupted",
+			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
 	case ends:
 		if err := o.store.UpdateRun(ctx, o.run.Key, func(tx *store.RunTx) (err error) {
 			outcome, err = o.outcome(ctx, tx, e)

@@ -43,6 +43,7 @@ func TestHundredRunsOutlastAKillARollingRestartAndADatabaseCrash(t *testing.T) {
 		func() {
 			for _, w := range workers {
 				require.NoError(t, w.end(syscall.SIGTERM))
+				assert.NotContains(t, w.log(), "belay.Interrupted", "handing over a call is no error")
 				w.start().awaitReadiness(http.StatusOK)
 			}
 		},

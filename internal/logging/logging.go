@@ -2,6 +2,7 @@
 package logging
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 	"go.uber.org/zap/zapcore"
@@ -39,29 +41,37 @@ func Temporal(logger *zap.Logger) log.Logger {
 	// The SDK logs every failed activity as an error, and its own stack says
 	// nothing about the cause.
 	noStacks := zapslog.AddStacktraceAt(math.MaxInt)
-	return log.NewStructuredLogger(slog.New(zapslog.NewHandler(noPreviews{logger.Core()}, zapslog.WithName(logger.Name()), noStacks)))
+	return log.NewStructuredLogger(slog.New(zapslog.NewHandler(sdkCore{logger.Core()}, zapslog.WithName(logger.Name()), noStacks)))
 }
 
-// noPreviews drops the text of the errors that may quote a provider's answer,
-// which the SDK logs at each retry.
-type noPreviews struct{ zapcore.Core }
+// sdkCore mends the SDK's reports of failed activities. It drops the text of the errors
+// that may quote a provider's answer, and lowers the level for an activity that a
+// cancellation or a worker's stop has ended, which is nobody's fault.
+type sdkCore struct{ zapcore.Core }
 
-func (c noPreviews) With(fields []zapcore.Field) zapcore.Core { return noPreviews{c.Core.With(fields)} }
+func (c sdkCore) With(fields []zapcore.Field) zapcore.Core { return sdkCore{c.Core.With(fields)} }
 
-func (c noPreviews) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+func (c sdkCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
 	if c.Enabled(entry.Level) {
 		return checked.AddCore(entry, c)
 	}
 	return checked
 }
 
-func (c noPreviews) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+func (c sdkCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	for i, field := range fields {
 		err, _ := field.Interface.(error)
 		if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.Type() == wire.RetryError {
 			fields[i] = zap.String(field.Key, wire.RetryError)
 		}
+		if entry.Message == "Activity error." && endedOnPurpose(err) {
+			entry.Level = zapcore.DebugLevel
+		}
 	}
 	c.Core.Check(entry, nil).Write(fields...)
 	return nil
+}
+
+func endedOnPurpose(err error) bool {
+	return temporal.IsCanceledError(err) || errors.Is(err, context.Canceled) || errors.Is(err, worker.ErrWorkerShutdown)
 }
