@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/host"
@@ -38,10 +39,27 @@ func (a *app) open(ctx context.Context) (*belay.Client, error) {
 // command's keys and code.
 func (a *app) connect(ctx context.Context) (*belay.Client, error) {
 	client, err := a.open(ctx)
-	if err == nil && usesLocalHost() {
-		_, err = a.ensureHost(ctx)
+	if err != nil || !usesLocalHost() {
+		return client, err
 	}
+	options, err := hostOptions()
+	if err != nil {
+		return nil, err
+	}
+	if options.KeepVariables, err = hasOpenWork(ctx, a.client.AsTenant(cmp.Or(a.tenant, defaultName))); err != nil {
+		return nil, err
+	}
+	_, err = a.ensureHost(ctx, options)
 	return client, err
+}
+
+// hasOpenWork reports whether a tenant has an unfinished run or a watch.
+func hasOpenWork(ctx context.Context, client *belay.Client) (bool, error) {
+	for _, err := range client.List(ctx, belay.ListOptions{Open: true}) {
+		return true, err
+	}
+	watches, err := client.Watches(ctx)
+	return len(watches) > 0, err
 }
 
 // reach is connect for work that is under way. A host that differs and cannot be
@@ -57,7 +75,7 @@ func (a *app) reach(ctx context.Context) (*belay.Client, error) {
 		return nil, err
 	}
 	options.KeepVariables = true
-	_, err = a.ensureHostWith(ctx, options)
+	_, err = a.ensureHost(ctx, options)
 	if stale, ok := errors.AsType[*host.StaleError](err); ok {
 		a.screen.warn("going on with the host's own settings, although %v", stale)
 		return client, nil
@@ -96,17 +114,14 @@ func hostOptions() (host.Options, error) {
 	return host.Options{Home: home, Command: []string{program, "serve", "--background"}}, err
 }
 
-func (a *app) ensureHost(ctx context.Context) (host.State, error) {
-	options, err := hostOptions()
-	if err != nil {
-		return host.State{}, err
-	}
-	return a.ensureHostWith(ctx, options)
-}
-
-func (a *app) ensureHostWith(ctx context.Context, options host.Options) (host.State, error) {
+func (a *app) ensureHost(ctx context.Context, options host.Options) (host.State, error) {
 	before, _ := host.Find(options.Home) // Ensure reports what matters.
 	state, err := host.Ensure(ctx, options)
+	if stale, ok := errors.AsType[*host.StaleError](err); ok && stale.OnlyKeys {
+		a.screen.note("The local host keeps its %s, which this environment lacks. To drop that: %s",
+			strings.Join(stale.Differs, ", "), a.command("stop"))
+		return state, nil
+	}
 	if err == nil && before.PID != 0 && before.PID != state.PID {
 		a.screen.note("Restarted the local host with this environment's keys, endpoints, PATH and program.")
 	}

@@ -33,7 +33,7 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 	options, err := hostOptions()
 	if err == nil {
 		options.KeepVariables = true // A check must not take a key from a waiting run.
-		state, err = d.ensureHostWith(ctx, options)
+		state, err = d.ensureHost(ctx, options)
 	}
 	if errors.As(err, new(*host.StaleError)) {
 		d.found("host", gradeProblem, err.Error(), "wait for its runs, or run: "+d.command("stop"))

@@ -55,12 +55,19 @@ type StaleError struct {
 	Differs []string
 	// Busy means that an activity was executing, so a later try may succeed.
 	Busy bool
+	// Needed means that the host was left in place by [Options.KeepVariables].
+	Needed bool
+	// OnlyKeys means that the host differs only in having providers' keys that the
+	// caller lacks. It can do all that a new one could.
+	OnlyKeys bool
 }
 
 func (e *StaleError) Error() string {
 	advice := `restart it from here, or run "belay stop"`
 	if e.Busy {
 		advice = `it is busy with a run, so try again later, or run "belay stop" (runs resume at the next start, but a command in progress is interrupted)`
+	} else if e.Needed {
+		advice = `open runs or watches may need what is not set here, so set it, or run "belay stop" to go on without`
 	}
 	return fmt.Sprintf("the local host (pid %d) differs from this environment in %s: %s", e.PID, strings.Join(e.Differs, ", "), advice)
 }
@@ -70,8 +77,8 @@ func (e *StaleError) Error() string {
 // terminal.
 //
 // A background host whose keys, endpoints, PATH or binary are not the caller's
-// is replaced if no activity is executing. Otherwise the error is a
-// [*StaleError].
+// is replaced if no activity is executing, unless it would only lose keys. Otherwise
+// the error is a [*StaleError], which comes with the host if that has OnlyKeys.
 func Ensure(ctx context.Context, o Options) (State, error) { return ensure(ctx, o, false) }
 
 // Revive is [Ensure] for the watchdog of a command that follows a run, which
@@ -149,8 +156,12 @@ func (o Options) adopt(ctx context.Context) (State, error) {
 	switch {
 	case len(differs) == 0:
 		return r.State, nil
-	case !r.Background || binary == "" || o.KeepVariables && want.lacks(r.Fingerprint):
+	case want.wantsOnlyKeys(r.Fingerprint):
+		return r.State, &StaleError{PID: r.PID, Differs: differs, OnlyKeys: true}
+	case !r.Background || binary == "":
 		return State{}, &StaleError{PID: r.PID, Differs: differs}
+	case o.KeepVariables && want.lacks(r.Fingerprint):
+		return State{}, &StaleError{PID: r.PID, Differs: differs, Needed: true}
 	case errors.Is(ask(ctx, r, cred, askReplace), errBusy):
 		return State{}, &StaleError{PID: r.PID, Differs: differs, Busy: true}
 	}

@@ -86,3 +86,16 @@ func (f fingerprint) lacks(host fingerprint) bool {
 	}
 	return false
 }
+
+// wantsOnlyKeys reports whether all that f has otherwise than a host is that it has no
+// key, and perhaps no other settings, for providers that the host has a key for.
+func (f fingerprint) wantsOnlyKeys(host fingerprint) bool {
+	return !slices.ContainsFunc(f.differences(host), func(name string) bool {
+		provider, _, _ := strings.Cut(name, "_")
+		return f[name] != "" || f.hasKey(provider) || !host.hasKey(provider)
+	})
+}
+
+func (f fingerprint) hasKey(provider string) bool {
+	return f[provider+"_API_KEY"] != "" || f[provider+"_AUTH_TOKEN"] != ""
+}
