@@ -88,6 +88,8 @@ type Delta struct {
 type ModelRetry struct {
 	ModelCall
 	Error string `json:"error"`
+	// Kind is empty if the failure was not the provider's.
+	Kind model.ErrorKind `json:"kind,omitempty"`
 	// Final says that no other attempt follows.
 	Final bool `json:"final,omitempty"`
 }
@@ -121,7 +123,9 @@ type ToolStart struct {
 type ToolResult struct {
 	CallID string `json:"call_id"`
 	Name   string `json:"name"`
-	OK     bool   `json:"ok"`
+	// Summary says what a call was about, if it has had no [ToolStart] to say so.
+	Summary string `json:"summary,omitempty"`
+	OK      bool   `json:"ok"`
 	// Error's kind is the tool's own, or one of the Fail constants.
 	Error    *Failure `json:"error,omitempty"`
 	ExitCode *int     `json:"exit_code,omitempty"`

@@ -81,6 +81,9 @@ func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 		CallID: call.ID, Name: call.Name, OK: out.Failure == nil, Error: out.Failure, ExitCode: out.ExitCode,
 		Preview: clip.Head(out.Text, eventPreviewBytes), Bytes: len(out.Text),
 	}
+	if !call.Started {
+		event.Summary = subject(call.Arguments)
+	}
 	out.Text = clip.Middle(out.Text, harness.MaxArtifactBytes)
 
 	shown := out.Text

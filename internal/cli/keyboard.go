@@ -66,7 +66,7 @@ func (a *app) listen() (stop func()) {
 		screen: a.screen, signals: &a.signals, fd: int(stdin.Fd()), reader: reader, keys: bufio.NewReader(reader),
 	}
 	read := k.readPlainly
-	if a.screen.terminal != nil && k.enterRawMode() == nil {
+	if a.screen.terminal != nil && k.takeScreen() == nil {
 		read = k.edit
 	}
 	go func() {
@@ -110,14 +110,25 @@ func (k *keyboard) readPlainly() {
 	}
 }
 
+// takeScreen enters raw mode and has the screen write through the editor, in one step:
+// a line printed between the two would leave the cursor at its end.
+func (k *keyboard) takeScreen() error {
+	k.screen.mu.Lock()
+	defer k.screen.mu.Unlock()
+	err := k.enterRawMode()
+	if err == nil {
+		k.newEditor()
+		k.screen.keyboard = k
+	}
+	return err
+}
+
 // edit runs the line editor. It holds the screen but for the time that it waits,
 // so that the cursor is always where the screen expects it.
 func (k *keyboard) edit() {
 	s := k.screen
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k.newEditor()
-	s.keyboard = k
 	defer func() {
 		k.eraseInput()
 		k.leaveRawMode()

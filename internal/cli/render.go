@@ -86,7 +86,17 @@ func modelLabel(name string) string {
 
 func (v *view) modelRetrying(event harness.Event, retry harness.ModelRetry) {
 	v.end(event, retry.CallID)
-	if !retry.Final { // The run's end, or a warning, tells of the last failure.
+	before := v.failure
+	v.failure = failure{call: retry.CallID, told: retry.Error}
+	switch {
+	case retry.Final: // The run's end, or a warning, tells of the last failure.
+	case before == v.failure:
+		v.remark(event, yellow, "Trying the model again.")
+	case before.call != retry.CallID && retry.Kind == model.Unreachable:
+		// The next try is at once and is often the last, which would say it all again.
+		v.failure.told = ""
+		v.remark(event, yellow, "Trying the model again: it cannot be reached.")
+	default:
 		v.remark(event, yellow, "Trying the model again: %s", retry.Error)
 	}
 }
@@ -140,7 +150,7 @@ func (v *view) toolFinished(event harness.Event, result harness.ToolResult) {
 	var rows []string
 	switch {
 	case a.heading == "":
-		rows = []string{v.toolHeading(result.Name, "")}
+		rows = []string{v.toolHeading(result.Name, result.Summary)}
 	case v.screen.terminal != nil:
 		rows = v.toolRows(a)
 	default:

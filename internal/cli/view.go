@@ -35,7 +35,12 @@ type view struct {
 	// held is the root's last reply. If nothing follows it is the answer, which
 	// goes to standard output and not among the progress.
 	held string
+	// failure is the latest of any model call.
+	failure failure
 }
+
+// failure is a model call, and the error that the user has been told of.
+type failure struct{ call, told string }
 
 // activity is a model call or a tool call that is under way.
 type activity struct {
