@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/presets"
+	"github.com/belay/belay/approvals"
 )
 
 // addConversation makes the root command, given no other, a conversation.
@@ -41,7 +41,7 @@ func (a *app) addConversation(root *cobra.Command) {
 var errNoKeyboard = usage(`a conversation needs a terminal: use "belay run TASK"`)
 
 func addContinueFlag(cmd *cobra.Command) *bool {
-	resume := cmd.Flags().BoolP("continue", "c", false, "go on with this workspace's last session")
+	resume := cmd.Flags().BoolP("continue", "c", false, "go on with this workspace's last session, and its settings")
 	cmd.MarkFlagsMutuallyExclusive("continue", "session")
 	return resume
 }
@@ -61,27 +61,25 @@ func (a *app) lastRunHere(ctx context.Context, workspace string) (last belay.Sum
 	return last, usage("there is no session to continue in %s: leave out --continue to start one", workspace)
 }
 
-// resume makes the flags those of the workspace's last session, as far as they
-// leave its model and harness open, and returns its last run.
+// resume has the flags go on with the workspace's last session, and returns its last run.
 func (a *app) resume(ctx context.Context, flags *runFlags) (belay.Summary, error) {
-	given := &flags.given
-	last, err := a.lastRunHere(ctx, cmp.Or(given.Workspace, "."))
+	last, err := a.lastRunHere(ctx, cmp.Or(flags.given.Workspace, "."))
 	if err != nil {
 		return last, err
-	}
-	if given.Session = last.Session; given.Harness != "" {
-		return last, nil
-	}
-	if _, preset := presets.Catalog().Base(last.Harness); !preset {
-		return last, usage("the last session here used the harness %q: name it, or another, with --harness", last.Harness)
 	}
 	run, err := a.find(ctx, last.ID)
 	if err != nil {
 		return last, err
 	}
-	info, err := run.Info(ctx)
-	given.Harness, given.Model = last.Harness, cmp.Or(given.Model, info.Model)
-	return last, err
+	kept, err := run.Settings(ctx)
+	if err != nil {
+		return last, err
+	}
+	flags.given.Session, flags.kept = last.Session, &kept
+	if !flags.changed("approve") && (kept.Approve == approvals.AllowEdits || kept.Approve == approvals.AllowAll) {
+		a.screen.note("Going on with this session's --approve %s.", kept.Approve)
+	}
+	return last, nil
 }
 
 // converse makes each thing that the user says a run, all in one session.

@@ -24,7 +24,9 @@ import (
 // runFlags are the flags of every command that starts a run.
 type runFlags struct {
 	// given holds what the flags say, and no defaults.
-	given       belay.Request
+	given belay.Request
+	// kept holds the settings of the run that --continue goes on from.
+	kept        *belay.Request
 	attachments []string
 	detach      bool
 	json        bool
@@ -105,8 +107,25 @@ func (f *runFlags) explicit() (belay.Request, error) {
 	return r, nil
 }
 
-// request returns the request for a new run, less its input: the flags, then the
-// environment, then the settings file. It leaves the model empty if none names one.
+// keep fills in what the flags leave open from the run that --continue goes on from.
+func (f *runFlags) keep(r *belay.Request) {
+	kept := f.kept
+	if r.Harness == "" && r.Definition == nil {
+		r.Harness, r.Definition = kept.Harness, kept.Definition
+	}
+	if r.Model == "" && (!f.changed("harness") || !namesModel(r.Definition)) {
+		r.Model, r.ContextWindow = kept.Model, cmp.Or(r.ContextWindow, kept.ContextWindow)
+	}
+	r.Approve, r.Sandbox = cmp.Or(r.Approve, kept.Approve), cmp.Or(r.Sandbox, kept.Sandbox)
+	r.AllowNetwork = r.AllowNetwork || kept.AllowNetwork && !f.changed("allow-network")
+	r.Verify, r.Timeout = cmp.Or(r.Verify, kept.Verify), cmp.Or(r.Timeout, kept.Timeout)
+	r.TaskQueue, r.Budgets = cmp.Or(r.TaskQueue, kept.TaskQueue), r.Budgets.Or(kept.Budgets)
+	r.Grants, r.Ceiling = kept.Grants, kept.Ceiling
+}
+
+// request returns the request for a new run, less its input: the flags, then what
+// --continue keeps, then the environment, then the settings file. It leaves the model
+// empty if none names one.
 func (a *app) request(f *runFlags) (belay.Request, error) {
 	r, err := f.explicit()
 	if err != nil {
@@ -116,13 +135,16 @@ func (a *app) request(f *runFlags) (belay.Request, error) {
 	if err != nil {
 		return r, err
 	}
+	if f.kept != nil {
+		f.keep(&r)
+	}
 	// A harness that names its model has a better claim than a general default.
 	if r.Model == "" && !namesModel(r.Definition) {
 		r.Model, r.ContextWindow = s.Model, cmp.Or(r.ContextWindow, s.ContextWindow)
 	}
 	r.Workspace = cmp.Or(r.Workspace, ".")
 	r.Approve, r.Sandbox = cmp.Or(r.Approve, s.Approve), cmp.Or(r.Sandbox, s.Sandbox)
-	r.AllowNetwork = r.AllowNetwork || s.AllowNetwork && !f.changed("allow-network")
+	r.AllowNetwork = r.AllowNetwork || s.AllowNetwork && !f.changed("allow-network") && f.kept == nil
 	r.TaskQueue = cmp.Or(r.TaskQueue, s.TaskQueue)
 	r.Budgets, r.Prices = r.Budgets.Or(s.Budgets), s.Prices
 	if r.Model != "" {

@@ -94,5 +94,11 @@ func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start 
 	if err != nil {
 		return err
 	}
+	// The run has started, so nothing here may keep the user from hearing of it.
+	if settled, err := run.Settings(ctx); err == nil && onOwnWorker(settled) {
+		if def, err := harnessOf(settled); err == nil {
+			a.noteSandbox(settled, def)
+		}
+	}
 	return a.started(ctx, run, flags)
 }

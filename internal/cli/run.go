@@ -82,10 +82,15 @@ func (a *app) prepare(ctx context.Context, flags *runFlags) (belay.Request, erro
 	if err := checkModel(ctx, request.Model); err != nil {
 		return request, usageError{err}
 	}
+	a.noteSandbox(request, def)
+	return request, nil
+}
+
+// noteSandbox has the run's start say how commands are confined, if it can run any.
+func (a *app) noteSandbox(request belay.Request, def harness.Definition) {
 	if summary, err := def.Describe(); err == nil && slices.Contains(summary.Tools, "shell") {
 		a.sandboxLine = describeSandbox(request, sandbox.Probe)
 	}
-	return request, nil
 }
 
 // checkModel refuses a provider that the local host lacks, and a faulty script.
