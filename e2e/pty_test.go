@@ -16,7 +16,7 @@ import (
 
 const terminalWidth = 100
 
-// terminal is belay on a pseudo-terminal of its own.
+// terminal is a program on a pseudo-terminal of its own.
 type terminal struct {
 	*process
 	master *os.File
@@ -24,7 +24,9 @@ type terminal struct {
 	closed chan struct{}
 }
 
-func (m *machine) openTerminal(args ...string) *terminal {
+func (m *machine) openTerminal(args ...string) *terminal { return m.openTerminalWith(binary, args...) }
+
+func (m *machine) openTerminalWith(program string, args ...string) *terminal {
 	blocking, slave, err := pty.Open()
 	require.NoError(m.t, err)
 	defer slave.Close()
@@ -38,7 +40,7 @@ func (m *machine) openTerminal(args ...string) *terminal {
 	require.NoError(m.t, err)
 	require.NoError(m.t, syscall.SetNonblock(fd, true))
 
-	cmd := m.command(binary, args...)
+	cmd := m.command(program, args...)
 	cmd.Env = append([]string{"TERM=xterm"}, cmd.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
