@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -186,6 +187,7 @@ func (w *Worker) Start() error {
 	options := w.options.Temporal
 	options.MaxHeartbeatThrottleInterval = cmp.Or(options.MaxHeartbeatThrottleInterval, heartbeatThrottle)
 	options.StickyScheduleToStartTimeout = cmp.Or(options.StickyScheduleToStartTimeout, stickyTimeout)
+	options.Interceptors = append(slices.Clip(options.Interceptors), &onePayload{})
 	options.OnFatalError = func(err error) {
 		select {
 		case w.fatal <- err:

@@ -38,6 +38,9 @@ func ValidateInput(parts ...model.Part) error {
 			if !utf8.ValidString(part.Text) {
 				return errors.New("the text is not UTF-8")
 			}
+			if part.Artifact != "" || part.MediaType != "" {
+				return errors.New("a text part has no artifact or media type: make it an image or a file")
+			}
 		case model.ImagePart, model.FilePart:
 			if part.Artifact == "" || part.MediaType == "" {
 				return fmt.Errorf("the %s %q needs an artifact and a media type: upload it first", part.Type, part.Name)

@@ -25,6 +25,7 @@ func TestInputIsMeasuredAsJSON(t *testing.T) {
 		"is 65537 bytes":     {textPart(strings.Repeat("a", room-1) + "\n")},
 		"the limit is 65536": {textPart(strings.Repeat("a", room/2)), textPart(strings.Repeat("a", room/2))},
 		"needs an artifact":  {{Type: model.FilePart, Name: "a.pdf"}},
+		"has no artifact":    {{Type: model.TextPart, Text: "see", Artifact: "a"}},
 		"unknown part type":  {{Type: "audio"}},
 	} {
 		assert.ErrorContains(t, harness.ValidateInput(parts...), want)

@@ -200,4 +200,6 @@ func TestTheEstimateCountsEveryPartOfARequest(t *testing.T) {
 	}
 	image := model.Message{Parts: []model.Part{{Type: model.ImagePart, Data: make([]byte, 1<<20)}}}
 	assert.Less(t, model.EstimateTokens(model.Request{Messages: []model.Message{image}}), 2000, "an image costs by its pixels, not its bytes")
+	pdf := model.Message{Parts: []model.Part{{Type: model.FilePart, MediaType: "application/pdf", Data: make([]byte, 1<<20)}}}
+	assert.InDelta(t, 12_000, model.EstimateTokens(model.Request{Messages: []model.Message{pdf}}), 1000, "a PDF costs by its pages")
 }

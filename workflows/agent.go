@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/belay/belay/harness"
@@ -49,10 +50,13 @@ func agentLoop(run *Run) (Text, error) {
 // a reserve for that. A child leaves the reserve to its root.
 func lastWord(run *Run, err error) error {
 	ending, ok := errors.AsType[*Ending](err)
-	if ok && ending.Reason == harness.ReasonBudgetExhausted && run.key.Depth() == 0 {
-		if reply, err := run.CallFinishingModel(); err == nil && !reply.Truncated {
-			ending.Text = reply.Text
-		}
+	if !ok || ending.Reason != harness.ReasonBudgetExhausted || run.key.Depth() > 0 {
+		return err
 	}
-	return err
+	reply, failed := run.CallFinishingModel()
+	if failed != nil || reply.Truncated {
+		return err
+	}
+	outcome, err := perform[wire.Outcome](run, wire.JudgeLast, "", wire.LastWord{Ending: ending.outcome(), Text: wire.Text(reply.Text)})
+	return cmp.Or(err, asError(&outcome))
 }

@@ -1,6 +1,8 @@
 package workflows_test
 
 import (
+	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +29,64 @@ func TestTheFinishingReserveLetsAStoppedRunSayWhereItStands(t *testing.T) {
 	assert.Equal(t, 3, result.Budget.ModelCalls.Used)
 	assert.Len(t, run.sent(model.ForAgent), 2)
 	assert.Empty(t, run.sent(model.ForFinishing)[0].Tools)
+}
+
+func TestALastWordIsJudgedAndNoVerdictCompletesTheRun(t *testing.T) {
+	const word, exhausted = "Half is read.", "budget exhausted: 1 of 2 model calls are used"
+	verdict := func(v harness.Verdict) harness.CompletionPolicy {
+		return harness.CompletionFunc(func(_ context.Context, c harness.Candidate) (harness.Verdict, error) {
+			assert.Equal(t, word, c.Answer)
+			return v, nil
+		})
+	}
+	type want struct {
+		policy          harness.CompletionPolicy
+		text, objection string
+	}
+	each(t, map[string]want{
+		"accept":      {verdict(harness.Verdict{Action: harness.Accept}), word, ""},
+		"revise":      {verdict(revise), word, "Do better."},
+		"await input": {verdict(harness.Verdict{Action: harness.AwaitInput, Instruction: "Which?", Reason: "unclear"}), word, "unclear"},
+		"stop":        {verdict(harness.Verdict{Action: harness.Stop, Reason: "it leaks"}), "", "it leaks"},
+		"a critic":    {harness.Critic{}, word, "no budget was left to judge it"},
+	}, func(t *testing.T, want want) {
+		s := within(budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1), Revisions: new(1)})
+		s.Completion, s.script.Finishing = []harness.CompletionPolicy{want.policy}, new(say(word))
+		run := s.start(t, busywork)
+		result := run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
+		cause, objection, _ := strings.Cut(result.Error, "; the last word was not accepted: ")
+		assert.Equal(t, []string{want.text, exhausted, want.objection}, []string{result.Text, cause, objection})
+		assert.Zero(t, result.Budget.Revisions.Used)
+		assert.Len(t, run.env.Requests(), 2)
+	})
+}
+
+func TestALastWordNeedsAGrantedRoleAndAWholeReply(t *testing.T) {
+	type want struct {
+		roles []string
+		stop  model.StopReason
+		text  string
+		calls int
+	}
+	each(t, map[string]want{
+		"granted":     {[]string{"main", "finishing"}, model.Complete, "small", 2},
+		"not granted": {[]string{"main"}, model.Complete, "", 1},
+		"cut off":     {nil, model.Length, "", 2},
+	}, func(t *testing.T, want want) {
+		s := within(budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1)})
+		s.request.Grants.ModelRoles, s.Models = want.roles, map[string]harness.Model{harness.FinishingRole: {Name: "scripted/small"}}
+		s.model = func(req model.Request) (model.Reply, error) {
+			if req.Purpose != model.ForFinishing {
+				return answer("", toolCall("read", 1)), nil
+			}
+			reply := answer(req.Model)
+			reply.Stop = want.stop
+			return reply, nil
+		}
+		result := s.start(t).ends(harness.Stopped, harness.ReasonBudgetExhausted)
+		assert.Equal(t, want.text, result.Text)
+		assert.Equal(t, want.calls, result.Budget.ModelCalls.Used)
+	})
 }
 
 func TestALastWordThatCallsAToolIsDropped(t *testing.T) {

@@ -51,6 +51,9 @@ func (r *Run) announce(waiting wire.Waiting) {
 }
 
 func (r *Run) noteWaiting(waiting wire.Waiting) {
+	if waiting.Unanswered {
+		r.expireUnanswered()
+	}
 	if waiting.Over {
 		r.forgetWaiting(func(other wire.Waiting) bool { return other.Wait.Request == waiting.Wait.Request })
 		return
@@ -68,13 +71,17 @@ func (r *Run) forgetWaiting(over func(wire.Waiting) bool) {
 
 // signal tells another run of the tree. One that has finished need not know.
 func (r *Run) signal(to wire.Key, name string, payload any) {
-	calm, _ := workflow.NewDisconnectedContext(r.ctx)
+	calm := r.calm()
 	_ = workflow.SignalExternalWorkflow(calm, string(to), "", name, payload).Get(calm, nil)
 }
 
 // expire cancels the run because a clock has run out.
 func (e *execution) expire(reason, message string) {
 	e.interrupt(&Ending{Status: harness.Cancelled, Reason: reason, Message: Literal(message)})
+}
+
+func (e *execution) expireUnanswered() {
+	e.expire(harness.ReasonInputTimeout, fmt.Sprintf("nobody replied within %v", e.plan.InputTimeout))
 }
 
 // interrupt cancels the driver, and has the run end as given.

@@ -83,6 +83,54 @@ func TestTheResidentWindowIsBoundedAndAForkStillHasTheTranscript(t *testing.T) {
 	assert.Equal(t, run.env.Requests()[1].Messages, run.env.Requests()[before].Messages)
 }
 
+func TestTheResidentWindowIsBoundedInBytesAndItsArchiveIsCounted(t *testing.T) {
+	t.Parallel()
+	s := with(page)
+	s.Context.MaxBytes = 3000
+	run := s.start(t, times(4, paging), done)
+	run.completes()
+	compactions := belaytest.Data[harness.Compaction](run.Run, harness.ContextCompacted)
+	require.Len(t, compactions, 1)
+	assert.Equal(t, 1+4*2, compactions[0].Messages+len(run.heard())-1, "each message is archived or resident")
+	assert.NotContains(t, strings.Join(run.heard(), ""), "page 1: ")
+	for _, heading := range []string{"Objective", "Constraints", "Completed", "Discoveries", "Files changed", "Open problems", "Last verified"} {
+		assert.Contains(t, run.sent(model.ForSummary)[0].Instructions, heading)
+	}
+}
+
+func TestASummaryModelWithAFarSmallerWindowTakesTheHistoryInPieces(t *testing.T) {
+	t.Parallel()
+	s := with(page)
+	s.Context.MaxMessages, s.script.ContextWindow = 12, 1_000_000
+	s.Models = map[string]harness.Model{harness.SummaryRole: {ContextWindow: 1000}}
+	run := s.start(t, times(6, paging), done)
+	run.completes()
+	require.Greater(t, len(run.sent(model.ForSummary)), 1)
+	for _, req := range run.sent(model.ForSummary) {
+		assert.LessOrEqual(t, model.EstimateTokens(req)+req.MaxOutputTokens, 1000)
+	}
+}
+
+func TestWhatMiddlewareAddsMustFitTheWindowToo(t *testing.T) {
+	each(t, map[string]int{"the conversation makes room": 2500, "nothing could": 9000}, func(t *testing.T, added int) {
+		s := with(page, middleware(harness.Middleware{Request: func(_ context.Context, req *model.Request) error {
+			req.Instructions += strings.Repeat("y", added)
+			return nil
+		}}))
+		s.script.ContextWindow = 2400
+		run := s.start(t, times(4, paging), done)
+		if added > 3*s.script.ContextWindow {
+			run.ends(harness.Failed, harness.ReasonContextOverflow)
+		} else {
+			run.completes()
+			assert.NotContains(t, run.sent(model.ForSummary)[0].Instructions, "yyy", "a summary call passes no middleware")
+		}
+		for _, req := range run.env.Requests() {
+			assert.LessOrEqual(t, model.EstimateTokens(req)+req.MaxOutputTokens, 2400)
+		}
+	})
+}
+
 func TestTaskStateIsLoadedAgainAtCompaction(t *testing.T) {
 	t.Parallel()
 	var loads diary

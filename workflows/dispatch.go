@@ -82,7 +82,7 @@ func (r *Run) CallTool(name string, arguments Text) (Result, error) {
 }
 
 func (r *Run) callTool(summary string, call wire.ToolCall) (Result, error) {
-	got, err := perform[wire.ToolResult](r, wire.CallTool, summary, call)
+	got, err := undertake[wire.ToolResult](r, wire.CallTool, summary, call, wire.Cancelled{Call: call.ID})
 	if err != nil {
 		return Result{}, err
 	}

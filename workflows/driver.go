@@ -77,6 +77,10 @@ func (e *Ending) Error() string {
 	return fmt.Sprintf("%s (%s): %s", e.Status, e.Reason, e.Message.Preview)
 }
 
+func (e *Ending) outcome() wire.Outcome {
+	return wire.Outcome{Status: e.Status, Reason: e.Reason, Error: wire.Text(e.Message), Text: wire.Text(e.Text)}
+}
+
 // asError returns nil for no outcome.
 func asError(o *wire.Outcome) error {
 	if o == nil {

@@ -50,6 +50,11 @@ func (r *Run) supervise(f func(*Run) error) error {
 
 // awaitCalmly waits for a condition even if the run is cancelled.
 func (r *Run) awaitCalmly(condition func() bool) {
+	_ = workflow.Await(r.calm(), condition) // It fails only when cancelled.
+}
+
+// calm returns a context that no cancel reaches.
+func (r *Run) calm() workflow.Context {
 	calm, _ := workflow.NewDisconnectedContext(r.ctx)
-	_ = workflow.Await(calm, condition) // It fails only when cancelled.
+	return calm
 }

@@ -62,6 +62,22 @@ func TestAFullQueueRefusesMoreAndLosesNothing(t *testing.T) {
 	assert.Equal(t, want, run.heard()[1:])
 }
 
+func TestFollowUpsHaveAQueueOfTheirOwnAndACancelListsThem(t *testing.T) {
+	t.Parallel()
+	run := scene{}.start(t, done)
+	for i := range harness.MaxQueuedInputs {
+		require.NoError(t, run.FollowUp(t.Context(), fmt.Sprint(i)))
+	}
+	assert.Equal(t, harness.RejectQueueFull, refusal(run.FollowUp(t.Context(), "too many")))
+	require.NoError(t, run.Steer(t.Context(), fmt.Sprint(harness.MaxQueuedInputs)))
+	require.NoError(t, run.Cancel(t.Context()))
+	unapplied := run.ends(harness.Cancelled, harness.ReasonCancelled).Unapplied
+	require.Len(t, unapplied, harness.MaxQueuedInputs+1)
+	for i, input := range unapplied {
+		assert.Equal(t, fmt.Sprint(i), input.Text)
+	}
+}
+
 func TestAnInputSentAgainEntersOnce(t *testing.T) {
 	t.Parallel()
 	run := scene{}.start(t, done)

@@ -72,6 +72,18 @@ func perform[Out, In any](r *Run, activity, summary string, in In) (none Out, er
 	return none, r.ctx.Err()
 }
 
+// undertake performs a step that can leave a call, a request, a child or a
+// reservation open. If it is cancelled and the run is not, that is withdrawn.
+func undertake[Out, In any](r *Run, activity, summary string, in In, open wire.Cancelled) (Out, error) {
+	open.Step = r.state.Step + 1
+	out, err := perform[Out](r, activity, summary, in)
+	if err != nil && r.ctx.Err() != nil && r.whole.Err() == nil {
+		// It fails only if the run is ending, which withdraws everything.
+		_, _ = perform[struct{}](&Run{ctx: r.calm(), execution: r.execution}, wire.Withdraw, summary, open)
+	}
+	return out, err
+}
+
 // waitOut waits for what an activity named. With nothing named, it sleeps for
 // pause and doubles that.
 func (r *Run) waitOut(wait wire.Wait, pause *time.Duration) (expired bool, err error) {
@@ -123,19 +135,28 @@ func (r *Run) execute(child wire.Key) {
 
 // awaitPerson waits until a request is answered or has expired.
 func (r *Run) awaitPerson(wait wire.Wait) (expired bool, err error) {
+	turn, over := wire.TurnOf(wait.Request), wire.Waiting{Run: r.key, Wait: wire.Wait{Request: wait.Request}, Over: true}
 	r.announce(wire.Waiting{Run: r.key, Wait: wait})
 	defer func() {
-		r.announce(wire.Waiting{Run: r.key, Wait: wire.Wait{Request: wait.Request}, Over: true})
+		r.announce(over)
 		delete(r.inbox.settled, wait.Request)
+		delete(r.inbox.settled, turn)
 	}()
 
-	timeout := wait.Timeout
-	if wait.Kind == harness.QuestionRequest {
+	timeout, question := wait.Timeout, wait.Kind == harness.QuestionRequest
+	if question {
 		timeout = r.plan.InputTimeout
 	}
-	settled, err := r.await(timeout, fmt.Sprintf("time to answer %s (%s)", wait.Request, wait.Kind), func() bool { return r.inbox.settled[wait.Request] })
-	if err == nil && !settled && wait.Kind == harness.QuestionRequest && !wait.Queued {
-		r.expire(harness.ReasonInputTimeout, fmt.Sprintf("nobody replied within %v", timeout))
+	answered := func() bool { return r.inbox.settled[wait.Request] }
+	if wait.Queued {
+		called, err := r.await(timeout, "turn of "+wait.Request, func() bool { return answered() || r.inbox.settled[turn] })
+		if err != nil || !called || answered() {
+			return false, err
+		}
+	}
+	settled, err := r.await(timeout, fmt.Sprintf("time to answer %s (%s)", wait.Request, wait.Kind), answered)
+	if over.Unanswered = err == nil && !settled && question; over.Unanswered {
+		r.expireUnanswered()
 		return true, r.ctx.Err()
 	}
 	return !settled, err

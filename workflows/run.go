@@ -87,6 +87,8 @@ type execution struct {
 	// ticked is when Active was last brought up to date.
 	ticked time.Time
 
+	// whole is the context of all the driver's work, and cancel ends it.
+	whole  workflow.Context
 	cancel workflow.CancelFunc
 	// interruption is set if the run cancelled itself, as when a clock ran out.
 	interruption *Ending
@@ -98,8 +100,8 @@ func (all registry) runWorkflow(ctx workflow.Context, from carried) (wire.Outcom
 	// What must happen even after a cancel uses calm.
 	calm, _ := workflow.NewDisconnectedContext(ctx)
 	keeper := &Run{ctx: calm, execution: e}
-	run := &Run{execution: e}
-	run.ctx, e.cancel = workflow.WithCancel(ctx)
+	e.whole, e.cancel = workflow.WithCancel(ctx)
+	run := &Run{ctx: e.whole, execution: e}
 
 	var answer Text
 	err := all.begin(run)
@@ -147,10 +149,9 @@ func (r *Run) outcome(answer Text, err error) wire.Outcome {
 	case !ok || !ending.Status.Finished():
 		ending = &Ending{Status: harness.Failed, Reason: harness.ReasonHostError, Message: Literal(clip.Middle(err.Error(), 2048))}
 	}
-	if ending.Text != (Text{}) {
-		answer = ending.Text
-	}
-	return wire.Outcome{Status: ending.Status, Reason: ending.Reason, Error: wire.Text(ending.Message), Text: wire.Text(answer)}
+	outcome := ending.outcome()
+	outcome.Text = cmp.Or(outcome.Text, wire.Text(answer))
+	return outcome
 }
 
 // finish ends the run in the store, and then its workflow to match.

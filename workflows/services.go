@@ -52,14 +52,15 @@ func (r *Run) CallControlModel(role, instructions string, prompt ...Text) (Reply
 }
 
 // CallFinishingModel asks the model where the conversation stands, with no tools.
-// It is the only call that may spend the budget's finishing reserve.
+// It is the only call that may spend the budget's finishing reserve. Like any
+// answer, its reply is judged by [Run.EndTurn].
 func (r *Run) CallFinishingModel() (Reply, error) {
 	return r.callModel(harness.FinishingRole, wire.ModelCall{Purpose: model.ForFinishing})
 }
 
 func (r *Run) callModel(summary string, call wire.ModelCall) (Reply, error) {
 	for {
-		got, err := perform[wire.Reply](r, wire.CallModel, summary, call)
+		got, err := undertake[wire.Reply](r, wire.CallModel, summary, call, wire.Cancelled{})
 		if err != nil {
 			return Reply{}, err
 		}
@@ -81,7 +82,7 @@ func (r *Run) callModel(summary string, call wire.ModelCall) (Reply, error) {
 // An answer that Drive returns without EndTurn is not judged.
 func (r *Run) EndTurn(answer Text) (more bool, err error) {
 	r.drain()
-	turn, err := perform[wire.Turn](r, wire.EndTurn, "", wire.Answer{Text: wire.Text(answer)})
+	turn, err := undertake[wire.Turn](r, wire.EndTurn, "", wire.Answer{Text: wire.Text(answer)}, wire.Cancelled{})
 	return turn.More, err
 }
 
@@ -105,15 +106,19 @@ func (r *Run) TakeInput() ([]Text, error) {
 
 // Ask puts a question to the user, and waits for the reply.
 func (r *Run) Ask(question ...Text) (Text, error) {
-	asked, err := perform[wire.Asked](r, wire.Ask, "", wire.Question{Text: toWire(question)})
+	asked, err := r.ask(wire.Question{Text: toWire(question)})
 	return Text(asked.Text), err
 }
 
 // AskChoice is like [Run.Ask], but takes only one of the choices, and returns
 // its index.
 func (r *Run) AskChoice(choices []string, question ...Text) (int, error) {
-	asked, err := perform[wire.Asked](r, wire.Ask, "", wire.Question{Text: toWire(question), Choices: choices})
+	asked, err := r.ask(wire.Question{Text: toWire(question), Choices: choices})
 	return asked.Choice, err
+}
+
+func (r *Run) ask(question wire.Question) (wire.Asked, error) {
+	return undertake[wire.Asked](r, wire.Ask, "", question, wire.Cancelled{})
 }
 
 // Child is a subagent for [Run.RunChild]; see [harness.Task].
@@ -137,7 +142,7 @@ func (r *Run) RunChild(child Child) (Text, error) {
 		return Text{}, err
 	}
 	r.execute(key)
-	outcome, err := perform[wire.Outcome](r, wire.JoinChild, child.Name, key)
+	outcome, err := undertake[wire.Outcome](r, wire.JoinChild, child.Name, key, wire.Cancelled{Child: key})
 	if err == nil && outcome.Status != harness.Completed {
 		err = asError(&outcome)
 	}

@@ -1,6 +1,7 @@
 package workflows_test
 
 import (
+	"iter"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,4 +89,28 @@ func TestContinueGoesOnAfterABudgetStopWithoutRepeatingEffects(t *testing.T) {
 	continued.completes()
 	assert.Equal(t, []string{"write 1", "write 2", "write 3"}, run.noted())
 	assert.Equal(t, run.info().Session, continued.info().Session)
+}
+
+func TestAReaderThatStallsOrLeavesAffectsNoOtherAndAnyCursorWorks(t *testing.T) {
+	t.Parallel()
+	run := scene{}.start(t, call("read", `{}`), done)
+	stalled, leave := iter.Pull2(run.Run.Run.Events(t.Context(), 0))
+	defer leave()
+	first, _, _ := stalled()
+	for range run.Run.Run.Events(t.Context(), 0) {
+		break
+	}
+	run.completes()
+
+	all := run.Events()
+	for cursor := range len(all) + 1 {
+		read := all[:cursor:cursor]
+		for event, err := range run.Run.Run.Events(t.Context(), int64(cursor)) {
+			require.NoError(t, err)
+			read = append(read, event)
+		}
+		assert.Equal(t, all, read)
+	}
+	second, _, _ := stalled()
+	assert.Equal(t, all[:2], []harness.Event{first, second})
 }

@@ -1,6 +1,8 @@
 package workflows_test
 
 import (
+	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/abilities/agent"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/belaytest"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
@@ -58,6 +61,49 @@ func TestASubagentHasAtMostItsParentsGrants(t *testing.T) {
 	run.completes()
 	assert.Equal(t, []string{"read"}, offered(run.env.Requests()[1]))
 	assert.Equal(t, []string{"ok", harness.FailDenied, harness.FailDenied, "ok"}, run.outcomes())
+}
+
+func TestASubagentsOwnPolicyCanOnlyNarrowItsParents(t *testing.T) {
+	type want struct {
+		parent, child approvals.Action
+		outcome       string
+	}
+	each(t, map[string]want{
+		"it allows what the default asks about": {approvals.Abstain, approvals.Allow, harness.FailDenied},
+		"it denies what its parent allows":      {approvals.Allow, approvals.Deny, harness.FailDenied},
+		"it asks about what its parent allows":  {approvals.Allow, approvals.Ask, harness.FailDenied},
+		"it leaves it to its parent":            {approvals.Allow, approvals.Abstain, "ok"},
+		"both allow":                            {approvals.Allow, approvals.Allow, "ok"},
+	}, func(t *testing.T, want want) {
+		onWrites := func(action approvals.Action) []approvals.Policy {
+			if action == approvals.Abstain {
+				return []approvals.Policy{approvals.Rules{{Tool: "other", Action: approvals.Deny}}}
+			}
+			return []approvals.Policy{approvals.Rules{{Tool: "write", Action: action}}}
+		}
+		s := delegating(call("write", `{}`), say("Job done."))
+		s.Abilities[0] = agent.Subagents{Kinds: map[string]agent.Kind{"own": {Description: "Its own.", Harness: "own"}}}
+		s.worker.Harnesses = []harness.Definition{{
+			ID: "own", Abilities: []harness.Ability{new(diary).tool("write", harness.WorkspaceWrite)}, Policies: onWrites(want.child),
+		}}
+		s.Policies, s.request.Approve = onWrites(want.parent), approvals.AllowNone
+		run := s.start(t, call("task", `{"kind": "own", "prompt": "Small job."}`), done)
+		run.completes()
+		assert.Equal(t, []string{want.outcome, "ok"}, run.outcomes())
+	})
+}
+
+func TestASubagentHasItsParentsIdentityAndToolBudget(t *testing.T) {
+	t.Parallel()
+	s := delegating(call("whoami", `{}`), call("read", `{}`), say("Job done."))
+	s.Abilities = append(s.Abilities, tool("whoami", harness.ReadOnly, func(ctx context.Context) (string, error) {
+		return fmt.Sprint(harness.CallFrom(ctx).Identity), nil
+	}))
+	s.request.Session, s.request.Budgets.ToolCalls = "chat", new(2)
+	run := s.start(t, delegation, done)
+	run.completes()
+	assert.Equal(t, "tool: {default default chat}", last(lines(run.env.Requests()[2])))
+	assert.Equal(t, []string{"ok", harness.FailBudget, "ok"}, run.outcomes())
 }
 
 func TestSubagentsNestTwoDeepByDefault(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/abilities/agent"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/belaytest"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
@@ -29,6 +30,21 @@ func TestChecksComeInOrderAndARefusedCallCostsNothing(t *testing.T) {
 	invalid := harness.FailInvalidArguments
 	assert.Equal(t, []string{harness.FailUnknownTool, invalid, invalid, invalid, harness.FailDenied}, run.outcomes())
 	assert.Empty(t, run.noted())
+}
+
+func TestNoPolicyOrPersonIsAskedAboutACallThatAnEarlierCheckRefuses(t *testing.T) {
+	t.Parallel()
+	var asked diary
+	s := judged(1, revise)
+	s.request.Approve, s.Grants.Tools = approvals.AskAlways, []string{"read"}
+	s.Policies = []approvals.Policy{approvals.PolicyFunc(func(_ context.Context, call approvals.Call) (approvals.Decision, error) {
+		asked.note(call.Tool)
+		return approvals.Decision{Action: approvals.Ask}, nil
+	})}
+	run := s.start(t, together(call("read", `{"x": 1}`), call("write", `{}`)), say("Draft."), call("read", `{}`), done)
+	assert.Zero(t, run.completes().Budget.ToolCalls.Used)
+	assert.Equal(t, []string{harness.FailInvalidArguments, harness.FailDenied, harness.FailDenied}, run.outcomes())
+	assert.Empty(t, asked.noted())
 }
 
 func TestAToolsErrorIsAnObservationAfterOneAttempt(t *testing.T) {
@@ -188,6 +204,17 @@ func TestAnUnknownEffectParksTheRunUntilItIsResolved(t *testing.T) {
 		assert.Len(t, d.noted(), want.runs)
 		assert.Equal(t, []string{want.outcome}, run.outcomes())
 	})
+}
+
+func TestARunThatAsksNobodyTellsTheModelOfAnUnknownEffect(t *testing.T) {
+	t.Parallel()
+	var d diary
+	s := with(flaky(&d))
+	s.Policies, s.request.Approve = []approvals.Policy{always(approvals.Allow, nil)}, approvals.AllowNone
+	run := s.start(t, call("send", `{}`), done)
+	run.completes()
+	assert.Len(t, d.noted(), 1)
+	assert.Contains(t, last(run.heard()), "may have been applied")
 }
 
 func TestAnEffectThatPanicsMayHaveHappened(t *testing.T) {

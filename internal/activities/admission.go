@@ -18,8 +18,6 @@ const (
 	maxDoublings = 10
 )
 
-func turnOf(step string) string { return "(turn " + step + ")" }
-
 // enter takes a slot under the admission limit for one live call, or returns a
 // [*wire.Wait]. The caller leaves as soon as the call is over.
 func (o *op) enter(ctx context.Context) (leave func(), err error) {
@@ -47,7 +45,7 @@ func (o *op) enter(ctx context.Context) (leave func(), err error) {
 	}
 	if !ticket.Held {
 		o.callNext(ctx) // A call ahead of this one may have lost its waking.
-		return nil, &wire.Wait{Turn: turnOf(o.step), Timeout: look}
+		return nil, &wire.Wait{Turn: wire.TurnOf(o.step), Timeout: look}
 	}
 	return o.hold(context.WithoutCancel(ctx), ticket), nil
 }
@@ -104,10 +102,16 @@ func (o *op) hold(ctx context.Context, ticket store.Ticket) (leave func()) {
 // callNext has the workflow wake the calls whose turn has come.
 func (o *op) callNext(ctx context.Context) {
 	admitted, _ := o.store.Admitted(ctx, o.run.Key) // They also look for themselves.
-	o.wake = nil
 	for _, ticket := range admitted {
 		if !ticket.Held {
-			o.wake = append(o.wake, wire.Settled{Request: turnOf(ticket.Step), Owner: ticket.Run})
+			o.callUp(ticket.Run, ticket.Step)
 		}
+	}
+}
+
+// callUp has the workflow tell a run that the turn of a step or a question has come.
+func (o *op) callUp(run wire.Key, id string) {
+	if turn := (wire.Settled{Request: wire.TurnOf(id), Owner: run}); !slices.Contains(o.wake, turn) {
+		o.wake = append(o.wake, turn)
 	}
 }

@@ -28,13 +28,15 @@ func (o *op) childSpec(task harness.Task) (store.Spec, error) {
 	return spec, nil
 }
 
+func subagentName(callID string) string { return "task-" + callID }
+
 // delegate has the workflow run a subagent, and makes its answer the call's result.
 func (d *dispatcher) delegate(ctx context.Context, task harness.Task) error {
 	spec, err := d.childSpec(task)
 	if err != nil {
 		return refuse(harness.FailDenied, "The task was not started: "+err.Error()+".", "Do it yourself.")
 	}
-	name := "task-" + d.call.ID
+	name := subagentName(d.call.ID)
 	child, launched := d.run.Key.Child(name), store.Record[ticket]("launch/"+name)
 
 	var result *harness.Result

@@ -91,6 +91,32 @@ func (o *op) bounds(t target) window.Bounds {
 	return b
 }
 
+// rewritten returns the next request, ending in any extra messages, as the
+// middleware leaves it. If what those add does not fit, the conversation makes room.
+func (o *op) rewritten(ctx context.Context, t target, tools []model.ToolSpec, extra ...model.Message) (model.Request, error) {
+	room := t.window - t.maxOutput
+	for shrunk := false; ; shrunk = true {
+		plain, err := o.request(ctx, t, tools)
+		if err != nil || len(extra) == 0 && !o.bound.RewritesRequests() {
+			return plain, err
+		}
+		req := plain
+		req.Messages = slices.Concat(req.Messages, extra)
+		if req, err = o.bound.Rewrite(ctx, req); err != nil {
+			return req, hostError("a request was refused", err)
+		}
+		tokens := o.bound.estimate(req)
+		if tokens <= room {
+			return req, nil
+		}
+		if shrunk {
+			return req, fail(harness.ReasonContextOverflow,
+				"after its middleware the request takes about %d tokens, and does not fit the room for %d tokens in %s", tokens, room, t.Name)
+		}
+		t.window -= tokens - o.bound.estimate(plain)
+	}
+}
+
 // request builds the next request of the conversation, compacting it first if it
 // does not fit.
 func (o *op) request(ctx context.Context, t target, tools []model.ToolSpec) (req model.Request, err error) {

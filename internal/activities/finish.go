@@ -29,6 +29,9 @@ func (o *op) finish(ctx context.Context, in wire.Outcome) (wire.Outcome, error) 
 	}
 	result, err = o.end(ctx, o.run, result)
 	o.callNext(ctx)
+	if result.Status != harness.Completed {
+		o.callQuestion(ctx)
+	}
 	return wire.Outcome{Status: result.Status, Reason: result.Reason}, err
 }
 
@@ -120,7 +123,7 @@ func (a *Activities) finishRun(ctx context.Context, tx *store.RunTx, result harn
 	if err := abandon(ctx, tx, calls); err != nil {
 		return result, err
 	}
-	if err := withdrawRequests(ctx, tx); err != nil {
+	if err := withdrawRequests(ctx, tx, "the run ended", func(store.Request) bool { return true }); err != nil {
 		return result, err
 	}
 	if result.Unapplied, err = returnInputs(ctx, tx); err != nil {
@@ -156,22 +159,6 @@ func (a *Activities) finishRun(ctx context.Context, tx *store.RunTx, result harn
 	}
 	tx.OnCommit(func() { a.config.Telemetry.Finished(*run, result) })
 	return result, tx.Emit(ctx, harness.RunFinished, result)
-}
-
-func withdrawRequests(ctx context.Context, tx *store.RunTx) error {
-	requests, err := tx.OpenRequests(ctx, tx.Run.Key)
-	if err != nil {
-		return err
-	}
-	for _, request := range requests {
-		if request.Owner() != tx.Run.Key {
-			continue
-		}
-		if err := tx.Decide(ctx, request, harness.Decision{By: byBelay, Reason: "the run ended"}); err != nil {
-			return err
-		}
-	}
-	return tx.NextQuestion(ctx)
 }
 
 func returnInputs(ctx context.Context, tx *store.RunTx) (unapplied []harness.Input, err error) {

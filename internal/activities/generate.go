@@ -206,7 +206,8 @@ func (a *attempt) claim(ctx context.Context, tx *store.RunTx) error {
 	}
 	a.state.Ticket, a.state.Epoch = a.ticket, current.Epoch+1
 	if current.Streaming {
-		return tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: "the worker was interrupted"})
+		tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(a.reservation()))
+		return a.announceInterruption(ctx, tx)
 	}
 	return nil
 }
@@ -273,7 +274,7 @@ func (a *attempt) conclude(ctx context.Context, usage *model.Usage, f func(conte
 		}
 		err := enter(ctx, tx)
 		if late = errors.Is(err, errSuperseded); late {
-			a.charge(tx, usage)
+			a.chargeLate(tx, usage)
 			return nil
 		} else if err != nil {
 			return err

@@ -52,15 +52,9 @@ func (o *op) callAgentModel(ctx context.Context) (wire.Reply, error) {
 			if choice.Tools != nil {
 				offered = slices.DeleteFunc(slices.Clone(offered), func(s model.ToolSpec) bool { return !slices.Contains(choice.Tools, s.Name) })
 			}
-			req, err := o.request(ctx, t, offered)
-			if err != nil {
-				return req, err
-			}
-			if req, err = o.bound.Rewrite(ctx, req); err != nil {
-				return req, hostError("a request was refused", err)
-			}
+			req, err := o.rewritten(ctx, t, offered)
 			req.Effort, offered = choice.Effort, req.Tools
-			return req, nil
+			return req, err
 		},
 		commit: func(ctx context.Context, tx *store.RunTx, t target, reply model.Reply) (wire.Reply, error) {
 			said = &reply.Message
@@ -158,15 +152,9 @@ func (o *op) callFinishingModel(ctx context.Context) (wire.Reply, error) {
 		role: o.bound.roleFor(harness.FinishingRole), purpose: model.ForFinishing,
 		build: func(ctx context.Context, t target) (model.Request, error) {
 			t.maxOutput = min(t.maxOutput, finishingOutputTokens)
-			req, err := o.request(ctx, t, nil)
-			if err != nil {
-				return req, err
-			}
-			req.Messages, req.MaxOutputTokens = append(slices.Clip(req.Messages), ask), t.maxOutput
-			if req, err = o.bound.Rewrite(ctx, req); err != nil {
-				return req, hostError("a request was refused", err)
-			}
-			return req, nil
+			req, err := o.rewritten(ctx, t, nil, ask)
+			req.MaxOutputTokens = t.maxOutput
+			return req, err
 		},
 		commit: func(ctx context.Context, tx *store.RunTx, _ target, reply model.Reply) (wire.Reply, error) {
 			if reply.Stop != model.Complete || len(reply.Message.Calls) > 0 {

@@ -33,9 +33,7 @@ type nodeRun struct {
 
 // forNode returns an op whose step is the node, so that the IDs of its call and
 // its ticket follow from the node's.
-func (o *op) forNode(id string) *op {
-	return &op{Activities: o.Activities, run: o.run, step: "node/" + id, bound: o.bound, release: func() {}}
-}
+func (o *op) forNode(id string) *op { return o.forStep("node/" + id) }
 
 // runNode takes a node as far as it can go, and stores how it ended.
 func (o *op) runNode(ctx context.Context, id string) (harness.NodeStatus, error) {
@@ -236,63 +234,11 @@ func (o *op) closeNode(ctx context.Context, id string) error {
 		return err
 	}
 	n := o.forNode(id)
-	if err := n.interruptCall(ctx, n.mint("call")); err != nil {
+	if err := n.withdraw(ctx, n.mint("call"), o.run.Key.Child(id), "its node was cancelled"); err != nil {
 		return err
 	}
-	cancelled := harness.Result{Status: harness.Cancelled, Reason: harness.ReasonCancelled, Error: "its node was cancelled"}
-	if child, err := o.store.Run(ctx, o.run.Key.Child(id)); err == nil {
-		if _, err := o.end(ctx, child, cancelled); err != nil {
-			return err
-		}
-	} else if !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	return o.update(ctx, func(tx *store.RunTx) error {
-		if err := n.withdrawCall(ctx, tx, n.mint("call")); err != nil {
-			return err
-		}
-		if err := tx.DropTickets(ctx, n.step); err != nil {
-			return err
-		}
-		return markCancelled(ctx, tx, id)
-	})
-}
-
-// interruptCall ends whatever an interrupted call left running.
-func (o *op) interruptCall(ctx context.Context, callID string) error {
-	effect, err := store.OrZero(o.store.Effect(ctx, effectKey(o.run, callID)))
-	if err != nil || effect.State != store.Executing && effect.State != store.Unknown {
-		return err
-	}
-	call, err := o.store.Call(ctx, o.run.Key, callID)
-	if err != nil {
-		return err
-	}
-	return o.abortCall(ctx, o.run, call, effect.Note)
-}
-
-// withdrawCall closes a call if it is open, and the requests that it has made.
-func (o *op) withdrawCall(ctx context.Context, tx *store.RunTx, callID string) error {
-	call, err := store.OrZero(tx.Call(ctx, o.run.Key, callID))
-	if err != nil || call.ID == "" || call.Result != nil {
-		return err
-	}
-	if err := abandon(ctx, tx, []store.Call{call}); err != nil {
-		return err
-	}
-	requests, err := tx.OpenRequests(ctx, o.run.Key)
-	if err != nil {
-		return err
-	}
-	for _, request := range requests {
-		if request.Owner() != o.run.Key || request.CallID != callID {
-			continue
-		}
-		if err := tx.Decide(ctx, request, harness.Decision{By: byBelay, Reason: "its node was cancelled"}); err != nil {
-			return err
-		}
-	}
-	return tx.NextQuestion(ctx)
+	o.callQuestion(ctx)
+	return o.update(ctx, func(tx *store.RunTx) error { return markCancelled(ctx, tx, id) })
 }
 
 // markCancelled gives a node its outcome, unless it has one.

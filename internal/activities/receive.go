@@ -3,7 +3,6 @@ package activities
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,7 +30,7 @@ func (o *op) receive(ctx context.Context, in wire.Delivery) ([]wire.Settled, err
 			return nil, err
 		}
 	}
-	return once(ctx, o, func(tx *store.RunTx) (settled []wire.Settled, err error) {
+	settled, err := once(ctx, o, func(tx *store.RunTx) (settled []wire.Settled, err error) {
 		for i, raw := range in.Signals {
 			r := reception{op: o, RunTx: tx, input: store.Input{Input: harness.Input{ID: "in-" + o.mint(fmt.Sprint("signal/", i)), Mode: raw.Name}}}
 			if err := r.handle(ctx, raw); err != nil {
@@ -43,6 +42,10 @@ func (o *op) receive(ctx context.Context, in wire.Delivery) ([]wire.Settled, err
 		}
 		return settled, nil
 	})
+	if len(settled) > 0 && slices.ContainsFunc(in.Signals, func(raw wire.RawSignal) bool { return raw.Name == wire.SignalReply }) {
+		o.callQuestion(ctx)
+	}
+	return settled, err
 }
 
 // reception is the handling of one signal.
@@ -74,7 +77,7 @@ func (r *reception) handle(ctx context.Context, raw wire.RawSignal) error {
 }
 
 func (r *reception) parse(ctx context.Context, raw wire.RawSignal) (err error) {
-	if r.signal, err = parseSignal(raw); err != nil {
+	if r.signal, err = wire.ParseSignal(raw.Name, raw.Payload); err != nil {
 		return reject(harness.RejectInvalid, "the %s signal is malformed: %v", raw.Name, err)
 	}
 	r.input.ID = cmp.Or(r.signal.ID, r.input.ID)
@@ -86,33 +89,6 @@ func (r *reception) parse(ctx context.Context, raw wire.RawSignal) (err error) {
 	r.input.Text = model.Message{Parts: r.signal.Content()}.Text()
 	r.input.RequestID = cmp.Or(r.signal.RequestID, r.signal.EffectID)
 	return err
-}
-
-func parseSignal(raw wire.RawSignal) (signal wire.Signal, err error) {
-	payload := strings.TrimSpace(string(raw.Payload))
-	if payload == "" {
-		return signal, errors.New("it has no payload")
-	}
-	if payload[0] == '"' {
-		err = json.Unmarshal([]byte(payload), &signal.Text)
-		return signal, err
-	}
-	decoder := json.NewDecoder(strings.NewReader(payload))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&signal); err != nil && raw.Name == wire.SignalRevise {
-		return wire.Signal{Text: payload}, nil // A person sends the revision itself.
-	} else if err != nil {
-		return wire.Signal{}, err
-	}
-	if decoder.More() {
-		return wire.Signal{}, errors.New("there is more after the JSON value")
-	}
-	for _, id := range []string{signal.ID, signal.RequestID, signal.EffectID} {
-		if id != "" && !wire.ValidID(id) {
-			return wire.Signal{}, errors.New("an ID is " + wire.IDRule)
-		}
-	}
-	return signal, nil
 }
 
 func (r *reception) take(ctx context.Context) error {
@@ -204,7 +180,7 @@ func (r *reception) reply(ctx context.Context) error {
 	if slices.ContainsFunc(r.signal.Parts, func(part model.Part) bool { return part.Type != model.TextPart }) {
 		return reject(harness.RejectInvalid, "a reply is text: send attachments as steering")
 	}
-	if err := harness.ValidateInput(model.NewMessage(model.User, r.input.Text).Parts...); err != nil {
+	if err := harness.ValidateInput(r.signal.Content()...); err != nil {
 		return reject(harness.RejectInvalid, "%v", err)
 	}
 	answer, err := open[at].Question.Match(r.input.Text)

@@ -64,6 +64,20 @@ func (o *op) ask(ctx context.Context, id string, call store.Call, question harne
 	return decision.Text, err
 }
 
+// questionID names the question that a step asks other than through a call.
+func (o *op) questionID() string { return "ask-" + o.mint("question") }
+
+// callQuestion starts the time of the tree's pending question, which may have been
+// queued until now. If this is lost, its run finds out after one input timeout.
+func (o *op) callQuestion(ctx context.Context) {
+	requests, _ := o.store.OpenRequests(ctx, o.run.Key)
+	for _, request := range requests {
+		if request.Kind == harness.QuestionRequest && !request.Queued {
+			o.callUp(request.Owner(), request.ID)
+		}
+	}
+}
+
 func (o *op) askForDriver(ctx context.Context, in wire.Question) (wire.Asked, error) {
 	text, err := o.text(ctx, in.Text...)
 	if err != nil {
@@ -73,7 +87,7 @@ func (o *op) askForDriver(ctx context.Context, in wire.Question) (wire.Asked, er
 	if err := question.Validate(); err != nil {
 		return wire.Asked{}, hostError("the driver's question", err)
 	}
-	reply, err := o.ask(ctx, "ask-"+o.mint("question"), store.Call{}, question)
+	reply, err := o.ask(ctx, o.questionID(), store.Call{}, question)
 	if err != nil {
 		return wire.Asked{}, err
 	}

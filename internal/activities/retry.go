@@ -37,9 +37,16 @@ func (a *attempt) failed(ctx context.Context, cause error, usage *model.Usage) (
 			return nil
 		}))
 	}
-	if ctx.Err() != nil {
-		// The reservation stays for the next attempt, or for the run's end.
+	if ctx.Err() != nil && usage == nil {
+		// The next attempt writes the reservation off, or the run's end settles it.
 		return a.state, cause
+	}
+	if ctx.Err() != nil {
+		return a.state, errors.Join(cause, a.conclude(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
+			tx.Ledger.Release(a.reservation())
+			a.charge(tx, usage)
+			return a.announceInterruption(ctx, tx)
+		}))
 	}
 	failure, ok := errors.AsType[*model.Error](cause)
 	if !ok {
@@ -61,6 +68,20 @@ func (a *attempt) failed(ctx context.Context, cause error, usage *model.Usage) (
 		return a.state, err
 	}
 	return a.state, next
+}
+
+func (a *attempt) announceInterruption(ctx context.Context, tx *store.RunTx) error {
+	return tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: "the worker was interrupted"})
+}
+
+// chargeLate puts what a superseded attempt reports in the place of the estimate
+// at which its successor wrote it off.
+func (a *attempt) chargeLate(tx *store.RunTx, usage *model.Usage) {
+	if usage != nil {
+		tx.Ledger.Refund(a.inputTokens, a.target.price())
+		tx.Run.Usage.InputTokens -= a.inputTokens
+		a.charge(tx, usage)
+	}
 }
 
 // after returns the error that brings about the next step: a retry, a retry after

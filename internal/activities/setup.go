@@ -61,6 +61,9 @@ func (a *Activities) setUp(ctx context.Context, key wire.Key) (s setup, err erro
 			return s, err
 		}
 		s.policies = slices.Concat(above.policies, s.def.Policies)
+		if key.Depth() > 0 && len(s.def.Policies) > 0 {
+			s.policies = []approvals.Policy{narrowed{parent: above.policies, own: s.def.Policies}}
+		}
 	}
 	if s.pin = pin; pin.Models == nil {
 		if s.pin, err = a.pin(ctx, s, above); err != nil {

@@ -29,13 +29,17 @@ func (o *op) endTurn(ctx context.Context, in wire.Answer) (turn wire.Turn, err e
 }
 
 func (o *op) decideTurn(ctx context.Context, in wire.Answer) (turn wire.Turn, err error) {
-	verdict, err := o.verdict(ctx, in)
+	var verdict harness.Verdict
+	overtaken, err := o.overtaken(ctx)
+	if err == nil && !overtaken {
+		verdict, err = o.verdict(ctx, in)
+	}
 	if err != nil {
 		return turn, err
 	}
 	var reply string
 	if verdict.Action == harness.AwaitInput {
-		if reply, err = o.ask(ctx, "ask-"+o.mint("question"), store.Call{}, harness.Question{Text: verdict.Instruction}); err != nil {
+		if reply, err = o.ask(ctx, o.questionID(), store.Call{}, harness.Question{Text: verdict.Instruction}); err != nil {
 			return turn, err
 		}
 	}
@@ -60,6 +64,16 @@ func (o *op) decideTurn(ctx context.Context, in wire.Answer) (turn wire.Turn, er
 		_, err := say(ctx, tx, model.NewMessage(model.User, feedback))
 		return wire.Turn{More: true}, err
 	})
+}
+
+// overtaken reports whether waiting steering makes an answer not worth judging.
+// If judging may have begun, its calls must be seen through.
+func (o *op) overtaken(ctx context.Context) (bool, error) {
+	if len(o.bound.def.Completion) == 0 || o.ticket != (ticket{Attempt: 1}) {
+		return false, nil
+	}
+	steering, err := o.store.QueuedInputs(ctx, o.run.Key, wire.SignalSteer)
+	return len(steering) > 0, err
 }
 
 // nextTurn takes up whatever input waits. If there is none, the answer stands.
@@ -87,13 +101,6 @@ func (o *op) verdict(ctx context.Context, in wire.Answer) (harness.Verdict, erro
 	verdict, err := record.Get(ctx, o.store.Reader, o.run.Key)
 	if !errors.Is(err, store.ErrNotFound) {
 		return verdict, err
-	}
-	// An answer that steering has overtaken is not worth judging, unless that
-	// has begun: its calls must be seen through.
-	if o.ticket == (ticket{Attempt: 1}) {
-		if steering, err := o.store.QueuedInputs(ctx, o.run.Key, wire.SignalSteer); err != nil || len(steering) > 0 {
-			return harness.Verdict{}, err
-		}
 	}
 	if verdict, err = o.judge(ctx, in); err != nil {
 		return verdict, err

@@ -79,6 +79,11 @@ func (a *Assembly) check(before, after model.Request) error {
 	return model.CheckPairs(after.Messages)
 }
 
+// RewritesRequests reports whether any middleware changes requests.
+func (a *Assembly) RewritesRequests() bool {
+	return slices.ContainsFunc(a.middleware, func(m harness.Middleware) bool { return m.Request != nil })
+}
+
 // FiltersOutput reports whether any middleware changes tool output.
 func (a *Assembly) FiltersOutput() bool {
 	return slices.ContainsFunc(a.middleware, func(m harness.Middleware) bool { return m.Output != nil })

@@ -83,6 +83,8 @@ func TestAWorkerThatStopsInMidStreamHandsTheRunOver(t *testing.T) {
 	assert.Equal(t, "Whole answer.", shownText(t, r.Events(run)))
 	assert.Equal(t, 1, result.Budget.ModelCalls.Used)
 	assert.Zero(t, result.Budget.Tokens.Reserved)
+	answered := rig.All[harness.ModelReply](t, r.Events(run), harness.ModelFinished)[0]
+	assert.Greater(t, result.Usage.InputTokens, answered.Usage.InputTokens, "the attempt that was lost is not free")
 }
 
 // slowAbility takes longer to bind than the heartbeat timeout.
@@ -174,7 +176,7 @@ func TestAResetRunFailsRatherThanRepeatItself(t *testing.T) {
 
 func TestTwentySubagentsShareOneBudgetAcrossAKill(t *testing.T) {
 	t.Parallel()
-	const callLimit, tokenLimit = 45, 9000
+	const callLimit, tokenLimit = 45, 12_000
 	storetest.Each(t, func(t *testing.T, database func(testing.TB) string) {
 		// Four leads each delegate to five, so twenty run at once.
 		delegate := func(n int, prompt string) fakellm.Reply {

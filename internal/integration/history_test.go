@@ -2,7 +2,6 @@ package integration
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -110,31 +109,4 @@ func TestSteeringArrivesOnceAndInOrderAcrossContinueAsNew(t *testing.T) {
 			OriginalExecution: workflow.Execution{ID: workflowID(r, run)},
 		}))
 	}
-}
-
-func TestAMalformedSignalIsRejectedAndTheRunGoesOn(t *testing.T) {
-	t.Parallel()
-	llm := fakellm.Start(t, fakellm.Options{}, fakellm.ByRound(fakellm.CallTool("request_input", `{"question":"Which?"}`), fakellm.Say("Done.")))
-	r := rig.New(t, offer(llm, harness.Definition{Abilities: []harness.Ability{agent.RequestInput{}}}))
-	run := r.Begin(request(fakellm.Ollama))
-	r.Await(run, harness.InputRequested, 1)
-
-	payloads := []any{
-		nil, 7, []byte{0xff, 0}, []string{"a"}, "", strings.Repeat("x", 1<<20), strings.Repeat("\x00", 60_000),
-		struct{ Aproved bool }{true}, wire.Signal{RequestID: "a\x00b"},
-	}
-	n := 0
-	for _, name := range wire.InputSignals {
-		for _, payload := range slices.Concat(payloads, []any{wire.Signal{ID: name, Stored: true}}) {
-			require.NoError(t, r.Temporal.SignalWorkflow(r.Ctx, workflowID(r, run), "", name, payload))
-			n++
-		}
-	}
-	r.Await(run, harness.InputRejected, n)
-	require.NoError(t, r.Temporal.SignalWorkflow(r.Ctx, workflowID(r, run), "", wire.SignalReply, "That one."))
-
-	assert.Equal(t, harness.Completed, r.Result(run).Status)
-	assert.Equal(t, "That one.", llm.Requests()[1].Last().Text)
-	rejection, _ := errors.AsType[*harness.Rejection](run.Steer(r.Ctx, "Too late."))
-	assert.Equal(t, harness.RejectRunFinished, rejection.Reason)
 }

@@ -117,6 +117,29 @@ func (l *Ledger) Settle(key string, reported *model.Usage) (model.Usage, budgets
 // Release ends a reservation whose call produced nothing, and gives it all back.
 func (l *Ledger) Release(key string) { delete(l.Reservations, key) }
 
+// WriteOff ends the reservation of an attempt that was sent and then lost with
+// its worker, along with whatever it reported. It charges the input as reserved,
+// and returns that. The call and its output are left for the retry: the output
+// may be all that remains, and a crash must not end a run.
+func (l *Ledger) WriteOff(key string) model.Usage {
+	claim, ok := l.Reservations[key]
+	if !ok {
+		return model.Usage{}
+	}
+	delete(l.Reservations, key)
+	usage := model.Usage{InputTokens: claim.InputTokens}
+	l.UnknownUsageCalls++
+	l.Charge(usage, claim.Price)
+	return usage
+}
+
+// Refund takes back a [Ledger.WriteOff], for an attempt that has reported after all.
+func (l *Ledger) Refund(inputTokens int, price budgets.Price) {
+	l.UnknownUsageCalls--
+	l.Usage.InputTokens -= inputTokens
+	l.Cost -= price.Cost(model.Usage{InputTokens: inputTokens})
+}
+
 // Charge adds usage without counting a call, as for an attempt that failed or
 // reported late. It returns the cost.
 func (l *Ledger) Charge(usage model.Usage, price budgets.Price) budgets.Money {

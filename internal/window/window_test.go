@@ -3,6 +3,7 @@ package window_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,6 +80,13 @@ func TestACutFallsBetweenRoundsKeepsTheLastAndMakesRoom(t *testing.T) {
 		require.NoError(t, model.CheckPairs(c.Recent[n:]))
 		require.True(t, n == lastRound || bounds.Holds(window.Contents{Recent: c.Recent[n:]}))
 	}
+}
+
+func TestResultsThatTheModelHasNotSeenAreNotSummarisedIfTheyFit(t *testing.T) {
+	steering := []model.Message{model.NewMessage(model.User, "Hurry.")}
+	c := window.Contents{Recent: slices.Concat(round(strings.Repeat("x", 900)), round(strings.Repeat("y", 900)), steering)}
+	assert.Equal(t, 2, window.Bounds{Tokens: 400, Estimate: model.EstimateTokens}.Cut(c))
+	assert.Equal(t, 4, window.Bounds{Tokens: 200, Estimate: model.EstimateTokens}.Cut(c))
 }
 
 func TestASummaryPromptHoldsAllThatWasSaidAndNoContinuation(t *testing.T) {

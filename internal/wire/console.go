@@ -23,4 +23,6 @@ type Waiting struct {
 	Wait Wait `json:"wait"`
 	// Over says that the wait has ended.
 	Over bool `json:"over,omitempty"`
+	// Unanswered says that it ended by the input timeout, which cancels the tree.
+	Unanswered bool `json:"unanswered,omitempty"`
 }

@@ -29,6 +29,10 @@ const (
 	SignalWaiting = "waiting"
 )
 
+// SeveralPayloads is the encoding that stands for the payloads of a signal that
+// has more than one.
+const SeveralPayloads = "belay/several"
+
 // MaxSignalBytes leaves room for the longest text, even if every character of
 // it is escaped.
 const MaxSignalBytes = 7 * harness.MaxInputBytes

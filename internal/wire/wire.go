@@ -23,6 +23,7 @@ const (
 	CallModel  = "belay.CallModel"  // ModelCall → Reply
 	CallTool   = "belay.CallTool"   // ToolCall → ToolResult
 	EndTurn    = "belay.EndTurn"    // Answer → Turn
+	JudgeLast  = "belay.JudgeLast"  // LastWord → Outcome
 	Append     = "belay.Append"     // Note → struct{}
 	TakeInput  = "belay.TakeInput"  // struct{} → []Text
 	Ask        = "belay.Ask"        // Question → Asked
@@ -32,6 +33,7 @@ const (
 	Budget     = "belay.Budget"     // struct{} → budgets.Snapshot
 	History    = "belay.History"    // int → []Said
 	Receive    = "belay.Receive"    // Delivery → []Settled
+	Withdraw   = "belay.Withdraw"   // Cancelled → struct{}
 	Finish     = "belay.Finish"     // Outcome → Outcome
 	Ping       = "belay.Ping"       // struct{} → struct{}
 )
@@ -111,7 +113,8 @@ type Wait struct {
 	// Request is the ID of a request that a person must answer.
 	Request string              `json:"request,omitempty"`
 	Kind    harness.RequestKind `json:"kind,omitempty"`
-	// Queued marks a question that waits behind another, so that its time has not begun.
+	// Queued marks a question that waits behind another. Its time begins when it
+	// is woken under the name [TurnOf] its ID.
 	Queued bool `json:"queued,omitempty"`
 	// Tool and Subject say in a few words what the request is about.
 	Tool    string `json:"tool,omitempty"`
@@ -131,6 +134,10 @@ type Wait struct {
 }
 
 func (w *Wait) Error() string { return "the operation has to wait" }
+
+// TurnOf returns the name under which a step or a question that waits for its
+// turn is woken.
+func TurnOf(id string) string { return "(turn " + id + ")" }
 
 // Text is text that the run keeps in the store, or with no Ref a literal.
 type Text struct {
@@ -230,6 +237,20 @@ type ToolResult struct {
 // Answer is a reply that may end its turn.
 type Answer struct {
 	Text Text `json:"text"`
+}
+
+// LastWord is the finishing reply of a run that is ending.
+type LastWord struct {
+	Ending Outcome `json:"ending"`
+	Text   Text    `json:"text"`
+}
+
+// Cancelled is a step that was cancelled, with the model's call that it
+// dispatched or the child that it ran.
+type Cancelled struct {
+	Step  int    `json:"step"`
+	Call  string `json:"call,omitempty"`
+	Child Key    `json:"child,omitempty"`
 }
 
 // Turn says what follows an answer.

@@ -1,0 +1,207 @@
+package activities
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/temporal"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/telemetry"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// These tests hold attempts at one step in an order that Temporal brings about
+// only when a worker is frozen.
+
+const (
+	key       = wire.Key("acme/run")
+	estimated = 100
+)
+
+// provider is a model that answers with a function.
+type provider func(context.Context) (model.Reply, error)
+
+func (provider) Capabilities(context.Context, string) (model.Capabilities, error) {
+	return model.Capabilities{Tools: true}, nil
+}
+
+func (p provider) Generate(ctx context.Context, _ model.Request, _ func(string)) (model.Reply, error) {
+	return p(ctx)
+}
+
+func costing(input int) model.Reply {
+	return model.Reply{Message: model.NewMessage(model.Assistant, "Done."), Stop: model.Complete, Usage: &model.Usage{InputTokens: input}}
+}
+
+// begun is a run that has taken its first step. A token costs it a cent, and its
+// first call reserves all of its budget.
+type begun struct {
+	*testing.T
+	activities *Activities
+}
+
+func begin(t *testing.T, def harness.Definition, p provider) begun {
+	t.Parallel()
+	def.ID, def.Budgets = "test", budgets.Limits{Tokens: new(1000), ModelCalls: new(1)}
+	def.Context.Estimate = func(model.Request) int { return estimated }
+	def.Models = map[string]harness.Model{harness.MainRole: {Name: "own/model", Price: &budgets.Price{Input: 10_000 * budgets.Dollar}}}
+	recorder, err := telemetry.New(nil, nil)
+	require.NoError(t, err)
+	r := begun{t, New(Config{
+		Store: storetest.Open(t, storetest.SQLite(t)), Logger: zap.NewNop(), Telemetry: recorder, HeartbeatTimeout: time.Minute,
+		Harnesses: map[string]harness.Definition{def.ID: def}, Providers: map[string]model.Provider{"own": p},
+	})}
+	t.Cleanup(r.activities.Close)
+
+	require.NoError(t, r.activities.store.CreateRun(t.Context(), store.NewRun{
+		Key: key, Identity: harness.Identity{Tenant: key.Tenant(), User: "ann", Session: "s"},
+		Spec: store.Spec{Harness: def.ID, Input: model.NewMessage(model.User, "Do the task.").Parts, Approve: approvals.AllowAll},
+	}))
+	_, err = r.attempt(1, 1).begin(t.Context(), struct{}{})
+	require.NoError(t, err)
+	return r
+}
+
+func (r begun) attempt(step, nth int) *op {
+	run, err := r.activities.store.Run(r.Context(), key)
+	require.NoError(r, err)
+	o := &op{Activities: r.activities, run: run, step: strconv.Itoa(step), ticket: ticket{Attempt: nth}, release: func() {}}
+	r.Cleanup(func() { o.release() })
+	return o
+}
+
+// spent checks the budget, of which nothing may be reserved.
+func (r begun) spent(tokens, unknown int) {
+	r.Helper()
+	ledger, err := r.activities.store.Ledger(r.Context(), key)
+	require.NoError(r, err)
+	s := ledger.Snapshot()
+	assert.Equal(r, []int{1, tokens, 0, unknown}, []int{s.ModelCalls.Used, s.Tokens.Used, s.Tokens.Reserved, s.UnknownUsageCalls})
+	assert.Equal(r, budgets.Money(ledger.Usage.InputTokens)*budgets.Cent, s.Cost.Used)
+	assert.Equal(r, ledger.Usage, r.attempt(0, 0).run.Usage)
+}
+
+// background runs f, and returns what waits for its error.
+func background(f func() error) (wait func() error) {
+	done := make(chan error, 1)
+	go func() { done <- f() }()
+	return func() error { return <-done }
+}
+
+func (o *op) tryModel(ctx context.Context) error {
+	_, err := o.callModel(ctx, wire.ModelCall{})
+	return err
+}
+
+func TestALostAttemptIsChargedItsInputUntilItReportsAfterAll(t *testing.T) {
+	var calls atomic.Int32
+	sent, thaw := make(chan struct{}), make(chan struct{})
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		if calls.Add(1) > 1 {
+			return costing(7), nil
+		}
+		close(sent)
+		<-thaw
+		return costing(300), nil
+	})
+	first := r.attempt(2, 1)
+	frozen := background(func() error { return first.tryModel(t.Context()) })
+	<-sent
+	assert.NoError(t, r.attempt(2, 2).tryModel(t.Context()), "the retry has the call and the output")
+	r.spent(estimated+7, 1)
+
+	close(thaw)
+	assert.ErrorIs(t, frozen(), errSuperseded)
+	r.spent(300+7, 0)
+	assert.Equal(t, 2, r.attempt(0, 0).run.Length, "the conversation has one reply")
+}
+
+func TestAnInterruptedAttemptIsChargedWhatItHadReported(t *testing.T) {
+	ctx, stopWorker := context.WithCancel(t.Context())
+	r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {
+		stopWorker()
+		return costing(30), ctx.Err()
+	})
+	require.Error(t, r.attempt(2, 1).tryModel(ctx))
+	require.NoError(t, r.attempt(2, 2).tryModel(t.Context()))
+	r.spent(60, 0)
+}
+
+func TestACancelledCallSettlesItsReservationThoughTheRunGoesOn(t *testing.T) {
+	for name, cause := range map[string]error{"by itself": temporal.NewCanceledError(), "after its worker was lost": context.Canceled} {
+		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {
+				cancel(cause)
+				return model.Reply{}, ctx.Err()
+			})
+			require.Error(t, r.attempt(2, 1).tryModel(ctx))
+			if temporal.IsCanceledError(cause) {
+				r.spent(1000, 1)
+			}
+			_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
+			require.NoError(t, err)
+			r.spent(1000, 1)
+		})
+	}
+}
+
+func TestAProvidersRetryAfterBecomesTheNextDelay(t *testing.T) {
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		return model.Reply{}, &model.Error{Kind: model.Transient, Message: "slow down", RetryAfter: 7 * time.Second}
+	})
+	var retry *temporal.ApplicationError
+	require.ErrorAs(t, r.attempt(2, 1).tryModel(t.Context()), &retry)
+	assert.Equal(t, 7*time.Second, retry.NextRetryDelay())
+}
+
+func TestARefusalNeverReplacesTheResultOfAnEffectThatAnotherAttemptRuns(t *testing.T) {
+	var asked atomic.Int32
+	deciding, running, finish := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	r := begin(t, harness.Definition{
+		Abilities: []harness.Ability{harness.NewTool("send", "Send.", harness.Network, func(context.Context, struct{}) (string, error) {
+			close(running)
+			<-finish
+			return "sent", nil
+		})},
+		Policies: []approvals.Policy{approvals.PolicyFunc(func(context.Context, approvals.Call) (approvals.Decision, error) {
+			if asked.Add(1) > 1 {
+				return approvals.Decision{Action: approvals.Allow}, nil
+			}
+			close(deciding)
+			<-running
+			return approvals.Decision{Action: approvals.Deny}, nil
+		})},
+	}, nil)
+	send := func(o *op) func() error {
+		return background(func() error {
+			_, err := o.callTool(t.Context(), wire.ToolCall{Tool: "send"})
+			return err
+		})
+	}
+
+	refusing := send(r.attempt(2, 1))
+	<-deciding
+	sending := send(r.attempt(2, 2))
+	assert.ErrorIs(t, refusing(), errSuperseded)
+	close(finish)
+	require.NoError(t, sending())
+
+	result, err := r.attempt(2, 3).callTool(t.Context(), wire.ToolCall{Tool: "send"})
+	require.NoError(t, err)
+	assert.Equal(t, "sent", result.Text.Preview)
+	_, err = r.attempt(2, 4).callTool(t.Context(), wire.ToolCall{Tool: "send", Arguments: wire.Text{Preview: `{"to": "bob"}`}})
+	assert.ErrorContains(t, err, "the same idempotency key and other arguments")
+}
