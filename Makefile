@@ -12,7 +12,7 @@ DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 DIST_DIR ?= dist
 
-.PHONY: build install demo test lint bench chaos dist clean
+.PHONY: build install demo test lint fuzz bench chaos dist clean
 
 build:
 	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
@@ -35,6 +35,14 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 	cd examples/standalone && go vet ./... && $(GOLANGCI_LINT) run ./...
 	$(WORKFLOWCHECK) -config .workflowcheck.yml ./workflows
+
+# Go fuzzes one target at a time, and by default spends up to a minute on shrinking each new input.
+fuzz: FUZZTIME ?= 30s
+fuzz:
+	@set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while read -r file target; do \
+		echo "$$target"; \
+		go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 200x "$$(dirname "$$file")"; \
+	done
 
 bench: build
 	go run -ldflags '$(LDFLAGS)' ./internal/bench
