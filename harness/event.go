@@ -135,6 +135,9 @@ type ToolResult struct {
 	// Output is the ID of the artifact that holds an output too long to show
 	// the model at once.
 	Output string `json:"output_artifact,omitempty"`
+	// Arguments are set if no earlier event has them: the call is a driver's or a
+	// node's, and never started.
+	Arguments json.RawMessage `json:"arguments,omitempty"`
 }
 
 // The kinds of [Failure] that Belay itself gives a call.

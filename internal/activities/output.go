@@ -84,6 +84,9 @@ func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	if !call.Started {
 		event.Summary = subject(call.Arguments)
 	}
+	if call.Position == 0 && !call.Started {
+		event.Arguments = call.Arguments
+	}
 	out.Text = clip.Middle(out.Text, harness.MaxArtifactBytes)
 
 	shown := out.Text

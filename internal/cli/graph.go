@@ -17,7 +17,6 @@ import (
 	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/sandbox"
 	"github.com/belay/belay/internal/yamlfile"
-	"github.com/belay/belay/presets"
 )
 
 const maxGraphInputBytes = 32 << 20
@@ -73,7 +72,7 @@ The graph's answer, or else its final state, goes to standard output.`,
 // prepareGraph settles the request for a graph. It looks for a model, and speaks
 // of the sandbox, only if a node has a use for them.
 func (a *app) prepareGraph(ctx context.Context, flags *runFlags, path string) (belay.Request, error) {
-	request, g, err := a.loadGraph(flags, path)
+	request, g, err := a.loadGraph(ctx, flags, path)
 	if err != nil {
 		return request, err
 	}
@@ -88,12 +87,12 @@ func (a *app) prepareGraph(ctx context.Context, flags *runFlags, path string) (b
 
 // loadGraph reads a graph, and checks it as far as can be done here for the worker
 // that the flags choose.
-func (a *app) loadGraph(flags *runFlags, path string) (request belay.Request, g graph.Graph, err error) {
+func (a *app) loadGraph(ctx context.Context, flags *runFlags, path string) (request belay.Request, g graph.Graph, err error) {
 	if request, err = a.request(flags); err != nil {
 		return request, g, err
 	}
 	if g, err = graph.Load(path); err == nil && onOwnWorker(request) {
-		err = checkForLocalHost(g, request)
+		err = checkForLocalHost(ctx, g, request)
 	}
 	if err != nil {
 		err = usageError{err}
@@ -105,38 +104,6 @@ func uses(g graph.Graph, matches func(graph.Node) bool) bool {
 	return slices.ContainsFunc(g.Nodes, func(n graph.Node) bool {
 		body, _ := n.Body()
 		return matches(n) || uses(body, matches)
-	})
-}
-
-// checkForLocalHost refuses what the local host's worker would, but with the line.
-func checkForLocalHost(g graph.Graph, request belay.Request) error {
-	def, err := harnessOf(request)
-	if err != nil {
-		return err
-	}
-	summary, err := def.Describe()
-	if err != nil {
-		return err
-	}
-	var tools []string
-	complete := true
-	for _, ability := range summary.Abilities {
-		tools = append(tools, ability.Tools...)
-		// An MCP server names its tools only once it runs.
-		complete = complete && !slices.ContainsFunc(ability.Requirements, func(r string) bool { return strings.HasPrefix(r, "mcp") })
-	}
-	return g.Check(func(n graph.Node) error {
-		switch {
-		case n.Tool != "" && complete && !slices.Contains(tools, n.Tool):
-			return fmt.Errorf("harness %q has no tool %.80q: %s", def.ID, n.Tool, yamlfile.Suggest(n.Tool, tools))
-		case n.Function != "" || n.Repeat != nil && n.Repeat.Build != "":
-			return errors.New("the local host has no Go code of yours: name the queue of your program's worker with --task-queue")
-		case n.Agent != nil && n.Agent.Harness != "":
-			if _, ok := presets.Catalog().Base(n.Agent.Harness); !ok {
-				return fmt.Errorf("the local host has no harness %.80q: name a preset, or leave it out for the run's own", n.Agent.Harness)
-			}
-		}
-		return nil
 	})
 }
 
@@ -166,8 +133,8 @@ func (a *app) graphCheckCommand() *cobra.Command {
 	flags := &runFlags{changed: cmd.Flags().Changed}
 	cmd.Flags().StringVar(&flags.given.Harness, "harness", "", "the `NAME|FILE` of the harness whose tools it uses (default coder)")
 	cmd.Flags().StringVar(&flags.given.TaskQueue, "task-queue", "", "leave names to the workers of the queue with this `NAME`")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		_, g, err := a.loadGraph(flags, args[0])
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		_, g, err := a.loadGraph(cmd.Context(), flags, args[0])
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/rig"
 	"github.com/belay/belay/internal/store/storetest"
@@ -98,6 +99,42 @@ func sayEverywhere(t *testing.T, w *process, client *belay.Client, word string) 
 	}
 }
 
+// sayInAGraph puts a word into all of a graph and its plan but their IDs.
+func sayInAGraph(t *testing.T, w *process, client *belay.Client, word string) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	g, err := graph.Parse("g.yaml", []byte(strings.ReplaceAll(`
+name: WORD
+state: {WORD: WORD}
+nodes:
+  - {id: tool, tool: shell, args: {command: "echo ${state.WORD} > WORD; cat WORD"}}
+  - {id: agent, inputs_from: [tool], agent: {prompt: "${state.tool.text}", instructions: WORD}}
+  - {id: loop, repeat: {while: "state.WORD == 'WORD'", max_iterations: 1, nodes: [{id: set, set: {WORD: "'WORD'"}}]}}
+  - {id: faulty, set: {k: state.absentWORD}}
+  - {id: plan, plan: {goal: WORD, approve: true, catalog: [{tool: shell, description: WORD}]}}
+`, "WORD", word)))
+	require.NoError(t, err)
+	plan := func(use string) string {
+		return fmt.Sprintf(`{"steps": [{"id": "step", "use": %q, "args": {"command": "echo %s"}}]}`, use, word)
+	}
+	run, err := client.Start(ctx, belay.Request{Graph: &g, Workspace: w.workspace("default", "w"), Model: w.model(script.Script{
+		Replies: []script.Reply{{Text: word}}, Control: []script.Reply{{When: "was refused", Text: plan("shell@1")}, {Text: plan(word)}},
+	})})
+	require.NoError(t, err)
+	for event, err := range run.Events(ctx, 0) {
+		require.NoError(t, err)
+		if event.Type == harness.ApprovalRequested {
+			require.NoError(t, run.Approve(ctx, rig.Data[harness.Request](t, event).ID))
+		}
+	}
+	var statuses []harness.NodeStatus
+	for _, node := range info(t, run).Result.Nodes {
+		statuses = append(statuses, node.Status)
+	}
+	require.Equal(t, "[completed completed failed failed completed]", fmt.Sprint(statuses))
+	events(t, w.temporal.Client(), run)
+}
+
 func TestPrivateModeKeepsContentFromTemporalAndNoModeLogsOrTracesIt(t *testing.T) {
 	t.Parallel()
 	server := startConsoleServer(t)
@@ -110,6 +147,7 @@ func TestPrivateModeKeepsContentFromTemporalAndNoModeLogsOrTracesIt(t *testing.T
 		w := c.newWorker(fmt.Sprint("private: ", private), "BELAY_LOG_LEVEL=debug", "OTEL_EXPORTER_OTLP_ENDPOINT="+endpoint)
 		w.start().awaitReadiness(http.StatusOK)
 		sayEverywhere(t, w, client, word)
+		sayInAGraph(t, w, client, word)
 		_, metrics := w.get("/metrics")
 		require.NoError(t, w.end(syscall.SIGTERM))
 

@@ -214,6 +214,9 @@ func (b *builder) toolStarted(e harness.Event, start harness.ToolStart) {
 func (b *builder) toolFinished(e harness.Event, result harness.ToolResult) {
 	s := b.tool(e, result.CallID, result.Name)
 	s.end(e.Time, stateIf(result.OK))
+	if result.Arguments != nil {
+		s.Tool.Arguments = redactJSON(result.Arguments)
+	}
 	s.Text, s.Tool.ExitCode, s.Tool.OutputBytes = excerpt(result.Preview), result.ExitCode, result.Bytes
 	if failure := result.Error; failure != nil {
 		s.Outcome, s.Error = line(failure.Kind), excerpt(failure.Message)
