@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math/big"
 	"strconv"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
@@ -57,9 +56,8 @@ func (t ticket) before(other ticket) bool {
 // [*wire.Wait] or an [*ending] as its error; after any other, Temporal retries.
 func register[In, Out any](a *Activities, r worker.ActivityRegistry, name string, method func(*op, context.Context, In) (Out, error)) {
 	r.RegisterActivityWithOptions(func(ctx context.Context, task wire.Task[In]) (done wire.Done[Out], err error) {
-		defer heartbeat(ctx)()
-		a.attempts.Add(1)
-		defer a.attempts.Add(-1)
+		ctx, stop := a.heartbeat(ctx)
+		defer stop()
 		info := activity.GetInfo(ctx)
 		o := &op{
 			Activities: a, step: strconv.Itoa(task.Step), expired: task.Expired, release: func() {},
@@ -87,28 +85,6 @@ func register[In, Out any](a *Activities, r worker.ActivityRegistry, name string
 		}
 		return done, o.report(ctx, err)
 	}, activity.RegisterOptions{Name: name})
-}
-
-// heartbeatInterval is short because cancellation arrives only with a heartbeat.
-const heartbeatInterval = 250 * time.Millisecond
-
-func heartbeat(ctx context.Context) (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		ticker := time.NewTicker(heartbeatInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				activity.RecordHeartbeat(ctx)
-			case <-ctx.Done():
-				return
-			case <-done:
-				return
-			}
-		}
-	}()
-	return func() { close(done) }
 }
 
 // guard ends the run after a panic, which a retry would only repeat.

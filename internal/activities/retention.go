@@ -51,7 +51,8 @@ func (a *Activities) prune(ctx context.Context) (store.Pruned, error) {
 	if a.config.Retention == 0 {
 		return store.Pruned{}, nil
 	}
-	defer heartbeat(ctx)()
+	ctx, stop := a.heartbeat(ctx)
+	defer stop()
 	pruned, err := a.store.Prune(ctx, store.Pruning{Before: store.Now().Add(-a.config.Retention)})
 	if pruned != (store.Pruned{Kept: pruned.Kept}) {
 		a.config.Logger.Info("removed old runs", zap.Any("removed", pruned))

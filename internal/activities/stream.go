@@ -30,6 +30,15 @@ type stream struct {
 	pending []byte
 	room    int
 	wake    chan struct{}
+
+	// doubt is the batch at the head of pending whose commit seemed to fail.
+	doubt batch
+}
+
+// batch is the text of one transaction: its length, and its last event.
+type batch struct {
+	bytes int
+	seq   int64
 }
 
 type transactor func(context.Context, func(*store.RunTx) error) error
@@ -80,7 +89,23 @@ func (s *stream) Write(p []byte) (int, error) {
 
 // send stores the whole characters that are pending. After an error they stay so.
 func (s *stream) send(ctx context.Context, transact transactor) {
+	if s.whole() != "" && transact(ctx, func(tx *store.RunTx) error {
+		if err := s.settle(ctx, tx); err != nil {
+			return err
+		}
+		text := s.whole()
+		err := s.emit(ctx, tx, text)
+		s.doubt = batch{len(text), tx.Seq()}
+		return err
+	}) == nil {
+		s.drop(s.doubt.bytes)
+	}
+}
+
+// whole returns what is pending, less a character that has still to be completed.
+func (s *stream) whole() string {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	n := len(s.pending)
 	for i := n - 1; i >= max(n-utf8.UTFMax, 0); i-- {
 		if utf8.RuneStart(s.pending[i]) {
@@ -90,18 +115,39 @@ func (s *stream) send(ctx context.Context, transact transactor) {
 			break
 		}
 	}
-	text := string(s.pending[:n])
-	s.mu.Unlock()
+	return string(s.pending[:n])
+}
 
-	if text != "" && transact(ctx, func(tx *store.RunTx) error { return s.emit(ctx, tx, text) }) == nil {
-		s.mu.Lock()
-		s.pending = s.pending[n:]
-		s.mu.Unlock()
+// settle looks in the log for the batch in doubt, since a connection can break
+// after its commit has succeeded.
+func (s *stream) settle(ctx context.Context, tx *store.RunTx) error {
+	if s.doubt.bytes == 0 {
+		return nil
 	}
+	events, err := tx.Events(ctx, tx.Run.Key, s.doubt.seq-1, 1)
+	if err != nil {
+		return err
+	}
+	var delta harness.Delta
+	if len(events) == 1 && events[0].Type == s.kind && events[0].Decode(&delta) == nil && delta.CallID == s.callID {
+		s.drop(s.doubt.bytes)
+	}
+	s.doubt = batch{}
+	return nil
+}
+
+// drop forgets text that is stored.
+func (s *stream) drop(bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending, s.doubt = s.pending[bytes:], batch{}
 }
 
 // flush emits what a closed stream has left.
 func (s *stream) flush(ctx context.Context, tx *store.RunTx) error {
+	if err := s.settle(ctx, tx); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.emit(ctx, tx, string(s.pending))

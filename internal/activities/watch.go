@@ -59,9 +59,8 @@ func recording[Out any](engine *watcher.Engine, part string, step func(context.C
 
 func registerWatch[In, Out any](a *Activities, r worker.ActivityRegistry, name string, f func(context.Context, In) (Out, error)) {
 	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
-		defer heartbeat(ctx)()
-		a.attempts.Add(1)
-		defer a.attempts.Add(-1)
+		ctx, stop := a.heartbeat(ctx)
+		defer stop()
 		out, err := f(ctx, in)
 		switch {
 		case err == nil || !a.config.Private:

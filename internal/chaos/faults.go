@@ -33,6 +33,7 @@ const (
 	AfterDigest         Moment = "just after a digest"
 	AtRequest           Moment = "at a model request"
 	MidStream           Moment = "in mid-stream"
+	AtQuery             Moment = "at a query"
 	MidTransaction      Moment = "in a transaction"
 	BeforeCommit        Moment = "before a commit"
 	AfterCommit         Moment = "after a commit"
@@ -66,8 +67,9 @@ var mix = []struct {
 	{Fault{FreezeWorker, AfterJournalCommit}, 15},
 	{Fault{KillServer, AnyTime}, 5},
 	{Fault{KillServer, AfterEffect}, 5},
-	{Fault{CutStore, BeforeCommit}, 140},
-	{Fault{CutStore, AfterCommit}, 195},
+	{Fault{CutStore, AtQuery}, 110},
+	{Fault{CutStore, BeforeCommit}, 90},
+	{Fault{CutStore, AfterCommit}, 135},
 	{Fault{CutStore, BeforeJournalCommit}, 50},
 	{Fault{CutStore, AfterJournalCommit}, 60},
 	{Fault{Stall, AtRequest}, 70},
@@ -99,15 +101,21 @@ const (
 	maxPause                = 150 * time.Millisecond
 )
 
+// maxSpared is for the moments that come in bursts, whose first would otherwise
+// take every fault.
+var maxSpared = map[Moment]int{AtQuery: 30, MidTransaction: 5, BeforeCommit: 3, AfterCommit: 3}
+
 // injector arms one fault at a time. The servers around the workers tell it of
 // each moment as it comes, and hold the work there while the fault strikes.
 type injector struct {
 	server  *process
 	workers []*process
 
-	mu       sync.Mutex
-	armed    Fault
-	struck   chan struct{}
+	mu     sync.Mutex
+	armed  Fault
+	struck chan struct{}
+	// spare is how many more of its moments the armed fault lets pass.
+	spare    int
 	injected map[Fault]int
 	freezes  int
 }
@@ -124,7 +132,7 @@ func (in *injector) inject(ctx context.Context, seed uint64, faults []Fault, liv
 		}
 		struck := make(chan struct{})
 		in.mu.Lock()
-		in.armed, in.struck = fault, struck
+		in.armed, in.struck, in.spare = fault, struck, random.IntN(1+maxSpared[fault.At])
 		in.mu.Unlock()
 		for fault.At == AnyTime && (!live() || in.reach(in.workers[victim], AnyTime) == "") && sleep(ctx, pollInterval) {
 			victim = (victim + 1) % len(in.workers)
@@ -152,7 +160,10 @@ func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	fault := in.armed
-	if !slices.Contains(moments, fault.At) || worker == nil && fault.Kind != CutStore || worker != nil && !worker.up() {
+	if !slices.Contains(moments, fault.At) || worker == nil && (fault.Kind != CutStore || fault.At == AtQuery) || worker != nil && !worker.up() {
+		return ""
+	}
+	if in.spare--; in.spare >= 0 {
 		return ""
 	}
 	switch fault.Kind {

@@ -13,10 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// workTables leaves out a worker's housekeeping, where a fault would test little.
+const workTables = `(trees|runs|events|entries|compactions|records|calls|requests|inputs|effects|artifacts|documents|allowances|tickets|watch\w+)\b`
+
 var (
-	commits = regexp.MustCompile(`(?i)^\s*commit`)
-	// writesWork leaves out a worker's housekeeping, where a fault would test little.
-	writesWork    = regexp.MustCompile(`(?i)\b(insert into|update) (trees|runs|events|records|effects|watch\w+)\b`)
+	commits       = regexp.MustCompile(`(?i)^\s*commit`)
+	isWork        = regexp.MustCompile(`(?i)\b(from|into|update) ` + workTables)
+	writesWork    = regexp.MustCompile(`(?i)\b(into|update) ` + workTables)
 	writesJournal = regexp.MustCompile(`(?i)\binsert into effects\b`)
 )
 
@@ -106,6 +109,8 @@ func (s *session) fromClient(kind byte, body []byte) bool {
 	switch {
 	case commits.MatchString(sql):
 		return !s.cut(BeforeCommit, BeforeJournalCommit)
+	case isWork.MatchString(sql) && s.reach(AtQuery) == CutStore:
+		return false
 	case writesWork.MatchString(sql):
 		s.work.Store(true)
 		s.journal.CompareAndSwap(false, writesJournal.MatchString(sql))

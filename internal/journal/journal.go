@@ -35,8 +35,8 @@ const (
 	// ending without an answer.
 	maxUncertain = 3
 	leasePoll    = 100 * time.Millisecond
-	// writeGrace is how long the record of a finished effect may take, even
-	// after cancellation.
+	// writeGrace is how long an attempt waits for a store that is down, before it
+	// gives up what only it knows of an effect.
 	writeGrace = 10 * time.Second
 )
 
@@ -130,7 +130,7 @@ func interrupted(ctx context.Context, err error) bool {
 // take makes this attempt the effect's holder, and returns the state it found.
 func (e Effect[T, R]) take(ctx context.Context) (held store.Effect, found store.EffectState, err error) {
 	for {
-		busy := false
+		busy, taken := false, false
 		err := e.Transact(ctx, func(tx T) (err error) {
 			if held, err = tx.Effect(ctx, e.Key); errors.Is(err, store.ErrNotFound) {
 				held = store.Effect{Key: e.Key, Owner: e.Owner, Hash: e.Hash, State: store.Prepared}
@@ -154,9 +154,12 @@ func (e Effect[T, R]) take(ctx context.Context) (held store.Effect, found store.
 				}
 			}
 			held.Epoch++
-			held.LeaseUntil = time.Now().Add(e.Lease)
+			held.LeaseUntil, taken = store.Now().Add(e.Lease), true
 			return tx.PutEffect(ctx, held)
 		})
+		if err != nil && taken && e.committed(ctx, held) {
+			err = nil
+		}
 		if err != nil || !busy {
 			return held, found, err
 		}
@@ -168,8 +171,27 @@ func (e Effect[T, R]) take(ctx context.Context) (held store.Effect, found store.
 	}
 }
 
+// committed reports whether a take that seemed to fail went through, as when the
+// connection broke after the commit. The next attempt would find the effect
+// executing, and could not know that it never ran.
+func (e Effect[T, R]) committed(ctx context.Context, held store.Effect) bool {
+	var current store.Effect
+	return insist(ctx, func(ctx context.Context) error {
+		return e.Transact(ctx, func(tx T) (err error) {
+			current, err = store.OrZero(tx.Effect(ctx, e.Key))
+			return err
+		})
+	}) == nil && current.Epoch == held.Epoch && current.LeaseUntil.Equal(held.LeaseUntil)
+}
+
 // leased calls f while it renews the lease, and cancels it if that is lost.
-func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(context.Context, string) (R, error)) (R, error) {
+func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(context.Context, string) (R, error)) (none R, err error) {
+	// A worker that froze since it took the effect may have been taken over.
+	for time.Until(held.LeaseUntil) < e.Lease/4 {
+		if err := insist(ctx, func(ctx context.Context) error { return e.renew(ctx, &held) }); err != nil {
+			return none, err
+		}
+	}
 	work, cancel := context.WithCancelCause(ctx)
 	renewed := make(chan struct{})
 	go func() {
@@ -183,8 +205,7 @@ func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(cont
 			case <-ticker.C:
 			}
 			// A store that is merely down is no reason to interrupt an effect.
-			held.LeaseUntil = time.Now().Add(e.Lease)
-			if err := e.write(work, held, nil); errors.Is(err, errFenced) || errors.Is(err, ErrOwnerGone) {
+			if err := e.renew(work, &held); errors.Is(err, errFenced) || errors.Is(err, ErrOwnerGone) {
 				cancel(err)
 			}
 		}
@@ -196,6 +217,11 @@ func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(cont
 	cancel(nil)
 	<-renewed
 	return result, err
+}
+
+func (e Effect[T, R]) renew(ctx context.Context, held *store.Effect) error {
+	held.LeaseUntil = store.Now().Add(e.Lease)
+	return e.write(ctx, *held, nil)
 }
 
 func (e Effect[T, R]) giveUp(ctx context.Context, held store.Effect, found store.EffectState, cause error) error {
@@ -213,11 +239,16 @@ func (e Effect[T, R]) giveUp(ctx context.Context, held store.Effect, found store
 // release gives the effect up in a new state. It outlasts cancellation and a
 // short outage of the store, since what it knows would otherwise be lost.
 func (e Effect[T, R]) release(ctx context.Context, held store.Effect, state store.EffectState, also func(context.Context, T) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeGrace)
-	defer cancel()
 	held.State, held.LeaseUntil = state, time.Time{}
+	return insist(context.WithoutCancel(ctx), func(ctx context.Context) error { return e.write(ctx, held, also) })
+}
+
+// insist repeats a transaction through a short outage of the store.
+func insist(ctx context.Context, transact func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, writeGrace)
+	defer cancel()
 	for {
-		err := e.write(ctx, held, also)
+		err := transact(ctx)
 		if err == nil || interrupted(ctx, err) {
 			return err
 		}

@@ -173,7 +173,7 @@ func TestARunningEffectIsCancelledWhenItsOwnerEnds(t *testing.T) {
 	assert.ErrorIs(t, e.Perform(t.Context()), journal.ErrOwnerGone)
 }
 
-func TestAStoreFailureAtAnyCommitRepeatsNothing(t *testing.T) {
+func TestAStoreFailureAtAnyCommitRepeatsNothingAndLeavesNoDoubt(t *testing.T) {
 	t.Parallel()
 	for failing := int64(1); failing <= 2; failing++ {
 		for _, committed := range []bool{false, true} {
@@ -191,12 +191,6 @@ func TestAStoreFailureAtAnyCommitRepeatsNothing(t *testing.T) {
 					}
 					return errors.New("connection lost")
 				}
-				e.Reconcile = func(context.Context, string) (string, error) {
-					if w.runs.Load() == 0 {
-						return "", harness.ErrNotApplied
-					}
-					return "receipt", nil
-				}
 				if e.Perform(t.Context()) != nil {
 					require.NoError(t, e.Perform(t.Context()))
 				}
@@ -204,5 +198,27 @@ func TestAStoreFailureAtAnyCommitRepeatsNothing(t *testing.T) {
 				assert.EqualValues(t, 1, w.confirms.Load())
 			})
 		}
+	}
+}
+
+func TestAnAttemptThatFrozeBeforeItBeganDoesNotBegin(t *testing.T) {
+	t.Parallel()
+	for _, takenOver := range []bool{false, true} {
+		w, frozen := newWorld(t)
+		frozen.Lease = time.Second
+		frozen.Reconcile = func(context.Context, string) (string, error) { return "", harness.ErrNotApplied }
+		successor := frozen
+		freeze := sync.OnceFunc(func() {
+			if time.Sleep(frozen.Lease); takenOver {
+				require.NoError(t, successor.Perform(t.Context()))
+			}
+		})
+		frozen.Transact = func(ctx context.Context, f func(*store.Tx) error) error {
+			defer freeze()
+			return w.store.Update(ctx, f)
+		}
+		assert.Equal(t, takenOver, errors.Is(frozen.Perform(t.Context()), harness.ErrHandover))
+		assert.EqualValues(t, 1, w.runs.Load())
+		assert.EqualValues(t, 1, w.confirms.Load())
 	}
 }

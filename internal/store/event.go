@@ -31,6 +31,9 @@ func (tx *RunTx) emitFor(ctx context.Context, run wire.Key, kind harness.EventTy
 		run.Root(), tx.lastSeq, run, asMicros{new(Now())}, kind, body)
 }
 
+// Seq returns the number of the newest event, counting those of this transaction.
+func (tx *RunTx) Seq() int64 { return tx.lastSeq }
+
 // Warn emits a warning for each message.
 func (tx *RunTx) Warn(ctx context.Context, messages ...string) error {
 	for _, message := range messages {
