@@ -66,11 +66,12 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 func hasWork(temporal client.Client, since time.Time) (bool, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	workflows, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{
+	workflows, err := temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		PageSize: 1, // A count would read every run that waits.
 		Query: fmt.Sprintf("WorkflowType != '%s' AND (ExecutionStatus = 'Running' OR CloseTime > '%s')",
 			wire.SweepWorkflow, since.UTC().Format(time.RFC3339Nano)),
 	})
-	if err != nil || workflows.GetCount() > 0 {
+	if err != nil || len(workflows.GetExecutions()) > 0 {
 		return true, err
 	}
 	schedules, err := temporal.ScheduleClient().List(ctx, client.ScheduleListOptions{})

@@ -62,11 +62,12 @@ type reaper struct {
 	temporal client.Client
 }
 
-// closedSince costs one query, however many runs are waiting.
+// closedSince costs the same however many runs are waiting. Temporal's SQL index
+// files those as closing in the far future, so the query needs its upper bound.
 func (r reaper) closedSince(ctx context.Context, since time.Time) error {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
-		`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "TimedOut") AND CloseTime > %q`,
-		wire.RunWorkflow, since.UTC().Format(time.RFC3339))}
+		`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "TimedOut") AND CloseTime BETWEEN %q AND %q`,
+		wire.RunWorkflow, since.UTC().Format(time.RFC3339), time.Now().UTC().AddDate(1, 0, 0).Format(time.RFC3339))}
 	for {
 		page, err := r.temporal.ListWorkflow(ctx, request)
 		if err != nil {
