@@ -41,6 +41,7 @@ func TestAnUnreachableModelFailsTheRunAndKeepsItsTask(t *testing.T) {
 	m := newMachine(t)
 	r := m.run("run", "--id", "r", "--model", "ollama/fake", "a task worth keeping").exits(1)
 	assert.Regexp(t, `\nbelay: .*127\.0\.0\.1:\d+.*\n`, r.stderr)
+	assert.Equal(t, 1, strings.Count(r.stderr, "OLLAMA_HOST"), "%s", r.stderr)
 
 	llm := m.fakeModel(fakellm.ByRound(fakellm.Say("Done.")))
 	assert.Equal(t, "Done.", m.ok("continue", "r"))
