@@ -129,8 +129,3 @@ func (s State) readBy(source string) State {
 	}
 	return read
 }
-
-// Inputs returns the merged patches of a started node's data ancestors.
-func (p *Progress) Inputs(id string) (State, error) {
-	return p.merge(func(node int) bool { return p.nodes[p.index[id]].sources.Bit(node) == 1 })
-}

@@ -44,10 +44,9 @@ func (o *op) runNode(ctx context.Context, id string) (harness.NodeStatus, error)
 	n := &nodeRun{op: o}
 	var conflict error
 	if err := o.withBoard(ctx, func(b *board) error {
-		var inputs graph.State
-		inputs, conflict = b.progress.Inputs(id)
+		n.seen, conflict = b.progress.View(id, b.entry)
 		n.Node, _ = b.progress.Node(id)
-		n.scope, n.seen, o.slots = b.Scope, b.entry.With(inputs), b.Slots
+		n.scope, o.slots = b.Scope, b.Slots
 		return nil
 	}); err != nil {
 		return "", err
