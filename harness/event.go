@@ -135,8 +135,8 @@ type ToolResult struct {
 	// Output is the ID of the artifact that holds an output too long to show
 	// the model at once.
 	Output string `json:"output_artifact,omitempty"`
-	// Arguments are set if no earlier event has them: the call is a driver's or a
-	// node's, and never started.
+	// Arguments are set for a call that no model made and that never started,
+	// since no [ToolStart] has them.
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 }
 
