@@ -3,12 +3,14 @@ package workflows_test
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/belaytest"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
@@ -36,6 +38,34 @@ func TestBindingsAreClosedInReverseAndNeverChangeTheResult(t *testing.T) {
 		}
 		assert.Equal(t, []string{"b", "a"}, d.noted())
 	})
+}
+
+// sessionAbility notes the run that opens its session's resource.
+type sessionAbility struct {
+	ability
+	opened *diary
+}
+
+func (a sessionAbility) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
+	_, err := env.Resources.Session("link", func() (io.Closer, error) {
+		a.opened.note(env.RunID)
+		return io.NopCloser(nil), nil
+	})
+	return harness.Binding{}, err
+}
+
+func TestOnlyTheRunsOfOneSessionShareItsResources(t *testing.T) {
+	t.Parallel()
+	var opened diary
+	s := with(sessionAbility{opened: &opened})
+	s.request.ID, s.request.Session = "first", "chat"
+	run := s.start(t, times(2, done))
+	run.completes()
+	for id, session := range map[string]string{"second": "chat", "apart": "other"} {
+		result := run.env.Start(belay.Request{ID: id, Session: session, Input: "Again."}).Result()
+		require.Equal(t, harness.Completed, result.Status, result.Error)
+	}
+	assert.Equal(t, []string{"first", "apart"}, opened.noted())
 }
 
 func TestAFaultyAssemblyFailsBeforeAnyModelCall(t *testing.T) {

@@ -16,6 +16,19 @@ import (
 	"github.com/belay/belay/model/script"
 )
 
+func (d *desk) requireOneCallAtATime(run *belay.Run) {
+	live := 0
+	for _, event := range d.Events(run) {
+		switch event.Type {
+		case harness.ModelStarted, harness.ToolStarted:
+			live++
+			require.Equal(d.t, 1, live, "at event %d", event.Seq)
+		case harness.ModelFinished, harness.ToolFinished:
+			live--
+		}
+	}
+}
+
 func TestAdmissionLimitOfOneFinishesThroughThreeLevels(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, database func(testing.TB) string) {
@@ -34,17 +47,18 @@ func TestAdmissionLimitOfOneFinishesThroughThreeLevels(t *testing.T) {
 		d.completes(run)
 		assert.Len(t, d.said(), 7)
 
-		live := 0
-		for _, event := range d.Events(run) {
-			switch event.Type {
-			case harness.ModelStarted, harness.ToolStarted:
-				live++
-				require.Equal(t, 1, live, "at event %d", event.Seq)
-			case harness.ModelFinished, harness.ToolFinished:
-				live--
-			}
-		}
+		d.requireOneCallAtATime(run)
 	})
+}
+
+func TestARequestsAdmissionLimitReplacesTheGraphs(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	g := graph.New("wide", call("a", "say", "a"), call("b", "say", "b"), graph.Parallel("inner", call("c", "say", "c"), call("d", "say", "d")))
+	g.AdmissionLimit = 4
+	run := d.run(g, func(req *belay.Request) { req.AdmissionLimit = 1 })
+	d.completes(run)
+	d.requireOneCallAtATime(run)
 }
 
 func TestACallThatIsRefusedWhileItWaitsGivesUpItsPlace(t *testing.T) {

@@ -146,9 +146,14 @@ func TestCancellingReachesEveryDescendant(t *testing.T) {
 
 func TestFailuresEndAGraphWithTheirReason(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	d := newDesk(t, belay.WorkerOptions{Builders: map[string]graph.Builder{"faulty": func(context.Context, graph.State) (graph.Graph, error) {
+		return graph.New("", call("a", "say", "effect"), call("b", "sai", "x").After("a")), nil
+	}}}, script.Script{})
 	for name, c := range map[string]struct{ yaml, reason, says string }{
-		"conflict":   {`nodes: [{id: a, set: {k: 1}}, {id: b, set: {k: 1}}]`, graph.ReasonMergeConflict, `a and b both write "k"`},
+		"conflict": {`nodes: [{id: a, set: {k: 1}}, {id: b, set: {k: 1}}]`, graph.ReasonMergeConflict, `a and b both write "k"`},
+		"conflict in a view": {`nodes: [{id: a, set: {k: 1}}, {id: b, set: {k: 1}}, {id: c, inputs_from: [a, b], tool: say, args: {word: effect}}]`,
+			graph.ReasonMergeConflict, "node c failed"},
+		"built body": {`nodes: [{id: r, repeat: {while: true, max_iterations: 1, build: faulty}}]`, graph.ReasonInvalid, `did you mean "say"`},
 		"iterations": {`nodes: [{id: r, repeat: {while: true, max_iterations: 1, nodes: [{id: a, set: {k: 1}}]}}]`, graph.ReasonIterationLimit, "still true"},
 		"expansion": {`{max_expanded_nodes: 2, nodes: [{id: r, repeat: {while: true, max_iterations: 9, nodes: [{id: a, set: {k: 1}}]}}]}`,
 			graph.ReasonExpansionLimit, "more than 2 nodes"},
@@ -197,6 +202,18 @@ func TestFunctionsAndBuildersRunUnderGrants(t *testing.T) {
 
 	result := d.Result(d.run(g, func(req *belay.Request) { req.Grants.Tools = []string{"workflow:count/loop/from0/add"} }))
 	assert.Contains(t, result.Error, "pass 2: node from1 failed: The call was denied")
+}
+
+func TestAFunctionChangesOnlyItsOwnCopyOfTheState(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{Functions: map[string]graph.Function{
+		"scribble": {Class: harness.ReadOnly, Run: func(_ context.Context, state graph.State) (graph.State, error) {
+			state["n"][0] = '2'
+			return graph.State{}, nil
+		}},
+	}}, script.Script{})
+	g := parse(t, `{state: {n: 1}, nodes: [{id: a, function: scribble}, {id: b, inputs_from: [a], set: {saw: state.n}}]}`)
+	assert.JSONEq(t, `{"n": 1, "saw": 1}`, string(d.completes(d.run(g)).Output))
 }
 
 // historyOf returns the events and bytes of a run's history, and how many

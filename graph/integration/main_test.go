@@ -49,8 +49,11 @@ func (d *desk) tools() []harness.Ability {
 		d.done = append(d.done, in.Word)
 		d.mu.Unlock()
 		time.Sleep(20 * time.Millisecond) // long enough to overlap
-		if in.Word == "fail" {
+		switch in.Word {
+		case "fail":
 			return "", errors.New("no good")
+		case "lost":
+			return "", harness.ErrUncertain
 		}
 		return in.Word, nil
 	}

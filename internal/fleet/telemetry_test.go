@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,8 +37,25 @@ func TestSpansEndHoweverTheWorkDoesAndHoldNoContent(t *testing.T) {
 			}
 			return in.Text, ctx.Err()
 		})}
-	def.Controller = func(context.Context, harness.Step) (harness.Choice, error) { return harness.Choice{}, nil }
-	def.Completion = []harness.CompletionPolicy{harness.CompletionFunc(func(_ context.Context, c harness.Candidate) (harness.Verdict, error) {
+	stalled := make(chan struct{}, 2)
+	stall := func(ctx context.Context) error {
+		stalled <- struct{}{}
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	def.Controller = func(ctx context.Context, step harness.Step) (_ harness.Choice, err error) {
+		switch step.RunID {
+		case "controller-fails":
+			err = errors.New(marker)
+		case "controller-stalls":
+			err = stall(ctx)
+		}
+		return harness.Choice{}, err
+	}
+	def.Completion = []harness.CompletionPolicy{harness.CompletionFunc(func(ctx context.Context, c harness.Candidate) (harness.Verdict, error) {
+		if c.RunID == "completion-stalls" {
+			return harness.Verdict{}, stall(ctx)
+		}
 		if c.Answer == marker {
 			return harness.Verdict{}, errors.New(c.Answer)
 		}
@@ -48,6 +66,7 @@ func TestSpansEndHoweverTheWorkDoesAndHoldNoContent(t *testing.T) {
 	r := rig.New(t, belay.WorkerOptions{Spans: spans, Harnesses: []harness.Definition{def}, Providers: rig.Script(script.Script{
 		Conversations: []script.Conversation{
 			{When: "well", Replies: replies(act("")).Replies},
+			{When: "completion-stalls", Replies: replies().Replies},
 			{When: "parent", Replies: replies(call("task", "prompt", "well")).Replies},
 			{When: "panic", Replies: []script.Reply{act("panic"), {Text: marker}}},
 			{When: "error", Replies: []script.Reply{{Error: &script.Failure{Message: marker}}}},
@@ -62,11 +81,18 @@ func TestSpansEndHoweverTheWorkDoesAndHoldNoContent(t *testing.T) {
 		"error":  {"invoke_agent base failed !model_error", "chat model !permanent"},
 		"hang":   {"invoke_agent base cancelled", "execute_tool act !interrupted"},
 		"slow":   {"invoke_agent base cancelled", "chat model !interrupted"},
+
+		"controller-fails":  {"invoke_agent base failed !host_error", "controller !_OTHER"},
+		"controller-stalls": {"invoke_agent base cancelled", "controller !interrupted"},
+		"completion-stalls": {"invoke_agent base cancelled", "completion !interrupted"},
 	}
 	for id := range want {
 		run := r.Begin(belay.Request{ID: id, Harness: "base", Input: id + " " + marker, Approve: approvals.AllowAll})
 		if started, cancels := map[string]harness.EventType{"hang": harness.ToolStarted, "slow": harness.ModelStarted}[id]; cancels {
 			r.Await(run, started, 1)
+			require.NoError(t, run.Cancel(r.Ctx))
+		} else if strings.HasSuffix(id, "stalls") {
+			<-stalled
 			require.NoError(t, run.Cancel(r.Ctx))
 		}
 		r.Result(run)

@@ -3,6 +3,7 @@ package watcher_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,4 +113,14 @@ func TestReadingStopsWhileTooMuchIsPending(t *testing.T) {
 	assert.Contains(t, r.problems(), "no more are read")
 	r.after(time.Minute)
 	assert.Equal(t, watcher.MaxPending+400, r.status().Pending)
+}
+
+func TestAnEventIsCutToItsLimitBeforeItIsKept(t *testing.T) {
+	r := newRig(t)
+	r.add(define())
+	r.feed.add(strings.Repeat("a", 20_000))
+	r.after(0)
+	require.Len(t, r.subjects(), 1)
+	assert.Less(t, len(r.subjects()[0]), 8192)
+	assert.Greater(t, len(r.subjects()[0]), 7000)
 }
