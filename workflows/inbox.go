@@ -48,6 +48,9 @@ func (r *Run) unread() []string {
 // listen handles signals until the run ends.
 func (r *Run) listen() {
 	r.inbox.settled = map[string]bool{}
+	for _, name := range wire.InputSignals {
+		workflow.GetSignalChannel(r.ctx, name) // The Temporal UI offers the signals that have a channel.
+	}
 	workflow.Go(r.ctx, func(ctx workflow.Context) {
 		r := &Run{ctx: ctx, execution: r.execution}
 		for workflow.Await(ctx, func() bool { return len(r.unread()) > 0 }) == nil {
