@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/belay/belay/internal/testenv"
@@ -14,6 +16,10 @@ import (
 var binary = os.Getenv("BELAY_TEST_BINARY")
 
 func TestMain(m *testing.M) {
+	// Under nohup, the commands would otherwise ignore a closed terminal too.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	if binary == "" {
 		dir, err := os.MkdirTemp("", "belay-e2e-")
 		if err != nil {
