@@ -17,9 +17,13 @@ func (a audit) budget(callTokens int, tokenPrice float64) {
 	for _, event := range replies {
 		tokens += event.Data.Usage.Input + event.Data.Usage.Output
 	}
-	// An attempt that gave no reply may have reported usage all the same. A call
-	// that was cancelled is charged its reservation, which no event shows.
-	mostTokens := tokens + (len(attempts)-len(replies))*callTokens
+	// An attempt that gave no reply may have reported usage all the same. One that
+	// was cancelled or lost is charged an estimate, which no event shows.
+	broken := len(attempts) - len(replies)
+	if b.UnknownUsage < 0 || b.UnknownUsage > broken {
+		a.add(Budgets, "%d calls are of unknown usage, and %d attempts gave no reply", b.UnknownUsage, broken)
+	}
+	mostTokens := tokens + broken*callTokens
 	if b.UnknownUsage > 0 {
 		mostTokens = math.MaxInt
 	}
@@ -30,9 +34,9 @@ func (a audit) budget(callTokens int, tokenPrice float64) {
 		Line
 		least, most, limit int
 	}{
-		{"model calls", b.ModelCalls, len(replies) + b.UnknownUsage, len(calls), a.Limits.ModelCalls},
+		{"model calls", b.ModelCalls, len(replies), len(calls), a.Limits.ModelCalls},
 		{"tool calls", b.ToolCalls, tools, tools, a.Limits.ToolCalls},
-		{"tokens", b.Tokens, tokens, mostTokens, a.Limits.Tokens},
+		{"tokens", b.Tokens, tokens + b.UnknownUsage, mostTokens, a.Limits.Tokens},
 	} {
 		switch used := int(line.Used); {
 		case line.Reserved != 0:

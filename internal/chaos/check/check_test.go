@@ -132,6 +132,8 @@ func TestEachBreachIsFound(t *testing.T) {
 		{Budgets, "1 tool calls are used, and the events show", account(func(b *Budget) { b.ToolCalls.Used = 1 })},
 		{Budgets, "9 tokens are used, and the events show", account(func(b *Budget) { b.Tokens.Used = 9 })},
 		{Budgets, "21 tokens are used, and the events show", account(func(b *Budget) { b.Tokens.Used = 21 })},
+		{Budgets, "2 calls are of unknown usage", account(func(b *Budget) { b.UnknownUsage = 2 })},
+		{Budgets, "10 tokens are used, and the events show from 11", account(func(b *Budget) { b.UnknownUsage = 1 })},
 		{Budgets, "10 tokens cost $0.2", account(func(b *Budget) { b.Cost.Used = 0.2 })},
 		{Budgets, "2 tool calls are used, of 1", func(_ *Record, j *Job) { j.Limits.ToolCalls = 1 }},
 		{Budgets, "the account is now", func(_ *Record, j *Job) { j.Budget.Tokens.Used++ }},
