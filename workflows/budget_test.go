@@ -2,6 +2,7 @@ package workflows_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/workflows"
 )
 
 var busywork = times(99, call("read", `{"n": "{{round}}"}`))
@@ -123,6 +125,27 @@ func TestMoneyIsCountedExactlyAndStopsTheRun(t *testing.T) {
 	budget := s.start(t, reply).ends(harness.Stopped, harness.ReasonBudgetExhausted).Budget
 	assert.Equal(t, 3*budgets.Cent, budget.Cost.Used)
 	assert.Equal(t, 3, budget.ModelCalls.Used)
+}
+
+func TestACallThatEndsWithNoWordLeavesNothingReservedForADriverThatGoesOn(t *testing.T) {
+	t.Parallel()
+	s := scene{model: func(model.Request) (model.Reply, error) { panic("oops") }}.driven(func(run *workflows.Run) (text, error) {
+		_, _ = run.CallModel()
+		budget, err := run.Budget()
+		return literal(fmt.Sprint(budget.ModelCalls.Used, " used, ", budget.ModelCalls.Reserved, " reserved")), err
+	})
+	assert.Equal(t, "1 used, 0 reserved", s.start(t).completes().Text)
+}
+
+func TestALimitOnMoneyNeedsAPriceForEveryRoleAndFallback(t *testing.T) {
+	each(t, map[string]map[string]harness.Model{
+		"a role":     {harness.SummaryRole: {Name: "scripted/free"}},
+		"a fallback": {harness.MainRole: {Fallback: []harness.Model{{Name: "scripted/free"}}}},
+	}, func(t *testing.T, models map[string]harness.Model) {
+		s := within(budgets.Limits{Cost: new(budgets.Cent)})
+		s.Models, s.request.Prices = models, map[string]budgets.Price{"scripted/model": {Input: budgets.Cent}}
+		assert.Contains(t, s.start(t, done).ends(harness.Failed, harness.ReasonInvalidRequest).Error, `"scripted/free" has no price`)
+	})
 }
 
 func TestALimitOnMoneyNeedsAPrice(t *testing.T) {

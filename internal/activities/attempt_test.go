@@ -158,6 +158,72 @@ func TestACancelledCallSettlesItsReservationThoughTheRunGoesOn(t *testing.T) {
 	}
 }
 
+func TestAFrozenAttemptAddsNothingAfterItsCallWasWithdrawn(t *testing.T) {
+	sent, thaw := make(chan struct{}), make(chan struct{})
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		close(sent)
+		<-thaw
+		return costing(7), nil
+	})
+	first := r.attempt(2, 1)
+	frozen := background(func() error { return first.tryModel(t.Context()) })
+	<-sent
+	_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
+	assert.NoError(t, err)
+	close(thaw)
+
+	assert.Error(t, frozen())
+	r.spent(1000, 1)
+	assert.Equal(t, 1, r.attempt(0, 0).run.Length, "the conversation has no reply")
+}
+
+func TestALostAttemptIsChargedThoughTheRetryMakesAnotherCall(t *testing.T) {
+	ctx, loseWorker := context.WithCancel(t.Context())
+	r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {
+		if loseWorker(); ctx.Err() != nil {
+			return model.Reply{}, ctx.Err()
+		}
+		return costing(7), nil
+	})
+	require.Error(t, r.attempt(2, 1).tryModel(ctx))
+
+	retry := r.attempt(2, 2)
+	require.NoError(t, retry.bind(t.Context()))
+	_, err := retry.consult(t.Context(), "summary", harness.MainRole, model.ForSummary, prompt("", "Sum it up."))
+	require.NoError(t, err)
+	r.spent(estimated+7, 1)
+}
+
+func TestAStoredReplyIsNeitherRequestedNorChargedAgain(t *testing.T) {
+	for _, purpose := range []model.Purpose{model.ForAgent, model.ForControl, model.ForFinishing} {
+		t.Run(string(purpose), func(t *testing.T) {
+			calls := 0
+			r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+				calls++
+				return costing(7), nil
+			})
+			for nth := range 2 {
+				reply, err := r.attempt(2, 1+nth).callModel(t.Context(), wire.ModelCall{Purpose: purpose})
+				require.NoError(t, err)
+				assert.Equal(t, "Done.", reply.Text.Preview)
+			}
+			assert.Equal(t, 1, calls)
+			r.spent(7, 0)
+		})
+	}
+}
+
+func TestTheDelayBetweenRetriesDoublesUpToAMinute(t *testing.T) {
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		return model.Reply{}, &model.Error{Kind: model.Transient, Message: "overloaded"}
+	})
+	for nth, seconds := range []float64{0.5, 1, 2, 4, 8, 16, 32, 60, 60} {
+		var retry *temporal.ApplicationError
+		require.ErrorAs(t, r.attempt(2, 1+nth).tryModel(t.Context()), &retry)
+		assert.InDelta(t, seconds*7/8, retry.NextRetryDelay().Seconds(), seconds/8, "less up to a quarter of jitter")
+	}
+}
+
 func TestAProvidersRetryAfterBecomesTheNextDelay(t *testing.T) {
 	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
 		return model.Reply{}, &model.Error{Kind: model.Transient, Message: "slow down", RetryAfter: 7 * time.Second}

@@ -55,6 +55,7 @@ func (o *op) report(ctx context.Context, err error) error {
 			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
 	case ends:
 		if err := o.store.UpdateRun(ctx, o.run.Key, func(tx *store.RunTx) (err error) {
+			o.forfeit(tx) // The driver may go on, and its next call would wait for ever.
 			outcome, err = o.outcome(ctx, tx, e)
 			return err
 		}); err != nil {

@@ -88,7 +88,10 @@ type attempt struct {
 	inputTokens int
 }
 
-var errSuperseded = errors.New("a later attempt has taken over this step")
+var (
+	errSuperseded = errors.New("a later attempt has taken over this step")
+	errForfeited  = errors.New("the call was given up and paid for while this attempt was away")
+)
 
 // generate makes a call, unless its reply is stored already.
 func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
@@ -205,8 +208,9 @@ func (a *attempt) claim(ctx context.Context, tx *store.RunTx) error {
 		return errSuperseded
 	}
 	a.state.Ticket, a.state.Epoch = a.ticket, current.Epoch+1
+	// The attempt that was lost may have been at another of the step's calls.
+	tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(a.reservation()))
 	if current.Streaming {
-		tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(a.reservation()))
 		return a.announceInterruption(ctx, tx)
 	}
 	return nil
@@ -243,7 +247,8 @@ func (a *attempt) start(ctx context.Context, req *model.Request) error {
 	return stop(harness.ReasonBudgetExhausted, "%v", refusal)
 }
 
-// fenced runs a transaction unless another attempt has started since this one.
+// fenced runs a transaction unless another attempt has started since this one,
+// or the step has gone on without it.
 func (a *attempt) fenced(ctx context.Context, f func(*store.RunTx) error) error {
 	return a.transact(ctx, func(tx *store.RunTx) error {
 		if err := a.fence(ctx, tx); err != nil {
@@ -255,10 +260,15 @@ func (a *attempt) fenced(ctx context.Context, f func(*store.RunTx) error) error 
 
 func (a *attempt) fence(ctx context.Context, tx *store.RunTx) error {
 	current, err := a.record.Get(ctx, tx.Reader, a.run.Key)
-	if err == nil && current.Epoch != a.state.Epoch {
+	switch _, reserved := tx.Ledger.Reservations[a.reservation()]; {
+	case err != nil:
+		return err
+	case current.Epoch != a.state.Epoch:
 		return errSuperseded
+	case !reserved:
+		return errForfeited
 	}
-	return err
+	return nil
 }
 
 // conclude ends the attempt in one transaction. It outlasts cancellation, since

@@ -54,10 +54,16 @@ func (o *op) withdraw(ctx context.Context, callID string, child wire.Key, reason
 		}); err != nil {
 			return err
 		}
-		usage, _ := tx.Ledger.Settle(o.reservation(), nil)
-		tx.Run.Usage = tx.Run.Usage.Add(usage)
+		o.forfeit(tx)
 		return tx.DropTickets(ctx, o.step)
 	})
+}
+
+// forfeit charges as reserved any call that the step has left without an end. If
+// that call's attempt comes back, it can write nothing.
+func (o *op) forfeit(tx *store.RunTx) {
+	usage, _ := tx.Ledger.Settle(o.reservation(), nil)
+	tx.Run.Usage = tx.Run.Usage.Add(usage)
 }
 
 // interruptCall ends whatever an interrupted call left running.
