@@ -14,6 +14,9 @@ import (
 	"github.com/belay/belay/belaytest"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/workflows"
 )
 
 const day = 24 * time.Hour
@@ -36,6 +39,22 @@ func TestNoOneWidensAnothersGrants(t *testing.T) {
 		run.completes()
 		assert.Equal(t, []string{"read"}, offered(run.env.Requests()[0]))
 		assert.Equal(t, []string{harness.FailDenied}, run.outcomes())
+	})
+}
+
+func TestACriticOrADriverCallsNoRoleThatIsNotGranted(t *testing.T) {
+	each(t, map[string]scene{
+		"a critic": {Definition: harness.Definition{Completion: []harness.CompletionPolicy{harness.Critic{}}}},
+		"a driver": scene{}.driven(func(run *workflows.Run) (text, error) {
+			reply, err := run.CallControlModel("critic", "", run.Task())
+			return reply.Text, err
+		}),
+	}, func(t *testing.T, s scene) {
+		s.request.Grants.ModelRoles, s.script.Control = []string{harness.MainRole}, []script.Reply{say(`{"verdict": "accept"}`)}
+		run := s.start(t, done)
+
+		assert.Contains(t, run.ends(harness.Failed, harness.ReasonHostError).Error, `"critic" is not granted`)
+		assert.Empty(t, run.sent(model.ForControl))
 	})
 }
 

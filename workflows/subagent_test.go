@@ -93,6 +93,44 @@ func TestASubagentsOwnPolicyCanOnlyNarrowItsParents(t *testing.T) {
 	})
 }
 
+func TestASubagentsOwnHarnessWidensNothing(t *testing.T) {
+	type want struct {
+		own   harness.Definition
+		reply script.Reply
+		// outcomes ends with that of the root's call.
+		outcomes []string
+	}
+	everything := []string{"*"}
+	each(t, map[string]want{
+		"tools":        {harness.Definition{Grants: harness.Grants{Tools: everything}}, call("write", `{}`), []string{harness.FailDenied, "ok"}},
+		"the budget":   {harness.Definition{Budgets: budgets.Limits{ToolCalls: new(9)}}, times(2, call("read", `{}`)), []string{"ok", harness.FailBudget, "ok"}},
+		"the depth":    {harness.Definition{Limits: harness.Limits{ChildDepth: new(9)}}, delegation, []string{harness.FailDenied, "ok"}},
+		"a free model": {harness.Definition{Models: map[string]harness.Model{harness.MainRole: {Name: "scripted/free"}}}, done, []string{harness.ReasonInvalidRequest}},
+		"roles": {harness.Definition{
+			Grants:     harness.Grants{ModelRoles: everything},
+			Controller: func(context.Context, harness.Step) (harness.Choice, error) { return harness.Choice{Role: "large"}, nil },
+		}, done, []string{harness.ReasonHostError}},
+		"requirements": {harness.Definition{
+			Grants:    harness.Grants{Requirements: everything},
+			Abilities: []harness.Ability{ability{Description: harness.Description{Requirements: []string{"network"}}}},
+		}, done, []string{harness.ReasonInvalidRequest}},
+	}, func(t *testing.T, want want) {
+		var d diary
+		want.own.ID = "own"
+		want.own.Abilities = append(want.own.Abilities, d.tool("read", harness.ReadOnly), d.tool("write", harness.WorkspaceWrite), agent.Subagents{})
+		s := delegating(want.reply, say("Job done.")).unattended()
+		s.Abilities[0] = agent.Subagents{Kinds: map[string]agent.Kind{"own": {Description: "Its own.", Harness: "own"}}}
+		s.worker.Harnesses, s.Limits.ChildDepth = []harness.Definition{want.own}, new(1)
+		s.Grants = harness.Grants{Tools: []string{"task", "read"}, ModelRoles: []string{harness.MainRole}, Requirements: []string{}}
+		s.request.Budgets = budgets.Limits{ToolCalls: new(2), Cost: new(budgets.Dollar)}
+		s.request.Prices = map[string]budgets.Price{"scripted/model": {Input: budgets.Cent}}
+		run := s.start(t, call("task", `{"kind": "own", "prompt": "Small job."}`), done)
+
+		run.completes()
+		assert.Equal(t, want.outcomes, run.outcomes())
+	})
+}
+
 func TestASubagentHasItsParentsIdentityAndToolBudget(t *testing.T) {
 	t.Parallel()
 	s := delegating(call("whoami", `{}`), call("read", `{}`), say("Job done."))
