@@ -48,7 +48,7 @@ func TestAReplyStreamsOnThroughAHeartbeatThatGetsNoAnswer(t *testing.T) {
 			c, err := belay.Connect(r.Ctx, r.Config)
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = c.Close() })
-			r.Client = c.As(r.Tenant, "")
+			r.Client = c.AsTenant(r.Tenant)
 			r.StartWorker()
 
 			run := r.Begin(request(fakellm.OpenAI))
