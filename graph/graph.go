@@ -41,6 +41,7 @@ type Graph struct {
 	Nodes []Node `json:"nodes,omitempty"`
 
 	// MaxConcurrency is how many of these nodes may run at once. The default is 5.
+	// It counts for no more than 32 above the admission limit.
 	MaxConcurrency int `json:"max_concurrency,omitempty"`
 	// Merge defaults to [Strict], and OnFailure to [Continue].
 	Merge     Merge     `json:"merge,omitempty"`

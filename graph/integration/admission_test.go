@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -59,6 +60,31 @@ func TestARequestsAdmissionLimitReplacesTheGraphs(t *testing.T) {
 	run := d.run(g, func(req *belay.Request) { req.AdmissionLimit = 1 })
 	d.completes(run)
 	d.requireOneCallAtATime(run)
+}
+
+func TestAWideGraphStartsFewNodesThatCouldOnlyWait(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	g := graph.Graph{MaxConcurrency: 500}
+	for i := range 36 {
+		g.Nodes = append(g.Nodes, call(fmt.Sprint("n", i), "hold", "gate"))
+	}
+	run := d.run(g, func(req *belay.Request) { req.AdmissionLimit = 1 })
+	d.Await(run, harness.NodeStarted, 1+32)
+	close(d.gate("gate"))
+	d.completes(run)
+
+	running, most := 0, 0
+	for _, event := range d.Events(run) {
+		switch event.Type {
+		case harness.NodeStarted:
+			running++
+			most = max(most, running)
+		case harness.NodeFinished:
+			running--
+		}
+	}
+	assert.Equal(t, 1+32, most)
 }
 
 func TestACallThatIsRefusedWhileItWaitsGivesUpItsPlace(t *testing.T) {

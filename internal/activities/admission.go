@@ -18,6 +18,10 @@ const (
 	maxDoublings = 10
 )
 
+// maxWaitingNodes is how many nodes a graph runs beyond the admission limit. The
+// looks of hundreds would fill its history within the hour.
+const maxWaitingNodes = 32
+
 // enter takes a slot under the admission limit for one live call, or returns a
 // [*wire.Wait]. The caller leaves as soon as the call is over.
 func (o *op) enter(ctx context.Context) (leave func(), err error) {

@@ -62,6 +62,7 @@ func (o *op) takeJob(ctx context.Context) error {
 	}
 	g, _ := n.Body()
 	limits := g.WithDefaults()
+	slots := cmp.Or(o.bound.spec.AdmissionLimit, limits.AdmissionLimit)
 	return o.update(ctx, func(tx *store.RunTx) error {
 		if _, err := jobRecord.Get(ctx, tx.Reader, o.run.Key); !errors.Is(err, store.ErrNotFound) {
 			return err
@@ -78,7 +79,7 @@ func (o *op) takeJob(ctx context.Context) error {
 		if err := store.GraphRecord.Put(ctx, tx.Tx, o.run.Key, g); err != nil {
 			return err
 		}
-		return putJob(ctx, tx, o.run.Key, job{Node: n, Scope: cmp.Or(g.Name, "graph"), Slots: limits.AdmissionLimit}, nil)
+		return putJob(ctx, tx, o.run.Key, job{Node: n, Scope: cmp.Or(g.Name, "graph"), Slots: slots}, nil)
 	})
 }
 
@@ -209,7 +210,8 @@ func (o *op) advanceGraph(ctx context.Context, in wire.Advance) (moves wire.Move
 			moves.Cancel = slices.DeleteFunc(b.cancel, func(id string) bool { return slices.Contains(in.Ended, id) })
 		}
 		if !in.Hold {
-			moves.Start = b.progress.Ready()
+			ready, room := b.progress.Ready(), b.Slots+maxWaitingNodes-in.Running
+			moves.Start = ready[:max(min(len(ready), room), 0)]
 		}
 		if moves.Done = b.progress.Done() && b.planned != nil; moves.Done || len(moves.Start) > 0 {
 			if err := b.make(ctx, tx, move{Started: moves.Start, Sealed: moves.Done}); err != nil {
