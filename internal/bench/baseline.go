@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -20,7 +19,7 @@ func registerBaselines(w worker.Registry) {
 	w.RegisterActivity(nothing)
 	w.RegisterActivity(plainModel)
 	w.RegisterActivity(plainTool)
-	w.RegisterActivity(readGauges)
+	w.RegisterActivity(cpuTime)
 }
 
 func withTimeout(ctx workflow.Context) workflow.Context {
@@ -61,25 +60,14 @@ func plainModel(context.Context, []string) (string, error) { return `{"bytes":40
 
 func plainTool(context.Context, string) (string, error) { return strings.Repeat("x", resultBytes), nil }
 
-// gauges is what the host's process has used.
-type gauges struct {
-	CPU time.Duration
-	// Heap is the bytes that are live after a collection.
-	Heap uint64
+// gauge returns the CPU time that the host's process has used.
+func gauge(ctx workflow.Context) (used time.Duration, err error) {
+	err = workflow.ExecuteActivity(withTimeout(ctx), cpuTime).Get(ctx, &used)
+	return used, err
 }
 
-func gauge(ctx workflow.Context, collect bool) (g gauges, err error) {
-	err = workflow.ExecuteActivity(withTimeout(ctx), readGauges, collect).Get(ctx, &g)
-	return g, err
-}
-
-func readGauges(_ context.Context, collect bool) (gauges, error) {
-	if collect {
-		runtime.GC()
-	}
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
+func cpuTime(context.Context) (time.Duration, error) {
 	var usage syscall.Rusage
 	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return gauges{CPU: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), Heap: memory.HeapAlloc}, err
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), err
 }

@@ -97,7 +97,7 @@ func (b *bench) baseline(workflow string) contender {
 // agent waits as the baselines do, on Temporal, so that all have the same reader.
 func (b *bench) agent(tool string, bytes int) contender {
 	return contender{"belay " + tool, func(ctx context.Context, rounds int) (string, error) {
-		run, err := b.start(ctx, work{Tool: tool, Rounds: rounds, Bytes: bytes}, approvals.AllowAll)
+		run, err := b.belay.Start(ctx, work{Tool: tool, Rounds: rounds, Bytes: bytes}.request(approvals.AllowAll))
 		if err != nil {
 			return "", err
 		}
@@ -110,10 +110,6 @@ func (b *bench) agent(tool string, bytes int) contender {
 	}}
 }
 
-func (b *bench) start(ctx context.Context, w work, mode approvals.Mode) (*belay.Run, error) {
-	return b.belay.Start(ctx, belay.Request{Harness: "bench", Model: w.model(), Input: "Work.", Approve: mode})
-}
-
 func completes(ctx context.Context, run *belay.Run) error {
 	result, err := run.Result(ctx)
 	if err == nil && result.Status != harness.Completed {
@@ -122,13 +118,13 @@ func completes(ctx context.Context, run *belay.Run) error {
 	return err
 }
 
-func (b *bench) gauges(ctx context.Context, collect bool) (g gauges, err error) {
-	run, err := b.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: baselineQueue}, gauge, collect)
+func (b *bench) hostCPU(ctx context.Context) (used time.Duration, err error) {
+	run, err := b.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: baselineQueue}, gauge)
 	if err != nil {
-		return g, err
+		return 0, err
 	}
-	err = run.Get(ctx, &g)
-	return g, err
+	err = run.Get(ctx, &used)
+	return used, err
 }
 
 // history returns the size of a workflow that has not continued as new.

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/logging"
 	"github.com/belay/belay/local"
@@ -54,6 +55,14 @@ func startWorkers(ctx context.Context, h *local.Host) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	w, err := startWorker(c)
+	if err != nil {
+		return nil, err
+	}
+	return func() { w.Stop(); baselines.Stop() }, baselines.Start()
+}
+
+func startWorker(c *belay.Client) (*belay.Worker, error) {
 	w, err := belay.NewWorker(c, belay.WorkerOptions{
 		Providers: map[string]model.Provider{"bench": instant{}},
 		Harnesses: []harness.Definition{{ID: "bench", Abilities: []harness.Ability{
@@ -64,10 +73,7 @@ func startWorkers(ctx context.Context, h *local.Host) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := w.Start(); err != nil {
-		return nil, err
-	}
-	return func() { w.Stop(); baselines.Stop() }, baselines.Start()
+	return w, w.Start()
 }
 
 type produceArgs struct {
@@ -88,8 +94,9 @@ type work struct {
 	Tokens int
 }
 
-func (w work) model() string {
-	return fmt.Sprintf("bench/%s-%d-%d-%d", w.Tool, w.Rounds, w.Bytes, w.Tokens)
+func (w work) request(mode approvals.Mode) belay.Request {
+	name := fmt.Sprintf("bench/%s-%d-%d-%d", w.Tool, w.Rounds, w.Bytes, w.Tokens)
+	return belay.Request{Harness: "bench", Model: name, Input: "Work.", Approve: mode}
 }
 
 // instant is a model that answers at once.

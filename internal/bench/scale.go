@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -13,9 +14,20 @@ import (
 	"github.com/belay/belay/internal/host"
 )
 
+// longRun has its worker in this process, so that its heap is apart from the server's.
 func longRun(ctx context.Context, b *bench) error {
 	const rounds, sample, stage = 10_000, 500, 2500
-	run, err := b.start(ctx, work{Tool: "read", Rounds: rounds, Bytes: resultBytes}, approvals.AllowAll)
+	c, err := belay.Connect(ctx, belay.Config{Home: b.home, Temporal: b.temporal, TaskQueue: "long"})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	w, err := startWorker(c)
+	if err != nil {
+		return err
+	}
+	defer w.Stop()
+	run, err := c.Start(ctx, work{Tool: "read", Rounds: rounds, Bytes: resultBytes}.request(approvals.AllowAll))
 	if err != nil {
 		return err
 	}
@@ -30,7 +42,7 @@ func longRun(ctx context.Context, b *bench) error {
 			compactions++
 		case harness.ToolFinished:
 			if ends = append(ends, event.Time); len(ends)%stage == 0 {
-				if err := b.reportGrowth(ctx, len(ends)); err != nil {
+				if err := b.reportGrowth(len(ends)); err != nil {
 					return err
 				}
 			}
@@ -45,16 +57,15 @@ func longRun(ctx context.Context, b *bench) error {
 	return nil
 }
 
-func (b *bench) reportGrowth(ctx context.Context, rounds int) error {
-	g, err := b.gauges(ctx, true)
-	if err != nil {
-		return err
-	}
+func (b *bench) reportGrowth(rounds int) error {
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
 	store, err := os.Stat(host.StorePath(b.home))
 	if err != nil {
 		return err
 	}
-	report(fmt.Sprintf("after %d rounds", rounds), "heap of server and worker %d MB; store %d MB", g.Heap>>20, store.Size()>>20)
+	report(fmt.Sprintf("after %d rounds", rounds), "the worker's live heap %.1f MB; the store %.0f MB", float64(memory.HeapAlloc)/1e6, float64(store.Size())/1e6)
 	return nil
 }
 
@@ -66,7 +77,7 @@ func waitingRuns(ctx context.Context, b *bench) error {
 	}
 	runs := make([]*belay.Run, 2000)
 	if err := each(ctx, len(runs), atOnce, func(ctx context.Context, i int) (err error) {
-		if runs[i], err = b.start(ctx, work{Tool: "write", Rounds: 1, Bytes: resultBytes}, approvals.AskAlways); err != nil {
+		if runs[i], err = b.belay.Start(ctx, work{Tool: "write", Rounds: 1, Bytes: resultBytes}.request(approvals.AskAlways)); err != nil {
 			return err
 		}
 		for event, err := range runs[i].Events(ctx, 0) {
@@ -104,13 +115,13 @@ func waitingRuns(ctx context.Context, b *bench) error {
 // idleCPU returns the host's share of a core, in percent, once it has settled.
 func (b *bench) idleCPU(ctx context.Context) (float64, error) {
 	const span = 20 * time.Second
-	var readings [2]gauges
+	var readings [2]time.Duration
 	for i := range readings {
 		time.Sleep(span)
 		var err error
-		if readings[i], err = b.gauges(ctx, false); err != nil {
+		if readings[i], err = b.hostCPU(ctx); err != nil {
 			return 0, err
 		}
 	}
-	return 100 * (readings[1].CPU - readings[0].CPU).Seconds() / span.Seconds(), nil
+	return 100 * (readings[1] - readings[0]).Seconds() / span.Seconds(), nil
 }

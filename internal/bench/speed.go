@@ -97,7 +97,7 @@ func tokenLatency(ctx context.Context, b *bench) error {
 	var delays []time.Duration
 	var events [2]int
 	for i, tokens := range []int{0, 1000} {
-		run, err := b.start(ctx, work{Tool: "read", Tokens: tokens}, approvals.AllowAll)
+		run, err := b.belay.Start(ctx, work{Tool: "read", Tokens: tokens}.request(approvals.AllowAll))
 		if err != nil {
 			return err
 		}
