@@ -35,26 +35,23 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 	t.Parallel()
 	for name, sabotage := range map[string]struct {
 		patches []patch
-		fault   Fault
+		faults  []Fault
 		breaks  check.Rule
 	}{
 		"no journal": {
 			patches: []patch{{"internal/journal/journal.go", "found, busy = held.State, held.LeaseUntil.After(time.Now())", "found = store.Prepared"}},
-			fault:   Fault{KillWorker, AfterEffect}, breaks: check.NoRepeat,
+			faults:  slices.Repeat([]Fault{{KillWorker, AfterEffect}}, 15), breaks: check.NoRepeat,
 		},
 		"no fencing": {
 			patches: []patch{
 				{"internal/journal/journal.go", "current.Epoch != held.Epoch", "false"},
 				{"internal/activities/generate.go", "current.Epoch != a.state.Epoch", "current.Epoch < 0"},
 			},
-			fault: Fault{FreezeWorker, MidStream}, breaks: check.EndsOnce,
+			faults: slices.Repeat([]Fault{{FreezeWorker, MidStream}}, 100), breaks: check.EndsOnce,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := Run(t, Config{
-				Worker: build(t, sabotage.patches...), Seed: *seed,
-				Faults: slices.Repeat([]Fault{sabotage.fault}, 100), Until: sabotage.breaks,
-			})
+			report := Run(t, Config{Worker: build(t, sabotage.patches...), Seed: *seed, Faults: sabotage.faults, Until: sabotage.breaks})
 			at := slices.IndexFunc(report.Violations, func(v check.Violation) bool { return v.Rule == sabotage.breaks })
 			require.NotEqual(t, -1, at, "not caught:\n%s%v", report, report.Violations)
 			t.Logf("caught after %d faults: %s", report.Faults(), report.Violations[at])
