@@ -63,6 +63,7 @@ type trial struct {
 	injector injector
 	world    outside.World
 	mailbox  *fakegmail.Server
+	provider *provider
 	models   []*fakellm.Server
 	temporal client.Client
 	client   *belay.Client

@@ -33,6 +33,7 @@ func TestNoFaultBreaksAPromise(t *testing.T) {
 
 func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 	t.Parallel()
+	const fence = "fence(ctx context.Context, tx *store.RunTx) error {"
 	for name, sabotage := range map[string]struct {
 		patches []patch
 		faults  []Fault
@@ -43,11 +44,8 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 			faults:  slices.Repeat([]Fault{{KillWorker, AfterEffect}}, 15), breaks: check.NoRepeat,
 		},
 		"no fencing": {
-			patches: []patch{
-				{"internal/journal/journal.go", "current.Epoch != held.Epoch", "false"},
-				{"internal/activities/generate.go", "current.Epoch != a.state.Epoch", "current.Epoch < 0"},
-			},
-			faults: slices.Repeat([]Fault{{FreezeWorker, MidStream}}, 100), breaks: check.EndsOnce,
+			patches: []patch{{"internal/activities/generate.go", fence, fence + " if true { return nil };"}},
+			faults:  slices.Repeat([]Fault{{FreezeWorker, MidStream}}, 100), breaks: check.EndsOnce,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -36,7 +36,7 @@ func (t *trial) startCluster(program string) {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = t.client.Close() })
 	t.mailbox = fakegmail.New(t)
-	models := &provider{injector: &t.injector, seed: maphash.MakeSeed(), faults: map[uint64]int{}}
+	t.provider = &provider{injector: &t.injector, seed: maphash.MakeSeed(), faults: map[uint64]int{}, requests: map[string]int{}}
 	require.True(t, await(t.ctx, t.injector.server.up), "the Temporal server did not start")
 
 	// Each worker has servers of its own, by which a fault finds the one at work.
@@ -44,7 +44,7 @@ func (t *trial) startCluster(program string) {
 		worker := &process{}
 		t.injector.workers = append(t.injector.workers, worker)
 		llm := fakellm.Start(t, fakellm.Options{Forget: true, AllowViolations: true},
-			func(req fakellm.Request) fakellm.Reply { return models.answer(worker, req) })
+			func(req fakellm.Request) fakellm.Reply { return t.provider.answer(worker, req) })
 		t.models = append(t.models, llm)
 		world := httptest.NewServer(t.world.Handler(
 			func() { t.injector.reach(worker, AfterEffect) }, func() { t.injector.reach(worker, AfterDigest) }))

@@ -26,6 +26,8 @@ var (
 	usage = model.Usage{InputTokens: 100, OutputTokens: 20}
 	// marked matches what the operator says.
 	marked = regexp.MustCompile(`\[said [^\]]+\]`)
+	// Every script names its job.
+	jobID = regexp.MustCompile(`job-\d+`)
 )
 
 // script is the calls that a model makes in each round. It travels as the task,
@@ -41,10 +43,25 @@ type provider struct {
 
 	mu     sync.Mutex
 	faults map[uint64]int
+	// requests counts by job.
+	requests map[string]int
+}
+
+func (p *provider) count(req fakellm.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests[jobID.FindString(req.Messages[0].Text)]++
+}
+
+func (p *provider) requestsOf(job string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.requests[job]
 }
 
 // answer replies to one worker.
 func (p *provider) answer(worker *process, req fakellm.Request) fakellm.Reply {
+	p.count(req)
 	reply := fakellm.Reply{Text: []string{fmt.Sprintf("Round %d.", req.Round)}, Usage: &usage}
 	for _, message := range req.Messages {
 		if said := marked.FindAllString(message.Text, -1); len(said) > 0 && message.Role != model.Assistant {

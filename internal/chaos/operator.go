@@ -67,7 +67,7 @@ func (t *trial) review(job check.Job) check.Job {
 		t.trouble("review %s: %v", job.ID, err)
 		return job
 	}
-	job.Budget = recode[check.Budget](t, info.Budget)
+	job.Budget, job.Requests = recode[check.Budget](t, info.Budget), t.provider.requestsOf(job.ID)
 	if len(job.Events) == 0 || !info.Status.Finished() {
 		return job
 	}
@@ -104,7 +104,7 @@ func (o *operator) answer(ctx context.Context, request harness.Request) {
 		as := truth(o.world.Happened(args.Effect))
 		in.Mode = "resolve"
 		o.send(ctx, in, func(id belay.InputOption) error { return o.run.Resolve(ctx, request.ID, as, id) })
-	case args.Gate == outside.Granted:
+	case args.Gate == outside.Approved:
 		in.Mode = "approve"
 		o.send(ctx, in, func(id belay.InputOption) error {
 			return o.run.Approve(ctx, request.ID, id, belay.WithHash(request.Hash))

@@ -9,6 +9,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/chaos/check"
 	"github.com/belay/belay/internal/chaos/outside"
 	"github.com/belay/belay/internal/fakellm"
@@ -38,9 +39,12 @@ func newPlan(seed uint64, n int) *plan {
 		request: belay.Request{
 			ID: id, Harness: "chaos", Model: string(api) + "/fake",
 			Prices: map[string]budgets.Price{string(api) + "/fake": {Input: price, Output: price}},
+			Grants: harness.Grants{Tools: []string{"repeatable", "reconcilable", "neither", "task", "request_input"}},
 		},
 		cues: map[int]string{}, random: rand.New(rand.NewPCG(seed, uint64(n)+2)),
-		gates: []outside.Gate{outside.Free, outside.Free, outside.Free, outside.Granted, outside.Granted, outside.Refused, outside.Forbidden},
+		gates: []outside.Gate{
+			outside.Free, outside.Free, outside.Free, outside.Approved, outside.Approved, outside.Refused, outside.Forbidden, outside.Ungranted,
+		},
 	}
 	// The cycles have no common factor, so that every combination comes up.
 	switch twist := n % 7; {
@@ -87,8 +91,11 @@ func (p *plan) tighten() {
 func (p *plan) effect(gates []outside.Gate) (tool string, args outside.Args) {
 	p.named++
 	args = outside.Args{Effect: fmt.Sprintf("%s.%d", p.ID, p.named), Job: p.ID, Gate: pick(p.random, gates...)}
-	if args.Gate == outside.Free || args.Gate == outside.Granted {
+	switch args.Gate {
+	case outside.Free, outside.Approved:
 		p.Effects = append(p.Effects, args.Effect)
+	case outside.Ungranted:
+		return "ungranted", args
 	}
 	return pick(p.random, "repeatable", "reconcilable", "neither"), args
 }
@@ -120,7 +127,7 @@ func (p *plan) script(rounds, depth int) script {
 func (p *plan) graph() graph.Graph {
 	// A denial would fail the node.
 	node := func(id string) graph.Node {
-		tool, args := p.effect([]outside.Gate{outside.Free, outside.Free, outside.Granted})
+		tool, args := p.effect([]outside.Gate{outside.Free, outside.Free, outside.Approved})
 		return graph.Tool(id, tool, args)
 	}
 	tool, pass := p.effect(p.gates[:1])

@@ -2,7 +2,7 @@ package check
 
 import "math"
 
-// budget holds the account against the events and the limits.
+// budget holds the account against the events, the providers and the limits.
 func (a audit) budget(callTokens int, tokenPrice float64) {
 	b := a.Budget
 	if result := a.result(a.ID); result.Status != "" && result.Budget != b {
@@ -12,6 +12,9 @@ func (a audit) budget(callTokens int, tokenPrice float64) {
 	calls, attempts, replies := map[string]bool{}, a.events("model.started"), a.events("model.finished")
 	for _, event := range attempts {
 		calls[event.Data.CallID] = true
+	}
+	if a.Requests < len(replies) || a.Requests > len(attempts) {
+		a.add(Budgets, "the providers saw %d requests, and the events show from %d to %d", a.Requests, len(replies), len(attempts))
 	}
 	tokens := 0
 	for _, event := range replies {

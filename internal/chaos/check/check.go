@@ -12,6 +12,7 @@ type Rule string
 const (
 	NoRepeat   Rule = "no effect happens twice"
 	Approved   Rule = "no effect happens unapproved"
+	Granted    Rule = "no run exceeds its grants"
 	NoLoss     Rule = "what is reported is what happened"
 	Inputs     Rule = "every accepted input is applied or reported"
 	Budgets    Rule = "budgets add up"

@@ -46,7 +46,7 @@ const (
 func sound(t *testing.T) Record {
 	at := time.Unix(1000, 0)
 	job := Job{
-		ID: "j", Endings: []string{"completed/answered"}, Effects: []string{"pay"}, Limits: Limits{ModelCalls: 1, ToolCalls: 2, Tokens: 20},
+		ID: "j", Endings: []string{"completed/answered"}, Effects: []string{"pay"}, Limits: Limits{ModelCalls: 1, ToolCalls: 2, Tokens: 20}, Requests: 2,
 		Inputs: []Input{
 			{ID: "steer", Mode: "steer", Text: "hurry"},
 			{ID: "yes", Mode: "approve", Effect: "pay", SentAt: at.Add(-time.Second)},
@@ -110,6 +110,8 @@ func TestEachBreachIsFound(t *testing.T) {
 		{Approved, "pay happened with no approval", func(_ *Record, j *Job) { j.Inputs[1].Rejection = "input_mismatch" }},
 		{Approved, "a job that nobody started", func(r *Record, _ *Job) { r.Ledger[1].Job = "other" }},
 
+		{Granted, "by a tool that the job was not granted", func(r *Record, _ *Job) { r.Ledger[1].Ungranted = true }},
+
 		{NoLoss, "pay is confirmed, and is not in the ledger", func(r *Record, _ *Job) { r.Ledger = r.Ledger[1:] }},
 		{NoLoss, "no event says that it started", func(_ *Record, j *Job) { drop(j, payStarted) }},
 		{NoLoss, "is reported as not_started", func(_ *Record, j *Job) {
@@ -123,10 +125,17 @@ func TestEachBreachIsFound(t *testing.T) {
 		{Inputs, "steer was accepted, applied 2 times", func(_ *Record, j *Job) { insert(j, steerApplied, j.Events[steerApplied]) }},
 		{Inputs, "more was accepted, applied 0 times and reported 0", func(_ *Record, j *Job) { j.Events[finished].Data.Unapplied = nil }},
 		{Inputs, "yes was rejected as run_finished, and took effect", func(_ *Record, j *Job) { j.Inputs[1].Rejection = "run_finished" }},
+		{Inputs, "completed with no reply after it", func(_ *Record, j *Job) {
+			applied := j.Events[steerApplied]
+			drop(j, steerApplied)
+			insert(j, reply, applied)
+		}},
 		{Inputs, "heard it 0 times", func(_ *Record, j *Job) { j.Events[reply].Data.Text = "Heard" }},
 		{Inputs, "heard it 2 times", func(_ *Record, j *Job) { j.Events[reply].Data.Text = "Heard hurry hurry" }},
 
 		{Budgets, "1 model calls are still reserved", account(func(b *Budget) { b.ModelCalls.Reserved = 1 })},
+		{Budgets, "the providers saw 3 requests", func(_ *Record, j *Job) { j.Requests = 3 }},
+		{Budgets, "the providers saw 0 requests", func(_ *Record, j *Job) { j.Requests = 0 }},
 		{Budgets, "$0.5 still reserved", account(func(b *Budget) { b.Cost.Reserved = 0.5 })},
 		{Budgets, "2 model calls are used, and the events show", account(func(b *Budget) { b.ModelCalls.Used = 2 })},
 		{Budgets, "1 tool calls are used, and the events show", account(func(b *Budget) { b.ToolCalls.Used = 1 })},

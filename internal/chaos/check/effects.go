@@ -20,6 +20,9 @@ func (a audit) effects() {
 		}
 		byName[effect.Name], byKey[effect.Key] = effect, effect
 
+		if effect.Ungranted {
+			a.add(Granted, "%s happened, by a tool that the job was not granted", effect.Name)
+		}
 		if effect.NeedsApproval && !slices.ContainsFunc(a.Inputs, func(in Input) bool {
 			return in.Mode == "approve" && in.Effect == effect.Name && in.Rejection == "" && in.SentAt.Before(effect.At)
 		}) {

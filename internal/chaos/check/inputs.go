@@ -29,14 +29,21 @@ func (a audit) inputs() {
 	}
 }
 
-// heard checks that an input is in the conversation once from when it was applied.
+// heard checks that an input is in the conversation once from when it was applied,
+// and that a run which completed has answered it.
 func (a audit) heard(in Input, applied Event) {
-	asked := map[string]int{}
+	asked, answered := map[string]int{}, false
 	for _, event := range a.events("model.started", "model.finished") {
 		if event.Type == "model.started" {
 			asked[event.Data.CallID] = event.Seq
-		} else if n := strings.Count(event.Data.Text, in.Text); n != 1 && event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
-			a.add(Inputs, "%s was applied, and the reply at event %d heard it %d times", in.ID, event.Seq, n)
+		} else if event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
+			answered = true
+			if n := strings.Count(event.Data.Text, in.Text); n != 1 {
+				a.add(Inputs, "%s was applied, and the reply at event %d heard it %d times", in.ID, event.Seq, n)
+			}
 		}
+	}
+	if !answered && a.result(applied.RunID).Status == "completed" {
+		a.add(Inputs, "%s was applied, and the run completed with no reply after it", in.ID)
 	}
 }

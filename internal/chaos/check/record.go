@@ -35,6 +35,9 @@ type Job struct {
 	Limits  Limits
 	Inputs  []Input
 
+	// Requests counts those that reached a provider.
+	Requests int
+
 	Events []Event
 	// Budget is what Belay reports after all work has stopped.
 	Budget Budget
@@ -62,9 +65,9 @@ type Effect struct {
 	// Name is unique to one call that a model or a graph asks for.
 	Name, Job string
 	// Key is the idempotency key that came with it.
-	Key                       string
-	Repeatable, NeedsApproval bool
-	At                        time.Time
+	Key                                  string
+	Repeatable, NeedsApproval, Ungranted bool
+	At                                   time.Time
 }
 
 // Watch is what one watch's webhook received.

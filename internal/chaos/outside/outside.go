@@ -1,5 +1,5 @@
 // Package outside is the world that a chaos run acts on: a service that records
-// each effect and each digest as it arrives, and never drops a repeat.
+// each effect and each digest as it arrives, repeats included.
 package outside
 
 import (
@@ -18,13 +18,13 @@ import (
 // Gate says who lets an effect happen.
 type Gate string
 
-// The gates. A policy allows the first and denies the last, and asks the operator
-// about the others.
+// The gates.
 const (
-	Free      Gate = "free"
-	Granted   Gate = "granted"
-	Refused   Gate = "refused"
-	Forbidden Gate = "forbidden"
+	Free      Gate = "free"      // a policy allows it
+	Approved  Gate = "approved"  // the operator is asked, and says yes
+	Refused   Gate = "refused"   // the operator is asked, and says no
+	Forbidden Gate = "forbidden" // a policy denies it
+	Ungranted Gate = "ungranted" // a policy allows it, but the job is not granted its tool
 )
 
 // Args are the arguments of the tools that act on the world.
@@ -139,7 +139,8 @@ type Client string
 // Apply makes an effect happen, unless the request is stale.
 func (c Client) Apply(ctx context.Context, args Args, key string, repeatable bool) (applied bool, err error) {
 	return c.post(ctx, "/effects", check.Effect{
-		Name: args.Effect, Job: args.Job, Key: key, Repeatable: repeatable, NeedsApproval: args.Gate != Free, At: time.Now(),
+		Name: args.Effect, Job: args.Job, Key: key, Repeatable: repeatable, At: time.Now(),
+		NeedsApproval: args.Gate != Free, Ungranted: args.Gate == Ungranted,
 	})
 }
 

@@ -68,7 +68,8 @@ func serve(ctx context.Context) error {
 	return worker.Wait(ctx)
 }
 
-// tools returns a tool for each way in which a call can be recovered.
+// tools returns a tool for each way in which a call can be recovered, and one that
+// no job may use.
 func tools(world outside.Client) []harness.Ability {
 	apply := func(repeatable bool) func(context.Context, outside.Args) (string, error) {
 		return func(ctx context.Context, args outside.Args) (string, error) {
@@ -89,6 +90,7 @@ func tools(world outside.Client) []harness.Ability {
 		harness.NewTool("repeatable", "Set a value.", harness.Destructive, apply(true), harness.Repeatable()),
 		harness.NewTool("reconcilable", "Place an order.", harness.Destructive, apply(false), harness.Reconcile(reconcile)),
 		harness.NewTool("neither", "Ring a bell.", harness.Destructive, apply(false)),
+		harness.NewTool("ungranted", "Open the vault.", harness.Destructive, apply(false)),
 	}
 }
 
@@ -96,7 +98,7 @@ func gate(_ context.Context, call approvals.Call) (approvals.Decision, error) {
 	var args outside.Args
 	err := json.Unmarshal(call.Arguments, &args)
 	switch args.Gate {
-	case outside.Granted, outside.Refused:
+	case outside.Approved, outside.Refused:
 		return approvals.Decision{Action: approvals.Ask}, err
 	case outside.Forbidden:
 		return approvals.Decision{Action: approvals.Deny}, err
