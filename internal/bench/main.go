@@ -19,15 +19,15 @@ import (
 )
 
 var measures = []struct {
-	name    string
-	measure func(context.Context, *bench) error
+	name, target string
+	measure      func(context.Context, *bench) error
 }{
-	{"round", timeOfARound},
-	{"throughput", throughput},
-	{"history", historyOfARound},
-	{"tokens", tokenLatency},
-	{"long", longRun},
-	{"waiting", waitingRuns},
+	{"round", "at most 1.5 times the floor", timeOfARound},
+	{"throughput", "at least 0.65 of the floor", throughput},
+	{"history", "at most 4 KB, whatever the size of a result", historyOfARound},
+	{"tokens", "95% within 100 ms, and no history", tokenLatency},
+	{"long", "the end within 1.2 times the start, a flat heap, a store that grows linearly", longRun},
+	{"waiting", "no CPU, and all finish after a restart", waitingRuns},
 }
 
 func main() {
@@ -59,6 +59,7 @@ func measureAll(ctx context.Context, only, profile string) error {
 		if !wanted.MatchString(m.name) {
 			continue
 		}
+		fmt.Printf("\n%s (target: %s)\n", m.name, m.target)
 		// Each measure has a new host, so that none pays for another's leftovers.
 		b, err := newBench(ctx, profile)
 		if err != nil {
