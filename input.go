@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -144,11 +145,12 @@ func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, er
 	if err != nil {
 		return "", err
 	}
-	var ids []string
+	var ids, names []string
 	to := r.key
 	for _, request := range pending {
 		if request.Kind == kind && (*id == "" || *id == request.ID) {
 			ids, to = append(ids, request.ID), wire.NewKey(request.Tenant, request.RunID)
+			names = append(names, fmt.Sprintf("%s (%s)", request.ID, clip.Line(cmp.Or(request.Question.Text, request.Tool+" "+request.Summary), 60)))
 		}
 	}
 	switch {
@@ -156,7 +158,7 @@ func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, er
 	case len(ids) == 0:
 		return "", &harness.Rejection{Reason: harness.RejectNotPending, Message: fmt.Sprintf("run %s has no pending %s", r.ID(), kind)}
 	case len(ids) > 1:
-		return "", &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + strings.Join(ids, ", ")}
+		return "", &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + strings.Join(names, ", ")}
 	default:
 		*id = ids[0]
 	}

@@ -147,7 +147,10 @@ func TestRunsWithoutATerminal(t *testing.T) {
 	m.part(t, "the same ID attaches, and events resume from a cursor", func(t *testing.T, m *machine) {
 		first := m.run("run", "--id", "once", "--json", "say so").exits(0)
 		asked := len(llm.Requests())
-		assert.Equal(t, first.stdout, m.run("run", "--id", "once", "--json", "say so").exits(0).stdout)
+		again := m.run("run", "--id", "once", "--json", "say something else").exits(0)
+		assert.Equal(t, first.stdout, again.stdout)
+		assert.Contains(t, again.stderr, "Run once exists already")
+		assert.NotContains(t, first.stderr, "exists already")
 		assert.Len(t, llm.Requests(), asked)
 		assert.Equal(t, first.events()[2:], m.run("attach", "once", "--json", "--after", "2").exits(0).events())
 	})

@@ -79,3 +79,14 @@ func TestAgentNodesAndMembersHaveOnlyWhatBothTheyAndTheRunAreGranted(t *testing.
 		})
 	}
 }
+
+func TestAnApprovalThatCouldMeanSeveralCallsIsRefusedWithWhatTheyAre(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	run := d.run(graph.New("two", call("a", "send", "north"), call("b", "send", "south")))
+	d.Await(run, harness.ApprovalRequested, 2)
+	err := run.Approve(d.Ctx, "")
+	assert.Regexp(t, `req-\w+ \(send .*north`, err)
+	assert.Regexp(t, `req-\w+ \(send .*south`, err)
+	assert.Empty(t, d.said())
+}

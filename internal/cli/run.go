@@ -128,6 +128,11 @@ func (a *app) start(ctx context.Context, request belay.Request, files []attachme
 	if err := attach(ctx, client, &request, files); err != nil {
 		return nil, err
 	}
+	if request.ID != "" {
+		if _, err := client.Run(ctx, request.ID); err == nil {
+			a.screen.note("Run %s exists already, so nothing new starts: it keeps its own task and settings.", request.ID)
+		}
+	}
 	// A Ctrl-C here must not leave a run that was started and that nobody knows of.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startPatience)
 	defer cancel()
