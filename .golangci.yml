@@ -54,6 +54,8 @@ linters:
             - "${base-path}/budgets/*.go"
             - "${base-path}/graph/*.go"
             - "${base-path}/harness/*.go"
+            - "${base-path}/internal/plan/*.go"
+            - "${base-path}/internal/schedule/*.go"
             - "${base-path}/model/*.go"
             - "${base-path}/watch/*.go"
           deny:

@@ -11,8 +11,10 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/dag"
 	"github.com/belay/belay/internal/expr"
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/template"
 )
 
 var (
@@ -29,7 +31,7 @@ func (g Graph) Check(checks ...func(Node) error) error {
 		within(g.MaxNodes, maxNodes, "max_nodes"),
 		within(g.MaxExpandedNodes, maxExpanded, "max_expanded_nodes"),
 		within(g.AdmissionLimit, maxNodes, "admission_limit"),
-		fielderr.At(checkTemplate(g.Answer), "answer"),
+		fielderr.At(template.Check(g.Answer), "answer"),
 	)
 	if err == nil {
 		err = c.graph(g, place{})
@@ -96,12 +98,14 @@ func (c *checker) nodes(nodes []Node, at place) error {
 	case at.depth >= maxDepth:
 		return fmt.Errorf("graphs are nested more than %d deep", maxDepth)
 	}
+	var edges []dag.Node
 	for i, n := range nodes {
 		if err := c.node(n, place{at.depth + 1, at.pathBytes + 1 + len(n.ID)}); err != nil {
 			return fielderr.At(err, i)
 		}
+		edges = append(edges, dag.Node{ID: n.ID, InputsFrom: n.InputsFrom, DependsOn: n.DependsOn})
 	}
-	_, err := shapeOf(nodes)
+	_, err := dag.New(edges)
 	return err
 }
 
@@ -142,13 +146,16 @@ func checkExpressions(n Node) error {
 	if n.Set != nil && len(n.Set) == 0 {
 		return fielderr.At(errors.New("it must set at least one key"), "set")
 	}
+	variables := []string{"state"}
+	if n.hasResult() {
+		variables = append(variables, "result")
+	}
 	for _, key := range slices.Sorted(maps.Keys(n.Set)) {
-		if _, err := n.compile(n.Set[key]); err != nil {
+		if _, err := expr.Compile(n.Set[key], variables...); err != nil {
 			return fielderr.At(err, "set", key)
 		}
 	}
-	_, err := n.mapArguments(func(template) (any, error) { return nil, nil })
-	return fielderr.At(cmp.Or(n.err, err), "args")
+	return fielderr.At(cmp.Or(n.err, template.Arguments{Tool: n.Tool, JSON: n.Args}.Check()), "args")
 }
 
 func (c *checker) body(n Node, at place) error {
@@ -201,12 +208,7 @@ func checkPrompt(text, field string) error {
 	if strings.TrimSpace(text) == "" {
 		return fielderr.At(errors.New("it is required"), field)
 	}
-	return fielderr.At(checkTemplate(text), field)
-}
-
-func checkTemplate(text string) error {
-	_, err := parseTemplate(text)
-	return err
+	return fielderr.At(template.Check(text), field)
 }
 
 func (a Agent) checkSchema() error {

@@ -52,9 +52,6 @@ func TestSizeAndDepthAreBounded(t *testing.T) {
 	require.ErrorContains(t, wide.Check(), "more than 100 nodes")
 	wide.MaxNodes = 10_000
 	require.NoError(t, wide.Check())
-	progress, err := graph.Begin(wide)
-	require.NoError(t, err)
-	require.Len(t, progress.Ready(), 5)
 	wide.MaxNodes++
 	require.ErrorContains(t, wide.Check(), "max_nodes: 10001 is out of range")
 
@@ -98,41 +95,4 @@ nodes:
   classDef failed fill:#f8d7da,stroke:#b02a37,color:#000
   class n5 failed
 `, file.Mermaid(map[string]harness.NodeStatus{"d/e": harness.NodeFailed}))
-}
-
-func TestAFaultyPlanIsRefusedWhole(t *testing.T) {
-	t.Parallel()
-	planner := graph.Planner{MaxRevisions: 1, Catalog: []graph.Entry{
-		{Tool: "t", Output: json.RawMessage(`{"properties": {"ids": {"type": "array", "items": {"type": "integer"}}}}`)},
-	}}
-	apply := func(plan graph.Plan, step string) (graph.Plan, error) {
-		revision, err := graph.ParseRevision("plan", fmt.Appendf(nil, `{"base": %d, "steps": [{"id": "a", "use": "t@1", "args": {"n": 1}}, {"id": "b", %s}]}`, plan.Version, step))
-		if err == nil {
-			plan, _, err = planner.Apply(plan, revision, func(string) (harness.Tool, bool) {
-				return harness.Tool{Schema: json.RawMessage(`{"type": "object", "required": ["n"], "additionalProperties": false, "properties": {"n": {"type": "number"}}}`)}, true
-			})
-		}
-		return plan, err
-	}
-	for step, want := range map[string]string{
-		`"use": "t@2"`:                 `"t@2" is not in the catalog`,
-		`"use": "t@1", "when": "true"`: `unknown key`,
-		`"use": "t@1", "grants": {}`:   `unknown key`,
-		`"use": "t@1"`:                 `missing properties`,
-		`"use": "t@1", "args": {"n": 1, "m": {"$from": "a.text"}}`: `["m"]`,
-		`"use": "t@1", "args": {"n": ""}`:                          `want "number"`,
-		`"use": "t@1", "args": {"n": {"$from": "c.text"}}`:         `unknown step "c"`,
-		`"use": "t@1", "args": {"n": {"$from": "a.output.id"}}`:    `did you mean "ids"?`,
-		`"use": "t@1", "args": {"n": {"$from": "a.output.ids"}}`:   `is of type array, and this takes number`,
-		`"use": "t@1", "args": {"n": {"$from": "b.output.ids.0"}}`: `cannot wait for itself`,
-	} {
-		_, err := apply(graph.Plan{}, step)
-		assert.ErrorContains(t, err, want, step)
-		assert.ErrorContains(t, err, graph.ReasonPlanInvalid, step)
-	}
-	const valid = `"use": "t@1", "args": {"n": {"$from": "a.output.ids.0"}}`
-	plan, err := apply(graph.Plan{}, valid)
-	require.NoError(t, err)
-	_, err = apply(plan, valid)
-	assert.ErrorContains(t, err, "has had all its 1 revisions")
 }

@@ -1,6 +1,5 @@
-// Package graph defines execution graphs and holds their rules: what is valid,
-// which node may start, what it sees, and how the results merge. It does no I/O
-// but read a graph file. To run a graph, give it to a belay.Client.
+// Package graph defines, checks and draws execution graphs. It does no I/O but
+// read a graph file. To run a graph, give it to a belay.Client.
 //
 // Expressions are CEL over the variable state. In a template they are written
 // ${…}, and $${ is a literal ${.
@@ -61,8 +60,6 @@ type Graph struct {
 	// pass of a repeat and each step of a plan. The default is 20,000.
 	MaxExpandedNodes int `json:"max_expanded_nodes,omitempty"`
 
-	// sequence lets data pass through a skipped node.
-	sequence bool
 	// source gives errors their lines.
 	source *yamlfile.Node
 }
@@ -244,7 +241,6 @@ func (n Node) Body() (body Graph, ok bool) {
 	case n.Parallel != nil:
 		return Graph{Nodes: n.Parallel, Merge: cmp.Or(n.Merge, DeclarationOrder), MaxConcurrency: n.MaxConcurrency}, true
 	case n.Sequence != nil:
-		body.sequence = true
 		for i, step := range n.Sequence {
 			if i > 0 {
 				step.InputsFrom = []string{n.Sequence[i-1].ID}

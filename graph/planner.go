@@ -2,15 +2,12 @@ package graph
 
 import (
 	"cmp"
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
@@ -62,12 +59,10 @@ type Entry struct {
 	Agent *Agent `json:"agent,omitempty"`
 }
 
-func (e Entry) use() string {
+// Use returns the NAME@VERSION by which a [Step] names the entry.
+func (e Entry) Use() string {
 	return fmt.Sprintf("%s@%d", cmp.Or(e.Name, e.Tool), cmp.Or(e.Version, 1))
 }
-
-// Tools finds a tool of the run by its name.
-type Tools func(name string) (harness.Tool, bool)
 
 // ParsePlanner reads a planner, in YAML or JSON, and checks it.
 func ParsePlanner(name string, data []byte) (p Planner, err error) {
@@ -102,10 +97,10 @@ func (p Planner) check() error {
 		if err := entry.check(); err != nil {
 			return fielderr.At(err, "catalog", i)
 		}
-		if taken[entry.use()] {
-			return fielderr.At(fmt.Errorf("there are two entries for %s", entry.use()), "catalog", i)
+		if taken[entry.Use()] {
+			return fielderr.At(fmt.Errorf("there are two entries for %s", entry.Use()), "catalog", i)
 		}
-		taken[entry.use()] = true
+		taken[entry.Use()] = true
 	}
 	return cmp.Or(within(p.MaxAttempts, maxAttempts, "max_attempts"), within(p.MaxRevisions, maxRevisions, "max_revisions"),
 		within(p.MaxSteps, maxSteps, "max_steps"), within(p.MaxConcurrency, maxConcurrency, "max_concurrency"))
@@ -127,42 +122,4 @@ func (e Entry) check() error {
 		return errors.New("the plan gives an agent its prompt, and agent.output_schema describes its output")
 	}
 	return fielderr.At(e.Agent.checkSchema(), "agent")
-}
-
-const agentArguments = `{"type":"object","required":["prompt"],"additionalProperties":false,"properties":{` +
-	`"prompt":{"type":"string","description":"The whole job."},` +
-	`"inputs":{"type":"array","description":"Values or references to show the agent."}}}`
-
-// offer is an entry as the planner sees it.
-type offer struct {
-	Use         string          `json:"use"`
-	Description string          `json:"description,omitempty"`
-	Args        json.RawMessage `json:"args"`
-	Output      json.RawMessage `json:"output,omitempty"`
-}
-
-func (e Entry) offer(tools Tools) offer {
-	if e.Agent != nil {
-		return offer{e.use(), e.Description, json.RawMessage(agentArguments), e.Agent.OutputSchema}
-	}
-	tool, _ := tools(e.Tool)
-	return offer{e.use(), cmp.Or(e.Description, tool.Description), tool.Schema, e.Output}
-}
-
-//go:embed planner.md
-var plannerInstructions string
-
-// Instructions returns the planner model's system prompt.
-func (p Planner) Instructions(tools Tools) string {
-	form := "Answer with one JSON object, which holds the whole plan, and nothing else."
-	if p.Stream {
-		form = "Answer with a series of JSON objects, one to a line, and nothing else. Each is a revision, and its steps start at once. " +
-			`The "base" of each is one more than that of the one before.`
-	}
-	lines := []string{plannerInstructions, form, fmt.Sprintf("A plan has at most %d steps.", p.WithDefaults().MaxSteps), "", "Catalog:"}
-	for _, entry := range p.Catalog {
-		line, _ := plainjson.Marshal(entry.offer(tools)) // Its schemas have been checked.
-		lines = append(lines, string(line))
-	}
-	return strings.Join(lines, "\n")
 }

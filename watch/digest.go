@@ -2,7 +2,6 @@ package watch
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"strings"
 
@@ -18,17 +17,6 @@ type Digest struct {
 	Events []Event
 	// Answer is what the triage run said, if anything.
 	Answer string
-}
-
-// DigestID derives a digest's ID from its events. The scope keeps apart watches
-// that see the same ones.
-func DigestID(scope string, events []Event) string {
-	hash := sha256.New()
-	fmt.Fprintf(hash, "%q", scope)
-	for _, event := range events {
-		fmt.Fprintf(hash, "%q", event.ID)
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }
 
 // Title is one line that holds nothing of the events' text.

@@ -34,10 +34,3 @@ func TestAFilterThatFailsHidesNothing(t *testing.T) {
 		assert.Equal(t, subject == "words", err != nil, subject)
 	}
 }
-
-func TestADigestsIDDependsOnItsEventsAndScope(t *testing.T) {
-	ab := []watch.Event{{ID: "a"}, {ID: "b"}}
-	assert.Equal(t, watch.DigestID("w", ab), watch.DigestID("w", ab))
-	assert.NotEqual(t, watch.DigestID("w", ab), watch.DigestID("v", ab))
-	assert.NotEqual(t, watch.DigestID("w", ab), watch.DigestID("w", []watch.Event{{ID: "ab"}}))
-}

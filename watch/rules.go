@@ -202,9 +202,3 @@ func NextDelivery(rules Rules, sends Sends, now time.Time) (time.Time, Hold) {
 	}
 	return at, why
 }
-
-// NextRenewal returns when to renew a subscription: after a day, or half way to
-// its expiry if that is sooner.
-func NextRenewal(renewed, expires time.Time) time.Time {
-	return renewed.Add(min(24*time.Hour, expires.Sub(renewed)/2))
-}

@@ -57,9 +57,3 @@ func TestADigestWaitsForEveryRule(t *testing.T) {
 		assert.Equal(t, c.hold, hold, "%+v", c)
 	}
 }
-
-func TestRenewalIsDailyOrAtHalfLife(t *testing.T) {
-	now := time.Now()
-	assert.Equal(t, now.Add(24*time.Hour), watch.NextRenewal(now, now.Add(7*24*time.Hour)))
-	assert.Equal(t, now.Add(3*time.Hour), watch.NextRenewal(now, now.Add(6*time.Hour)))
-}

@@ -177,6 +177,57 @@ func TestAFrozenAttemptAddsNothingAfterItsCallWasWithdrawn(t *testing.T) {
 	assert.Equal(t, 1, r.attempt(0, 0).run.Length, "the conversation has no reply")
 }
 
+func TestAFrozenAttemptBeginsNothingAfterItsStepWasWithdrawn(t *testing.T) {
+	var begun atomic.Int32
+	r := begin(t, harness.Definition{
+		Abilities: []harness.Ability{harness.NewTool("send", "Send.", harness.Network, func(context.Context, struct{}) (string, error) {
+			begun.Add(1)
+			return "sent", nil
+		})},
+	}, func(context.Context) (model.Reply, error) {
+		begun.Add(1)
+		return costing(7), nil
+	})
+	_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
+	require.NoError(t, err)
+
+	assert.ErrorIs(t, r.attempt(2, 1).tryModel(t.Context()), errWithdrawn)
+	_, err = r.attempt(2, 1).callTool(t.Context(), wire.ToolCall{Tool: "send"})
+	assert.ErrorIs(t, err, errWithdrawn)
+	_, err = r.attempt(2, 1).await(t.Context(), harness.Request{ID: "ask", Kind: harness.QuestionRequest})
+	assert.ErrorIs(t, err, errWithdrawn)
+	assert.Zero(t, begun.Load())
+}
+
+func TestAFrozenAttemptsEndingLeavesItsSuccessorsCallAlone(t *testing.T) {
+	sent, answer := make(chan struct{}), make(chan struct{})
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		close(sent)
+		<-answer
+		return costing(7), nil
+	})
+	second := r.attempt(2, 2)
+	calling := background(func() error { return second.tryModel(t.Context()) })
+	<-sent
+	assert.Error(t, r.attempt(2, 1).report(t.Context(), stop("enough", "the controller stopped the run")))
+	close(answer)
+
+	require.NoError(t, calling())
+	r.spent(7, 0)
+}
+
+func TestOnlyAFailureIsReportedToTemporalAsAnError(t *testing.T) {
+	r := begin(t, harness.Definition{}, nil)
+	for end, want := range map[*ending]temporal.ApplicationErrorCategory{
+		stop(harness.ReasonBudgetExhausted, "spent"): temporal.ApplicationErrorCategoryBenign,
+		fail(harness.ReasonHostError, "broken"):      temporal.ApplicationErrorCategoryUnspecified,
+	} {
+		var reported *temporal.ApplicationError
+		require.ErrorAs(t, r.attempt(2, 1).report(t.Context(), end), &reported)
+		assert.Equal(t, want, reported.Category(), end.reason)
+	}
+}
+
 func TestALostAttemptIsChargedThoughTheRetryMakesAnotherCall(t *testing.T) {
 	ctx, loseWorker := context.WithCancel(t.Context())
 	r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/plan"
+	"github.com/belay/belay/internal/schedule"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -38,7 +40,7 @@ type move struct {
 
 type revised struct {
 	Hash  string      `json:"hash"`
-	Plan  graph.Plan  `json:"plan"`
+	Plan  plan.Plan   `json:"plan"`
 	Graph graph.Graph `json:"graph"`
 }
 
@@ -50,7 +52,7 @@ type planned struct {
 
 // outcome is how a node ended, as it is stored.
 type outcome struct {
-	graph.Outcome
+	schedule.Outcome
 	Written store.State `json:"patch,omitempty"`
 }
 
@@ -70,12 +72,12 @@ func outcomeRecord(id string) store.Record[outcome] {
 type board struct {
 	job
 	entry    graph.State
-	progress *graph.Progress
+	progress *schedule.Progress
 	moves    int
 	// cancel holds the running nodes that the driver has not yet been told to cancel.
 	cancel []string
 
-	plan graph.Plan
+	plan plan.Plan
 	// applied holds the hashes of the plan's revisions.
 	applied map[string]bool
 	planned *planned
@@ -91,14 +93,10 @@ func loadBoard(ctx context.Context, r store.Reader, run store.Run) (b *board, er
 	if b.entry, err = r.UnpackState(ctx, run, b.Entry); err != nil {
 		return nil, err
 	}
-	var body graph.Graph
-	if b.Node.Repeat == nil {
-		body, _ = b.Node.Body()
-	}
 	if b.Node.Plan == nil {
 		b.planned = &planned{}
 	}
-	if b.progress, err = graph.Begin(body); err != nil {
+	if b.progress, err = schedule.BeginWithin(b.Node); err != nil {
 		return nil, err
 	}
 	return b, b.catchUp(ctx, r, run)

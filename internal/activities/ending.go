@@ -64,7 +64,11 @@ func (o *op) report(ctx context.Context, err error) error {
 	case !errors.Is(err, errFinished):
 		return o.discreet(err)
 	}
-	return temporal.NewNonRetryableApplicationError(outcome.Reason, wire.EndingError, nil, outcome)
+	options := temporal.ApplicationErrorOptions{NonRetryable: true, Details: []any{outcome}}
+	if outcome.Status != harness.Failed {
+		options.Category = temporal.ApplicationErrorCategoryBenign // Temporal logs any other as an error.
+	}
+	return temporal.NewApplicationErrorWithOptions(outcome.Reason, wire.EndingError, options)
 }
 
 // discreet keeps the text of an unforeseen error out of private history: a

@@ -146,8 +146,7 @@ func (a *Activities) finishRun(ctx context.Context, tx *store.RunTx, result harn
 
 	for _, key := range slices.Sorted(maps.Keys(tx.Ledger.Reservations)) {
 		if strings.HasPrefix(key, reservationPrefix(run.Key)) {
-			usage, _ := tx.Ledger.Settle(key, nil)
-			run.Usage = run.Usage.Add(usage)
+			settle(tx, key, nil)
 		}
 	}
 	if result.Usage, result.Budget = run.Usage, tx.Ledger.Snapshot(); run.Key.Depth() == 0 {

@@ -192,12 +192,6 @@ func (o *op) aim(ctx context.Context, role string, m harness.Model) (t target, e
 
 func (t target) price() budgets.Price { return *cmp.Or(t.Price, &budgets.Price{}) }
 
-// reservation names the step's claim on the budget. A step makes one call at a
-// time, so each of its attempts replaces what the one before left behind.
-func (o *op) reservation() string { return reservationPrefix(o.run.Key) + o.step }
-
-func reservationPrefix(key wire.Key) string { return key.RunID() + "#" }
-
 // claim makes this attempt the only one that may write.
 func (a *attempt) claim(ctx context.Context, tx *store.RunTx) error {
 	current, err := store.OrZero(a.record.Get(ctx, tx.Reader, a.run.Key))
@@ -206,6 +200,9 @@ func (a *attempt) claim(ctx context.Context, tx *store.RunTx) error {
 	}
 	if current.Done || a.ticket.before(current.Ticket) {
 		return errSuperseded
+	}
+	if err := a.wanted(ctx, tx); err != nil {
+		return err
 	}
 	a.state.Ticket, a.state.Epoch = a.ticket, current.Epoch+1
 	// The attempt that was lost may have been at another of the step's calls.
@@ -227,7 +224,7 @@ func (a *attempt) start(ctx context.Context, req *model.Request) error {
 		var granted int
 		granted, refusal = tx.Ledger.Reserve(a.reservation(), ledger.Claim{
 			InputTokens: a.inputTokens, OutputTokens: req.MaxOutputTokens, Price: a.target.price(),
-			Finishing: a.purpose == model.ForFinishing,
+			Finishing: a.purpose == model.ForFinishing, Attempt: a.ticket.rank(),
 		})
 		a.target.clamped, req.MaxOutputTokens = granted < req.MaxOutputTokens, granted
 		if a.state.Streaming = refusal == nil; a.state.Streaming {
@@ -301,14 +298,6 @@ func (a *attempt) conclude(ctx context.Context, usage *model.Usage, f func(conte
 	return err
 }
 
-// charge pays for the tokens of an attempt that yields no reply.
-func (a *attempt) charge(tx *store.RunTx, usage *model.Usage) {
-	if usage != nil {
-		tx.Ledger.Charge(*usage, a.target.price())
-		tx.Run.Usage = tx.Run.Usage.Add(*usage)
-	}
-}
-
 func (a *attempt) finish(ctx context.Context, reply model.Reply, deltas *stream) error {
 	reply.Message.Role = model.Assistant
 	event := harness.ModelReply{
@@ -321,8 +310,7 @@ func (a *attempt) finish(ctx context.Context, reply model.Reply, deltas *stream)
 		}
 	}
 	return a.conclude(ctx, reply.Usage, func(ctx context.Context, tx *store.RunTx) (err error) {
-		event.Usage, event.Cost = tx.Ledger.Settle(a.reservation(), reply.Usage)
-		tx.Run.Usage = tx.Run.Usage.Add(event.Usage)
+		event.Usage, event.Cost = settle(tx, a.reservation(), reply.Usage)
 		if err := deltas.flush(ctx, tx); err != nil {
 			return err
 		}

@@ -13,7 +13,9 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schedule"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/template"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/internal/yamlfile"
 )
@@ -118,7 +120,7 @@ func (o *op) provides(n graph.Node) error {
 			return err
 		}
 		tool, _ := o.bound.Tool(n.Tool)
-		return n.CheckArguments(tool.Schema)
+		return template.Arguments{Tool: n.Tool, JSON: n.Args}.Fit(tool.Schema)
 	case n.Function != "":
 		return has("function", o.config.Functions, n.Function)
 	case n.Repeat != nil && n.Repeat.Build != "":
@@ -293,7 +295,7 @@ func (b *board) answer(ctx context.Context, final graph.State) (string, error) {
 		return last.Text, err
 	}
 	body, _ := b.Node.Body()
-	return graph.Render(ctx, body.Answer, final)
+	return schedule.Render(ctx, body.Answer, final)
 }
 
 // reportGraph ends the open nodes of a run that is ending, and adds to its result

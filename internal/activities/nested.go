@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schedule"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -36,14 +37,14 @@ func (n *nodeRun) prepareChild(ctx context.Context) (func(*store.RunTx) error, e
 		driver = wire.RepeatDriver
 	case n.Plan != nil:
 		driver, seen = wire.PlanDriver, nil
-		task, err = graph.Render(ctx, n.Plan.Goal, n.seen)
+		task, err = schedule.Render(ctx, n.Plan.Goal, n.seen)
 	}
 	return func(tx *store.RunTx) error { return n.createJob(ctx, tx, n.ID, driver, task, j, seen) }, err
 }
 
 func (n *nodeRun) agentSpec(ctx context.Context) (store.Spec, error) {
 	agent := n.Agent
-	text, err := graph.Render(ctx, agent.Prompt, n.seen)
+	text, err := schedule.Render(ctx, agent.Prompt, n.seen)
 	if err != nil {
 		return store.Spec{}, err
 	}
@@ -80,17 +81,17 @@ func (o *op) createJob(ctx context.Context, tx *store.RunTx, name, driver, task 
 }
 
 // join waits for the node's child, and makes its result the node's.
-func (n *nodeRun) join(ctx context.Context) (graph.Outcome, error) {
+func (n *nodeRun) join(ctx context.Context) (schedule.Outcome, error) {
 	result, err := n.awaitChild(ctx, n.ID, n.launch)
 	switch {
 	case err != nil:
-		return graph.Outcome{}, err
+		return schedule.Outcome{}, err
 	case result.Status != harness.Completed:
 		ended := failedNode(result.Reason, result.Error)
 		ended.Halt = result.Status == harness.Stopped && result.Reason == harness.ReasonDenied
 		return ended, nil
 	case n.Agent != nil || n.Plan != nil:
-		return completedNode(n.Patch(ctx, n.seen, graph.Result{OK: true, Text: result.Text, Output: result.Output}))
+		return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Result{OK: true, Text: result.Text, Output: result.Output}))
 	}
 	return completedNode(n.loadPatch(ctx, patchRecord, n.run.Key.Child(n.ID)))
 }
@@ -118,7 +119,7 @@ func (o *op) runPass(ctx context.Context, pass int) (ran bool, err error) {
 	begun, err := launchRecord(name).Get(ctx, o.store.Reader, o.run.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		state := entry.With(written)
-		holds, err := graph.Holds(ctx, j.Node.Repeat.While, state)
+		holds, err := schedule.Holds(ctx, j.Node.Repeat.While, state)
 		if err == nil && !holds {
 			return false, o.update(ctx, func(tx *store.RunTx) error { return putPatch(ctx, tx, patchRecord, written) })
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schedule"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -52,7 +53,7 @@ func (o *op) runNode(ctx context.Context, id string) (harness.NodeStatus, error)
 		return "", err
 	}
 
-	ended, err := graph.Outcome{}, conflict
+	ended, err := schedule.Outcome{}, conflict
 	if err == nil {
 		ended, err = n.work(ctx)
 	}
@@ -64,24 +65,24 @@ func (o *op) runNode(ctx context.Context, id string) (harness.NodeStatus, error)
 	return ended.Status, o.update(ctx, func(tx *store.RunTx) error { return n.conclude(ctx, tx, ended) })
 }
 
-func completedNode(patch graph.State, err error) (graph.Outcome, error) {
-	return graph.Outcome{NodeReport: harness.NodeReport{Status: harness.NodeCompleted}, Patch: patch}, err
+func completedNode(patch graph.State, err error) (schedule.Outcome, error) {
+	return schedule.Outcome{NodeReport: harness.NodeReport{Status: harness.NodeCompleted}, Patch: patch}, err
 }
 
-func failedNode(reason, message string) graph.Outcome {
-	return graph.Outcome{NodeReport: harness.NodeReport{Status: harness.NodeFailed, Reason: reason, Error: fail(reason, "%s", message).message}}
+func failedNode(reason, message string) schedule.Outcome {
+	return schedule.Outcome{NodeReport: harness.NodeReport{Status: harness.NodeFailed, Reason: reason, Error: fail(reason, "%s", message).message}}
 }
 
-func (n *nodeRun) work(ctx context.Context) (ended graph.Outcome, err error) {
+func (n *nodeRun) work(ctx context.Context) (ended schedule.Outcome, err error) {
 	if n.launch, err = launchRecord(n.ID).Get(ctx, n.store.Reader, n.run.Key); errors.Is(err, store.ErrNotFound) {
 		n.launch = launch{Ticket: n.ticket, At: store.Now()}
-		holds, err := graph.Holds(ctx, n.When, n.seen)
+		holds, err := schedule.Holds(ctx, n.When, n.seen)
 		switch {
 		case err != nil || !holds:
 			ended.Status, ended.Reason = harness.NodeSkipped, graph.ReasonConditionFalse
 			return ended, err
 		case n.Kind() == "set":
-			return completedNode(n.Patch(ctx, n.seen, graph.Result{}))
+			return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Result{}))
 		}
 		if err := n.start(ctx); err != nil {
 			return ended, err
@@ -127,7 +128,7 @@ func (n *nodeRun) announce(ctx context.Context, tx *store.RunTx) error {
 }
 
 // conclude stores the node's outcome, unless it has one.
-func (n *nodeRun) conclude(ctx context.Context, tx *store.RunTx, ended graph.Outcome) error {
+func (n *nodeRun) conclude(ctx context.Context, tx *store.RunTx, ended schedule.Outcome) error {
 	if _, err := outcomeRecord(n.ID).Get(ctx, tx.Reader, n.run.Key); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
@@ -151,7 +152,7 @@ func (n *nodeRun) functionName() string {
 }
 
 func (n *nodeRun) prepareCall(ctx context.Context) (func(*store.RunTx) error, error) {
-	args, err := n.Arguments(ctx, n.seen)
+	args, err := schedule.Arguments(ctx, n.Node, n.seen)
 	call := n.newCall("call", n.Tool, args)
 	if n.Function != "" {
 		call.Name = n.functionName()
@@ -160,7 +161,7 @@ func (n *nodeRun) prepareCall(ctx context.Context) (func(*store.RunTx) error, er
 }
 
 // call dispatches the node's tool or function.
-func (n *nodeRun) call(ctx context.Context) (graph.Outcome, error) {
+func (n *nodeRun) call(ctx context.Context) (schedule.Outcome, error) {
 	if function, ok := n.config.Functions[n.Function]; ok {
 		n.function = n.asTool(function)
 	}
@@ -168,7 +169,7 @@ func (n *nodeRun) call(ctx context.Context) (graph.Outcome, error) {
 	draft.ID = n.mint("call")
 	call, err := n.dispatch(ctx, draft)
 	if err != nil {
-		return graph.Outcome{}, err
+		return schedule.Outcome{}, err
 	}
 
 	out := call.Output
@@ -187,7 +188,7 @@ func (n *nodeRun) call(ctx context.Context) (graph.Outcome, error) {
 		result.Output = json.RawMessage(out.Text)
 	}
 	if n.Function == "" {
-		return completedNode(n.Patch(ctx, n.seen, result))
+		return completedNode(schedule.Patch(ctx, n.Node, n.seen, result))
 	}
 	var patch graph.State
 	if out.Text != outputLost && json.Unmarshal(result.Output, &patch) != nil {
@@ -249,7 +250,7 @@ func markCancelled(ctx context.Context, tx *store.RunTx, id string) error {
 	if err != nil {
 		return err
 	}
-	return outcomeRecord(id).Put(ctx, tx.Tx, tx.Run.Key, outcome{Outcome: graph.Outcome{NodeReport: harness.NodeReport{
+	return outcomeRecord(id).Put(ctx, tx.Tx, tx.Run.Key, outcome{Outcome: schedule.Outcome{NodeReport: harness.NodeReport{
 		ID: id, Status: harness.NodeCancelled, Reason: harness.ReasonCancelled, Error: "the graph ended first",
 		StartedAt: begun.At, FinishedAt: store.Now(),
 	}}})

@@ -1,12 +1,12 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 
 	"go.temporal.io/sdk/activity"
@@ -48,9 +48,9 @@ type ticket struct {
 	Attempt  int `json:"attempt"`
 }
 
-func (t ticket) before(other ticket) bool {
-	return cmp.Or(t.Resume-other.Resume, t.Requeued-other.Requeued, t.Attempt-other.Attempt) < 0
-}
+func (t ticket) rank() []int { return []int{t.Resume, t.Requeued, t.Attempt} }
+
+func (t ticket) before(other ticket) bool { return slices.Compare(t.rank(), other.rank()) < 0 }
 
 // register makes a method of op an activity. The method may return a
 // [*wire.Wait] or an [*ending] as its error; after any other, Temporal retries.

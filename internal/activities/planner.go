@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/frames"
+	"github.com/belay/belay/internal/plan"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -28,7 +29,7 @@ type drafting struct {
 	*op
 	graph.Planner
 	attempt int
-	plan    graph.Plan
+	plan    plan.Plan
 }
 
 func (o *op) planTool(name string) (harness.Tool, bool) {
@@ -76,8 +77,7 @@ func (o *op) writePlan(ctx context.Context, attempt int) (again bool, err error)
 func (d *drafting) close(ctx context.Context, how planned) error {
 	return d.onBoard(ctx, func(tx *store.RunTx, b *board) error {
 		// A call that a crash cut short has left its reservation.
-		usage, _ := tx.Ledger.Settle(d.reservation(), nil)
-		tx.Run.Usage = tx.Run.Usage.Add(usage)
+		d.forfeit(tx)
 		if err := tx.DropTickets(ctx, d.step); err != nil || b.planned != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (d *drafting) request(ctx context.Context) (model.Request, error) {
 		text += "\n\nThis much of the plan was accepted, and may have started. Go on from it:\n" + string(plan)
 	}
 	fault, err := store.OrZero(faultRecord(d.attempt-1).Get(ctx, d.store.Reader, d.run.Key))
-	return prompt(d.Instructions(d.planTool), strings.TrimSpace(text+"\n\n"+fault)), err
+	return prompt(plan.Instructions(d.Planner, d.planTool), strings.TrimSpace(text+"\n\n"+fault)), err
 }
 
 // ask calls the planner model. Once a frame of its stream has taken effect the
@@ -182,7 +182,7 @@ func (d *drafting) take(ctx context.Context, reply model.Reply) error {
 func (d *drafting) approve(ctx context.Context, frame string) error {
 	revision, err := graph.ParseRevision("plan", []byte(frame))
 	if err == nil {
-		_, _, err = d.Apply(graph.Plan{}, revision, d.planTool)
+		_, _, err = plan.Plan{}.Apply(d.Planner, revision, d.planTool)
 	}
 	switch mode := d.bound.spec.Approve; {
 	case err != nil || mode == approvals.AllowAll:
@@ -227,7 +227,7 @@ func (o *op) revise(ctx context.Context, tx *store.RunTx, b *board, text string)
 	if b.applied[change.Hash] {
 		return nil
 	}
-	if change.Plan, change.Graph, err = b.Node.Plan.Apply(b.plan, revision, o.planTool); err != nil {
+	if change.Plan, change.Graph, err = b.plan.Apply(*b.Node.Plan, revision, o.planTool); err != nil {
 		return err
 	}
 	if _, err := b.progress.Revise(change.Graph, store.Now()); err != nil {

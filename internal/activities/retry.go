@@ -32,8 +32,7 @@ func (a *attempt) failed(ctx context.Context, cause error, usage *model.Usage) (
 	if temporal.IsCanceledError(context.Cause(ctx)) && a.started {
 		// No attempt follows, though the run may go on if only this work was cancelled.
 		return a.state, errors.Join(cause, a.conclude(ctx, usage, func(_ context.Context, tx *store.RunTx) error {
-			charged, _ := tx.Ledger.Settle(a.reservation(), usage)
-			tx.Run.Usage = tx.Run.Usage.Add(charged)
+			settle(tx, a.reservation(), usage)
 			return nil
 		}))
 	}
@@ -62,7 +61,7 @@ func (a *attempt) failed(ctx context.Context, cause error, usage *model.Usage) (
 		a.charge(tx, usage)
 		next = a.after(tx, failure)
 		_, final := errors.AsType[*ending](next)
-		return tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: failure.Message, Final: final})
+		return tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: failure.Message, Kind: failure.Kind, Final: final})
 	})
 	if err != nil {
 		return a.state, err
@@ -72,16 +71,6 @@ func (a *attempt) failed(ctx context.Context, cause error, usage *model.Usage) (
 
 func (a *attempt) announceInterruption(ctx context.Context, tx *store.RunTx) error {
 	return tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: "the worker was interrupted"})
-}
-
-// chargeLate puts what a superseded attempt reports in the place of the estimate
-// at which its successor wrote it off.
-func (a *attempt) chargeLate(tx *store.RunTx, usage *model.Usage) {
-	if usage != nil {
-		tx.Ledger.Refund(a.inputTokens, a.target.price())
-		tx.Run.Usage.InputTokens -= a.inputTokens
-		a.charge(tx, usage)
-	}
 }
 
 // after returns the error that brings about the next step: a retry, a retry after
@@ -132,9 +121,8 @@ func (o *op) retryLater(cause error, delay time.Duration) error {
 // the model.
 func (a *attempt) corrected(ctx context.Context, failure *model.Error, usage *model.Usage) error {
 	return a.conclude(ctx, usage, func(ctx context.Context, tx *store.RunTx) (err error) {
-		charged, _ := tx.Ledger.Settle(a.reservation(), usage)
-		tx.Run.Usage = tx.Run.Usage.Add(charged)
-		if err := tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: failure.Message}); err != nil {
+		settle(tx, a.reservation(), usage)
+		if err := tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: failure.Message, Kind: failure.Kind}); err != nil {
 			return err
 		}
 		a.state.Done = true

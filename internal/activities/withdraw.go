@@ -20,10 +20,26 @@ func (o *op) forStep(step string) *op {
 // run goes on.
 func (o *op) withdrawStep(ctx context.Context, in wire.Cancelled) (struct{}, error) {
 	step := o.forStep(strconv.Itoa(in.Step))
+	if err := o.update(ctx, func(tx *store.RunTx) error { return step.withdrawnRecord().Put(ctx, tx.Tx, o.run.Key, true) }); err != nil {
+		return struct{}{}, err
+	}
 	err := step.withdraw(ctx, cmp.Or(in.Call, step.mint("tool")), in.Child, "the driver cancelled it")
 	o.callNext(ctx)
 	o.callQuestion(ctx)
 	return struct{}{}, err
+}
+
+func (o *op) withdrawnRecord() store.Record[bool] { return stepRecord[bool](o, "withdrawn") }
+
+var errWithdrawn = errors.New("the step was cancelled while this attempt was away")
+
+// wanted keeps a frozen attempt from beginning anything once its step is withdrawn.
+func (o *op) wanted(ctx context.Context, tx *store.RunTx) error {
+	withdrawn, err := store.OrZero(o.withdrawnRecord().Get(ctx, tx.Reader, o.run.Key))
+	if withdrawn {
+		return errWithdrawn
+	}
+	return err
 }
 
 // withdraw leaves no process, child, call, request, reservation or ticket of a
@@ -54,16 +70,9 @@ func (o *op) withdraw(ctx context.Context, callID string, child wire.Key, reason
 		}); err != nil {
 			return err
 		}
-		o.forfeit(tx)
+		settle(tx, o.reservation(), nil)
 		return tx.DropTickets(ctx, o.step)
 	})
-}
-
-// forfeit charges as reserved any call that the step has left without an end. If
-// that call's attempt comes back, it can write nothing.
-func (o *op) forfeit(tx *store.RunTx) {
-	usage, _ := tx.Ledger.Settle(o.reservation(), nil)
-	tx.Run.Usage = tx.Run.Usage.Add(usage)
 }
 
 // interruptCall ends whatever an interrupted call left running.

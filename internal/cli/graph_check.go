@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/template"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 )
@@ -79,7 +80,7 @@ func (box toolbox) check(n graph.Node) error {
 	case n.Function != "" || n.Repeat != nil && n.Repeat.Build != "":
 		return errors.New("the local host has no Go code of yours: name the queue of your program's worker with --task-queue")
 	case box.schemas[n.Tool] != nil:
-		return n.CheckArguments(box.schemas[n.Tool])
+		return template.Arguments{Tool: n.Tool, JSON: n.Args}.Fit(box.schemas[n.Tool])
 	case n.Plan != nil:
 		for _, entry := range n.Plan.Catalog {
 			if err := box.has(entry.Tool, entry.Agent); err != nil {

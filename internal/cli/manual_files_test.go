@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/eval"
 	"github.com/belay/belay/internal/manual"
+	"github.com/belay/belay/internal/plan"
 	"github.com/belay/belay/presets"
 )
 
@@ -100,7 +101,7 @@ func checkPlan(t *testing.T, page manual.Page, b manual.Block) {
 		ID string `json:"id"`
 	}
 	lookup := harness.NewTool("lookup", "Read an order.", harness.ReadOnly, func(_ context.Context, in order) (order, error) { return in, nil })
-	_, _, err = g.Nodes[0].Plan.Apply(graph.Plan{}, revision, func(name string) (harness.Tool, bool) { return lookup, name == lookup.Name })
+	_, _, err = plan.Plan{}.Apply(*g.Nodes[0].Plan, revision, func(name string) (harness.Tool, bool) { return lookup, name == lookup.Name })
 	assert.NoError(t, err)
 }
 

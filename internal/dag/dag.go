@@ -1,4 +1,5 @@
-package graph
+// Package dag orders nodes that name the nodes they wait for.
+package dag
 
 import (
 	"container/heap"
@@ -12,31 +13,38 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// shape is the edges among a graph's nodes, which it knows by their positions.
-type shape struct {
-	index         map[string]int
-	before, after [][]edge
-	// order is topological, with ties broken by declaration, and rank is each
+// Node waits for others: for the data of some, and only for the end of the rest.
+type Node struct {
+	ID                    string
+	InputsFrom, DependsOn []string
+}
+
+// Shape is the edges among some nodes, which it knows by their positions.
+type Shape struct {
+	Index         map[string]int
+	Before, After [][]Edge
+	// Order is topological, with ties broken by declaration, and Rank is each
 	// node's place in it.
-	order, rank []int
-	// ancestors holds a set of positions for each node.
-	ancestors []big.Int
+	Order, Rank []int
+	// Ancestors holds a set of positions for each node.
+	Ancestors []big.Int
 }
 
-type edge struct {
-	node int
-	data bool
+// Edge leads to or from a position.
+type Edge struct {
+	Node int
+	Data bool
 }
 
-// shapeOf refuses duplicate IDs and edges, unknown nodes and cycles. An error's
+// New refuses duplicate IDs and edges, unknown nodes and cycles. An error's
 // path starts at a node's position.
-func shapeOf(nodes []Node) (*shape, error) {
-	s := &shape{index: make(map[string]int, len(nodes)), before: make([][]edge, len(nodes)), after: make([][]edge, len(nodes))}
+func New(nodes []Node) (*Shape, error) {
+	s := &Shape{Index: make(map[string]int, len(nodes)), Before: make([][]Edge, len(nodes)), After: make([][]Edge, len(nodes))}
 	for i, n := range nodes {
-		if _, taken := s.index[n.ID]; taken {
+		if _, taken := s.Index[n.ID]; taken {
 			return nil, fielderr.At(fmt.Errorf("two nodes have the ID %q", n.ID), i, "id")
 		}
-		s.index[n.ID] = i
+		s.Index[n.ID] = i
 	}
 	for i, n := range nodes {
 		seen := map[string]bool{}
@@ -52,8 +60,8 @@ func shapeOf(nodes []Node) (*shape, error) {
 	return s, s.sort(nodes)
 }
 
-func (s *shape) connect(nodes []Node, id string, to int, data bool, seen map[string]bool) error {
-	from, known := s.index[id]
+func (s *Shape) connect(nodes []Node, id string, to int, data bool, seen map[string]bool) error {
+	from, known := s.Index[id]
 	switch {
 	case !known:
 		ids := make([]string, len(nodes))
@@ -67,41 +75,41 @@ func (s *shape) connect(nodes []Node, id string, to int, data bool, seen map[str
 		return fmt.Errorf("%q is named twice: inputs_from already orders, so name it once", id)
 	}
 	seen[id] = true
-	s.before[to], s.after[from] = append(s.before[to], edge{from, data}), append(s.after[from], edge{to, data})
+	s.Before[to], s.After[from] = append(s.Before[to], Edge{from, data}), append(s.After[from], Edge{to, data})
 	return nil
 }
 
-func (s *shape) sort(nodes []Node) error {
+func (s *Shape) sort(nodes []Node) error {
 	waiting, free := make([]int, len(nodes)), &positions{}
 	for i := range nodes {
-		if waiting[i] = len(s.before[i]); waiting[i] == 0 {
+		if waiting[i] = len(s.Before[i]); waiting[i] == 0 {
 			heap.Push(free, i)
 		}
 	}
-	s.ancestors, s.rank = make([]big.Int, len(nodes)), make([]int, len(nodes))
+	s.Ancestors, s.Rank = make([]big.Int, len(nodes)), make([]int, len(nodes))
 	for free.Len() > 0 {
 		i := heap.Pop(free).(int)
-		s.rank[i], s.order = len(s.order), append(s.order, i)
-		for _, next := range s.after[i] {
-			set := &s.ancestors[next.node]
-			set.Or(set, &s.ancestors[i]).SetBit(set, i, 1)
-			if waiting[next.node]--; waiting[next.node] == 0 {
-				heap.Push(free, next.node)
+		s.Rank[i], s.Order = len(s.Order), append(s.Order, i)
+		for _, next := range s.After[i] {
+			set := &s.Ancestors[next.Node]
+			set.Or(set, &s.Ancestors[i]).SetBit(set, i, 1)
+			if waiting[next.Node]--; waiting[next.Node] == 0 {
+				heap.Push(free, next.Node)
 			}
 		}
 	}
-	if len(s.order) == len(nodes) {
+	if len(s.Order) == len(nodes) {
 		return nil
 	}
 	return s.cycle(nodes, waiting)
 }
 
 // cycle follows waiting nodes, each of which waits for another, until one recurs.
-func (s *shape) cycle(nodes []Node, waiting []int) error {
+func (s *Shape) cycle(nodes []Node, waiting []int) error {
 	var ids []string
 	visited := map[int]int{}
 	i := slices.IndexFunc(waiting, func(n int) bool { return n > 0 })
-	for ; visited[i] == 0; i = s.before[i][slices.IndexFunc(s.before[i], func(e edge) bool { return waiting[e.node] > 0 })].node {
+	for ; visited[i] == 0; i = s.Before[i][slices.IndexFunc(s.Before[i], func(e Edge) bool { return waiting[e.Node] > 0 })].Node {
 		ids = append(ids, nodes[i].ID)
 		visited[i] = len(ids)
 	}

@@ -47,6 +47,8 @@ type Claim struct {
 	Price        budgets.Price `json:"price"`
 	// Finishing lets the call spend the finishing reserve.
 	Finishing bool `json:"finishing,omitempty"`
+	// Attempt ranks the claimant among those that use one key.
+	Attempt []int `json:"attempt,omitempty"`
 }
 
 // Reserve sets aside one call, its input and its output, and returns the output

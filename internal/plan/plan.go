@@ -1,77 +1,45 @@
-package graph
+// Package plan turns what a planner model writes into a graph.
+package plan
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/internal/fielderr"
 	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// MaxPlanBytes bounds a plan, and each revision of it, as JSON.
-const MaxPlanBytes = 128_000
-
 // Plan is a graph as a model writes it: only uses of a catalog's entries, with no
 // expressions or grants. The zero value is the plan before its first revision.
 type Plan struct {
 	// Version counts the revisions so far.
-	Version int    `json:"version"`
-	Steps   []Step `json:"steps"`
+	Version int          `json:"version"`
+	Steps   []graph.Step `json:"steps"`
 }
 
-// Step is a node of a plan.
-type Step struct {
-	ID string `json:"id"`
-	// Use is the NAME@VERSION of an [Entry].
-	Use string `json:"use"`
-	// Args are a tool's arguments, or an agent's "prompt" and "inputs". In place
-	// of any value, {"$from": "ID.text"} or {"$from": "ID.output.FIELD"} refers to
-	// another step's result, and waits for it.
-	Args      json.RawMessage `json:"args,omitempty"`
-	DependsOn []string        `json:"depends_on,omitempty"`
-}
-
-// Revision is a change to a plan.
-type Revision struct {
-	// Base is the version that it changes.
-	Base int `json:"base"`
-	// Steps are added, or replace those with the same IDs.
-	Steps  []Step   `json:"steps,omitempty"`
-	Remove []string `json:"remove,omitempty"`
-}
-
-// ParseRevision reads a revision, in JSON or YAML.
-func ParseRevision(name string, data []byte) (r Revision, err error) {
-	if len(data) > MaxPlanBytes {
-		return r, because(ReasonPlanInvalid, oversized(len(data)))
-	}
-	err = yamlfile.Unmarshal(name, data, &r)
-	return r, because(ReasonPlanInvalid, err)
-}
-
-func oversized(size int) error {
-	return fmt.Errorf("the plan is %d bytes; the limit is %d", size, MaxPlanBytes)
-}
-
-// Apply returns a plan after a revision, and the graph that it stands for. It
+// Apply returns the plan after a revision, and the graph that it stands for. It
 // checks the whole of that plan.
-func (p Planner) Apply(plan Plan, r Revision, tools Tools) (Plan, Graph, error) {
+func (plan Plan) Apply(p graph.Planner, r graph.Revision, tools Tools) (Plan, graph.Graph, error) {
 	if r.Base != plan.Version {
-		return plan, Graph{}, because(ReasonPlanStale, fmt.Errorf("the revision is based on version %d, and the plan is at version %d", r.Base, plan.Version))
+		return plan, graph.Graph{}, &graph.Error{Reason: graph.ReasonPlanStale,
+			Err: fmt.Errorf("the revision is based on version %d, and the plan is at version %d", r.Base, plan.Version)}
 	}
-	revised, err := p.WithDefaults().revise(plan, r)
+	var g graph.Graph
+	revised, err := plan.revise(p.WithDefaults(), r)
+	if err == nil {
+		g, err = revised.compile(p, tools)
+	}
 	if err != nil {
-		return plan, Graph{}, because(ReasonPlanInvalid, err)
+		return plan, g, &graph.Error{Reason: graph.ReasonPlanInvalid, Err: err}
 	}
-	g, err := p.compile(revised, tools)
-	return revised, g, because(ReasonPlanInvalid, err)
+	return revised, g, nil
 }
 
-func (p Planner) revise(plan Plan, r Revision) (Plan, error) {
+func (plan Plan) revise(p graph.Planner, r graph.Revision) (Plan, error) {
 	limit := p.MaxSteps
 	switch {
 	case plan.Version >= p.MaxRevisions:
@@ -104,31 +72,31 @@ func (p Planner) revise(plan Plan, r Revision) (Plan, error) {
 	}
 	plan = Plan{Version: plan.Version + 1, Steps: steps}
 	encoded, err := plainjson.Marshal(plan)
-	if len(encoded) > MaxPlanBytes {
-		err = oversized(len(encoded))
+	if len(encoded) > graph.MaxPlanBytes {
+		err = fmt.Errorf("the plan is %d bytes; the limit is %d", len(encoded), graph.MaxPlanBytes)
 	}
 	return plan, err
 }
 
-func indexOf(steps []Step, id string) int {
-	return slices.IndexFunc(steps, func(s Step) bool { return s.ID == id })
+func indexOf(steps []graph.Step, id string) int {
+	return slices.IndexFunc(steps, func(s graph.Step) bool { return s.ID == id })
 }
 
-func (p Planner) compile(plan Plan, tools Tools) (Graph, error) {
-	entries, offers := make([]Entry, len(plan.Steps)), map[string]offer{}
+func (plan Plan) compile(p graph.Planner, tools Tools) (graph.Graph, error) {
+	entries, offers := make([]graph.Entry, len(plan.Steps)), map[string]offer{}
 	var uses []string
 	for _, entry := range p.Catalog {
-		uses = append(uses, entry.use())
+		uses = append(uses, entry.Use())
 	}
 	for i, step := range plan.Steps {
 		at := slices.Index(uses, step.Use)
 		if at < 0 {
-			return Graph{}, fmt.Errorf("step %.80q: %.80q is not in the catalog: %s", step.ID, step.Use, yamlfile.Suggest(step.Use, uses))
+			return graph.Graph{}, fmt.Errorf("step %.80q: %.80q is not in the catalog: %s", step.ID, step.Use, yamlfile.Suggest(step.Use, uses))
 		}
-		entries[i], offers[step.ID] = p.Catalog[at], p.Catalog[at].offer(tools)
+		entries[i], offers[step.ID] = p.Catalog[at], offerOf(p.Catalog[at], tools)
 	}
 
-	g := Graph{MaxConcurrency: p.MaxConcurrency}
+	g := graph.Graph{MaxConcurrency: p.MaxConcurrency}
 	for i, step := range plan.Steps {
 		n, err := compileStep(step, entries[i], offers)
 		if err != nil {
@@ -136,16 +104,25 @@ func (p Planner) compile(plan Plan, tools Tools) (Graph, error) {
 		}
 		g.Nodes = append(g.Nodes, n)
 	}
-	c := checker{limit: maxSteps}
-	return g, fielderr.At(c.nodes(g.Nodes, place{}), "steps")
+	return g, check(g)
 }
 
-func compileStep(step Step, entry Entry, offers map[string]offer) (n Node, err error) {
+// check refuses the graph of a plan, in the plan's own terms.
+func check(g graph.Graph) error {
+	g.MaxNodes = len(g.Nodes) // The steps have been counted.
+	path, cause := fielderr.Split(errors.Unwrap(g.Check()))
+	if len(path) > 0 {
+		path[0] = "steps"
+	}
+	return fielderr.At(cause, path...)
+}
+
+func compileStep(step graph.Step, entry graph.Entry, offers map[string]offer) (n graph.Node, err error) {
 	args, sources, err := link(step.Args, offers[step.ID].Args, offers)
 	if err != nil {
 		return n, fielderr.At(err, "args")
 	}
-	n = Node{ID: step.ID, InputsFrom: sources}
+	n = graph.Node{ID: step.ID, InputsFrom: sources}
 	for _, id := range step.DependsOn {
 		if !slices.Contains(sources, id) {
 			n.DependsOn = append(n.DependsOn, id)

@@ -1,4 +1,4 @@
-package graph
+package plan
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/template"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
@@ -25,7 +26,7 @@ func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string
 	if err := json.Unmarshal(schemaJSON, &schema); err != nil {
 		return nil, nil, errors.New("the run does not have this entry's tool")
 	}
-	templates, err := decodeArguments(args)
+	templates, err := template.Decode(args)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -37,12 +38,12 @@ func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string
 		return nil, nil, err
 	}
 
-	literals, err := decodeArguments(args)
+	literals, err := template.Decode(args)
 	if err != nil {
 		return nil, nil, err
 	}
 	blankReferences(literals)
-	return templates, l.sources, checkKnown(literals, schemaJSON)
+	return templates, l.sources, template.CheckKnown(literals, schemaJSON)
 }
 
 func blankReferences(value any) any {
@@ -53,7 +54,7 @@ func blankReferences(value any) any {
 		}
 	case map[string]any:
 		if _, refers := value[referenceKey]; refers {
-			return blank{}
+			return template.Blank{}
 		}
 		for key := range value {
 			value[key] = blankReferences(value[key])
@@ -71,7 +72,7 @@ func (l *linker) value(value any, schema *jsonschema.Schema) (_ any, err error) 
 	schema = cmp.Or(schema, &jsonschema.Schema{})
 	switch value := value.(type) {
 	case string:
-		return escape(value), nil
+		return template.Escape(value), nil
 	case []any:
 		for i := range value {
 			if value[i], err = l.value(value[i], schema.Items); err != nil {

@@ -1,124 +1,71 @@
-package graph
+package schedule
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/internal/expr"
 	"github.com/belay/belay/internal/fielderr"
 	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/template"
 )
 
 // Holds evaluates a condition. The empty one holds.
-func Holds(ctx context.Context, condition string, state State) (bool, error) {
+func Holds(ctx context.Context, condition string, state graph.State) (bool, error) {
 	if condition == "" {
 		return true, nil
 	}
 	program, err := expr.CompileBool(condition, "state")
 	if err != nil {
-		return false, because(ReasonExpression, err)
+		return false, because(graph.ReasonExpression, err)
 	}
-	holds, err := program.Bool(ctx, expr.Vars{"state": state.readBy(condition)})
-	return holds, because(ReasonExpression, err)
+	holds, err := program.Bool(ctx, expr.Vars{"state": template.ReadBy(condition, state)})
+	return holds, because(graph.ReasonExpression, err)
 }
 
 // Render fills in a template. Values other than strings appear as JSON.
-func Render(ctx context.Context, text string, state State) (string, error) {
-	t, err := parseTemplate(text)
-	if err == nil {
-		text, err = t.text(ctx, state)
-	}
-	return text, because(ReasonExpression, err)
+func Render(ctx context.Context, text string, state graph.State) (string, error) {
+	text, err := template.Render(ctx, text, state)
+	return text, because(graph.ReasonExpression, err)
 }
 
 // Arguments returns a tool node's arguments, with their templates filled in.
-func (n Node) Arguments(ctx context.Context, state State) (json.RawMessage, error) {
-	args, err := n.mapArguments(func(t template) (any, error) { return t.value(ctx, state) })
-	if err != nil {
-		return nil, because(ReasonExpression, err)
-	}
-	encoded, err := plainjson.Marshal(args)
-	return encoded, because(ReasonExpression, err)
+func Arguments(ctx context.Context, n graph.Node, state graph.State) (json.RawMessage, error) {
+	args, err := arguments(n).Fill(ctx, state)
+	return args, because(graph.ReasonExpression, err)
 }
 
-// mapArguments returns Args with each string replaced by what f makes of it.
-func (n Node) mapArguments(f func(template) (any, error)) (map[string]any, error) {
-	args, err := decodeArguments(n.Args)
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range slices.Sorted(maps.Keys(args)) {
-		parse := parseTemplate
-		if n.Tool == "shell" && key == "command" {
-			parse = parseCommand
-		}
-		if args[key], err = mapStrings(args[key], func(text string) (any, error) {
-			t, err := parse(text)
-			if err != nil {
-				return nil, err
-			}
-			return f(t)
-		}); err != nil {
-			return nil, fielderr.At(err, key)
-		}
-	}
-	return args, nil
-}
-
-func decodeArguments(data json.RawMessage) (map[string]any, error) {
-	args := map[string]any{}
-	if len(data) > 0 && string(data) != "null" && plainjson.Decode(data, &args) != nil {
-		return nil, errors.New("arguments are a map of names and values")
-	}
-	return args, nil
-}
-
-func mapStrings(value any, f func(string) (any, error)) (_ any, err error) {
-	switch value := value.(type) {
-	case string:
-		return f(value)
-	case []any:
-		for i := range value {
-			if value[i], err = mapStrings(value[i], f); err != nil {
-				return nil, fielderr.At(err, i)
-			}
-		}
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if value[key], err = mapStrings(value[key], f); err != nil {
-				return nil, fielderr.At(err, key)
-			}
-		}
-	}
-	return value, nil
+func arguments(n graph.Node) template.Arguments {
+	return template.Arguments{Tool: n.Tool, JSON: n.Args}
 }
 
 // Patch returns what a node writes, given what it sees and, for a tool, an agent
 // or a plan, its result.
-func (n Node) Patch(ctx context.Context, state State, result Result) (State, error) {
+func Patch(ctx context.Context, n graph.Node, state graph.State, result graph.Result) (graph.State, error) {
 	if n.Set == nil {
 		value, err := plainjson.Marshal(result)
-		return State{n.ID: value}, because(ReasonExpression, err)
+		return graph.State{n.ID: value}, because(graph.ReasonExpression, err)
 	}
-	patch := State{}
+	patch := graph.State{}
 	for _, key := range slices.Sorted(maps.Keys(n.Set)) {
-		program, err := n.compile(n.Set[key])
+		program, err := expr.Compile(n.Set[key], "state", "result")
 		if err == nil {
-			patch[key], err = program.Eval(ctx, expr.Vars{"state": state.readBy(n.Set[key]), "result": result})
+			patch[key], err = program.Eval(ctx, expr.Vars{"state": template.ReadBy(n.Set[key], state), "result": result})
 		}
 		if err != nil {
-			return nil, because(ReasonExpression, fielderr.At(err, "set", key))
+			return nil, because(graph.ReasonExpression, fielderr.At(err, "set", key))
 		}
 	}
 	return patch, nil
 }
 
-func (n Node) compile(source string) (*expr.Program, error) {
-	if n.hasResult() {
-		return expr.Compile(source, "state", "result")
+// because keeps nil as nil.
+func because(reason string, err error) error {
+	if err == nil {
+		return nil
 	}
-	return expr.Compile(source, "state")
+	return &graph.Error{Reason: reason, Err: err}
 }

@@ -1,4 +1,4 @@
-package graph_test
+package schedule_test
 
 import (
 	"encoding/json"
@@ -11,13 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/schedule"
 	"github.com/belay/belay/internal/testenv"
 )
 
 func TestTemplatesKeepTypesAndLiterals(t *testing.T) {
 	t.Parallel()
 	state := graph.State{"n": json.RawMessage(`9007199254740993`), "a-b": json.RawMessage(`["x"]`), "s": json.RawMessage(`"${state.n}"`)}
-	args, err := graph.Tool("a", "t", []byte(nil)).Arguments(t.Context(), state)
+	args, err := schedule.Arguments(t.Context(), graph.Tool("a", "t", []byte(nil)), state)
 	require.NoError(t, err)
 	assert.Equal(t, `{}`, string(args))
 	for template, want := range map[string]string{
@@ -30,7 +31,7 @@ func TestTemplatesKeepTypesAndLiterals(t *testing.T) {
 		`${state.size()}`:         `3`,
 		`${state.?no.orValue(0)}`: `0`,
 	} {
-		args, err := graph.Tool("a", "t", map[string]string{"v": template}).Arguments(t.Context(), state)
+		args, err := schedule.Arguments(t.Context(), graph.Tool("a", "t", map[string]string{"v": template}), state)
 		require.NoError(t, err, template)
 		assert.Equal(t, `{"v":`+want+`}`, string(args), template)
 	}
@@ -39,7 +40,7 @@ func TestTemplatesKeepTypesAndLiterals(t *testing.T) {
 func TestAnExpressionHasACostLimit(t *testing.T) {
 	t.Parallel()
 	state := graph.State{"l": json.RawMessage("[" + strings.Repeat("1,", 999) + "1]")}
-	_, err := graph.Holds(t.Context(), `state.l.all(a, state.l.all(b, state.l.all(c, true)))`, state)
+	_, err := schedule.Holds(t.Context(), `state.l.all(a, state.l.all(b, state.l.all(c, true)))`, state)
 	assert.ErrorContains(t, err, "cost limit")
 }
 
@@ -54,7 +55,7 @@ func TestAValueInAShellCommandStaysOneWord(t *testing.T) {
 	for _, v := range []string{"; touch m", "$(touch m)", "`touch m`", `'; touch m; '`, `"; touch m; "`, "\ntouch m\n", `\`, "*", "~", ""} {
 		state, err := graph.StateOf(map[string]string{"v": v})
 		require.NoError(t, err)
-		encoded, err := node.Arguments(t.Context(), state)
+		encoded, err := schedule.Arguments(t.Context(), node, state)
 		require.NoError(t, err)
 		var args struct{ Command string }
 		require.NoError(t, json.Unmarshal(encoded, &args))

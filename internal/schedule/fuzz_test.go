@@ -1,4 +1,4 @@
-package graph_test
+package schedule_test
 
 import (
 	"cmp"
@@ -17,6 +17,8 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/frames"
+	"github.com/belay/belay/internal/plan"
+	"github.com/belay/belay/internal/schedule"
 )
 
 // requireOrdered checks that every edge of a graph leads to a node, and none round a cycle.
@@ -58,7 +60,7 @@ func reasonOf(t *testing.T, err error) string {
 }
 
 func FuzzAGraphThatIsAcceptedRunsToAnEnd(f *testing.F) {
-	examples, err := filepath.Glob("../examples/graphs/*.yaml")
+	examples, err := filepath.Glob("../../examples/graphs/*.yaml")
 	require.NoError(f, err)
 	for _, path := range examples {
 		data, err := os.ReadFile(path)
@@ -143,10 +145,10 @@ func fuzzedTools(string) (harness.Tool, bool) {
 }
 
 // requireOnlyItsSteps checks that a plan's graph does what its steps say and no more.
-func requireOnlyItsSteps(t *testing.T, plan graph.Plan, g graph.Graph) {
-	require.Len(t, g.Nodes, len(plan.Steps))
+func requireOnlyItsSteps(t *testing.T, steps []graph.Step, g graph.Graph) {
+	require.Len(t, g.Nodes, len(steps))
 	for i, n := range g.Nodes {
-		step := plan.Steps[i]
+		step := steps[i]
 		require.Equal(t, graph.Node{ID: step.ID, Tool: n.Tool, Args: n.Args, Agent: n.Agent, DependsOn: n.DependsOn, InputsFrom: n.InputsFrom}, n)
 		require.Subset(t, predecessors(n), step.DependsOn)
 		if n.Agent != nil {
@@ -161,11 +163,11 @@ func requireOnlyItsSteps(t *testing.T, plan graph.Plan, g graph.Graph) {
 		written := map[string]any{}
 		require.NoError(t, json.Unmarshal([]byte(cmp.Or(string(step.Args), "{}")), &written))
 		if n.Agent != nil {
-			prompt, err := graph.Render(t.Context(), n.Agent.Prompt, nil)
+			prompt, err := schedule.Render(t.Context(), n.Agent.Prompt, nil)
 			require.NoError(t, err)
 			require.True(t, strings.HasPrefix(prompt, written["prompt"].(string)), prompt)
 		} else if len(written) > 0 {
-			args, err := n.Arguments(t.Context(), nil)
+			args, err := schedule.Arguments(t.Context(), n, nil)
 			require.NoError(t, err)
 			require.JSONEq(t, string(step.Args), string(args))
 		}
@@ -186,9 +188,9 @@ func FuzzAPlannersFramesAreAppliedWholeOrNotAtAll(f *testing.F) {
 		f.Add(text, uint64(1))
 	}
 	f.Fuzz(func(t *testing.T, reply string, seed uint64) {
-		var plan graph.Plan
+		var current plan.Plan
 		r, started := rand.New(rand.NewPCG(seed, 0)), map[string]graph.Node{}
-		progress, err := graph.Begin(graph.Graph{})
+		progress, err := schedule.Begin(graph.Graph{})
 		require.NoError(t, err)
 		written, _, _ := frames.Split(reply)
 		for _, frame := range written {
@@ -197,19 +199,19 @@ func FuzzAPlannersFramesAreAppliedWholeOrNotAtAll(f *testing.F) {
 				require.Equal(t, graph.ReasonPlanInvalid, reasonOf(t, err))
 				continue
 			}
-			before, _ := json.Marshal(plan)
-			revised, g, err := fuzzedPlanner.Apply(plan, revision, fuzzedTools)
-			after, _ := json.Marshal(plan)
+			before, _ := json.Marshal(current)
+			revised, g, err := current.Apply(fuzzedPlanner, revision, fuzzedTools)
+			after, _ := json.Marshal(current)
 			require.Equal(t, string(before), string(after), "the plan that is running was changed")
-			if revision.Base != plan.Version {
+			if revision.Base != current.Version {
 				require.Equal(t, graph.ReasonPlanStale, reasonOf(t, err))
 				continue
 			} else if err != nil {
 				require.Equal(t, graph.ReasonPlanInvalid, reasonOf(t, err))
 				continue
 			}
-			require.True(t, revised.Version == plan.Version+1 && revised.Version <= 4 && len(revised.Steps) <= 8, "%+v", revised)
-			requireOnlyItsSteps(t, revised, g)
+			require.True(t, revised.Version == current.Version+1 && revised.Version <= 4 && len(revised.Steps) <= 8, "%+v", revised)
+			requireOnlyItsSteps(t, revised.Steps, g)
 			requireEnds(t, g, r)
 
 			next, err := progress.Revise(g, time.Time{})
@@ -222,14 +224,14 @@ func FuzzAPlannersFramesAreAppliedWholeOrNotAtAll(f *testing.F) {
 				require.Equal(t, n, now)
 				require.NotEqual(t, harness.NodePending, status, "%s would run again", id)
 			}
-			plan, progress = revised, next
+			current, progress = revised, next
 			for _, id := range progress.Ready() {
 				if r.IntN(2) == 0 {
 					continue
 				}
 				progress.Start(id)
 				if started[id], _ = progress.Node(id); r.IntN(2) == 0 {
-					progress.Finish(graph.Outcome{NodeReport: harness.NodeReport{ID: id, Status: harness.NodeCompleted}})
+					progress.Finish(schedule.Outcome{NodeReport: harness.NodeReport{ID: id, Status: harness.NodeCompleted}})
 				}
 			}
 		}

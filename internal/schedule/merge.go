@@ -1,4 +1,4 @@
-package graph
+package schedule
 
 import (
 	"bytes"
@@ -8,25 +8,26 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 )
 
 // Patch returns the merged patches of all the nodes that have completed, less
 // those that lost a join.
-func (p *Progress) Patch() (State, error) {
+func (p *Progress) Patch() (graph.State, error) {
 	return p.merge(func(i int) bool { return !p.nodes[i].dropped })
 }
 
-func (p *Progress) merge(counts func(int) bool) (State, error) {
-	merged, writers := State{}, map[string]int{}
-	for _, i := range p.order {
+func (p *Progress) merge(counts func(int) bool) (graph.State, error) {
+	merged, writers := graph.State{}, map[string]int{}
+	for _, i := range p.Order {
 		n := &p.nodes[i]
 		if n.Status != harness.NodeCompleted || !counts(i) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(n.Patch)) {
 			if last, written := writers[key]; written && p.clash(last, i) {
-				return nil, because(ReasonMergeConflict, fmt.Errorf(
+				return nil, because(graph.ReasonMergeConflict, fmt.Errorf(
 					"%s and %s both write %.80q, and neither comes before the other: order them, or set merge: declaration_order",
 					p.nodes[last].ID, n.ID, key))
 			}
@@ -39,14 +40,14 @@ func (p *Progress) merge(counts func(int) bool) (State, error) {
 // Failure returns the node for which a graph that is done has failed, if it has:
 // one that halted it, or else the first that failed, or else the first blocked.
 func (p *Progress) Failure() (cause Outcome, failed bool) {
-	if i := slices.IndexFunc(p.order, func(i int) bool { return p.nodes[i].Halt }); i >= 0 {
-		return p.nodes[p.order[i]].Outcome, true
+	if i := slices.IndexFunc(p.Order, func(i int) bool { return p.nodes[i].Halt }); i >= 0 {
+		return p.nodes[p.Order[i]].Outcome, true
 	}
-	if !slices.ContainsFunc(p.order, p.failsGraph) {
+	if !slices.ContainsFunc(p.Order, p.failsGraph) {
 		return cause, false
 	}
 	for _, status := range []harness.NodeStatus{harness.NodeFailed, harness.NodeBlocked} {
-		for _, i := range p.order {
+		for _, i := range p.Order {
 			if n := p.nodes[i]; n.Status == status && !n.dropped {
 				return n.Outcome, true
 			}
@@ -57,7 +58,7 @@ func (p *Progress) Failure() (cause Outcome, failed bool) {
 
 // Revise returns the progress of another graph, which must keep unchanged every
 // node that has started or ended. Its news is what the change brings about.
-func (p *Progress) Revise(g Graph, at time.Time) (*Progress, error) {
+func (p *Progress) Revise(g graph.Graph, at time.Time) (*Progress, error) {
 	next, err := Begin(g)
 	if err != nil {
 		return nil, err
@@ -66,8 +67,8 @@ func (p *Progress) Revise(g Graph, at time.Time) (*Progress, error) {
 		if n.Status == harness.NodePending {
 			continue
 		}
-		if revised, _ := next.Node(n.ID); !sameJSON(revised, p.graph.Nodes[i]) {
-			return nil, because(ReasonPlanInvalid, fmt.Errorf("%s is %s, so it can no longer change or go", n.ID, n.Status))
+		if revised, _ := next.Node(n.ID); !sameJSON(revised, p.body.Nodes[i]) {
+			return nil, because(graph.ReasonPlanInvalid, fmt.Errorf("%s is %s, so it can no longer change or go", n.ID, n.Status))
 		}
 		next.Start(n.ID)
 	}
@@ -84,7 +85,7 @@ func (p *Progress) Revise(g Graph, at time.Time) (*Progress, error) {
 	return next, nil
 }
 
-func sameJSON(a, b Node) bool {
+func sameJSON(a, b graph.Node) bool {
 	x, errX := json.Marshal(a)
 	y, errY := json.Marshal(b)
 	return errX == nil && errY == nil && bytes.Equal(x, y)

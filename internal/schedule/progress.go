@@ -1,4 +1,6 @@
-package graph
+// Package schedule holds the rules by which a graph runs: which node may start,
+// what it sees, and how the results merge. It does no I/O.
+package schedule
 
 import (
 	"cmp"
@@ -6,14 +8,16 @@ import (
 	"math/big"
 	"time"
 
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/dag"
 )
 
 // Outcome is how a node ended.
 type Outcome struct {
 	harness.NodeReport
 	// Patch counts only if the node completed.
-	Patch State `json:"-"`
+	Patch graph.State `json:"-"`
 	// Halt ends the whole graph, whatever its joins and its failure policy.
 	Halt bool `json:"halt,omitempty"`
 }
@@ -24,8 +28,10 @@ type Outcome struct {
 //
 // It is not safe for concurrent use.
 type Progress struct {
-	graph Graph
-	*shape
+	body graph.Graph
+	// sequence lets data pass through a skipped node.
+	sequence bool
+	*dag.Shape
 	nodes []standing
 	// queue holds the nodes whose joins are met, in that order, and finished
 	// those that have ended.
@@ -45,7 +51,7 @@ type standing struct {
 	// met and lost count the predecessors that ended well and badly for the join.
 	met, lost int
 	// winners are the predecessors that met the join.
-	winners []edge
+	winners []dag.Edge
 	// sources is the set of its data ancestors, by way of winners.
 	sources big.Int
 	// wanted counts the successors that still have a use for the node. A node
@@ -65,16 +71,34 @@ type News struct {
 	Cancel []string
 }
 
-// Begin returns the progress of a graph in which nothing has started.
-func Begin(g Graph) (*Progress, error) {
-	s, err := shapeOf(g.Nodes)
-	if err != nil {
-		return nil, because(ReasonInvalid, err)
+// BeginWithin is [Begin] for the graph within a node. A repeat has no nodes of
+// its own: each pass is another graph.
+func BeginWithin(n graph.Node) (*Progress, error) {
+	if n.Repeat != nil {
+		return Begin(graph.Graph{})
 	}
-	p := &Progress{graph: g, shape: s, nodes: make([]standing, len(g.Nodes)), writers: map[string][]int{}, contested: map[string]bool{}}
+	body, _ := n.Body()
+	p, err := Begin(body)
+	if err == nil {
+		p.sequence = n.Sequence != nil
+	}
+	return p, err
+}
+
+// Begin returns the progress of a graph in which nothing has started.
+func Begin(g graph.Graph) (*Progress, error) {
+	var nodes []dag.Node
+	for _, n := range g.Nodes {
+		nodes = append(nodes, dag.Node{ID: n.ID, InputsFrom: n.InputsFrom, DependsOn: n.DependsOn})
+	}
+	s, err := dag.New(nodes)
+	if err != nil {
+		return nil, because(graph.ReasonInvalid, err)
+	}
+	p := &Progress{body: g.WithDefaults(), Shape: s, nodes: make([]standing, len(g.Nodes)), writers: map[string][]int{}, contested: map[string]bool{}}
 	for i, n := range g.Nodes {
 		p.nodes[i].NodeReport = harness.NodeReport{ID: n.ID, Kind: n.Kind(), Status: harness.NodePending}
-		if p.nodes[i].wanted = len(s.after[i]); len(s.before[i]) == 0 {
+		if p.nodes[i].wanted = len(s.After[i]); len(s.Before[i]) == 0 {
 			p.queue = append(p.queue, i)
 		}
 	}
@@ -82,12 +106,12 @@ func Begin(g Graph) (*Progress, error) {
 }
 
 // Node returns the definition of a node and where it stands.
-func (p *Progress) Node(id string) (Node, harness.NodeStatus) {
-	i, ok := p.index[id]
+func (p *Progress) Node(id string) (graph.Node, harness.NodeStatus) {
+	i, ok := p.Index[id]
 	if !ok {
-		return Node{}, ""
+		return graph.Node{}, ""
 	}
-	return p.graph.Nodes[i], p.nodes[i].Status
+	return p.body.Nodes[i], p.nodes[i].Status
 }
 
 // Ready returns the nodes that may start now, within the graph's concurrency.
@@ -96,7 +120,7 @@ func (p *Progress) Ready() (ids []string) {
 		p.queue = p.queue[1:]
 	}
 	for _, i := range p.queue {
-		if p.running+len(ids) >= cmp.Or(p.graph.MaxConcurrency, defaultConcurrency) {
+		if p.running+len(ids) >= p.body.MaxConcurrency {
 			break
 		}
 		if p.nodes[i].Status == harness.NodePending {
@@ -108,13 +132,13 @@ func (p *Progress) Ready() (ids []string) {
 
 // Start marks a node that is ready as running.
 func (p *Progress) Start(id string) {
-	p.nodes[p.index[id]].Status = harness.NodeRunning
+	p.nodes[p.Index[id]].Status = harness.NodeRunning
 	p.running++
 }
 
 // Finish records the end of a running node, and works out what follows.
 func (p *Progress) Finish(outcome Outcome) {
-	i, ok := p.index[outcome.ID]
+	i, ok := p.Index[outcome.ID]
 	if !ok || p.nodes[i].Status != harness.NodeRunning {
 		return
 	}
@@ -148,7 +172,7 @@ func (p *Progress) Reports() []harness.NodeReport {
 func (p *Progress) report(i int) harness.NodeReport {
 	n := p.nodes[i]
 	if n.dropped && (n.Status == harness.NodeCompleted || n.Status == harness.NodeCancelled) {
-		n.Reason, n.Error = ReasonJoinLost, "a join went ahead without it"
+		n.Reason, n.Error = graph.ReasonJoinLost, "a join went ahead without it"
 	}
 	return n.NodeReport
 }
@@ -159,7 +183,7 @@ func (p *Progress) Halt(at time.Time) {
 		return
 	}
 	p.halted = true
-	for _, i := range p.order {
+	for _, i := range p.Order {
 		p.cancel(i, at)
 	}
 }
@@ -189,10 +213,10 @@ func (p *Progress) end(i int, outcome Outcome) {
 
 // spread tells a node's successors that it has ended.
 func (p *Progress) spread(i int, at time.Time) {
-	for _, next := range p.after[i] {
-		p.arrive(edge{i, next.data}, next.node, at)
+	for _, next := range p.After[i] {
+		p.arrive(dag.Edge{Node: i, Data: next.Data}, next.Node, at)
 	}
-	if p.nodes[i].Halt || p.graph.OnFailure == Stop && p.failsGraph(i) {
+	if p.nodes[i].Halt || p.body.OnFailure == graph.Stop && p.failsGraph(i) {
 		p.Halt(at)
 	}
 }
@@ -200,29 +224,29 @@ func (p *Progress) spread(i int, at time.Time) {
 // failsGraph needs to look only at the last nodes: a failure that no join
 // absorbs blocks all the way to one.
 func (p *Progress) failsGraph(i int) bool {
-	return len(p.after[i]) == 0 && (p.nodes[i].Status == harness.NodeFailed || p.nodes[i].Status == harness.NodeBlocked)
+	return len(p.After[i]) == 0 && (p.nodes[i].Status == harness.NodeFailed || p.nodes[i].Status == harness.NodeBlocked)
 }
 
-func (p *Progress) arrive(from edge, to int, at time.Time) {
-	n, join, predecessor := &p.nodes[to], p.graph.Nodes[to].Join, &p.nodes[from.node]
-	needed := cmp.Or(int(join), len(p.before[to]))
-	skipMeets := join == All && (!from.data || p.graph.sequence)
+func (p *Progress) arrive(from dag.Edge, to int, at time.Time) {
+	n, join, predecessor := &p.nodes[to], p.body.Nodes[to].Join, &p.nodes[from.Node]
+	needed := cmp.Or(int(join), len(p.Before[to]))
+	skipMeets := join == graph.All && (!from.Data || p.sequence)
 	switch {
 	case n.met == needed:
 	case predecessor.Status == harness.NodeCompleted, predecessor.Status == harness.NodeSkipped && skipMeets:
-		if n.winners = append(n.winners, from); from.data {
-			n.sources.Or(&n.sources, &predecessor.sources).SetBit(&n.sources, from.node, 1)
+		if n.winners = append(n.winners, from); from.Data {
+			n.sources.Or(&n.sources, &predecessor.sources).SetBit(&n.sources, from.Node, 1)
 		}
 		if n.met++; n.met == needed {
 			p.queue = append(p.queue, to)
 			p.dismissLosers(to, at)
 		}
-	case join == All:
-		p.forestall(to, harness.NodeBlocked, ReasonBlocked, fmt.Sprintf("it needs %s, whose status is %s", predecessor.ID, predecessor.Status), at)
+	case join == graph.All:
+		p.forestall(to, harness.NodeBlocked, graph.ReasonBlocked, fmt.Sprintf("it needs %s, whose status is %s", predecessor.ID, predecessor.Status), at)
 	default:
-		if n.lost++; len(p.before[to])-n.lost < needed {
-			p.forestall(to, harness.NodeFailed, ReasonJoinUnmet,
-				fmt.Sprintf("it needs %d of its %d predecessors, and %d did not complete", needed, len(p.before[to]), n.lost), at)
+		if n.lost++; len(p.Before[to])-n.lost < needed {
+			p.forestall(to, harness.NodeFailed, graph.ReasonJoinUnmet,
+				fmt.Sprintf("it needs %d of its %d predecessors, and %d did not complete", needed, len(p.Before[to]), n.lost), at)
 		}
 	}
 }
@@ -230,11 +254,11 @@ func (p *Progress) arrive(from edge, to int, at time.Time) {
 func (p *Progress) dismissLosers(i int, at time.Time) {
 	won := map[int]bool{}
 	for _, winner := range p.nodes[i].winners {
-		won[winner.node] = true
+		won[winner.Node] = true
 	}
-	for _, predecessor := range p.before[i] {
-		if !won[predecessor.node] {
-			p.release(predecessor.node, i, at)
+	for _, predecessor := range p.Before[i] {
+		if !won[predecessor.Node] {
+			p.release(predecessor.Node, i, at)
 		}
 	}
 }
@@ -254,7 +278,7 @@ func (p *Progress) release(i, successor int, at time.Time) {
 	}
 	n.dropped = true
 	p.cancel(i, at)
-	for _, predecessor := range p.before[i] {
-		p.release(predecessor.node, i, at)
+	for _, predecessor := range p.Before[i] {
+		p.release(predecessor.Node, i, at)
 	}
 }

@@ -1,4 +1,4 @@
-package graph_test
+package schedule_test
 
 import (
 	"encoding/json"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schedule"
 )
 
 // world is a graph whose nodes end as it says, if they run. Each writes one key,
@@ -70,7 +71,7 @@ type verdict struct {
 
 // race runs the world with random delays, and also returns the order of the ends.
 func (w world) race(t *testing.T, r *rand.Rand) (v verdict, order []string) {
-	p, err := graph.Begin(w.Graph)
+	p, err := schedule.Begin(w.Graph)
 	require.NoError(t, err)
 	var running, cancelled []string
 	for v.Statuses = map[string]harness.NodeStatus{}; !p.Done(); {
@@ -82,7 +83,7 @@ func (w world) race(t *testing.T, r *rand.Rand) (v verdict, order []string) {
 		require.NotEmpty(t, running, "the graph is stuck")
 		require.LessOrEqual(t, len(running), w.MaxConcurrency)
 		at := r.IntN(len(running))
-		var outcome graph.Outcome
+		var outcome schedule.Outcome
 		outcome.ID, running = running[at], slices.Delete(slices.Clone(running), at, at+1)
 		seen, err := p.View(outcome.ID, nil)
 		outcome.Status, outcome.Patch = w.work(outcome.ID, seen, err != nil)
@@ -237,10 +238,10 @@ func TestAJoinOfUnequalBranchesRunsOnceOrFailsVisibly(t *testing.T) {
 func TestARevisionKeepsWhatHasStarted(t *testing.T) {
 	t.Parallel()
 	a, b := graph.Set("a", "k", "1"), graph.Set("b", "k", "2")
-	p, err := graph.Begin(graph.New("", a, b))
+	p, err := schedule.Begin(graph.New("", a, b))
 	require.NoError(t, err)
 	p.Start("a")
-	p.Finish(graph.Outcome{NodeReport: harness.NodeReport{ID: "a", Status: harness.NodeFailed}})
+	p.Finish(schedule.Outcome{NodeReport: harness.NodeReport{ID: "a", Status: harness.NodeFailed}})
 
 	_, err = p.Revise(graph.New("", b), time.Time{})
 	require.ErrorContains(t, err, "a is failed, so it can no longer change or go")
@@ -249,4 +250,15 @@ func TestARevisionKeepsWhatHasStarted(t *testing.T) {
 	ended := p.News().Ended
 	require.Len(t, ended, 1)
 	assert.Equal(t, graph.ReasonBlocked, ended[0].Reason)
+}
+
+func TestFiveNodesRunAtOnceByDefault(t *testing.T) {
+	t.Parallel()
+	var wide graph.Graph
+	for i := range 6 {
+		wide.Nodes = append(wide.Nodes, graph.Call(fmt.Sprint("n", i), "f"))
+	}
+	p, err := schedule.Begin(wide)
+	require.NoError(t, err)
+	assert.Len(t, p.Ready(), 5)
 }

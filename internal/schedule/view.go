@@ -1,28 +1,30 @@
-package graph
+package schedule
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/template"
 )
 
 // View returns what a started node sees: the entry state with the merged patches
 // of its data ancestors. It leaves out keys that the node has no way to read, so
 // that the last node of a long chain costs no more than the first.
-func (p *Progress) View(id string, entry State) (State, error) {
-	i := p.index[id]
+func (p *Progress) View(id string, entry graph.State) (graph.State, error) {
+	i := p.Index[id]
 	sources := &p.nodes[i].sources
 	if sources.Sign() == 0 {
 		return entry.With(nil), nil
 	}
 	visible := func(node int) bool { return sources.Bit(node) == 1 }
-	keys, all := p.graph.Nodes[i].reads()
+	keys, all := reads(p.body.Nodes[i])
 	if all || p.inConflict(visible) {
 		patch, err := p.merge(visible)
 		return entry.With(patch), err
 	}
-	view := State{}
+	view := graph.State{}
 	for _, key := range keys {
 		value, found := entry[key]
 		for _, writer := range slices.Backward(p.writers[key]) {
@@ -41,7 +43,7 @@ func (p *Progress) View(id string, entry State) (State, error) {
 // noteWrites indexes the patch of a node that has completed.
 func (p *Progress) noteWrites(i int) {
 	for key := range p.nodes[i].Patch {
-		at, _ := slices.BinarySearchFunc(p.writers[key], i, func(a, b int) int { return p.rank[a] - p.rank[b] })
+		at, _ := slices.BinarySearchFunc(p.writers[key], i, func(a, b int) int { return p.Rank[a] - p.Rank[b] })
 		writers := slices.Insert(p.writers[key], at, i)
 		p.writers[key] = writers
 		if at > 0 && p.clash(writers[at-1], i) || at+1 < len(writers) && p.clash(i, writers[at+1]) {
@@ -52,7 +54,7 @@ func (p *Progress) noteWrites(i int) {
 
 // clash reports whether two nodes, given in topological order, may not write one key.
 func (p *Progress) clash(first, second int) bool {
-	return p.graph.Merge != DeclarationOrder && p.ancestors[second].Bit(first) == 0
+	return p.body.Merge != graph.DeclarationOrder && p.Ancestors[second].Bit(first) == 0
 }
 
 // inConflict reports whether merging the visible nodes would fail.
@@ -73,59 +75,28 @@ func (p *Progress) inConflict(visible func(int) bool) bool {
 }
 
 // reads returns the keys of the state that a node can read, or that it can read all.
-func (n Node) reads() (keys []string, all bool) {
-	sources := append(slices.Collect(maps.Values(n.Set)), n.When)
-	addTemplate := func(text string) (any, error) {
-		_, rest, _ := strings.Cut(text, "${")
-		sources = append(sources, rest)
-		return nil, nil
-	}
+func reads(n graph.Node) (keys []string, all bool) {
+	var templates []string
 	switch {
 	case n.Tool != "":
-		args, _ := decodeArguments(n.Args) // Faulty ones fail the node when they are filled in.
-		_, _ = mapStrings(args, addTemplate)
+		templates = arguments(n).Texts() // Faulty ones fail the node when they are filled in.
 	case n.Agent != nil:
-		_, _ = addTemplate(n.Agent.Prompt)
+		templates = []string{n.Agent.Prompt}
 	case n.Plan != nil:
-		_, _ = addTemplate(n.Plan.Goal)
+		templates = []string{n.Plan.Goal}
 	case n.Kind() != "set":
 		return nil, true
 	}
+	sources := append(slices.Collect(maps.Values(n.Set)), n.When)
+	for _, text := range templates {
+		_, rest, _ := strings.Cut(text, "${")
+		sources = append(sources, rest)
+	}
 	for _, source := range sources {
-		read, all := keysRead(source)
+		read, all := template.KeysRead(source)
 		if keys = append(keys, read...); all {
 			return nil, true
 		}
 	}
 	return keys, false
-}
-
-var stateUse = regexp.MustCompile(`\bstate\b(?:\.(\w+)\s*(\(|//)?|\["([\w-]+)"\]|\['([\w-]+)'\])?`)
-
-// keysRead is [Node.reads] for an expression. When in doubt, it answers all.
-func keysRead(source string) (keys []string, all bool) {
-	for _, use := range stateUse.FindAllStringSubmatch(source, -1) {
-		key, isMethod := use[1]+use[3]+use[4], use[2] != ""
-		if key == "" || isMethod {
-			return nil, true
-		}
-		keys = append(keys, key)
-	}
-	return keys, false
-}
-
-// readBy leaves out the keys that an expression cannot read, so that it does not
-// pay for decoding them.
-func (s State) readBy(source string) State {
-	keys, all := keysRead(source)
-	if all {
-		return s.With(nil)
-	}
-	read := State{}
-	for _, key := range keys {
-		if value, ok := s[key]; ok {
-			read[key] = value
-		}
-	}
-	return read
 }

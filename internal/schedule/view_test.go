@@ -1,4 +1,4 @@
-package graph_test
+package schedule_test
 
 import (
 	"encoding/json"
@@ -12,11 +12,12 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schedule"
 )
 
-func complete(p *graph.Progress, id string, patch graph.State) {
+func complete(p *schedule.Progress, id string, patch graph.State) {
 	p.Start(id)
-	p.Finish(graph.Outcome{NodeReport: harness.NodeReport{ID: id, Status: harness.NodeCompleted}, Patch: patch})
+	p.Finish(schedule.Outcome{NodeReport: harness.NodeReport{ID: id, Status: harness.NodeCompleted}, Patch: patch})
 }
 
 func TestAViewHoldsEveryKeyThatItsNodeCanRead(t *testing.T) {
@@ -35,7 +36,7 @@ func TestAViewHoldsEveryKeyThatItsNodeCanRead(t *testing.T) {
 		{graph.Call("n", "f"), all},
 		{graph.Nested("n", graph.Call("m", "f")), all},
 	} {
-		p, err := graph.Begin(graph.New("", graph.Call("first", "f"), c.node.From("first")))
+		p, err := schedule.Begin(graph.New("", graph.Call("first", "f"), c.node.From("first")))
 		require.NoError(t, err)
 		complete(p, "first", graph.State{"a": one, "b-c": one, "d": one})
 		view, err := p.View("n", graph.State{"entry": one})
@@ -46,7 +47,7 @@ func TestAViewHoldsEveryKeyThatItsNodeCanRead(t *testing.T) {
 
 // ladder returns a graph in which each node takes data from the two before it,
 // and a function that completes its nodes up to one.
-func ladder(t testing.TB, nodes int) (*graph.Progress, func(until int)) {
+func ladder(t testing.TB, nodes int) (*schedule.Progress, func(until int)) {
 	var g graph.Graph
 	for i := range nodes {
 		g.Nodes = append(g.Nodes, graph.Set(fmt.Sprint("n", i), "count", "state.count + state.n0"))
@@ -54,7 +55,7 @@ func ladder(t testing.TB, nodes int) (*graph.Progress, func(until int)) {
 			g.Nodes[i] = g.Nodes[i].From(earlier.ID)
 		}
 	}
-	p, err := graph.Begin(g)
+	p, err := schedule.Begin(g)
 	require.NoError(t, err)
 	next := 0
 	return p, func(until int) {

@@ -1,4 +1,4 @@
-package graph
+package template
 
 import (
 	"cmp"
@@ -9,34 +9,35 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// CheckArguments refuses a tool node whose arguments could not fit its tool's
-// schema, whatever their templates give. Those values are checked with the call.
-func (n Node) CheckArguments(schema json.RawMessage) error {
-	args, err := n.mapArguments(func(t template) (any, error) {
+// Fit refuses arguments that could not fit their tool's schema,
+// whatever their templates give. Those values are checked with the call.
+func (a Arguments) Fit(schema json.RawMessage) error {
+	args, err := a.walk(func(t template) (any, error) {
 		if len(t.holes) == 0 {
 			return t.literals[0], nil
 		}
-		return blank{text: !t.keepsType()}, nil
+		return Blank{text: !t.keepsType()}, nil
 	})
 	if err != nil {
 		return err
 	}
-	if err := checkKnown(args, schema); err != nil {
-		return fmt.Errorf("the args do not fit %s: %w", n.Tool, err)
+	if err := CheckKnown(args, schema); err != nil {
+		return fmt.Errorf("the args do not fit %s: %w", a.Tool, err)
 	}
 	return nil
 }
 
-// blank stands for a value that is known only when the call is made.
-type blank struct {
+// Blank stands for a value that is known only when the call is made.
+type Blank struct {
 	// text says that it will be a string.
 	text bool
 }
 
-func (blank) MarshalJSON() ([]byte, error) { return []byte(`""`), nil }
+// MarshalJSON implements [json.Marshaler].
+func (Blank) MarshalJSON() ([]byte, error) { return []byte(`""`), nil }
 
-// checkKnown validates arguments as far as their blanks allow.
-func checkKnown(args map[string]any, schemaJSON json.RawMessage) error {
+// CheckKnown validates arguments as far as their blanks allow.
+func CheckKnown(args map[string]any, schemaJSON json.RawMessage) error {
 	var schema jsonschema.Schema
 	if err := json.Unmarshal(schemaJSON, &schema); err != nil {
 		return err
@@ -68,7 +69,7 @@ func loosen(s *jsonschema.Schema, value any) (open bool) {
 	}
 	kept := jsonschema.Schema{Schema: s.Schema, Defs: s.Defs, Definitions: s.Definitions, Type: s.Type, Types: s.Types}
 	switch value := value.(type) {
-	case blank:
+	case Blank:
 		if open = true; !value.text {
 			kept.Type, kept.Types = "", nil
 		}

@@ -1,4 +1,4 @@
-package graph_test
+package template_test
 
 import (
 	"encoding/json"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/template"
 )
 
 func TestArgumentsAreRefusedOnlyIfNoStateCouldMendThem(t *testing.T) {
@@ -31,7 +31,7 @@ func TestArgumentsAreRefusedOnlyIfNoStateCouldMendThem(t *testing.T) {
 		`{"n": 1, "list": [{"j": "${state.a}"}]}`: `missing properties: ["k"]`,
 		`{"n": 1, "list": ["${state.a}", "${state.b}", "${state.c}"]}`: "maxItems",
 	} {
-		if err := (graph.Node{Tool: "t", Args: json.RawMessage(args)}).CheckArguments(schema); want == "" {
+		if err := (template.Arguments{Tool: "t", JSON: json.RawMessage(args)}).Fit(schema); want == "" {
 			assert.NoError(t, err, args)
 		} else {
 			assert.ErrorContains(t, err, want, args)

@@ -1,4 +1,4 @@
-package graph
+package template
 
 import (
 	"crypto/rand"
@@ -15,7 +15,7 @@ import (
 // quotes, which first close any quotes that the command has opened. Parsing the
 // command with marks for its values proves that the shell will read them so.
 func parseCommand(text string) (template, error) {
-	t, err := parseTemplate(text)
+	t, err := parse(text)
 	if err != nil || len(t.holes) == 0 {
 		return t, err
 	}

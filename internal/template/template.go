@@ -1,4 +1,6 @@
-package graph
+// Package template fills a graph's state into text, tool arguments and shell
+// commands. An expression is written ${…}, and $${ is a literal ${.
+package template
 
 import (
 	"context"
@@ -11,6 +13,24 @@ import (
 )
 
 const maxRenderedBytes = 32 << 20
+
+// State is what expressions read.
+type State = map[string]json.RawMessage
+
+// Check refuses a template that does not parse.
+func Check(text string) error {
+	_, err := parse(text)
+	return err
+}
+
+// Render fills in a template. Values other than strings appear as JSON.
+func Render(ctx context.Context, text string, state State) (string, error) {
+	t, err := parse(text)
+	if err != nil {
+		return "", err
+	}
+	return t.text(ctx, state)
+}
 
 // template is text with holes. It has one more literal than holes.
 type template struct {
@@ -25,7 +45,7 @@ type hole struct {
 	quote func(string) string
 }
 
-func parseTemplate(text string) (t template, err error) {
+func parse(text string) (t template, err error) {
 	var literal strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "${")
@@ -75,11 +95,11 @@ func closingBrace(source string) int {
 	return -1
 }
 
-// escape makes text a template that stands for itself.
-func escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+// Escape makes text a template that stands for itself.
+func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
 func (h hole) evaluate(ctx context.Context, state State) (json.RawMessage, error) {
-	return h.program.Eval(ctx, expr.Vars{"state": state.readBy(h.source)})
+	return h.program.Eval(ctx, expr.Vars{"state": ReadBy(h.source, state)})
 }
 
 // keepsType reports whether a template is only a hole, and outside a shell command.

@@ -3,6 +3,7 @@ package watcher
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -89,7 +90,7 @@ func (e *Engine) makeDigest(ctx context.Context, key wire.WatchKey) (made store.
 		if err != nil {
 			return err
 		}
-		w.Digest = &store.OpenDigest{ID: watch.DigestID(scope(*w), events), Events: len(events), MadeAt: now}
+		w.Digest = &store.OpenDigest{ID: digestID(scope(*w), events), Events: len(events), MadeAt: now}
 		if w.Digest.Triage, err = e.admitTriage(ctx, tx, events); err != nil {
 			return err
 		}
@@ -126,4 +127,15 @@ func effectState(ctx context.Context, journal effects, digest *store.OpenDigest)
 	}
 	effect, err := store.OrZero(journal.Effect(ctx, digest.ID))
 	return cmp.Or(effect.State, store.Prepared), err
+}
+
+// digestID derives a digest's ID from its events. The scope keeps apart watches
+// that see the same ones.
+func digestID(scope string, events []watch.Event) string {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q", scope)
+	for _, event := range events {
+		fmt.Fprintf(hash, "%q", event.ID)
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }

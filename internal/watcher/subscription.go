@@ -25,7 +25,7 @@ func (e *Engine) subscribe(ctx context.Context, w store.Watch, source watch.Sour
 func (e *Engine) subscribed(w *store.Watch, expires time.Time) {
 	w.SubscribedUntil, w.RenewAt = expires, time.Time{}
 	if !expires.IsZero() {
-		w.RenewAt = watch.NextRenewal(e.Now(), expires)
+		w.RenewAt = nextRenewal(e.Now(), expires)
 	}
 }
 
@@ -95,4 +95,10 @@ func (e *Engine) Retire(ctx context.Context, key wire.WatchKey) error {
 func (e *Engine) Subscribed(ctx context.Context, stream string) ([]store.Watch, error) {
 	watches, err := e.Store.WatchesOf(ctx, stream)
 	return slices.DeleteFunc(watches, func(w store.Watch) bool { return w.State != watch.Active || w.SubscribedUntil.IsZero() }), err
+}
+
+// nextRenewal returns when to renew a subscription: after a day, or half way to
+// its expiry if that is sooner.
+func nextRenewal(renewed, expires time.Time) time.Time {
+	return renewed.Add(min(24*time.Hour, expires.Sub(renewed)/2))
 }
