@@ -38,6 +38,9 @@ var settings = dynamicconfig.StaticClient{
 	// On SQLite each look for due timers scans all those that have fired and are not
 	// yet deleted, which by default are the last 30 seconds'.
 	dynamicconfig.TimerProcessorUpdateAckInterval.Key(): 2 * time.Second,
+	// Each look also queues for the one connection. At the default of 100 timers a
+	// look, a busy host sets them faster than it reads them, and falls ever further behind.
+	dynamicconfig.TimerTaskBatchSize.Key(): 2000,
 
 	// There is nobody to protect from the one user.
 	dynamicconfig.FrontendRPS.Key():                                  100_000,

@@ -22,8 +22,9 @@ func registerBaselines(w worker.Registry) {
 	w.RegisterActivity(cpuTime)
 }
 
+// withTimeout outlasts the measure: a timer that fired would cost whoever ran next.
 func withTimeout(ctx workflow.Context) workflow.Context {
-	return workflow.WithStartToCloseTimeout(ctx, time.Minute)
+	return workflow.WithStartToCloseTimeout(ctx, time.Hour)
 }
 
 // floor is the least that a round of two activities can cost.
