@@ -42,7 +42,7 @@ func longRun(ctx context.Context, b *bench) error {
 			compactions++
 		case harness.ToolFinished:
 			if ends = append(ends, event.Time); len(ends)%stage == 0 {
-				if err := b.reportGrowth(len(ends)); err != nil {
+				if err := b.reportGrowth(len(ends), event.Time.Sub(ends[len(ends)-stage])/(stage-1)); err != nil {
 					return err
 				}
 			}
@@ -57,7 +57,7 @@ func longRun(ctx context.Context, b *bench) error {
 	return nil
 }
 
-func (b *bench) reportGrowth(rounds int) error {
+func (b *bench) reportGrowth(rounds int, pace time.Duration) error {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
@@ -65,7 +65,8 @@ func (b *bench) reportGrowth(rounds int) error {
 	if err != nil {
 		return err
 	}
-	report(fmt.Sprintf("after %d rounds", rounds), "the worker's live heap %.1f MB; the store %.0f MB", float64(memory.HeapAlloc)/1e6, float64(store.Size())/1e6)
+	report(fmt.Sprintf("after %d rounds", rounds), "%s a round; the worker's live heap %.1f MB; the store %.0f MB",
+		ms(pace), float64(memory.HeapAlloc)/1e6, float64(store.Size())/1e6)
 	return nil
 }
 
@@ -114,10 +115,11 @@ func waitingRuns(ctx context.Context, b *bench) error {
 
 // idleCPU returns the host's share of a core, in percent, once it has settled.
 func (b *bench) idleCPU(ctx context.Context) (float64, error) {
-	const span = 20 * time.Second
+	// An idle Go program collects its garbage once in this span.
+	const settle, span = 20 * time.Second, 2 * time.Minute
 	var readings [2]time.Duration
-	for i := range readings {
-		time.Sleep(span)
+	for i, pause := range []time.Duration{settle, span} {
+		time.Sleep(pause)
 		var err error
 		if readings[i], err = b.hostCPU(ctx); err != nil {
 			return 0, err
