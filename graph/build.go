@@ -39,7 +39,7 @@ func Sequence(id string, nodes ...Node) Node { return Node{ID: id, Sequence: nod
 
 // While returns a node that runs a graph for as long as a condition holds.
 func While(id, condition string, maxIterations int, nodes ...Node) Node {
-	return Node{ID: id, Repeat: &Repeat{While: condition, MaxIterations: maxIterations, Graph: Graph{Nodes: nodes}}}
+	return Node{ID: id, Repeat: &Repeat{While: condition, MaxIterations: maxIterations, Pass: Pass{Nodes: nodes}}}
 }
 
 // After returns n with more of [Node.DependsOn].

@@ -199,9 +199,9 @@ func (c *checker) repeat(r Repeat, at place) error {
 		return fielderr.At(err, "while")
 	}
 	if at.pathBytes += len(fmt.Sprint("/", r.MaxIterations)); r.Build != "" {
-		return checkSettings(r.Graph, at)
+		return checkSettings(Graph(r.Pass), at)
 	}
-	return c.graph(r.Graph, at)
+	return c.graph(Graph(r.Pass), at)
 }
 
 func checkPrompt(text, field string) error {

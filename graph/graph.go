@@ -163,8 +163,11 @@ type Repeat struct {
 	MaxIterations int `json:"max_iterations"`
 	// Build names a [Builder] that the worker has, in place of Nodes.
 	Build string `json:"build,omitempty"`
-	Graph
+	Pass
 }
+
+// Pass is the graph of a [Repeat], which means nothing without its loop.
+type Pass Graph
 
 // Join is how many of a node's predecessors must succeed before it starts.
 type Join int
@@ -235,7 +238,7 @@ func (n Node) Body() (body Graph, ok bool) {
 	case n.Graph != nil:
 		return *n.Graph, true
 	case n.Repeat != nil:
-		return n.Repeat.Graph, true
+		return Graph(n.Repeat.Pass), true
 	case n.Plan != nil:
 		return Graph{MaxConcurrency: n.Plan.MaxConcurrency}, true
 	case n.Parallel != nil:

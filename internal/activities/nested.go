@@ -154,7 +154,7 @@ func (o *op) startPass(ctx context.Context, j job, pass int, state graph.State, 
 	if pass > repeat.MaxIterations {
 		return fail(graph.ReasonIterationLimit, "%q is still true after the last of its %d passes", repeat.While, repeat.MaxIterations)
 	}
-	body := repeat.Graph
+	body := graph.Graph(repeat.Pass)
 	if repeat.Build != "" {
 		if body, err = o.buildPass(ctx, repeat.Build, state); err != nil {
 			return err
