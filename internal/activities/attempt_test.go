@@ -191,11 +191,11 @@ func TestAFrozenAttemptBeginsNothingAfterItsStepWasWithdrawn(t *testing.T) {
 	_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
 	require.NoError(t, err)
 
-	assert.ErrorIs(t, r.attempt(2, 1).tryModel(t.Context()), errWithdrawn)
+	assert.ErrorIs(t, r.attempt(2, 1).tryModel(t.Context()), errSuperseded)
 	_, err = r.attempt(2, 1).callTool(t.Context(), wire.ToolCall{Tool: "send"})
-	assert.ErrorIs(t, err, errWithdrawn)
+	assert.ErrorIs(t, err, errSuperseded)
 	_, err = r.attempt(2, 1).await(t.Context(), harness.Request{ID: "ask", Kind: harness.QuestionRequest})
-	assert.ErrorIs(t, err, errWithdrawn)
+	assert.ErrorIs(t, err, errSuperseded)
 	assert.Zero(t, begun.Load())
 }
 
@@ -214,6 +214,57 @@ func TestAFrozenAttemptsEndingLeavesItsSuccessorsCallAlone(t *testing.T) {
 
 	require.NoError(t, calling())
 	r.spent(7, 0)
+}
+
+func TestAFrozenAttemptClosesNoCallOfALaterRound(t *testing.T) {
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		reply := costing(7)
+		reply.Message.Calls = []model.ToolCall{{Name: "send", Arguments: []byte("{}")}}
+		return reply, nil
+	})
+	_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
+	require.NoError(t, err)
+	require.NoError(t, r.attempt(4, 1).tryModel(t.Context()))
+
+	for _, purpose := range []model.Purpose{model.ForAgent, model.ForFinishing} {
+		_, err := r.attempt(2, 1).callModel(t.Context(), wire.ModelCall{Purpose: purpose})
+		assert.ErrorIs(t, err, errSuperseded)
+	}
+	open, err := r.activities.store.OpenCalls(t.Context(), key)
+	require.NoError(t, err)
+	assert.Len(t, open, 1)
+}
+
+func TestAFrozenAttemptAddsNoReplyAfterItsSuccessorEndedTheStep(t *testing.T) {
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) { return costing(7), nil })
+	require.Error(t, r.attempt(2, 2).report(t.Context(), stop("enough", "the controller stopped the run")))
+	assert.ErrorIs(t, r.attempt(2, 1).tryModel(t.Context()), errSuperseded)
+}
+
+func TestAFrozenAttemptLeavesTheReservationOfItsSuccessorsOtherCall(t *testing.T) {
+	var calls atomic.Int32
+	sent, answer := make(chan struct{}), []chan struct{}{make(chan struct{}), make(chan struct{})}
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		nth := calls.Add(1)
+		sent <- struct{}{}
+		<-answer[nth-1]
+		return costing(10 * int(nth)), nil
+	})
+	first, retry := r.attempt(2, 1), r.attempt(2, 2)
+	frozen := background(func() error { return first.tryModel(t.Context()) })
+	<-sent
+	require.NoError(t, retry.bind(t.Context()))
+	summing := background(func() error {
+		_, err := retry.consult(t.Context(), "summary", harness.MainRole, model.ForSummary, prompt("", "Sum it up."))
+		return err
+	})
+	<-sent
+
+	close(answer[0])
+	assert.ErrorIs(t, frozen(), errSuperseded)
+	close(answer[1])
+	require.NoError(t, summing())
+	r.spent(10+20, 0)
 }
 
 func TestOnlyAFailureIsReportedToTemporalAsAnError(t *testing.T) {

@@ -35,7 +35,7 @@ func (d *dispatcher) progress(ctx context.Context) *stream {
 }
 
 // observe runs a read-only tool. That needs no journal: it may run again, and
-// the first result stands.
+// the first result to be stored stands.
 func (d *dispatcher) observe(ctx context.Context) error {
 	if err := d.update(ctx, func(tx *store.RunTx) error { return d.begin(ctx, tx) }); err != nil {
 		return err

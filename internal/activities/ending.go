@@ -55,7 +55,11 @@ func (o *op) report(ctx context.Context, err error) error {
 			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
 	case ends:
 		if err := o.store.UpdateRun(ctx, o.run.Key, func(tx *store.RunTx) (err error) {
-			o.forfeit(tx) // The driver may go on, and its next call would wait for ever.
+			if err := o.lead(ctx, tx); err == nil {
+				o.forfeit(tx) // The driver may go on, and its next call would wait for ever.
+			} else if !errors.Is(err, errSuperseded) {
+				return err
+			}
 			outcome, err = o.outcome(ctx, tx, e)
 			return err
 		}); err != nil {

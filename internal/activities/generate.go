@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
@@ -37,9 +38,8 @@ type generation struct {
 
 // modelState is what a generation keeps between attempts.
 type modelState struct {
-	// Ticket and Epoch are those of the only attempt that may write.
-	Ticket ticket `json:"ticket"`
-	Epoch  int    `json:"epoch"`
+	// Epoch is that of the only attempt that may write.
+	Epoch int `json:"epoch"`
 	// Streaming is set from an attempt's start to its end, so it stays set after
 	// a crash.
 	Streaming bool `json:"streaming,omitempty"`
@@ -88,10 +88,7 @@ type attempt struct {
 	inputTokens int
 }
 
-var (
-	errSuperseded = errors.New("a later attempt has taken over this step")
-	errForfeited  = errors.New("the call was given up and paid for while this attempt was away")
-)
+var errForfeited = errors.New("the call was given up and paid for while this attempt was away")
 
 // generate makes a call, unless its reply is stored already.
 func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
@@ -198,13 +195,13 @@ func (a *attempt) claim(ctx context.Context, tx *store.RunTx) error {
 	if err != nil {
 		return err
 	}
-	if current.Done || a.ticket.before(current.Ticket) {
+	if current.Done {
 		return errSuperseded
 	}
-	if err := a.wanted(ctx, tx); err != nil {
+	if err := a.lead(ctx, tx); err != nil {
 		return err
 	}
-	a.state.Ticket, a.state.Epoch = a.ticket, current.Epoch+1
+	a.state.Epoch = current.Epoch + 1
 	// The attempt that was lost may have been at another of the step's calls.
 	tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(a.reservation()))
 	if current.Streaming {
@@ -217,7 +214,7 @@ func (a *attempt) claim(ctx context.Context, tx *store.RunTx) error {
 func (a *attempt) start(ctx context.Context, req *model.Request) error {
 	a.inputTokens = a.bound.estimate(*req)
 	var refusal error
-	err := a.update(ctx, func(tx *store.RunTx) error {
+	err := a.amend(ctx, func(tx *store.RunTx) error {
 		if err := a.claim(ctx, tx); err != nil {
 			return err
 		}
@@ -257,13 +254,15 @@ func (a *attempt) fenced(ctx context.Context, f func(*store.RunTx) error) error 
 
 func (a *attempt) fence(ctx context.Context, tx *store.RunTx) error {
 	current, err := a.record.Get(ctx, tx.Reader, a.run.Key)
-	switch _, reserved := tx.Ledger.Reservations[a.reservation()]; {
+	switch claim, reserved := tx.Ledger.Reservations[a.reservation()]; {
 	case err != nil:
 		return err
 	case current.Epoch != a.state.Epoch:
 		return errSuperseded
 	case !reserved:
 		return errForfeited
+	case !slices.Equal(claim.Attempt, a.ticket.rank()):
+		return errSuperseded // Its successor is at another of the step's calls.
 	}
 	return nil
 }
@@ -274,7 +273,7 @@ func (a *attempt) conclude(ctx context.Context, usage *model.Usage, f func(conte
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.config.HeartbeatTimeout)
 	defer cancel()
 	late := false
-	err := a.update(ctx, func(tx *store.RunTx) error {
+	err := a.amend(ctx, func(tx *store.RunTx) error {
 		enter := a.fence
 		if !a.started {
 			enter = a.claim

@@ -83,7 +83,7 @@ func (o *op) catchUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if state.Done || o.ticket.before(state.Ticket) {
+		if state.Done {
 			return errSuperseded
 		}
 		tx.Run.Answered = false

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"slices"
 	"strconv"
 
 	"go.temporal.io/sdk/activity"
@@ -40,17 +39,6 @@ type op struct {
 	// wake holds the waiting calls for which this attempt has made room.
 	wake []wire.Settled
 }
-
-// ticket orders the attempts at a step.
-type ticket struct {
-	Resume   int `json:"resume"`
-	Requeued int `json:"requeued,omitempty"`
-	Attempt  int `json:"attempt"`
-}
-
-func (t ticket) rank() []int { return []int{t.Resume, t.Requeued, t.Attempt} }
-
-func (t ticket) before(other ticket) bool { return slices.Compare(t.rank(), other.rank()) < 0 }
 
 // register makes a method of op an activity. The method may return a
 // [*wire.Wait] or an [*ending] as its error; after any other, Temporal retries.
@@ -100,8 +88,19 @@ func (o *op) guard(f func() error) (err error) {
 
 var errFinished = fmt.Errorf("the run has finished: %w", journal.ErrOwnerGone)
 
-// update runs a transaction on the run, unless it has finished.
+// update runs a transaction on the run, unless it has finished or the step has
+// gone on without this attempt.
 func (o *op) update(ctx context.Context, f func(*store.RunTx) error) error {
+	return o.amend(ctx, func(tx *store.RunTx) error {
+		if err := o.lead(ctx, tx); err != nil {
+			return err
+		}
+		return f(tx)
+	})
+}
+
+// amend is update for what stays true of an attempt that has been superseded.
+func (o *op) amend(ctx context.Context, f func(*store.RunTx) error) error {
 	var after store.Run
 	err := o.transact(ctx, func(tx *store.RunTx) error {
 		err := f(tx)
@@ -114,7 +113,7 @@ func (o *op) update(ctx context.Context, f func(*store.RunTx) error) error {
 	return err
 }
 
-// transact is update for other goroutines than the op's own.
+// transact is amend for other goroutines than the op's own.
 func (o *op) transact(ctx context.Context, f func(*store.RunTx) error) error {
 	return o.store.UpdateRun(ctx, o.run.Key, func(tx *store.RunTx) error {
 		if tx.Run.Status.Finished() {

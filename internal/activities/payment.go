@@ -1,8 +1,6 @@
 package activities
 
 import (
-	"slices"
-
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -24,11 +22,7 @@ func settle(tx *store.RunTx, reservation string, usage *model.Usage) (model.Usag
 }
 
 // forfeit settles the call that this attempt, or an earlier one, has left without an end.
-func (o *op) forfeit(tx *store.RunTx) {
-	if slices.Compare(tx.Ledger.Reservations[o.reservation()].Attempt, o.ticket.rank()) <= 0 {
-		settle(tx, o.reservation(), nil)
-	}
-}
+func (o *op) forfeit(tx *store.RunTx) { settle(tx, o.reservation(), nil) }
 
 // charge pays for the tokens of an attempt that yields no reply.
 func (a *attempt) charge(tx *store.RunTx, usage *model.Usage) {

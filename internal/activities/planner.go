@@ -115,7 +115,7 @@ func (d *drafting) ask(ctx context.Context) (model.Reply, error) {
 	}
 	state, err = d.generate(ctx, g)
 	switch {
-	case err != nil && ctx.Err() == nil && d.framed(ctx):
+	case err != nil && ctx.Err() == nil && !errors.Is(err, errSuperseded) && d.framed(ctx):
 		err = interruptedPlan("the model's call failed")
 	case err == nil && state.Stop != model.Complete && d.framed(ctx):
 		err = interruptedPlan("the model's reply was cut off")

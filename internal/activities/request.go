@@ -30,9 +30,6 @@ func (o *op) await(ctx context.Context, draft harness.Request) (harness.Decision
 	if err := o.update(ctx, func(tx *store.RunTx) (err error) {
 		request, err = tx.Request(ctx, o.run.Key, draft.ID)
 		if errors.Is(err, store.ErrNotFound) {
-			if err := o.wanted(ctx, tx); err != nil {
-				return err
-			}
 			if err = tx.OpenRequest(ctx, draft); err == nil {
 				request, err = tx.Request(ctx, o.run.Key, draft.ID)
 			}

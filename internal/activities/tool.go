@@ -63,9 +63,6 @@ func (o *op) dispatch(ctx context.Context, draft store.Call) (store.Call, error)
 			if _, err := tx.Call(ctx, o.run.Key, call.ID); !errors.Is(err, store.ErrNotFound) {
 				return errors.Join(err, errSuperseded)
 			}
-			if err := o.wanted(ctx, tx); err != nil {
-				return err
-			}
 			return tx.PutCall(ctx, call)
 		})
 	case errors.Is(err, store.ErrNotFound):

@@ -11,40 +11,29 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// forStep returns an op that stands for another step of the run.
+// forStep returns an op that stands for another step of the run, and outranks
+// its attempts.
 func (o *op) forStep(step string) *op {
-	return &op{Activities: o.Activities, run: o.run, step: step, bound: o.bound, release: func() {}}
+	return &op{Activities: o.Activities, run: o.run, step: step, ticket: withdrawn, bound: o.bound, release: func() {}}
 }
 
 // withdrawStep cleans up after a step of the driver's that was cancelled while the
 // run goes on.
 func (o *op) withdrawStep(ctx context.Context, in wire.Cancelled) (struct{}, error) {
 	step := o.forStep(strconv.Itoa(in.Step))
-	if err := o.update(ctx, func(tx *store.RunTx) error { return step.withdrawnRecord().Put(ctx, tx.Tx, o.run.Key, true) }); err != nil {
-		return struct{}{}, err
-	}
 	err := step.withdraw(ctx, cmp.Or(in.Call, step.mint("tool")), in.Child, "the driver cancelled it")
 	o.callNext(ctx)
 	o.callQuestion(ctx)
 	return struct{}{}, err
 }
 
-func (o *op) withdrawnRecord() store.Record[bool] { return stepRecord[bool](o, "withdrawn") }
-
-var errWithdrawn = errors.New("the step was cancelled while this attempt was away")
-
-// wanted keeps a frozen attempt from beginning anything once its step is withdrawn.
-func (o *op) wanted(ctx context.Context, tx *store.RunTx) error {
-	withdrawn, err := store.OrZero(o.withdrawnRecord().Get(ctx, tx.Reader, o.run.Key))
-	if withdrawn {
-		return errWithdrawn
-	}
-	return err
-}
-
 // withdraw leaves no process, child, call, request, reservation or ticket of a
 // cancelled step open. The call and the child need not exist.
 func (o *op) withdraw(ctx context.Context, callID string, child wire.Key, reason string) error {
+	// From here on, no attempt can begin what the rest would miss.
+	if err := o.transact(ctx, func(tx *store.RunTx) error { return o.lead(ctx, tx) }); err != nil {
+		return err
+	}
 	if err := o.interruptCall(ctx, callID); err != nil {
 		return err
 	}
@@ -70,7 +59,7 @@ func (o *op) withdraw(ctx context.Context, callID string, child wire.Key, reason
 		}); err != nil {
 			return err
 		}
-		settle(tx, o.reservation(), nil)
+		o.forfeit(tx)
 		return tx.DropTickets(ctx, o.step)
 	})
 }

@@ -47,7 +47,7 @@ type Claim struct {
 	Price        budgets.Price `json:"price"`
 	// Finishing lets the call spend the finishing reserve.
 	Finishing bool `json:"finishing,omitempty"`
-	// Attempt ranks the claimant among those that use one key.
+	// Attempt tells apart the claimants that use one key.
 	Attempt []int `json:"attempt,omitempty"`
 }
 
