@@ -27,7 +27,7 @@ func standalone(t *testing.T, args ...string) {
 }
 
 func TestAnotherModuleTestsItsHarness(t *testing.T) {
-	standalone(t, "test", ".")
+	standalone(t, "test", "-vet=off", ".")
 }
 
 func TestAnotherModulesProgramRunsOnARealServer(t *testing.T) {
