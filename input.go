@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/user"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/harness"
@@ -145,22 +146,26 @@ func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, er
 	if err != nil {
 		return "", err
 	}
-	var ids, names []string
-	to := r.key
-	for _, request := range pending {
-		if request.Kind == kind && (*id == "" || *id == request.ID) {
-			ids, to = append(ids, request.ID), wire.NewKey(request.Tenant, request.RunID)
-			names = append(names, fmt.Sprintf("%s (%s)", request.ID, clip.Line(cmp.Or(request.Question.Text, request.Tool+" "+request.Summary), 60)))
-		}
-	}
+	pending = slices.DeleteFunc(pending, func(request harness.Request) bool {
+		return request.Kind != kind || *id != "" && *id != request.ID
+	})
 	switch {
-	case *id != "":
-	case len(ids) == 0:
+	case len(pending) == 0 && *id != "":
+		return r.key, nil
+	case len(pending) == 0:
 		return "", &harness.Rejection{Reason: harness.RejectNotPending, Message: fmt.Sprintf("run %s has no pending %s", r.ID(), kind)}
-	case len(ids) > 1:
-		return "", &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + strings.Join(names, ", ")}
-	default:
-		*id = ids[0]
+	case len(pending) > 1 && *id == "":
+		return "", ambiguous(pending)
 	}
-	return to, nil
+	request := pending[len(pending)-1]
+	*id = request.ID
+	return wire.NewKey(request.Tenant, request.RunID), nil
+}
+
+func ambiguous(pending []harness.Request) error {
+	var names []string
+	for _, request := range pending {
+		names = append(names, fmt.Sprintf("%s (%s)", request.ID, clip.Line(cmp.Or(request.Question.Text, request.Tool+" "+request.Summary), 60)))
+	}
+	return &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + strings.Join(names, ", ")}
 }
