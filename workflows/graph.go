@@ -75,7 +75,7 @@ func driveGraph(run *Run) (Text, error) {
 }
 
 func (c *crew) advance() (done bool, err error) {
-	in := wire.Advance{Ended: c.ended, Running: len(c.cancels), Hold: c.draining()}
+	in := wire.Advance{Ended: c.ended, Hold: c.draining()}
 	c.ended, c.nudged = nil, false
 	delete(c.inbox.settled, wire.Revised)
 	moves, err := perform[wire.Moves](c.Run, wire.AdvanceGraph, "", in)

@@ -212,7 +212,7 @@ func (o *op) advanceGraph(ctx context.Context, in wire.Advance) (moves wire.Move
 			moves.Cancel = slices.DeleteFunc(b.cancel, func(id string) bool { return slices.Contains(in.Ended, id) })
 		}
 		if !in.Hold {
-			ready, room := b.progress.Ready(), b.Slots+maxWaitingNodes-in.Running
+			ready, room := b.progress.Ready(), b.Slots+maxWaitingNodes-b.progress.Running()
 			moves.Start = ready[:max(min(len(ready), room), 0)]
 		}
 		if moves.Done = b.progress.Done() && b.planned != nil; moves.Done || len(moves.Start) > 0 {

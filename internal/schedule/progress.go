@@ -130,6 +130,9 @@ func (p *Progress) Ready() (ids []string) {
 	return ids
 }
 
+// Running returns how many nodes have started and not ended.
+func (p *Progress) Running() int { return p.running }
+
 // Start marks a node that is ready as running.
 func (p *Progress) Start(id string) {
 	p.nodes[p.Index[id]].Status = harness.NodeRunning

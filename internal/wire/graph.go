@@ -37,8 +37,6 @@ type Opened struct {
 // Advance tells a graph which nodes' work has returned or been cancelled.
 type Advance struct {
 	Ended []string `json:"ended,omitempty"`
-	// Running is how many nodes are still at work.
-	Running int `json:"running,omitempty"`
 	// Hold asks that no node start.
 	Hold bool `json:"hold,omitempty"`
 }
