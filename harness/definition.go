@@ -72,6 +72,8 @@ type Model struct {
 	Effort string `json:"effort,omitempty"`
 	// Efforts lists the other efforts that a [Controller] may choose.
 	Efforts []string `json:"efforts,omitempty"`
+	// Temperature is the [model.Request.Temperature] of each call.
+	Temperature *float64 `json:"temperature,omitempty"`
 }
 
 // Limits are the ceilings of a harness.

@@ -33,6 +33,11 @@ type Error struct {
 	Message string
 	// RetryAfter is the delay that the provider asked for, if any.
 	RetryAfter time.Duration
+	// Rejected marks a [Permanent] failure in which the provider refused the
+	// request's content, and not the key, the account or the model's name. Belay
+	// then tries again without the content that may have caused it, such as a new
+	// image.
+	Rejected bool
 }
 
 func (e *Error) Error() string { return e.Message }

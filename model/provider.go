@@ -47,9 +47,22 @@ type Request struct {
 	// ContextWindow is the window that the request was built for. It matters
 	// to providers that allocate one.
 	ContextWindow int
-	// Effort asks for more or less reasoning: "none", "low", "medium" or
-	// "high". Empty leaves it to the provider.
+	// Effort asks for more or less reasoning. From least to most, the levels are
+	// "none", "minimal", "low", "medium", "high", "xhigh" and "max". A model that
+	// lacks the level gets the nearest one that it has. Empty leaves the choice
+	// to the provider.
 	Effort string
+	// Temperature is the sampling temperature. Nil leaves it to the provider.
+	Temperature *float64
+	// OutputSchema, if set, is the JSON Schema that the final answer must fit. A
+	// provider passes it to its structured output feature where that does not
+	// stop the model from calling Tools. Instructions also state the schema, and
+	// Belay checks the answer, so a provider may ignore this field.
+	OutputSchema json.RawMessage
+	// CacheKey is the same for all the requests of one conversation, each of
+	// which extends the one before. It is an opaque hash, for providers that use
+	// such a key to find their prompt cache. It is empty for a one-off request.
+	CacheKey string
 
 	// Purpose and Round say where the call stands in the run. Round counts the
 	// conversation's earlier replies, those that were summarised included.

@@ -155,6 +155,10 @@ func (a *Assembly) ToolNames() []string {
 	return names
 }
 
+// Offered returns the tools to describe in the request that follows the given
+// messages, which are the conversation since the last compaction.
+func (a *Assembly) Offered([]model.Message) []model.ToolSpec { return a.Specs }
+
 // Close closes every binding, last first.
 func (a *Assembly) Close() error {
 	var errs []error
