@@ -34,25 +34,22 @@ var (
 
 // Endpoint is a provider's server, and what to tell a user when it fails.
 type Endpoint struct {
-	// Name is the provider, as messages call it.
-	Name     string
+	model.Service
 	URL, Key string
-	// URLVar and KeyVar are the environment variables that set URL and Key.
-	URLVar, KeyVar string
 	// Idle is how long the server may be silent.
 	Idle time.Duration
 }
 
 // Check reports an unusable address, or a key that cannot be sent.
-func (e Endpoint) Check(needsKey bool) error {
+func (e Endpoint) Check() error {
 	u, err := url.Parse(e.URL)
 	switch {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
-		return Permanent("the address of %s is not an http:// or https:// URL: correct %s", e.Name, e.URLVar)
-	case needsKey && e.Key == "":
-		return Permanent("%s needs an API key: set %s", e.Name, e.KeyVar)
+		return Permanent("the address of %s is not an http:// or https:// URL: correct %s", e.Name, e.URLSetting)
+	case e.NeedsKey && e.Key == "":
+		return Permanent("%s needs an API key: set %s", e.Name, e.KeySetting)
 	case strings.ContainsFunc(e.Key, func(r rune) bool { return r < ' ' || r > '~' }):
-		return Permanent("the API key for %s holds a line break or another character that no key has: correct %s", e.Name, e.KeyVar)
+		return Permanent("the API key for %s holds a line break or another character that no key has: correct %s", e.Name, e.KeySetting)
 	}
 	return nil
 }

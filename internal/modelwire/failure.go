@@ -122,11 +122,11 @@ func (e Endpoint) classify(name string, err error) *model.Error {
 	kind, what := model.Transient, fmt.Sprintf("broke off its reply (%s)", detail)
 	switch {
 	case op != nil && (op.Op == "dial" || op.Op == "proxyconnect"):
-		kind, what = model.Unreachable, fmt.Sprintf("cannot be reached (%s): check that it is running, and check %s", e.redact(op.Err.Error()), e.URLVar)
+		kind, what = model.Unreachable, fmt.Sprintf("cannot be reached (%s): check that it is running, and check %s", e.redact(op.Err.Error()), e.URLSetting)
 	case badCertificate || notTLS || errors.Is(err, http.ErrSchemeMismatch):
-		kind, what = model.Permanent, fmt.Sprintf("cannot be reached securely (%s): check %s", detail, e.URLVar)
+		kind, what = model.Permanent, fmt.Sprintf("cannot be reached securely (%s): check %s", detail, e.URLSetting)
 	case errors.Is(err, errWrongAPI):
-		kind, what = model.Permanent, "did not answer as that API does: check "+e.URLVar
+		kind, what = model.Permanent, "did not answer as that API does: check "+e.URLSetting
 	case errors.Is(err, errStalled):
 		what = fmt.Sprintf("sent nothing for %s", e.Idle)
 	case errors.Is(err, errTooLarge) || errors.Is(err, bufio.ErrTooLong):
@@ -170,9 +170,9 @@ func (e Endpoint) judge(f *Failure) (kind model.ErrorKind, advice string) {
 	case f.Status == http.StatusUnauthorized, f.Status == http.StatusForbidden,
 		containsAny(code, "authentication", "permission", "invalid_api_key"),
 		f.Status == http.StatusBadRequest && strings.Contains(text, "api key"):
-		return model.Permanent, "check " + cmp.Or(e.KeyVar, "the server's sign-in")
+		return model.Permanent, "check " + cmp.Or(e.KeySetting, "the server's sign-in")
 	case f.Status == http.StatusNotFound, strings.Contains(code, "not_found"):
-		return model.Permanent, "check the model's name and " + e.URLVar
+		return model.Permanent, "check the model's name and " + e.URLSetting
 	case strings.Contains(text, "requires more system memory"):
 		return model.Permanent, "choose a smaller model or a smaller --context-window"
 	case f.shouldRetry == "false":
@@ -201,7 +201,7 @@ func containsAny(s string, parts ...string) bool {
 func (e Endpoint) origin() string {
 	u, err := url.Parse(e.URL)
 	if err != nil {
-		return e.URLVar
+		return e.URLSetting
 	}
 	return u.Scheme + "://" + u.Host
 }

@@ -31,6 +31,9 @@ type Options struct {
 	HTTPClient *http.Client
 	// IdleTimeout is how long the server may be silent; 5 minutes by default.
 	IdleTimeout time.Duration
+	// Service names the service at BaseURL, for error messages and the model
+	// catalogue.
+	Service model.Service
 }
 
 // Provider is a [model.Provider] for Anthropic's models.
@@ -44,13 +47,15 @@ type Provider struct {
 // report a bad address or a missing key.
 func New(opts Options) *Provider {
 	endpoint := modelwire.Endpoint{
-		Name:   "Anthropic",
-		URL:    cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
-		Key:    strings.TrimSpace(opts.APIKey),
-		URLVar: "ANTHROPIC_BASE_URL",
-		KeyVar: "ANTHROPIC_API_KEY",
-		Idle:   cmp.Or(opts.IdleTimeout, 5*time.Minute),
+		URL:  cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
+		Key:  strings.TrimSpace(opts.APIKey),
+		Idle: cmp.Or(opts.IdleTimeout, 5*time.Minute),
 	}
+	endpoint.Service = cmp.Or(opts.Service, model.Service{
+		Name: "Anthropic", Catalogue: "anthropic",
+		URLSetting: "ANTHROPIC_BASE_URL", KeySetting: "ANTHROPIC_API_KEY",
+		NeedsKey: endpoint.URL == defaultBaseURL,
+	})
 	options := []option.RequestOption{
 		option.WithoutEnvironmentDefaults(),
 		option.WithoutOpenTelemetry(),
@@ -68,7 +73,7 @@ func New(opts Options) *Provider {
 	return &Provider{endpoint: endpoint, client: anthropic.NewClient(options...)}
 }
 
-func (p *Provider) check() error { return p.endpoint.Check(p.endpoint.URL == defaultBaseURL) }
+func (p *Provider) check() error { return p.endpoint.Check() }
 
 // Generate implements [model.Provider].
 func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {

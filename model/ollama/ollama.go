@@ -39,6 +39,8 @@ type Options struct {
 	// IdleTimeout is how long the server may be silent. It defaults to 15
 	// minutes: Ollama says nothing while it queues, loads and reads a prompt.
 	IdleTimeout time.Duration
+	// Service names the server at BaseURL, for error messages.
+	Service model.Service
 }
 
 // Provider is a [model.Provider] for one Ollama server.
@@ -58,10 +60,9 @@ type description struct {
 // report a bad address.
 func New(opts Options) *Provider {
 	endpoint := modelwire.Endpoint{
-		Name:   "Ollama",
-		URL:    cmp.Or(strings.TrimSpace(opts.BaseURL), "http://127.0.0.1:11434"),
-		URLVar: "OLLAMA_HOST",
-		Idle:   cmp.Or(opts.IdleTimeout, 15*time.Minute),
+		Service: cmp.Or(opts.Service, model.Service{Name: "Ollama", URLSetting: "OLLAMA_HOST"}),
+		URL:     cmp.Or(strings.TrimSpace(opts.BaseURL), "http://127.0.0.1:11434"),
+		Idle:    cmp.Or(opts.IdleTimeout, 15*time.Minute),
 	}
 	base, _ := url.Parse(endpoint.URL) // every call checks the endpoint first
 	return &Provider{endpoint: endpoint, client: api.NewClient(base, modelwire.Client(opts.HTTPClient))}
@@ -126,7 +127,7 @@ func (p *Provider) describe(ctx context.Context, name string) (description, erro
 // ask makes a call that involves no inference, and so has no reason to be slow.
 func (p *Provider) ask(ctx context.Context, name string, exchange func(context.Context) error) error {
 	endpoint := p.endpoint
-	if err := endpoint.Check(false); err != nil {
+	if err := endpoint.Check(); err != nil {
 		return err
 	}
 	endpoint.Idle = min(endpoint.Idle, describeTimeout)

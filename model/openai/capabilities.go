@@ -26,7 +26,7 @@ var families = []struct {
 
 // capabilities assumes that an unknown model can do everything, and leaves it to
 // the server to object.
-func capabilities(name string) model.Capabilities {
+func capabilities(_, name string) model.Capabilities {
 	for _, f := range families {
 		if strings.HasPrefix(name, f.prefix) {
 			return model.Capabilities{ContextWindow: f.window, MaxOutputTokens: f.output, Tools: true, Images: f.images, Thinking: f.thinking}
@@ -36,8 +36,8 @@ func capabilities(name string) model.Capabilities {
 }
 
 // effort returns the reasoning effort to send, if the model takes one.
-func effort(req model.Request) string {
-	if !capabilities(req.Model).Thinking {
+func effort(catalogue string, req model.Request) string {
+	if !capabilities(catalogue, req.Model).Thinking {
 		return ""
 	}
 	// Reasoning can be turned off only from GPT-5.1 on.

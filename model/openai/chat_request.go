@@ -87,7 +87,7 @@ func chatBody(req model.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := chatRequest{Model: req.Model, MaxTokens: req.MaxOutputTokens, Effort: effort(req), Stream: true}
+	body := chatRequest{Model: req.Model, MaxTokens: req.MaxOutputTokens, Effort: req.Effort, Stream: true}
 	body.StreamOptions.IncludeUsage = true
 	for _, tool := range req.Tools {
 		body.Tools = append(body.Tools, chatTool{"function", function{tool.Name, tool.Description, modelwire.Schema(tool)}})

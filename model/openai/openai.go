@@ -31,6 +31,12 @@ type Options struct {
 	// IdleTimeout is how long the server may be silent. It defaults to 10
 	// minutes: a model that reasons, or runs locally, can be that slow to start.
 	IdleTimeout time.Duration
+	// Service names the service at BaseURL, for error messages and the model
+	// catalogue.
+	Service model.Service
+	// Dialect names the variant of the API that the server speaks. If it is
+	// empty, it is inferred from BaseURL and from each model's name.
+	Dialect Dialect
 }
 
 // Provider is a [model.Provider] for one server and one of the two APIs.
@@ -68,18 +74,21 @@ func NewResponses(opts Options) *Provider {
 	return newProvider(opts, api{"responses", responsesBody, newResponsesStream})
 }
 
+// NewAuto is like [New], but uses the Responses API for the models that need it.
+func NewAuto(opts Options) *Provider { return New(opts) }
+
 func newProvider(opts Options, api api) *Provider {
 	endpoint := modelwire.Endpoint{
-		Name:   "OpenAI",
-		URL:    cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
-		Key:    strings.TrimSpace(opts.APIKey),
-		URLVar: "OPENAI_BASE_URL",
-		KeyVar: "OPENAI_API_KEY",
-		Idle:   cmp.Or(opts.IdleTimeout, 10*time.Minute),
+		Service: opts.Service,
+		URL:     cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
+		Key:     strings.TrimSpace(opts.APIKey),
+		Idle:    cmp.Or(opts.IdleTimeout, 10*time.Minute),
 	}
-	if endpoint.URL != defaultBaseURL {
-		endpoint.Name = "the OpenAI-compatible server"
+	vendor := model.Service{Name: "the OpenAI-compatible server", URLSetting: "OPENAI_BASE_URL", KeySetting: "OPENAI_API_KEY"}
+	if endpoint.URL == defaultBaseURL {
+		vendor.Name, vendor.Catalogue, vendor.NeedsKey = "OpenAI", "openai", true
 	}
+	endpoint.Service = cmp.Or(endpoint.Service, vendor)
 	options := []option.RequestOption{
 		option.WithBaseURL(endpoint.URL),
 		option.WithHTTPClient(modelwire.Client(opts.HTTPClient)),
@@ -95,19 +104,18 @@ func newProvider(opts Options, api api) *Provider {
 // Capabilities implements [model.Provider] from the model's name, since the API
 // does not describe models.
 func (p *Provider) Capabilities(_ context.Context, name string) (model.Capabilities, error) {
-	if err := p.check(); err != nil {
+	if err := p.endpoint.Check(); err != nil {
 		return model.Capabilities{}, err
 	}
-	return capabilities(name), nil
+	return capabilities(p.endpoint.Catalogue, name), nil
 }
-
-func (p *Provider) check() error { return p.endpoint.Check(p.endpoint.URL == defaultBaseURL) }
 
 // Generate implements [model.Provider].
 func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {
-	if err := p.check(); err != nil {
+	if err := p.endpoint.Check(); err != nil {
 		return model.Reply{}, err
 	}
+	req.Effort = effort(p.endpoint.Catalogue, req)
 	body, err := p.api.body(req)
 	if err != nil {
 		return model.Reply{}, err

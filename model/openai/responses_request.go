@@ -63,11 +63,11 @@ func responsesBody(req model.Request) (any, error) {
 		return nil, err
 	}
 	body := responsesRequest{Model: req.Model, Instructions: req.Instructions, Stream: true}
-	body.Reasoning.Effort = effort(req)
+	body.Reasoning.Effort = req.Effort
 	if req.MaxOutputTokens > 0 {
 		body.MaxTokens = max(req.MaxOutputTokens, minOutputTokens)
 	}
-	if capabilities(req.Model).Thinking {
+	if capabilities("", req.Model).Thinking {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
 	for _, tool := range req.Tools {
