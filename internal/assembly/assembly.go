@@ -37,15 +37,6 @@ type Tool struct {
 	schema *jsonschema.Resolved
 }
 
-// Validate checks arguments against the tool's schema, if it has one.
-func (t Tool) Validate(args json.RawMessage) error {
-	var value any
-	if err := json.Unmarshal(args, &value); err != nil || t.schema == nil {
-		return err
-	}
-	return t.schema.Validate(value)
-}
-
 // Bind binds the abilities in order, once all their requirements are known to be
 // granted. If one fails, those before it are closed.
 func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants harness.Grants) (_ *Assembly, err error) {
