@@ -35,6 +35,14 @@ type Binding struct {
 	Middleware []Middleware
 	// Warnings are reported to the user when the run starts.
 	Warnings []string
+
+	// Refresh is for an ability whose tools can change during a run. Belay calls
+	// it before each step, one call at a time, so it must quickly return nil when
+	// nothing has changed. Otherwise the result's Tools replace the current ones,
+	// its Warnings are logged, and its other fields are ignored. An error is
+	// logged, and the current tools stay.
+	Refresh func(ctx context.Context) (*Binding, error)
+
 	// Close releases what Bind opened. Bindings are closed in reverse order. An
 	// error is logged, and never changes the run's result.
 	Close func() error

@@ -34,8 +34,11 @@ type Tool struct {
 	// Repeatable says that running a call twice is as good as once, perhaps
 	// because the tool passes [Call.Key] on. Read-only tools always are.
 	Repeatable bool
-	// Required keeps a [Controller] from dropping the tool.
+	// Required prevents a [Controller] from dropping the tool, and Belay from
+	// hiding it behind the search tool.
 	Required bool
+	// Toolkit, if set, is the collection that the tool belongs to.
+	Toolkit *Toolkit
 
 	// Inspect, if set, says what a call would do, without doing it. An error
 	// goes to the model, and the call is not run. If the error tells of a file's
@@ -58,6 +61,20 @@ type Tool struct {
 	Abort func(ctx context.Context) error
 
 	err error // from NewTool
+}
+
+// Toolkit is a collection of related tools, such as those of one MCP server.
+//
+// When a run's toolkits together have more than 30 tools, or more than 32 KiB of
+// descriptions and schemas, Belay hides their tools. The model then gets a search
+// tool, and loads the tools that it needs. A tool with no toolkit is never hidden.
+type Toolkit struct {
+	// Name tells the model where the tools come from.
+	Name string
+	// Guide, if set, explains how to use the tools. It does not have the host's
+	// authority. The model sees it as data with its origin: beside the sources or,
+	// if the tools are hidden, when a search finds one of them.
+	Guide string
 }
 
 var (
@@ -94,11 +111,24 @@ type Output struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// ExitCode is set by tools that run a process.
 	ExitCode *int `json:"exit_code,omitempty"`
+	// Media, if set, is shown to the model after Text.
+	Media *Media `json:"-"`
 
 	// Question, if set, is put to the user, whose reply becomes the result.
 	Question *Question `json:"question,omitempty"`
 	// Task, if set, is given to a subagent, whose answer becomes the result.
 	Task *Task `json:"task,omitempty"`
+}
+
+// Media is the part of an [Output] that is not text.
+type Media struct {
+	// Images are the contents of PNG, JPEG, GIF or WebP files. A model with vision
+	// sees up to 4 for each call, and fewer if its window is small. Each may have
+	// 3.75 MiB, and 8,000 pixels on a side. A note tells the model what is left out.
+	//
+	// Images are dropped if no model made the call, and if the run has a
+	// [Middleware.Output], which could not filter them.
+	Images [][]byte
 }
 
 // Failure is an expected failure of a tool: something for the model to read.

@@ -1,19 +1,16 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
 )
 
 func (t Tools) call(ctx context.Context, lease lease, name string, args json.RawMessage) (harness.Output, error) {
@@ -30,6 +27,9 @@ func (t Tools) call(ctx context.Context, lease lease, name string, args json.Raw
 	var result *sdk.CallToolResult
 	taken, err := client.do(bounded, t.connectTimeout(), func(ctx context.Context, session *sdk.ClientSession) (err error) {
 		result, err = session.CallTool(ctx, params)
+		if client.mayMissChanges(session) {
+			client.toolChanges.Add(1)
+		}
 		return err
 	})
 	if err == nil {
@@ -59,56 +59,4 @@ func answered(err error, taken bool) bool {
 	return ok && !slices.ContainsFunc(lossCodes, func(code int64) bool {
 		return reply.Code == code || taken && errors.Is(err, &jsonrpc.Error{Code: code})
 	})
-}
-
-func (t Tools) output(result *sdk.CallToolResult) harness.Output {
-	if result.NeedsInput() {
-		return harness.Output{Failure: &harness.Failure{
-			Kind:     "unsupported",
-			Message:  "the tool stopped to ask for input, which it cannot be given",
-			Recovery: "Put what it needs in the arguments, or go on without this tool.",
-		}}
-	}
-	text := t.redactor().Replace(render(result))
-	if !result.IsError {
-		return harness.Output{Text: cmp.Or(text, "The tool succeeded, with no output.")}
-	}
-	out := harness.Output{Failure: &harness.Failure{Kind: "tool_error", Message: cmp.Or(text, "the tool failed, and gave no reason")}}
-	if len(text) > maxErrorBytes {
-		out.Text, out.Failure.Message = text, clip.Line(text, 200)
-	}
-	return out
-}
-
-// render returns a result as text, naming whatever is not text.
-func render(result *sdk.CallToolResult) string {
-	var parts []string
-	hasText := false
-	binary := func(kind, mediaType string, data []byte) {
-		parts = append(parts, fmt.Sprintf("[%s left out: %s, %d bytes]", kind, mediaType, len(data)))
-	}
-	for _, content := range result.Content {
-		switch content := content.(type) {
-		case *sdk.TextContent:
-			parts, hasText = append(parts, content.Text), true
-		case *sdk.ImageContent:
-			binary("image", content.MIMEType, content.Data)
-		case *sdk.AudioContent:
-			binary("audio", content.MIMEType, content.Data)
-		case *sdk.ResourceLink:
-			parts = append(parts, fmt.Sprintf("[link to resource %s: %s]", content.URI, content.Name))
-		case *sdk.EmbeddedResource:
-			if resource := content.Resource; resource != nil && resource.Blob != nil {
-				binary("resource "+resource.URI, resource.MIMEType, resource.Blob)
-			} else if resource != nil {
-				parts = append(parts, fmt.Sprintf("[resource %s]\n%s", resource.URI, resource.Text))
-			}
-		}
-	}
-	// Servers that send both repeat the structured result as text.
-	if result.StructuredContent != nil && !hasText {
-		structured, _ := json.Marshal(result.StructuredContent)
-		parts = append(parts, string(structured))
-	}
-	return strings.Join(parts, "\n")
 }

@@ -14,6 +14,9 @@ import (
 // maxMessageBytes bounds what a server may send in answer to one request.
 const maxMessageBytes = 16 << 20
 
+// lastVersionWithHandshake is the last protocol version that starts with initialize.
+const lastVersionWithHandshake = "2025-11-25"
+
 var errClosed = errors.New("the connection was closed")
 
 // client keeps one session with a server, and replaces it when it dies. It is
@@ -25,6 +28,9 @@ type client struct {
 	lifetime context.Context
 	end      context.CancelFunc
 	closing  sync.WaitGroup
+
+	// toolChanges counts the events after which the server's tools may differ.
+	toolChanges atomic.Int64
 
 	// turn guards session. Unlike a mutex, it can be waited for with a context.
 	turn    chan struct{}
@@ -99,6 +105,7 @@ func (c *client) current(ctx context.Context, connectTimeout time.Duration) (*sd
 			return nil, fmt.Errorf("connect: %w", err)
 		}
 		c.session = session
+		c.toolChanges.Add(1)
 	}
 	return c.session, nil
 }
@@ -107,26 +114,55 @@ func (c *client) connect(ctx context.Context) (*sdk.ClientSession, error) {
 	if err := c.server.checkEnvironment(); err != nil {
 		return nil, err
 	}
-	child := &process{server: c.server, dir: c.dir}
-	var transport sdk.Transport = child
 	if c.server.URL != "" {
-		transport = httpTransport(c.server)
+		return c.open(ctx, httpTransport(c.server), "")
 	}
-	// A server may ask nothing of Belay: no sampling, no roots and no input.
-	session, err := sdk.NewClient(&sdk.Implementation{Name: "belay", Version: "1"}, &sdk.ClientOptions{
-		Capabilities:   &sdk.ClientCapabilities{},
-		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
-	}).Connect(ctx, transport, nil)
+	// The SDK would start with server/discover, which makes many older programs
+	// exit or fall silent. Silence cannot be told from a slow start, so the older
+	// handshake goes first. A program that only speaks the newer protocol refuses
+	// it with an error, and is then started again.
+	session, err := c.start(ctx, lastVersionWithHandshake)
+	if answered(err, true) {
+		return c.start(ctx, "")
+	}
+	return session, err
+}
+
+// start runs the server's program and opens a session with it.
+func (c *client) start(ctx context.Context, version string) (*sdk.ClientSession, error) {
+	child := &process{server: c.server, dir: c.dir}
+	session, err := c.open(ctx, child, version)
 	if err == nil {
 		return session, nil
-	}
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
 	}
 	if said := child.lastWords(); said != "" {
 		err = fmt.Errorf("%w; the server printed: %s", err, said)
 	}
 	return nil, err
+}
+
+// open opens a session. An empty version lets the SDK find the newest that works.
+func (c *client) open(ctx context.Context, transport sdk.Transport, version string) (*sdk.ClientSession, error) {
+	// With no capabilities, a server cannot ask Belay for sampling, roots or input.
+	session, err := sdk.NewClient(&sdk.Implementation{Name: "belay", Version: "1"}, &sdk.ClientOptions{
+		Capabilities:           &sdk.ClientCapabilities{},
+		MultiRoundTrip:         &sdk.MultiRoundTripOptions{Disabled: true},
+		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { c.toolChanges.Add(1) },
+	}).Connect(ctx, transport, &sdk.ClientSessionOptions{ProtocolVersion: version})
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return session, err
+}
+
+// mayMissChanges reports whether a server could change its tools unnoticed. Older
+// HTTP servers announce a change on a separate stream, which Belay does not open
+// because its failure would end the calls in progress. Their tools are listed
+// again after each call instead.
+func (c *client) mayMissChanges(session *sdk.ClientSession) bool {
+	server := session.InitializeResult()
+	return c.server.URL != "" && server.ProtocolVersion <= lastVersionWithHandshake &&
+		server.Capabilities != nil && server.Capabilities.Tools != nil && server.Capabilities.Tools.ListChanged
 }
 
 // retire forgets a dead session. It is closed in the background, because that

@@ -32,10 +32,12 @@ type process struct {
 	dir    string
 
 	sdk.Connection
-	cmd    *exec.Cmd
-	stdin  *os.File
-	stderr tail
-	exited chan struct{}
+	cmd   *exec.Cmd
+	stdin *os.File
+	// printed holds the end of standard error, and of what is not a message on
+	// standard output.
+	printed tail
+	exited  chan struct{}
 }
 
 // Connect starts the server.
@@ -54,7 +56,7 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 
 	cmd := exec.Command(p.server.Command[0], p.server.Command[1:]...)
 	cmd.Dir, cmd.Env = p.dir, p.environment()
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, &p.stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, &p.printed
 	cmd.WaitDelay = exitGrace
 	leadGroup(cmd)
 	if err := cmd.Start(); err != nil {
@@ -66,7 +68,7 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 		killGroup(cmd.Process)
 		close(p.exited)
 	}()
-	p.Connection, err = (&sdk.IOTransport{Reader: stdout, Writer: stdin, MaxLineLength: maxMessageBytes}).Connect(ctx)
+	p.Connection, err = (&sdk.IOTransport{Reader: newMessageReader(stdout, &p.printed), Writer: stdin, MaxLineLength: maxMessageBytes}).Connect(ctx)
 	return p, err
 }
 
@@ -120,7 +122,7 @@ func (p *process) lastWords() string {
 		return ""
 	}
 	_ = p.Close()
-	return strings.TrimSpace(clip.Tail(p.server.redactor().Replace(p.stderr.String()), maxErrorBytes/2))
+	return strings.TrimSpace(clip.Tail(p.server.redactor().Replace(p.printed.String()), maxErrorBytes/2))
 }
 
 // tail keeps the end of what is written to it: well more than is shown, so that

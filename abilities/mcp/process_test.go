@@ -23,6 +23,10 @@ import (
 
 // TestMain lets the test binary stand in as a server on stdio.
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "quirk" {
+		serveWithQuirk(os.Args[2])
+		return
+	}
 	if len(os.Args) != 2 || os.Args[1] != "serve" {
 		os.Exit(m.Run())
 	}

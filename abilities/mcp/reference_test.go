@@ -33,7 +33,7 @@ func checkEverything(t *testing.T, server mcp.Server) abilitytest.Bound {
 	require.Equal(t, "Echo: héllo", tools.Text("echo", `{"message":"héllo"}`))
 	require.Contains(t, tools.Text("get-sum", `{"a":2,"b":40}`), "42")
 	require.Equal(t, "invalid_arguments", tools.Failure("get-sum", `{"a":"two"}`).Kind)
-	require.Contains(t, tools.Text("get-tiny-image", `{}`), "[image left out: image/png, ")
+	require.Contains(t, tools.Text("get-tiny-image", `{}`), "[image 1]")
 
 	const uri = "demo://resource/static/document/architecture.md"
 	resources := abilitytest.Bind(t, mcp.Resources{Server: server, URIs: []string{uri}, MIMETypes: []string{"text/markdown"}}, abilitytest.Env())

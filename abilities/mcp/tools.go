@@ -8,16 +8,15 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
-
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
 )
 
 const (
-	maxTools            = 1000
+	maxInstructionBytes = 4 << 10
 	maxDescriptionBytes = 4 << 10
 	maxNameBytes        = 64
 	maxPrefixBytes      = 32
@@ -72,22 +71,60 @@ func (t Tools) Describe() (harness.Description, error) {
 // Bind implements [harness.Ability]. It connects and lists the server's tools.
 func (t Tools) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
 	lease := t.lease(env)
-	listed, err := t.list(ctx, lease)
+	var listed listing
+	client, err := lease.client()
+	if err == nil {
+		listed, err = t.list(ctx, client)
+	}
 	if err != nil {
 		if lease.close != nil {
 			_ = lease.close()
 		}
 		return harness.Binding{}, fmt.Errorf("MCP server %q: %w", t.id(), t.redactError(err))
 	}
+	binding := t.binding(lease, listed)
+	binding.Close, binding.Refresh = lease.close, t.refresher(lease, listed.version)
+	return binding, nil
+}
 
-	binding := harness.Binding{Close: lease.close}
+// refresher returns a [harness.Binding.Refresh] that lists the tools again when
+// they may have changed.
+func (t Tools) refresher(lease lease, seen listVersion) func(context.Context) (*harness.Binding, error) {
+	return func(ctx context.Context) (*harness.Binding, error) {
+		client, err := lease.client()
+		if err != nil || client.listVersion() == seen {
+			return nil, err
+		}
+		listed, err := t.list(ctx, client)
+		// A server that fails is not asked again until its next change, so that
+		// it cannot delay every step of the run.
+		if err == nil || ctx.Err() == nil {
+			seen = listed.version
+		}
+		if err != nil {
+			return nil, t.redactError(err)
+		}
+		return new(t.binding(lease, listed)), nil
+	}
+}
+
+// binding converts a listing into tools, with a warning for each that is unusable.
+func (t Tools) binding(lease lease, listed listing) (binding harness.Binding) {
 	redactor := t.redactor()
+	toolkit := &harness.Toolkit{
+		Name:  "MCP server " + t.id(),
+		Guide: clip.Middle(redactor.Replace(strings.TrimSpace(listed.instructions)), maxInstructionBytes),
+	}
+	if listed.endless {
+		binding.Warnings = append(binding.Warnings, fmt.Sprintf(
+			"MCP server %q: the cursor of its list of tools never reaches a last page, so some tools may be missing", t.id()))
+	}
 	warn := func(name, problem string) {
 		warning := redactor.Replace(fmt.Sprintf("MCP server %q: tool %q %s", t.id(), name, problem))
 		binding.Warnings = append(binding.Warnings, clip.Line(warning, maxErrorBytes))
 	}
 	offered := map[string]bool{}
-	for _, remote := range listed {
+	for _, remote := range listed.tools {
 		if len(t.Only) > 0 && !slices.Contains(t.Only, remote.Name) {
 			continue
 		}
@@ -105,38 +142,16 @@ func (t Tools) Bind(ctx context.Context, env *harness.Env) (harness.Binding, err
 		}
 		offered[t.alias(remote.Name)] = true
 		description := clip.Middle(redactor.Replace(cmp.Or(remote.Description, remote.Title, remote.Name)), maxDescriptionBytes)
-		binding.Tools = append(binding.Tools, t.tool(lease, remote.Name, description, schema))
+		tool := t.tool(lease, remote.Name, description, schema)
+		tool.Toolkit = toolkit
+		binding.Tools = append(binding.Tools, tool)
 	}
 	for _, name := range distinct(t.Only, t.ReadOnly, t.Repeatable) {
-		if !slices.ContainsFunc(listed, func(remote *sdk.Tool) bool { return remote.Name == name }) {
+		if !lists(listed.tools, name) {
 			warn(name, "is named in the definition, but the server has no such tool")
 		}
 	}
-	return binding, nil
-}
-
-// list returns the tools sorted, so that requests stay the same for a provider's cache.
-func (t Tools) list(ctx context.Context, lease lease) (listed []*sdk.Tool, err error) {
-	client, err := lease.client()
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := within(ctx, t.connectTimeout())
-	defer cancel()
-	_, err = client.do(ctx, t.connectTimeout(), func(ctx context.Context, session *sdk.ClientSession) error {
-		listed = nil
-		for tool, err := range session.Tools(ctx, nil) {
-			if err != nil {
-				return err
-			}
-			if listed = append(listed, tool); len(listed) > maxTools {
-				return fmt.Errorf("it lists more than %d tools", maxTools)
-			}
-		}
-		return nil
-	})
-	slices.SortStableFunc(listed, func(a, b *sdk.Tool) int { return cmp.Compare(a.Name, b.Name) })
-	return listed, err
+	return binding
 }
 
 func (t Tools) tool(lease lease, name, description string, schema json.RawMessage) harness.Tool {

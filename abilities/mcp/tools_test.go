@@ -69,17 +69,6 @@ func TestACallCarriesItsArgumentsAndKey(t *testing.T) {
 	})
 }
 
-func TestWhatIsNotTextIsNamed(t *testing.T) {
-	server := serve(t, true)
-	server.add("chart", func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-		return &sdk.CallToolResult{
-			Content:           []sdk.Content{&sdk.ImageContent{MIMEType: "image/png", Data: []byte("abc")}},
-			StructuredContent: map[string]int{"points": 3},
-		}, nil
-	})
-	require.Equal(t, "[image left out: image/png, 3 bytes]\n{\"points\":3}", server.bind(t, mcp.Tools{}).Text("chart", `{}`))
-}
-
 func TestAToolsErrorIsOneAttemptAndAFailure(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, server *remote) {
 		server.add("soft", func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
@@ -162,7 +151,7 @@ func TestACallThatNeverArrivedIsAPlainFailure(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		})
 		require.ErrorContains(t, bound.Failure("refund", `{}`), "Too Many Requests")
-		server.http.Close()
+		server.http.Config.Close()
 		require.Equal(t, "unavailable", bound.Failure("refund", `{}`).Kind)
 		require.Zero(t, server.runs.Load())
 	})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/belay/belay/abilities/sources"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/assembly"
@@ -19,11 +21,17 @@ import (
 // what failed, such as an MCP server, has worked before.
 const maxRebinds = 8
 
-// bound is what a worker keeps in memory for a run. All of it can be made again
-// from the store.
+// bound is a run's abilities and settings as one activity sees them. Its tools do
+// not change during the activity.
 type bound struct {
-	setup
 	*assembly.Assembly
+	*runCache
+}
+
+// runCache is what the activities of one run share in a worker's memory. All of it
+// can be rebuilt from the store.
+type runCache struct {
+	setup
 	resident resident
 	graph    keptBoard
 
@@ -41,16 +49,26 @@ type bindingKey struct {
 
 func bindingOf(run store.Run) bindingKey { return bindingKey{run.Key, run.CreatedAt.UnixMicro()} }
 
-// bind sets o.bound.
-func (o *op) bind(ctx context.Context) (err error) {
-	if o.bound == nil {
-		o.bound, err = o.bindings.get(bindingOf(o.run), func() (*bound, error) { return o.newBound(ctx) }, &o.release)
+// bind sets o.bound. It binds the run's abilities unless this worker already has,
+// and picks up any change to their tools.
+func (o *op) bind(ctx context.Context) error {
+	if o.bound != nil {
+		return nil
 	}
-	return err
+	pooled, err := o.bindings.get(bindingOf(o.run), func() (*bound, error) { return o.newBound(ctx) }, &o.release)
+	if err != nil {
+		return err
+	}
+	refreshed, warnings := pooled.Refreshed(ctx)
+	for _, warning := range warnings {
+		o.config.Logger.Warn("a problem with a run's changed tools", zap.String("run", string(o.run.Key)), zap.String("problem", warning))
+	}
+	o.bound = &bound{Assembly: refreshed, runCache: pooled.runCache}
+	return nil
 }
 
 func (o *op) newBound(ctx context.Context) (_ *bound, err error) {
-	b := &bound{capabilities: map[string]model.Capabilities{}}
+	b := &bound{runCache: &runCache{capabilities: map[string]model.Capabilities{}}}
 	if b.setup, err = o.setUp(ctx, o.run.Key); err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func (d *dispatcher) filter(ctx context.Context, out harness.Output) harness.Out
 	if err != nil {
 		return harness.Output{Failure: &harness.Failure{Kind: harness.FailTool, Message: "it ran, but its output was withheld: " + err.Error(), Fatal: true}}
 	}
-	return out
+	return d.limitImages(out)
 }
 
 // observation is a result as a model reads it.
@@ -63,8 +63,14 @@ func observation(failure *harness.Failure, text string) string {
 }
 
 func fingerprint(call store.Call, out harness.Output) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %s %s", call.Name, canonical(call.Arguments), observation(out.Failure, out.Text)))
-	return fmt.Sprintf("%x", sum[:6])
+	hash := sha256.New()
+	_, _ = fmt.Fprintf(hash, "%q %s %s", call.Name, canonical(call.Arguments), observation(out.Failure, out.Text))
+	if out.Media != nil {
+		for _, image := range out.Media.Images {
+			hash.Write(image)
+		}
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:6])
 }
 
 // closeCall gives a call its result: in its row, in the conversation if a model
@@ -105,11 +111,17 @@ func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	}
 	message := model.NewMessage(model.Tool, observation(out.Failure, shown))
 	message.CallID, message.Failed = call.ID, out.Failure != nil
+	images, err := storeImages(ctx, tx, out.Media)
+	if err != nil {
+		return message, err
+	}
+	message.Parts = append(message.Parts, images...)
 
 	if err := tx.Emit(ctx, harness.ToolFinished, event); err != nil {
 		return message, err
 	}
-	if call.Result = &result; call.Position == 0 {
+	call.Result = &result
+	if call.Position == 0 {
 		call.Output = &out
 	} else if err := tx.Fill(ctx, call.Position, store.Entry{Message: message}); err != nil {
 		return message, err

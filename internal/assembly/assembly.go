@@ -1,44 +1,35 @@
-// Package assembly binds a definition's abilities for one run, and enforces the
-// rules that hold across them: unique names, the order of middleware and the
-// limits on context sources.
+// Package assembly binds a definition's abilities for one run and combines what
+// they supply. It enforces the rules that span abilities: unique names, the order
+// of middleware, the limits on context sources, and which tools a model is shown.
 package assembly
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/model"
 )
 
-// Assembly is the bound abilities of one run.
+// Assembly holds the bound abilities of one run. It never changes, so it is safe
+// for concurrent use. [Assembly.Refreshed] returns one with the latest tools.
 type Assembly struct {
-	// Instructions are the definition's, then each fragment.
+	// Instructions are the definition's instructions, followed by every fragment.
 	Instructions string
-	// Specs describes the granted tools, in the order of their abilities.
-	Specs    []model.ToolSpec
+	// Warnings are the warnings that the abilities gave when they were bound.
 	Warnings []string
+	*toolset
 
-	tools      map[string]Tool
+	latest     *latestTools
 	sources    []harness.Source
 	middleware []harness.Middleware
 	closers    []func() error
 }
 
-// Tool is a tool with its schema compiled.
-type Tool struct {
-	harness.Tool
-	schema *jsonschema.Resolved
-}
-
-// Bind binds the abilities in order, once all their requirements are known to be
-// granted. If one fails, those before it are closed.
+// Bind checks that the requirements of every ability are granted, and then binds
+// the abilities in order. If one fails, it closes those that are already bound.
 func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants harness.Grants) (_ *Assembly, err error) {
 	ids := make([]string, len(def.Abilities))
 	for i, ability := range def.Abilities {
@@ -54,18 +45,18 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 		ids[i] = description.ID
 	}
 
-	a := &Assembly{Instructions: def.Instructions, tools: map[string]Tool{}}
+	a := &Assembly{Instructions: def.Instructions, latest: &latestTools{grants: grants}}
 	complete := false
 	defer func() {
 		if !complete {
-			_ = a.Close() // The error that brought us here matters more.
+			_ = a.Close() // The caller needs the error from binding, not this one.
 		}
 	}()
 	taken := names{}
 	for i, ability := range def.Abilities {
 		binding, err := ability.Bind(ctx, env)
 		if err == nil {
-			err = a.add(binding, grants, taken)
+			err = a.add(ids[i], binding, taken)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("ability %q: %w", ids[i], err)
@@ -74,18 +65,18 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 	if a.middleware, err = order(a.middleware); err != nil {
 		return nil, err
 	}
+	a.toolset = newToolset(a.latest.groups, grants)
+	a.latest.toolset = a.toolset
 	complete = true
 	return a, nil
 }
 
-func (a *Assembly) add(b harness.Binding, grants harness.Grants, taken names) error {
+func (a *Assembly) add(id string, b harness.Binding, taken names) error {
 	if b.Close != nil {
 		a.closers = append(a.closers, b.Close)
 	}
-	var errs []error
-	for _, tool := range b.Tools {
-		errs = append(errs, taken.claim("tool", tool.Name), a.addTool(tool, grants))
-	}
+	tools, err := compileAll(b.Tools, taken)
+	errs := []error{err}
 	for _, source := range b.Sources {
 		errs = append(errs, taken.claim("source", source.ID))
 	}
@@ -96,31 +87,14 @@ func (a *Assembly) add(b harness.Binding, grants harness.Grants, taken names) er
 		errs = append(errs, taken.claim("fragment", fragment.ID))
 		a.Instructions = strings.TrimSpace(a.Instructions + "\n\n" + fragment.Text)
 	}
+	a.latest.groups = append(a.latest.groups, toolGroup{ability: id, tools: tools, refresh: b.Refresh})
 	a.sources = append(a.sources, b.Sources...)
 	a.middleware = append(a.middleware, b.Middleware...)
 	a.Warnings = append(a.Warnings, b.Warnings...)
 	return errors.Join(errs...)
 }
 
-func (a *Assembly) addTool(tool harness.Tool, grants harness.Grants) error {
-	if _, err := tool.Describe(); err != nil {
-		return err
-	}
-	var schema jsonschema.Schema
-	if err := json.Unmarshal(tool.Schema, &schema); err != nil {
-		return fmt.Errorf("the schema of tool %q: %w", tool.Name, err)
-	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
-		return fmt.Errorf("the schema of tool %q: %w", tool.Name, err)
-	}
-	a.tools[tool.Name] = Tool{Tool: tool, schema: resolved}
-	if grants.AllowsTool(tool.Name) {
-		a.Specs = append(a.Specs, model.ToolSpec{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
-	}
-	return nil
-}
-
+// names is the set of names in use, keyed by kind and name.
 type names map[[2]string]bool
 
 func (n names) claim(kind, name string) error {
@@ -131,26 +105,7 @@ func (n names) claim(kind, name string) error {
 	return nil
 }
 
-// Tool returns a bound tool, granted or not.
-func (a *Assembly) Tool(name string) (Tool, bool) {
-	tool, ok := a.tools[name]
-	return tool, ok
-}
-
-// ToolNames returns the names of the granted tools.
-func (a *Assembly) ToolNames() []string {
-	names := make([]string, len(a.Specs))
-	for i, spec := range a.Specs {
-		names[i] = spec.Name
-	}
-	return names
-}
-
-// Offered returns the tools to describe in the request that follows the given
-// messages, which are the conversation since the last compaction.
-func (a *Assembly) Offered([]model.Message) []model.ToolSpec { return a.Specs }
-
-// Close closes every binding, last first.
+// Close closes every binding, in the reverse of the order in which they were bound.
 func (a *Assembly) Close() error {
 	var errs []error
 	for _, closeBinding := range slices.Backward(a.closers) {
@@ -159,7 +114,7 @@ func (a *Assembly) Close() error {
 	return errors.Join(errs...)
 }
 
-// guard turns a panic in host code into an error.
+// guard calls the host's code, and turns a panic in it into an error.
 func guard(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {

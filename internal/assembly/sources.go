@@ -72,6 +72,10 @@ func (a *Assembly) load(ctx context.Context, query string, estimate func(model.R
 		}
 	}
 
+	if all {
+		others = append(others, a.shownGuides...)
+	}
+
 	room := allowance{entries: maxEntries, bytes: maxSourceBytes, tokens: maxSourceTokens, estimate: estimate}
 	loaded.TaskState, loaded.Sources = room.admit(state), room.admit(others)
 	if n := len(room.refused); n > 0 {
