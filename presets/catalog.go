@@ -10,11 +10,12 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Catalog returns every shipped ability, completion policy and preset. Each call
-// returns a new one, to which a program can append its own.
+// Catalog returns every ability, completion policy and preset that comes with
+// Belay. Each call returns a new catalog, to which a program can add its own.
 //
-// It lets a file start programs on the worker, as MCP servers, and read the
-// worker's files. For files from people you do not trust, build a smaller one.
+// This catalog lets a harness file read the worker's files and start programs on
+// the worker as MCP servers. If harness files come from people you do not trust,
+// build a smaller catalog.
 func Catalog() harness.Catalog {
 	return harness.Catalog{
 		Factories: []harness.Factory{
@@ -32,6 +33,7 @@ func Catalog() harness.Catalog {
 			harness.AbilityFactory[memory.Search]("session_search", 1),
 			harness.AbilityFactory[mcp.Tools]("mcp", 1),
 			harness.AbilityFactory[mcp.Resources]("mcp_resources", 1),
+			harness.AbilityFactory[mcp.Config]("mcp_config", 1),
 
 			harness.CompletionFactory[harness.Verify]("verify", 1),
 			harness.CompletionFactory[harness.Critic]("critic", 1),

@@ -1,8 +1,8 @@
-// Package presets holds the harnesses that Belay ships, and the catalog of all
-// that a harness file can name.
+// Package presets holds the harnesses that come with Belay, and the catalog of
+// everything that a harness file can name.
 //
-// Every preset has finite budgets, and keeps one call of them in reserve, so a
-// run that is out of budget can still say where it stands. None names a model.
+// Every preset has finite budgets. It reserves one model call from them, so that
+// a run that is out of budget can still report its progress. No preset names a model.
 package presets
 
 import (
@@ -24,7 +24,7 @@ var (
 	researchInstructions string
 )
 
-// Base returns the harness "base": budgets, and no instructions or abilities.
+// Base returns the harness "base", which has budgets but no instructions or abilities.
 func Base() harness.Definition {
 	return harness.Definition{
 		ID:          "base",
@@ -46,8 +46,8 @@ func Research(sources ...harness.Ability) harness.Definition {
 }
 
 // Coder returns the harness "coder", which reads, edits and runs commands in a
-// workspace. Only its budgets bound its rounds. A revision may call tools, since
-// a failed check is fixed by changing code.
+// workspace. It has no limit on rounds other than its budgets. When a completion
+// check fails, it may call tools again, because the fix is usually a change to the code.
 func Coder() harness.Definition {
 	return harness.Definition{
 		ID:           "coder",
@@ -67,7 +67,8 @@ func Coder() harness.Definition {
 	}
 }
 
-// finishingTokens is enough to send a full window of 200,000 tokens once more.
+// finishingTokens is the reserve for the last model call. It is enough to send a
+// full context window of 200,000 tokens.
 const finishingTokens = 200_000
 
 func limits(modelCalls, toolCalls, tokens int) budgets.Limits {

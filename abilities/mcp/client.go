@@ -114,6 +114,10 @@ func (c *client) connect(ctx context.Context) (*sdk.ClientSession, error) {
 	if err := c.server.checkEnvironment(); err != nil {
 		return nil, err
 	}
+	if c.server.Transport == transportSSE {
+		// The newer protocol does not have this transport.
+		return c.open(ctx, httpTransport(c.server), lastVersionWithHandshake)
+	}
 	if c.server.URL != "" {
 		return c.open(ctx, httpTransport(c.server), "")
 	}

@@ -82,7 +82,7 @@ func (p *process) environment() []string {
 	for name, variable := range p.server.EnvFrom {
 		env = append(env, name+"="+os.Getenv(variable))
 	}
-	return env
+	return append(env, p.server.expanded.env...)
 }
 
 // Write sends a message and records its delivery.

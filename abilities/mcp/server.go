@@ -1,10 +1,13 @@
-// Package mcp connects an agent to Model Context Protocol servers, over stdio or
-// streamable HTTP. [Tools] offers a server's tools, and [Resources] puts its
-// resources into the context.
+// Package mcp connects an agent to Model Context Protocol (MCP) servers.
+//
+// [Tools] offers the tools of one server, and [Resources] puts a server's
+// resources into the model's context. [Config] offers the tools of all the
+// servers in a .mcp.json file. [Account] logs a user in to a server with OAuth.
 package mcp
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -21,28 +24,56 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
-// Server says how to reach a server: by Command or by URL.
+// Server says how to reach a server. Set either Command or URL.
 //
-// It holds no secret. The fields that end in From name variables of the worker's
-// environment, in capitals, and their values are removed from the server's
+// A Server is saved with each run, so it must not hold a secret. The fields
+// whose names end in From hold the names of variables in the worker's
+// environment. The values of those variables are removed from the server's
 // output and from errors.
+//
+// A server with a URL gets its bearer token from TokenFrom or from Credential.
+// If neither is set, it gets the token of the run's user from [Account.Login].
 type Server struct {
-	// Command is a program and its arguments. It runs in the definition's root,
-	// outside the sandbox, and inherits only basic variables such as PATH and HOME.
+	// Command is a program and its arguments. The program runs in the definition's
+	// root, outside the sandbox. It inherits only basic variables such as PATH.
 	Command []string `json:"command,omitempty"`
-	// EnvFrom maps further variables of the command to the worker's.
+	// EnvFrom gives the program more variables. Each key is the name that the
+	// program sees, and each value is the name of a variable of the worker.
 	EnvFrom map[string]string `json:"env_from,omitempty"`
 
-	// URL is a streamable HTTP endpoint.
+	// URL is the address of a remote server.
 	URL string `json:"url,omitempty"`
-	// TokenFrom names the variable that holds a bearer token.
+	// Transport is "http", the default, for streamable HTTP. It is "sse" for a
+	// server that only has the older transport with server-sent events.
+	Transport string `json:"transport,omitempty"`
+	// TokenFrom names the variable that holds a bearer token for all users.
 	TokenFrom string `json:"token_from,omitempty"`
-	// HeadersFrom maps headers to the variables that hold their values.
+	// HeadersFrom maps the names of headers to the variables that hold their values.
 	HeadersFrom map[string]string `json:"headers_from,omitempty"`
+	// Credential returns the bearer token of one user. It is called before every
+	// request, possibly from several goroutines, so it should cache its tokens.
+	Credential func(ctx context.Context, who harness.Identity) (string, error) `json:"-"`
+	// OAuth configures [Account.Login]. Most servers work with the zero value.
+	OAuth OAuth `json:"oauth,omitzero"`
 
-	// Scope is "run", the default, or "session" to let the runs of a session
-	// share one connection on each worker.
+	// Scope is "run", the default, to give each run its own connection. It is
+	// "session" to let the runs of a session share one connection on each worker.
 	Scope string `json:"scope,omitempty"`
+
+	// expanded is set for a server that comes from a .mcp.json file.
+	expanded expandedValues
+	// caller is set by lease, once the server is bound to a run.
+	caller caller
+}
+
+// expandedValues are the settings that only a .mcp.json file can give. They may
+// hold secrets, so they exist only in the memory of the worker.
+type expandedValues struct {
+	env          []string // NAME=VALUE
+	headers      map[string]string
+	clientSecret string
+	secrets      []string
+	exclude      []string // tools to leave out
 }
 
 var (
@@ -50,28 +81,22 @@ var (
 	settingName  = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 )
 
-// validate repeats no value that might be a pasted secret.
+// validate checks the options. Its errors never repeat a value that might be a
+// secret that someone pasted by mistake.
 func (s Server) validate() error {
+	var err error
 	switch {
 	case (len(s.Command) == 0) == (s.URL == ""):
-		return errors.New("set either command or url")
+		err = errors.New("set either command or url")
 	case s.Scope != "" && s.Scope != "run" && s.Scope != "session":
-		return fmt.Errorf("scope: %q is neither run nor session", s.Scope)
-	case s.URL == "" && s.Command[0] == "":
-		return errors.New("command: the program's name is empty")
-	case s.URL == "" && (s.TokenFrom != "" || len(s.HeadersFrom) > 0):
-		return errors.New("token_from and headers_from need a url: for a command, use env_from")
-	case s.URL != "" && len(s.EnvFrom) > 0:
-		return errors.New("env_from needs a command: for a url, use token_from or headers_from")
+		err = fmt.Errorf("scope: %q is neither run nor session", s.Scope)
+	case s.URL == "":
+		err = s.validateCommand()
+	default:
+		err = s.validateURL()
 	}
-	if s.URL != "" {
-		endpoint, err := url.Parse(s.URL)
-		if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
-			return errors.New("url: write it like https://example.com/mcp")
-		}
-		if endpoint.User != nil {
-			return errors.New("url: it holds credentials: use token_from or headers_from")
-		}
+	if err != nil {
+		return err
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(s.EnvFrom)), slices.Sorted(maps.Keys(s.HeadersFrom))) {
 		if !settingName.MatchString(name) {
@@ -87,7 +112,36 @@ func (s Server) validate() error {
 	return nil
 }
 
-// variables returns the names of the worker's variables, by the field that uses them.
+func (s Server) validateCommand() error {
+	switch {
+	case s.Command[0] == "":
+		return errors.New("command: the program's name is empty")
+	case s.TokenFrom != "" || len(s.HeadersFrom) > 0:
+		return errors.New("token_from and headers_from need a url: for a command, use env_from")
+	case s.Transport != "" || s.Credential != nil || s.OAuth != OAuth{}:
+		return errors.New("transport, oauth and Credential need a url")
+	}
+	return nil
+}
+
+func (s Server) validateURL() error {
+	endpoint, err := url.Parse(s.URL)
+	switch {
+	case len(s.EnvFrom) > 0:
+		return errors.New("env_from needs a command: for a url, use token_from or headers_from")
+	case err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https":
+		return errors.New("url: write it like https://example.com/mcp")
+	case endpoint.User != nil:
+		return errors.New("url: it holds credentials: use token_from or headers_from")
+	case s.Transport != "" && s.Transport != "http" && s.Transport != transportSSE:
+		return fmt.Errorf("transport: %q is neither http nor sse", s.Transport)
+	case s.hasFixedToken() && (s.Credential != nil || s.OAuth != OAuth{}):
+		return errors.New("token_from or an Authorization header leaves no use for oauth or Credential: remove one of them")
+	}
+	return s.OAuth.validate()
+}
+
+// variables maps each field that names a variable of the worker to that name.
 func (s Server) variables() map[string]string {
 	fields := map[string]string{}
 	for name, variable := range s.EnvFrom {
@@ -102,6 +156,7 @@ func (s Server) variables() map[string]string {
 	return fields
 }
 
+// checkEnvironment reports a variable that the server needs and the worker lacks.
 func (s Server) checkEnvironment() error {
 	variables := s.variables()
 	for _, field := range slices.Sorted(maps.Keys(variables)) {
@@ -112,54 +167,86 @@ func (s Server) checkEnvironment() error {
 	return nil
 }
 
-// minSecretBytes spares settings such as "1" or "debug", whose removal would
-// garble ordinary output.
+// minSecretBytes is the length of the shortest value that is redacted. Removing
+// shorter ones, such as "1" or "debug", would garble ordinary output.
 const minSecretBytes = 8
 
 const maxErrorBytes = 2 << 10
 
+// redactor returns a replacer that removes the server's configured secrets from a text.
 func (s Server) redactor() *strings.Replacer {
-	var secrets, pairs []string
+	secrets := slices.Clone(s.expanded.secrets)
 	for _, variable := range s.variables() {
-		secrets = append(secrets, strings.TrimSpace(os.Getenv(variable)))
+		secrets = append(secrets, os.Getenv(variable))
 	}
 	if _, query, ok := strings.Cut(s.URL, "?"); ok {
 		secrets = append(secrets, query)
 	}
-	// Longest first, since one may start with another.
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return newRedactor(secrets)
+}
+
+// newRedactor returns a replacer that removes each secret, whether it appears as
+// it is, inside a JSON string or inside a URL.
+func newRedactor(secrets []string) *strings.Replacer {
+	var forms []string
 	for _, secret := range secrets {
-		if len(secret) >= minSecretBytes {
-			quoted, _ := json.Marshal(secret)
-			pairs = append(pairs, secret, "[redacted]", string(quoted[1:len(quoted)-1]), "[redacted]")
+		secret = strings.TrimSpace(secret)
+		if len(secret) < minSecretBytes {
+			continue
 		}
+		quoted, _ := json.Marshal(secret) // A string always has an encoding.
+		inJSON := string(quoted[1 : len(quoted)-1])
+		forms = append(forms, secret, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(secret), url.PathEscape(secret))
+	}
+	// The longest come first, because one secret may start with another.
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, form := range forms {
+		pairs = append(pairs, form, "[redacted]")
 	}
 	return strings.NewReplacer(pairs...)
 }
 
-// redactError keeps only the words of an error, since what it wraps may hold a secret.
+// redactError returns an error with the same text, less any secrets. It wraps
+// nothing, because a wrapped error might still hold one.
 func (s Server) redactError(err error) error {
 	if err == nil {
 		return nil
 	}
+	// The SDK's account of the request that failed would bury the advice.
+	if needed, ok := errors.AsType[*loginNeededError](err); ok {
+		return needed
+	}
 	return errors.New(clip.Middle(s.redactor().Replace(err.Error()), maxErrorBytes))
 }
 
-// lease gives a binding its client.
+// lease gives a binding access to its client.
 type lease struct {
 	client func() (*client, error)
-	// close is nil if the client belongs to the session.
+	// close is nil if the client belongs to the session, which closes it.
 	close func() error
 }
 
-func (s Server) lease(env *harness.Env) lease {
+func (t Tools) lease(env *harness.Env) lease { return t.leaseFor(t.id(), env) }
+
+func (r Resources) lease(env *harness.Env) lease { return r.leaseFor(r.id(), env) }
+
+// leaseFor prepares a client that acts for the user of a run. id is the ID of
+// the ability. A session belongs to one user, so users never share a client.
+func (s Server) leaseFor(id string, env *harness.Env) lease {
+	s.caller = caller{serverID: id, identity: env.Identity, runID: env.RunID, stateDir: env.StateDir}
 	if s.Scope != "session" {
 		own := newClient(s, env.Root)
 		return lease{client: func() (*client, error) { return own, nil }, close: own.Close}
 	}
-	identity, _ := json.Marshal([]any{s, env.Root})
-	key := fmt.Sprintf("mcp/%x", sha256.Sum256(identity))
-	// The worker may close an idle session's client, so it is asked for each use.
+	// Abilities with the same settings share a client, unless each has its own login.
+	owner := ""
+	if s.URL != "" && !s.hasFixedToken() {
+		owner = id
+	}
+	settings, _ := json.Marshal([]any{s, env.Root, owner}) // These always have an encoding.
+	key := fmt.Sprintf("mcp/%x", sha256.Sum256(settings))
+	// The worker may close the client of an idle session, so each use asks for it again.
 	return lease{client: func() (*client, error) {
 		shared, err := env.Resources.Session(key, func() (io.Closer, error) { return newClient(s, env.Root), nil })
 		if err != nil {

@@ -125,7 +125,7 @@ func (t Tools) binding(lease lease, listed listing) (binding harness.Binding) {
 	}
 	offered := map[string]bool{}
 	for _, remote := range listed.tools {
-		if len(t.Only) > 0 && !slices.Contains(t.Only, remote.Name) {
+		if len(t.Only) > 0 && !slices.Contains(t.Only, remote.Name) || slices.Contains(t.expanded.exclude, remote.Name) {
 			continue
 		}
 		if offered[t.alias(remote.Name)] {

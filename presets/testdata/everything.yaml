@@ -24,6 +24,7 @@ abilities:
   - session_search
   - {type: mcp, id: orders, command: [orders-mcp, --port, 8080], read_only: [lookup]}
   - {type: mcp_resources, command: [docs-mcp], uris: ["docs://guide"], mime_types: [text/plain]}
+  - {type: mcp_config, files: [.mcp.json]}
 policy:
   - tool: refund
     when: args.amount > 50

@@ -1,0 +1,169 @@
+package mcpfile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// reference matches ${NAME}, ${NAME:-default} and the editors' ${env:NAME} and
+// ${input:NAME}. A default may hold references that have no default inside them.
+var reference = regexp.MustCompile(`\$\{(env:|input:)?([A-Za-z_][A-Za-z0-9_]*|/|[A-Za-z0-9_.]+(?:-[A-Za-z0-9_.]+)+)(:-(?:\$\{[^{}]*\}|[^}])*)?\}`)
+
+// Expand returns the server with its references replaced, and the values in it
+// that may be secrets. project is the folder that the server works for, and
+// lookup reads the environment. It is an error if a variable that has no
+// default is not set.
+func (s Server) Expand(project string, lookup func(string) (string, bool)) (_ Server, secrets []string, _ error) {
+	e := expander{project: project, lookup: lookup}
+	s.Command = e.list(s.Command)
+	s.Env, s.Headers = e.object(s.Env), e.object(s.Headers)
+	s.Dir, s.URL = e.text(s.Dir), e.text(s.URL)
+	s.ClientID, s.ClientSecret = e.text(s.ClientID), e.text(s.ClientSecret)
+	if !filepath.IsAbs(s.Dir) {
+		s.Dir = filepath.Join(project, s.Dir)
+	}
+	return s, append(e.secrets, s.Secrets()...), e.err
+}
+
+// Variables returns the names of the environment variables that the server refers to.
+func (s Server) Variables() (names []string) {
+	_, _, _ = s.Expand("", func(name string) (string, bool) {
+		names = append(names, name)
+		return "", false
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+type expander struct {
+	project string
+	lookup  func(string) (string, bool)
+
+	secrets []string
+	err     error
+}
+
+func (e *expander) list(texts []string) (expanded []string) {
+	for _, text := range texts {
+		expanded = append(expanded, e.text(text))
+	}
+	return expanded
+}
+
+func (e *expander) object(texts map[string]string) map[string]string {
+	expanded := maps.Clone(texts)
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		expanded[name] = e.text(texts[name])
+	}
+	return expanded
+}
+
+func (e *expander) text(text string) string {
+	return reference.ReplaceAllStringFunc(text, func(written string) string {
+		parts := reference.FindStringSubmatch(written)
+		kind, name := parts[1], parts[2]
+		fallback, hasFallback := strings.CutPrefix(parts[3], ":-")
+		if kind == "input:" {
+			e.fail(errors.New("${input:…} is not supported: refer to an environment variable, as in ${API_KEY}"))
+			return ""
+		}
+		if value, ok := e.predefined(name); ok {
+			return value
+		}
+		value, isSet := e.lookup(name)
+		switch {
+		case value == "" && hasFallback:
+			return e.text(fallback)
+		case !isSet:
+			e.fail(fmt.Errorf("the environment variable %s is not set", name))
+		case !isLocalPath(value) && name != "USER":
+			e.secrets = append(e.secrets, value)
+		}
+		return value
+	})
+}
+
+// predefined returns the variables that editors define themselves.
+func (e *expander) predefined(name string) (string, bool) {
+	switch name {
+	case "workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR", "PWD":
+		return e.project, true
+	case "workspaceFolderBasename":
+		return filepath.Base(e.project), true
+	case "pathSeparator", "/":
+		return string(filepath.Separator), true
+	case "userHome":
+		home, err := os.UserHomeDir()
+		return home, err == nil
+	}
+	return "", false
+}
+
+func (e *expander) fail(err error) {
+	if e.err == nil {
+		e.err = err
+	}
+}
+
+// isLocalPath reports whether a value names an existing file or folder. Treating
+// such a value as a secret would garble every path in the server's output.
+func isLocalPath(value string) bool {
+	_, err := os.Stat(value)
+	return filepath.IsAbs(value) && err == nil
+}
+
+var secretName = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth|cookie|bearer|dsn|(^|[_-])pat$`)
+
+// minURLKeyBytes is the length from which a part of a URL's path is
+// taken for a key.
+const minURLKeyBytes = 20
+
+// Secrets returns the values of the server that look like secrets: those whose
+// variable, header or flag has a name such as API_KEY, and the credentials in URLs.
+func (s Server) Secrets() []string {
+	secrets := []string{s.ClientSecret}
+	add := func(name, value string) {
+		if address, err := url.Parse(value); err == nil {
+			password, _ := address.User.Password()
+			secrets = append(secrets, password)
+		}
+		if secretName.MatchString(name) && !isLocalPath(value) {
+			_, afterScheme, _ := strings.Cut(value, " ") // as in "Bearer TOKEN"
+			secrets = append(secrets, value, afterScheme)
+		}
+	}
+	for _, values := range []map[string]string{s.Env, s.Headers} {
+		for name, value := range values {
+			add(name, value)
+		}
+	}
+	flag := ""
+	for _, word := range s.Command {
+		add(flag, word)
+		flag = ""
+		if at := strings.IndexAny(word, "=:"); at > 0 && !strings.HasPrefix(word[at:], "://") {
+			add(word[:at], strings.TrimSpace(word[at+1:]))
+		} else if strings.HasPrefix(word, "-") {
+			flag = word
+		}
+	}
+	if address, err := url.Parse(s.URL); err == nil {
+		add("", s.URL)
+		for name, values := range address.Query() {
+			add(name, values[0])
+		}
+		for part := range strings.SplitSeq(address.EscapedPath(), "/") {
+			if len(part) >= minURLKeyBytes {
+				secrets = append(secrets, part)
+			}
+		}
+	}
+	return slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
+}
