@@ -30,7 +30,7 @@ func TestTheFinishingReserveLetsAStoppedRunSayWhereItStands(t *testing.T) {
 	assert.Equal(t, "Two of three are read.", result.Text)
 	assert.Equal(t, 3, result.Budget.ModelCalls.Used)
 	assert.Len(t, run.sent(model.ForAgent), 2)
-	assert.Empty(t, run.sent(model.ForFinishing)[0].Tools)
+	assertExtends(t, run.env.Requests())
 }
 
 func TestALastWordIsJudgedAndNoVerdictCompletesTheRun(t *testing.T) {

@@ -1,6 +1,8 @@
 package workflows_test
 
 import (
+	"context"
+	"encoding/json"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -150,4 +152,29 @@ func TestAReplyWithoutUsageIsNotFree(t *testing.T) {
 	assert.Equal(t, 1000, budget.Tokens.Used)
 	assert.Equal(t, 1, budget.UnknownUsageCalls)
 	assert.True(t, belaytest.Data[harness.ModelReply](run.Run, harness.ModelFinished)[0].Estimated)
+}
+
+func TestAnOutputSchemaReachesTheAgentsFirstRequestAndNoSubagents(t *testing.T) {
+	t.Parallel()
+	const schema = `{"type":"object"}`
+	delegate := harness.Tool{Name: "task", Description: "A tool.", Class: harness.ReadOnly, Schema: []byte(schema),
+		Run: func(context.Context, json.RawMessage) (harness.Output, error) {
+			return harness.Output{Task: &harness.Task{Prompt: "Help me."}}, nil
+		}}
+	s := with(delegate)
+	s.Completion = []harness.CompletionPolicy{harness.OutputSchema{Schema: []byte(schema)}}
+	s.model = func(req model.Request) (model.Reply, error) {
+		if last(lines(req)) == "user: Do the task." {
+			return answer("", toolCall("task", 0)), nil
+		}
+		return answer("{}"), nil
+	}
+	run := s.start(t)
+	run.completes()
+	agent, subagent := run.env.Requests()[0], run.env.Requests()[1]
+	assert.JSONEq(t, schema, string(agent.OutputSchema))
+	assert.Contains(t, agent.Instructions, schema)
+	assert.Nil(t, subagent.OutputSchema)
+	assert.NotContains(t, subagent.Instructions, schema)
+	assert.NotEqual(t, agent.CacheKey, subagent.CacheKey)
 }

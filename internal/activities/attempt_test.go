@@ -373,3 +373,27 @@ func TestARefusalNeverReplacesTheResultOfAnEffectThatAnotherAttemptRuns(t *testi
 	_, err = r.attempt(2, 4).callTool(t.Context(), wire.ToolCall{Tool: "send", Arguments: wire.Text{Preview: `{"to": "bob"}`}})
 	assert.ErrorContains(t, err, "the same idempotency key and other arguments")
 }
+
+func TestAReplyThatWasPaidForOutlastsAStallOfTheStore(t *testing.T) {
+	const heartbeatTimeout = 20 * time.Millisecond
+	var (
+		r       begun
+		stalled func() error
+	)
+	r = begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		locked := make(chan struct{})
+		stalled = background(func() error {
+			return r.activities.store.UpdateRun(t.Context(), key, func(*store.RunTx) error {
+				close(locked)
+				time.Sleep(10 * heartbeatTimeout)
+				return nil
+			})
+		})
+		<-locked
+		return costing(7), nil
+	})
+	r.activities.config.HeartbeatTimeout = heartbeatTimeout
+	require.NoError(t, r.attempt(2, 1).tryModel(t.Context()))
+	require.NoError(t, stalled())
+	r.spent(7, 0)
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/window"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -155,8 +156,14 @@ func (o *op) firstMessage(ctx context.Context) (input []model.Part, request stri
 	return input, request, err
 }
 
+const turnContextRecord store.Record[window.TurnContext] = "brief"
+
 // startTurn puts a new request of the user's into the conversation.
 func startTurn(ctx context.Context, tx *store.RunTx, input []model.Part, request string) error {
+	turnContext, err := nextTurnContext(ctx, tx, request)
+	if err != nil {
+		return err
+	}
 	tx.Run.Turn++
 	tx.Run.ToolRounds, tx.Run.Revising = 0, false
 	if err := store.TurnRecord(tx.Run.Turn).Put(ctx, tx.Tx, tx.Run.Key, store.Turn{Position: tx.Run.Length, Request: request}); err != nil {
@@ -167,28 +174,53 @@ func startTurn(ctx context.Context, tx *store.RunTx, input []model.Part, request
 			return err
 		}
 	}
-	return store.BriefRecord.Put(ctx, tx.Tx, tx.Run.Key, store.Brief{Request: request})
+	return turnContextRecord.Put(ctx, tx.Tx, tx.Run.Key, turnContext)
+}
+
+// nextTurnContext carries the context of the conversation's previous turn over
+// to a new one. That turn may belong to the run that this run continues.
+func nextTurnContext(ctx context.Context, tx *store.RunTx, request string) (window.TurnContext, error) {
+	fresh := window.TurnContext{Preface: window.Preface{Request: request}}
+	previous := *tx.Run
+	if tx.Run.Turn == 0 && tx.Run.BaseLength > 0 {
+		var err error
+		if previous, err = tx.Tx.Run(ctx, tx.Run.Base); err != nil {
+			return fresh, err
+		}
+		tx.Run.Omitted = slices.DeleteFunc(previous.Omitted, func(o store.Omission) bool { return o.Position >= tx.Run.BaseLength })
+	}
+	// With another harness or another summary, no request could match the cache.
+	if previous.Briefed == 0 || previous.Harness != tx.Run.Harness || previous.Cut != tx.Run.Cut {
+		return fresh, nil
+	}
+	last, err := turnContextRecord.Get(ctx, tx.Reader, previous.Key)
+	return last.NextTurn(tx.Run.Length, request), err
 }
 
 // brief loads the context sources, if that is still to do for this turn.
 func (o *op) brief(ctx context.Context) error {
-	if o.run.Briefed == o.run.Turn {
+	number := o.run.Turn
+	if o.run.Briefed == number {
 		return nil
 	}
-	brief, err := store.BriefRecord.Get(ctx, o.store.Reader, o.run.Key)
+	turn, err := store.TurnRecord(number).Get(ctx, o.store.Reader, o.run.Key)
 	if err != nil {
 		return err
 	}
-	turn, loaded := o.run.Turn, o.bound.Load(ctx, brief.Request, o.bound.estimate)
-	brief.Sources, brief.TaskState = loaded.Sources, loaded.TaskState
+	turnContext, err := turnContextRecord.Get(ctx, o.store.Reader, o.run.Key)
+	if err != nil {
+		return err
+	}
+	loaded := o.bound.Load(ctx, turn.Request, o.bound.estimate)
+	turnContext = turnContext.Loaded(turn.Position, window.Reference{Sources: loaded.Sources, TaskState: loaded.TaskState})
 	return o.update(ctx, func(tx *store.RunTx) error {
-		if tx.Run.Briefed >= turn {
+		if tx.Run.Briefed >= number {
 			return nil
 		}
-		tx.Run.Briefed = turn
+		tx.Run.Briefed = number
 		if err := tx.Warn(ctx, loaded.Warnings...); err != nil {
 			return err
 		}
-		return store.BriefRecord.Put(ctx, tx.Tx, o.run.Key, brief)
+		return turnContextRecord.Put(ctx, tx.Tx, o.run.Key, turnContext)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/harness"
@@ -23,7 +24,7 @@ const (
 // compact replaces the older rounds with a summary. The transcript keeps them.
 func (o *op) compact(ctx context.Context, t target, bounds window.Bounds, c window.Contents) error {
 	n := bounds.Cut(c)
-	after := c
+	after := c.Merged()
 	after.Recent, after.Summary = c.Recent[n:], ""
 	if n == 0 || !bounds.Holds(after) {
 		return fail(harness.ReasonContextOverflow,
@@ -38,11 +39,11 @@ func (o *op) compact(ctx context.Context, t target, bounds window.Bounds, c wind
 	if err != nil {
 		return err
 	}
-	loaded := o.bound.Reload(ctx, c.Goal, o.bound.estimate, c.Sources)
+	loaded := o.bound.Reload(ctx, c.Turn.Request, o.bound.estimate, c.Turn.Sources)
 	if !whole {
 		loaded.Warnings = append(loaded.Warnings, "the summary was cut off, so the agent may have forgotten some of its earlier work")
 	}
-	after.Summary, after.TaskState, after.Sources = summary, loaded.TaskState, loaded.Sources
+	after.Summary, after.Turn.Reference = summary, window.Reference{Sources: loaded.Sources, TaskState: loaded.TaskState}
 	if c.Archive != "" {
 		older = "(The messages before these are in " + c.Archive + ".)\n" + older
 	}
@@ -58,8 +59,8 @@ func (o *op) compact(ctx context.Context, t target, bounds window.Bounds, c wind
 		if err := tx.Compact(ctx, cut, store.Compaction{Summary: summary, Archive: archive, Messages: n}); err != nil {
 			return err
 		}
-		brief := store.Brief{Request: c.Goal, Sources: loaded.Sources, TaskState: loaded.TaskState}
-		if err := store.BriefRecord.Put(ctx, tx.Tx, o.run.Key, brief); err != nil {
+		tx.Run.Omitted = slices.DeleteFunc(slices.Clone(tx.Run.Omitted), func(o store.Omission) bool { return o.Position < cut })
+		if err := turnContextRecord.Put(ctx, tx.Tx, o.run.Key, after.Turn); err != nil {
 			return err
 		}
 		if err := tx.Warn(ctx, loaded.Warnings...); err != nil {

@@ -2,8 +2,13 @@ package activities
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/belay/belay/harness"
@@ -19,9 +24,10 @@ type resident struct {
 	cut     int
 	entries []store.Entry
 
-	// briefed is the turn for which brief was loaded.
+	// briefed is the turn for which turn and turnStart were loaded.
 	briefed    int
-	brief      store.Brief
+	turn       window.TurnContext
+	turnStart  int
 	compaction store.Compaction
 }
 
@@ -33,9 +39,14 @@ func (o *op) contents(ctx context.Context, author string) (c window.Contents, er
 	defer r.mu.Unlock()
 
 	if r.cut != run.Cut || r.briefed != run.Briefed {
-		if r.brief, err = store.BriefRecord.Get(ctx, o.store.Reader, run.Key); err != nil {
+		if r.turn, err = turnContextRecord.Get(ctx, o.store.Reader, run.Key); err != nil {
 			return c, err
 		}
+		turn, err := store.TurnRecord(run.Turn).Get(ctx, o.store.Reader, run.Key)
+		if err != nil {
+			return c, err
+		}
+		r.turnStart = turn.Position
 		if r.compaction, err = store.OrZero(o.store.Compaction(ctx, run)); err != nil {
 			return c, err
 		}
@@ -54,15 +65,15 @@ func (o *op) contents(ctx context.Context, author string) (c window.Contents, er
 	r.entries = append(r.entries, fresh...)
 
 	c = window.Contents{
-		Instructions: o.bound.Instructions, Goal: r.brief.Request, TaskState: r.brief.TaskState, Sources: r.brief.Sources,
-		Summary: r.compaction.Summary, Archive: r.compaction.Archive.ID, Recent: make([]model.Message, len(r.entries)),
+		Instructions: o.bound.Instructions, Turn: r.turn, Summary: r.compaction.Summary, Archive: r.compaction.Archive.ID,
+		Recent: make([]model.Message, len(r.entries)), Start: r.cut, TurnStart: r.turnStart,
 	}
 	for i, entry := range r.entries {
 		if c.Recent[i] = entry.Message; entry.Author != author {
 			c.Recent[i].Continuation = nil
 		}
 	}
-	return c, nil
+	return c.Without(run.Omitted), nil
 }
 
 func (o *op) loadMedia(ctx context.Context, entries []store.Entry) (err error) {
@@ -91,21 +102,33 @@ func (o *op) bounds(t target) window.Bounds {
 	return b
 }
 
-// rewritten returns the next request, ending in any extra messages, as the
-// middleware leaves it. If what those add does not fit, the conversation makes room.
-func (o *op) rewritten(ctx context.Context, t target, tools []model.ToolSpec, extra ...model.Message) (model.Request, error) {
+// requestBuilder builds the next request of the conversation for one attempt.
+type requestBuilder struct {
+	*op
+	// tools picks the tools to offer from those that the run has at this point.
+	tools func([]model.ToolSpec) []model.ToolSpec
+	// extra holds messages that end the request without entering the transcript.
+	extra []model.Message
+
+	// suspects is what could be left out if the provider refuses the request.
+	suspects [][]store.Omission
+}
+
+// build returns the request as the middleware leaves it. If what the middleware
+// or the extra messages add does not fit, the conversation makes room.
+func (b *requestBuilder) build(ctx context.Context, t target) (model.Request, error) {
 	room := t.window - t.maxOutput
 	for shrunk := false; ; shrunk = true {
-		plain, err := o.request(ctx, t, tools)
-		if err != nil || len(extra) == 0 && !o.bound.RewritesRequests() {
+		plain, err := b.fit(ctx, t)
+		if err != nil || len(b.extra) == 0 && !b.bound.RewritesRequests() {
 			return plain, err
 		}
 		req := plain
-		req.Messages = slices.Concat(req.Messages, extra)
-		if req, err = o.bound.Rewrite(ctx, req); err != nil {
+		req.Messages = slices.Concat(req.Messages, b.extra)
+		if req, err = b.bound.Rewrite(ctx, req); err != nil {
 			return req, hostError("a request was refused", err)
 		}
-		tokens := o.bound.estimate(req)
+		tokens := b.bound.estimate(req)
 		if tokens <= room {
 			return req, nil
 		}
@@ -113,37 +136,89 @@ func (o *op) rewritten(ctx context.Context, t target, tools []model.ToolSpec, ex
 			return req, fail(harness.ReasonContextOverflow,
 				"after its middleware the request takes about %d tokens, and does not fit the room for %d tokens in %s", tokens, room, t.Name)
 		}
-		t.window -= tokens - o.bound.estimate(plain)
+		t.window -= tokens - b.bound.estimate(plain)
 	}
 }
 
-// request builds the next request of the conversation, compacting it first if it
-// does not fit.
-func (o *op) request(ctx context.Context, t target, tools []model.ToolSpec) (req model.Request, err error) {
-	if len(tools) > 0 && !t.can.Tools {
-		return req, fail(harness.ReasonModelError, "model %s cannot call tools, which harness %q needs: choose another", t.Name, o.bound.def.ID)
-	}
-	bounds := o.bounds(t)
+// fit returns a request that fits the model's window, compacting the conversation
+// first if need be.
+func (b *requestBuilder) fit(ctx context.Context, t target) (model.Request, error) {
+	bounds := b.bounds(t)
 	for {
-		contents, err := o.contents(ctx, t.author)
+		contents, err := b.contentsFor(ctx, t)
 		if err != nil {
-			return req, err
+			return model.Request{}, err
 		}
-		if contents.Tools = tools; !t.can.Images && slices.ContainsFunc(contents.Recent, hasImage) {
-			return req, fail(harness.ReasonModelError, "model %s cannot read images, and the conversation holds one: choose another", t.Name)
+		holds := bounds.Holds(contents)
+		if !holds && len(contents.Turn.Updates) > 0 {
+			contents = contents.Merged()
+			holds = bounds.Holds(contents)
 		}
-		if bounds.Holds(contents) {
-			req = contents.Request()
-			req.Round = o.run.Round
+		if holds {
+			req := contents.Request()
+			req.Round, req.OutputSchema, req.CacheKey = b.run.Round, outputSchema(b.bound.def), cacheKey(b.run)
 			return req, nil
 		}
 		// Each pass cuts at least one round, or fails.
-		if err := o.compact(ctx, t, bounds, contents); err != nil {
-			return req, err
+		if err := b.compact(ctx, t, bounds, contents); err != nil {
+			return model.Request{}, err
 		}
 	}
 }
 
-func hasImage(m model.Message) bool {
-	return slices.ContainsFunc(m.Parts, func(part model.Part) bool { return part.Type == model.ImagePart })
+// contentsFor returns the conversation in the form that a model can take.
+func (b *requestBuilder) contentsFor(ctx context.Context, t target) (window.Contents, error) {
+	c, err := b.contents(ctx, t.author)
+	if err != nil {
+		return c, err
+	}
+	c.Tools = b.tools(b.bound.Offered(c.Recent))
+	if len(c.Tools) > 0 && !t.can.Tools {
+		return c, fail(harness.ReasonModelError, "model %s cannot call tools, which harness %q needs: choose another", t.Name, b.bound.def.ID)
+	}
+	if !t.can.Images {
+		if c.AsksAboutImage() {
+			return c, fail(harness.ReasonModelError, "model %s cannot read images, and the conversation holds one: choose another", t.Name)
+		}
+		c = c.WithoutImages()
+	}
+	if schema := outputSchema(b.bound.def); schema != nil {
+		c.Instructions = strings.TrimSpace(c.Instructions + "\n\nYour final answer must be only JSON that fits this schema:\n" + string(schema))
+	}
+	b.suspects = c.Suspects()
+	return c.Without(b.leftOut(t)), nil
+}
+
+// leftOut returns what the attempt leaves out to see whether the provider then
+// takes the request.
+func (b *requestBuilder) leftOut(t target) []store.Omission {
+	if t.rejections == 0 || t.rejections > len(b.suspects) {
+		return nil
+	}
+	return b.suspects[t.rejections-1]
+}
+
+// outputSchema returns the schema that the agent's answer must fit, if any. Of
+// several it returns the last, whose verdict gives the run's output.
+func outputSchema(def harness.Definition) json.RawMessage {
+	for _, policy := range slices.Backward(def.Completion) {
+		switch policy := policy.(type) {
+		case harness.OutputSchema:
+			return policy.Schema
+		case *harness.OutputSchema:
+			return policy.Schema
+		}
+	}
+	return nil
+}
+
+// cacheKey identifies a conversation to a provider without naming its user. The
+// root runs of a session share one conversation, and each child has its own.
+func cacheKey(run store.Run) string {
+	name := fmt.Sprintf("%q", run.Identity)
+	if run.Key.Depth() > 0 {
+		name += string(run.Key)
+	}
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:16])
 }

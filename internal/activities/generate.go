@@ -5,7 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
@@ -17,8 +20,20 @@ import (
 )
 
 const (
-	defaultWindow    = 32_768
-	defaultMaxOutput = 16_384
+	defaultWindow = 32_768
+	// The default limits on a reply's tokens, without and with thinking.
+	defaultMaxOutput  = 16_384
+	thinkingMaxOutput = 32_768
+
+	// A reply that is cut off while thinking is tried with outputGrowth times the
+	// room, up to the model's limit or, if that is unknown, assumedOutputLimit.
+	outputGrowth       = 4
+	assumedOutputLimit = 65_536
+
+	// storeOutageTimeout is how long an attempt tries to store a reply that it has
+	// paid for, and storeRetryInterval is the pause between tries.
+	storeOutageTimeout = 15 * time.Minute
+	storeRetryInterval = 250 * time.Millisecond
 )
 
 // generation is one logical call to a model, of any purpose.
@@ -28,7 +43,11 @@ type generation struct {
 	role    string
 	purpose model.Purpose
 
+	// build returns the request. Its MaxOutputTokens, if set, is the length that
+	// the answer needs without thinking.
 	build func(context.Context, target) (model.Request, error)
+	// conversation is set if the request is built from the run's conversation.
+	conversation *requestBuilder
 	// commit stores the reply, in the transaction that pays for it. Without it,
 	// the reply is kept in the call's state.
 	commit func(context.Context, *store.RunTx, target, model.Reply) (wire.Reply, error)
@@ -49,6 +68,12 @@ type modelState struct {
 	Candidate  int  `json:"candidate,omitempty"`
 	Failures   int  `json:"failures,omitempty"`
 	Overflowed bool `json:"overflowed,omitempty"`
+	// OutputTokens is the larger room for a reply that was cut off while thinking.
+	OutputTokens int `json:"output_tokens,omitempty"`
+	// Rejections counts how often the provider has refused the request's content,
+	// and Rejection is what it said the first time.
+	Rejections int    `json:"rejections,omitempty"`
+	Rejection  string `json:"rejection,omitempty"`
 
 	Done   bool             `json:"done,omitempty"`
 	Result wire.Reply       `json:"result,omitzero"`
@@ -71,6 +96,17 @@ type target struct {
 	window, maxOutput int
 	// clamped says that the budget allowed less than maxOutput.
 	clamped bool
+	// rejections is the call's [modelState.Rejections].
+	rejections int
+}
+
+// outputFor returns the limit on output for an answer of a given length. Thinking
+// counts as output, so a model that thinks gets all the room that it has.
+func (t target) outputFor(answerTokens int) int {
+	if t.can.Thinking || answerTokens == 0 {
+		return t.maxOutput
+	}
+	return min(answerTokens, t.maxOutput)
 }
 
 // attempt is one try at a generation.
@@ -86,6 +122,8 @@ type attempt struct {
 	// started is set once the request is on its way, and inputTokens is its estimate.
 	started     bool
 	inputTokens int
+	// outputTokens is the limit on output that the budget has granted.
+	outputTokens int
 }
 
 var errForfeited = errors.New("the call was given up and paid for while this attempt was away")
@@ -110,13 +148,14 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	if a.target, err = o.aim(ctx, g.role, chosen); err != nil {
 		return a.failed(ctx, err, nil)
 	}
+	a.target.rejections = a.state.Rejections
 	req, err := g.build(ctx, a.target)
 	if err != nil {
 		return a.state, err
 	}
 	req.Model, req.Purpose, req.ContextWindow = a.target.name, g.purpose, a.target.window
-	req.Effort = cmp.Or(req.Effort, chosen.Effort)
-	req.MaxOutputTokens = min(cmp.Or(req.MaxOutputTokens, a.target.maxOutput), a.target.maxOutput)
+	req.Effort, req.Temperature = cmp.Or(req.Effort, chosen.Effort), chosen.Temperature
+	req.MaxOutputTokens = cmp.Or(a.state.OutputTokens, a.target.outputFor(req.MaxOutputTokens))
 	if err := a.pace(ctx); err != nil {
 		return a.state, err
 	}
@@ -145,7 +184,50 @@ func (o *op) generate(ctx context.Context, g generation) (modelState, error) {
 	if err != nil {
 		return a.failed(ctx, err, reply.Usage)
 	}
-	return a.state, a.finish(ctx, reply, deltas)
+	if room := a.moreRoom(reply); room > 0 {
+		return a.state, a.retryWithRoom(ctx, reply.Usage, room)
+	}
+	err = a.finish(ctx, reply, deltas)
+	return a.state, err
+}
+
+// moreRoom returns a larger limit on output for a reply that was cut off because
+// thinking took most of its room. It returns zero for any other reply, and if the
+// budget, the user's own limit or the model allows no more.
+func (a *attempt) moreRoom(reply model.Reply) int {
+	t := a.target
+	if reply.Stop != model.Length || t.clamped || t.MaxOutputTokens > 0 && a.outputTokens >= t.maxOutput {
+		return 0
+	}
+	said := reply.Message
+	said.Continuation = nil
+	silent := strings.TrimSpace(said.Text()) == "" && len(said.Calls) == 0
+	// The arguments of a call that was cut off are gone, so their length is unknown.
+	mostlyThought := t.can.Thinking && a.bound.estimate(model.Request{Messages: []model.Message{said}}) < a.outputTokens/2
+	if !silent && !mostlyThought {
+		return 0
+	}
+	limit := cmp.Or(t.can.MaxOutputTokens, assumedOutputLimit)
+	room := min(a.outputTokens*outputGrowth, limit, cmp.Or(t.MaxOutputTokens, limit), t.window-a.inputTokens)
+	if room <= a.outputTokens {
+		return 0
+	}
+	return room
+}
+
+// retryWithRoom pays for a reply that was cut off, and has the step run again.
+func (a *attempt) retryWithRoom(ctx context.Context, usage *model.Usage, room int) error {
+	usage = cmp.Or(usage, &model.Usage{InputTokens: a.inputTokens, OutputTokens: a.outputTokens})
+	if err := a.conclude(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
+		tx.Ledger.Release(a.reservation())
+		a.charge(tx, usage)
+		a.state.OutputTokens = room
+		return tx.Emit(ctx, harness.ModelRetrying, harness.ModelRetry{ModelCall: a.call, Error: fmt.Sprintf(
+			"the reply was cut off at %d output tokens, and the next try may use %d", a.outputTokens, room)})
+	}); err != nil {
+		return err
+	}
+	return &wire.Wait{}
 }
 
 func (a *attempt) send(ctx context.Context, req model.Request, onText func(string)) (reply model.Reply, err error) {
@@ -182,7 +264,11 @@ func (o *op) aim(ctx context.Context, role string, m harness.Model) (t target, e
 
 	t.window = cmp.Or(m.ContextWindow, capabilities.ContextWindow, defaultWindow)
 	t.window = min(t.window, cmp.Or(capabilities.MaxContextWindow, t.window))
-	t.maxOutput = cmp.Or(m.MaxOutputTokens, max(min(t.window/4, defaultMaxOutput), 1))
+	usual := defaultMaxOutput
+	if capabilities.Thinking {
+		usual = thinkingMaxOutput
+	}
+	t.maxOutput = cmp.Or(m.MaxOutputTokens, max(min(t.window/4, usual), 1))
 	t.maxOutput = min(t.maxOutput, cmp.Or(capabilities.MaxOutputTokens, t.maxOutput))
 	return t, nil
 }
@@ -223,7 +309,8 @@ func (a *attempt) start(ctx context.Context, req *model.Request) error {
 			InputTokens: a.inputTokens, OutputTokens: req.MaxOutputTokens, Price: a.target.price(),
 			Finishing: a.purpose == model.ForFinishing, Attempt: a.ticket.rank(),
 		})
-		a.target.clamped, req.MaxOutputTokens = granted < req.MaxOutputTokens, granted
+		a.target.clamped = granted < req.MaxOutputTokens
+		a.outputTokens, req.MaxOutputTokens = granted, granted
 		if a.state.Streaming = refusal == nil; a.state.Streaming {
 			if err := tx.Emit(ctx, harness.ModelStarted, a.call); err != nil {
 				return err
@@ -267,13 +354,33 @@ func (a *attempt) fence(ctx context.Context, tx *store.RunTx) error {
 	return nil
 }
 
-// conclude ends the attempt in one transaction. It outlasts cancellation, since
-// the tokens are spent; and if the attempt was superseded it still pays for them.
-func (a *attempt) conclude(ctx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.config.HeartbeatTimeout)
+// conclude ends the attempt in one transaction. The tokens are spent by now, so
+// it goes on trying while the store is away, and for one heartbeat timeout after
+// the activity has ended. An attempt that was superseded still pays for them.
+func (a *attempt) conclude(activityCtx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(activityCtx), storeOutageTimeout)
 	defer cancel()
-	late := false
-	err := a.amend(ctx, func(tx *store.RunTx) error {
+	defer context.AfterFunc(activityCtx, func() { time.AfterFunc(a.config.HeartbeatTimeout, cancel) })()
+
+	before := a.state
+	for {
+		late, err := a.tryToConclude(ctx, usage, f)
+		_, ends := errors.AsType[*ending](err)
+		switch {
+		case err == nil && late:
+			return errSuperseded
+		case err == nil, late, ends, errors.Is(err, errFinished), errors.Is(err, errForfeited), errors.Is(err, store.ErrNotFound):
+			return err
+		case !waited(ctx, nil, storeRetryInterval):
+			return err
+		}
+		a.state = before
+	}
+}
+
+// tryToConclude reports whether the attempt turned out to be superseded.
+func (a *attempt) tryToConclude(ctx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) (late bool, err error) {
+	err = a.amend(ctx, func(tx *store.RunTx) error {
 		enter := a.fence
 		if !a.started {
 			enter = a.claim
@@ -291,10 +398,7 @@ func (a *attempt) conclude(ctx context.Context, usage *model.Usage, f func(conte
 		}
 		return a.record.Put(ctx, tx.Tx, a.run.Key, a.state)
 	})
-	if err == nil && late {
-		return errSuperseded
-	}
-	return err
+	return late, err
 }
 
 func (a *attempt) finish(ctx context.Context, reply model.Reply, deltas *stream) error {
@@ -309,6 +413,7 @@ func (a *attempt) finish(ctx context.Context, reply model.Reply, deltas *stream)
 		}
 	}
 	return a.conclude(ctx, reply.Usage, func(ctx context.Context, tx *store.RunTx) (err error) {
+		warnings := slices.Concat(reply.Warnings, a.cachePriceWarning(tx.Run.Usage, reply.Usage), a.keepOmissions(tx))
 		event.Usage, event.Cost = settle(tx, a.reservation(), reply.Usage)
 		if err := deltas.flush(ctx, tx); err != nil {
 			return err
@@ -321,8 +426,32 @@ func (a *attempt) finish(ctx context.Context, reply model.Reply, deltas *stream)
 		} else if a.state.Result, err = a.commit(ctx, tx, a.target, reply); err != nil {
 			return err
 		}
-		return tx.Warn(ctx, reply.Warnings...)
+		return tx.Warn(ctx, warnings...)
 	})
+}
+
+// cachePriceWarning tells the user, at a run's first cached read, if the price
+// that they set makes it cost as much as fresh input.
+func (a *attempt) cachePriceWarning(before model.Usage, usage *model.Usage) []string {
+	price := a.target.price()
+	if usage == nil || usage.CacheReadTokens == 0 || before.CacheReadTokens > 0 || price.CacheRead != nil || price.Input == 0 {
+		return nil
+	}
+	return []string{"the price of " + a.target.Name + " has no cache_read, so cached input is charged in full and the cost shown may be too high"}
+}
+
+// keepOmissions records what had to be left out before the provider took the
+// request, so that the rest of the session leaves it out too. It returns a warning.
+func (a *attempt) keepOmissions(tx *store.RunTx) []string {
+	if a.conversation == nil || a.conversation.leftOut(a.target) == nil {
+		return nil
+	}
+	omissions, what := a.conversation.leftOut(a.target), "some images or files"
+	if omissions[0].Whole {
+		what = "the messages that the model had not yet answered"
+	}
+	tx.Run.Omitted = append(tx.Run.Omitted, omissions...)
+	return []string{fmt.Sprintf("the conversation goes on without %s, which the provider refused: %s", what, a.state.Rejection)}
 }
 
 // consult makes a call that is no part of the conversation. It offers no tools,
@@ -336,7 +465,7 @@ func (o *op) consultation(part, role string, purpose model.Purpose, req model.Re
 	return generation{
 		part: part, role: role, purpose: purpose,
 		build: func(_ context.Context, t target) (model.Request, error) {
-			if tokens := o.bound.estimate(req); tokens > t.window-min(cmp.Or(req.MaxOutputTokens, t.maxOutput), t.maxOutput) {
+			if tokens := o.bound.estimate(req); tokens > t.window-t.outputFor(req.MaxOutputTokens) {
 				return req, fail(harness.ReasonContextOverflow,
 					"the %s prompt takes about %d tokens, too many for the %d-token window of %s", role, tokens, t.window, t.Name)
 			}

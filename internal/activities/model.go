@@ -44,21 +44,30 @@ func (o *op) callAgentModel(ctx context.Context) (wire.Reply, error) {
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	offered := o.bound.Specs
-	var said *model.Message
+	builder := &requestBuilder{op: o, tools: func(all []model.ToolSpec) []model.ToolSpec {
+		if choice.Tools == nil {
+			return all
+		}
+		// A controller's choice is exact, so it includes tools that a search has not found.
+		return slices.DeleteFunc(slices.Clone(o.bound.Specs), func(s model.ToolSpec) bool { return !slices.Contains(choice.Tools, s.Name) })
+	}}
+	var (
+		said     *model.Message
+		callable []model.ToolSpec
+	)
 	state, err := o.generate(ctx, generation{
-		role: cmp.Or(choice.Role, harness.MainRole), purpose: model.ForAgent,
+		role: cmp.Or(choice.Role, harness.MainRole), purpose: model.ForAgent, conversation: builder,
 		build: func(ctx context.Context, t target) (model.Request, error) {
-			if choice.Tools != nil {
-				offered = slices.DeleteFunc(slices.Clone(offered), func(s model.ToolSpec) bool { return !slices.Contains(choice.Tools, s.Name) })
+			req, err := builder.build(ctx, t)
+			req.Effort, callable = choice.Effort, req.Tools
+			if choice.Tools == nil && !o.bound.RewritesRequests() {
+				callable = o.bound.Specs // Nothing was withheld, so a tool that no search has found can run too.
 			}
-			req, err := o.rewritten(ctx, t, offered)
-			req.Effort, offered = choice.Effort, req.Tools
 			return req, err
 		},
 		commit: func(ctx context.Context, tx *store.RunTx, t target, reply model.Reply) (wire.Reply, error) {
 			said = &reply.Message
-			return o.accept(ctx, tx, t, reply, offered)
+			return o.accept(ctx, tx, t, reply, callable)
 		},
 	})
 	if err == nil && said != nil {
@@ -147,13 +156,20 @@ func (o *op) callFinishingModel(ctx context.Context) (wire.Reply, error) {
 	if err := o.update(ctx, func(tx *store.RunTx) error { return closeRound(ctx, tx) }); err != nil {
 		return wire.Reply{}, err
 	}
-	ask := model.NewMessage(model.User, finishingPrompt)
+	role := o.bound.roleFor(harness.FinishingRole)
+	builder := &requestBuilder{op: o, extra: []model.Message{model.NewMessage(model.User, finishingPrompt)}}
+	builder.tools = func(all []model.ToolSpec) []model.ToolSpec {
+		if role != harness.MainRole {
+			return nil
+		}
+		return all // They cannot run, but without them the request would miss the cache.
+	}
 	state, err := o.generate(ctx, generation{
-		role: o.bound.roleFor(harness.FinishingRole), purpose: model.ForFinishing,
+		role: role, purpose: model.ForFinishing, conversation: builder,
 		build: func(ctx context.Context, t target) (model.Request, error) {
-			t.maxOutput = min(t.maxOutput, finishingOutputTokens)
-			req, err := o.rewritten(ctx, t, nil, ask)
-			req.MaxOutputTokens = t.maxOutput
+			t.maxOutput = t.outputFor(finishingOutputTokens)
+			req, err := builder.build(ctx, t)
+			req.MaxOutputTokens = finishingOutputTokens
 			return req, err
 		},
 		commit: func(ctx context.Context, tx *store.RunTx, _ target, reply model.Reply) (wire.Reply, error) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
@@ -47,10 +46,6 @@ func (n *nodeRun) agentSpec(ctx context.Context) (store.Spec, error) {
 	text, err := schedule.Render(ctx, agent.Prompt, n.seen)
 	if err != nil {
 		return store.Spec{}, err
-	}
-	if agent.OutputSchema != nil {
-		agent = new(*agent)
-		agent.Instructions = strings.TrimSpace(agent.Instructions + "\n\nAnswer with only JSON that fits this schema:\n" + string(agent.OutputSchema))
 	}
 	spec, err := n.childSpec(harness.Task{Prompt: text, Harness: agent.Harness, Instructions: agent.Instructions, Grants: agent.Grants})
 	if err != nil {

@@ -24,7 +24,8 @@ func (a *attempt) pace(ctx context.Context) error {
 		return nil
 	}
 	// After a failure the provider gets another request, which needs its own turn.
-	record := stepRecord[time.Time](a.op, fmt.Sprint("turn/", a.part, "/", a.state.Candidate, "/", a.state.Failures, "/", a.state.Overflowed))
+	record := stepRecord[time.Time](a.op, fmt.Sprint("turn/", a.part, "/", a.state.Candidate, "/", a.state.Failures, "/", a.state.Overflowed,
+		"/", a.state.Rejections, "/", a.state.OutputTokens))
 	var turn time.Time
 	if err := a.update(ctx, func(tx *store.RunTx) (err error) {
 		if turn, err = record.Get(ctx, tx.Reader, a.run.Key); !errors.Is(err, store.ErrNotFound) {

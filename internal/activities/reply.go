@@ -99,6 +99,10 @@ func (o *op) openCalls(ctx context.Context, tx *store.RunTx, t target, position 
 	var opened []wire.Call
 	pageable := slices.Contains(o.bound.ToolNames(), pagingTool)
 	for i, call := range calls {
+		// The transcript keeps what the model wrote. Policies, the approver and the
+		// tool all read this corrected copy.
+		tool, _ := o.bound.Tool(call.Name)
+		call.Arguments = tool.Correct(call.Arguments)
 		if err := tx.PutCall(ctx, store.Call{
 			ToolCall: call, Position: position + 1 + i, OutputLimit: o.outputLimit(t, len(calls)), Pageable: pageable,
 			Withheld: !slices.ContainsFunc(offered, func(s model.ToolSpec) bool { return s.Name == call.Name }),
@@ -106,7 +110,6 @@ func (o *op) openCalls(ctx context.Context, tx *store.RunTx, t target, position 
 			return nil, err
 		}
 		// An unknown tool has no name here: the model's word for it is content.
-		tool, _ := o.bound.Tool(call.Name)
 		opened = append(opened, wire.Call{
 			ID: call.ID, Tool: tool.Name, Subject: o.preview(subject(call.Arguments)), ReadOnly: tool.Class == harness.ReadOnly,
 		})

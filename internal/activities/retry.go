@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,15 @@ func (a *attempt) after(tx *store.RunTx, failure *model.Error) error {
 		tx.Run.TokenCap, tx.Run.TokenCapModel = a.inputTokens*3/4, a.target.Name
 		return &wire.Wait{}
 	default:
-		return fail(harness.ReasonModelError, "%s", failure.Message)
+		if !failure.Rejected || a.conversation == nil {
+			return fail(harness.ReasonModelError, "%s", failure.Message)
+		}
+		a.state.Rejections++
+		a.state.Rejection = cmp.Or(a.state.Rejection, failure.Message)
+		if a.state.Rejections > len(a.conversation.suspects) {
+			return fail(harness.ReasonModelError, "%s", a.state.Rejection)
+		}
+		return &wire.Wait{}
 	}
 
 	tries := triesAtLast
@@ -103,7 +112,7 @@ func (a *attempt) after(tx *store.RunTx, failure *model.Error) error {
 		delay := min(firstDelay<<(a.state.Failures-1), maxDelay)
 		return a.retryLater(failure, delay-rand.N(delay/4))
 	case !a.last:
-		a.state.Candidate, a.state.Failures, a.state.Overflowed = a.state.Candidate+1, 0, false
+		a.state = modelState{Epoch: a.state.Epoch, Candidate: a.state.Candidate + 1}
 		return &wire.Wait{}
 	}
 	return fail(harness.ReasonModelUnavailable, "%s", failure.Message)

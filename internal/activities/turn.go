@@ -120,7 +120,7 @@ func (o *op) verdict(ctx context.Context, in wire.Answer) (harness.Verdict, erro
 }
 
 func (o *op) judge(ctx context.Context, in wire.Answer) (verdict harness.Verdict, err error) {
-	brief, err := store.BriefRecord.Get(ctx, o.store.Reader, o.run.Key)
+	brief, err := turnContextRecord.Get(ctx, o.store.Reader, o.run.Key)
 	if err != nil {
 		return verdict, err
 	}

@@ -16,7 +16,6 @@ type Record[T any] string
 const (
 	SpecRecord   Record[Spec]            = "spec"
 	PinRecord    Record[Pin]             = "pin"
-	BriefRecord  Record[Brief]           = "brief"
 	OutputRecord Record[json.RawMessage] = "output"
 	ResultRecord Record[harness.Result]  = "result"
 )
@@ -58,13 +57,4 @@ type Pin struct {
 	Driver string `json:"driver,omitempty"`
 	// Chosen says that nobody named the main model, and the worker chose it.
 	Chosen bool `json:"chosen,omitempty"`
-}
-
-// Brief is what a run's requests say besides the conversation. It changes only
-// with the turn or at a compaction, so that their prefix stays the same.
-type Brief struct {
-	// Request is what the user asked in this turn.
-	Request   string          `json:"request"`
-	Sources   []harness.Entry `json:"sources,omitempty"`
-	TaskState []harness.Entry `json:"task_state,omitempty"`
 }

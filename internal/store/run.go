@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -50,8 +51,8 @@ type Progress struct {
 	// Mistakes counts the unusable replies since the last good one.
 	Mistakes int `json:"mistakes,omitempty"`
 
-	// Turn counts the user's requests, and Briefed is the one that the run's
-	// [Brief] was made for.
+	// Turn counts the user's requests, and Briefed is the last turn for which the
+	// context sources were loaded.
 	Turn    int `json:"turn"`
 	Briefed int `json:"briefed"`
 	// Revising is set from a completion policy's first objection to the end of
@@ -65,7 +66,17 @@ type Progress struct {
 	TokenCap      int    `json:"token_cap,omitempty"`
 	TokenCapModel string `json:"token_cap_model,omitempty"`
 
+	// Omitted lists what a provider has refused. Later requests leave it out.
+	Omitted []Omission `json:"omitted,omitempty"`
+
 	Usage model.Usage `json:"usage"`
+}
+
+// Omission names the images and files of one transcript entry or, with Whole,
+// its text too.
+type Omission struct {
+	Position int  `json:"position"`
+	Whole    bool `json:"whole,omitempty"`
 }
 
 const runColumns = `key, tenant, user_id, session, harness, workspace, title, created_at,
@@ -182,7 +193,7 @@ func (t *tree) With(ctx context.Context, key wire.Key, f func(*RunTx) error) err
 		return err
 	}
 	run := before
-	if err := f(&RunTx{tree: t, Run: &run}); err != nil || run == before {
+	if err := f(&RunTx{tree: t, Run: &run}); err != nil || reflect.DeepEqual(run, before) {
 		return err
 	}
 	return t.exec(ctx, `UPDATE runs SET status = $2, finished_at = $3, progress = $4 WHERE key = $1`,

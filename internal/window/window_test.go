@@ -28,10 +28,11 @@ func round(results ...string) []model.Message {
 }
 
 func TestDataComesBeforeTheConversationAndNeverInTheInstructions(t *testing.T) {
-	c := window.Contents{Instructions: "Be careful.", Goal: "the goal", Recent: round("a")}
+	c := window.Contents{Instructions: "Be careful.", Recent: round("a")}
+	c.Turn.Request = "the goal"
 	assert.Equal(t, c.Recent, c.Request().Messages)
 
-	c.TaskState, c.Sources = []harness.Entry{{Origin: "plan", Text: "the plan"}}, []harness.Entry{{Origin: "wiki", Text: "the page"}}
+	c.Turn.TaskState, c.Turn.Sources = []harness.Entry{{Origin: "plan", Text: "the plan"}}, []harness.Entry{{Origin: "wiki", Text: "the page"}}
 	assert.NotContains(t, c.Request().Messages[0].Text(), "the goal", "the conversation still holds it")
 
 	c.Summary, c.Archive = "the summary", "art-1"
@@ -96,4 +97,22 @@ func TestASummaryPromptHoldsAllThatWasSaidAndNoContinuation(t *testing.T) {
 	prompt := window.SummaryPrompt("so far", window.Render(messages))
 	assert.Regexp(t, `(?s)so far.*call c0: read \{\}.*\[tool c0\]\nthe result.*"a.png", kept as art-2`, prompt)
 	assert.NotContains(t, prompt, "signed thinking")
+}
+
+func TestImagesOfToolResultsFollowTheRoundAsTheUsersMessage(t *testing.T) {
+	image := model.Part{Type: model.ImagePart, Artifact: "art-1"}
+	c := window.Contents{Recent: slices.Concat(round("a", "b"), round("c"))}
+	c.Recent[1].Parts = append(c.Recent[1].Parts, image)
+
+	messages := c.Request().Messages
+	require.NoError(t, model.CheckPairs(messages))
+	assert.Equal(t, round("a", "b"), messages[:3])
+	assert.Equal(t, model.User, messages[3].Role)
+	assert.Contains(t, messages[3].Text(), "c0")
+	assert.Equal(t, image, messages[3].Parts[1])
+	assert.Equal(t, round("c"), messages[4:])
+
+	messages = c.WithoutImages().Request().Messages
+	assert.Len(t, messages, len(c.Recent))
+	assert.Contains(t, messages[1].Text(), "cannot read images")
 }
