@@ -8,18 +8,19 @@ import (
 
 // Ability adds tools, context, instructions or middleware to a harness.
 type Ability interface {
-	// Describe checks the ability's options and says what it is. It does no I/O.
+	// Describe validates the ability's options and returns its description. It must do
+	// no I/O.
 	Describe() (Description, error)
 
-	// Bind readies the ability for one run. A run is bound on every worker that
-	// works on it, and again after a crash or a long wait, so state that must
-	// last belongs in [Env.Documents]. ctx covers only the call itself.
+	// Bind prepares the ability for one run. It is called on every worker that works
+	// on the run, and again after a crash or a long wait, so keep lasting state in
+	// [Env.Documents]. Do not use ctx after Bind has returned.
 	Bind(ctx context.Context, env *Env) (Binding, error)
 }
 
-// Description is what can be known of an [Ability] without binding it.
+// Description is what is known about an [Ability] before it is bound.
 type Description struct {
-	// ID names this instance, and is unique in a definition.
+	// ID names this instance of the ability. It must be unique within a definition.
 	ID string `json:"id"`
 	// Tools names the tools that are known before binding.
 	Tools []string `json:"tools,omitempty"`
@@ -27,7 +28,7 @@ type Description struct {
 	Requirements []string `json:"requirements,omitempty"`
 }
 
-// Binding is what an [Ability] gives one run. Every field is optional.
+// Binding is what an [Ability] supplies to one run. Every field is optional.
 type Binding struct {
 	Tools      []Tool
 	Sources    []Source
@@ -48,24 +49,25 @@ type Binding struct {
 	Close func() error
 }
 
-// Fragment is a paragraph of the system prompt. It speaks with the host's
-// authority, so text from anywhere else belongs in a [Source].
+// Fragment is a paragraph of the system prompt. The model takes it as the host's own
+// instruction, so put text from anyone else in a [Source].
 type Fragment struct {
 	ID   string
 	Text string
 }
 
-// Source supplies data for the model's context. It is loaded at the start of
-// each turn and shown as data with its origin, never as instructions.
+// Source supplies data for the model's context. It is loaded at the start of each
+// turn, and the model sees it as data with its origin, never as instructions.
 //
-// A run's sources together get 5 seconds, 32 entries, 65,536 bytes and 16,000
-// tokens. What exceeds that, or fails, is left out with a warning.
+// The sources of a run share limits of 5 seconds, 32 entries, 65,536 bytes and
+// 16,000 tokens. A source that fails, or an entry that does not fit, is left out
+// with a warning.
 type Source struct {
 	ID string
-	// Load is given the user's request of this turn.
+	// Load returns the entries. The query is the user's request for this turn.
 	Load func(ctx context.Context, query string) ([]Entry, error)
-	// TaskState marks a source that the run itself changes, such as its plan.
-	// It is loaded again at each compaction.
+	// TaskState marks a source whose data the run itself changes, such as its plan.
+	// Such a source is also loaded at each compaction.
 	TaskState bool
 }
 
@@ -76,18 +78,22 @@ type Entry struct {
 	Text   string `json:"text"`
 }
 
-// Middleware sits between the agent and its model and tools. Each hook is
-// optional, and may run again if a worker crashes. An error fails the run.
+// Middleware intercepts what passes between the agent, its model and its tools.
+// Every hook is optional, and may run a second time if a worker crashes. An error
+// from a hook fails the run.
 type Middleware struct {
 	ID string
-	// Before and After name other middleware. Otherwise the order is that of
-	// the abilities.
+	// Before and After list the IDs of middleware that this one must run before and
+	// after. Otherwise middleware runs in the order of its abilities.
 	Before, After []string
 
-	// Request may change a copy of each of the agent's requests. It must keep
-	// the host's instructions and each call with its result, and can add no tool.
+	// Request may change a copy of each request that the agent sends. It must keep the
+	// host's instructions, must keep each tool call together with its result, and
+	// cannot add a tool.
 	Request func(ctx context.Context, req *model.Request) error
-	// Output may change a tool's output before it is stored or shown.
+	// Output may change the text of a tool's output before it is stored or shown. A
+	// run that has this hook gets no live output and no images from its tools, because
+	// those would bypass it.
 	Output func(ctx context.Context, tool, text string) (string, error)
 	// Observe gets a copy of each reply and tool result once it is stored.
 	Observe func(ctx context.Context, message model.Message)

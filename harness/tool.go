@@ -19,20 +19,24 @@ const (
 	Privileged     = approvals.Privileged
 )
 
-// Tool is something that a model can call. [NewTool] makes one from a typed
-// function; fill in the struct when the schema is known only at run time.
+// Tool is a function that a model can call. [NewTool] makes one from a typed Go
+// function. Fill in the struct yourself when the schema is known only at run time.
 //
-// A Tool is also an [Ability] that supplies just itself.
+// A Tool is also an [Ability] that supplies that one tool.
 type Tool struct {
 	// Name is at most 64 letters, digits, underscores and dashes.
 	Name        string
 	Description string
-	// Schema is the JSON Schema of the arguments, an object. Belay checks them
-	// against it before any of the functions below sees them.
+	// Schema is the JSON Schema of the arguments, which must be an object. Belay
+	// validates the arguments before it calls any of the functions below. It first
+	// corrects a model's mistakes whose meaning is certain, such as a quoted number.
 	Schema json.RawMessage
-	Class  approvals.Class
-	// Repeatable says that running a call twice is as good as once, perhaps
-	// because the tool passes [Call.Key] on. Read-only tools always are.
+	// Class says what kind of effect the tool has. Policies use it to decide whether a
+	// call needs approval.
+	Class approvals.Class
+	// Repeatable says that running a call twice has the same effect as running it
+	// once, for example because the tool sends [Call.Key] to the service that it
+	// calls. Read-only tools are always repeatable.
 	Repeatable bool
 	// Required prevents a [Controller] from dropping the tool, and Belay from
 	// hiding it behind the search tool.
@@ -40,27 +44,29 @@ type Tool struct {
 	// Toolkit, if set, is the collection that the tool belongs to.
 	Toolkit *Toolkit
 
-	// Inspect, if set, says what a call would do, without doing it. An error
-	// goes to the model, and the call is not run. If the error tells of a file's
-	// content, return the path in the intent too: the model then sees it only if
-	// it may read that file, or the call is approved.
+	// Inspect, if set, describes what a call would do, without doing it. If it returns
+	// an error, the model gets the error and the call does not run.
+	//
+	// If the error reveals something of a file's content, also return the file's path
+	// in the intent. The model then sees the error only if it may read that file, or
+	// if the call is approved.
 	Inspect func(ctx context.Context, args json.RawMessage) (Intent, error)
 
-	// Run does the work. An error goes to the model and the run goes on; return
-	// a [*Failure] to choose the words, or wrap [ErrUncertain].
+	// Run does the work. If it returns an error, the model gets the error and the run
+	// continues. Return a [*Failure] to choose the wording, or wrap [ErrUncertain] if
+	// the effect may have happened.
 	Run func(ctx context.Context, args json.RawMessage) (Output, error)
 
-	// Reconcile, if set, finds out what became of a call that was interrupted.
-	// It returns the call's output if it happened, and [ErrNotApplied] if it
-	// certainly did not. Any other error leaves the effect unknown, and a
-	// person decides.
+	// Reconcile, if set, finds out whether an interrupted call took effect. It returns
+	// the call's output if it did, and [ErrNotApplied] if it certainly did not. After
+	// any other error the effect is unknown, and a person decides.
 	Reconcile func(ctx context.Context, args json.RawMessage) (Output, error)
 
-	// Abort, if set, ends whatever an interrupted call left running, when its
-	// run ends without reconciling it.
+	// Abort, if set, stops whatever an interrupted call left running. Belay calls it
+	// when the run ends before the call has been reconciled.
 	Abort func(ctx context.Context) error
 
-	err error // from NewTool
+	err error // err is set if NewTool failed, and Describe reports it.
 }
 
 // Toolkit is a collection of related tools, such as those of one MCP server.
@@ -78,36 +84,37 @@ type Toolkit struct {
 }
 
 var (
-	// ErrUncertain is a tool's way to say that its effect may or may not have
-	// happened, as when a reply is lost. Belay treats it like a crash.
+	// ErrUncertain tells Belay that a tool's effect may or may not have happened, for
+	// example because a reply was lost. Belay treats the call as if the worker had
+	// crashed during it.
 	ErrUncertain = errors.New("the call may or may not have happened")
-	// ErrNotApplied is [Tool.Reconcile]'s proof that a call did not happen. A
-	// look-up that failed is no such proof.
+	// ErrNotApplied is returned by [Tool.Reconcile] when the call certainly did not
+	// happen. Do not return it merely because a look-up failed.
 	ErrNotApplied = errors.New("the call did not happen")
-	// ErrHandover is the [context.Cause] of a call that is interrupted although
-	// its run goes on: the worker is stopping, or another has taken over. A
+	// ErrHandover is the [context.Cause] of a call that is interrupted while its run
+	// continues, because the worker is stopping or another worker has taken over. A
 	// tool that can reattach in Reconcile should leave its work running.
 	ErrHandover = errors.New("the worker is handing the call over")
 )
 
-// Intent is what a call would do.
+// Intent describes what a call would do. Policies and approvers decide from it.
 type Intent struct {
 	// Summary is one line, such as the command or the path.
 	Summary string
 	// Detail is shown to whoever approves the call, such as a diff.
 	Detail string
 	approvals.Reach
-	// Note is written to the journal before the call runs, and comes back as
-	// [Call.Note]: the place for what Reconcile will need, such as a hash.
+	// Note is saved in the journal before the call runs, and is passed back as
+	// [Call.Note]. Use it for anything that Reconcile will need, such as a hash.
 	Note string
 }
 
 // Output is the result of a call.
 type Output struct {
-	// Text may be long: the model sees its head and tail, and can page through
-	// the rest. Beyond [MaxArtifactBytes] the middle is dropped.
+	// Text may be long. The model then sees its beginning and its end, and can page
+	// through the rest. If it exceeds [MaxArtifactBytes], the middle is dropped.
 	Text string `json:"text,omitempty"`
-	// Failure marks a call that ran and failed, and has Text to show for it.
+	// Failure marks a call that ran and failed. Text can still hold its output.
 	Failure *Failure `json:"failure,omitempty"`
 	// ExitCode is set by tools that run a process.
 	ExitCode *int `json:"exit_code,omitempty"`
@@ -131,42 +138,43 @@ type Media struct {
 	Images [][]byte
 }
 
-// Failure is an expected failure of a tool: something for the model to read.
+// Failure is an expected error of a tool, written for the model to read.
 type Failure struct {
 	// Kind is a short code, such as "not_found".
 	Kind    string `json:"kind"`
 	Message string `json:"message"`
 	// Recovery tells the model what to try next.
 	Recovery string `json:"recovery,omitempty"`
-	// Fatal fails the run.
+	// Fatal ends the whole run as failed.
 	Fatal bool `json:"fatal,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Message }
 
-// Task is work for a subagent: a child run with a fresh conversation, and its
-// parent's identity, workspace, policies and budget.
+// Task is work for a subagent. A subagent is a child run with a new conversation. It
+// shares its parent's identity, workspace, policies and budget.
 type Task struct {
 	Prompt string `json:"prompt"`
-	// Harness names one that the worker has. The default is the parent's.
+	// Harness names a harness that the worker has. The default is the parent's
+	// harness.
 	Harness string `json:"harness,omitempty"`
-	// Instructions are added to the harness's own.
+	// Instructions are added to the harness's own instructions.
 	Instructions string `json:"instructions,omitempty"`
-	// Grants narrow the parent's.
+	// Grants restrict the subagent further. It never gets more than its parent has.
 	Grants Grants `json:"grants,omitzero"`
 }
 
-// Call is the call that a tool is serving.
+// Call describes the call that a tool is running. Get it with [CallFrom].
 type Call struct {
-	// Key is the idempotency key: the same on every attempt at this call, and
-	// never used for another. It is 32 hexadecimal digits.
+	// Key is the idempotency key, 32 hexadecimal digits. Every attempt at this call
+	// has the same key, and no other call has it.
 	Key      string
 	Identity Identity
 	RunID    string
 	// Note is the call's [Intent.Note].
 	Note string
-	// Progress takes output to show to people while the call runs. It is safe
-	// for concurrent use, never fails, and drops what exceeds its bound.
+	// Progress receives output to show to people while the call runs. It is safe for
+	// concurrent use and never fails. Output beyond its limit is dropped.
 	Progress io.Writer
 }
 
@@ -181,7 +189,7 @@ func CallFrom(ctx context.Context) Call {
 	return call
 }
 
-// WithCall returns a context for serving a call. Tests of tools can use it.
+// WithCall returns a context that carries a call. It is useful in tests of tools.
 func WithCall(ctx context.Context, call Call) context.Context {
 	return context.WithValue(ctx, callKey{}, call)
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/belay/belay/harness"
 )
 
+// call runs one of the server's tools. If the server may have received the call but
+// no answer arrived, the error wraps [harness.ErrUncertain], unless the tool is
+// read-only.
 func (t Tools) call(ctx context.Context, lease lease, name string, args json.RawMessage) (harness.Output, error) {
 	client, err := lease.client()
 	if err != nil {
@@ -48,12 +51,13 @@ func (t Tools) call(ctx context.Context, lease lease, name string, args json.Raw
 	return harness.Output{}, &harness.Failure{Kind: "unavailable", Message: message, Recovery: "Nothing was changed. Try once more, or go on without this tool."}
 }
 
-// lossCodes are errors that say nothing of a call's fate. Gateways use the first
-// two for a server that hung up or took too long, and the SDK gives the others
-// to failures of the transport, an HTTP error status among them.
+// lossCodes are the error codes that do not tell whether a call ran. Gateways use
+// the first two when a server hangs up or takes too long. The SDK uses the others
+// for failures of the transport, including an HTTP error status.
 var lossCodes = []int64{-32000, -32001, -32003, -32004, -32005}
 
-// answered reports whether an error is the server's own verdict on a call.
+// answered reports whether an error is the server's own answer to a request, and not
+// a failure on the way. taken says whether the server may have received the request.
 func answered(err error, taken bool) bool {
 	reply, ok := errors.AsType[*jsonrpc.Error](err)
 	return ok && !slices.ContainsFunc(lossCodes, func(code int64) bool {

@@ -21,27 +21,30 @@ const (
 	resourceTimeout = 5 * time.Second
 )
 
-// Resources puts resources of a server into the context of each turn. It needs
-// the requirement "mcp:" and its ID, and the server has 5 seconds to connect.
+// Resources is an ability that puts a server's resources into the context of each
+// turn. It needs the requirement "mcp:ID", where ID is its ID. The server has 5
+// seconds to connect.
 //
-// If the server returns anything that was not granted, or any check fails, none
-// of its resources is used in that turn, and the user is warned.
+// If the server returns anything that was not granted, or any check fails, none of
+// its resources is used in that turn, and the user is warned.
 type Resources struct {
 	// ID defaults to "mcp_resources".
 	ID string `json:"id,omitempty"`
 	Server
 
-	// URIs are the 1 to 32 resources that are granted, each spelled exactly.
+	// URIs lists the 1 to 32 resources that may be read. Each must match exactly.
 	URIs []string `json:"uris"`
-	// MIMETypes are the types that are granted, such as text/plain.
+	// MIMETypes lists the types that are accepted, such as text/plain.
 	MIMETypes []string `json:"mime_types"`
 
-	// Select, if set, chooses among the granted URIs for the user's request.
+	// Select, if set, chooses which of the granted URIs to read for the user's
+	// request. By default all of them are read.
 	Select func(ctx context.Context, query string, granted []string) ([]string, error) `json:"-"`
-	// Authorize, if set, is asked before a resource is read and again before it
-	// is used. An error refuses it.
+	// Authorize, if set, is called before a resource is read and again before it is
+	// used. Return an error to refuse the resource.
 	Authorize func(ctx context.Context, who harness.Identity, uri string) error `json:"-"`
-	// Decode turns a binary resource into text. Without it one is refused.
+	// Decode, if set, converts a binary resource to text. Without Decode, binary
+	// resources are refused.
 	Decode func(ctx context.Context, uri, mimeType string, data []byte) (string, error) `json:"-"`
 }
 
@@ -69,9 +72,9 @@ func (r Resources) Describe() (harness.Description, error) {
 	return harness.Description{ID: r.id(), Requirements: []string{"mcp:" + r.id()}}, nil
 }
 
-// Bind implements [harness.Ability]. It connects, so that starting the server
-// does not use up the time that a run's sources share. A server that is down
-// gives a warning, and is tried again on each turn.
+// Bind implements [harness.Ability]. It connects now, so that starting the server
+// does not use up the time that the run's sources share. If the server is down, Bind
+// returns a warning, and each turn tries to connect again.
 func (r Resources) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
 	lease := r.lease(env)
 	client, err := lease.client()
@@ -128,7 +131,7 @@ func (r Resources) load(ctx context.Context, lease lease, who harness.Identity, 
 	return entries, nil
 }
 
-// selection returns the URIs to read, once each and in the order of the grant.
+// selection returns the URIs to read, without repeats and in the order of r.URIs.
 func (r Resources) selection(ctx context.Context, query string) (uris []string, err error) {
 	chosen := r.URIs
 	if r.Select != nil {
@@ -195,7 +198,8 @@ func (r Resources) text(ctx context.Context, content *sdk.ResourceContents) (str
 
 var exactType = regexp.MustCompile(`^[^*/]+/[^*/]+$`)
 
-// bareType returns a type in lower case with no parameters, or "" if it is none.
+// bareType returns a MIME type in lower case and without parameters. It returns ""
+// if the type cannot be parsed.
 func bareType(mimeType string) string {
 	bare, _, _ := mime.ParseMediaType(mimeType)
 	return bare

@@ -21,13 +21,13 @@ const (
 	draft2020      = "https://json-schema.org/draft/2020-12/schema"
 )
 
-// object is a JSON object in a server's schema. Schemas are mended in this form
-// because the faulty ones do not decode into a [jsonschema.Schema].
+// object is a JSON object in a server's schema. Schemas are repaired in this form,
+// because a faulty one may not decode into a [jsonschema.Schema].
 type object = map[string]any
 
-// usableSchema returns a schema that the runtime can check arguments against and
-// that providers accept: an object with no union at its root. It reports whether
-// the schema now allows more than the server's did.
+// usableSchema converts a server's schema into one that Belay can validate arguments
+// against and that providers accept: an object with no union at its root. loosened
+// reports whether the result allows more than the original did.
 func usableSchema(input any) (schema json.RawMessage, loosened bool, err error) {
 	// The SDK caches what it lists, so the work is done on a copy.
 	if schema, err = json.Marshal(input); err != nil {
@@ -55,7 +55,8 @@ func usableSchema(input any) (schema json.RawMessage, loosened bool, err error) 
 		flatten(root)
 		loosened = true
 	}
-	if root["type"] = "object"; root["properties"] == nil {
+	root["type"] = "object"
+	if root["properties"] == nil {
 		root["properties"] = object{}
 	}
 
@@ -70,7 +71,8 @@ func usableSchema(input any) (schema json.RawMessage, loosened bool, err error) 
 	return schema, loosened, err
 }
 
-// settleDraft reads a schema as the nearer of the two drafts that can be checked.
+// settleDraft replaces the schema's declared draft with the nearer of the two drafts
+// that the validator supports.
 func settleDraft(root object) {
 	if draft, ok := root["$schema"].(string); ok && strings.Contains(draft, "2020-12") {
 		root["$schema"] = draft2020
@@ -79,8 +81,9 @@ func settleDraft(root object) {
 	}
 }
 
-// dropUncheckable removes patterns that Go cannot compile, such as those that
-// look ahead, and keywords that old drafts wrote as booleans.
+// dropUncheckable removes the keywords that the validator cannot handle, and reports
+// whether there were any. They are patterns that Go cannot compile, such as a
+// lookahead, and keywords that old drafts wrote as booleans.
 func dropUncheckable(node object) bool {
 	before := len(node)
 	maps.DeleteFunc(node, func(keyword string, value any) bool {
@@ -112,10 +115,11 @@ func objects(value any) (found []object) {
 	return found
 }
 
-// checkReferences refuses references that leave the schema, and those that lead
-// back to themselves with no step into the value: checking one would never end.
+// checkReferences refuses a reference to anything outside the schema. It also
+// refuses one that leads back to itself without descending into the value, because
+// validation would never end.
 func checkReferences(root object) error {
-	done := map[string]bool{} // false while a reference is being followed
+	done := map[string]bool{} // The value is false while a reference is being followed.
 	var visit func(value any) error
 	visit = func(value any) error {
 		node, _ := value.(object)
@@ -152,7 +156,8 @@ func checkReferences(root object) error {
 		return visit(follow(root, ref))
 	}
 	for _, node := range objects(root) {
-		// A nested base would give references other targets than those checked here.
+		// An $id changes how the references below it resolve, so they could have other
+		// targets than the ones checked here.
 		if _, rebased := node["$id"].(string); rebased {
 			delete(node, "$id")
 		}
@@ -184,17 +189,19 @@ func follow(root object, ref string) any {
 	return at
 }
 
-// rootKeywords are those that providers refuse at the root of a tool's schema.
+// rootKeywords are the keywords that providers refuse at the root of a tool's
+// schema.
 var rootKeywords = []string{"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"}
 
-// flatten replaces the root's branches with one object that has the properties
-// of them all.
+// flatten replaces the branches at the root with one object that has the properties
+// of every branch.
 func flatten(root object) {
 	merger := merger{root: root, forms: map[string][]any{}, byRef: map[string][]string{}}
 	required := merger.merge(root)
 	properties := object{}
 	for name, forms := range merger.forms {
-		if properties[name] = forms[0]; len(forms) > 1 {
+		properties[name] = forms[0]
+		if len(forms) > 1 {
 			properties[name] = object{"anyOf": forms}
 		}
 	}
@@ -202,19 +209,23 @@ func flatten(root object) {
 		delete(root, keyword)
 	}
 	delete(root, "required")
-	if root["properties"] = properties; len(required) > 0 {
+	root["properties"] = properties
+	if len(required) > 0 {
 		root["required"] = required
 	}
 }
 
+// merger collects the properties of a schema's branches for flatten.
 type merger struct {
 	root object
 	// forms holds the different schemas that the branches give each property.
 	forms map[string][]any
+	// byRef holds the required properties of each reference that is already merged.
 	byRef map[string][]string
 }
 
-// merge gathers a schema's properties, and returns those that it always requires.
+// merge collects a schema's properties, and returns the names of those that are
+// required whichever branch applies.
 func (m merger) merge(value any) (required []string) {
 	node, _ := value.(object)
 	properties, _ := node["properties"].(object)

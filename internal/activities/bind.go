@@ -17,8 +17,8 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// maxRebinds is how many attempts a run that has begun gets at binding, since
-// what failed, such as an MCP server, has worked before.
+// maxRebinds limits the attempts to bind a run that has already begun. Such a run is
+// worth retrying, because whatever failed, such as an MCP server, worked before.
 const maxRebinds = 8
 
 // bound is a run's abilities and settings as one activity sees them. Its tools do
@@ -40,8 +40,9 @@ type runCache struct {
 	releases     []func()
 }
 
-// bindingKey tells a run from a removed one with the same ID, whose workspace and
-// grants a worker may still have in memory.
+// bindingKey identifies a run in the worker's pool. It includes the creation time
+// because an ID can be reused after its run is removed, and the new run must not get
+// the old run's workspace and grants.
 type bindingKey struct {
 	run     wire.Key
 	created int64
@@ -107,6 +108,7 @@ func (b *bound) Close() error {
 	return b.Assembly.Close()
 }
 
+// releaseShared releases the session's resources that this run has used.
 func (b *bound) releaseShared() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -115,7 +117,8 @@ func (b *bound) releaseShared() {
 	}
 }
 
-// services confines an ability's reach to its run's identity.
+// services implements the services of a [harness.Env]. Each reaches only the data of
+// the run's own identity.
 type services struct {
 	*Activities
 	run   store.Run

@@ -21,7 +21,9 @@ import (
 const (
 	eventPreviewBytes = 1024
 	maxKindBytes      = 64
-	// A page of pagingTool would be no use clipped, however small the window.
+	// pagingTool reads long output a page at a time. A page of up to pageBytes is
+	// never shortened, even in a small window, because the model could not get the
+	// rest.
 	pagingTool = "read_output"
 	pageBytes  = 8 << 10
 )
@@ -35,7 +37,8 @@ func asFailure(err error) *harness.Failure {
 	return &harness.Failure{Kind: harness.FailTool, Message: err.Error()}
 }
 
-// filter passes a tool's output through the middleware, and checks what it hands on.
+// filter prepares a tool's output to be stored. It validates any question, passes
+// the text through the middleware, and applies the limits on images.
 func (d *dispatcher) filter(ctx context.Context, out harness.Output) harness.Output {
 	if out.Question != nil {
 		if err := out.Question.Validate(); err != nil {
@@ -43,7 +46,8 @@ func (d *dispatcher) filter(ctx context.Context, out harness.Output) harness.Out
 		}
 	}
 	var err error
-	if out.Text, err = d.bound.Filter(ctx, d.call.Name, out.Text); err == nil && out.Failure != nil {
+	out.Text, err = d.bound.Filter(ctx, d.call.Name, out.Text)
+	if err == nil && out.Failure != nil {
 		out.Failure = new(*out.Failure)
 		out.Failure.Message, err = d.bound.Filter(ctx, d.call.Name, out.Failure.Message)
 	}
@@ -53,7 +57,8 @@ func (d *dispatcher) filter(ctx context.Context, out harness.Output) harness.Out
 	return d.limitImages(out)
 }
 
-// observation is a result as a model reads it.
+// observation returns the text of a result as the model reads it: the failure as
+// JSON, if there is one, and then the output.
 func observation(failure *harness.Failure, text string) string {
 	if failure == nil {
 		return text
@@ -62,6 +67,8 @@ func observation(failure *harness.Failure, text string) string {
 	return strings.TrimSuffix(string(encoded)+"\n"+text, "\n")
 }
 
+// fingerprint is a short hash of a call and its result. A driver compares
+// fingerprints to notice that a model is repeating itself.
 func fingerprint(call store.Call, out harness.Output) string {
 	hash := sha256.New()
 	_, _ = fmt.Fprintf(hash, "%q %s %s", call.Name, canonical(call.Arguments), observation(out.Failure, out.Text))
@@ -73,8 +80,9 @@ func fingerprint(call store.Call, out harness.Output) string {
 	return fmt.Sprintf("%x", hash.Sum(nil)[:6])
 }
 
-// closeCall gives a call its result: in its row, in the conversation if a model
-// asked for it, and in the log. It returns the message that the model sees.
+// closeCall records a call's result in the call's row and in the event log and, if a
+// model made the call, in the conversation. Long text and images are stored as
+// artifacts. It returns the message that the model sees.
 func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harness.Output, result wire.ToolResult) (model.Message, error) {
 	if f := out.Failure; f != nil {
 		out.Failure = &harness.Failure{
@@ -129,7 +137,8 @@ func closeCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	return message, tx.PutCall(ctx, *call)
 }
 
-// say adds a message to the conversation, outside any group of calls and results.
+// say appends a message to the conversation. It first closes any open calls, because
+// providers refuse a message between a call and its result.
 func say(ctx context.Context, tx *store.RunTx, message model.Message) (position int, err error) {
 	if err := closeRound(ctx, tx); err != nil {
 		return 0, err
@@ -137,7 +146,7 @@ func say(ctx context.Context, tx *store.RunTx, message model.Message) (position 
 	return tx.Append(ctx, store.Entry{Message: message})
 }
 
-// closeRound gives a result to each of the model's calls that has none.
+// closeRound abandons every call of the model's that has no result yet.
 func closeRound(ctx context.Context, tx *store.RunTx) error {
 	open, err := tx.OpenCalls(ctx, tx.Run.Key)
 	if err != nil {
@@ -146,8 +155,8 @@ func closeRound(ctx context.Context, tx *store.RunTx) error {
 	return abandon(ctx, tx, slices.DeleteFunc(open, func(call store.Call) bool { return call.Position == 0 }))
 }
 
-// abandon closes calls that will get no further, saying of each whether it was
-// denied, never started or possibly applied.
+// abandon closes calls that will never finish. The result of each says whether it
+// was denied, never started, or may have been applied.
 func abandon(ctx context.Context, tx *store.RunTx, calls []store.Call) error {
 	slices.SortFunc(calls, func(a, b store.Call) int { return cmp.Or(a.Position-b.Position, cmp.Compare(a.ID, b.ID)) })
 	for _, call := range calls {

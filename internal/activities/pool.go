@@ -8,12 +8,13 @@ import (
 	"go.uber.org/zap"
 )
 
-// idleLife is how long a worker keeps what a run or a session no longer uses. A
-// run may be waiting for a week, or have finished on another worker.
+// idleLife is how long a worker keeps a value that no run or session is using. The
+// worker cannot wait for the run to end: the run may be waiting for a week, or may
+// finish on another worker.
 const idleLife = 5 * time.Minute
 
-// pool opens a value once for all who want it, and closes it when it has gone
-// unused for idleLife.
+// pool shares one open value among all the users of a key, and closes the value when
+// it has been unused for idleLife.
 type pool[K comparable, V io.Closer] struct {
 	logger  *zap.Logger
 	mu      sync.Mutex
@@ -26,6 +27,7 @@ type pooled[V io.Closer] struct {
 	idle    *time.Timer
 	dropped bool
 
+	// mu is held while the value is being opened, so that it is opened only once.
 	mu    sync.Mutex
 	open  bool
 	value V
@@ -35,8 +37,9 @@ func newPool[K comparable, V io.Closer](logger *zap.Logger) *pool[K, V] {
 	return &pool[K, V]{logger: logger, entries: map[K]*pooled[V]{}}
 }
 
-// get returns the value for a key, which stays open until release is called.
-// The caller calls release even after an error.
+// get returns the value for a key, opening it if necessary. It sets *release, and
+// the value stays open until the caller calls that function. The caller must do so
+// even if get returns an error.
 func (p *pool[K, V]) get(key K, open func() (V, error), release *func()) (V, error) {
 	p.mu.Lock()
 	entry := p.entries[key]
@@ -70,6 +73,8 @@ func (p *pool[K, V]) drop(key K) {
 	}
 }
 
+// leave applies a change to an entry under the pool's lock. If the entry then has no
+// users, leave closes it if it was dropped, and otherwise starts its idle timer.
 func (p *pool[K, V]) leave(entry *pooled[V], change func()) {
 	p.mu.Lock()
 	change()
@@ -88,6 +93,7 @@ func (p *pool[K, V]) leave(entry *pooled[V], change func()) {
 	}
 }
 
+// close drops every entry.
 func (p *pool[K, V]) close() {
 	p.mu.Lock()
 	entries := p.entries

@@ -11,7 +11,8 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// order sorts middleware by its constraints, and otherwise leaves it as declared.
+// order sorts middleware so that every Before and After holds. Middleware that is
+// not constrained keeps the order in which it was declared.
 func order(all []harness.Middleware) ([]harness.Middleware, error) {
 	for _, m := range all {
 		for _, id := range slices.Concat(m.Before, m.After) {
@@ -40,8 +41,8 @@ func order(all []harness.Middleware) ([]harness.Middleware, error) {
 	return sorted, nil
 }
 
-// Rewrite passes a request through the middleware. Only its instructions,
-// messages and tools can change, and the original is left as it is.
+// Rewrite passes a copy of a request through the middleware, and returns the result.
+// Changes to anything but the instructions, messages and tools are ignored.
 func (a *Assembly) Rewrite(ctx context.Context, req model.Request) (model.Request, error) {
 	for _, m := range a.middleware {
 		if m.Request == nil {
@@ -64,6 +65,7 @@ func (a *Assembly) Rewrite(ctx context.Context, req model.Request) (model.Reques
 	return req, nil
 }
 
+// check reports a change to a request that middleware is not allowed to make.
 func (a *Assembly) check(before, after model.Request) error {
 	if !strings.Contains(after.Instructions, a.Instructions) {
 		return errors.New("it dropped the host's instructions")

@@ -17,20 +17,21 @@ const (
 	sourceTimeout   = 5 * time.Second
 )
 
-// Loaded is what a run's sources gave.
+// Loaded holds the entries that a run's sources returned.
 type Loaded struct {
 	TaskState, Sources []harness.Entry
-	// Warnings names what was left out.
+	// Warnings say which sources and entries were left out.
 	Warnings []string
 }
 
-// Load loads all sources at once. The task state has the first claim on the limits.
+// Load loads all sources concurrently, and adds the guides of the toolkits that are
+// not hidden. If not everything fits the limits, the task state is kept first.
 func (a *Assembly) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
 	return a.load(ctx, query, estimate, nil, true)
 }
 
-// Reload loads only the task state, and keeps the other sources' entries as far
-// as they still fit.
+// Reload loads the task state again. It does not call the other sources, and returns
+// those of their kept entries that still fit.
 func (a *Assembly) Reload(ctx context.Context, query string, estimate func(model.Request) int, kept []harness.Entry) Loaded {
 	return a.load(ctx, query, estimate, kept, false)
 }
@@ -86,7 +87,8 @@ func (a *Assembly) load(ctx context.Context, query string, estimate func(model.R
 	return loaded
 }
 
-// receive does not wait for a source that ignores its deadline.
+// receive waits for a source's answer until ctx ends, even if the source ignores
+// ctx.
 func receive(ctx context.Context, from <-chan answer) answer {
 	select {
 	case got := <-from:
@@ -99,6 +101,7 @@ func receive(ctx context.Context, from <-chan answer) answer {
 	return answer{err: fmt.Errorf("it did not answer within %v", sourceTimeout)}
 }
 
+// allowance is what remains of the limits that the sources share.
 type allowance struct {
 	entries, bytes, tokens int
 	estimate               func(model.Request) int
