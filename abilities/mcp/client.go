@@ -19,8 +19,8 @@ const lastVersionWithHandshake = "2025-11-25"
 
 var errClosed = errors.New("the connection was closed")
 
-// client keeps one session with a server, and replaces it when it dies. It is
-// safe for concurrent use.
+// client keeps one session open with a server, and opens a new one when that session
+// ends. It is safe for concurrent use.
 type client struct {
 	server Server
 	dir    string
@@ -32,7 +32,8 @@ type client struct {
 	// toolChanges counts the events after which the server's tools may differ.
 	toolChanges atomic.Int64
 
-	// turn guards session. Unlike a mutex, it can be waited for with a context.
+	// turn is the lock that guards session. It is a channel so that waiting for it can
+	// be cancelled.
 	turn    chan struct{}
 	session *sdk.ClientSession
 }
@@ -42,12 +43,13 @@ func newClient(server Server, dir string) *client {
 	return &client{server: server, dir: dir, lifetime: lifetime, end: end, turn: make(chan struct{}, 1)}
 }
 
-// delivery is what a transport saw of one request. The SDK's errors do not tell
-// whether a request left, and only that makes it safe to send again.
+// delivery records what a transport saw of one request. A request is safe to send
+// again only if it never reached the server, and the SDK's errors do not say that.
 type delivery struct {
-	// taken says that the server may have acted on the request.
+	// taken is set if the server may have acted on the request.
 	taken atomic.Bool
-	// refused says that a live server turned it down, as for a bad token.
+	// refused is set if a running server rejected the request without acting on it,
+	// for example because of a bad token.
 	refused atomic.Bool
 }
 
@@ -60,8 +62,9 @@ func deliveryFrom(ctx context.Context) *delivery {
 	return new(delivery)
 }
 
-// do makes a request, and on failure reports whether the server may have acted
-// on it. A request that finds the session dead is made once more on a new one.
+// do makes a request. If that fails, taken reports whether the server may have acted
+// on it. A request that never reached the server because the session had ended is
+// sent once more, on a new session.
 func (c *client) do(ctx context.Context, connectTimeout time.Duration,
 	request func(context.Context, *sdk.ClientSession) error,
 ) (taken bool, err error) {
@@ -87,6 +90,7 @@ func (c *client) do(ctx context.Context, connectTimeout time.Duration,
 	return false, err
 }
 
+// current returns the open session, and connects first if there is none.
 func (c *client) current(ctx context.Context, connectTimeout time.Duration) (*sdk.ClientSession, error) {
 	ctx, cancel := within(ctx, connectTimeout)
 	defer cancel()
@@ -139,7 +143,7 @@ func (c *client) start(ctx context.Context, version string) (*sdk.ClientSession,
 	if err == nil {
 		return session, nil
 	}
-	if said := child.lastWords(); said != "" {
+	if said := child.lastOutput(); said != "" {
 		err = fmt.Errorf("%w; the server printed: %s", err, said)
 	}
 	return nil, err
@@ -169,8 +173,8 @@ func (c *client) mayMissChanges(session *sdk.ClientSession) bool {
 		server.Capabilities != nil && server.Capabilities.Tools != nil && server.Capabilities.Tools.ListChanged
 }
 
-// retire forgets a dead session. It is closed in the background, because that
-// waits for its other requests.
+// retire forgets a session that no longer works. It closes the session in the
+// background, because closing waits for the session's other requests.
 func (c *client) retire(ctx context.Context, dead *sdk.ClientSession) {
 	select {
 	case c.turn <- struct{}{}:
@@ -191,12 +195,14 @@ func (c *client) Close() error {
 	defer func() { <-c.turn }()
 	defer c.closing.Wait()
 	session := c.session
-	if c.session = nil; session == nil {
+	c.session = nil
+	if session == nil {
 		return nil
 	}
 	return c.server.redactError(session.Close())
 }
 
+// within is [context.WithTimeout] with a cause that names the limit.
 func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v", limit))
 }

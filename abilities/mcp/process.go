@@ -15,18 +15,21 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
-// exitGrace is how long a server has to exit after its input closes, and again
-// after it is asked to.
+// exitGrace is how long a server has to exit after its input is closed, and again
+// after it is sent SIGTERM.
 const exitGrace = time.Second
 
-// inherited are the only variables that a server gets unasked.
+// inherited lists the environment variables that every server gets. The worker's
+// other variables may hold secrets, so a server gets only those that it is
+// configured with.
 var inherited = []string{
 	"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER",
 	"APPDATA", "LOCALAPPDATA", "PATHEXT", "SYSTEMROOT", "TEMP", "USERPROFILE",
 }
 
-// process is a server that speaks on its standard streams. Unlike the SDK's own
-// transport it ends the server's children too, which launchers like npx need.
+// process is the transport to a server that runs as a child process and uses its
+// standard streams. Unlike the SDK's transport, it also ends the server's own
+// children. Launchers such as npx would otherwise leave the real server running.
 type process struct {
 	server Server
 	dir    string
@@ -42,7 +45,8 @@ type process struct {
 
 // Connect starts the server.
 func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
-	// The pipes are not the command's own, which Wait would close with output unread.
+	// These pipes are made by hand because Cmd.Wait closes a command's own pipes, even
+	// if some output has not been read.
 	childIn, stdin, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -73,7 +77,7 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 }
 
 func (p *process) environment() []string {
-	env := []string{} // nil would inherit everything
+	env := []string{} // A nil Env would inherit every variable.
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)
@@ -95,12 +99,13 @@ func (p *process) Write(ctx context.Context, message jsonrpc.Message) error {
 	default:
 	}
 	deliveryFrom(ctx).taken.Store(true)
-	// A server that has stopped reading would block the write for good.
+	// If the server has stopped reading, only closing the pipe can end the write.
 	defer context.AfterFunc(ctx, func() { _ = p.stdin.Close() })()
 	return p.Connection.Write(ctx, message)
 }
 
-// Close ends the server: by closing its input, then by asking, then by force.
+// Close ends the server. It closes the server's input, then sends SIGTERM, and
+// finally kills it.
 func (p *process) Close() error {
 	_ = p.stdin.Close()
 	for _, insist := range []func(*os.Process){terminateGroup, killGroup} {
@@ -111,13 +116,13 @@ func (p *process) Close() error {
 		}
 	}
 	<-p.exited
-	_ = p.Connection.Close() // it can only report that the input is closed already
+	_ = p.Connection.Close() // Its only possible error is that the input is already closed.
 	return nil
 }
 
-// lastWords ends a server that failed to connect, and returns the end of what
-// it wrote to standard error.
-func (p *process) lastWords() string {
+// lastOutput ends a server that failed to connect, and returns the last of what it
+// printed, with secrets removed.
+func (p *process) lastOutput() string {
 	if p.Connection == nil {
 		return ""
 	}
@@ -125,8 +130,8 @@ func (p *process) lastWords() string {
 	return strings.TrimSpace(clip.Tail(p.server.redactor().Replace(p.printed.String()), maxErrorBytes/2))
 }
 
-// tail keeps the end of what is written to it: well more than is shown, so that
-// a secret is never cut before it is removed.
+// tail keeps the end of what is written to it. It keeps much more than is ever
+// shown, so that a secret in the part that is shown is whole and can be removed.
 type tail struct {
 	mu   sync.Mutex
 	text string

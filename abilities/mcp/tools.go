@@ -23,23 +23,29 @@ const (
 	maxSeconds          = 24 * 60 * 60
 )
 
-// Tools offers the tools of a server. It needs the requirement "mcp:" and its ID.
+// Tools is an ability that offers a server's tools to the model. It needs the
+// requirement "mcp:ID", where ID is its ID. The tools form a [harness.Toolkit] with
+// the server's instructions as its guide, and they are updated when the server
+// changes them.
 //
-// Every tool counts as an effect that cannot be repeated, whatever the server
-// says of it, unless it is listed here. The lists use the server's own names.
+// Belay does not trust what a server says about its tools. It treats every call as
+// an effect that must not be repeated, unless ReadOnly or Repeatable lists the tool.
+// These lists, and Only, use the server's own names, without Prefix.
 type Tools struct {
 	// ID defaults to "mcp".
 	ID string `json:"id,omitempty"`
 	Server
 
-	// Only, unless empty, lists the tools to offer.
+	// Only lists the tools to offer. If it is empty, all of them are offered.
 	Only []string `json:"only,omitempty"`
 	// ReadOnly lists the tools that change nothing.
 	ReadOnly []string `json:"read_only,omitempty"`
-	// Repeatable lists the tools for which running twice is as good as once.
-	// Each call has its idempotency key in _meta, as "belay/idempotencyKey".
+	// Repeatable lists the tools for which running a call twice has the same effect as
+	// running it once. Every call sends its idempotency key in _meta, as
+	// "belay/idempotencyKey".
 	Repeatable []string `json:"repeatable,omitempty"`
-	// Prefix starts every tool's name, to keep the tools of two servers apart.
+	// Prefix is put before every tool's name, so that two servers can have tools with
+	// the same name.
 	Prefix string `json:"prefix,omitempty"`
 
 	// ConnectSeconds bounds connecting and listing the tools. The default is 30.
@@ -172,8 +178,9 @@ func (t Tools) tool(lease lease, name, description string, schema json.RawMessag
 
 var unfitForName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
-// alias returns a name that every provider accepts. It depends on no other
-// tool, so grants and stored calls keep their meaning when the server changes.
+// alias returns the name under which the model sees a tool, in a form that every
+// provider accepts. It does not depend on the server's other tools, so grants and
+// stored calls keep their meaning when the list changes.
 func (t Tools) alias(name string) string {
 	plain := t.Prefix + unfitForName.ReplaceAllString(name, "_")
 	if name != "" && plain == t.Prefix+name && len(plain) <= maxNameBytes {
