@@ -304,8 +304,13 @@ func (b *builder) finish(now time.Time) *Step {
 		if s.State == Running {
 			s.end(now, Running)
 		}
-		if s.Tool != nil {
+		switch {
+		case s.Tool != nil:
 			s.Summary = gist(s.Tool.Arguments)
+		case s.Model != nil:
+			s.Model.CachedShare = cachedShare(s.Model.Usage)
+		case s.Run != nil:
+			s.Run.CachedShare = cachedShare(s.Run.Usage)
 		}
 	}
 	return root

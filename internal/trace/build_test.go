@@ -3,6 +3,7 @@ package trace
 import (
 	"encoding/json"
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,25 @@ func TestTheTreeShowsEveryKindOfStep(t *testing.T) {
    16          ├─ ! warning  no sandbox
    17    1.0s  └─ ? ollama/small  unfinished  [m2]
 `, "\n"+Tree(l.trace()))
+}
+
+func TestTheShareOfCachedInputIsShownForEachCallAndInTotal(t *testing.T) {
+	l := newLog(t, "task")
+	l.emit("r", harness.ModelFinished, harness.ModelReply{ModelCall: agentCall("m1", "a/b"), Usage: model.Usage{InputTokens: 1000, CacheWriteTokens: 1000}})
+	l.emit("r", harness.ModelFinished, harness.ModelReply{ModelCall: agentCall("m2", "a/b"), Usage: model.Usage{InputTokens: 3000, CacheReadTokens: 1000}})
+	l.emit("r", harness.ModelStarted, agentCall("m3", "a/b"))
+	root := l.trace()
+
+	var page strings.Builder
+	require.NoError(t, WritePage(&page, root))
+	for _, text := range []string{Tree(root), page.String()} {
+		assert.Contains(t, text, "4,000 in · 0 out · 1,000 cached (25%)")
+		assert.Contains(t, text, "3,000 in · 0 out · 1,000 cached (33%)")
+	}
+	data, err := json.Marshal(root)
+	require.NoError(t, err)
+	shares := regexp.MustCompile(`"cached_share":[\d.]{1,4}`).FindAllString(string(data), -1)
+	assert.Equal(t, []string{`"cached_share":0.25`, `"cached_share":0`, `"cached_share":0.33`, `"cached_share":0`}, shares)
 }
 
 func TestANodeHoldsItsRun(t *testing.T) {

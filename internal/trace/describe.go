@@ -74,7 +74,7 @@ func spending(usage model.Usage, cost budgets.Money) (facts []string) {
 		facts = append(facts, english.Number(usage.InputTokens)+" in", english.Number(usage.OutputTokens)+" out")
 	}
 	if usage.CacheReadTokens > 0 {
-		facts = append(facts, english.Number(usage.CacheReadTokens)+" cached")
+		facts = append(facts, fmt.Sprintf("%s cached (%.0f%%)", english.Number(usage.CacheReadTokens), 100*cachedShare(usage)))
 	}
 	if cost > 0 {
 		facts = append(facts, "$"+cost.String())

@@ -91,6 +91,9 @@ type Run struct {
 	ToolCalls  int           `json:"tool_calls"`
 	Usage      model.Usage   `json:"usage"`
 	Cost       budgets.Money `json:"cost"`
+	// CachedShare is the part of all input tokens that the providers read from
+	// their prompt caches, from 0 to 1.
+	CachedShare float64 `json:"cached_share"`
 }
 
 // Model is what only a [ModelStep] has. One step holds all attempts at a call.
@@ -100,6 +103,9 @@ type Model struct {
 	Role     string        `json:"role"`
 	Purpose  model.Purpose `json:"purpose"`
 	Usage    model.Usage   `json:"usage"`
+	// CachedShare is the part of the input tokens that the provider read from its
+	// prompt cache, from 0 to 1.
+	CachedShare float64 `json:"cached_share"`
 	// Estimated says that the provider reported no usage.
 	Estimated bool          `json:"estimated,omitempty"`
 	Cost      budgets.Money `json:"cost"`
@@ -122,6 +128,13 @@ type Compaction struct {
 	TokensBefore int `json:"tokens_before"`
 	TokensAfter  int `json:"tokens_after"`
 	Messages     int `json:"messages"`
+}
+
+func cachedShare(usage model.Usage) float64 {
+	if usage.InputTokens <= 0 {
+		return 0
+	}
+	return min(float64(usage.CacheReadTokens)/float64(usage.InputTokens), 1)
 }
 
 func (s *Step) duration() time.Duration {
