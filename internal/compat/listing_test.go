@@ -56,6 +56,11 @@ func (l *listing) addType(name string, t types.Type) {
 	case *types.Struct:
 		l.add("%s struct", head)
 		l.addFields(name, shape)
+		// A program may compare the struct with ==, or use it as the key of a map.
+		// Any new field can break that, even an unexported one.
+		if types.Comparable(t) {
+			l.add("%s comparable", name)
+		}
 	case *types.Interface:
 		l.add("%s interface%s", head, required(shape))
 	case *types.Signature:
@@ -175,6 +180,10 @@ func TestListingLosesALineOnlyToABreak(t *testing.T) {
 		{"type T struct{ A int }", "type T struct{ b, A, C int }", false},
 		{"type T struct{ A int `json:\"a\"` }", "type T struct{ A int `json:\"b\"` }", true},
 		{"type T struct{ u }; type u struct{ A int }", "type T struct{ u }; type u struct{}", true},
+		{"type T struct{ A int }", "type T struct{ A int; B []int }", true},
+		{"type T struct{ A int }", "type T struct{ A int; b func() }", true},
+		{"type T struct{ a u }; type u struct{}", "type T struct{ a u }; type u struct{ m map[int]int }", true},
+		{"type T struct{ A []int }", "type T struct{ A, B []int }", false},
 		{"type T int; func (T) M()", "type T int; func (*T) M()", true},
 		{"type T int; func (*T) M()", "type T int; func (*T) M(); func (T) N()", false},
 		{"type I interface{ M() }", "type I interface{ M(); N() }", true},
