@@ -20,43 +20,45 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// DefaultTaskQueue is the queue of the stock workers: the local host's and
-// belay-worker.
+// DefaultTaskQueue is the task queue of the workers that ship with Belay: the local
+// host and belay-worker.
 const DefaultTaskQueue = "belay"
 
 const (
-	// defaultName is the tenant of a new client, and the user of what a client for
-	// a whole tenant starts.
+	// defaultName is the tenant of a new client. It is also the user who owns the
+	// runs that a client for a whole tenant starts.
 	defaultName = "default"
-	// nobody stands for an empty name. It is not a valid ID, so it owns nothing.
+	// nobody replaces an empty tenant or user name. It is not a valid ID, so it owns nothing.
 	nobody = "(empty)"
 )
 
 // Config says where a [Client] finds Temporal and the store.
 //
-// With the zero value, it uses the PostgreSQL at BELAY_DATABASE_URL and the
-// Temporal of TEMPORAL_ADDRESS and the rest of Temporal's environment
-// configuration. If BELAY_DATABASE_URL is not set, it uses the local host, which
-// "belay serve" or package local starts.
+// With the zero value, the client uses the local host, which "belay serve" or
+// package local starts. If BELAY_DATABASE_URL is set, the client instead uses that
+// PostgreSQL database, and finds Temporal through TEMPORAL_ADDRESS and Temporal's
+// other environment variables.
 type Config struct {
 	// Database is a postgres:// URL, or the path of a SQLite file that all
-	// clients and workers can reach. It replaces BELAY_DATABASE_URL.
+	// clients and workers can reach. It overrides BELAY_DATABASE_URL.
 	Database string
-	// Home is the local host's folder. It replaces BELAY_HOME.
+	// Home is the local host's folder. It overrides BELAY_HOME.
 	Home string
-	// Temporal, if set, is used instead of dialling, and is never closed.
+	// Temporal, if set, is used instead of a new connection. Belay never closes it.
 	Temporal client.Client
-	// Codec, if set, encodes all that this client and its workers send through
-	// Temporal. It has no effect on a client given as Temporal.
+	// Codec, if set, encodes every payload that this client and its workers send
+	// through Temporal. It has no effect if the Temporal field is set.
 	Codec converter.PayloadCodec
 
-	// TaskQueue is where runs go and where this client's workers listen. All
-	// workers on a queue must be able to do the same work, so a program with its
-	// own harnesses names its own. The default is [DefaultTaskQueue].
+	// TaskQueue is the queue that new runs go to, and that this client's workers
+	// listen on. All workers on a queue must be able to do the same work, so a
+	// program with its own harnesses needs its own queue. The default is
+	// [DefaultTaskQueue].
 	TaskQueue string
-	// Logger also takes the Temporal SDK's logs. The default discards them.
+	// Logger receives the logs of Belay and of the Temporal SDK. By default they
+	// are discarded.
 	Logger *zap.Logger
-	// Meters, if set, takes the metrics of this client's workers and of the
+	// Meters, if set, receives the metrics of this client's workers and of the
 	// Temporal SDK.
 	Meters metric.MeterProvider
 }
@@ -69,19 +71,20 @@ type Client struct {
 	user string
 }
 
+// connection is shared by a client and by the clients that As and AsTenant make of it.
 type connection struct {
 	store        *store.Store
 	temporal     client.Client
 	ownsTemporal bool
-	// home is set if the client uses the local host.
+	// home is the local host's folder. It is empty if the client uses a cluster.
 	home      string
 	taskQueue string
 	logger    *zap.Logger
 	meters    metric.MeterProvider
 }
 
-// Connect opens the store, migrating it if need be. Temporal is dialled at first
-// use, so runs can be read while it is down.
+// Connect opens the store, and migrates it if needed. It connects to Temporal only
+// when a call needs Temporal, so you can read runs while Temporal is down.
 //
 // The client acts for the whole of the tenant "default"; see [Client.As] and
 // [Client.AsTenant].
@@ -92,7 +95,8 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 	}
 	database := config.Database
 	if database == "" && config.Home == "" {
-		if database = os.Getenv("BELAY_DATABASE_URL"); database != "" && !store.IsPostgres(database) {
+		database = os.Getenv("BELAY_DATABASE_URL")
+		if database != "" && !store.IsPostgres(database) {
 			return nil, errors.New("BELAY_DATABASE_URL must start with postgres://")
 		}
 	}
@@ -124,7 +128,9 @@ func findHome(dir string) (string, error) {
 func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
 	load := envconfig.LoadDefaultClientOptions
 	if c.home != "" {
-		c.warnOfStrayAddress()
+		if err := host.CheckAddress(c.home); err != nil {
+			c.logger.Warn(err.Error())
+		}
 		load = func() (client.Options, error) { return host.ClientOptions(c.home) }
 	}
 	options, err := load()
@@ -140,7 +146,7 @@ func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
 	}
 	if codec != nil {
 		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), codec)
-		// By default the text of an error goes around the codec.
+		// By default, Temporal does not pass the text of an error through the codec.
 		options.FailureConverter = temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{
 			DataConverter: options.DataConverter, EncodeCommonAttributes: true,
 		})
@@ -148,15 +154,8 @@ func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
 	return client.NewLazyClient(options)
 }
 
-func (c *connection) warnOfStrayAddress() {
-	address := os.Getenv("TEMPORAL_ADDRESS")
-	if state, _ := host.Find(c.home); address != "" && address != state.TemporalAddress {
-		c.logger.Warn("TEMPORAL_ADDRESS is ignored: without BELAY_DATABASE_URL, Belay uses its local host")
-	}
-}
-
-// reachable says what to do if the local host is down. A call to Temporal would
-// only time out.
+// reachable returns an error that says what to do if the local host is not
+// running. Without this check, a call to Temporal would only time out.
 func (c *connection) reachable() error {
 	if c.home == "" || !c.ownsTemporal {
 		return nil
@@ -168,17 +167,18 @@ func (c *connection) reachable() error {
 }
 
 // As returns a client that acts for one user of a tenant, on the same
-// connections. It sees nothing of other tenants, and of other users only the runs
-// that name it as a reviewer. With an empty name it finds nothing, and can start
-// nothing.
+// connections. The client sees the user's own runs, and the runs of the same tenant
+// that name the user as a reviewer. If either name is empty, the client can neither
+// find nor start a run.
 //
-// Belay trusts these names: checking who the caller is falls to the program.
+// Belay trusts these names, so your program must authenticate the caller first.
 func (c *Client) As(tenant, user string) *Client {
 	return &Client{connection: c.connection, tenant: cmp.Or(tenant, nobody), user: cmp.Or(user, nobody)}
 }
 
 // AsTenant is like [Client.As], for an operator of a whole tenant: the client sees
-// and answers the runs of every user. What it starts belongs to the user "default".
+// and answers the runs of every user. The runs that it starts belong to the user
+// "default".
 func (c *Client) AsTenant(tenant string) *Client {
 	return &Client{connection: c.connection, tenant: cmp.Or(tenant, nobody)}
 }
@@ -194,7 +194,8 @@ func (c *Client) Ping(ctx context.Context) error {
 	return nil
 }
 
-// Close closes the connections, also for the clients that As made. Runs go on.
+// Close closes the connections, which the clients from [Client.As] and
+// [Client.AsTenant] share. It does not stop any run.
 func (c *Client) Close() error {
 	if c.ownsTemporal {
 		c.temporal.Close()

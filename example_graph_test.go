@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"os/exec"
+	"sync/atomic"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
@@ -13,7 +13,7 @@ import (
 
 func ExampleClient_Start_graph() {
 	ctx := context.Background()
-	client, err := belay.Connect(ctx, belay.Config{TaskQueue: "repair"})
+	client, err := belay.Connect(ctx, belay.Config{Database: database, TaskQueue: "repair"})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func ExampleClient_Start_graph() {
 	}
 	defer worker.Stop()
 
-	run, err := client.Start(ctx, belay.Request{Graph: &g, Workspace: "."})
+	run, err := client.Start(ctx, belay.Request{Graph: &g, Model: scripted, Workspace: "."})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -46,7 +46,8 @@ func ExampleClient_Start_graph() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(result.Status)
+	fmt.Println(result.Status, "after", checks.Load(), "checks")
+	// Output: completed after 2 checks
 }
 
 // verdict is what check writes to the graph's state.
@@ -55,7 +56,12 @@ type verdict struct {
 	Log   string `json:"log"`
 }
 
-func check(ctx context.Context, _ struct{}) (verdict, error) {
-	output, err := exec.CommandContext(ctx, "go", "vet", "./...").CombinedOutput()
-	return verdict{Green: err == nil, Log: string(output)}, ctx.Err()
+var checks atomic.Int32
+
+// check stands in for a test suite that passes the second time it runs.
+func check(context.Context, struct{}) (verdict, error) {
+	if checks.Add(1) == 1 {
+		return verdict{Log: "TestWeek53 failed"}, nil
+	}
+	return verdict{Green: true}, nil
 }

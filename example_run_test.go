@@ -1,6 +1,7 @@
 package belay_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -11,7 +12,8 @@ import (
 )
 
 func ExampleRun_Events() {
-	ctx, run := findRun("ticket-7")
+	ctx := context.Background()
+	run := startSupport(ctx, "Where is order 42?")
 
 	for event, err := range run.Events(ctx, 0) {
 		if err != nil {
@@ -22,73 +24,119 @@ func ExampleRun_Events() {
 			fmt.Print(delta.Text)
 		}
 	}
+	// Output: Order 42 left today.
 }
 
 func ExampleRun_Approve() {
-	ctx, run := findRun("ticket-7")
+	ctx := context.Background()
+	run := startSupport(ctx, "Refund order 42.")
+	waitFor(ctx, run, harness.ApprovalRequested)
 
 	info, err := run.Info(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}
 	for _, request := range info.Pending {
-		if request.Kind != harness.ApprovalRequest || request.Tool != "refund" {
-			continue
-		}
+		fmt.Println("approving", request.Tool, string(request.Arguments))
+		// The hash makes the approval count only for the call that was shown.
 		err := run.Approve(ctx, request.ID, belay.WithHash(request.Hash))
 		if rejection, ok := errors.AsType[*harness.Rejection](err); ok {
-			fmt.Println("not taken:", rejection.Reason) // Someone else may have been first.
+			fmt.Println("rejected:", rejection.Reason) // Someone else may have answered first.
 		} else if err != nil {
 			log.Fatal(err)
 		}
 	}
+	printResult(ctx, run)
+	// Output:
+	// approving refund {"id":"42"}
+	// completed: Order 42 is refunded.
 }
 
 func ExampleRun_Steer() {
-	ctx, run := findRun("ticket-7")
+	ctx := context.Background()
+	run := startSupport(ctx, "Refund order 42.")
+	waitFor(ctx, run, harness.ApprovalRequested)
 
-	// With an ID, the message arrives once however often it is sent.
-	if err := run.Steer(ctx, "It is order 43, not 42.", belay.WithID("message-2")); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func ExampleRun_Resolve() {
-	ctx, run := findRun("ticket-7")
-
-	info, err := run.Info(ctx)
-	if err != nil {
-		log.Fatal(err)
-	}
-	// A worker died during a refund, and the run waits for someone to look it up.
-	for _, request := range info.Pending {
-		if request.Kind != harness.EffectRequest {
-			continue
-		}
-		if err := run.Resolve(ctx, request.ID, harness.Happened, belay.WithReason("It is on the bank statement.")); err != nil {
+	// With an ID, the message arrives once, however often it is sent.
+	for range 2 {
+		if err := run.Steer(ctx, "Keep your answer short.", belay.WithID("message-2")); err != nil {
 			log.Fatal(err)
 		}
 	}
+	if err := run.Approve(ctx, ""); err != nil {
+		log.Fatal(err)
+	}
+	for event, err := range run.Events(ctx, 0) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		var input harness.Input
+		if event.Type == harness.InputApplied && event.Decode(&input) == nil && input.Mode == "steer" {
+			fmt.Println("the model read", input.ID)
+		}
+	}
+	// Output: the model read message-2
+}
+
+func ExampleRun_Resolve() {
+	ctx := context.Background()
+	run := startSupport(ctx, "Replace order 42.")
+	waitFor(ctx, run, harness.ApprovalRequested)
+	if err := run.Approve(ctx, ""); err != nil {
+		log.Fatal(err)
+	}
+
+	// The tool cannot tell whether the parcel was sent, so the run asks a person.
+	var request harness.Request
+	if err := waitFor(ctx, run, harness.EffectUnknown).Decode(&request); err != nil {
+		log.Fatal(err)
+	}
+	if err := run.Resolve(ctx, request.ID, harness.Happened, belay.WithReason("The carrier has the parcel.")); err != nil {
+		log.Fatal(err)
+	}
+	printResult(ctx, run)
+	// Output: completed: A replacement is on its way.
 }
 
 func ExampleRun_Fork() {
-	ctx, run := findRun("ticket-7")
+	ctx := context.Background()
+	run := startSupport(ctx, "Where is order 42?")
+	printResult(ctx, run)
 
-	// The fork has the conversation up to event 12, and goes on with another model.
-	fork, err := run.Fork(ctx, 12, belay.Request{Model: "ollama/qwen3"})
+	// The fork starts after the tool call, and answers again with more reasoning.
+	fork, err := run.Fork(ctx, waitFor(ctx, run, harness.ToolFinished).Seq, belay.Request{Effort: "high"})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("forked as", fork.ID())
+	result, err := fork.Result(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("fork, with %d more tool calls: %s\n", result.Budget.ToolCalls.Used, result.Text)
+	// Output:
+	// completed: Order 42 left today.
+	// fork, with 0 more tool calls: Order 42 left today.
 }
 
 func ExampleRun_Continue() {
-	ctx, run := findRun("ticket-7")
-
-	// The run was stopped by its budget. The new one has its own.
-	next, err := run.Continue(ctx, belay.Request{Budgets: budgets.Limits{Cost: new(2 * budgets.Dollar)}})
+	ctx := context.Background()
+	run, err := client.Start(ctx, belay.Request{Harness: "support", Input: "Where is order 42?", Budgets: budgets.Limits{ModelCalls: new(1)}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("going on as", next.ID())
+	result, err := run.Result(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Status, result.Reason)
+
+	// The new run has a fresh budget.
+	next, err := run.Continue(ctx, belay.Request{Budgets: budgets.Limits{ModelCalls: new(10)}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	printResult(ctx, next)
+	// Output:
+	// stopped budget_exhausted
+	// completed: Order 42 left today.
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"os"
-	"os/signal"
 	"time"
 
 	"github.com/belay/belay"
@@ -17,10 +15,11 @@ type order struct {
 	ID string `json:"id" jsonschema:"The order's number."`
 }
 
-// One program can be both the worker and the client.
+// One program can be both the worker and the client. A program that is only a
+// worker calls [Worker.Run] instead of Start and Stop.
 func Example() {
 	ctx := context.Background()
-	client, err := belay.Connect(ctx, belay.Config{TaskQueue: "support"})
+	client, err := belay.Connect(ctx, belay.Config{Database: database, TaskQueue: "orders"})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -42,7 +41,7 @@ func Example() {
 	}
 	defer worker.Stop()
 
-	run, err := client.Start(ctx, belay.Request{Harness: "support", Model: "ollama/qwen3", Input: "Where is order 42?"})
+	run, err := client.Start(ctx, belay.Request{Harness: "support", Model: scripted, Input: "Where is order 42?"})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -51,99 +50,92 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println(result.Text)
+	// Output: Order 42 left today.
 }
 
+// With an ID, starting again after a crash finds the run that was started before.
 func ExampleClient_Start() {
-	ctx, client := connect()
-	defer client.Close()
+	ctx := context.Background()
+	ada := client.As("acme", "ada")
 
-	// With an ID, starting again after a crash finds the same run.
-	run, err := client.As("acme", "ada").Start(ctx, belay.Request{ID: "ticket-7", Harness: "support", Input: "Where is order 42?"})
+	for range 2 {
+		run, err := ada.Start(ctx, belay.Request{ID: "ticket-7", Harness: "support", Input: "Where is order 42?"})
+		if err != nil {
+			log.Fatal(err)
+		}
+		printResult(ctx, run)
+	}
+	for run, err := range client.AsTenant("acme").List(ctx, belay.ListOptions{}) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println("listed:", run.ID, run.User)
+	}
+	// Output:
+	// completed: Order 42 left today.
+	// completed: Order 42 left today.
+	// listed: ticket-7 ada
+}
+
+func ExampleOutput() {
+	ctx := context.Background()
+
+	type triage struct {
+		Order  string `json:"order"`
+		Urgent bool   `json:"urgent" jsonschema:"Whether a person must answer today."`
+	}
+	schema, err := belay.SchemaFor[triage]()
 	if err != nil {
 		log.Fatal(err)
 	}
-	result, err := run.Result(ctx)
+	run, err := client.Start(ctx, belay.Request{Harness: "support", Input: "Classify: order 42 is on fire.", OutputSchema: schema})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(result.Status, result.Text)
+	answer, err := belay.Output[triage](ctx, run)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%+v\n", answer)
+	// Output: {Order:42 Urgent:true}
 }
 
 func ExampleClient_Upload() {
-	ctx, client := connect()
-	defer client.Close()
+	ctx := context.Background()
 
-	data, err := os.ReadFile("parcel.jpg")
-	if err != nil {
-		log.Fatal(err)
-	}
-	photo, err := client.Upload(ctx, "chat-7", "parcel.jpg", "image/jpeg", data)
+	receipt, err := client.Upload(ctx, "chat-7", "receipt.txt", "text/plain", []byte("Order 42: $19.00"))
 	if err != nil {
 		log.Fatal(err)
 	}
 	// An attachment belongs to the session that it was uploaded to.
-	request := belay.Request{Session: "chat-7", Harness: "support", Input: "It came like this.", Attachments: []model.Part{photo}}
-	if _, err := client.Start(ctx, request); err != nil {
+	run, err := client.Start(ctx, belay.Request{
+		Session: "chat-7", Harness: "support", Input: "Is this receipt valid?", Attachments: []model.Part{receipt},
+	})
+	if err != nil {
 		log.Fatal(err)
 	}
-}
-
-func ExampleClient_List() {
-	ctx, client := connect()
-	defer client.Close()
-
-	for run, err := range client.AsTenant("acme").List(ctx, belay.ListOptions{Open: true}) {
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Println(run.ID, run.User, run.Status)
-	}
+	printResult(ctx, run)
+	// Output: completed: The receipt is valid.
 }
 
 func ExampleClient_Prune() {
-	ctx, client := connect()
-	defer client.Close()
-
-	pruned, err := client.Prune(ctx, belay.PruneOptions{OlderThan: 90 * 24 * time.Hour, DryRun: true})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(pruned.Runs, "runs would be removed")
-}
-
-func ExampleWorker_Run() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	client, err := belay.Connect(ctx, belay.Config{TaskQueue: "support"})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer client.Close()
-
-	support := harness.Definition{ID: "support", Instructions: "Help customers with their orders."}
-	worker, err := belay.NewWorker(client, belay.WorkerOptions{Harnesses: []harness.Definition{support}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	if err := worker.Run(ctx); err != nil {
-		log.Print(err)
-	}
-}
-
-func connect() (context.Context, *belay.Client) {
 	ctx := context.Background()
-	client, err := belay.Connect(ctx, belay.Config{})
+	tenant := client.AsTenant("initech")
+	run, err := tenant.Start(ctx, belay.Request{Harness: "support", Input: "Where is order 42?"})
 	if err != nil {
 		log.Fatal(err)
 	}
-	return ctx, client
-}
+	printResult(ctx, run)
 
-func findRun(id string) (context.Context, *belay.Run) {
-	ctx, client := connect()
-	run, err := client.Run(ctx, id)
-	if err != nil {
-		log.Fatal(err)
+	for _, age := range []time.Duration{24 * time.Hour, time.Nanosecond} {
+		pruned, err := tenant.Prune(ctx, belay.PruneOptions{OlderThan: age})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("runs older than %s: %d removed\n", age, pruned.Runs)
 	}
-	return ctx, run
+	// Output:
+	// completed: Order 42 left today.
+	// runs older than 24h0m0s: 0 removed
+	// runs older than 1ns: 1 removed
 }

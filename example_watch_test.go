@@ -1,6 +1,7 @@
 package belay_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
@@ -10,8 +11,7 @@ import (
 )
 
 func ExampleClient_AddWatch() {
-	ctx, client := connect()
-	defer client.Close()
+	ctx := context.Background()
 
 	w, err := client.AddWatch(ctx, watch.Definition{
 		ID:     "inbox",
@@ -23,4 +23,5 @@ func ExampleClient_AddWatch() {
 		log.Fatal(err)
 	}
 	fmt.Println("watching", w.ID())
+	// Output: watching inbox
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// Fork starts a run whose conversation is this one's up to the event at, less
-// any round that was not complete by then. The two share that part in the store.
-// Files and other effects are not rewound.
+// Fork starts a new run whose conversation is this run's conversation up to the
+// event at, without any round that was incomplete at that event. Files and other
+// effects are not rewound. Only a run of the agent loop can be forked.
 //
-// The new run has a fresh budget and, unless req names one, a session of its own.
-// It takes from this run whatever req leaves unset. With no input it takes up the
-// same task. Only a run of the agent driver can be forked.
+// The new run has a fresh budget, and a new session unless req names one. It takes
+// each setting that req leaves unset from this run, as in [Request.Or]. If req has
+// no input, the new run works on the same task.
 func (r *Run) Fork(ctx context.Context, at int64, req Request) (*Run, error) {
 	last, err := r.client.store.LastSeq(ctx, r.key)
 	if err != nil {
@@ -26,8 +26,9 @@ func (r *Run) Fork(ctx context.Context, at int64, req Request) (*Run, error) {
 	return r.branch(ctx, at, req)
 }
 
-// Continue is a fork at the end of a finished run: it goes on after a budget stop
-// or a failure. It stays in the same session if no run has used that since.
+// Continue forks a finished run at its last event, so that the work can go on
+// after a failure or an exhausted budget. The new run stays in the same session,
+// unless another run has used that session in the meantime.
 func (r *Run) Continue(ctx context.Context, req Request) (*Run, error) {
 	run, err := r.client.store.Run(ctx, r.key)
 	if err != nil {
@@ -66,52 +67,24 @@ func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only the agent loop takes its place from the conversation. Any other driver
-	// would start from the top.
-	if pin, err := store.OrZero(store.PinRecord.Get(ctx, r.client.store.Reader, r.key)); err != nil {
+	pin, err := store.OrZero(store.PinRecord.Get(ctx, r.client.store.Reader, r.key))
+	if err != nil {
 		return nil, err
-	} else if pin.Driver != "" && pin.Driver != wire.AgentDriver {
+	}
+	// The agent loop finds its position in the conversation. Any other driver
+	// would start again from its first step.
+	if pin.Driver != "" && pin.Driver != wire.AgentDriver {
 		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), pin.Driver)
 	}
 	owner := r.client.As(r.identity.Tenant, r.identity.User)
 	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, func(spec *store.Spec) {
-		if req.Harness == "" && req.Definition == nil {
-			spec.Harness, spec.Manifest, spec.Root, spec.Driver = base.Harness, base.Manifest, base.Root, base.Driver
-		}
+		*spec = base.ForFork(*spec)
 		if len(spec.Input) == 0 && !run.Begun {
-			spec.Input = base.Input // It never reached the conversation.
+			spec.Input = base.Input // The task never reached the conversation.
 		}
-		inherit(spec, base)
 	})
 	if err == nil {
 		started.client = r.client
 	}
 	return started, err
-}
-
-func inherit(spec *store.Spec, base store.Spec) {
-	if spec.Model == "" {
-		spec.Model, spec.ContextWindow = base.Model, cmp.Or(spec.ContextWindow, base.ContextWindow)
-	}
-	if spec.Prices == nil {
-		spec.Prices = base.Prices
-	}
-	if spec.Reviewers == nil {
-		spec.Reviewers = base.Reviewers
-	}
-	spec.Sources, spec.Private = base.Sources, base.Private
-	spec.TaskQueue = cmp.Or(spec.TaskQueue, base.TaskQueue)
-	spec.Workspace = cmp.Or(spec.Workspace, base.Workspace)
-	spec.Sandbox = cmp.Or(spec.Sandbox, base.Sandbox)
-	spec.AllowNetwork = spec.AllowNetwork || base.AllowNetwork
-	spec.Approve = cmp.Or(spec.Approve, base.Approve)
-	spec.Grants = spec.Grants.Intersect(base.Grants)
-	spec.Budgets = spec.Budgets.Or(base.Budgets)
-	spec.Ceiling = spec.Ceiling.Or(base.Ceiling)
-	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, base.AdmissionLimit)
-	spec.Verify = cmp.Or(spec.Verify, base.Verify)
-	spec.Timeout = cmp.Or(spec.Timeout, base.Timeout)
-	spec.ActiveTimeout = cmp.Or(spec.ActiveTimeout, base.ActiveTimeout)
-	spec.InputTimeout = cmp.Or(spec.InputTimeout, base.InputTimeout)
-	spec.ApprovalTimeout = cmp.Or(spec.ApprovalTimeout, base.ApprovalTimeout)
 }

@@ -14,12 +14,9 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// useGraph makes a spec that of the request's graph, if it has one.
+// useGraph checks the request's graph, if it has one, and makes spec run it.
 func (r Request) useGraph(spec *store.Spec) error {
-	if r.AdmissionLimit < 0 {
-		return invalid("the admission limit cannot be negative")
-	}
-	if spec.AdmissionLimit = r.AdmissionLimit; r.Graph == nil {
+	if r.Graph == nil {
 		return nil
 	}
 	if err := r.Graph.Check(); err != nil {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
@@ -54,7 +56,7 @@ func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolutio
 var errRunFinished = &harness.Rejection{Reason: harness.RejectRunFinished, Message: "the run has finished"}
 
 func (r *Run) send(ctx context.Context, name string, in input) error {
-	in.ID, in.User = cmp.Or(in.ID, "in-"+newID()), r.client.user
+	in.ID, in.User = cmp.Or(in.ID, "in-"+uuid.NewString()), r.client.user
 	if account, err := user.Current(); err == nil && in.User == "" {
 		in.By = account.Username
 	}

@@ -2,7 +2,10 @@ package belay
 
 import (
 	"cmp"
-	"os"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -11,6 +14,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/fields"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -20,100 +24,201 @@ import (
 
 const defaultHarness = "coder"
 
-// Request asks for a run. Only Input is required. What is set here replaces the
-// harness's defaults.
+// Request asks for a run. Only Input is required. A setting that is given here
+// overrides the same setting in the harness.
 type Request struct {
-	// Input is the task. Attachments follow it: see [Client.Upload].
-	Input       string
+	// Input is the task.
+	Input string
+	// Attachments are sent to the model after Input. Make them with [Client.Upload].
 	Attachments []model.Part
 
-	// ID makes starting idempotent: a second start with the same one returns the
-	// first run. The default is random.
+	// ID makes starting idempotent: a second start with the same ID returns the
+	// first run. The default is a random ID.
 	ID string
-	// Session continues the conversation of the user's earlier runs in it. One
-	// run at a time may use it. The default is the run's ID.
+	// Session names a conversation. The run continues from the user's earlier runs
+	// in the same session, which only one run may use at a time. The default is
+	// the run's ID.
 	Session string
 
-	// Harness names one that the worker has. The default is "coder".
+	// Harness is the ID of a harness that the worker has. The default is "coder".
 	Harness string
-	// Definition, if set, takes the place of Harness. It is sent as a manifest,
-	// so it can hold only shipped abilities, and the worker must allow manifests.
+	// Definition, if set, is used instead of Harness. It is sent to the worker as
+	// a manifest, so it can hold only the abilities that ship with Belay, and the
+	// worker must set [WorkerOptions.AllowManifests].
 	Definition *harness.Definition
 
-	// Graph, if set, takes the place of the agent loop, with the tools, policies
-	// and budgets of the harness. Input is then optional, and only a title.
+	// Graph, if set, runs instead of the agent loop, with the tools, policies and
+	// budgets of the harness. Input is then optional, and serves only as a title.
 	Graph *graph.Graph
 
-	// Model is the PROVIDER/NAME of the main role. If the harness has none
-	// either, the worker takes one from a running Ollama.
-	Model         string
+	// Model is the PROVIDER/NAME of the main model. If the harness names no model
+	// either, the worker chooses one.
+	Model string
+	// ContextWindow is the size of the main model's window, in tokens. The default
+	// is the provider's figure for the model.
 	ContextWindow int
-	// Prices gives the prices of models for which the harness has none.
+	// Effort, Temperature and MaxOutputTokens override the fields of the same
+	// names in the [harness.Model] of the main role, and in its fallbacks. They
+	// also reach each subagent that uses the main model.
+	Effort          string
+	Temperature     *float64
+	MaxOutputTokens int
+	// Prices maps PROVIDER/NAME to a price, for models whose price the harness
+	// does not give.
 	Prices map[string]budgets.Price
 
 	// Workspace is the folder, on the worker, that file and shell tools work in.
 	Workspace string
-	// Sandbox defaults to [harness.SandboxBestEffort].
-	Sandbox      harness.Sandbox
+	// Sandbox says how commands are confined. The default is
+	// [harness.SandboxBestEffort].
+	Sandbox harness.Sandbox
+	// AllowNetwork lets commands in the sandbox reach the network.
 	AllowNetwork bool
 
-	// Approve says who answers when a policy asks. The default waits for a person.
+	// Approve says what happens when a policy asks for approval. By default the
+	// run waits for a person.
 	Approve approvals.Mode
 	// Reviewers are the other users who may read the run and decide its approvals.
 	Reviewers []string
-	// Grants narrow those of the worker and the harness.
-	Grants  harness.Grants
+	// Grants narrow the grants of the worker and of the harness.
+	Grants harness.Grants
+	// Budgets replace the budgets of the harness, one limit at a time.
 	Budgets budgets.Limits
-	// Ceiling lowers the budgets that would apply and, unlike Budgets, raises
-	// none. It is the place for limits chosen by someone the host does not trust.
+	// Ceiling lowers the budgets that would otherwise apply. Unlike Budgets, it
+	// never raises one, so use it for limits that an untrusted caller chooses.
 	Ceiling budgets.Limits
-	// AdmissionLimit is how many model and tool calls of the run and its children
-	// may be live at once; the others wait in line. Zero leaves it to the graph,
-	// and for any other run sets no limit.
+	// AdmissionLimit is how many model calls and tool calls the run and its
+	// children may make at once. Further calls wait in a queue. With zero, a graph
+	// uses its own limit and any other run has none.
 	AdmissionLimit int
-	// Verify is a shell command that must pass for the run to complete. Its
-	// failure goes back to the agent, by default up to three times.
+	// Verify is a shell command that must pass before the run can complete. If it
+	// fails, its output goes back to the agent, by default up to three times.
 	Verify string
+	// OutputSchema is a JSON Schema that the answer must fit. An answer that does
+	// not fit goes back to the agent, by default up to three times. [SchemaFor]
+	// derives a schema from a Go type, and [Output] decodes the answer.
+	OutputSchema json.RawMessage
 
-	// Timeout cancels the run this long after its start, and ActiveTimeout after
-	// this much time not spent waiting for a person. InputTimeout cancels it if
-	// a question goes unanswered this long. Zero is never.
-	Timeout, ActiveTimeout, InputTimeout time.Duration
-	// ApprovalTimeout turns an unanswered request into a denial. The default is
-	// seven days.
+	// Timeout cancels the run this long after its start. Zero means never.
+	Timeout time.Duration
+	// ActiveTimeout is like Timeout, but does not count the time that the run
+	// spends waiting for a person.
+	ActiveTimeout time.Duration
+	// InputTimeout cancels the run if a question stays unanswered this long. Zero
+	// means never.
+	InputTimeout time.Duration
+	// ApprovalTimeout denies a call whose approval stays undecided this long. The
+	// default is seven days.
 	ApprovalTimeout time.Duration
 
-	// TaskQueue replaces the client's.
+	// TaskQueue overrides the client's [Config.TaskQueue].
 	TaskQueue string
 }
 
-// spec checks all that can be checked without a worker.
-func (r Request) spec() (spec store.Spec, err error) {
-	spec = store.Spec{
-		Harness: cmp.Or(r.Harness, defaultHarness), TaskQueue: r.TaskQueue,
-		Input:         append(model.NewMessage(model.User, r.Input).Parts, r.Attachments...),
-		ContextWindow: r.ContextWindow, Prices: r.Prices, Sandbox: r.Sandbox, AllowNetwork: r.AllowNetwork,
-		Approve: r.Approve, Reviewers: r.Reviewers, Grants: r.Grants, Budgets: r.Budgets, Ceiling: r.Ceiling, Verify: r.Verify,
-		Timeout: r.Timeout, ActiveTimeout: r.ActiveTimeout, InputTimeout: r.InputTimeout, ApprovalTimeout: r.ApprovalTimeout,
+// Or returns r with its harness and each setting that it leaves unset taken from
+// defaults. It never takes the input, attachments, ID, session or graph.
+//
+// Budgets are merged one limit at a time, and the result has only the grants that
+// both requests allow. If r names a model, the default context window is ignored.
+func (r Request) Or(defaults Request) Request {
+	if r.Harness == "" && r.Definition == nil {
+		r.Harness, r.Definition = defaults.Harness, defaults.Definition
 	}
-	if err := r.useGraph(&spec); err != nil {
-		return spec, err
+	fields.Copy(&r, r.settings().Or(defaults.settings()))
+	return r
+}
+
+// Settings returns the request that started the run, without its input,
+// attachments, ID, session and graph, so that you can start another run like it.
+// For a fork, it includes the settings that the fork inherited. Only the run's
+// owner may read it.
+func (r *Run) Settings(ctx context.Context) (Request, error) {
+	if err := r.owned(); err != nil {
+		return Request{}, err
 	}
-	if err := cmp.Or(r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), r.Ceiling.Validate()); err != nil {
-		return spec, invalid("%w", err)
+	if r.key.Depth() > 0 {
+		return Request{}, invalid("run %s is a child: no request started it", r.ID())
 	}
-	if min(r.Timeout, r.ActiveTimeout, r.InputTimeout, r.ApprovalTimeout) < 0 || r.ContextWindow < 0 {
-		return spec, invalid("a timeout or a context window cannot be negative")
+	spec, err := store.SpecRecord.Get(ctx, r.client.store.Reader, r.key)
+	if err != nil {
+		return Request{}, err
+	}
+	req := Request{Harness: spec.Harness}
+	fields.Copy(&req, spec.Settings)
+	if spec.Manifest != nil {
+		def, err := presets.Catalog().Parse(spec.Harness, spec.Manifest)
+		if err != nil {
+			return Request{}, fmt.Errorf("read the harness of run %s: %w", r.ID(), err)
+		}
+		def.Root = spec.Root
+		req.Harness, req.Definition = "", &def
+	}
+	return req, nil
+}
+
+// settings returns the fields of r that a run stores as they are.
+func (r Request) settings() (settings store.Settings) {
+	fields.Copy(&settings, r)
+	return settings
+}
+
+// Validate reports a setting that no worker would accept, with an error that
+// matches [ErrInvalid]. [Client.Start] calls it, and also checks the task, the
+// IDs, the definition and the graph.
+func (r Request) Validate() error {
+	if err := r.checkSettings(); err != nil {
+		return invalid("%w", err)
+	}
+	return nil
+}
+
+func (r Request) checkSettings() error {
+	if min(r.Timeout, r.ActiveTimeout, r.InputTimeout, r.ApprovalTimeout) < 0 {
+		return errors.New("a timeout cannot be negative")
+	}
+	if r.AdmissionLimit < 0 {
+		return errors.New("the admission limit cannot be negative")
 	}
 	for name, price := range r.Prices {
 		if min(price.Input, price.Output, *cmp.Or(price.CacheRead, &price.Input), *cmp.Or(price.CacheWrite, &price.Input)) < 0 {
-			return spec, invalid("the price of %s is negative", name)
+			return fmt.Errorf("the price of %s is negative", name)
 		}
 	}
 	for _, reviewer := range r.Reviewers {
 		if err := checkID("reviewer", reviewer); err != nil {
-			return spec, err
+			return err
 		}
+	}
+	if r.Model != "" {
+		if _, _, err := providers.Split(r.Model); err != nil {
+			return err
+		}
+	}
+	if r.OutputSchema != nil {
+		if err := (harness.OutputSchema{Schema: r.OutputSchema}).Validate(); err != nil {
+			return fmt.Errorf("output %w", err)
+		}
+	}
+	main := harness.Model{
+		ContextWindow: r.ContextWindow, Effort: foldEffort(r.Effort), Temperature: r.Temperature, MaxOutputTokens: r.MaxOutputTokens,
+	}
+	return cmp.Or(main.Validate(), r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), r.Ceiling.Validate())
+}
+
+// spec checks the request and returns its stored form, in which every path is
+// absolute so that it means the same on the worker. It applies no defaults.
+func (r Request) spec() (spec store.Spec, err error) {
+	if err := r.Validate(); err != nil {
+		return spec, err
+	}
+	spec = store.Spec{
+		Harness:  r.Harness,
+		Input:    append(model.NewMessage(model.User, r.Input).Parts, r.Attachments...),
+		Settings: r.settings(),
+	}
+	spec.Effort = foldEffort(r.Effort)
+	if err := r.useGraph(&spec); err != nil {
+		return spec, err
 	}
 	if spec.Model, err = absoluteModel(r.Model); err != nil {
 		return spec, invalid("%w", err)
@@ -133,7 +238,10 @@ func (r Request) spec() (spec store.Spec, err error) {
 	return spec, err
 }
 
-// absoluteModel makes a script's path mean the same on the worker.
+// foldEffort lets a request write an effort level in any letter case.
+func foldEffort(effort string) string { return strings.ToLower(strings.TrimSpace(effort)) }
+
+// absoluteModel returns a model's name, with the path of a script made absolute.
 func absoluteModel(name string) (string, error) {
 	if name == "" {
 		return "", nil
@@ -143,15 +251,6 @@ func absoluteModel(name string) (string, error) {
 		rest, err = filepath.Abs(rest)
 	}
 	return provider + "/" + rest, err
-}
-
-// checkLocalWorkspace refuses a missing folder at once, where client and worker
-// share a machine.
-func checkLocalWorkspace(dir string) error {
-	if info, err := os.Stat(dir); dir != "" && (err != nil || !info.IsDir()) {
-		return invalid("the workspace %s is not a folder", dir)
-	}
-	return nil
 }
 
 func checkID(what, id string) error {

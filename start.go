@@ -3,53 +3,65 @@ package belay
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/roots"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
 
-// Start starts a run and returns at once. The run goes on whatever becomes of
-// this process, and its own failures are in its result.
+// Start starts a run and returns without waiting for it. The run continues even if
+// this process exits. If the run fails, the failure is in its result.
 func (c *Client) Start(ctx context.Context, req Request) (*Run, error) {
 	return c.start(ctx, req, store.NewRun{}, func(*store.Spec) {})
 }
 
 // start stores a run and then starts its workflow. If the process dies between
-// the two, the next start with that ID completes them, or else a worker fails the run.
+// these two steps, the next start with the same ID starts the workflow. If no such
+// start comes, a worker marks the run as failed.
+//
+// adjust may change the spec before the defaults are applied.
 func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust func(*store.Spec)) (_ *Run, err error) {
-	id := cmp.Or(req.ID, newID())
-	n.Key = wire.NewKey(c.tenant, id)
+	id := cmp.Or(req.ID, wire.NewID())
+	if err := checkID("run ID", id); err != nil {
+		return nil, err
+	}
+	n.Key, n.Graph = wire.NewKey(c.tenant, id), req.Graph
 	if n.Identity, err = c.identity(cmp.Or(req.Session, id)); err != nil {
-		return nil, cmp.Or(checkID("run ID", id), err)
+		return nil, err
 	}
 	if n.Spec, err = req.spec(); err != nil {
 		return nil, err
 	}
 	adjust(&n.Spec)
-	n.Graph = req.Graph
+	n.Spec.Harness = cmp.Or(n.Spec.Harness, defaultHarness)
 	n.Spec.TaskQueue = cmp.Or(n.Spec.TaskQueue, c.taskQueue)
-	if err := cmp.Or(checkID("run ID", id), checkInput(n), c.reachable()); err != nil {
+	if err := checkInput(n); err != nil {
 		return nil, err
 	}
+	if err := c.reachable(); err != nil {
+		return nil, err
+	}
+	// The local host shares this machine, so a missing folder can be refused now.
 	if c.home != "" {
-		if err := checkLocalWorkspace(n.Spec.Workspace); err != nil {
-			return nil, err
+		if err := roots.CheckWorkspace(n.Spec.Workspace); err != nil {
+			return nil, invalid("%w", err)
 		}
 	}
 
-	if err := c.store.CreateRun(ctx, n); errors.Is(err, store.ErrNoAttachment) {
+	switch err := c.store.CreateRun(ctx, n); {
+	case errors.Is(err, store.ErrNoAttachment):
 		return nil, invalid("%w", err)
-	} else if errors.Is(err, store.ErrNotFound) {
+	case errors.Is(err, store.ErrNotFound):
 		return nil, notFound("run %s has been removed", n.ForkOf.RunID())
-	} else if err != nil && !errors.Is(err, store.ErrExists) {
+	case err != nil && !errors.Is(err, store.ErrExists):
 		return nil, err
 	}
 	run, row, err := c.find(ctx, id)
@@ -61,14 +73,16 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	return run, c.launch(ctx, row.Key)
 }
 
+// launch starts the workflow of a stored run, unless it is running already.
 func (c *Client) launch(ctx context.Context, key wire.Key) error {
 	spec, err := store.SpecRecord.Get(ctx, c.store.Reader, key)
 	if err != nil {
 		return err
 	}
-	// The store refuses a second run, and a second workflow would find the first
-	// one's steps there. Refusing it here too would block an ID whose run has been
-	// removed from the store.
+	// Temporal may reuse the ID of a closed workflow. That is safe, because the
+	// store refuses a second run with the same ID, and a second workflow would find
+	// the stored steps of the first. It is also needed, so that an ID is free again
+	// once its run has been removed from the store.
 	options := client.StartWorkflowOptions{
 		ID: string(key), TaskQueue: spec.TaskQueue, Priority: fairShare(key.Tenant()),
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
@@ -80,6 +94,18 @@ func (c *Client) launch(ctx context.Context, key wire.Key) error {
 	return nil
 }
 
+// fairShare returns the priority that makes Temporal divide a backlog evenly
+// among tenants. A run's activities and children inherit it.
+func fairShare(tenant string) temporal.Priority {
+	const maxFairnessKeyBytes = 64
+	if len(tenant) > maxFairnessKeyBytes {
+		tenant = fmt.Sprintf("%x", sha256.Sum256([]byte(tenant)))
+	}
+	return temporal.Priority{FairnessKey: tenant}
+}
+
+// checkInput checks the task. A fork needs none, because it can take the task of
+// the run that it comes from.
 func checkInput(n store.NewRun) error {
 	if len(n.Spec.Input) == 0 && n.ForkOf != "" {
 		return nil
@@ -94,6 +120,3 @@ func (c *Client) identity(session string) (harness.Identity, error) {
 	id := harness.Identity{Tenant: c.tenant, User: cmp.Or(c.user, defaultName), Session: session}
 	return id, cmp.Or(checkID("tenant", id.Tenant), checkID("user", id.User), checkID("session", id.Session))
 }
-
-// newID returns 60 random bits, in a form that is easy to type.
-func newID() string { return strings.ToLower(rand.Text()[:12]) }

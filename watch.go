@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay/harness"
@@ -62,7 +63,7 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 	}
 
 	// The definition may hold a URL, so it goes through the store, not history.
-	w, id := &Watch{c, wire.NewWatchKey(c.tenant, d.ID)}, newID()
+	w, id := &Watch{c, wire.NewWatchKey(c.tenant, d.ID)}, uuid.NewString()
 	if err := c.store.PutWatchProposal(ctx, id, proposal); err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 
 // change has a worker activate a proposal, if any, and put the watch in order.
 func (w *Watch) change(ctx context.Context, taskQueue, proposal string) error {
-	options := client.StartWorkflowOptions{ID: w.key.Workflow("change-" + newID()), TaskQueue: taskQueue, WorkflowExecutionTimeout: 24 * time.Hour}
+	options := client.StartWorkflowOptions{ID: w.key.Workflow("change-" + uuid.NewString()), TaskQueue: taskQueue, WorkflowExecutionTimeout: 24 * time.Hour}
 	run, err := w.client.temporal.ExecuteWorkflow(ctx, options, wire.ChangeWatchWorkflow, wire.WatchChange{Watch: w.key, Proposal: proposal})
 	if err != nil {
 		return fmt.Errorf("watch %s: %w", w.ID(), err)
@@ -180,7 +181,7 @@ func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.Workflow
 	if row.State != watch.Active {
 		return nil, invalid("watch %s is %s", w.ID(), row.State)
 	}
-	options := client.StartWorkflowOptions{ID: w.key.Workflow(string(cause) + "-" + newID()), TaskQueue: row.Spec.TaskQueue}
+	options := client.StartWorkflowOptions{ID: w.key.Workflow(string(cause) + "-" + uuid.NewString()), TaskQueue: row.Spec.TaskQueue}
 	return w.client.temporal.ExecuteWorkflow(ctx, options, wire.WakeWorkflow, wire.Wake{Watch: w.key, Cause: cause})
 }
 

@@ -89,6 +89,8 @@ func TestABodyCannotReachPastTheOperator(t *testing.T) {
 			`"tenant": "other"`, `"user": "bob"`, `"sandbox": "off"`, `"allow_network": true`, `"verify": "true"`, `"task_queue": "q"`,
 			`"prices": {}`, `"definition": {}`, `"budgets": {"max_tokens": -1}`, `"budgets": {"finishing_calls": 9}`,
 			`"timeout_seconds": 9999999999999`, `"reviewers": ["a/b"]`, `"approve": "maybe"`, `"id": "a/b"`, `"session": ".."`,
+			`"effort": "extreme"`, `"temperature": 3`, `"max_output_tokens": -1`, `"output_schema": {"type": 3}`,
+			`"output_schema": {"items": {"$ref": "#"}}`,
 		},
 		"403 forbidden": {`"approve": "all"`, `"approve": "edits"`, `"workspace": "/etc"`, `"model": "script/file.yaml"`, `"harness": "coder"`},
 	} {
@@ -117,6 +119,18 @@ func TestABodyChoosesAmongWhatIsOffered(t *testing.T) {
 	assert.Equal(t, belay.Request{
 		Harness: "b", Model: "x/y", Workspace: "/work/acme/ada", Approve: approvals.PlanOnly, Timeout: time.Minute, Sandbox: harness.SandboxRequired,
 	}, req)
+}
+
+func TestABodyTunesTheModelWithinTheOperatorsOutputLimit(t *testing.T) {
+	options := Options{Harnesses: []string{"a"}, Template: belay.Request{Effort: "low", Temperature: new(1.0), MaxOutputTokens: 500}}
+	body := startBody{Temperature: new(0.0), MaxOutputTokens: 9000, OutputSchema: []byte(`{}`)}
+	req, err := options.request(caller{}, body)
+	require.NoError(t, err)
+	assert.Equal(t, belay.Request{Harness: "a", Effort: "low", Temperature: new(0.0), MaxOutputTokens: 500, OutputSchema: []byte(`{}`)}, req)
+
+	options.Template.OutputSchema = []byte(`{"type": "object"}`)
+	_, err = options.request(caller{}, body)
+	assert.ErrorContains(t, err, "sets output_schema itself")
 }
 
 func TestUnsafeOptionsAreRefused(t *testing.T) {

@@ -191,6 +191,10 @@ components:
         session: {$ref: "#/components/schemas/ID", description: Goes on with the conversation of the user's earlier runs in it.}
         harness: {type: string, description: One that the server offers.}
         model: {type: string, description: One that the server offers.}
+        effort: {type: string, description: "The level of reasoning, in any letter case: none, minimal, low, medium, high, xhigh or max."}
+        temperature: {type: number, minimum: 0, maximum: 2}
+        max_output_tokens: {type: integer, minimum: 0, description: "Limits each reply. If the server sets a limit too, the lower one applies."}
+        output_schema: {type: [object, boolean, "null"], description: A JSON Schema that the answer must fit. It cannot be recursive. The answer is the output of the result.}
         workspace: {type: string, description: "A name that the server offers, never a path."}
         approve: {type: string, enum: [ask, edits, all, none, plan], description: No looser than the server's.}
         reviewers:

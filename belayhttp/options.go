@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -56,7 +55,7 @@ func (o Options) Validate() error {
 	case t.Input != "" || t.Attachments != nil || t.ID != "" || t.Session != "" || t.Harness != "" || t.Definition != nil:
 		return errors.New("the template cannot set the input, ID, session or harness: callers choose those")
 	}
-	for _, name := range append(slices.Clone(o.Models), o.Template.Model) {
+	for _, name := range o.Models {
 		if _, _, err := providers.Split(name); name != "" && err != nil {
 			return err
 		}
@@ -66,6 +65,5 @@ func (o Options) Validate() error {
 			return fmt.Errorf("the workspace %q: %w", name, err)
 		}
 	}
-	return cmp.Or(checkWorkspace(cmp.Or(o.Template.Workspace, "/")), o.Template.Sandbox.Validate(),
-		o.Template.Approve.Validate(), o.Template.Budgets.Validate(), o.Template.Ceiling.Validate())
+	return cmp.Or(checkWorkspace(cmp.Or(o.Template.Workspace, "/")), o.Template.Validate())
 }

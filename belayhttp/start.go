@@ -2,6 +2,7 @@ package belayhttp
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -14,6 +15,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schemaref"
 )
 
 // maxNames bounds each list in a body. Grants are compared pairwise, at every call.
@@ -33,6 +35,11 @@ type startBody struct {
 	Grants         harness.Grants `json:"grants"`
 	Budgets        bodyBudgets    `json:"budgets"`
 	TimeoutSeconds int64          `json:"timeout_seconds"`
+
+	Effort          string          `json:"effort"`
+	Temperature     *float64        `json:"temperature"`
+	MaxOutputTokens int             `json:"max_output_tokens"`
+	OutputSchema    json.RawMessage `json:"output_schema"`
 }
 
 type bodyBudgets struct {
@@ -47,6 +54,9 @@ func start(c *call) error {
 	var body startBody
 	if err := c.decode(&body); err != nil {
 		return err
+	}
+	if string(body.OutputSchema) == "null" {
+		body.OutputSchema = nil
 	}
 	req, err := c.options.request(c.caller, body)
 	if err != nil {
@@ -68,33 +78,38 @@ var within = map[approvals.Mode][]approvals.Mode{
 	approvals.PlanOnly:   {approvals.PlanOnly},
 }
 
-// request returns the operator's template, narrowed by a body.
+// request returns the operator's template with the caller's choices applied.
 func (o Options) request(who caller, body startBody) (belay.Request, error) {
-	req := o.Template
+	template := o.Template
 	if err := cmp.Or(
 		body.validate(),
 		offered("harness", body.Harness, o.Harnesses),
 		offered("model", body.Model, o.Models),
 		offered("workspace", body.Workspace, slices.Sorted(maps.Keys(o.Workspaces))),
-		offered("approve", body.Approve, within[cmp.Or(req.Approve, approvals.AskAlways)]),
+		offered("approve", body.Approve, within[cmp.Or(template.Approve, approvals.AskAlways)]),
 	); err != nil {
-		return req, err
+		return belay.Request{}, err
 	}
-	req.ID, req.Input, req.Session = body.ID, body.Input, body.Session
-	req.Harness = cmp.Or(body.Harness, o.Harnesses[0])
-	req.Approve = cmp.Or(body.Approve, req.Approve)
-	req.Reviewers = slices.Concat(req.Reviewers, body.Reviewers)
-	req.Grants = req.Grants.Intersect(body.Grants)
-	req.Model = cmp.Or(body.Model, req.Model)
+	if body.OutputSchema != nil && template.OutputSchema != nil {
+		return belay.Request{}, forbidden("this server sets output_schema itself: leave it out")
+	}
+	req := belay.Request{
+		ID: body.ID, Input: body.Input, Session: body.Session, Harness: cmp.Or(body.Harness, o.Harnesses[0]),
+		Model: body.Model, Effort: body.Effort, Temperature: body.Temperature, OutputSchema: body.OutputSchema,
+		Approve: body.Approve, Grants: body.Grants,
+		Reviewers:       slices.Concat(template.Reviewers, body.Reviewers),
+		MaxOutputTokens: lowerUnlessZero(template.MaxOutputTokens, body.MaxOutputTokens),
+		Timeout:         lowerUnlessZero(template.Timeout, time.Duration(body.TimeoutSeconds)*time.Second),
+	}.Or(template)
+	// The operator's graph and window apply whichever model the caller names.
+	req.Graph, req.ContextWindow = template.Graph, template.ContextWindow
 	if body.Workspace != "" {
 		req.Workspace = o.Workspaces[body.Workspace]
 	}
 	req.Workspace = who.expand(req.Workspace)
-	if timeout := time.Duration(body.TimeoutSeconds) * time.Second; timeout > 0 {
-		req.Timeout = min(timeout, cmp.Or(req.Timeout, timeout))
-	}
 
-	// As Budgets, these would replace the harness's defaults.
+	// The caller's budgets go in Ceiling. In Budgets, they could raise the
+	// budgets of the harness.
 	b, ceiling := body.Budgets, &req.Ceiling
 	ceiling.ModelCalls = lower(ceiling.ModelCalls, b.ModelCalls)
 	ceiling.ToolCalls = lower(ceiling.ToolCalls, b.ToolCalls)
@@ -115,6 +130,14 @@ func (body startBody) validate() error {
 	if max(len(body.Reviewers), len(g.Tools), len(g.ModelRoles), len(g.Requirements)) > maxNames {
 		return badRequest("a list of reviewers or grants may have %d entries", maxNames)
 	}
+	if body.MaxOutputTokens < 0 {
+		return badRequest("max_output_tokens cannot be negative")
+	}
+	if body.OutputSchema != nil {
+		if err := schemaref.CheckBounded(body.OutputSchema); err != nil {
+			return badRequest("output_schema: %v", err)
+		}
+	}
 	if err := body.Approve.Validate(); err != nil {
 		return badRequest("%v", err)
 	}
@@ -129,6 +152,9 @@ func lower[T ~int | ~int64](ceiling, asked *T) *T {
 	}
 	return ceiling
 }
+
+// lowerUnlessZero returns the lower of two limits, where zero means no limit.
+func lowerUnlessZero[T ~int | ~int64](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 func offered[T ~string](field string, chosen T, choices []T) error {
 	switch {

@@ -148,7 +148,7 @@ func (d Definition) validate() error {
 		checks = append(checks, fielderr.At(errors.New("a driver with options needs a name"), "driver", "name"))
 	}
 	for _, role := range slices.Sorted(maps.Keys(d.Models)) {
-		checks = append(checks, fielderr.At(checkIdentifier(role), "models"), fielderr.At(d.Models[role].validate(), "models", role))
+		checks = append(checks, fielderr.At(checkIdentifier(role), "models"), fielderr.At(d.Models[role].Validate(), "models", role))
 	}
 	for i, policy := range d.Completion {
 		checks = append(checks, fielderr.At(d.validateCompletion(policy), "completion", i))

@@ -189,7 +189,7 @@ func TestAManifestsMistakesNameFileLineAndField(t *testing.T) {
 		"models:\n  main: qwen3":                   `f:4: models.main.model: "qwen3" is not PROVIDER/NAME`,
 		"models:\n  main: [a/b]":                   `f:4: models.main: expected PROVIDER/NAME`,
 		"models:\n  main:\n    efort: low":         `f:5: models.main.efort: unknown key: did you mean "effort"?`,
-		"models:\n  main:\n    effort: max":        `f:5: models.main.effort: "max" is not an effort`,
+		"models:\n  main:\n    effort: top":        `f:5: models.main.effort: "top" is not an effort`,
 		"models:\n  main:\n    price: {input: -1}": `f:5: models.main.price.input: it cannot be negative`,
 		"disable: [zzz]":                           `f:3: disable[0]: no inherited ability has the ID "zzz": use one of a, b, c`,
 		"policy:\n  - action: ask\n    when: 1 >":  `f:5: policy[0].when: expression "1 >"`,

@@ -11,14 +11,12 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/schemaref"
 )
 
 // OutputSchema is a [CompletionPolicy] that accepts only an answer that is JSON
 // and fits a schema. That JSON, which may be in a code fence, becomes the run's
 // structured output.
-//
-// The model is shown the schema only when it is asked to revise, so describe the
-// answer that you want in the instructions too.
 type OutputSchema struct {
 	// Schema is a JSON Schema. It can refer to no other document.
 	Schema json.RawMessage `json:"schema"`
@@ -38,6 +36,9 @@ func (o OutputSchema) resolve() (*jsonschema.Resolved, error) {
 	if err := json.Unmarshal(o.Schema, &schema); err != nil {
 		return nil, fmt.Errorf("not a JSON Schema: %w", err)
 	}
+	if err := schemaref.CheckLoops(o.Schema); err != nil {
+		return nil, err
+	}
 	return schema.Resolve(nil)
 }
 
@@ -51,7 +52,8 @@ func (o OutputSchema) Judge(_ context.Context, candidate Candidate) (Verdict, er
 		answer = json.RawMessage(unfence(candidate.Answer))
 		value  any
 	)
-	if err = json.Unmarshal(answer, &value); err == nil {
+	err = json.Unmarshal(answer, &value)
+	if err == nil {
 		err = schema.Validate(value)
 	}
 	if err == nil {

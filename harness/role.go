@@ -6,13 +6,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/fielderr"
 )
 
-// UnmarshalJSON reads an object, or a string that is just the model's name.
+// maxTemperature is the highest temperature that the providers' APIs accept.
+const maxTemperature = 2
+
+// UnmarshalJSON reads an object, or a string that is just the model's name. It
+// accepts effort levels in any letter case.
 func (m *Model) UnmarshalJSON(data []byte) error {
 	type fields Model
 	switch {
@@ -20,13 +25,19 @@ func (m *Model) UnmarshalJSON(data []byte) error {
 		*m = Model{}
 		return json.Unmarshal(data, &m.Name)
 	case bytes.HasPrefix(data, []byte("{")), string(data) == "null":
-		return json.Unmarshal(data, (*fields)(m))
+		err := json.Unmarshal(data, (*fields)(m))
+		m.Effort = strings.ToLower(strings.TrimSpace(m.Effort))
+		for i, effort := range m.Efforts {
+			m.Efforts[i] = strings.ToLower(strings.TrimSpace(effort))
+		}
+		return err
 	}
 	return errors.New("expected PROVIDER/NAME, or a map with the key model")
 }
 
-// validate allows a model with no name, which takes the run's.
-func (m Model) validate() error {
+// Validate reports the first field that is not valid. The name may be empty,
+// because such a role uses the run's main model.
+func (m Model) Validate() error {
 	provider, name, _ := strings.Cut(m.Name, "/")
 	if m.Name != "" && (provider == "" || name == "") {
 		return fielderr.At(fmt.Errorf("%q is not PROVIDER/NAME: write it like ollama/qwen3", m.Name), "model")
@@ -47,6 +58,9 @@ func (m Model) validate() error {
 			checks = append(checks, notNegative(*price.CacheWrite, "price", "cache_write"))
 		}
 	}
+	if t := m.Temperature; t != nil && (math.IsNaN(*t) || *t < 0 || *t > maxTemperature) {
+		checks = append(checks, fielderr.At(fmt.Errorf("%v is out of range: use a number from 0 to %d", *t, maxTemperature), "temperature"))
+	}
 	if m.Effort != "" {
 		checks = append(checks, fielderr.At(checkEffort(m.Effort), "effort"))
 	}
@@ -66,12 +80,12 @@ func (m Model) validateFallback() error {
 	case len(m.Fallback) > 0:
 		return fielderr.At(errors.New("a fallback has none of its own: list them all, in order, under the role"), "fallback")
 	}
-	return m.validate()
+	return m.Validate()
 }
 
 func checkEffort(effort string) error {
-	if slices.Contains([]string{"none", "low", "medium", "high"}, effort) {
+	if slices.Contains([]string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}, effort) {
 		return nil
 	}
-	return fmt.Errorf("%q is not an effort: use none, low, medium or high", effort)
+	return fmt.Errorf("%.80q is not an effort: use none, minimal, low, medium, high, xhigh or max", effort)
 }

@@ -67,7 +67,7 @@ func begin(t *testing.T, def harness.Definition, p provider) begun {
 
 	require.NoError(t, r.activities.store.CreateRun(t.Context(), store.NewRun{
 		Key: key, Identity: harness.Identity{Tenant: key.Tenant(), User: "ann", Session: "s"},
-		Spec: store.Spec{Harness: def.ID, Input: model.NewMessage(model.User, "Do the task.").Parts, Approve: approvals.AllowAll},
+		Spec: store.Spec{Harness: def.ID, Input: model.NewMessage(model.User, "Do the task.").Parts, Settings: store.Settings{Approve: approvals.AllowAll}},
 	}))
 	_, err = r.attempt(1, 1).begin(t.Context(), struct{}{})
 	require.NoError(t, err)

@@ -3,12 +3,12 @@ package activities
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/roots"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/window"
 	"github.com/belay/belay/internal/wire"
@@ -107,10 +107,8 @@ func (o *op) check(ctx context.Context, s setup) error {
 	} else if err := limits.Validate(); err != nil {
 		return invalid("%v", err)
 	}
-	if dir := s.spec.Workspace; dir != "" {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return invalid("the workspace %s is not a folder on the worker", dir)
-		}
+	if err := roots.CheckWorkspace(s.spec.Workspace); err != nil {
+		return invalid("on the worker, %v", err)
 	}
 
 	for _, role := range s.def.Models {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	defaultChildDepth      = 2
-	defaultVerifyRevisions = 3
+	defaultChildDepth = 2
+	defaultRevisions  = 3
 )
 
 // setup is a run's definition, with the word of its request, its ancestors and
@@ -87,8 +87,10 @@ func (a *Activities) setUp(ctx context.Context, key wire.Key) (s setup, err erro
 	if s.spec.Verify != "" {
 		s.def.Completion = slices.Concat([]harness.CompletionPolicy{harness.Verify{Command: s.spec.Verify}}, s.def.Completion)
 		s.def.RevisionEffects = true
+	}
+	if s.spec.Verify != "" || s.spec.OutputSchema != nil {
 		if revisions := s.def.Budgets.Revisions; revisions == nil || *revisions == 0 {
-			s.def.Budgets.Revisions = new(defaultVerifyRevisions)
+			s.def.Budgets.Revisions = new(defaultRevisions)
 		}
 	}
 	return s, nil
@@ -140,9 +142,10 @@ func (a *Activities) pin(ctx context.Context, s, above setup) (pin store.Pin, er
 	case s.spec.Model != "" && main.Name == "":
 		main.Name = s.spec.Model
 	case s.spec.Model != "" && s.spec.Model != main.Name:
-		main = harness.Model{Name: s.spec.Model, Fallback: main.Fallback}
+		// The price and the window describe the model that is being replaced.
+		main.Name, main.Price, main.ContextWindow = s.spec.Model, nil, 0
 	case main.Name == "" && inherited.Name != "":
-		main = inherited
+		main = withSampling(inherited, main)
 	case main.Name == "" && s.spec.Driver.Name == "" && s.def.Driver.Name == "":
 		if main.Name, err = a.config.DefaultModel(ctx); err != nil {
 			return pin, invalid("%v", err)
@@ -150,6 +153,7 @@ func (a *Activities) pin(ctx context.Context, s, above setup) (pin store.Pin, er
 		pin.Chosen = true
 	}
 	main.ContextWindow = cmp.Or(s.spec.ContextWindow, main.ContextWindow)
+	main = withSampling(main, harness.Model{Effort: s.spec.Effort, Temperature: s.spec.Temperature, MaxOutputTokens: s.spec.MaxOutputTokens})
 
 	maps.Copy(pin.Models, s.def.Models)
 	pin.Models[harness.MainRole] = main
@@ -162,10 +166,26 @@ func (a *Activities) pin(ctx context.Context, s, above setup) (pin store.Pin, er
 	return pin, nil
 }
 
+// withSampling returns m and its fallbacks with the effort, temperature and
+// output limit that overrides sets.
+func withSampling(m, overrides harness.Model) harness.Model {
+	m.Effort = cmp.Or(overrides.Effort, m.Effort)
+	m.Temperature = cmp.Or(overrides.Temperature, m.Temperature)
+	m.MaxOutputTokens = cmp.Or(overrides.MaxOutputTokens, m.MaxOutputTokens)
+	m.Fallback = slices.Clone(m.Fallback)
+	for i, fallback := range m.Fallback {
+		m.Fallback[i] = withSampling(fallback, overrides)
+	}
+	return m
+}
+
 // complete gives a model and its fallbacks their prices and absolute paths.
 func (s setup) complete(m harness.Model, root string) harness.Model {
 	if price, ok := s.spec.Prices[m.Name]; ok && m.Price == nil {
 		m.Price = &price
+	}
+	if m.ContextWindow > 0 && m.MaxOutputTokens >= m.ContextWindow {
+		m.MaxOutputTokens = 0 // The limit was chosen for a larger window, so the default applies.
 	}
 	m.Name = providers.Anchor(m.Name, root)
 	m.Fallback = slices.Clone(m.Fallback)

@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/belayhttp"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/fields"
 	"github.com/belay/belay/internal/yamlfile"
 )
 
@@ -35,18 +36,23 @@ type Config struct {
 	TLSCert    string `json:"tls_cert_file"`
 	TLSKey     string `json:"tls_key_file"`
 
-	Harnesses  []string                 `json:"harnesses"`
-	Models     []string                 `json:"models"`
-	Model      string                   `json:"model"`
-	Prices     map[string]budgets.Price `json:"prices"`
-	Workspaces map[string]string        `json:"workspaces"`
+	Harnesses  []string          `json:"harnesses"`
+	Models     []string          `json:"models"`
+	Workspaces map[string]string `json:"workspaces"`
 
-	Approve      approvals.Mode    `json:"approve"`
-	Sandbox      harness.Sandbox   `json:"sandbox"`
-	AllowNetwork bool              `json:"allow_network"`
-	Grants       harness.Grants    `json:"grants"`
-	Budgets      budgets.Limits    `json:"budgets"`
-	Timeout      yamlfile.Duration `json:"timeout"`
+	// Each field in this group sets the field of the same name in the request
+	// that every run starts from.
+	Model           string                   `json:"model"`
+	Effort          string                   `json:"effort"`
+	Temperature     *float64                 `json:"temperature"`
+	MaxOutputTokens int                      `json:"max_output_tokens"`
+	Prices          map[string]budgets.Price `json:"prices"`
+	Approve         approvals.Mode           `json:"approve"`
+	Sandbox         harness.Sandbox          `json:"sandbox"`
+	AllowNetwork    bool                     `json:"allow_network"`
+	Grants          harness.Grants           `json:"grants"`
+	Ceiling         budgets.Limits           `json:"budgets"`
+	Timeout         yamlfile.Duration        `json:"timeout"`
 
 	RequestsPerMinute int `json:"requests_per_minute"`
 	MaxStreams        int `json:"max_streams"`
@@ -66,11 +72,8 @@ func New(c Config) (*Server, error) {
 	s.options = belayhttp.Options{
 		Authenticate: s.tokens.authenticate, Harnesses: c.Harnesses, Models: c.Models, Workspaces: c.Workspaces,
 		RequestsPerMinute: c.RequestsPerMinute, MaxStreams: c.MaxStreams,
-		Template: belay.Request{
-			Model: c.Model, Prices: c.Prices, Approve: c.Approve, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
-			Grants: c.Grants, Ceiling: c.Budgets, Timeout: time.Duration(c.Timeout),
-		},
 	}
+	fields.Copy(&s.options.Template, c)
 	if _, _, err := net.SplitHostPort(s.listen); err != nil {
 		return nil, fmt.Errorf("listen is %q: write it as HOST:PORT or :PORT", s.listen)
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"io"
 	"net/http"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -55,10 +55,8 @@ func upload(ctx context.Context, client *belay.Client, session string, files []a
 // attach adds files to a request. They belong to a session, so it settles that.
 func attach(ctx context.Context, client *belay.Client, r *belay.Request, files []attachment) (err error) {
 	if len(files) > 0 {
-		r.Session = cmp.Or(r.Session, r.ID, newSessionID())
+		r.Session = cmp.Or(r.Session, r.ID, wire.NewID())
 		r.Attachments, err = upload(ctx, client, r.Session, files)
 	}
 	return err
 }
-
-func newSessionID() string { return strings.ToLower(rand.Text()[:12]) }

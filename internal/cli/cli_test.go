@@ -93,7 +93,7 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 }
 
 func TestAMistakeInTheSettingsNamesItsLine(t *testing.T) {
-	for _, mistake := range []string{"aprove: all", "approve: sometimes", "sandbox: maybe", "context_window: big"} {
+	for _, mistake := range []string{"aprove: all", "approve: sometimes", "sandbox: maybe", "context_window: big", "effort: extreme", "temperature: 3", "max_output_tokens: -1"} {
 		homeWithSettings(t, "model: openai/x\n"+mistake+"\n")
 		_, stderr, status := commandLine(t, "run", "task")
 		assert.Equal(t, 2, status)

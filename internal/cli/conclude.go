@@ -24,7 +24,7 @@ func (f *follower) conclude(ctx context.Context) error {
 	}
 	result, s := *info.Result, f.screen
 	if !f.options.json {
-		if err := f.app.printAnswer(result); err != nil {
+		if err := f.printResult(ctx, result); err != nil {
 			return err
 		}
 	}
@@ -62,6 +62,22 @@ func (a *app) continueHint(info belay.Info) string {
 		return "The budget did not cover one call. To go on, add a higher limit to: " + a.command("continue", info.ID)
 	}
 	return "To go on, with a fresh budget: " + a.command("continue", info.ID)
+}
+
+// printResult prints the answer of a finished run. If the run was started with
+// an output schema, standard output gets JSON that fits the schema or nothing.
+func (f *follower) printResult(ctx context.Context, result harness.Result) error {
+	// A reviewer cannot read the settings, and a child run has none.
+	if settings, err := f.run.Settings(ctx); err != nil || settings.OutputSchema == nil {
+		return f.app.printAnswer(result)
+	}
+	if result.Status == harness.Completed {
+		return f.app.printJSON(result.Output)
+	}
+	if text := strings.TrimSpace(clean(result.Text)); text != "" {
+		f.screen.print(text)
+	}
+	return nil
 }
 
 // printAnswer writes a run's text to standard output, or failing that its

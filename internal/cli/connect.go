@@ -26,7 +26,12 @@ func (a *app) open(ctx context.Context) (*belay.Client, error) {
 			return nil, err
 		}
 		a.client = client
-		a.warnOfStrayAddress()
+		if usesLocalHost() {
+			home, _ := host.Home() // The store has just been opened in this folder.
+			if err := host.CheckAddress(home); err != nil {
+				a.screen.warn("%v", err)
+			}
+		}
 	}
 	tenant := cmp.Or(a.tenant, defaultName)
 	if a.user == "" {
@@ -126,15 +131,4 @@ func (a *app) ensureHost(ctx context.Context, options host.Options) (host.State,
 		a.screen.note("Restarted the local host with this environment's keys, endpoints, PATH and program.")
 	}
 	return state, err
-}
-
-func (a *app) warnOfStrayAddress() {
-	address := os.Getenv("TEMPORAL_ADDRESS")
-	if address == "" || !usesLocalHost() {
-		return
-	}
-	home, _ := host.Home() // The store has just been opened in it.
-	if state, _ := host.Find(home); state.TemporalAddress != address {
-		a.screen.warn("TEMPORAL_ADDRESS is ignored: without BELAY_DATABASE_URL, Belay uses its local host")
-	}
 }

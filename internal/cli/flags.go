@@ -3,10 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 
@@ -16,7 +16,10 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/english"
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/fields"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/roots"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/internal/yamlfile"
 )
@@ -28,6 +31,7 @@ type runFlags struct {
 	// kept holds the settings of the run that --continue goes on from.
 	kept        *belay.Request
 	attachments []string
+	schemaFile  string
 	detach      bool
 	json        bool
 	// changed reports whether a flag was given.
@@ -40,6 +44,17 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.SortFlags = false
 	flags.StringVar(&r.Harness, "harness", "", "the agent's `NAME|FILE` (default coder)")
 	flags.StringVarP(&r.Model, "model", "m", "", "`PROVIDER/NAME`, where PROVIDER is ollama, openai, responses, anthropic or script")
+	flags.StringVar(&r.Effort, "effort", "", "the `LEVEL` of reasoning: none, minimal, low, medium, high, xhigh or max")
+	flags.Func("temperature", "the sampling temperature `X`, from 0 to 2", func(value string) error {
+		temperature, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
+		if err != nil {
+			return errors.New("use a number from 0 to 2, such as 0.7")
+		}
+		r.Temperature = &temperature
+		return nil
+	})
+	flags.IntVar(&r.MaxOutputTokens, "max-output-tokens", 0, "limit each reply of the model to `N` tokens")
+	flags.StringVar(&f.schemaFile, "output-schema", "", "answer with JSON that fits the JSON Schema in this JSON or YAML `FILE`")
 	flags.StringVarP(&r.Workspace, "workspace", "w", "", "the `DIR` to work in (default .)")
 	flags.StringVar((*string)(&r.Approve), "approve", "", "the `MODE` of approvals: ask (default), edits, all, none or plan")
 	flags.StringVar(&r.Verify, "verify", "", "complete only when this `COMMAND` passes")
@@ -54,7 +69,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 		r.Budgets.Cost = &cost
 		return err
 	})
-	flags.Func("max-revisions", "send a failed check back at most `N` times (default 3 with --verify)", limit(&r.Budgets.Revisions))
+	flags.Func("max-revisions", "send a failed check back at most `N` times (default 3 with --verify or --output-schema)", limit(&r.Budgets.Revisions))
 	flags.DurationVar(&r.Timeout, "timeout", 0, "cancel the run after this `DURATION`, such as 30m")
 	flags.IntVar(&r.ContextWindow, "context-window", 0, "the model's window in `TOKENS`")
 	flags.StringVar(&r.ID, "id", "", "the run's `ID`; starting the same one again attaches")
@@ -78,23 +93,53 @@ func limit(field **int) func(string) error {
 	}
 }
 
-// explicit returns a request of only what the flags say. It refuses all that can
-// be refused with no host.
+// readOutputSchema reads and checks a JSON Schema that is written in JSON or YAML.
+func readOutputSchema(path string) (json.RawMessage, error) {
+	root, err := yamlfile.ParseFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if !root.IsMap() {
+		return nil, root.Errorf(`expected a JSON Schema, such as {"type": "object"}`)
+	}
+	schema, err := root.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := fielderr.Split(harness.OutputSchema{Schema: schema}.Validate()); err != nil {
+		return nil, root.Errorf("%w", err)
+	}
+	return schema, nil
+}
+
+// explicit returns a request that holds only what the flags say. It reports every
+// mistake that can be found without a host.
 func (f *runFlags) explicit() (belay.Request, error) {
 	r := f.given
 	r.Approve, r.Sandbox = fold(r.Approve), fold(r.Sandbox)
-	if err := cmp.Or(r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), checkWorkspace(r.Workspace)); err != nil {
-		return r, usageError{err}
-	}
 	if f.changed("verify") && strings.TrimSpace(r.Verify) == "" {
 		return r, usage("--verify is empty: give it a command, or leave it out")
 	}
-	if r.Timeout < 0 || r.ContextWindow < 0 {
-		return r, usage("--timeout and --context-window cannot be negative")
+	if r.Timeout < 0 || r.ContextWindow < 0 || r.MaxOutputTokens < 0 {
+		return r, usage("--timeout, --context-window and --max-output-tokens cannot be negative")
 	}
 	for _, id := range [][2]string{{"--id", r.ID}, {"--session", r.Session}} {
 		if id[1] != "" && !wire.ValidID(id[1]) {
 			return r, usage("%s %q is not valid: use %s", id[0], id[1], wire.IDRule)
+		}
+	}
+	if f.changed("output-schema") {
+		var err error
+		if r.OutputSchema, err = readOutputSchema(f.schemaFile); err != nil {
+			return r, usage("--output-schema: %w", err)
+		}
+	}
+	if err := r.Validate(); err != nil {
+		return r, usageError{err}
+	}
+	if usesLocalHost() {
+		if err := roots.CheckWorkspace(r.Workspace); err != nil {
+			return r, usageError{err}
 		}
 	}
 	if yamlfile.IsPath(r.Harness) {
@@ -107,25 +152,9 @@ func (f *runFlags) explicit() (belay.Request, error) {
 	return r, nil
 }
 
-// keep fills in what the flags leave open from the run that --continue goes on from.
-func (f *runFlags) keep(r *belay.Request) {
-	kept := f.kept
-	if r.Harness == "" && r.Definition == nil {
-		r.Harness, r.Definition = kept.Harness, kept.Definition
-	}
-	if r.Model == "" && (!f.changed("harness") || !namesModel(r.Definition)) {
-		r.Model, r.ContextWindow = kept.Model, cmp.Or(r.ContextWindow, kept.ContextWindow)
-	}
-	r.Approve, r.Sandbox = cmp.Or(r.Approve, kept.Approve), cmp.Or(r.Sandbox, kept.Sandbox)
-	r.AllowNetwork = r.AllowNetwork || kept.AllowNetwork && !f.changed("allow-network")
-	r.Verify, r.Timeout = cmp.Or(r.Verify, kept.Verify), cmp.Or(r.Timeout, kept.Timeout)
-	r.TaskQueue, r.Budgets = cmp.Or(r.TaskQueue, kept.TaskQueue), r.Budgets.Or(kept.Budgets)
-	r.Grants, r.Ceiling = kept.Grants, kept.Ceiling
-}
-
-// request returns the request for a new run, less its input: the flags, then what
-// --continue keeps, then the environment, then the settings file. It leaves the model
-// empty if none names one.
+// request returns the request for a new run, without its input. Flags override
+// the settings that --continue keeps, which override environment variables, which
+// override the settings file. The model stays empty if none of them names one.
 func (a *app) request(f *runFlags) (belay.Request, error) {
 	r, err := f.explicit()
 	if err != nil {
@@ -135,24 +164,43 @@ func (a *app) request(f *runFlags) (belay.Request, error) {
 	if err != nil {
 		return r, err
 	}
+	defaults := belay.Request{Workspace: "."}
+	fields.Copy(&defaults, s)
+	r.Prices = s.Prices // Today's prices override those of an earlier run.
 	if f.kept != nil {
-		f.keep(&r)
+		r = r.Or(yieldToHarness(*f.kept, r.Definition))
+		defaults.AllowNetwork = false // A session that had no network does not gain it.
 	}
-	// A harness that names its model has a better claim than a general default.
-	if r.Model == "" && !namesModel(r.Definition) {
-		r.Model, r.ContextWindow = s.Model, cmp.Or(r.ContextWindow, s.ContextWindow)
+	r = r.Or(yieldToHarness(defaults, r.Definition))
+	if f.changed("allow-network") {
+		r.AllowNetwork = f.given.AllowNetwork // Or treats false as unset.
 	}
-	r.Workspace = cmp.Or(r.Workspace, ".")
-	r.Approve, r.Sandbox = cmp.Or(r.Approve, s.Approve), cmp.Or(r.Sandbox, s.Sandbox)
-	r.AllowNetwork = r.AllowNetwork || s.AllowNetwork && !f.changed("allow-network") && f.kept == nil
-	r.TaskQueue = cmp.Or(r.TaskQueue, s.TaskQueue)
-	r.Budgets, r.Prices = r.Budgets.Or(s.Budgets), s.Prices
-	if r.Model != "" {
-		if _, _, err := providers.Split(r.Model); err != nil {
-			return r, usageError{err}
-		}
+	if err := r.Validate(); err != nil {
+		return r, usageError{err}
 	}
 	return r, nil
+}
+
+// yieldToHarness returns defaults without the model settings that a harness file
+// chooses for itself. Only a flag overrides such a choice.
+func yieldToHarness(defaults belay.Request, def *harness.Definition) belay.Request {
+	if def == nil {
+		return defaults
+	}
+	main := def.Models[harness.MainRole]
+	if main.Name != "" {
+		defaults.Model, defaults.ContextWindow = "", 0
+	}
+	if main.Effort != "" {
+		defaults.Effort = ""
+	}
+	if main.Temperature != nil {
+		defaults.Temperature = nil
+	}
+	if main.MaxOutputTokens != 0 {
+		defaults.MaxOutputTokens = 0
+	}
+	return defaults
 }
 
 func namesModel(def *harness.Definition) bool {
@@ -175,21 +223,6 @@ func (a *app) chooseModel(ctx context.Context, r *belay.Request) (err error) {
 		return usageError{err}
 	}
 	a.screen.note("No model is set, so using %s. Choose another with --model or BELAY_MODEL.", r.Model)
-	return nil
-}
-
-func checkWorkspace(dir string) error {
-	if dir == "" || !usesLocalHost() {
-		return nil
-	}
-	switch info, err := os.Stat(dir); {
-	case errors.Is(err, os.ErrNotExist):
-		return fmt.Errorf("the workspace %s does not exist: create it, or pass another --workspace", dir)
-	case err != nil:
-		return fmt.Errorf("the workspace: %w", err)
-	case !info.IsDir():
-		return fmt.Errorf("the workspace %s is not a folder", dir)
-	}
 	return nil
 }
 

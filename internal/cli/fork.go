@@ -9,7 +9,7 @@ import (
 )
 
 const inheritance = `The new run has a fresh budget. It keeps the model, workspace and other settings of
-the old one, but for those that flags replace.`
+the old run, except those that you override with flags.`
 
 func (a *app) forkCommand() *cobra.Command {
 	var at int64
@@ -54,8 +54,8 @@ func (a *app) continueCommand() *cobra.Command {
 	return cmd
 }
 
-// branch starts a run from the one that args names. Defaults play no part, or they
-// would replace what that run chose.
+// branch starts a run from the run that args names. It takes only the prices from
+// the settings file, because other defaults would override the old run's settings.
 func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start func(*belay.Run, belay.Request) (*belay.Run, error)) error {
 	request, err := flags.explicit()
 	if err != nil {
@@ -94,7 +94,7 @@ func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start 
 	if err != nil {
 		return err
 	}
-	// The run has started, so nothing here may keep the user from hearing of it.
+	// The run has started, so an error here must not stop the command from reporting it.
 	if settled, err := run.Settings(ctx); err == nil && onOwnWorker(settled) {
 		if def, err := harnessOf(settled); err == nil {
 			a.noteSandbox(settled, def)

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/fielderr"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/yamlfile"
@@ -19,16 +20,20 @@ import (
 
 const settingsFile = "config.yaml"
 
-// settings are the defaults of the flags that start a run.
+// settings is the settings file. A field with the same name as a field of
+// [belay.Request] is the default of that field in every new run.
 type settings struct {
-	Model         string                   `json:"model"`
-	ContextWindow int                      `json:"context_window"`
-	Approve       approvals.Mode           `json:"approve"`
-	Sandbox       harness.Sandbox          `json:"sandbox"`
-	AllowNetwork  bool                     `json:"allow_network"`
-	TaskQueue     string                   `json:"task_queue"`
-	Budgets       budgets.Limits           `json:"budgets"`
-	Prices        map[string]budgets.Price `json:"prices"`
+	Model           string                   `json:"model"`
+	ContextWindow   int                      `json:"context_window"`
+	Effort          string                   `json:"effort"`
+	Temperature     *float64                 `json:"temperature"`
+	MaxOutputTokens int                      `json:"max_output_tokens"`
+	Approve         approvals.Mode           `json:"approve"`
+	Sandbox         harness.Sandbox          `json:"sandbox"`
+	AllowNetwork    bool                     `json:"allow_network"`
+	TaskQueue       string                   `json:"task_queue"`
+	Budgets         budgets.Limits           `json:"budgets"`
+	Prices          map[string]budgets.Price `json:"prices"`
 
 	// Retention and Watches are read by the local host when it starts.
 	Retention yamlfile.Age `json:"retention"`
@@ -69,6 +74,11 @@ func readSettings(path string) (s settings, err error) {
 		return s, err
 	}
 	s.Approve, s.Sandbox = fold(s.Approve), fold(s.Sandbox)
+	s.Effort = fold(s.Effort)
+	main := harness.Model{ContextWindow: s.ContextWindow, Effort: s.Effort, Temperature: s.Temperature, MaxOutputTokens: s.MaxOutputTokens}
+	if field, err := fielderr.Split(main.Validate()); err != nil {
+		return s, root.At(field...).Errorf("%w", err)
+	}
 	at := func(key string, err error) error {
 		if err != nil {
 			return root.At(key).Errorf("%w", err)

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // Retention is how long a command's record is kept after it was last written.
@@ -46,7 +47,7 @@ func (s Spool) identity() (string, error) {
 		return "", err
 	}
 	link := filepath.Join(s.Dir, ".id")
-	if err := os.Symlink(rand.Text(), link); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Symlink(uuid.NewString(), link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	return os.Readlink(link)

@@ -3,14 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/belay/belay/approvals"
-	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/clip"
@@ -27,66 +23,6 @@ var (
 	// ErrNoAttachment means that the input refers to an artifact that its session lacks.
 	ErrNoAttachment = errors.New("an attachment was not uploaded")
 )
-
-// Spec is what was asked of a run.
-type Spec struct {
-	Harness string `json:"harness"`
-	// Manifest is the definition, if the client supplied it. Root is the folder
-	// of its relative paths.
-	Manifest []byte `json:"manifest,omitempty"`
-	Root     string `json:"root,omitempty"`
-	// Driver replaces the definition's.
-	Driver harness.Driver `json:"driver,omitzero"`
-	// Instructions are added to the definition's.
-	Instructions string `json:"instructions,omitempty"`
-	// Inherits marks a child that works with its parent's definition.
-	Inherits bool `json:"inherits,omitempty"`
-	// Subagent marks a child that counts towards the limit on child depth.
-	Subagent bool `json:"subagent,omitempty"`
-
-	// Sources are shown to the model as data, beside the definition's.
-	Sources []harness.Entry `json:"sources,omitempty"`
-	// Private keeps the text of the run and its children out of history.
-	Private bool `json:"private,omitempty"`
-
-	Input     []model.Part `json:"input,omitempty"`
-	TaskQueue string       `json:"task_queue"`
-
-	Model         string                   `json:"model,omitempty"`
-	ContextWindow int                      `json:"context_window,omitempty"`
-	Prices        map[string]budgets.Price `json:"prices,omitempty"`
-
-	Workspace    string          `json:"workspace,omitempty"`
-	Sandbox      harness.Sandbox `json:"sandbox,omitempty"`
-	AllowNetwork bool            `json:"allow_network,omitempty"`
-	Approve      approvals.Mode  `json:"approve,omitempty"`
-	Reviewers    []string        `json:"reviewers,omitempty"`
-	Grants       harness.Grants  `json:"grants,omitzero"`
-	Budgets      budgets.Limits  `json:"budgets,omitzero"`
-	Ceiling      budgets.Limits  `json:"ceiling,omitzero"`
-	Verify       string          `json:"verify,omitempty"`
-	// OutputSchema is what the answer must fit.
-	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
-	// AdmissionLimit is the same for the whole tree.
-	AdmissionLimit int `json:"admission_limit,omitempty"`
-
-	Timeout         time.Duration `json:"timeout,omitempty"`
-	ActiveTimeout   time.Duration `json:"active_timeout,omitempty"`
-	InputTimeout    time.Duration `json:"input_timeout,omitempty"`
-	ApprovalTimeout time.Duration `json:"approval_timeout,omitempty"`
-}
-
-// Task returns the text of the spec's input.
-func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
-
-// Inherited returns the spec of a child that works with this run's definition,
-// less all that concerns only this run's own task.
-func (s Spec) Inherited() Spec {
-	s.Inherits, s.Subagent, s.Input, s.Instructions, s.Grants = true, false, nil, "", harness.Grants{}
-	s.Manifest, s.Driver, s.Verify, s.OutputSchema = nil, harness.Driver{}, "", nil
-	s.Model, s.ContextWindow, s.Timeout = "", 0, 0
-	return s
-}
 
 // NewRun is a root run to create.
 type NewRun struct {

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/fields"
+	"github.com/belay/belay/model"
+)
+
+// Spec is the stored form of the request that started a run.
+type Spec struct {
+	// Harness is the ID of the run's harness.
+	Harness string `json:"harness"`
+	// Manifest is the exported harness, if the client supplied one.
+	Manifest []byte `json:"manifest,omitempty"`
+	// Root is the folder against which the manifest's relative paths are resolved.
+	Root string `json:"root,omitempty"`
+	// Driver, if set, replaces the driver of the harness.
+	Driver harness.Driver `json:"driver,omitzero"`
+	// Instructions are added to the instructions of the harness.
+	Instructions string `json:"instructions,omitempty"`
+	// Inherits marks a child that uses its parent's harness.
+	Inherits bool `json:"inherits,omitempty"`
+	// Subagent marks a child that counts towards the limit on child depth.
+	Subagent bool `json:"subagent,omitempty"`
+
+	// Sources are shown to the model as data, after the sources of the harness.
+	Sources []harness.Entry `json:"sources,omitempty"`
+	// Private keeps the text of the run and its children out of Temporal's history.
+	Private bool `json:"private,omitempty"`
+
+	Input []model.Part `json:"input,omitempty"`
+
+	Settings
+}
+
+// Settings are the choices that say how a run works, apart from its harness and
+// its task. Each is documented on the field of belay.Request with the same name.
+//
+// To add a setting, add a field of one name here and in belay.Request. It is then
+// stored, returned by Run.Settings, and kept by forks, by --continue and by child
+// runs. Change [Settings.Or] or [Settings.ForChild] only if it needs another rule.
+type Settings struct {
+	TaskQueue string `json:"task_queue"`
+
+	Model           string                   `json:"model,omitempty"`
+	ContextWindow   int                      `json:"context_window,omitempty"`
+	Effort          string                   `json:"effort,omitempty"`
+	Temperature     *float64                 `json:"temperature,omitempty"`
+	MaxOutputTokens int                      `json:"max_output_tokens,omitempty"`
+	Prices          map[string]budgets.Price `json:"prices,omitempty"`
+
+	Workspace      string          `json:"workspace,omitempty"`
+	Sandbox        harness.Sandbox `json:"sandbox,omitempty"`
+	AllowNetwork   bool            `json:"allow_network,omitempty"`
+	Approve        approvals.Mode  `json:"approve,omitempty"`
+	Reviewers      []string        `json:"reviewers,omitempty"`
+	Grants         harness.Grants  `json:"grants,omitzero"`
+	Budgets        budgets.Limits  `json:"budgets,omitzero"`
+	Ceiling        budgets.Limits  `json:"ceiling,omitzero"`
+	Verify         string          `json:"verify,omitempty"`
+	OutputSchema   json.RawMessage `json:"output_schema,omitempty"`
+	AdmissionLimit int             `json:"admission_limit,omitempty"`
+
+	Timeout         time.Duration `json:"timeout,omitempty"`
+	ActiveTimeout   time.Duration `json:"active_timeout,omitempty"`
+	InputTimeout    time.Duration `json:"input_timeout,omitempty"`
+	ApprovalTimeout time.Duration `json:"approval_timeout,omitempty"`
+}
+
+// Or returns s with each setting that it leaves unset taken from defaults.
+// Budgets are merged one limit at a time, and the result has only the grants that
+// both sides allow.
+func (s Settings) Or(defaults Settings) Settings {
+	if s.Model != "" {
+		defaults.ContextWindow = 0 // That window describes the default model.
+	}
+	merged := fields.Or(s, defaults)
+	merged.Grants = s.Grants.Intersect(defaults.Grants)
+	merged.Budgets = s.Budgets.Or(defaults.Budgets)
+	merged.Ceiling = s.Ceiling.Or(defaults.Ceiling)
+	return merged
+}
+
+// ForChild returns the settings that a child run starts from.
+func (s Settings) ForChild() Settings {
+	// A child gets its model and its grants from the resolved harness of its
+	// parent, which already includes these.
+	s.Model, s.ContextWindow, s.Grants = "", 0, harness.Grants{}
+	s.Effort, s.Temperature, s.MaxOutputTokens = "", nil, 0
+	// These concern only the parent's own task.
+	s.Verify, s.OutputSchema, s.Timeout = "", nil, 0
+	return s
+}
+
+// Task returns the text of the spec's input.
+func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
+
+// Inherited returns the spec of a child that uses this run's harness. The caller
+// gives the child its task.
+func (s Spec) Inherited() Spec {
+	return Spec{
+		Harness: s.Harness, Root: s.Root, Inherits: true,
+		Sources: s.Sources, Private: s.Private, Settings: s.ForChild(),
+	}
+}
+
+// ForFork returns the spec of a fork of this run. It is asked, with the harness
+// and the settings that asked leaves unset taken from this run.
+func (s Spec) ForFork(asked Spec) Spec {
+	if asked.Harness == "" {
+		asked.Harness, asked.Manifest, asked.Root, asked.Driver = s.Harness, s.Manifest, s.Root, s.Driver
+	}
+	asked.Sources, asked.Private = s.Sources, s.Private
+	asked.Settings = asked.Or(s.Settings)
+	return asked
+}

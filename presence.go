@@ -1,0 +1,32 @@
+package belay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/store"
+)
+
+// pickUpGrace is how long a run may take to begin before its worker counts as
+// missing. It applies to task queues whose workers do not report their presence.
+const pickUpGrace = 10 * time.Second
+
+// missingWorker describes the worker that an unfinished run needs, if no such
+// worker is running. Otherwise it returns "".
+func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue string) (string, error) {
+	post, err := c.store.QueuePost(ctx, taskQueue)
+	switch unannounced := errors.Is(err, store.ErrNotFound); {
+	case unannounced && (run.Begun || time.Since(run.CreatedAt) < pickUpGrace):
+		return "", nil
+	case err != nil && !unannounced:
+		return "", err
+	case post.Missing():
+		return "a worker on the task queue " + taskQueue, nil
+	}
+	post, err = c.store.WorkspacePost(ctx, taskQueue, run)
+	if err == nil && post.Missing() {
+		return "a worker that holds the workspace root " + string(post.Root), nil
+	}
+	return store.OrZero("", err)
+}
