@@ -17,9 +17,9 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/activities"
-	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/workflows"
 )
@@ -43,9 +43,13 @@ type WorkerOptions struct {
 	// Functions and Builders are the Go code that graphs can name.
 	Functions map[string]graph.Function
 	Builders  map[string]graph.Builder
-	// Providers are added, by the names that models start with, to the shipped
-	// ones, which read their endpoints and keys from the environment. A nil value
-	// removes a shipped one.
+	// Endpoints adds model servers by name, or changes the settings of built-in
+	// providers, as "providers" does in a settings file. Other built-in providers
+	// read their addresses and keys from the environment.
+	Endpoints map[string]endpoint.Config
+	// Providers adds providers written in Go, by the names that their models start
+	// with. One that has the name of a built-in provider replaces it, and a nil
+	// value removes it.
 	Providers map[string]model.Provider
 
 	// Grants and Policies bind every run on this worker, whatever its harness says.
@@ -117,18 +121,14 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 	config := activities.Config{
 		Store: c.store, Logger: c.logger, Harnesses: map[string]harness.Definition{},
 		Catalog: *cmp.Or(options.Catalog, new(presets.Catalog())), AllowManifests: options.AllowManifests,
-		Providers: providers.FromEnv(), DefaultModel: providers.Default, Grants: options.Grants, Policies: options.Policies,
+		Grants: options.Grants, Policies: options.Policies,
 		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, fleetHeartbeatTimeout),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
 	}
 	config.Functions, config.Builders = options.Functions, options.Builders
-	maps.Copy(config.Providers, options.Providers)
-	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
-	if _, replaced := options.Providers["ollama"]; replaced {
-		config.DefaultModel = func(context.Context) (string, error) {
-			return "", errors.New("no model is set: name one in the request or in the harness")
-		}
+	if err := configureModels(&config, options); err != nil {
+		return nil, err
 	}
 	if c.home != "" {
 		config.HeartbeatTimeout = cmp.Or(options.HeartbeatTimeout, localHeartbeatTimeout)

@@ -13,14 +13,17 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/process"
+	"github.com/belay/belay/internal/providers/registry"
 )
 
-// These are patterns of names, in upper case.
+// These lists hold upper-case patterns for the names of environment variables.
 var (
-	// withheldVariables never reach a command.
-	withheldVariables = []string{"BELAY_*", "TEMPORAL_*", "OPENAI_*", "ANTHROPIC_*", "GMAIL_*", "OLLAMA_API_KEY"}
+	// withheldVariables are the worker's own settings and credentials. A command
+	// never gets them, even if a harness asks for them.
+	withheldVariables = append([]string{"BELAY_*", "TEMPORAL_*", "GMAIL_*"}, registry.SecretVariables(registry.Builtin())...)
 
-	// usualVariables reach a command unless they look like secrets.
+	// usualVariables are what build tools commonly need. A command gets them unless
+	// the name or the value looks like a secret.
 	usualVariables = strings.Fields(`
 		PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ CI TMPDIR XDG_*_HOME XDG_*_DIRS
 		*_PROXY SSL_CERT_* *_CA_BUNDLE GIT_SSL_CAINFO GIT_AUTHOR_* GIT_COMMITTER_*
@@ -44,8 +47,8 @@ func matchesAny(patterns []string, name string) bool {
 	})
 }
 
-// environment returns a command's variables: the usual ones of the worker and
-// those named in extra. Nobody is at its terminal, so nothing may prompt or page.
+// environment returns a command's variables: the worker's usual ones and those
+// named in extra. It also turns off prompts and pagers, since nobody could answer them.
 func environment(extra []string) []string {
 	env := []string{"TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat", "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0"}
 	for _, variable := range os.Environ() {
@@ -63,9 +66,10 @@ func setVariable(env []string, name, value string) []string {
 	return append(env, name+"="+value)
 }
 
-// scratchDir returns the temporary folder of the commands that share an owner,
-// and removes those that have long been unused. Its path is short, because that
-// of a Unix socket in it must be.
+// scratchDir returns the temporary folder that all of an owner's commands share.
+// When it creates one, it also removes other owners' folders that have long been
+// unused. The path is kept short, because commands create Unix sockets in it and
+// the length of a socket's path is limited.
 func scratchDir(owner string) (string, error) {
 	parent := filepath.Join(os.TempDir(), fmt.Sprintf("belay-tmp-%d", os.Geteuid()))
 	if err := os.MkdirAll(parent, 0o700); err != nil {

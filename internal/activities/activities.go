@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
@@ -38,6 +39,8 @@ type Config struct {
 	AllowManifests    bool
 	Providers         map[string]model.Provider
 	DefaultModel      func(context.Context) (string, error)
+	Price             func(model string) *budgets.Price
+	SecretVariables   []string
 	Grants            harness.Grants
 	Policies          []approvals.Policy
 	Confinement       *Confinement

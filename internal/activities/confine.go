@@ -62,8 +62,8 @@ func (c *Confinement) refuseExcess(run store.Run, s setup) error {
 
 func (c *Confinement) refuseScripts(tenant string, models []harness.Model) error {
 	for _, m := range models {
-		provider, path, _ := providers.Split(m.Name)
-		if provider == "script" && !slices.ContainsFunc(c.Scripts, func(root roots.Root) bool { return root.Holds(tenant, path) }) {
+		path, isScript := providers.ScriptPath(m.Name)
+		if isScript && !slices.ContainsFunc(c.Scripts, func(root roots.Root) bool { return root.Holds(tenant, path) }) {
 			return invalid("%s is not a file in the worker's script roots", path)
 		}
 		if err := c.refuseScripts(tenant, m.Fallback); err != nil {

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"maps"
 	"net"
 	"path/filepath"
 	"slices"
@@ -14,22 +13,24 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/apiserver"
-	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )
 
 const defaultListen = "127.0.0.1:9090"
 
-// Config is a worker's settings, in the form of its file. docs/fleet.md explains
-// each. Relative paths start at the file's folder.
+// Config is the contents of a worker's settings file. docs/fleet.md explains each
+// key. Relative paths are resolved against the folder that holds the file.
 type Config struct {
 	Listen    string `json:"listen"`
 	TaskQueue string `json:"task_queue"`
 	StateDir  string `json:"state_dir"`
 
-	// Harnesses are names of presets and paths of harness files.
+	// Harnesses lists the names of presets and the paths of harness files.
 	Harnesses      []string        `json:"harnesses"`
 	WorkspaceRoots []string        `json:"workspace_roots"`
 	ScriptRoots    []string        `json:"script_roots"`
@@ -37,6 +38,8 @@ type Config struct {
 	Sandbox        harness.Sandbox `json:"sandbox"`
 	AllowNetwork   bool            `json:"allow_network"`
 	Private        bool            `json:"private"`
+
+	Providers map[string]endpoint.Config `json:"providers"`
 
 	Retention yamlfile.Age      `json:"retention"`
 	API       *apiserver.Config `json:"api"`
@@ -54,7 +57,7 @@ type Config struct {
 	HeartbeatTimeout  yamlfile.Duration `json:"heartbeat_timeout"`
 	Drain             yamlfile.Duration `json:"drain"`
 
-	// dir is the file's folder.
+	// dir is the folder that holds the settings file.
 	dir         string
 	definitions []harness.Definition
 	api         *apiserver.Server
@@ -68,14 +71,24 @@ func defaults() Config {
 	}
 }
 
-func (c *Config) read(file string) (err error) {
-	if file, err = filepath.Abs(file); err != nil {
+// read loads a settings file over the defaults, and makes its paths absolute.
+func (c *Config) read(file string) error {
+	file, err := filepath.Abs(file)
+	if err != nil {
 		return err
 	}
-	if err := yamlfile.ReadFile(file, c); err != nil {
+	root, err := yamlfile.ParseFile(file)
+	if err != nil {
 		return err
 	}
-	c.dir, c.Hidden = filepath.Dir(file), append(c.Hidden, file)
+	if err := root.Decode(c); err != nil {
+		return err
+	}
+	if c.Providers, err = registry.Read(root.At("providers")); err != nil {
+		return err
+	}
+	c.dir = filepath.Dir(file)
+	c.Hidden = append(c.Hidden, file)
 	if c.StateDir != "" {
 		c.StateDir = c.path(c.StateDir)
 	}
@@ -90,7 +103,7 @@ func (c *Config) read(file string) (err error) {
 	return nil
 }
 
-// path returns what a path in the file stands for.
+// path makes a path from the settings file absolute.
 func (c *Config) path(written string) string {
 	if filepath.IsAbs(written) {
 		return written
@@ -103,7 +116,8 @@ func (c *Config) settle() error {
 	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
 		return fmt.Errorf("listen is %q: write it as HOST:PORT or :PORT", c.Listen)
 	}
-	// With one slot, the SDK could not poll both of a worker's workflow queues.
+	// The SDK polls two workflow queues, the shared one and the worker's sticky one,
+	// and needs a slot for each.
 	if c.MaxActivities < 1 || c.MaxWorkflowTasks < 2 {
 		return fmt.Errorf("max_activities is %d and max_workflow_tasks is %d: they must be at least 1 and 2", c.MaxActivities, c.MaxWorkflowTasks)
 	}
@@ -117,10 +131,14 @@ func (c *Config) settle() error {
 		}
 	}
 
-	shipped := providers.FromEnv()
+	rows, err := registry.With(c.Providers)
+	if err != nil {
+		return fielderr.At(err, "providers")
+	}
+	names := registry.Names(rows)
 	for provider, limit := range c.RequestsPerMinute {
-		if shipped[provider] == nil {
-			return fmt.Errorf("requests_per_minute: unknown provider %q: %s", provider, yamlfile.Suggest(provider, slices.Sorted(maps.Keys(shipped))))
+		if !slices.Contains(names, provider) {
+			return fmt.Errorf("requests_per_minute: unknown provider %q: %s", provider, yamlfile.Suggest(provider, names))
 		} else if limit < 1 {
 			return fmt.Errorf("requests_per_minute: %s is %d: for no limit, leave it out", provider, limit)
 		}
@@ -136,7 +154,6 @@ func (c *Config) settle() error {
 	for _, name := range c.Harnesses {
 		def, preset := catalog.Base(name)
 		if !preset {
-			var err error
 			if def, err = catalog.Load(c.path(name)); err != nil {
 				return fmt.Errorf("harnesses: %w", err)
 			}
@@ -151,7 +168,8 @@ func (c *Config) settle() error {
 
 func (c *Config) confinement() *belay.Confinement {
 	hidden := slices.Concat(c.Hidden, credentialFiles())
-	// No run's command may read the secrets of any tenant's watches.
+	// Watch folders hold tenants' secrets, so they are hidden from every run's commands.
+	// For a path with a placeholder, the folder above the placeholder is hidden.
 	for _, folder := range c.Watches.Folders {
 		if fixed, _, varies := strings.Cut(folder, "{"); varies {
 			folder = filepath.Dir(fixed)
@@ -168,7 +186,7 @@ func (c *Config) workerOptions() belay.WorkerOptions {
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
 		Watches:     belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
 		Retention:   time.Duration(c.Retention),
-		Confinement: c.confinement(), RequestsPerMinute: c.RequestsPerMinute,
+		Confinement: c.confinement(), RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers,
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
 			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),

@@ -2,37 +2,101 @@ package providers
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"time"
 
-	"github.com/belay/belay/model/ollama"
+	"github.com/belay/belay/internal/providers/registry"
 )
 
-const (
-	discoveryTimeout = 10 * time.Second
-	howToSet         = `pass --model or set BELAY_MODEL to ollama/NAME, openai/NAME, responses/NAME or anthropic/NAME`
-)
-
-// Default returns the newest model that can call tools in the Ollama at
-// OLLAMA_HOST, as "ollama/NAME". Failing that, its error says how to set one.
-func Default(ctx context.Context) (string, error) {
-	return toolModel(ctx, ollamaFromEnv())
+// Choice is the model that Belay picked for a user who named none.
+type Choice struct {
+	// Model is PROVIDER/NAME.
+	Model string
+	// Reason completes the sentence "Belay uses this model because ...".
+	Reason string
 }
 
-func toolModel(ctx context.Context, server *ollama.Provider) (string, error) {
-	bounded, cancel := context.WithTimeout(ctx, discoveryTimeout)
-	defer cancel()
-	names, err := server.Models(bounded)
-	for _, name := range names {
-		if can, err := server.Capabilities(bounded, name); err == nil && can.Tools {
-			return "ollama/" + name, nil
+// Default picks a model. It takes the first of these that it finds:
+//
+//  1. the default model of a provider that has a key;
+//  2. a model that can call tools on a local server;
+//  3. the default model of a provider that has a key and another address.
+//
+// The third comes last because the server at that address may not have the model.
+// If there is none of these, the error says how to get a model.
+func (s Set) Default(ctx context.Context) (Choice, error) {
+	if choice, ok := s.defaultForKey(false); ok {
+		return choice, nil
+	}
+	hasOllama, ollamaAnswered := false, false
+	for _, p := range s {
+		if !p.Local || !p.InUse() {
+			continue
+		}
+		name, err := p.toolModel(ctx)
+		if name != "" {
+			return Choice{Model: p.Name + "/" + name, Reason: p.Title + " has it and it can call tools"}, nil
+		}
+		if p.API == registry.Ollama {
+			hasOllama = true
+			ollamaAnswered = ollamaAnswered || err == nil
 		}
 	}
-	switch {
-	case ctx.Err() != nil:
-		return "", ctx.Err()
-	case err != nil:
-		return "", fmt.Errorf(`no model is set and Ollama is not answering: %s, or start Ollama and run "ollama pull qwen3"`, howToSet)
+	if ctx.Err() != nil {
+		return Choice{}, ctx.Err()
 	}
-	return "", fmt.Errorf(`no model is set and none in Ollama can call tools: run "ollama pull qwen3", or %s`, howToSet)
+	if choice, ok := s.defaultForKey(true); ok {
+		return choice, nil
+	}
+
+	const otherWays = `set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY ("belay models" lists them), or name a model with --model or BELAY_MODEL`
+	switch {
+	case !hasOllama: // A Go program has replaced the built-in providers.
+		return Choice{}, errors.New("no model is set: name one in the request or in the harness")
+	case ollamaAnswered:
+		return Choice{}, errors.New(`no model is set, there is no API key, and none in Ollama can call tools: run "ollama pull qwen3", or ` + otherWays)
+	}
+	return Choice{}, errors.New(`no model is set, there is no API key, and Ollama is not answering: ` + otherWays + `, or start Ollama and run "ollama pull qwen3"`)
+}
+
+func (s Set) defaultForKey(ownAddress bool) (Choice, bool) {
+	for _, p := range s {
+		if p.DefaultModel != "" && p.hasKey() && p.HasOwnAddress() == ownAddress {
+			return Choice{Model: p.Name + "/" + p.DefaultModel, Reason: fmt.Sprintf("%s is set", p.server.KeySetting)}, true
+		}
+	}
+	return Choice{}, false
+}
+
+// InUse reports whether the user has set the provider up. Ollama always counts,
+// because its port is its own. The other local servers count only once their address
+// is set, because their usual ports often belong to unrelated programs.
+func (p *Provider) InUse() bool {
+	if p.API == registry.Ollama || p.Settings.BaseURL != "" || getenv(p.URLVariable) != "" {
+		return true
+	}
+	return !p.Local && (p.hasKey() || p.Settings.KeyFrom != "")
+}
+
+// toolModel returns the first of a server's models that can call tools, or "" if
+// none can. Ollama lists its newest model first.
+func (p *Provider) toolModel(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	names, err := p.servedModels(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, name := range names {
+		if can, err := p.Capabilities(ctx, name); err == nil && can.Tools {
+			return name, nil
+		}
+	}
+	return "", nil
+}
+
+// Default is [Set.Default] for the built-in providers.
+func Default(ctx context.Context) (string, error) {
+	choice, err := newSet(registry.Builtin()).Default(ctx)
+	return choice.Model, err
 }

@@ -1,55 +1,75 @@
-// Package providers names the model providers that ship with Belay and
-// configures them from the environment.
+// Package providers turns the rows of package registry into working model
+// providers. It also answers the questions that span providers: which models there
+// are, what they cost, and which to use when none is named.
 package providers
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
 
-	"github.com/ollama/ollama/envconfig"
-
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
-	"github.com/belay/belay/model/anthropic"
-	"github.com/belay/belay/model/ollama"
-	"github.com/belay/belay/model/openai"
-	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/model/endpoint"
 )
 
-// FromEnv returns the providers by name. It does no I/O and cannot fail: a
-// provider reports a missing key or a bad address when it is used.
-func FromEnv() map[string]model.Provider {
-	openAI := openai.Options{BaseURL: os.Getenv("OPENAI_BASE_URL"), APIKey: os.Getenv("OPENAI_API_KEY")}
-	return map[string]model.Provider{
-		"anthropic": anthropic.New(anthropic.Options{BaseURL: os.Getenv("ANTHROPIC_BASE_URL"), APIKey: os.Getenv("ANTHROPIC_API_KEY")}),
-		"openai":    openai.New(openAI),
-		"responses": openai.NewResponses(openAI),
-		"ollama":    ollamaFromEnv(),
-		"script":    script.New(script.Options{}),
-	}
+// Set holds providers, in the order of their rows.
+type Set []*Provider
+
+// New returns the built-in providers and the given endpoints, with their addresses
+// and keys taken from the environment. It contacts no server, and fails only if an
+// endpoint's settings are invalid. A provider reports a missing key when it is used.
+func New(endpoints map[string]endpoint.Config) (Set, error) {
+	rows, err := registry.With(endpoints)
+	return newSet(rows), err
 }
 
-// ollamaFromEnv reads OLLAMA_HOST as Ollama's own command does.
-func ollamaFromEnv() *ollama.Provider {
-	return ollama.New(ollama.Options{BaseURL: envconfig.ConnectableHost().String()})
+// FromEnv returns the built-in providers by name.
+func FromEnv() map[string]model.Provider { return newSet(registry.Builtin()).ByName() }
+
+func newSet(rows []registry.Row) Set {
+	set := make(Set, len(rows))
+	for i, row := range rows {
+		set[i] = newProvider(row)
+	}
+	return set
 }
 
-// Split takes PROVIDER/NAME apart and puts the provider in lower case. It does
-// not check that the provider exists, since a program can add its own.
-func Split(name string) (provider, model string, err error) {
-	provider, model, _ = strings.Cut(strings.TrimSpace(name), "/")
-	if provider == "" || model == "" {
-		return "", "", fmt.Errorf("model %q is not of the form PROVIDER/NAME: use ollama/NAME, openai/NAME, responses/NAME, anthropic/NAME or script/FILE", name)
+// ByName returns the providers in a new map.
+func (s Set) ByName() map[string]model.Provider {
+	byName := make(map[string]model.Provider, len(s))
+	for _, p := range s {
+		byName[p.Name] = p
 	}
-	return strings.ToLower(provider), model, nil
+	return byName
 }
 
-// Anchor makes the path in script/FILE absolute, taking a relative one from the
-// absolute folder dir. It returns any other name as it is.
-func Anchor(name, dir string) string {
-	if provider, path, _ := Split(name); provider == "script" && !filepath.IsAbs(path) {
-		return "script/" + filepath.Join(dir, path)
+// Rows returns the providers' descriptions.
+func (s Set) Rows() []registry.Row {
+	rows := make([]registry.Row, len(s))
+	for i, p := range s {
+		rows[i] = p.Row
 	}
-	return name
+	return rows
+}
+
+// Get returns the provider with a name, or an error that suggests another name.
+func (s Set) Get(name string) (*Provider, error) {
+	names := registry.Names(s.Rows())
+	i := slices.Index(names, name)
+	if i < 0 {
+		return nil, fmt.Errorf("there is no provider %q: %s", name, yamlfile.Suggest(name, names))
+	}
+	return s[i], nil
+}
+
+// Price returns the price of the model PROVIDER/NAME, or nil if it is unknown.
+func (s Set) Price(name string) *budgets.Price {
+	provider, rest, _ := Split(name)
+	i := slices.IndexFunc(s, func(p *Provider) bool { return p.Name == provider })
+	if i < 0 {
+		return nil
+	}
+	return s[i].price(rest)
 }

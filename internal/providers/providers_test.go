@@ -1,7 +1,6 @@
 package providers_test
 
 import (
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 
 func useFake(t *testing.T, opts fakellm.Options) {
 	t.Helper()
+	isolate(t)
 	for _, setting := range fakellm.Start(t, opts, fakellm.InOrder(fakellm.Say("ok"))).Env() {
 		name, value, _ := strings.Cut(setting, "=")
 		t.Setenv(name, value)
@@ -60,23 +60,6 @@ func TestSplit(t *testing.T) {
 		_, _, err := providers.Split(name)
 		assert.ErrorContains(t, err, "PROVIDER/NAME")
 	}
-}
-
-func TestTheDefaultIsAnOllamaModelWithTools(t *testing.T) {
-	useFake(t, fakellm.Options{Models: []string{"newest", "older"}})
-	name, err := providers.Default(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, "ollama/newest", name)
-
-	useFake(t, fakellm.Options{OllamaCapabilities: []string{"embedding"}})
-	_, err = providers.Default(t.Context())
-	assert.ErrorContains(t, err, "none in Ollama can call tools")
-
-	closed := httptest.NewServer(nil)
-	closed.Close()
-	t.Setenv("OLLAMA_HOST", closed.URL)
-	_, err = providers.Default(t.Context())
-	assert.ErrorContains(t, err, "BELAY_MODEL")
 }
 
 func TestOnlyARelativeScriptIsAnchored(t *testing.T) {

@@ -1,0 +1,62 @@
+package belay
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/belay/belay/internal/activities"
+	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/endpoint"
+)
+
+// ListModels returns the models that a worker would offer if it ran in this
+// process's environment with the given [WorkerOptions.Endpoints]. It is the Go
+// form of "belay models".
+//
+// The filter is empty, PROVIDER or PROVIDER/PREFIX. Hosted models come from
+// Belay's catalogue. Local servers and named endpoints are asked for theirs, and
+// one that does not answer contributes only the models in its settings.
+func ListModels(ctx context.Context, endpoints map[string]endpoint.Config, filter string) ([]endpoint.ModelInfo, error) {
+	set, err := providers.New(endpoints)
+	if err != nil {
+		return nil, fielderr.At(err, "endpoints")
+	}
+	listings, err := set.List(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	models := []endpoint.ModelInfo{}
+	for _, listing := range listings {
+		models = append(models, listing.Models...)
+	}
+	return models, nil
+}
+
+// configureModels gives a worker's activities their providers, and what follows
+// from them: prices, the default model and the variables to keep from commands.
+func configureModels(config *activities.Config, options WorkerOptions) error {
+	set, err := providers.New(options.Endpoints)
+	if err != nil {
+		return fielderr.At(err, "Endpoints")
+	}
+	config.Providers = set.ByName()
+	maps.Copy(config.Providers, options.Providers)
+	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
+	config.Price = set.Price
+	config.SecretVariables = registry.SecretVariables(set.Rows())
+
+	// The environment says nothing about a provider that the program has replaced.
+	unreplaced := slices.DeleteFunc(slices.Clone(set), func(p *providers.Provider) bool {
+		_, replaced := options.Providers[p.Name]
+		return replaced
+	})
+	config.DefaultModel = func(ctx context.Context) (string, error) {
+		choice, err := unreplaced.Default(ctx)
+		return choice.Model, err
+	}
+	return nil
+}
