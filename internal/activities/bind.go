@@ -85,7 +85,7 @@ func (o *op) newBound(ctx context.Context) (_ *bound, err error) {
 	env := &harness.Env{
 		Identity: o.run.Identity, RunID: o.run.Key.RunID(), Depth: o.run.Key.Depth(), Root: b.pin.Root,
 		Workspace: b.spec.Workspace, StateDir: o.config.StateDir,
-		Documents: o.store.Documents(o.run.Identity), Artifacts: services, History: services, Resources: services,
+		Documents: o.store.Documents(o.run.Identity), Artifacts: o.store.Artifacts(o.run), History: services, Resources: services,
 	}
 	o.confine(env, b.spec)
 	b.Assembly, err = assembly.Bind(ctx, b.def, env, b.grants)
@@ -123,10 +123,6 @@ type services struct {
 	*Activities
 	run   store.Run
 	bound *bound
-}
-
-func (s services) Read(ctx context.Context, id string) ([]byte, error) {
-	return s.store.RunArtifact(ctx, s.run, id)
 }
 
 func (s services) Search(ctx context.Context, query string, limit int) ([]harness.Passage, error) {

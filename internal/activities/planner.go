@@ -107,34 +107,37 @@ func (d *drafting) ask(ctx context.Context) (model.Reply, error) {
 	if err != nil {
 		return model.Reply{}, err
 	}
-	if !state.Done && d.framed(ctx) {
-		return model.Reply{}, interruptedPlan("its worker stopped")
+	if !state.Done {
+		if err := d.failIfFramed(ctx, "its worker stopped"); err != nil {
+			return model.Reply{}, err
+		}
 	}
 	if d.Stream {
 		g.onText = d.listen(ctx)
 	}
 	state, err = d.generate(ctx, g)
+	var interrupted error
 	switch {
-	case err != nil && ctx.Err() == nil && !errors.Is(err, errSuperseded) && d.framed(ctx):
-		err = interruptedPlan("the model's call failed")
-	case err == nil && state.Stop != model.Complete && d.framed(ctx):
-		err = interruptedPlan("the model's reply was cut off")
+	case err != nil && ctx.Err() == nil && !errors.Is(err, errSuperseded):
+		interrupted = d.failIfFramed(ctx, "the model's call failed")
+	case err == nil && state.Stop != model.Complete:
+		interrupted = d.failIfFramed(ctx, "the model's reply was cut off")
 	}
-	return model.Reply{Message: state.Reply, Stop: state.Stop}, err
+	return model.Reply{Message: state.Reply, Stop: state.Stop}, cmp.Or(interrupted, err)
 }
 
-func interruptedPlan(why string) error {
-	return &graph.Error{Reason: graph.ReasonPlanInterrupted,
-		Err: fmt.Errorf("the planner's stream broke because %s; the steps that it had given were run, and their results are kept", why)}
-}
-
+// framedRecord is set once a frame of this attempt's stream has taken effect.
 func (d *drafting) framedRecord() store.Record[bool] { return stepRecord[bool](d.op, "framed") }
 
-// framed reports whether a frame of this attempt has taken effect. If the store
-// cannot say, the transaction that follows fails too.
-func (d *drafting) framed(ctx context.Context) bool {
-	framed, _ := d.framedRecord().Get(ctx, d.store.Reader, d.run.Key)
-	return framed
+// failIfFramed returns the error of an interrupted plan if one of its frames has
+// taken effect, and nil if the planner can still be asked again.
+func (d *drafting) failIfFramed(ctx context.Context, why string) error {
+	framed, err := store.OrZero(d.framedRecord().Get(ctx, d.store.Reader, d.run.Key))
+	if err != nil || !framed {
+		return err
+	}
+	return &graph.Error{Reason: graph.ReasonPlanInterrupted,
+		Err: fmt.Errorf("the planner's stream broke because %s; the steps that it had given were run, and their results are kept", why)}
 }
 
 // listen applies frames as they arrive. It stops at the first fault, which take

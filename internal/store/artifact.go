@@ -66,3 +66,15 @@ func (r Reader) RunArtifact(ctx context.Context, run Run, artifactID string) ([]
 		}
 	}
 }
+
+// Artifacts returns the artifacts that a run's abilities can read.
+func (s *Store) Artifacts(run Run) harness.Artifacts { return runArtifacts{s, run} }
+
+type runArtifacts struct {
+	store *Store
+	run   Run
+}
+
+func (a runArtifacts) Read(ctx context.Context, id string) ([]byte, error) {
+	return orNotExist(a.store.RunArtifact(ctx, a.run, id))
+}

@@ -18,7 +18,7 @@ type documents struct {
 const inSpace = ` FROM documents WHERE tenant = $1 AND user_id = $2 AND space = $3`
 
 func (d documents) Get(ctx context.Context, space, name string) (string, error) {
-	return one(ctx, d.store.Reader, plainColumn[string], `SELECT body`+inSpace+` AND name = $4`, d.id.Tenant, d.id.User, space, name)
+	return orNotExist(one(ctx, d.store.Reader, plainColumn[string], `SELECT body`+inSpace+` AND name = $4`, d.id.Tenant, d.id.User, space, name))
 }
 
 func (d documents) Put(ctx context.Context, space, name, text string) error {

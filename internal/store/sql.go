@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 )
 
@@ -37,7 +38,7 @@ func (tx *Tx) changed(ctx context.Context, query string, args ...any) (bool, err
 func all[T any](ctx context.Context, r Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	rows, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return nil, connectionError(err)
 	}
 	defer rows.Close()
 	var values []T
@@ -67,6 +68,25 @@ func one[T any](ctx context.Context, r Reader, fields func(*T) []any, query stri
 func OrZero[T any](value T, err error) (T, error) {
 	if errors.Is(err, ErrNotFound) {
 		return value, nil
+	}
+	return value, err
+}
+
+// connectionError keeps a failure to connect from matching [fs.ErrNotExist], which
+// abilities take to mean that a document or an artifact is absent. The driver
+// gives such an error while PostgreSQL restarts and its Unix socket is gone.
+func connectionError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
+// orNotExist turns [ErrNotFound] into [fs.ErrNotExist] itself, as the interfaces
+// of package harness promise.
+func orNotExist[T any](value T, err error) (T, error) {
+	if errors.Is(err, ErrNotFound) {
+		return value, fs.ErrNotExist
 	}
 	return value, err
 }

@@ -22,8 +22,11 @@ import (
 	_ "modernc.org/sqlite" // the "sqlite" driver
 )
 
-// ErrNotFound is the error for any row that is absent.
-var ErrNotFound = fs.ErrNotExist
+// ErrNotFound means that the database answered and has no such row. A failure to
+// reach the database never matches it.
+//
+// It wraps [fs.ErrNotExist], which programs outside Belay may test for.
+var ErrNotFound = fmt.Errorf("not found in the store: %w", fs.ErrNotExist)
 
 const maxConnections = 16
 
@@ -185,7 +188,7 @@ func (s *Store) Update(ctx context.Context, f func(*Tx) error) error {
 	}
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
-		return err
+		return connectionError(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // It fails only after a commit or a lost connection.
 	open := &Tx{Reader: Reader{tx}}
