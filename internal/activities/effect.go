@@ -77,6 +77,9 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 			live.close()
 			return d.filter(ctx, out), nil
 		},
+		// The journal's transactions are not fenced, because an attempt that has been
+		// superseded must still record what it did. Only taking the effect is.
+		MayTake: d.lead,
 		OnStart: func(ctx context.Context, tx *store.RunTx) error {
 			if activityCtx.Err() != nil {
 				return context.Cause(activityCtx)
@@ -90,6 +93,10 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 			return d.record(ctx, tx, out, false)
 		},
 		OnUnknown: func(ctx context.Context, tx *store.RunTx, cause error) error {
+			// A call that has been withdrawn is closed, and nothing would close its request.
+			if err := d.reload(ctx, tx.Reader); err != nil || d.call.Result != nil {
+				return err
+			}
 			request := d.effectRequest()
 			request.Reason = cause.Error()
 			if d.unattended() {

@@ -65,6 +65,10 @@ type Effect[T Tx, R any] struct {
 	// Reconcile is optional, and answers as [harness.Tool.Reconcile] does.
 	Reconcile func(ctx context.Context, note string) (R, error)
 
+	// MayTake is optional. It is called whenever this attempt is about to run, repeat
+	// or reconcile the effect, and an error keeps it from doing so. It is never
+	// called to record what has already happened.
+	MayTake func(ctx context.Context, tx T) error
 	// OnStart is the last check before a prepared effect runs. An error keeps it
 	// from running.
 	OnStart func(ctx context.Context, tx T) error
@@ -81,6 +85,11 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 	for uncertain := 0; ; {
 		held, found, err := e.take(ctx)
 		if err != nil || found == store.Confirmed {
+			return err
+		}
+		if err := e.checkStillHeld(ctx, &held); err != nil {
+			// Nothing has been done, so the effect goes back to how it was found.
+			_ = e.release(ctx, held, found, nil)
 			return err
 		}
 
@@ -144,6 +153,9 @@ func (e Effect[T, R]) take(ctx context.Context) (held store.Effect, found store.
 			if found == store.Confirmed || busy {
 				return nil
 			}
+			if err := e.mayTake(ctx, tx); err != nil {
+				return err
+			}
 			if found == store.Prepared {
 				if err := e.OnStart(ctx, tx); err != nil {
 					return err
@@ -184,14 +196,29 @@ func (e Effect[T, R]) committed(ctx context.Context, held store.Effect) bool {
 	}) == nil && current.Epoch == held.Epoch && current.LeaseUntil.Equal(held.LeaseUntil)
 }
 
-// leased calls f while it renews the lease, and cancels it if that is lost.
-func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(context.Context, string) (R, error)) (none R, err error) {
-	// A worker that froze since it took the effect may have been taken over.
+func (e Effect[T, R]) mayTake(ctx context.Context, tx T) error {
+	if e.MayTake == nil {
+		return nil
+	}
+	return e.MayTake(ctx, tx)
+}
+
+// checkStillHeld repeats the checks of take if most of the lease has passed since
+// then. A worker that was frozen for that long may have been taken over.
+func (e Effect[T, R]) checkStillHeld(ctx context.Context, held *store.Effect) error {
 	for time.Until(held.LeaseUntil) < e.Lease/4 {
-		if err := insist(ctx, func(ctx context.Context) error { return e.renew(ctx, &held) }); err != nil {
-			return none, err
+		if err := insist(ctx, func(ctx context.Context) error { return e.renew(ctx, held) }); err != nil {
+			return err
+		}
+		if err := e.Transact(ctx, func(tx T) error { return e.mayTake(ctx, tx) }); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// leased calls f while it renews the lease, and cancels it if that is lost.
+func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(context.Context, string) (R, error)) (R, error) {
 	work, cancel := context.WithCancelCause(ctx)
 	renewed := make(chan struct{})
 	go func() {

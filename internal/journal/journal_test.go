@@ -222,3 +222,24 @@ func TestAnAttemptThatFrozeBeforeItBeganDoesNotBegin(t *testing.T) {
 		assert.EqualValues(t, 1, w.confirms.Load())
 	}
 }
+
+func TestAnAttemptThatIsWithdrawnWhileFrozenLeavesTheEffectPrepared(t *testing.T) {
+	t.Parallel()
+	w, e := newWorld(t)
+	var withdrawn error
+	e.Lease = 400 * time.Millisecond
+	e.MayTake = func(context.Context, *store.Tx) error { return withdrawn }
+	e.Transact = func(ctx context.Context, f func(*store.Tx) error) error {
+		err := w.store.Update(ctx, f)
+		if withdrawn == nil { // The worker freezes just after it has taken the effect.
+			time.Sleep(e.Lease)
+			withdrawn = errors.New("withdrawn")
+		}
+		return err
+	}
+	assert.EqualError(t, e.Perform(t.Context()), "withdrawn")
+	assert.Zero(t, w.runs.Load())
+	stored, err := w.store.Effect(t.Context(), e.Key)
+	require.NoError(t, err)
+	assert.Equal(t, store.Prepared, stored.State)
+}
