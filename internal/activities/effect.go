@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"go.temporal.io/sdk/temporal"
 
@@ -75,7 +76,7 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 				out = harness.Output{Failure: asFailure(err)}
 			}
 			live.close()
-			return d.filter(ctx, out), nil
+			return d.filterFinished(ctx, out)
 		},
 		// The journal's transactions are not fenced, because an attempt that has been
 		// superseded must still record what it did. Only taking the effect is.
@@ -112,7 +113,7 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 				return out, err
 			}
 			live.close()
-			return d.filter(ctx, out), nil
+			return d.filterFinished(ctx, out)
 		}
 	}
 
@@ -125,6 +126,23 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 		return err
 	}
 	return d.reload(context.WithoutCancel(ctx), d.store.Reader)
+}
+
+// filterFinished filters the output of an effect that has happened. The middleware
+// gets a grace period after ctx ends, so that stopping the worker does not lose the
+// result. If that runs out too, the call counts as interrupted: the middleware has
+// not failed, so the run must not.
+func (d *dispatcher) filterFinished(ctx context.Context, out harness.Output) (harness.Output, error) {
+	graceCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(handoverGrace/2, cancel) })
+	defer stopWatching()
+
+	out = d.filter(graceCtx, out)
+	if graceCtx.Err() != nil && out.Failure != nil {
+		return harness.Output{}, context.Cause(ctx)
+	}
+	return out, nil
 }
 
 // outlast returns a context for an effect. It ends if the run is cancelled or
