@@ -186,7 +186,8 @@ func (r *Run) Cancel(ctx context.Context) error {
 	if err := r.client.reachable(); err != nil {
 		return err
 	}
-	// The store comes first: a workflow that has not started yet finds it there.
+	// The store comes first. From then on no effect can start, and if this process
+	// dies before it tells Temporal, a worker does so.
 	if err := r.client.store.UpdateRun(ctx, r.key, func(tx *store.RunTx) error {
 		if !tx.Run.Status.Finished() {
 			tx.Run.Status = harness.Cancelling
@@ -196,7 +197,7 @@ func (r *Run) Cancel(ctx context.Context) error {
 		return err
 	}
 	if err := r.client.temporal.CancelWorkflow(ctx, string(r.key), ""); err != nil && !workflowGone(err) {
-		return fmt.Errorf("cancel run %s (try again): %w", r.ID(), err)
+		return fmt.Errorf("the cancel of run %s is stored, and a worker will deliver it, but Temporal did not take it now: %w", r.ID(), err)
 	}
 	return nil
 }

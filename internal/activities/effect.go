@@ -80,7 +80,7 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 		},
 		// The journal's transactions are not fenced, because an attempt that has been
 		// superseded must still record what it did. Only taking the effect is.
-		MayTake: d.lead,
+		MayTake: d.mayTakeEffect,
 		OnStart: func(ctx context.Context, tx *store.RunTx) error {
 			if activityCtx.Err() != nil {
 				return context.Cause(activityCtx)
@@ -126,6 +126,19 @@ func (d *dispatcher) perform(activityCtx context.Context) error {
 		return err
 	}
 	return d.reload(context.WithoutCancel(ctx), d.store.Reader)
+}
+
+// mayTakeEffect refuses an attempt that has been superseded or withdrawn, and any
+// attempt once a cancel is stored, even if Temporal has not delivered it yet.
+func (d *dispatcher) mayTakeEffect(ctx context.Context, tx *store.RunTx) error {
+	if err := d.lead(ctx, tx); err != nil {
+		return err
+	}
+	cancelling, err := tx.Cancelling(ctx)
+	if cancelling {
+		return &ending{harness.Cancelled, harness.ReasonCancelled, "the run was cancelled"}
+	}
+	return err
 }
 
 // filterFinished filters the output of an effect that has happened. The middleware

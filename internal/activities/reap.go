@@ -29,6 +29,8 @@ const (
 // Reap ends, until ctx is done, the runs whose workflows closed without
 // finishing them. Terminating a workflow runs none of its code, so nothing else
 // would free its session, reservations and processes.
+//
+// It also delivers the cancels that a client stored and never sent to Temporal.
 func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
 	r := reaper{Activities: a, temporal: temporal}
 	ticker := time.NewTicker(reapInterval)
@@ -45,14 +47,14 @@ func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
 		if err == nil {
 			since = now
 		}
-		err = errors.Join(err, a.clearLeftovers(ctx))
+		err = errors.Join(err, r.deliverCancels(ctx), a.clearLeftovers(ctx))
 		if now.Sub(swept) > startGrace {
 			a.ProbeIndex(ctx, temporal)
 			err = errors.Join(err, r.sweep(ctx, sweeps%sweepsPerAudit == 0))
 			sweeps, swept = sweeps+1, now
 		}
 		if err != nil && ctx.Err() == nil {
-			a.config.Logger.Warn("could not look for terminated runs", zap.Error(err))
+			a.config.Logger.Warn("could not look for terminated and cancelled runs", zap.Error(err))
 		}
 	}
 }
@@ -60,6 +62,23 @@ func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
 type reaper struct {
 	*Activities
 	temporal client.Client
+}
+
+// deliverCancels asks Temporal to cancel every run that is cancelling in the store.
+// Temporal ignores a repeated request. A workflow that has not started yet finds
+// the cancel in the store when it begins.
+func (r reaper) deliverCancels(ctx context.Context) error {
+	keys, err := r.store.CancellingRuns(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		err := r.temporal.CancelWorkflow(ctx, string(key), "")
+		if _, absent := errors.AsType[*serviceerror.NotFound](err); err != nil && !absent {
+			return err
+		}
+	}
+	return nil
 }
 
 // closedSince costs the same however many runs are waiting. Temporal's SQL index
