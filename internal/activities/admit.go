@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -111,7 +110,7 @@ func (d *dispatcher) inspect(ctx context.Context) (err error) {
 
 // permit asks the policies and, if they say so, a person.
 func (d *dispatcher) permit(ctx context.Context) error {
-	id, call := d.run.Identity, d.policyCall()
+	call := d.policyCall()
 	decision := approvals.Decide(ctx, call, d.bound.policies...)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -125,37 +124,12 @@ func (d *dispatcher) permit(ctx context.Context) error {
 	}
 	d.start.Permission, d.start.Reason = decision.Action, decision.Reason
 
-	// A request that was made must be answered, whatever the policies say now.
-	requestID, scope := "req-"+d.call.ID, approvals.Scope(call)
+	scope := approvals.Scope(call)
 	if decision.Action == approvals.Ask && decision != approvals.Decide(ctx, call) {
 		// Allowing what asks by default must not lift a rule that asks on purpose.
 		scope += "\nbecause: " + decision.Reason
 	}
-	if _, err := d.store.Request(ctx, d.run.Key, requestID); errors.Is(err, store.ErrNotFound) {
-		if decision.Action == approvals.Allow || d.call.Started {
-			return nil
-		}
-		if allowed, err := d.store.Allowed(ctx, id, scope); err != nil || allowed {
-			d.start.Permission, d.start.Reason = approvals.Allow, "allowed for the session"
-			return err
-		}
-	} else if err != nil {
-		return err
-	}
-
-	request := d.newRequest(requestID, harness.ApprovalRequest, d.call)
-	request.Summary, request.Detail = d.intent.Summary, clip.Middle(d.intent.Detail, maxDetailBytes)
-	request.Reason, request.Scope = decision.Reason, scope
-	request.ExpiresAt = request.CreatedAt.Add(cmp.Or(d.bound.spec.ApprovalTimeout, defaultApprovalTimeout))
-	answer, err := d.await(ctx, request)
-	if err != nil {
-		return err
-	}
-	if !answer.Approved {
-		return deny(cmp.Or(answer.Reason, "the user said no"), answer.Final)
-	}
-	d.start.Permission, d.start.Reason = approvals.Ask, "approved by "+answer.By
-	return nil
+	return d.obtainApproval(ctx, decision, scope)
 }
 
 // callHash binds a request or an effect to one call of one run.

@@ -164,7 +164,7 @@ func abandon(ctx context.Context, tx *store.RunTx, calls []store.Call) error {
 		if err != nil {
 			return err
 		}
-		request, err := store.OrZero(tx.Request(ctx, tx.Run.Key, "req-"+call.ID))
+		request, _, err := latestApproval(ctx, tx.Reader, *tx.Run, call.ID)
 		if err != nil {
 			return err
 		}

@@ -74,8 +74,7 @@ func (tx *RunTx) NextQuestion(ctx context.Context) error {
 // Decide answers an open request of the tree, and announces it.
 func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.Decision) error {
 	decision.ID, decision.Tool, decision.At = request.ID, request.Tool, Now()
-	if err := tx.exec(ctx, `UPDATE requests SET decision = $3 WHERE root_key = $1 AND id = $2`,
-		tx.Run.Key.Root(), request.ID, asJSON{decision}); err != nil {
+	if err := tx.putDecision(ctx, request.ID, decision); err != nil {
 		return err
 	}
 	if id := tx.Run.Identity; decision.Approved && decision.ForSession {
@@ -90,6 +89,21 @@ func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.D
 	}
 	decision.Arguments = request.Arguments
 	return tx.emitFor(ctx, request.Owner(), kind, decision)
+}
+
+// Revoke turns the answer to a request into a denial, without an event. An
+// allowance for the session that came with the answer stays.
+func (tx *RunTx) Revoke(ctx context.Context, id, reason string) error {
+	request, err := tx.Request(ctx, tx.Run.Key, id)
+	if err != nil || request.Decision == nil {
+		return err
+	}
+	request.Decision.Approved, request.Decision.Reason = false, reason
+	return tx.putDecision(ctx, id, *request.Decision)
+}
+
+func (tx *RunTx) putDecision(ctx context.Context, id string, decision harness.Decision) error {
+	return tx.exec(ctx, `UPDATE requests SET decision = $3 WHERE root_key = $1 AND id = $2`, tx.Run.Key.Root(), id, asJSON{decision})
 }
 
 // Allowed reports whether a person allowed calls of this scope for the session.
