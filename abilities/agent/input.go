@@ -7,8 +7,8 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// RequestInput gives the tool request_input, by which the agent asks its user a
-// question. The run waits for the reply without holding a worker.
+// RequestInput provides the request_input tool, with which the agent asks its user a
+// question. The run does not occupy a worker while it waits for the reply.
 type RequestInput struct {
 	// ID defaults to "request_input".
 	ID string `json:"id,omitempty"`

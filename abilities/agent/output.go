@@ -1,5 +1,6 @@
-// Package agent holds the abilities by which an agent manages its own work:
-// reading long output, keeping a plan, asking its user and starting subagents.
+// Package agent provides the abilities with which an agent manages its own work:
+// [ReadOutput] reads long tool output, [Plan] keeps a checklist, [RequestInput] asks
+// the user a question, and [Subagents] hands a job to another agent.
 package agent
 
 import (
@@ -14,8 +15,9 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// ReadOutput gives the tool read_output, which pages through output that was
-// too long to show whole. A page is at most 8 KiB.
+// ReadOutput provides the read_output tool. When a tool's output is too long, the model
+// sees a shortened version with an ID, and can pass that ID to read_output to read the
+// full text in pages of at most 8 KiB.
 type ReadOutput struct {
 	// ID defaults to "read_output".
 	ID string `json:"id,omitempty"`

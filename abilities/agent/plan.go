@@ -20,9 +20,10 @@ const (
 //go:embed update_plan.md
 var updatePlanDescription string
 
-// Plan gives the tool update_plan. The plan is stored, and is put back into the
-// context on each turn and after each compaction. A session has one plan, and
-// each subagent has its own. A plan holds at most 50 steps and 8 KiB.
+// Plan provides the update_plan tool, with which the agent keeps a checklist of its
+// work. The plan is stored, and is shown to the model again on each turn and after the
+// conversation is compacted. The runs of a session share one plan, and each subagent
+// has its own. A plan holds at most 50 steps and 8 KiB.
 type Plan struct {
 	// ID defaults to "plan".
 	ID string `json:"id,omitempty"`
@@ -69,7 +70,7 @@ func (p Plan) Bind(_ context.Context, env *harness.Env) (harness.Binding, error)
 		return []harness.Entry{{Origin: "your plan, from update_plan", Text: text}}, nil
 	}
 	return harness.Binding{
-		// Read-only, since it changes nothing outside the run.
+		// The tool counts as read-only because it changes only the agent's own plan.
 		Tools:   []harness.Tool{harness.NewTool("update_plan", updatePlanDescription, harness.ReadOnly, update, harness.Repeatable())},
 		Sources: []harness.Source{{ID: cmp.Or(p.ID, "plan"), Load: load, TaskState: true}},
 	}, nil
@@ -77,6 +78,7 @@ func (p Plan) Bind(_ context.Context, env *harness.Env) (harness.Binding, error)
 
 var statusMarks = map[string]string{"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 
+// checklist validates the steps and formats them as text, one step to a line.
 func checklist(steps []planStep) (string, error) {
 	if len(steps) > maxPlanSteps {
 		return "", fmt.Errorf("the plan has %d steps; the limit is %d", len(steps), maxPlanSteps)

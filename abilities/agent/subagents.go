@@ -16,25 +16,28 @@ import (
 //go:embed task.md
 var taskDescription string
 
-// Subagents gives the tool task, which hands a job to a child run. The tool is
-// read-only in itself: each call of the child is judged by the parent's policies.
+// Subagents provides the task tool, which hands a job to a subagent: a child run with
+// its own conversation. The task tool counts as read-only, because the parent's
+// approval policies still judge every tool call that the subagent makes.
 type Subagents struct {
 	// ID defaults to "subagents".
 	ID string `json:"id,omitempty"`
-	// Kinds, by name, are the subagents that the model must choose from. With
-	// none, a subagent has its parent's harness and grants.
+	// Kinds maps names to the kinds of subagent that the model must choose from. If it
+	// is empty, every subagent has its parent's harness and grants.
 	Kinds map[string]Kind `json:"kinds,omitempty"`
 }
 
-// Kind is a kind of subagent.
+// Kind configures one kind of subagent, such as a reviewer that can only read.
 type Kind struct {
 	// Description tells the model when to choose this kind. It is required.
 	Description string `json:"description"`
-	// Harness names one that the worker has. The default is the parent's.
+	// Harness is the ID of a harness that the worker has registered. It defaults to the
+	// parent's harness.
 	Harness string `json:"harness,omitempty"`
 	// Instructions are added to the harness's own.
 	Instructions string `json:"instructions,omitempty"`
-	// Grants narrow the parent's.
+	// Grants restricts the subagent further. A subagent never gets more than its
+	// parent's grants allow.
 	Grants harness.Grants `json:"grants,omitzero"`
 }
 

@@ -12,13 +12,14 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Files gives the agent text files that live in Belay's store, not on a disk:
-// at most 100, of 256 KiB each. Its tools are list_virtual_files,
-// read_virtual_file, write_virtual_file and delete_virtual_file.
+// Files gives the agent virtual files: texts that are kept in Belay's store instead of
+// the workspace. There can be at most 100 files of 256 KiB each. The tools are
+// list_virtual_files, read_virtual_file, write_virtual_file and delete_virtual_file.
 type Files struct {
-	// ID defaults to "virtual_files". Harnesses that use one ID share the files.
+	// ID defaults to "virtual_files". Harnesses that use the same ID share their files.
 	ID string `json:"id,omitempty"`
-	// Scope is "session", the default, or "user" to keep the files across sessions.
+	// Scope is "session" (the default) to give each session its own files, or "user" to
+	// share the files among all of the user's sessions.
 	Scope string `json:"scope,omitempty"`
 }
 
@@ -37,7 +38,7 @@ func (f Files) Bind(_ context.Context, env *harness.Env) (harness.Binding, error
 	if f.Scope != "user" {
 		space += "/" + env.Identity.Session
 	}
-	files := shelf{documents: env.Documents, space: space, noun: "virtual file", maxCount: 100, maxBytes: 256 << 10}
+	files := documentSpace{documents: env.Documents, space: space, noun: "virtual file", maxCount: 100, maxBytes: 256 << 10}
 	return harness.Binding{Tools: []harness.Tool{
 		harness.NewTool("list_virtual_files", "List your virtual files.", harness.ReadOnly, files.list),
 		harness.NewTool("read_virtual_file", "Read one page of a virtual file.", harness.ReadOnly, files.read),
@@ -48,7 +49,7 @@ func (f Files) Bind(_ context.Context, env *harness.Env) (harness.Binding, error
 
 func (f Files) id() string { return cmp.Or(f.ID, "virtual_files") }
 
-func (s shelf) list(ctx context.Context, _ struct{}) (string, error) {
+func (s documentSpace) list(ctx context.Context, _ struct{}) (string, error) {
 	names, err := s.documents.List(ctx, s.space)
 	return cmp.Or(strings.Join(names, "\n"), "There are none."), err
 }
@@ -58,7 +59,7 @@ type readArgs struct {
 	Offset int    `json:"offset,omitempty" jsonschema:"The byte to start at. Default 0."`
 }
 
-func (s shelf) read(ctx context.Context, in readArgs) (string, error) {
+func (s documentSpace) read(ctx context.Context, in readArgs) (string, error) {
 	if err := checkName(in.Name); err != nil {
 		return "", err
 	}

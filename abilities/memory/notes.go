@@ -15,10 +15,11 @@ import (
 //go:embed save_note.md
 var saveNoteDescription string
 
-// Notes gives the tools save_note and delete_note, and shows the notes in every
-// session of the user. There are at most 32 notes, of 512 bytes each.
+// Notes provides the save_note and delete_note tools, and shows the saved notes to the
+// model in all of the user's sessions. A user can have at most 32 notes of 512 bytes
+// each.
 type Notes struct {
-	// ID defaults to "notes". Harnesses that use one ID share the notes.
+	// ID defaults to "notes". Harnesses that use the same ID share their notes.
 	ID string `json:"id,omitempty"`
 }
 
@@ -29,7 +30,7 @@ func (n Notes) Describe() (harness.Description, error) {
 
 // Bind implements [harness.Ability].
 func (n Notes) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
-	notes := shelf{documents: env.Documents, space: "notes/" + n.id(), noun: "note", maxCount: 32, maxBytes: 512}
+	notes := documentSpace{documents: env.Documents, space: "notes/" + n.id(), noun: "note", maxCount: 32, maxBytes: 512}
 	return harness.Binding{
 		Tools: []harness.Tool{
 			notes.writeTool("save_note", saveNoteDescription),
@@ -41,8 +42,9 @@ func (n Notes) Bind(_ context.Context, env *harness.Env) (harness.Binding, error
 
 func (n Notes) id() string { return cmp.Or(n.ID, "notes") }
 
-// loadNotes makes one entry of them all, to leave room for other sources.
-func (s shelf) loadNotes(ctx context.Context, _ string) ([]harness.Entry, error) {
+// loadNotes returns all the notes as a single context entry. A run may have only a
+// limited number of entries, and one for each note would crowd out other sources.
+func (s documentSpace) loadNotes(ctx context.Context, _ string) ([]harness.Entry, error) {
 	names, err := s.documents.List(ctx, s.space)
 	if err != nil {
 		return nil, err
@@ -51,7 +53,7 @@ func (s shelf) loadNotes(ctx context.Context, _ string) ([]harness.Entry, error)
 	for _, name := range names {
 		text, err := s.documents.Get(ctx, s.space, name)
 		if errors.Is(err, fs.ErrNotExist) {
-			continue // another run has just deleted it
+			continue // Another run deleted the note after it was listed.
 		} else if err != nil {
 			return nil, err
 		}

@@ -20,8 +20,8 @@ const (
 	excerptAfter   = 450
 )
 
-// Search gives the tool search_sessions, which finds what was said in the
-// user's other sessions: at most 20 excerpts, of 600 bytes each.
+// Search provides the search_sessions tool, which searches the messages of the user's
+// other sessions. A search returns at most 20 excerpts of 600 bytes each.
 type Search struct {
 	// ID defaults to "session_search".
 	ID string `json:"id,omitempty"`
@@ -59,7 +59,7 @@ func (Search) Bind(_ context.Context, env *harness.Env) (harness.Binding, error)
 	return harness.Binding{Tools: []harness.Tool{tool}}, nil
 }
 
-// excerpt returns, as one line, the text around the first place of a word.
+// excerpt returns the text around the first occurrence of word, as one line.
 func excerpt(text, word string) string {
 	at := 0
 	if match := regexp.MustCompile("(?i)" + regexp.QuoteMeta(word)).FindStringIndex(text); match != nil {

@@ -21,7 +21,8 @@ const (
 	maxListedFiles = 50
 )
 
-// folder is a path that no symbolic link may lead out of root.
+// folder is a folder at path, relative to root. Opening it fails if a symbolic link
+// leads outside root.
 type folder struct{ root, path string }
 
 func (f folder) String() string { return filepath.Join(f.root, f.path) }
@@ -35,7 +36,8 @@ func (f folder) open() (*os.Root, error) {
 	return root.OpenRoot(f.path)
 }
 
-// subfolders returns the visible folders within f, and the links to folders.
+// subfolders returns the folders in f, including links to folders, except those whose
+// names start with a dot.
 func (f folder) subfolders() ([]folder, error) {
 	root, err := f.open()
 	if err != nil {
@@ -53,20 +55,21 @@ func (f folder) subfolders() ([]folder, error) {
 	return found, err
 }
 
-// library is the folders that hold skills, in order of precedence. It is read
-// anew for each use, since a run may write a skill.
+// library lists the folders that contain skills, in order of precedence. The folders
+// are scanned again on each use, because a run may write a new skill.
 type library []folder
 
 func (l library) scan() (skills []skill, problems []error) {
-	for _, shelf := range l {
-		folders, err := shelf.subfolders()
-		if optional := shelf.path != "."; err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
-			problems = append(problems, fmt.Errorf("skills in %s: %w", shelf, err))
+	for _, dir := range l {
+		folders, err := dir.subfolders()
+		optional := dir.path != "." // Only folders inside the workspace may be missing.
+		if err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
+			problems = append(problems, fmt.Errorf("skills in %s: %w", dir, err))
 		}
 		for _, folder := range folders {
 			found, err := load(folder)
 			switch {
-			case errors.Is(err, fs.ErrNotExist): // a folder that is not a skill
+			case errors.Is(err, fs.ErrNotExist): // The folder has no SKILL.md, so it is not a skill.
 			case err != nil:
 				problems = append(problems, fmt.Errorf("skill %s: %w", folder, err))
 			case slices.ContainsFunc(skills, func(s skill) bool { return s.name == found.name }):
@@ -86,8 +89,9 @@ type skill struct {
 }
 
 var (
-	// The groups keep every line end before the header, so that errors count lines
-	// as the file does.
+	// frontMatter matches the YAML header of a SKILL.md. Its groups capture every
+	// newline before the header too, so that line numbers in YAML errors match the
+	// file.
 	frontMatter = regexp.MustCompile(`(?s)\A(\s*)---[ \t]*(\n.*?)\n---[ \t]*(?:\n|\z)`)
 	skillName   = regexp.MustCompile(`^[\pL\pN][\pL\pN ._:-]{0,63}$`)
 )
@@ -115,7 +119,8 @@ func load(f folder) (skill, error) {
 		return skill{}, err
 	}
 
-	// Other programs add keys of their own, so only these two are read.
+	// Other programs put their own keys in the header, so unknown keys are not an
+	// error.
 	s := skill{folder: f, instructions: strings.TrimSpace(text[len(match[0]):])}
 	if err := errors.Join(header.At("name").Decode(&s.name), header.At("description").Decode(&s.description)); err != nil {
 		return skill{}, err
@@ -130,8 +135,8 @@ func load(f folder) (skill, error) {
 	return s, nil
 }
 
-// text returns one of the skill's files or, given none, its instructions and
-// the names of its files.
+// text returns the content of one of the skill's files. If file is empty, it returns
+// the skill's instructions followed by a list of its files.
 func (s skill) text(file string) (string, error) {
 	root, err := s.folder.open()
 	if err != nil {
@@ -139,18 +144,21 @@ func (s skill) text(file string) (string, error) {
 	}
 	defer root.Close()
 	if file == "" {
-		return s.instructions + references(root), nil
+		return s.instructions + fileList(root), nil
 	}
-	// No policy judges this read, so files like .env stay out of reach.
+	// Approval policies do not see which file is read here, so refuse dotfiles such as
+	// .env.
 	if !filepath.IsLocal(file) || slices.ContainsFunc(strings.Split(filepath.ToSlash(filepath.Clean(file)), "/"), hidden) {
 		return "", fmt.Errorf("%q is hidden, or outside the skill's folder", file)
 	}
 	return textfile.Read(root, file, maxFileBytes)
 }
 
-func references(root *os.Root) string {
+// fileList returns a paragraph that names a skill's files, or "" if it has only
+// SKILL.md.
+func fileList(root *os.Root) string {
 	var files []string
-	// A folder that cannot be listed is skipped, so the walk has no error.
+	// The callback skips folders that cannot be listed, so WalkDir returns no error.
 	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil, path == ".", strings.EqualFold(path, "SKILL.md"):

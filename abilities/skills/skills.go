@@ -1,5 +1,6 @@
-// Package skills lets an agent use skills: folders that hold a SKILL.md and the
-// files that it refers to.
+// Package skills lets an agent use skills. A skill is a folder with instructions for
+// one kind of task in a SKILL.md file, and any other files that the instructions refer
+// to. Start with [Skills].
 package skills
 
 import (
@@ -17,8 +18,8 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
-// The descriptions share maxListBytes, so that many skills shorten each other's
-// and none drops out of the list.
+// The list of skills divides maxListBytes equally among their descriptions. With many
+// skills, each description is shortened, so that no skill has to be left out.
 const (
 	maxDescriptionBytes = 1024
 	maxListBytes        = 16 << 10
@@ -27,18 +28,20 @@ const (
 //go:embed read_skill.md
 var readSkillDescription string
 
-// Skills lists each skill's name and description in the context, and gives the
-// tool read_skill for the rest. A skill that cannot be read is left out with a
-// warning. Of two with one name the first wins, and Dirs come first.
+// Skills shows the model the name and description of each skill, and provides the
+// read_skill tool to read a skill's instructions and files. A skill that cannot be read
+// is left out with a warning. If two skills have the same name, the first one found is
+// used; Dirs are searched before WorkspaceDirs.
 //
-// With neither list set, it looks in the workspace's .agents/skills and
-// .claude/skills. There are at most 100 skills, and a file is at most 1 MiB.
+// If neither list is set, Skills looks in .agents/skills and .claude/skills in the
+// workspace. It loads at most 100 skills, and reads files of up to 1 MiB.
 type Skills struct {
 	// ID defaults to "skills".
 	ID string `json:"id,omitempty"`
-	// Dirs are the host's folders of skills, relative to the definition's root.
+	// Dirs lists folders of skills on the worker's machine. A relative path is relative
+	// to the root folder of the harness definition.
 	Dirs []string `json:"dirs,omitempty"`
-	// WorkspaceDirs are folders of skills within the workspace. They may be absent.
+	// WorkspaceDirs lists folders of skills inside the workspace. They need not exist.
 	WorkspaceDirs []string `json:"workspace_dirs,omitempty"`
 }
 
@@ -68,7 +71,9 @@ func (s Skills) Bind(_ context.Context, env *harness.Env) (harness.Binding, erro
 	}
 	return harness.Binding{
 		Tools: []harness.Tool{harness.NewTool("read_skill", readSkillDescription, harness.ReadOnly, lib.read)},
-		// A source that fails is left out whole, so broken skills have their own.
+		// The engine drops all the entries of a source that returns an error. Broken
+		// skills are therefore reported by a second source, so that the working ones
+		// are still listed.
 		Sources: []harness.Source{{ID: s.id(), Load: lib.list}, {ID: s.id() + ":unusable", Load: lib.unusable}},
 	}, nil
 }

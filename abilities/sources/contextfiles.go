@@ -25,15 +25,18 @@ const (
 //go:embed context_files.md
 var contextFilesPrompt string
 
-// ContextFiles supplies the workspace's AGENTS.md, after those of its parent
-// folders up to the root of its Git repository. Outside a repository no parent
-// is read. The model sees 32 KiB of them in all, the nearest file's first, and
-// is told what was cut.
+// ContextFiles shows the model the AGENTS.md files that apply to the workspace: the
+// workspace's own, and those of its parent folders up to the root of its Git
+// repository. The outermost file is shown first. If the workspace is not in a
+// repository, no parent folder is read.
+//
+// The model sees at most 32 KiB in total, and is told if text was cut. Files nearer to
+// the workspace have priority for that space.
 type ContextFiles struct {
 	// ID defaults to "context_files".
 	ID string `json:"id,omitempty"`
-	// Names are the file names to look for, in any letter case; each folder
-	// gives the first that it has. The default is AGENTS.md.
+	// Names lists the file names to look for, ignoring letter case. In each folder, the
+	// first name that exists is used. The default is AGENTS.md.
 	Names []string `json:"names,omitempty"`
 }
 
@@ -102,7 +105,8 @@ func (c ContextFiles) load(workspace string) ([]harness.Entry, error) {
 	}
 }
 
-// read returns a folder's context file, or no text if it has none.
+// read returns the name and text of the context file in dir. Both are empty if there is
+// none.
 func (c ContextFiles) read(root *os.Root, dir string) (name, text string, err error) {
 	for _, name := range c.Names {
 		path, err := textfile.Find(root, dir, name)
@@ -111,7 +115,9 @@ func (c ContextFiles) read(root *os.Root, dir string) (name, text string, err er
 		} else if err != nil {
 			return "", "", err
 		}
-		// No policy judges this read, so a link must not bring in a file like .env.
+		// Approval policies do not see this read. Require a link's target to have the
+		// same extension, so that a link named AGENTS.md cannot expose a file such as
+		// .env.
 		target, err := filepath.EvalSymlinks(filepath.Join(root.Name(), path))
 		if err != nil {
 			return "", "", err
@@ -125,7 +131,8 @@ func (c ContextFiles) read(root *os.Root, dir string) (name, text string, err er
 	return "", "", nil
 }
 
-// repositoryRoot returns the nearest folder with a .git, or else the workspace.
+// repositoryRoot returns the root of the Git repository that contains the workspace, or
+// the workspace itself if it is not in one.
 func repositoryRoot(workspace string) string {
 	for dir := workspace; ; dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {

@@ -12,17 +12,18 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Files supplies a fixed list of UTF-8 files, which are read anew on each turn.
-// One that cannot be read is left out with a warning.
+// Files shows the model a fixed list of UTF-8 files, which are read again on each turn.
+// A file that cannot be read is left out with a warning.
 type Files struct {
 	// ID defaults to "files".
 	ID string `json:"id,omitempty"`
-	// Root is the folder that no path or symbolic link may leave. It defaults
-	// to the definition's root.
+	// Root is the folder that contains the files. No path or symbolic link may lead
+	// outside it. It defaults to the root folder of the harness definition.
 	Root string `json:"root,omitempty"`
-	// Paths are 1 to 32 files, relative to Root.
+	// Paths lists 1 to 32 files, relative to Root.
 	Paths []string `json:"paths"`
-	// MaxBytes bounds each file. The default, and the most, is 65,536.
+	// MaxBytes is the size limit for each file. It defaults to 65,536, which is also
+	// the maximum.
 	MaxBytes int `json:"max_bytes,omitempty"`
 }
 

@@ -1,5 +1,6 @@
-// Package sources holds the abilities that put text and files into a model's
-// context. What they supply is shown as data with its origin.
+// Package sources provides the abilities that put text into a model's context: [Text]
+// for a fixed string, [Files] for a list of files, and [ContextFiles] for AGENTS.md.
+// The model is told where each text comes from, and that it is data.
 package sources
 
 import (
@@ -13,14 +14,15 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// What a run's sources may hold together. One ability that alone exceeds it is
-// refused, since it could never be shown.
+// These are the engine's limits on all of a run's sources together. An ability that
+// would exceed them on its own is rejected early, because its text could never be
+// shown.
 const (
 	maxBytes   = 65_536
 	maxEntries = 32
 )
 
-// Text supplies a fixed text.
+// Text shows the model a fixed text.
 type Text struct {
 	// ID defaults to "text".
 	ID string `json:"id,omitempty"`

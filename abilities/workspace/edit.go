@@ -38,7 +38,7 @@ func (in editArgs) apply(old snapshot) (content, receipt string, err error) {
 	case in.OldText == "":
 		return "", "", fail("invalid_arguments", "Quote the lines to change, or use write_file for a whole file.", "old_text is empty")
 	case old.info == nil:
-		return "", "", explain(old.path, fs.ErrNotExist)
+		return "", "", fileFailure(old.path, fs.ErrNotExist)
 	case isBinary([]byte(old.content[:min(len(old.content), sniffBytes)])):
 		return "", "", fail("binary_file", "Only text files can be edited.", "%s is a binary or UTF-16 file", old.path)
 	}
@@ -48,7 +48,7 @@ func (in editArgs) apply(old snapshot) (content, receipt string, err error) {
 	}
 	at := strings.Index(text, from)
 	if at < 0 {
-		return "", "", fail("no_match", nearMiss(text, from), "old_text is not in %s", old.path)
+		return "", "", fail("no_match", noMatchAdvice(text, from), "old_text is not in %s", old.path)
 	}
 	if next := strings.Index(text[at+1:], from); next >= 0 {
 		return "", "", fail("ambiguous_match", "Add the lines around it to old_text, until it occurs only once.",
@@ -56,7 +56,8 @@ func (in editArgs) apply(old snapshot) (content, receipt string, err error) {
 			max(strings.Count(text, from), 2), old.path, lineAt(text, at), lineAt(text, at+1+next))
 	}
 
-	// What the two texts share at either end is left alone, with its line endings.
+	// Replace only the part that differs, so that the common prefix and suffix keep
+	// their original line endings.
 	for from != "" && to != "" && from[0] == to[0] {
 		from, to, at = from[1:], to[1:], at+1
 	}
@@ -73,7 +74,8 @@ func toLF(s string) string { return strings.ReplaceAll(s, "\r\n", "\n") }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 
-// advance moves an offset on by n bytes, where CRLF counts as one.
+// advance returns the offset that is n bytes after offset, counting each CRLF as one
+// byte. It maps a position in the result of toLF back to the original content.
 func advance(content string, offset, n int) int {
 	for range n {
 		if strings.HasPrefix(content[offset:], "\r\n") {
@@ -84,7 +86,8 @@ func advance(content string, offset, n int) int {
 	return offset
 }
 
-// lineEnding returns that of the line at offset, or else of the line before.
+// lineEnding returns the line ending, LF or CRLF, of the line at offset. If that line
+// has none, it returns the ending of the previous line.
 func lineEnding(content string, offset int) string {
 	end := strings.LastIndexByte(content, '\n')
 	if next := strings.IndexByte(content[offset:], '\n'); next >= 0 {
@@ -96,8 +99,8 @@ func lineEnding(content string, offset int) string {
 	return "\n"
 }
 
-// nearMiss says how to mend an old_text that is not in the file.
-func nearMiss(text, wanted string) string {
+// noMatchAdvice tells the model how to correct an old_text that is not in the file.
+func noMatchAdvice(text, wanted string) string {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	first, _, _ := strings.Cut(strings.TrimSpace(wanted), "\n")
 	at := strings.Index(text, strings.TrimSpace(first))

@@ -117,7 +117,7 @@ func TestAnInterruptedChangeIsReconciledByHash(t *testing.T) {
 func TestTheDraftOfACrashedChangeIsRemoved(t *testing.T) {
 	b := newBench(t)
 	call := b.prepare(writeArgs{"f", "whole"})
-	draft := draftName(harness.Call{Key: call.key})
+	draft := tempFileName(harness.Call{Key: call.key})
 	b.put(draft, "who")
 	require.NoError(t, call.Abort(call.context(t.Context())))
 	require.Equal(t, "[no files found]", b.ok(listArgs{}))

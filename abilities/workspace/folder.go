@@ -22,14 +22,15 @@ const (
 	maxLinks     = 40
 )
 
-// folder is a workspace, as the file tools know it between calls.
+// folder is the location of a workspace. It holds nothing open between tool calls; each
+// call opens its own [view].
 type folder struct {
 	path   string
-	hidden []string // absolute
+	hidden []string // absolutePaths paths
 }
 
-// absolute expands the paths of a [Workspace]'s options.
-func absolute(workspace string, paths []string) (expanded []string) {
+// absolutePaths makes the paths of [Workspace.Writable] or [Workspace.Hidden] absolute.
+func absolutePaths(workspace string, paths []string) (expanded []string) {
 	home, _ := os.UserHomeDir()
 	for _, p := range paths {
 		if rest, ok := strings.CutPrefix(p, "~/"); ok {
@@ -42,18 +43,26 @@ func absolute(workspace string, paths []string) (expanded []string) {
 	return expanded
 }
 
-// view is a workspace, open for one call.
+// view is a workspace that has been opened for one tool call.
+//
+// A path from the model is used in two steps. [view.resolve] first turns it into a
+// canonical path: one that is relative to the workspace and contains no symbolic link
+// and no "..". Approval policies judge that path. [view.openDir] and [view.openFile]
+// then open the canonical path without following links, so a link that is created
+// between the two steps cannot redirect the call.
 type view struct {
 	root *os.Root
-	// prefixes are the absolute paths of the root: as given, and without links.
+	// prefixes holds the workspace's absolute path as it was given, followed by the
+	// same path with its links resolved.
 	prefixes []string
-	// Hidden files are known by identity, which no other spelling gets around,
-	// and by name, for those that do not exist yet.
+	// hidden identifies the hidden files that exist, so that reaching one by another
+	// name does not reveal it. hiddenPaths also covers those that do not exist yet.
 	hidden      []fs.FileInfo
 	hiddenPaths []string
 }
 
-// open returns a view, which the caller closes, and the canonical form of name.
+// open opens the workspace and returns the canonical path of name. The caller must
+// close the view.
 func (f folder) open(name string) (*view, string, error) {
 	root, err := os.OpenRoot(f.path)
 	if err != nil {
@@ -78,13 +87,15 @@ func (f folder) open(name string) (*view, string, error) {
 
 func (v *view) close() { _ = v.root.Close() }
 
+// noWorkspace reports that the workspace cannot be opened. The failure ends the run.
 func noWorkspace(err error) *harness.Failure {
 	failure := fail("no_workspace", "", "the workspace cannot be opened: %v", err)
 	failure.Fatal = true
 	return failure
 }
 
-// inspectPath is the Inspect of a tool that reads one path.
+// inspectPath describes a call that reads one path, so that approval policies can judge
+// it.
 func (f folder) inspectPath(_ context.Context, name string) (harness.Intent, error) {
 	v, canonical, err := f.open(name)
 	if err != nil {
@@ -94,8 +105,8 @@ func (f folder) inspectPath(_ context.Context, name string) (harness.Intent, err
 	return harness.Intent{Summary: canonical, Reach: approvals.Reach{Paths: []string{canonical}}}, nil
 }
 
-// resolve returns name relative to the root, with every link resolved. The end
-// of the path need not exist.
+// resolve returns the canonical path of name. It fails if name leads outside the
+// workspace or through a hidden path. The last parts of the path need not exist.
 func (v *view) resolve(name string) (string, error) {
 	if len(name) > maxPathBytes || strings.ContainsRune(name, 0) {
 		return "", fail("invalid_path", "Give a path such as src/main.go.", "%q is not a path", clip.Line(name, 80))
@@ -106,44 +117,47 @@ func (v *view) resolve(name string) (string, error) {
 	if !inside {
 		return "", outside
 	}
-	done, links := ".", 0
+	resolved, links := ".", 0
 	for rest != "" {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
-		if part == ".." && done == "." {
+		if part == ".." && resolved == "." {
 			return "", outside
 		}
-		next := path.Join(done, part)
+		next := path.Join(resolved, part)
 		info, err := v.root.Lstat(next)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", explain(name, err)
+			return "", fileFailure(name, err)
 		}
 		if v.hides(next, info) {
 			return "", fail("hidden", "Work with other files.", "%s is hidden from tools", name)
 		}
 		if err != nil || info.Mode()&fs.ModeSymlink == 0 {
-			done = next
+			resolved = next
 			continue
 		}
-		if links++; links > maxLinks {
-			return "", explain(name, syscall.ELOOP)
+		links++
+		if links > maxLinks {
+			return "", fileFailure(name, syscall.ELOOP)
 		}
 		target, err := v.root.Readlink(next)
 		if err != nil {
-			return "", explain(name, err)
+			return "", fileFailure(name, err)
 		}
 		if path.IsAbs(target) {
-			done = "."
+			resolved = "."
 		}
 		if target, inside = v.relative(target); !inside {
 			return "", outside
 		}
 		rest = target + "/" + rest
 	}
-	return done, nil
+	return resolved, nil
 }
 
-// relative strips the workspace from an absolute path.
+// relative makes an absolute path relative to the workspace, and reports whether the
+// path starts inside it. A relative path is returned unchanged, and counts as inside
+// unless it starts at the user's home ("~").
 func (v *view) relative(name string) (rest string, inside bool) {
 	if !path.IsAbs(name) {
 		return name, name != "~" && !strings.HasPrefix(name, "~/")
@@ -156,7 +170,8 @@ func (v *view) relative(name string) (rest string, inside bool) {
 	return "", false
 }
 
-// hides reports whether a path is hidden. info is nil if it does not exist.
+// hides reports whether a path is hidden from the tools. info is nil if the path does
+// not exist.
 func (v *view) hides(canonical string, info fs.FileInfo) bool {
 	return slices.Contains(v.hiddenPaths, filepath.Join(v.prefixes[0], canonical)) ||
 		info != nil && slices.ContainsFunc(v.hidden, func(hidden fs.FileInfo) bool { return os.SameFile(hidden, info) })
@@ -164,9 +179,10 @@ func (v *view) hides(canonical string, info fs.FileInfo) bool {
 
 var errMoved = errors.New("it was replaced while it was being opened")
 
-// openDir opens a canonical path one folder at a time, and makes the missing
-// ones if asked to. The root alone would keep it inside the workspace, but a
-// link put there since the path was resolved could lead to a protected part.
+// openDir opens the folder at a canonical path, and creates missing folders if create
+// is set. It opens one folder at a time and refuses links. [os.Root] alone would keep
+// the path inside the workspace, but would follow a newly created link to a hidden or
+// protected part of it.
 func (v *view) openDir(canonical string, create bool) (*os.Root, error) {
 	dir, err := v.root.OpenRoot(".")
 	for part := range strings.SplitSeq(canonical, "/") {
@@ -178,15 +194,15 @@ func (v *view) openDir(canonical string, create bool) (*os.Root, error) {
 			err = syncDir(parent)
 		}
 		if err == nil {
-			dir, err = enter(parent, part)
+			dir, err = openSubdir(parent, part)
 		}
 		_ = parent.Close()
 	}
 	return dir, err
 }
 
-// enter opens a folder of parent that is not a link.
-func enter(parent *os.Root, name string) (*os.Root, error) {
+// openSubdir opens the named folder in parent. It fails if name is a link.
+func openSubdir(parent *os.Root, name string) (*os.Root, error) {
 	entry, err := parent.Lstat(name)
 	if err != nil {
 		return nil, err
@@ -216,9 +232,11 @@ func (v *view) openFile(canonical string) (*os.File, fs.FileInfo, error) {
 
 var errSpecial = errors.New("it is a pipe, a socket or a device")
 
-// openRegular opens an ordinary file of dir for reading. It never blocks.
+// openRegular opens a regular file in dir for reading. It refuses links and special
+// files, and does not block even if the file is swapped for a pipe.
 func openRegular(dir *os.Root, name string) (*os.File, fs.FileInfo, error) {
-	// An atomic save by someone else can come between the look and the opening.
+	// Another program may replace the file between Lstat and OpenFile, as editors do
+	// when they save. In that case, try again.
 	for range 10 {
 		entry, err := dir.Lstat(name)
 		switch {
@@ -250,8 +268,9 @@ func syncDir(dir *os.Root) error {
 	return file.Sync()
 }
 
-// explain turns an error of the file system into advice for the model.
-func explain(name string, err error) error {
+// fileFailure turns a file system error into a failure that tells the model what to do.
+// It returns cancellations and existing failures unchanged.
+func fileFailure(name string, err error) error {
 	var failure *harness.Failure
 	var pathErr *fs.PathError
 	switch {

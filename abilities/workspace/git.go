@@ -8,9 +8,10 @@ import (
 	"github.com/belay/belay/internal/sandbox"
 )
 
-// controlsGit reports whether a clean path is one of the controls of any
-// repository or submodule, or a .git file, which names a repository's folder.
-// Letter case is ignored, as some file systems do.
+// controlsGit reports whether changing the file at a clean path could make git run a
+// program. That is true of the [sandbox.GitControls] of any repository or submodule,
+// and of a .git file, which tells git where the repository is. Letter case is ignored,
+// because some file systems ignore it.
 func controlsGit(name string) bool {
 	parts := strings.Split(strings.ToLower(name), "/")
 	at := slices.Index(parts, ".git")
@@ -18,8 +19,9 @@ func controlsGit(name string) bool {
 		slices.ContainsFunc(parts[at+1:], func(part string) bool { return slices.Contains(sandbox.GitControls, part) }))
 }
 
-// linkedFromGit reports whether a repository above a canonical path has it among
-// its controls by way of a link, as when .git/hooks points to a tracked folder.
+// linkedFromGit reports whether an enclosing repository reaches the canonical path name
+// through a link among its [sandbox.GitControls]. For example, if .git/hooks is a link
+// to scripts/hooks, the files in scripts/hooks must be protected too.
 func (v *view) linkedFromGit(name string) bool {
 	for dir := name; dir != "."; {
 		dir = path.Dir(dir)

@@ -13,14 +13,16 @@ const maxIgnoreBytes = 1 << 20
 
 // ignoreRule is a line of a .gitignore file, as a glob.
 type ignoreRule struct {
-	base string // the file's folder
+	base string // the folder that the rule applies to
 	glob string
-	// anchored rules match the path from base, and others the name alone.
+	// An anchored rule is matched against the path relative to base. Other rules are
+	// matched against the file's name alone.
 	anchored, foldersOnly, negated bool
 }
 
-// ignoreRules judge a path whose folders they have already let through. The
-// last rule that matches decides.
+// ignoreRules decides whether a path is ignored. As in git, the last matching rule
+// wins. The caller must already have checked that none of the path's parent folders is
+// ignored.
 type ignoreRules []ignoreRule
 
 func (rules ignoreRules) ignore(name string, isDir bool) bool {
@@ -36,7 +38,7 @@ func (rules ignoreRules) ignore(name string, isDir bool) bool {
 	return false
 }
 
-// Braces mean nothing to git.
+// literalBraces escapes braces, which are special in a doublestar glob but not to git.
 var literalBraces = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
 
 func parseIgnoreRule(base, line string) (rule ignoreRule, ok bool) {
@@ -46,7 +48,8 @@ func parseIgnoreRule(base, line string) (rule ignoreRule, ok bool) {
 	}
 	glob, rule.negated = strings.CutPrefix(glob, "!")
 	glob, rule.foldersOnly = strings.CutSuffix(glob, "/")
-	if strings.HasSuffix(glob, "/**") { // what is inside, and not the folder itself
+	// In git, "dir/**" matches the contents of dir but not dir itself.
+	if strings.HasSuffix(glob, "/**") {
 		glob += "/*"
 	}
 	rule.base, rule.anchored = base, strings.Contains(glob, "/")
@@ -54,7 +57,7 @@ func parseIgnoreRule(base, line string) (rule ignoreRule, ok bool) {
 	return rule, rule.glob != "" && line[0] != '#' && doublestar.ValidatePattern(rule.glob)
 }
 
-// rulesOf returns the rules that a folder adds.
+// rulesOf returns the rules in a folder's .git/info/exclude and .gitignore files.
 func (v *view) rulesOf(dir string) (rules ignoreRules) {
 	for _, name := range []string{".git/info/exclude", ".gitignore"} {
 		name = path.Join(dir, name)
@@ -76,8 +79,9 @@ func (v *view) rulesOf(dir string) (rules ignoreRules) {
 	return rules
 }
 
-// rulesAbove returns the rules that a folder inherits. Who names an ignored
-// folder wants to see into it, so such a folder inherits none.
+// rulesAbove returns the rules that a folder inherits from its parents. If those rules
+// ignore the folder itself, it returns none, because a caller who names an ignored
+// folder wants to see its contents.
 func (v *view) rulesAbove(folder string) (rules ignoreRules) {
 	if folder == "." {
 		return nil
@@ -85,7 +89,8 @@ func (v *view) rulesAbove(folder string) (rules ignoreRules) {
 	dir := "."
 	for part := range strings.SplitSeq(folder, "/") {
 		rules = append(rules, v.rulesOf(dir)...)
-		if dir = path.Join(dir, part); rules.ignore(dir, true) {
+		dir = path.Join(dir, part)
+		if rules.ignore(dir, true) {
 			return nil
 		}
 	}

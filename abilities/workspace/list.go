@@ -33,7 +33,7 @@ func (f folder) list(ctx context.Context, in listArgs) (string, error) {
 	defer v.close()
 
 	files, top := listing{limit: maxListed}, overview{start: start, listing: listing{limit: maxListed}}
-	w := walk{view: v, start: start, glob: in.Glob, visit: func(file found) {
+	w := walk{view: v, start: start, glob: in.Glob, visit: func(file walkEntry) {
 		files.add(label(file))
 		top.add(file)
 	}}
@@ -55,7 +55,8 @@ func (f folder) list(ctx context.Context, in listArgs) (string, error) {
 	return strings.Join(append(lines, w.notes(files.total == 0)...), "\n"), nil
 }
 
-// listing keeps the first lines that fit on a page, and counts them all.
+// listing collects the lines of a result. It keeps lines until it reaches limit or
+// maxPageBytes, and after that only counts them.
 type listing struct {
 	limit       int
 	lines       []string
@@ -71,15 +72,16 @@ func (l *listing) add(line string) {
 
 func (l *listing) complete() bool { return len(l.lines) == l.total }
 
-// overview lists the files of one folder, and its folders with their sizes.
+// overview is the short listing that is shown when there are too many files. It names
+// the files directly in start, and each subfolder with the number of files under it.
 type overview struct {
 	listing
 	start  string
-	folder string // the one being counted
+	folder string // the subfolder whose files are being counted
 	files  int
 }
 
-func (o *overview) add(file found) {
+func (o *overview) add(file walkEntry) {
 	name, _, nested := strings.Cut(strings.TrimPrefix(file.path, o.start+"/"), "/")
 	if name != o.folder {
 		o.flush()
@@ -98,7 +100,7 @@ func (o *overview) flush() {
 	o.files = 0
 }
 
-func label(file found) string {
+func label(file walkEntry) string {
 	switch mode := file.info.Mode(); {
 	case mode&fs.ModeSymlink != 0:
 		return quoted(file.path) + " (link)"
@@ -108,7 +110,8 @@ func label(file found) string {
 	return quoted(file.path)
 }
 
-// quoted keeps an odd name from passing for several lines of a result.
+// quoted quotes a file name that contains control characters or invalid UTF-8, so that
+// a name with a newline cannot look like several lines of a result.
 func quoted(name string) string {
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return strconv.Quote(name)

@@ -22,21 +22,34 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// maxFileBytes bounds the files that are held in memory to be changed or searched.
+// edit_file and write_file share the code in this file, which makes sure that a crash
+// never causes a change to be applied twice:
+//
+//  1. inspectMutation computes the change without making it, and returns the file's
+//     hash before and after. The engine saves the hashes in its effect journal.
+//  2. mutate writes the new content to a temporary file and renames it into place,
+//     so the file always has either the old content or the new.
+//  3. After a crash, reconcileMutation compares the file with the saved hashes to
+//     find out whether step 2 happened.
+
+// maxFileBytes is the largest file that the tools load into memory to change or search.
 const maxFileBytes = 8 << 20
 
-// mutating is held from reading a file to replacing it. One lock serves every
-// run, since workspaces can lie inside each other.
-var mutating sync.Mutex
+// mutationMu is held from reading a file until it has been replaced, so that concurrent
+// edits do not overwrite each other. All runs share one lock, because one workspace can
+// be inside another.
+var mutationMu sync.Mutex
 
-// mutation is the arguments of a tool that changes one file.
+// mutation is implemented by the arguments of each tool that changes one file.
 type mutation interface {
 	target() string
-	// apply returns the new content, and the words that report the change.
+	// apply returns the file's new content, and a receipt: the sentence that reports
+	// the change to the model.
 	apply(old snapshot) (content, receipt string, err error)
 }
 
-// snapshot is a file as it was read. info is nil if there is none.
+// snapshot is the state of a file when it was read. info is nil if the file did not
+// exist.
 type snapshot struct {
 	path    string
 	info    fs.FileInfo
@@ -52,8 +65,9 @@ func (s snapshot) hash() string {
 
 func hash(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
-// note is what the journal keeps of a mutation, to tell later whether it happened.
-type note struct {
+// mutationNote is saved in the effect journal before a file is changed. Before and
+// After are hashes of the file's content.
+type mutationNote struct {
 	Path    string `json:"path"`
 	Before  string `json:"before"`
 	After   string `json:"after"`
@@ -66,30 +80,34 @@ func mutationTool[In mutation](f folder, name string) harness.Tool {
 		harness.Inspect(func(_ context.Context, in In) (harness.Intent, error) { return f.inspectMutation(in) }),
 		harness.Reconcile(func(ctx context.Context, _ In) (string, error) { return f.reconcileMutation(ctx) }))
 	tool.Abort = func(ctx context.Context) error {
-		_, _ = f.reconcileMutation(ctx) // only for the draft that it removes
+		_, _ = f.reconcileMutation(ctx) // Called only to remove a leftover temporary file.
 		return nil
 	}
 	return tool
 }
 
-// change is a mutation worked out against a file.
+// change is the result of applying a mutation to a snapshot, before it is written.
 type change struct {
 	old              snapshot
 	content, receipt string
 }
 
+// prepare computes the change that in would make to the file at the canonical path
+// name. It writes nothing, and refuses to change git's hooks and settings.
 func (v *view) prepare(name string, in mutation) (c change, err error) {
-	if given, _ := v.relative(in.target()); controlsGit(path.Clean(given)) || controlsGit(name) || v.linkedFromGit(name) {
+	given, _ := v.relative(in.target())
+	if controlsGit(path.Clean(given)) || controlsGit(name) || v.linkedFromGit(name) {
 		return change{}, fail("protected_path", "Leave it as it is, or ask the user to change it.",
 			"%s is read-only: git's hooks and settings can run programs", in.target())
 	}
 	if strings.HasSuffix(in.target(), "/") {
-		return change{}, explain(in.target(), syscall.EISDIR)
+		return change{}, fileFailure(in.target(), syscall.EISDIR)
 	}
 	if c.old, err = v.snapshot(name); err != nil {
-		return change{}, explain(name, err)
+		return change{}, fileFailure(name, err)
 	}
-	if c.content, c.receipt, err = in.apply(c.old); err == nil && len(c.content) > maxFileBytes {
+	c.content, c.receipt, err = in.apply(c.old)
+	if err == nil && len(c.content) > maxFileBytes {
 		err = tooLarge(name)
 	}
 	return c, err
@@ -125,7 +143,7 @@ func (f folder) inspectMutation(in mutation) (harness.Intent, error) {
 	if err != nil {
 		return intent, err
 	}
-	encoded, err := json.Marshal(note{Path: name, Before: c.old.hash(), After: hash(c.content), Receipt: c.receipt})
+	encoded, err := json.Marshal(mutationNote{Path: name, Before: c.old.hash(), After: hash(c.content), Receipt: c.receipt})
 	intent.Detail, intent.Note = c.diff(), string(encoded)
 	return intent, err
 }
@@ -140,11 +158,12 @@ func (c change) diff() string {
 	return printable(udiff.Unified(from, to, old, c.content))
 }
 
-// mutate applies the change to the file as it is now, so that what another run
-// has changed since the call was inspected survives.
+// mutate changes the file. It computes the change again from the file's current
+// content, so that it preserves edits that another run made after this call was
+// inspected.
 func (f folder) mutate(ctx context.Context, in mutation) (string, error) {
-	mutating.Lock()
-	defer mutating.Unlock()
+	mutationMu.Lock()
+	defer mutationMu.Unlock()
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
@@ -154,7 +173,7 @@ func (f folder) mutate(ctx context.Context, in mutation) (string, error) {
 	}
 	defer v.close()
 	call := harness.CallFrom(ctx)
-	var inspected note
+	var inspected mutationNote
 	if json.Unmarshal([]byte(call.Note), &inspected) == nil && inspected.Path != name {
 		return "", fail("path_changed", "Call again if you mean that file.",
 			"%s led to %s when the call was allowed, and now leads to %s", in.target(), inspected.Path, name)
@@ -166,11 +185,11 @@ func (f folder) mutate(ctx context.Context, in mutation) (string, error) {
 
 	dir, err := v.openDir(path.Dir(name), true)
 	if err != nil {
-		return "", explain(name, err)
+		return "", fileFailure(name, err)
 	}
 	defer dir.Close()
-	if err := replace(dir, c, draftName(call)); err != nil {
-		return "", explain(name, err)
+	if err := replace(dir, c, tempFileName(call)); err != nil {
+		return "", fileFailure(name, err)
 	}
 	if err := syncDir(dir); err != nil {
 		return "", fmt.Errorf("%w: flush the folder of %s: %w", harness.ErrUncertain, name, err)
@@ -178,57 +197,73 @@ func (f folder) mutate(ctx context.Context, in mutation) (string, error) {
 	return c.receipt, nil
 }
 
-// draftName is the same on every attempt, so a later one can clear up after a crash.
-func draftName(call harness.Call) string { return ".belay-" + cmp.Or(call.Key, rand.Text()) + ".tmp" }
+// tempFileName is the same for every attempt at a call, so that a later attempt can
+// remove the file that a crashed one left behind.
+func tempFileName(call harness.Call) string {
+	return ".belay-" + cmp.Or(call.Key, rand.Text()) + ".tmp"
+}
 
-// replace puts the new content in place in one step, with the old mode and owner.
-func replace(dir *os.Root, c change, draft string) error {
+// replace writes the new content to the file named temp, and renames that file over the
+// original. It preserves the original's mode and, if it can, its owner.
+func replace(dir *os.Root, c change, temp string) error {
 	mode := fs.FileMode(0o666)
 	if c.old.info != nil {
 		mode = 0o600
 	}
-	_ = dir.Remove(draft)
-	file, err := dir.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	_ = dir.Remove(temp)
+	file, err := dir.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	_, err = file.WriteString(c.content)
 	if err == nil && c.old.info != nil {
 		if owner, ok := c.old.info.Sys().(*syscall.Stat_t); ok {
-			// Anyone may keep a group of theirs; only root may keep another's ownership.
+			// Set the group and the owner separately: any user can set a group that
+			// they belong to, but only root can give a file to another user.
 			_ = file.Chown(-1, int(owner.Gid))
 			_ = file.Chown(int(owner.Uid), -1)
 		}
 		err = file.Chmod(c.old.info.Mode())
 	}
-	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
-		err = dir.Rename(draft, path.Base(c.old.path))
+	if err == nil {
+		err = file.Sync()
+	}
+	if closeErr := file.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = dir.Rename(temp, path.Base(c.old.path))
 	}
 	if err != nil {
-		_ = dir.Remove(draft)
+		_ = dir.Remove(temp)
 	}
 	return err
 }
 
+// reconcileMutation finds out whether an interrupted call changed its file. It returns
+// the call's receipt if it did, [harness.ErrNotApplied] if it did not, and another
+// error if there is no way to tell.
 func (f folder) reconcileMutation(ctx context.Context) (string, error) {
 	call := harness.CallFrom(ctx)
-	var n note
+	var n mutationNote
 	if err := json.Unmarshal([]byte(call.Note), &n); err != nil {
 		return "", fmt.Errorf("the journal has no hashes of the file: %w", err)
 	}
-	mutating.Lock()
-	defer mutating.Unlock()
+	mutationMu.Lock()
+	defer mutationMu.Unlock()
 	v, name, err := f.open(n.Path)
 	if err != nil {
 		return "", err
 	}
 	defer v.close()
-	// Without its draft, an attempt that is still alive elsewhere cannot finish.
-	_ = v.root.Remove(path.Join(path.Dir(name), draftName(call)))
+	// The earlier attempt may still be running in another process. Removing its
+	// temporary file makes its rename fail, so it cannot change the file after this
+	// check.
+	_ = v.root.Remove(path.Join(path.Dir(name), tempFileName(call)))
 
 	now, err := v.snapshot(name)
 	if err != nil {
-		return "", explain(name, err)
+		return "", fileFailure(name, err)
 	}
 	switch now.hash() {
 	case n.After:

@@ -8,18 +8,19 @@ import (
 	"github.com/belay/belay/internal/process"
 )
 
-// What common programs print, in lower case, when the sandbox is in their way.
+// These are the messages, in lower case, that common programs print when the sandbox
+// denies them the network or a file.
 var (
-	networkSigns = []string{
+	networkErrors = []string{
 		"network is unreachable", "could not resolve", "couldn't resolve", "failure in name resolution", "no such host",
 		"name or service not known", "getaddrinfo", "eai_again", "enetunreach", "connection refused", "econnrefused",
 		"dial tcp", "dial udp", "connect: permission denied", "failed to connect", "couldn't connect",
 		"failed to establish a new connection", "failed to lookup address", "urlopen error",
 	}
-	fileSigns = []string{"read-only file system", "permission denied", "device or resource busy"}
+	fileErrors = []string{"read-only file system", "permission denied", "device or resource busy"}
 )
 
-// output tells the model how a command ended.
+// output turns the result of a command into the tool's output for the model.
 func (s *shell) output(in shellArgs, result process.Result) harness.Output {
 	if result.Ending == process.Unstarted {
 		return harness.Output{Failure: fail("not_started", "Nothing ran. Try again, or tell the user.", "the command could not be started: %s", result.Error)}
@@ -42,20 +43,21 @@ func (s *shell) output(in shellArgs, result process.Result) harness.Output {
 	return out
 }
 
-// advice names the rule of the sandbox that a failed command seems to have met.
+// advice explains the sandbox rule that probably made a command fail, judging by the
+// command's output. It returns "" if no rule seems to be the cause.
 func (s *shell) advice(in shellArgs, output string) string {
 	output = strings.ToLower(output)
-	shows := func(signs []string) bool {
-		return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(output, sign) })
+	shows := func(messages []string) bool {
+		return slices.ContainsFunc(messages, func(message string) bool { return strings.Contains(output, message) })
 	}
 	switch {
 	case !s.system.Available():
-	case !in.Network && !s.network && shows(networkSigns):
+	case !in.Network && !s.network && shows(networkErrors):
 		return `The sandbox has no network. If the command needs it, call again with "network": true, which asks the user. ` +
 			"The user can also allow it for a whole run with --allow-network."
-	case shows(fileSigns) && s.options.Access != Write:
+	case shows(fileErrors) && s.options.Access != Write:
 		return "The sandbox lets commands write only to $TMPDIR and toolchain caches, and hides credentials."
-	case shows(fileSigns):
+	case shows(fileErrors):
 		return "The sandbox lets commands write only to the workspace, $TMPDIR (use it in place of /tmp) and toolchain caches. " +
 			"It hides credentials, and protects .git/hooks and .git/config."
 	}

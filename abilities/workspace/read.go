@@ -19,11 +19,14 @@ const (
 	defaultLines = 400
 	maxLines     = 2000
 	maxLineBytes = 2000
-	// maxPageBytes keeps a page small enough to reach the model whole.
+	// maxPageBytes keeps a page small enough that the engine does not shorten it before
+	// the model sees it.
 	maxPageBytes = 15_000
-	// maxCountedBytes is the largest file that is read on just to count its lines.
+	// maxCountedBytes is the largest file that is read to its end only to count its
+	// lines.
 	maxCountedBytes = 64 << 20
-	// sniffBytes is how far git, too, looks for the NUL that marks a binary file.
+	// sniffBytes is how much of a file is searched for a NUL byte, which marks the file
+	// as binary. Git uses the same amount.
 	sniffBytes = 8000
 
 	byteOrderMark = "\uFEFF"
@@ -49,7 +52,7 @@ func (f folder) read(ctx context.Context, in readArgs) (string, error) {
 	defer v.close()
 	file, info, err := v.openFile(name)
 	if err != nil {
-		return "", explain(name, err)
+		return "", fileFailure(name, err)
 	}
 	defer file.Close()
 
@@ -66,7 +69,7 @@ func (f folder) read(ctx context.Context, in readArgs) (string, error) {
 	p, err := readPage(lines, first, cmp.Or(in.MaxLines, defaultLines), info.Size() <= maxCountedBytes)
 	switch {
 	case err != nil:
-		return "", explain(name, err)
+		return "", fileFailure(name, err)
 	case p.seen == 0:
 		return fmt.Sprintf("[%s is empty]", name), nil
 	case p.seen < first:
@@ -79,13 +82,16 @@ func (f folder) read(ctx context.Context, in readArgs) (string, error) {
 	return fmt.Sprintf("%s[lines %d-%d of %d; go on with start_line %d]", p.text, first, p.last, p.seen, p.last+1), nil
 }
 
-// page is a run of numbered lines.
+// page holds consecutive lines of a file, each prefixed with its number.
 type page struct {
 	text string
-	last int // the last line in text
-	seen int // the last line that was read
+	last int // the number of the last line in text
+	seen int // the number of the last line that was read
 }
 
+// readPage returns up to limit lines, starting at line number first. If countAll is
+// set, it reads on to the end of the file, so that page.seen is the total number of
+// lines.
 func readPage(lines *bufio.Reader, first, limit int, countAll bool) (p page, err error) {
 	var text strings.Builder
 	for full := false; countAll || !full; {
@@ -95,14 +101,16 @@ func readPage(lines *bufio.Reader, first, limit int, countAll bool) (p page, err
 		} else if err != nil {
 			return page{}, err
 		}
-		if p.seen++; full || p.seen < first {
+		p.seen++
+		if full || p.seen < first {
 			continue
 		}
 		if len(line) < size {
 			line += fmt.Sprintf("[… %d more bytes in this line]", size-len(line))
 		}
 		line = fmt.Sprintf("%d\t%s\n", p.seen, printable(line))
-		if full = p.seen-first >= limit || text.Len()+len(line) > maxPageBytes; !full {
+		full = p.seen-first >= limit || text.Len()+len(line) > maxPageBytes
+		if !full {
 			text.WriteString(line)
 			p.last = p.seen
 		}
@@ -111,8 +119,9 @@ func readPage(lines *bufio.Reader, first, limit int, countAll bool) (p page, err
 	return p, nil
 }
 
-// nextLine returns the start of a line, if it is wanted, and its whole size
-// without its ending. It takes no more memory for a long line.
+// nextLine reads one line and returns its size without the line ending. If wanted is
+// set, it also returns the line's first maxLineBytes. Its memory use does not depend on
+// the length of the line.
 func nextLine(lines *bufio.Reader, wanted bool) (start string, size int, err error) {
 	for more := true; more; {
 		var part []byte
@@ -132,7 +141,8 @@ func nextLine(lines *bufio.Reader, wanted bool) (start string, size int, err err
 
 func isBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), sniffBytes)], 0) >= 0 }
 
-// printable makes bytes fit for JSON and for a database's text.
+// printable replaces invalid UTF-8 and NUL bytes, which JSON or a database's text
+// column cannot hold.
 func printable(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
 }

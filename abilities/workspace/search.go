@@ -53,13 +53,15 @@ func (f folder) search(ctx context.Context, in searchArgs) (string, error) {
 
 	skips := listing{limit: maxNamedSkips}
 	s := searcher{pattern: pattern, matches: listing{limit: maxMatches}, secret: skips, large: skips, unreadable: skips}
-	w := walk{view: v, start: start, glob: in.Glob, visit: func(file found) { s.scan(ctx, file) }}
+	w := walk{view: v, start: start, glob: in.Glob, visit: func(file walkEntry) { s.scan(ctx, file) }}
 	if err := w.run(ctx); err != nil {
 		return "", err
 	}
 	return strings.Join(append(s.report(), w.notes(s.matches.total == 0)...), "\n"), ctx.Err()
 }
 
+// searcher collects the matches of one search, and the names of the files that it
+// skipped.
 type searcher struct {
 	pattern                   *regexp.Regexp
 	matches                   listing
@@ -67,7 +69,7 @@ type searcher struct {
 	buffer                    bytes.Buffer
 }
 
-func (s *searcher) scan(ctx context.Context, file found) {
+func (s *searcher) scan(ctx context.Context, file walkEntry) {
 	name := quoted(file.path)
 	switch {
 	case !file.info.Mode().IsRegular():
@@ -84,7 +86,8 @@ func (s *searcher) scan(ctx context.Context, file found) {
 	default:
 		number := 0
 		for line := range bytes.Lines(bytes.TrimPrefix(s.buffer.Bytes(), []byte(byteOrderMark))) {
-			if number++; number%1024 == 0 && ctx.Err() != nil {
+			number++
+			if number%1024 == 0 && ctx.Err() != nil {
 				return
 			}
 			line = bytes.TrimRight(line, "\r\n")
@@ -95,7 +98,7 @@ func (s *searcher) scan(ctx context.Context, file found) {
 	}
 }
 
-func (s *searcher) load(file found) error {
+func (s *searcher) load(file walkEntry) error {
 	opened, _, err := openRegular(file.dir, path.Base(file.path))
 	if err != nil {
 		return err

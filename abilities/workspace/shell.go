@@ -21,7 +21,8 @@ import (
 const (
 	defaultTimeoutSeconds = 600
 	maxTimeoutSeconds     = 24 * 60 * 60
-	// maxCommandBytes is under Linux's limit on one argument.
+	// maxCommandBytes is below Linux's limit on the length of one argument to a
+	// program.
 	maxCommandBytes = 120_000
 	stopTimeout     = 15 * time.Second
 )
@@ -34,15 +35,19 @@ type shellArgs struct {
 
 func (in shellArgs) timeout() int { return cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds) }
 
+// shell implements the shell tool. It decides what a command may do, and leaves running
+// the command to package process, which keeps a record of it on disk under the call's
+// key. After a crash, [shell.reconcile] finds that record and waits for the same
+// command instead of starting another.
 type shell struct {
 	options Workspace
 	files   folder
 	spool   process.Spool
 	level   harness.Sandbox
-	system  sandbox.Report // zero if the sandbox is off
-	network bool           // granted to the whole run
-	hidden  []string       // by the operator
-	owner   string         // whose temporary folder commands get
+	system  sandbox.Report // what the system can enforce; zero if the sandbox is off
+	network bool           // whether the whole run may use the network
+	hidden  []string       // paths that the worker's operator has hidden
+	owner   string         // commands with the same owner share a temporary folder
 }
 
 func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
@@ -71,7 +76,7 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 	return s, nil
 }
 
-// probe is replaced by tests, to stand for systems that offer less.
+// probe is a variable so that tests can simulate systems with fewer sandbox features.
 var probe = sandbox.Probe
 
 func (s *shell) warnings() []string {
@@ -88,8 +93,9 @@ func (s *shell) warnings() []string {
 }
 
 func (s *shell) policy() sandbox.Policy {
-	writable := absolute(s.files.path, s.options.Writable)
-	// Who names a folder of credentials as the place to work means it.
+	writable := absolutePaths(s.files.path, s.options.Writable)
+	// Do not hide a credentials folder that the user has explicitly chosen as the
+	// workspace or as a writable path.
 	credentials := slices.DeleteFunc(sandbox.Credentials(),
 		func(path string) bool { return path == s.files.path || slices.Contains(writable, path) })
 	return sandbox.Policy{
@@ -115,11 +121,11 @@ func (s *shell) inspect(_ context.Context, in shellArgs) (harness.Intent, error)
 	case len(in.Command) > maxCommandBytes:
 		return harness.Intent{}, fail("too_large", "Write it to a file and run that.", "the command is over %d bytes long", maxCommandBytes)
 	}
-	ticket, err := s.spool.Ticket()
+	marker, err := s.spool.Ticket()
 	if err != nil {
 		return harness.Intent{}, fmt.Errorf("prepare the record of the command: %w", err)
 	}
-	intent := harness.Intent{Summary: clip.Line(in.Command, 200), Detail: in.Command, Reach: approvals.Reach{Command: in.Command}, Note: ticket}
+	intent := harness.Intent{Summary: clip.Line(in.Command, 200), Detail: in.Command, Reach: approvals.Reach{Command: in.Command}, Note: marker}
 	if in.Network && !s.network {
 		intent.Hosts = []string{"*"}
 		intent.Summary = "(with network) " + intent.Summary
@@ -146,7 +152,9 @@ func (s *shell) command(in shellArgs) (process.Command, error) {
 	}
 	policy := s.policy()
 	policy.Writable = slices.Concat(policy.Writable, sandbox.Caches(), []string{scratch})
-	if len(s.hidden) > 0 { // The other temporary folders may be other tenants'.
+	// When the operator hides paths, the worker may serve several tenants. Hide the
+	// other temporary folders too, because they may belong to those tenants.
+	if len(s.hidden) > 0 {
 		policy.Hidden = append(policy.Hidden, filepath.Dir(scratch))
 	}
 	policy.Network = policy.Network || in.Network
@@ -166,14 +174,17 @@ func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 	if errors.Is(err, process.ErrNotStarted) {
 		result, err = process.Result{Ending: process.Unstarted, Error: "its supervisor ended first, or the call was aborted"}, nil
 	}
-	return s.conclude(ctx, in, result, err)
+	return s.finishWait(ctx, in, result, err)
 }
 
+// reconcile finds out what happened to the command of an interrupted call, and waits
+// for it if it is still running. A missing record proves that the command never started
+// only if this is the spool that inspect saw, and the record cannot have expired.
 func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, error) {
 	call := harness.CallFrom(ctx)
 	result, err := s.spool.Attach(ctx, call.Key, call.Progress)
 	if !errors.Is(err, process.ErrNotStarted) {
-		return s.conclude(ctx, in, result, err)
+		return s.finishWait(ctx, in, result, err)
 	}
 	if s.spool.Covers(call.Note) {
 		return harness.Output{}, harness.ErrNotApplied
@@ -181,9 +192,10 @@ func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, er
 	return harness.Output{}, errors.New("this worker has no record of the command: it may have run on another, or too long ago")
 }
 
-// conclude turns the end of a wait into the call's result. A command whose call
-// is cancelled is ended, unless another attempt will come for it.
-func (s *shell) conclude(ctx context.Context, in shellArgs, result process.Result, err error) (harness.Output, error) {
+// finishWait turns the result of waiting for a command into the call's result. If the
+// wait was cancelled, it also stops the command, unless the call is being handed over
+// to another attempt, which will wait for the same command.
+func (s *shell) finishWait(ctx context.Context, in shellArgs, result process.Result, err error) (harness.Output, error) {
 	if err == nil {
 		return s.output(in, result), nil
 	}

@@ -13,22 +13,23 @@ import (
 
 const (
 	maxGlobBytes  = 512
-	maxGlobBraces = 4 // each multiplies the work of a match
+	maxGlobBraces = 4 // Each pair of braces multiplies the work of matching.
 )
 
-// found is a file, a link or a special file that a walk came upon.
-type found struct {
-	dir  *os.Root // open while it is visited
-	path string   // canonical
+// walkEntry is anything other than a folder that a walk finds: a file, a link or a
+// special file.
+type walkEntry struct {
+	dir  *os.Root // the containing folder, which is open only during the visit
+	path string   // the canonical path
 	info fs.FileInfo
 }
 
-// walk visits, in order of name, what is under a path and matches a glob. It
-// follows no link, and leaves out .git and whatever is hidden or ignored.
+// walk visits the files under start that match glob, in order of name. It does not
+// follow links, and it skips .git, hidden paths and paths that git ignores.
 type walk struct {
 	view        *view
 	start, glob string
-	visit       func(found)
+	visit       func(walkEntry)
 
 	ignored, unreadable int
 }
@@ -40,25 +41,25 @@ func (w *walk) run(ctx context.Context) error {
 	}
 	parent, err := w.view.openDir(path.Dir(w.start), false)
 	if err != nil {
-		return explain(w.start, err)
+		return fileFailure(w.start, err)
 	}
 	defer parent.Close()
 	info, err := parent.Lstat(path.Base(w.start))
 	if err != nil {
-		return explain(w.start, err)
+		return fileFailure(w.start, err)
 	}
 	if !info.IsDir() {
-		w.visit(found{parent, w.start, info})
+		w.visit(walkEntry{parent, w.start, info})
 		return nil
 	}
 	if err := w.descend(ctx, parent, w.start, w.view.rulesAbove(w.start)); err != nil {
-		return explain(w.start, err)
+		return fileFailure(w.start, err)
 	}
 	return nil
 }
 
 func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules ignoreRules) error {
-	dir, err := enter(parent, path.Base(name))
+	dir, err := openSubdir(parent, path.Base(name))
 	if err != nil {
 		return err
 	}
@@ -85,14 +86,15 @@ func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules 
 				w.unreadable++
 			}
 		case w.matches(child):
-			w.visit(found{dir, child, info})
+			w.visit(walkEntry{dir, child, info})
 		}
 	}
 	return ctx.Err()
 }
 
-// matches tries a glob without a slash on the file's name, and any other on its
-// path, both from the start and from the top of the workspace.
+// matches reports whether a file matches the glob. A glob without a slash is matched
+// against the file's name. Any other glob may match the file's path relative to either
+// the workspace or the folder where the walk started.
 func (w *walk) matches(name string) bool {
 	if !strings.Contains(w.glob, "/") {
 		return w.glob == "" || doublestar.MatchUnvalidated(w.glob, path.Base(name))
@@ -100,8 +102,8 @@ func (w *walk) matches(name string) bool {
 	return doublestar.MatchUnvalidated(w.glob, name) || doublestar.MatchUnvalidated(w.glob, strings.TrimPrefix(name, w.start+"/"))
 }
 
-// notes says what the walk passed over. What is ignored is worth a mention only
-// when nothing was found.
+// notes returns lines that tell the model what the walk skipped. Ignored paths are
+// mentioned only if the result is empty.
 func (w *walk) notes(empty bool) (notes []string) {
 	if empty && w.ignored > 0 {
 		notes = append(notes, "[.gitignore left out "+count(w.ignored, "path")+"; give one as path to look into it]")

@@ -1,10 +1,12 @@
-// Package workspace gives an agent the files of its run's folder, and a shell
-// in it.
+// Package workspace gives an agent tools to read and change the files in its run's
+// folder, which is called the workspace, and to run shell commands there. Start with
+// [Workspace].
 //
-// The file tools cannot leave the folder. Commands run in a sandbox, where the
-// system has one, and outlive the worker that started them. Each has a
-// supervisor, which is the worker's own program started again: it takes over
-// while packages are initialised, so a program needs no code for it.
+// The file tools cannot reach outside the workspace. Commands run in a sandbox if the
+// system has one, and keep running if the worker that started them dies. Each command
+// is watched by a supervisor process, which the worker starts from its own executable.
+// The supervisor takes control during package initialisation, so your program needs no
+// code to support it.
 package workspace
 
 import (
@@ -20,7 +22,7 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Access is what the file tools may do.
+// Access says whether the file tools may change files or only read them.
 type Access string
 
 // The levels of access.
@@ -29,24 +31,25 @@ const (
 	Write Access = "write" // edit_file and write_file as well
 )
 
-// Workspace is the ability to work in the run's folder.
+// Workspace is the ability that provides the file tools and, optionally, the shell
+// tool. The zero value can only read files.
 type Workspace struct {
 	// ID defaults to "workspace".
 	ID     string `json:"id,omitempty"`
 	Access Access `json:"access,omitempty"`
-	// Shell adds the tool shell. With [Read] access the sandbox keeps commands
-	// from writing to the workspace.
+	// Shell adds the "shell" tool. With [Read] access, the sandbox stops commands from
+	// writing to the workspace.
 	Shell bool `json:"shell,omitempty"`
 
-	// Writable names more files and folders that commands may write to. Each is
-	// absolute, or starts with "~/", or is relative to the workspace.
+	// Writable lists additional files and folders that commands may write to. A path
+	// may be absolute, start with "~/", or be relative to the workspace.
 	Writable []string `json:"writable,omitempty"`
-	// Hidden names, in the same way, what neither commands nor the file tools
-	// may see.
+	// Hidden lists files and folders that neither commands nor the file tools may see.
+	// Its paths have the same form as those in Writable.
 	Hidden []string `json:"hidden,omitempty"`
-	// Env names more of the worker's environment variables to pass to commands,
-	// which otherwise get only those of the system and of common toolchains.
-	// Belay's own, Temporal's and the model providers' cannot be passed.
+	// Env names additional environment variables of the worker to pass to commands. By
+	// default, commands get only the variables of the system and of common toolchains.
+	// The variables of Belay, Temporal and the model providers can never be passed.
 	Env []string `json:"env,omitempty"`
 }
 
@@ -83,8 +86,8 @@ func (w Workspace) Describe() (harness.Description, error) {
 	return d, nil
 }
 
-// Bind implements [harness.Ability]. It does not touch the workspace, which
-// may be on another worker.
+// Bind implements [harness.Ability]. It does not open the workspace, because the folder
+// may exist only on another worker.
 func (w Workspace) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
 	if _, err := w.Describe(); err != nil {
 		return harness.Binding{}, err
@@ -92,7 +95,7 @@ func (w Workspace) Bind(_ context.Context, env *harness.Env) (harness.Binding, e
 	if env.Workspace == "" {
 		return harness.Binding{}, errors.New("this harness works on files, and the run has no workspace: give it a folder with --workspace")
 	}
-	files := folder{path: filepath.Clean(env.Workspace), hidden: absolute(env.Workspace, w.Hidden)}
+	files := folder{path: filepath.Clean(env.Workspace), hidden: absolutePaths(env.Workspace, w.Hidden)}
 	if env.StateDir != "" {
 		state, err := filepath.Abs(env.StateDir)
 		if err != nil {
@@ -125,16 +128,18 @@ var descriptions embed.FS
 func description(tool string) string {
 	text, err := descriptions.ReadFile(tool + ".md")
 	if err != nil {
-		panic(err) // the files are part of the program
+		panic(err) // The files are embedded, so this is a programming error.
 	}
 	return strings.TrimSpace(string(text))
 }
 
+// fail returns a tool failure for the model to read. recovery tells the model what to
+// do next.
 func fail(kind, recovery, format string, args ...any) *harness.Failure {
 	return &harness.Failure{Kind: kind, Message: fmt.Sprintf(format, args...), Recovery: recovery}
 }
 
-// count writes a number with its noun, whose plural ends in s.
+// count formats a number with a noun, as in "1 line" and "2 lines".
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

@@ -1,4 +1,5 @@
-// Package abilitytest binds an ability and calls it as the runtime would.
+// Package abilitytest lets a test call an ability's tools and sources directly, without
+// a run. Start with [Bind].
 package abilitytest
 
 import (
@@ -19,7 +20,7 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Env returns a root run's environment, with documents kept in memory.
+// Env returns an environment for a top-level run. It keeps documents in memory.
 func Env() *harness.Env {
 	return &harness.Env{
 		Identity:  harness.Identity{Tenant: "acme", User: "ada", Session: "first"},
@@ -28,7 +29,8 @@ func Env() *harness.Env {
 	}
 }
 
-// Folder returns a temporary folder that holds the files, by slash-separated path.
+// Folder creates a temporary folder with the given files, and returns its path. files
+// maps slash-separated paths to contents.
 func Folder(t testing.TB, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -40,14 +42,14 @@ func Folder(t testing.TB, files map[string]string) string {
 	return dir
 }
 
-// Bound is an ability that is bound until its test ends.
+// Bound is an ability's binding, which is closed when the test ends.
 type Bound struct {
 	harness.Binding
 	t testing.TB
 }
 
-// Bind binds an ability, and checks that its tools are valid and include those
-// that it described.
+// Bind binds an ability. It fails the test if a tool is invalid, or if a tool that the
+// ability's description lists is missing.
 func Bind(t testing.TB, ability harness.Ability, env *harness.Env) Bound {
 	t.Helper()
 	description, err := ability.Describe()
@@ -77,7 +79,7 @@ func (b Bound) Names() []string {
 	return names
 }
 
-// Tool returns a tool, which must exist.
+// Tool returns the named tool, and fails the test if there is none.
 func (b Bound) Tool(name string) harness.Tool {
 	b.t.Helper()
 	require.Contains(b.t, b.Names(), name)
@@ -100,7 +102,7 @@ func (b Bound) Call(name, args string) (harness.Output, error) {
 	return tool.Run(b.t.Context(), json.RawMessage(args))
 }
 
-// Text returns the text of a call that must succeed.
+// Text calls a tool and returns its output. It fails the test if the call fails.
 func (b Bound) Text(name, args string) string {
 	b.t.Helper()
 	out, err := b.Call(name, args)
@@ -109,7 +111,7 @@ func (b Bound) Text(name, args string) string {
 	return out.Text
 }
 
-// Failure returns the failure of a call that must have one.
+// Failure calls a tool and returns its failure. It fails the test if the call succeeds.
 func (b Bound) Failure(name, args string) *harness.Failure {
 	b.t.Helper()
 	out, err := b.Call(name, args)
@@ -121,7 +123,7 @@ func (b Bound) Failure(name, args string) *harness.Failure {
 	return out.Failure
 }
 
-// Load loads every source, and returns the entries and errors of them all.
+// Load loads every source, and returns their combined entries and errors.
 func (b Bound) Load(query string) (entries []harness.Entry, err error) {
 	for _, source := range b.Sources {
 		loaded, failed := source.Load(b.t.Context(), query)
@@ -133,7 +135,8 @@ func (b Bound) Load(query string) (entries []harness.Entry, err error) {
 	return entries, err
 }
 
-// Entries returns the entries of the sources, which must all load.
+// Entries loads every source and returns the entries. It fails the test if a source
+// fails.
 func (b Bound) Entries() []harness.Entry {
 	b.t.Helper()
 	entries, err := b.Load("")

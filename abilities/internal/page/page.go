@@ -9,14 +9,14 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Size bounds a page in bytes, its last line included.
+// Size is the largest size of a page in bytes, including its footer.
 const Size = 8 << 10
 
 const footerRoom = 128
 
-// At returns the page of text that starts at a byte offset, with a last line
-// that gives its position and the next offset. An offset inside a character
-// moves back to the character's start.
+// At returns the page of text that starts at a byte offset. The page ends with a footer
+// that gives its position and the offset of the next page. If offset is in the middle
+// of a character, the page starts at that character.
 func At(text string, offset int) (string, error) {
 	if offset < 0 || offset > len(text) {
 		return "", &harness.Failure{
@@ -25,20 +25,21 @@ func At(text string, offset int) (string, error) {
 			Recovery: "Use an offset from 0 up to that size.",
 		}
 	}
-	start := boundary(text, offset)
-	end := boundary(text, min(start+Size-footerRoom, len(text)))
+	start := runeStart(text, offset)
+	end := runeStart(text, min(start+Size-footerRoom, len(text)))
 	next := "this is the end"
 	if end < len(text) {
 		next = fmt.Sprintf("continue with offset %d", end)
 	}
-	// A one-byte stand-in keeps the page within its size.
+	// Replace invalid bytes with "?", because U+FFFD takes three bytes and could make
+	// the page larger than Size.
 	body := strings.ToValidUTF8(text[start:end], "?")
 	return fmt.Sprintf("%s\n[bytes %d to %d of %d; %s]", body, start, end, len(text), next), nil
 }
 
-// boundary looks back over one character at most, so that pages advance even
-// through bytes that are not text.
-func boundary(text string, offset int) int {
+// runeStart returns the start of the character at offset. It looks back by one
+// character's length at most, so that paging makes progress even through invalid UTF-8.
+func runeStart(text string, offset int) int {
 	for at := offset; at >= 0 && at > offset-utf8.UTFMax && at < len(text); at-- {
 		if utf8.RuneStart(text[at]) {
 			return at

@@ -1,4 +1,5 @@
-// Package textfile reads text files that must stay within a folder.
+// Package textfile reads text files for abilities, without following a path or a link
+// out of a given folder.
 package textfile
 
 import (
@@ -11,10 +12,10 @@ import (
 	"unicode/utf8"
 )
 
-// Read returns a regular UTF-8 file of at most limit bytes, without its byte
-// order mark and with plain line feeds.
+// Read returns the text of a file, with any byte order mark removed and CRLF converted
+// to LF. It fails unless the file is a regular UTF-8 file of at most limit bytes.
 func Read(root *os.Root, name string, limit int) (string, error) {
-	// Opening a named pipe would wait for a writer.
+	// Check the type before opening the file, because opening a named pipe would block.
 	info, err := root.Stat(name)
 	if err != nil {
 		return "", err
@@ -39,8 +40,9 @@ func Read(root *os.Root, name string, limit int) (string, error) {
 	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n"), nil
 }
 
-// Find returns the path of the entry of dir that has a name, in any letter case
-// if not in the exact one. Its error is [fs.ErrNotExist] if there is none.
+// Find returns the path of the entry called name in dir. It prefers an exact match, and
+// otherwise ignores letter case. If there is no such entry, the error wraps
+// [fs.ErrNotExist].
 func Find(root *os.Root, dir, name string) (string, error) {
 	if _, err := root.Lstat(filepath.Join(dir, name)); err == nil {
 		return filepath.Join(dir, name), nil
@@ -57,7 +59,7 @@ func Find(root *os.Root, dir, name string) (string, error) {
 	return "", fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 }
 
-// Resolve returns a path as it is if it is absolute, and otherwise within base.
+// Resolve joins a relative path to base, and returns an absolute path unchanged.
 func Resolve(base, path string) string {
 	if filepath.IsAbs(path) {
 		return path

@@ -1,6 +1,7 @@
-// Package memory holds the abilities by which an agent remembers: virtual
-// files, standing notes and the search of past sessions. All that they keep or
-// find belongs to one user of one tenant.
+// Package memory provides the abilities with which an agent remembers things: [Notes]
+// keeps short notes that every session sees, [Files] keeps longer texts, and [Search]
+// searches past sessions. Everything that they store or find belongs to one user of one
+// tenant.
 package memory
 
 import (
@@ -17,17 +18,18 @@ import (
 
 const maxNameBytes = 128
 
-// shelf is a space of documents that is bounded in count and size. Runs that
-// write at the same moment can each take the last place.
-type shelf struct {
+// documentSpace is a named group of stored documents, with limits on their number and
+// size. The count is not checked atomically, so runs that write at the same moment can
+// exceed maxCount slightly.
+type documentSpace struct {
 	documents harness.Documents
 	space     string
-	noun      string
+	noun      string // what messages to the model call a document, such as "note"
 	maxCount  int
 	maxBytes  int
 }
 
-func (s shelf) put(ctx context.Context, name, text string) (string, error) {
+func (s documentSpace) put(ctx context.Context, name, text string) (string, error) {
 	if err := checkName(name); err != nil {
 		return "", err
 	}
@@ -52,8 +54,9 @@ func (s shelf) put(ctx context.Context, name, text string) (string, error) {
 	return fmt.Sprintf("Saved the %s %q.", s.noun, name), s.documents.Put(ctx, s.space, name, text)
 }
 
-// remove succeeds for an absent document too, so that it can be repeated.
-func (s shelf) remove(ctx context.Context, name string) (string, error) {
+// remove deletes a document. It succeeds if the document does not exist, so that the
+// call is safe to repeat after a crash.
+func (s documentSpace) remove(ctx context.Context, name string) (string, error) {
 	if err := checkName(name); err != nil {
 		return "", err
 	}
@@ -83,7 +86,7 @@ type writeArgs struct {
 	Text string `json:"text"`
 }
 
-func (s shelf) writeTool(name, description string) harness.Tool {
+func (s documentSpace) writeTool(name, description string) harness.Tool {
 	return harness.NewTool(name, description, harness.WorkspaceWrite,
 		func(ctx context.Context, in writeArgs) (string, error) { return s.put(ctx, in.Name, in.Text) },
 		harness.Repeatable(),
@@ -92,7 +95,7 @@ func (s shelf) writeTool(name, description string) harness.Tool {
 		}))
 }
 
-func (s shelf) deleteTool(name, description string) harness.Tool {
+func (s documentSpace) deleteTool(name, description string) harness.Tool {
 	return harness.NewTool(name, description, harness.WorkspaceWrite,
 		func(ctx context.Context, in nameArgs) (string, error) { return s.remove(ctx, in.Name) },
 		harness.Repeatable())
