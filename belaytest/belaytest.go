@@ -1,6 +1,7 @@
-// Package belaytest tests harnesses, tools and drivers with no server and no
-// model. The workflow, the activities and the store are the real ones, in
-// Temporal's test environment and a temporary SQLite file.
+// Package belaytest tests harnesses, tools and drivers without a Temporal server or a
+// real model. It runs Belay's real workflow, activities and store, using Temporal's
+// test environment and a temporary SQLite file. A script supplies the model's replies.
+// Start with [New]:
 //
 //	env := belaytest.New(t, belay.WorkerOptions{Harnesses: []harness.Definition{support}},
 //		belaytest.Script(belaytest.Call("refund", `{"order": "42"}`), belaytest.Say("Refunded.")))
@@ -9,8 +10,9 @@
 //	err := run.Approve(t.Context(), "")
 //	result := run.Result()
 //
-// A test also fails if a driver panics, if it takes another course when it is
-// replayed at the test's end, or if a model is sent a call without its result.
+// Besides your own assertions, a test fails if a driver panics, if a driver takes
+// different steps when it is replayed at the end of the test, or if a model is sent a
+// conversation in which a tool call has no result.
 package belaytest
 
 import (
@@ -34,38 +36,42 @@ import (
 	"github.com/belay/belay/model/script"
 )
 
-// patience bounds each wait, generously enough for a loaded machine.
-const patience = 2 * time.Minute
+// waitTimeout limits each wait. It is long enough for a heavily loaded machine.
+const waitTimeout = 2 * time.Minute
 
-// Env is a worker with a store of its own, for one test.
+// Env is a worker, a client and a store that belong to one test.
 type Env struct {
-	// Client starts and finds runs as in a program. Watches need a real server.
+	// Client starts and finds runs, as it would in a real program. Its methods for
+	// watches do not work, because they need a real Temporal server.
 	Client *belay.Client
 
 	t         testing.TB
 	harnesses []harness.Definition
 	cluster   *cluster.Cluster
 	store     *store.Store
-	// ctx ends with the test, or with the reason why it cannot go on.
+	// ctx is cancelled when the test ends. abort cancels it earlier, with an error that
+	// says why the test cannot continue.
 	ctx   context.Context
 	abort context.CancelCauseFunc
-	// close stops the workflows, and reports any reason not reported yet.
+	// close stops the workflows and replays them. It fails the test if ctx was aborted
+	// or the replay differs, unless reported shows that the test has already been
+	// failed.
 	close    func()
 	reported bool
 
 	mu       sync.Mutex
-	leashes  map[wire.Key]*leash
+	gates    map[wire.Key]*stepGate
 	requests []model.Request
 }
 
 // New returns an environment whose worker has the given options.
 //
-// The script answers in place of every shipped provider, so a harness that names
-// real models is tested as it is, and nothing leaves the machine. Providers in the
-// options answer for themselves.
+// The script replaces every built-in model provider, so you can test a harness that
+// names real models without changing it, and no request leaves the machine. Providers
+// that you set in options are used as they are.
 func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env {
 	t.Helper()
-	e := &Env{t: t, harnesses: options.Harnesses, leashes: map[wire.Key]*leash{}}
+	e := &Env{t: t, harnesses: options.Harnesses, gates: map[wire.Key]*stepGate{}}
 	e.ctx, e.abort = context.WithCancelCause(context.Background())
 	e.cluster = cluster.New(e.ctx, e.abort)
 
@@ -82,7 +88,7 @@ func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env 
 	options.StateDir = cmp.Or(options.StateDir, t.TempDir())
 	worker, err := belay.NewWorker(e.Client, options)
 	e.must(err)
-	e.cluster.Register, e.cluster.Gate = worker.Register, e.gate
+	e.cluster.Register, e.cluster.Gate = worker.Register, e.waitAtGate
 
 	e.close = sync.OnceFunc(func() {
 		e.abort(nil)
@@ -100,16 +106,16 @@ func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env 
 	return e
 }
 
-// Start starts a run, which waits at its first step: see [Run.Await].
+// Start starts a run, and pauses it before its first step. Call [Run.Await] or
+// [Run.Result] to let it continue.
 //
-// The harness defaults to the first in the worker's options, and the model to the
-// script if the harness names none.
+// If the request names no harness, the first one in the worker's options is used. If
+// neither the request nor the harness names a model, the script is used.
 func (e *Env) Start(req belay.Request) *Run {
 	e.t.Helper()
 	def := cmp.Or(req.Definition, &harness.Definition{})
-	if i := slices.IndexFunc(e.harnesses, func(d harness.Definition) bool {
-		return req.Harness == "" || req.Harness == d.ID
-	}); i >= 0 && req.Definition == nil {
+	i := slices.IndexFunc(e.harnesses, func(d harness.Definition) bool { return req.Harness == "" || req.Harness == d.ID })
+	if i >= 0 && req.Definition == nil {
 		def, req.Harness = &e.harnesses[i], e.harnesses[i].ID
 	}
 	if def.Models[harness.MainRole].Name == "" {
@@ -117,26 +123,29 @@ func (e *Env) Start(req belay.Request) *Run {
 	}
 	req.ID = cmp.Or(req.ID, rand.Text()[:12])
 
-	e.leash(wire.NewKey("default", req.ID))
+	// Create the gate before the run starts, so that the run cannot take a step
+	// unobserved.
+	e.gateFor(wire.NewKey("default", req.ID))
 	run, err := e.Client.Start(e.ctx, req)
 	e.must(err)
 	return e.Follow(run)
 }
 
-// Follow takes up a root run that was started some other way, such as by a fork.
-// Until then that run has gone on at its own pace.
+// Follow takes control of a top-level run that was not started by [Env.Start], such as
+// a fork. Until Follow is called, such a run proceeds without pausing.
 func (e *Env) Follow(run *belay.Run) *Run {
 	e.t.Helper()
 	info, err := run.Info(e.ctx)
 	e.must(err)
 	key := wire.Key(info.WorkflowID)
-	return &Run{Run: run, env: e, key: key, leash: e.leash(key)}
+	return &Run{Run: run, env: e, key: key, gate: e.gateFor(key)}
 }
 
-// wait calls f with a context that ends if the test is stuck.
+// wait calls f and fails the test if f fails or takes longer than waitTimeout. what
+// describes the wait in the failure message.
 func (e *Env) wait(what string, f func(context.Context) error) {
 	e.t.Helper()
-	ctx, cancel := context.WithTimeoutCause(e.ctx, patience, fmt.Errorf("waited %v for %s", patience, what))
+	ctx, cancel := context.WithTimeoutCause(e.ctx, waitTimeout, fmt.Errorf("waited %v for %s", waitTimeout, what))
 	defer cancel()
 	e.must(f(ctx))
 }

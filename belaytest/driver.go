@@ -15,51 +15,55 @@ import (
 	"github.com/belay/belay/workflows"
 )
 
-// replays gives a driver that ranges over a map of two keys many chances to show it.
+// replays is how many times a driver is replayed. A driver that ranges over a small map
+// often gets the same order by chance, so one replay would not catch it.
 const replays = 100
 
-// CheckDriver tests that a driver keeps its contract, each part in a subtest:
+// CheckDriver tests that a driver follows the rules for all drivers. Each rule is
+// checked in its own subtest:
 //
-//   - it ends once, after all its work;
-//   - it is deterministic;
-//   - it ends as cancelled, at whichever model call that happens;
-//   - it stops when the budget runs out;
-//   - it takes up the controls that it declares, and is sent no others;
-//   - it goes on from each checkpoint as if there had been none.
+//   - The run ends exactly once, after all of its work.
+//   - The driver is deterministic.
+//   - The run ends as cancelled if it is cancelled during any model call.
+//   - The run stops when its budget runs out.
+//   - The driver applies steering and follow-ups if it declares those controls, and
+//     they are rejected if it does not.
+//   - Restarting the driver from its checkpoints does not change the result.
 //
-// With this harness and script the driver must call a model and complete. Every
-// approval is given, and a question gets its first choice, or "yes". Steering and
-// follow-ups may run the script out of replies. A driver with no Drive stands for
-// the shipped one of its name.
+// With the given harness and script, the driver must call a model at least once and
+// complete. CheckDriver approves every request, and answers a question with its first
+// choice, or "yes" if it has none. The script need not have extra replies for steering
+// and follow-ups. If driver.Drive is nil, the built-in driver with that name is tested.
 func CheckDriver(t *testing.T, driver workflows.Driver, def harness.Definition, replies script.Script) {
 	t.Helper()
 	def.Driver.Name = driver.Name
 	for _, clause := range contract {
-		t.Run(clause.name, func(t *testing.T) { clause.check(trial{t, driver, def, replies}) })
+		t.Run(clause.name, func(t *testing.T) { clause.check(driverCheck{t, driver, def, replies}) })
 	}
 }
 
 var contract = []struct {
 	name  string
-	check func(trial)
+	check func(driverCheck)
 }{
-	{"ends once", trial.endsOnce},
-	{"is deterministic", trial.isDeterministic},
-	{"honours cancellation", trial.honoursCancellation},
-	{"honours the budget", trial.honoursBudget},
-	{"takes steering", func(t trial) { t.takes(workflows.Steer, (*belay.Run).Steer) }},
-	{"takes follow-ups", func(t trial) { t.takes(workflows.FollowUp, (*belay.Run).FollowUp) }},
-	{"survives checkpoints", trial.survivesCheckpoints},
+	{"ends once", driverCheck.endsOnce},
+	{"is deterministic", driverCheck.isDeterministic},
+	{"honours cancellation", driverCheck.honoursCancellation},
+	{"honours the budget", driverCheck.honoursBudget},
+	{"takes steering", func(t driverCheck) { t.takes(workflows.Steer, (*belay.Run).Steer) }},
+	{"takes follow-ups", func(t driverCheck) { t.takes(workflows.FollowUp, (*belay.Run).FollowUp) }},
+	{"survives checkpoints", driverCheck.survivesCheckpoints},
 }
 
-type trial struct {
+// driverCheck holds the inputs of [CheckDriver] for one subtest.
+type driverCheck struct {
 	testing.TB
 	driver  workflows.Driver
 	def     harness.Definition
 	replies script.Script
 }
 
-func (t trial) start(maxHistory int, limits budgets.Limits) *Run {
+func (t driverCheck) start(maxHistory int, limits budgets.Limits) *Run {
 	options := belay.WorkerOptions{Harnesses: []harness.Definition{t.def}, MaxHistoryEvents: maxHistory}
 	if t.driver.Drive != nil {
 		options.Drivers = []workflows.Driver{t.driver}
@@ -67,8 +71,9 @@ func (t trial) start(maxHistory int, limits budgets.Limits) *Run {
 	return New(t.TB, options, t.replies).Start(belay.Request{Input: "Do the task.", Approve: approvals.AllowAll, Budgets: limits})
 }
 
-// reach answers questions up to the nth event of a type, or else the run's end.
-func (t trial) reach(run *Run, kind harness.EventType, nth int) (reached bool) {
+// reach lets the run continue to the nth event of a type, and answers its questions on
+// the way. It returns false if the run ends first.
+func (t driverCheck) reach(run *Run, kind harness.EventType, nth int) (reached bool) {
 	for nth > 0 {
 		event := run.advance("the driver", func(e harness.Event) bool { return e.Type == kind || e.Type == harness.InputRequested })
 		switch event.Type {
@@ -88,13 +93,13 @@ func (t trial) reach(run *Run, kind harness.EventType, nth int) (reached bool) {
 	return true
 }
 
-func (t trial) finish(run *Run) harness.Result {
+func (t driverCheck) finish(run *Run) harness.Result {
 	t.reach(run, "", 1)
 	return run.Result()
 }
 
-// undisturbed runs the driver to its answer.
-func (t trial) undisturbed() (*Run, harness.Result) {
+// undisturbed runs the driver to completion, with no limits, cancellation or steering.
+func (t driverCheck) undisturbed() (*Run, harness.Result) {
 	run := t.start(0, budgets.Limits{})
 	result := t.finish(run)
 	if result.Status != harness.Completed || result.Budget.ModelCalls.Used == 0 {
@@ -104,7 +109,7 @@ func (t trial) undisturbed() (*Run, harness.Result) {
 	return run, result
 }
 
-func (t trial) endsOnce() {
+func (t driverCheck) endsOnce() {
 	run, _ := t.undisturbed()
 	ended := map[string]bool{}
 	for _, event := range run.Events() {
@@ -120,7 +125,7 @@ func (t trial) endsOnce() {
 	}
 }
 
-func (t trial) isDeterministic() {
+func (t driverCheck) isDeterministic() {
 	run, _ := t.undisturbed()
 	run.env.close()
 	for i := 0; i < replays && !t.Failed(); i++ {
@@ -130,7 +135,7 @@ func (t trial) isDeterministic() {
 	}
 }
 
-func (t trial) honoursCancellation() {
+func (t driverCheck) honoursCancellation() {
 	for nth := 1; ; nth++ {
 		run := t.start(0, budgets.Limits{})
 		if !t.reach(run, harness.ModelStarted, nth) {
@@ -143,7 +148,7 @@ func (t trial) honoursCancellation() {
 	}
 }
 
-func (t trial) honoursBudget() {
+func (t driverCheck) honoursBudget() {
 	result := t.finish(t.start(0, budgets.Limits{ModelCalls: new(0)}))
 	if result.Status != harness.Stopped || result.Reason != harness.ReasonBudgetExhausted {
 		t.Errorf("with no model calls to spend, the run ended as %s (%s): return the errors of the run's methods, or wrap them with %%w",
@@ -151,7 +156,7 @@ func (t trial) honoursBudget() {
 	}
 }
 
-func (t trial) takes(control workflows.Control, send func(*belay.Run, context.Context, string, ...belay.MessageOption) error) {
+func (t driverCheck) takes(control workflows.Control, send func(*belay.Run, context.Context, string, ...belay.MessageOption) error) {
 	run := t.start(0, budgets.Limits{})
 	t.reach(run, harness.ModelStarted, 1)
 	err := send(run.Run, run.env.ctx, "One more thing.")
@@ -167,10 +172,12 @@ func (t trial) takes(control workflows.Control, send func(*belay.Run, context.Co
 	}
 }
 
-func (t trial) survivesCheckpoints() {
+func (t driverCheck) survivesCheckpoints() {
 	_, want := t.undisturbed()
 	calls, tools := want.Budget.ModelCalls.Used, want.Budget.ToolCalls.Used
-	// The limits end a driver that starts over each time.
+	// A history limit of 1 restarts the driver at every checkpoint. The budget stops a
+	// driver that begins again from the start each time, which would otherwise never
+	// end.
 	got := t.finish(t.start(1, budgets.Limits{ModelCalls: new(2*calls + 2), ToolCalls: new(2*tools + 2)}))
 	if got.Status != want.Status || got.Text != want.Text || got.Budget.ModelCalls.Used != calls || got.Budget.ToolCalls.Used != tools {
 		t.Errorf("the driver answers %q after %d model and %d tool calls; restarted at its checkpoints, it %s with %q after %d and %d: "+

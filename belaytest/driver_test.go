@@ -109,7 +109,7 @@ func TestTheContractCatchesBadDrivers(t *testing.T) {
 			assert.Contains(t, failures(t, func(t testing.TB) {
 				for _, clause := range contract {
 					if clause.name == bad.clause {
-						clause.check(trial{t, driver, harness.Definition{ID: "test", Driver: harness.Driver{Name: "bad"}}, replies})
+						clause.check(driverCheck{t, driver, harness.Definition{ID: "test", Driver: harness.Driver{Name: "bad"}}, replies})
 					}
 				}
 			}), bad.want)

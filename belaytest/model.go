@@ -14,13 +14,13 @@ import (
 	"github.com/belay/belay/model/script"
 )
 
-// scripted is the provider of a run whose harness names no model.
+// scripted is the name of the provider that a run uses if its harness names no model.
 const scripted = "scripted"
 
 // Script returns a script with the agent's replies, in order.
 func Script(replies ...script.Reply) script.Script { return script.Script{Replies: replies} }
 
-// Say returns a reply that answers.
+// Say returns a reply in which the model answers with text and calls no tool.
 func Say(text string) script.Reply { return script.Reply{Text: text} }
 
 // Call returns a reply that calls a tool. It panics unless the arguments are a
@@ -33,8 +33,9 @@ func Call(tool, arguments string) script.Reply {
 	return script.Reply{ToolCalls: []script.Call{call}}
 }
 
-// Requests returns what the models have been sent so far, in order, by all runs
-// and for every purpose.
+// Requests returns every request that has been sent to a model so far, in order. It
+// covers all runs, and includes requests from outside the agent loop, such as a
+// critic's.
 func (e *Env) Requests() []model.Request {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -46,34 +47,35 @@ func (e *Env) providers(replies script.Script, own map[string]model.Provider) ma
 	for name := range providers.FromEnv() {
 		all[name] = all[scripted]
 	}
-	all["script"] = script.New(script.Options{}) // Script files play as they are.
+	all["script"] = script.New(script.Options{}) // A "script/FILE" model still reads its own file.
 	maps.Copy(all, own)
 	for name, provider := range all {
 		if provider != nil {
-			all[name] = watched{provider, e}
+			all[name] = recordingProvider{provider, e}
 		}
 	}
 	return all
 }
 
-// watched is a provider whose requests the test can read, and hold.
-type watched struct {
+// recordingProvider wraps a provider. It records each request for [Env.Requests], and
+// delays the reply while the run is paused.
+type recordingProvider struct {
 	model.Provider
 	env *Env
 }
 
-func (w watched) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {
+func (p recordingProvider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {
 	if err := model.CheckPairs(req.Messages); err != nil {
-		w.env.abort(fmt.Errorf("a provider would refuse the request: %w", err))
+		p.env.abort(fmt.Errorf("a provider would refuse the request: %w", err))
 	}
 	seen := req
 	seen.Messages = assembly.Copy(req.Messages)
-	w.env.mu.Lock()
-	w.env.requests = append(w.env.requests, seen)
-	w.env.mu.Unlock()
+	p.env.mu.Lock()
+	p.env.requests = append(p.env.requests, seen)
+	p.env.mu.Unlock()
 
-	if err := w.env.gate(ctx); err != nil {
+	if err := p.env.waitAtGate(ctx); err != nil {
 		return model.Reply{}, err
 	}
-	return w.Provider.Generate(ctx, req, onText)
+	return p.Provider.Generate(ctx, req, onText)
 }

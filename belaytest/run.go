@@ -11,24 +11,26 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// Run is a run that takes steps only while its test is in [Run.Await] or
-// [Run.Result]. In between it still answers input, so a test can approve, steer
-// or cancel at an exact point, with the methods of [belay.Run].
+// Run is a run under a test's control. It takes steps only while the test is in
+// [Run.Await] or [Run.Result]. Between those calls it is paused but still accepts
+// input, so the test can approve, steer or cancel it at an exact point, using the
+// methods of [belay.Run].
 //
-// Its own methods fail the test rather than return an error. Call them from the
-// test's goroutine.
+// The methods that this package adds fail the test instead of returning an error. Call
+// them from the test's goroutine.
 type Run struct {
 	*belay.Run
-	env   *Env
-	key   wire.Key
-	leash *leash
-	// cursor is the event that the test last waited for.
+	env  *Env
+	key  wire.Key
+	gate *stepGate
+	// cursor is the sequence number of the last event that the test waited for.
 	cursor int64
 }
 
-// Await lets the run go on to the next event of a type, its own or a child's, and
-// returns that. No further step starts after it, though a tool that has started
-// goes on. At [harness.ModelStarted], the model has not answered yet.
+// Await lets the run continue until it, or one of its children, emits an event of the
+// given type. It returns that event. No new step starts after the event, although a
+// tool that has already started keeps running. After [harness.ModelStarted], the run is
+// paused before the model replies.
 func (r *Run) Await(kind harness.EventType) harness.Event {
 	r.env.t.Helper()
 	event := r.advance(string(kind), func(event harness.Event) bool { return event.Type == kind })
@@ -38,10 +40,11 @@ func (r *Run) Await(kind harness.EventType) harness.Event {
 	return event
 }
 
-// advance returns the next event that until accepts, or else the run's last.
+// advance lets the run continue to the next event for which until returns true, and
+// returns that event. If the run ends first, advance returns the run's last event.
 func (r *Run) advance(what string, until func(harness.Event) bool) (event harness.Event) {
 	r.env.t.Helper()
-	r.leash.release(r.cursor, until)
+	r.gate.release(r.cursor, until)
 	r.env.wait(what, func(ctx context.Context) (err error) {
 		for event, err = range r.Run.Events(ctx, r.cursor) {
 			if err != nil || until(event) {
@@ -51,12 +54,13 @@ func (r *Run) advance(what string, until func(harness.Event) bool) (event harnes
 		return err
 	})
 	r.cursor = max(r.cursor, event.Seq)
-	r.leash.release(r.cursor, nil)
+	r.gate.release(r.cursor, nil)
 	return event
 }
 
-// Result lets the run go on to its end. A request that nobody answers keeps it
-// from that, until the test fails after two minutes.
+// Result lets the run continue to its end, and returns its result. If the run is
+// waiting for an approval or a reply that nobody gives, the test fails after two
+// minutes.
 func (r *Run) Result() (result harness.Result) {
 	r.env.t.Helper()
 	r.advance("the run to end; is a request unanswered?", func(harness.Event) bool { return false })
@@ -67,9 +71,9 @@ func (r *Run) Result() (result harness.Result) {
 	return result
 }
 
-// Skip moves the run's clock on, so that approvals expire and timeouts strike.
-// Otherwise the clock keeps real time, except that the delays between a model's
-// retries are left out. The times in events are always real.
+// Skip moves the run's clock forward by d, so that a test can make approvals expire and
+// timeouts fire. Apart from Skip, the clock follows real time, except that there is no
+// delay between retries of a model call. Timestamps in events are always real time.
 func (r *Run) Skip(d time.Duration) {
 	r.env.t.Helper()
 	r.env.wait("the run to come to rest", func(ctx context.Context) error {
@@ -85,7 +89,7 @@ func (r *Run) Skip(d time.Duration) {
 	})
 }
 
-// Events returns the events so far, of the run and its children.
+// Events returns the events that the run and its children have emitted so far.
 func (r *Run) Events() []harness.Event {
 	r.env.t.Helper()
 	events, err := r.env.store.Events(r.env.ctx, r.key, 0, math.MaxInt32)
@@ -93,7 +97,7 @@ func (r *Run) Events() []harness.Event {
 	return events
 }
 
-// Data returns the data of the run's events of one type, so far.
+// Data decodes the data of every event of one type that the run has emitted so far.
 //
 //	results := belaytest.Data[harness.ToolResult](run, harness.ToolFinished)
 func Data[T any](run *Run, kind harness.EventType) []T {

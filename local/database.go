@@ -27,7 +27,7 @@ import (
 
 const (
 	databaseFile = "temporal.db"
-	draftPrefix  = databaseFile + ".draft-"
+	tempPrefix   = databaseFile + ".draft-"
 
 	// retention is how long Temporal keeps a closed workflow's history. Belay's
 	// store keeps the run itself.
@@ -41,8 +41,8 @@ var searchAttributes = map[string]enums.IndexedValueType{
 	wire.StateAttribute:   enums.INDEXED_VALUE_TYPE_KEYWORD,
 }
 
-// prepareDatabase makes Temporal's database if home has none, and returns how
-// to open it.
+// prepareDatabase creates Temporal's database if home has none, and returns the
+// configuration for opening it.
 func prepareDatabase(ctx context.Context, home string) (*config.SQL, error) {
 	path := filepath.Join(home, databaseFile)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -65,8 +65,8 @@ func sqliteConfig(path string, pragmas map[string]string) *config.SQL {
 // uriPath escapes a path for SQLite's file: URIs.
 func uriPath(path string) string { return (&url.URL{Path: path}).EscapedPath() }
 
-// createDatabase builds the database under another name and renames it, so that
-// a crash leaves either all of it or none.
+// createDatabase builds the database under a temporary name and then renames it, so
+// that a crash cannot leave a half-built database at path.
 func createDatabase(ctx context.Context, path string) error {
 	home := filepath.Dir(path)
 	entries, err := os.ReadDir(home)
@@ -74,9 +74,10 @@ func createDatabase(ctx context.Context, path string) error {
 		return err
 	}
 	for _, entry := range entries {
-		// Drafts of starts that crashed, and the write-ahead log of a database
-		// that was deleted, which SQLite would apply to the new one.
-		if name := entry.Name(); strings.HasPrefix(name, draftPrefix) || name == databaseFile+"-wal" || name == databaseFile+"-shm" {
+		// Remove half-built databases that earlier crashes left. Also remove the
+		// write-ahead log of a deleted database, because SQLite would apply it to the
+		// new one.
+		if name := entry.Name(); strings.HasPrefix(name, tempPrefix) || name == databaseFile+"-wal" || name == databaseFile+"-shm" {
 			if err := os.Remove(filepath.Join(home, name)); err != nil {
 				return err
 			}
@@ -85,13 +86,13 @@ func createDatabase(ctx context.Context, path string) error {
 
 	// The server caches connections by file name for the life of the process,
 	// so the name must be new.
-	draft := filepath.Join(home, draftPrefix+rand.Text())
-	file, err := os.OpenFile(draft, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	temp := filepath.Join(home, tempPrefix+rand.Text())
+	file, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	cfg := sqliteConfig(draft, map[string]string{"journal_mode": "memory", "synchronous": "off"})
+	cfg := sqliteConfig(temp, map[string]string{"journal_mode": "memory", "synchronous": "off"})
 	if err := sqliteschema.SetupSchema(cfg); err != nil {
 		return err
 	}
@@ -103,13 +104,13 @@ func createDatabase(ctx context.Context, path string) error {
 	if err := sqliteschema.CreateNamespaces(cfg, namespace); err != nil {
 		return err
 	}
-	if err := recordVersion(ctx, draft, headers.ServerVersion); err != nil {
+	if err := recordVersion(ctx, temp, headers.ServerVersion); err != nil {
 		return err
 	}
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	return os.Rename(draft, path)
+	return os.Rename(temp, path)
 }
 
 func recordVersion(ctx context.Context, path, version string) error {
@@ -122,9 +123,9 @@ func recordVersion(ctx context.Context, path, version string) error {
 	return err
 }
 
-// checkVersion refuses a database that another minor release of the server
-// made. Temporal changes its tables between those, and has no complete set of
-// migrations for SQLite.
+// checkVersion refuses a database that was created by a different minor release of the
+// Temporal server. Temporal changes its tables between minor releases, and does not
+// have a complete set of migrations for SQLite.
 func checkVersion(ctx context.Context, path string) error {
 	const startAfresh = "move the file away to start afresh, which abandons open runs and Schedules"
 	db, err := sql.Open("sqlite", "file:"+uriPath(path)+"?_pragma=busy_timeout(10000)")

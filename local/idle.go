@@ -18,7 +18,9 @@ import (
 
 const housekeepingInterval = 30 * time.Second
 
-// supervise does the host's housekeeping until its gate shuts, then closes it.
+// supervise runs the host's periodic checks: it trims the log, and shuts the gate if
+// the home has been deleted or the host is idle. When the gate shuts, for any reason,
+// supervise closes the host.
 func (h *Host) supervise(temporal client.Client, o Options) {
 	idleTimeout, interval := o.IdleTimeout, housekeepingInterval
 	if idleTimeout == 0 && o.Background {
@@ -28,14 +30,14 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 		interval = min(interval, max(idleTimeout/4, 50*time.Millisecond))
 	}
 	gate := h.claim.Gate
-	gate.Use() // the start does not count as idle time
+	gate.Use() // The time taken to start does not count as idle time.
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-gate.Done():
 			h.log.Info("local host stopping")
-			_ = h.Close() // its owner's call to Close gets the error
+			_ = h.Close() // The program gets the same error from its own call to Close.
 			return
 		case <-ticker.C:
 		}
@@ -61,13 +63,14 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 	}
 }
 
-// hasWork reports whether a workflow has been open at any time after since, or
-// a Schedule may start one. Sweeps of old runs do not count: they can wait.
+// hasWork reports whether any workflow has been open since the given time, or an
+// unpaused Schedule may start one. The scheduled clean-up of old runs does not count,
+// because it can wait until the host next starts.
 func hasWork(temporal client.Client, since time.Time) (bool, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	workflows, err := temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
-		PageSize: 1, // A count would read every run that waits.
+		PageSize: 1, // Listing one is cheaper than counting, which reads every open run.
 		Query: fmt.Sprintf("WorkflowType != '%s' AND (ExecutionStatus = 'Running' OR CloseTime > '%s')",
 			wire.SweepWorkflow, since.UTC().Format(time.RFC3339Nano)),
 	})
@@ -86,7 +89,8 @@ func hasWork(temporal client.Client, since time.Time) (bool, error) {
 	return false, nil
 }
 
-// activityCounter takes every activity through the host's gate.
+// activityCounter is a worker interceptor that passes every activity through the host's
+// [host.Gate].
 type activityCounter struct {
 	interceptor.InterceptorBase
 	gate *host.Gate
@@ -103,7 +107,8 @@ type countedActivity struct {
 
 func (a *countedActivity) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	if !a.gate.Enter() {
-		// Failing at once would spend the activity's retries on this same worker.
+		// The host is stopping. Wait for the worker to stop before failing, or Temporal
+		// would send the retries to this same worker and use them up.
 		select {
 		case <-activity.GetWorkerStopChannel(ctx):
 		case <-ctx.Done():

@@ -68,7 +68,7 @@ func TestHostKeepsItsPortsAndClientFollowsIfItCannot(t *testing.T) {
 	lastTemporal, lastUI := address(ports[primitives.HistoryService]), address(ports[primitives.MatchingService])
 	last, err := host.NewClaim(r.ctx, r.home, false)
 	require.NoError(t, err)
-	_, err = last.Announce(lastTemporal, "http://"+lastUI+"/old/")
+	_, err = last.PublishAddresses(lastTemporal, "http://"+lastUI+"/old/")
 	require.NoError(t, err)
 	last.Release()
 

@@ -1,11 +1,13 @@
-// Package local runs Belay's local host inside a Go program: a real Temporal
-// server on SQLite, the Temporal UI and, if the program supplies one, a worker.
+// Package local runs Belay's local host inside a Go program. The local host is a real
+// Temporal server on SQLite, the Temporal UI and, if the program supplies one, a
+// worker. Begin with [Start] or [Serve].
 //
-// The host listens on loopback and admits only the user who can read its home
-// folder. The belay command and Belay's Go client find it there.
+// The host keeps its state in a folder called its home. It listens only on loopback,
+// and accepts only clients that can read the credential in that folder. The belay
+// command and Belay's Go client also read the host's address from there.
 //
-// Importing this package links the Temporal server, which takes minutes to
-// compile the first time.
+// Importing this package links the Temporal server, which takes minutes to compile the
+// first time.
 package local
 
 import (
@@ -34,30 +36,33 @@ const (
 // Options configures a [Host]. The zero value serves the user's default home,
 // with no worker, until it is closed.
 type Options struct {
-	// Home is the folder that holds the host's state. It is created if need
-	// be and closed to other users. The default is BELAY_HOME, or else "belay"
-	// in the user's state directory.
+	// Home is the folder that holds the host's state. Start creates it if necessary,
+	// and makes it inaccessible to other users. The default is BELAY_HOME or, if that
+	// is not set, "belay" in the user's state directory.
 	Home string
 
-	// Logger receives the host's logs and the server's warnings, or all the
-	// server's logs if it is at debug level. The default discards them.
+	// Logger receives the host's logs and the Temporal server's warnings and errors. At
+	// debug level it receives all of the server's logs. The default discards
+	// everything.
 	Logger *zap.Logger
 
-	// Worker starts the host's worker and returns a function that stops it. It
-	// is called once the server answers, and before other processes can find
-	// the host, so its error is their reason for a failed start. It must
-	// connect with [Host.ClientOptions] or install [Host.Interceptor], and must
-	// not keep ctx.
+	// Worker, if set, starts the host's worker and returns a function that stops it. It
+	// is called after the server is up and before other processes can find the host, so
+	// an error from it makes the whole start fail.
+	//
+	// The worker must connect with [Host.ClientOptions] or install [Host.Interceptor].
+	// It must not use ctx after the function returns.
 	Worker func(ctx context.Context, h *Host) (stop func(), err error)
 
-	// Background marks a host that a command started on demand. Such a host is
-	// replaced when a command comes with other keys or another binary, and
-	// keeps the log file in its home from growing.
+	// Background marks a host that a belay command started automatically. A later
+	// command may replace such a host if it has different API keys or a different
+	// binary. A background host also limits the size of the log file in its home.
 	Background bool
 
-	// IdleTimeout stops the host after it has gone this long with no open
-	// workflow, no unpaused Schedule and no visitor. The default is 30 minutes
-	// in the background and otherwise never; a negative value means never.
+	// IdleTimeout stops the host after it has gone this long with no open workflow, no
+	// unpaused Temporal Schedule, no belay command and no UI request. The default is 30
+	// minutes for a background host, and no timeout for any other. A negative value
+	// disables the timeout.
 	IdleTimeout time.Duration
 }
 
@@ -69,7 +74,7 @@ type Host struct {
 	state         host.State
 	clientOptions client.Options
 
-	stops     []func() error // in the order their parts started
+	stops     []func() error // one for each part of the host, in the order that they started
 	closeOnce sync.Once
 	closeErr  error
 	done      chan struct{}
@@ -88,8 +93,8 @@ func Serve(ctx context.Context, o Options) error {
 	return h.Close()
 }
 
-// Start starts a host and returns once it answers. It fails if the home already
-// has one. The context bounds only the start.
+// Start starts a host and returns once it is ready for clients. It fails if another
+// host is already using the same home. ctx limits only the start, not the host's life.
 func Start(ctx context.Context, o Options) (*Host, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -121,10 +126,11 @@ func (o Options) home() (string, error) {
 	return host.Prepare(o.Home)
 }
 
-// start brings up each part in turn, and returns the host's own client.
+// start starts the server, the UI and the worker in turn. It returns a Temporal client
+// for the host's own use.
 func (h *Host) start(ctx context.Context, home string, o Options) (client.Client, error) {
-	// Left to itself the SDK hashes the whole executable, which doubles the
-	// time to start.
+	// Without a checksum, the SDK computes one by hashing the whole executable, which
+	// doubles the start-up time.
 	worker.SetBinaryChecksum(h.claim.BinaryChecksum())
 
 	database, err := prepareDatabase(ctx, home)
@@ -142,7 +148,7 @@ func (h *Host) start(ctx context.Context, home string, o Options) (client.Client
 		return nil, fmt.Errorf("start the Temporal UI: %w", err)
 	}
 	h.stops = append(h.stops, ui.stop)
-	if h.state, err = h.claim.Announce(server.address, ui.url()); err != nil {
+	if h.state, err = h.claim.PublishAddresses(server.address, ui.url()); err != nil {
 		return nil, err
 	}
 	if err := ui.serve(h.state, h.claim, h.log); err != nil {
@@ -175,8 +181,8 @@ func (h *Host) Home() string { return h.state.Home }
 // TemporalAddress returns the host and port of the Temporal frontend.
 func (h *Host) TemporalAddress() string { return h.state.TemporalAddress }
 
-// LoginURL returns a link that lets one browser into the Temporal UI. It works
-// once, within ten minutes.
+// LoginURL returns a link that logs one browser in to the Temporal UI. The link works
+// once, and expires after ten minutes.
 func (h *Host) LoginURL() string { return host.LoginURL(h.state) }
 
 // ClientOptions returns the options of a Temporal client for this host. Workers
@@ -187,19 +193,19 @@ func (h *Host) ClientOptions() client.Options {
 	return options
 }
 
-// Interceptor returns the worker interceptor by which the host knows that an
-// activity is executing, and so that it must not be replaced.
+// Interceptor returns a worker interceptor that counts the activities being executed.
+// The host uses the count to avoid being replaced in the middle of an activity.
 func (h *Host) Interceptor() interceptor.Interceptor { return &activityCounter{gate: h.claim.Gate} }
 
 // Done is closed when the host has stopped, for whatever reason.
 func (h *Host) Done() <-chan struct{} { return h.done }
 
-// Close stops the worker, the UI and the server, and frees the home. Open
-// workflows resume under the home's next host. Every call returns the same
-// result.
+// Close stops the worker, the UI and the server, and releases the home. Open workflows
+// resume when the next host starts in that home. Close may be called more than once,
+// and always returns the same result.
 func (h *Host) Close() error {
 	h.closeOnce.Do(func() {
-		h.closeErr = h.claim.Withdraw()
+		h.closeErr = h.claim.BeginShutdown()
 		for _, stop := range slices.Backward(h.stops) {
 			h.closeErr = errors.Join(h.closeErr, stop())
 		}

@@ -13,9 +13,12 @@ import (
 	"github.com/belay/belay/internal/host"
 )
 
-// ownerOnly is the server's TLS provider, claim mapper and authorizer. The
-// inner services check nothing themselves, so they demand the home's
-// certificate in the handshake. The frontend takes that or the token.
+// ownerOnly restricts the Temporal server to the user who can read the home's
+// credential. It serves as the server's TLS provider, claim mapper and authorizer.
+//
+// The frontend accepts either the home's certificate or its token. The server's
+// internal services have no authorization of their own, so they require the certificate
+// in the TLS handshake.
 type ownerOnly struct{ cred *host.Credential }
 
 func (o ownerOnly) GetClaims(info *authorization.AuthInfo) (*authorization.Claims, error) {

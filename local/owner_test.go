@@ -125,7 +125,7 @@ func TestClientTellsAnImpostorNothing(t *testing.T) {
 	claim, err := host.NewClaim(r.ctx, r.home, false)
 	require.NoError(t, err)
 	defer claim.Release()
-	_, err = claim.Announce(listener.Addr().String(), "")
+	_, err = claim.PublishAddresses(listener.Addr().String(), "")
 	require.NoError(t, err)
 
 	options, err := host.ClientOptions(r.home)

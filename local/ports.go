@@ -12,8 +12,8 @@ const (
 	defaultUIPort       = 8233
 )
 
-// listen opens the first of the preferred loopback ports that is free, or else
-// any. It skips zeros.
+// listen listens on the first preferred loopback port that is free, or on any free port
+// if none of them is. Zeros in preferred are skipped.
 func listen(preferred ...int) (net.Listener, error) {
 	for _, port := range preferred {
 		if port == 0 {

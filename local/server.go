@@ -25,36 +25,40 @@ import (
 
 const clusterName = "active"
 
-// settings tunes a server built for clusters to one user and one process.
+// settings adapts Temporal's defaults, which are meant for a cluster, to one user and
+// one process.
 var settings = dynamicconfig.StaticClient{
-	// A round of a run is two activities, so each hop between tasks counts.
+	// Each round of a run is at least two activities, so minimise the delay in
+	// dispatching a task.
 	dynamicconfig.EnableActivityEagerExecution.Key():        true,
 	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 	dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
 
-	// No timer fires sooner than this, which by default is a second.
+	// This is the shortest delay that a timer can have. The default is one second.
 	dynamicconfig.TimerProcessorMaxTimeShift.Key(): 100 * time.Millisecond,
-	// On SQLite each look for due timers scans all those that have fired and are not
-	// yet deleted, which by default are the last 30 seconds'.
+	// On SQLite, each query for due timers also scans the timers that have fired and
+	// have not been deleted yet. Delete them every 2 seconds instead of every 30.
 	dynamicconfig.TimerProcessorUpdateAckInterval.Key(): 2 * time.Second,
-	// Each look also queues for the one connection. At the default of 100 timers a
-	// look, a busy host sets them faster than it reads them, and falls ever further behind.
+	// Each query for due timers also has to wait for SQLite's single connection. With
+	// the default of 100 timers per query, a busy host creates timers faster than it
+	// reads them, and never catches up.
 	dynamicconfig.TimerTaskBatchSize.Key(): 2000,
 
-	// There is nobody to protect from the one user.
+	// Rate limits protect users from each other, and this server has only one user.
 	dynamicconfig.FrontendRPS.Key():                                  100_000,
 	dynamicconfig.FrontendMaxNamespaceRPSPerInstance.Key():           100_000,
 	dynamicconfig.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): 1000,
 	dynamicconfig.HistoryRPS.Key():                                   100_000,
 	dynamicconfig.MatchingRPS.Key():                                  100_000,
 
-	// A workflow task that dies with the host is not retried until this has passed.
+	// If the host dies during a workflow task, the task is retried only after this
+	// timeout.
 	dynamicconfig.DefaultWorkflowTaskTimeout.Key(): 5 * time.Second,
 
 	dynamicconfig.MatchingEnableFairness.Key(): true,
 
-	// By default the server reports to temporal.io.
+	// By default, the server contacts temporal.io to check for new versions.
 	dynamicconfig.EnableServerVersionCheck.Key(): false,
 }
 
@@ -69,15 +73,16 @@ var errPortTaken = errors.New("another program took a port as the server was ope
 
 type server struct {
 	temporal temporal.Server
-	address  string // of the frontend
+	address  string // the frontend's host and port
 
-	running    context.Context // done once the server has begun to stop
+	running    context.Context // cancelled when the server begins to stop
 	endRunning context.CancelFunc
 }
 
 func startServer(database *config.SQL, cred *host.Credential, previousPort int, log *zap.Logger) (*server, error) {
-	// The server opens its own listeners, so a port that was free a moment ago
-	// may be gone: two hosts that start together both find 7233 free.
+	// The server takes port numbers, not listeners, so another process can take a port
+	// between freePorts and newServer. For example, two hosts that start together both
+	// find 7233 free. If that happens, choose ports again.
 	for attempt := 1; ; attempt++ {
 		ports, err := freePorts(previousPort)
 		if err != nil {
@@ -105,14 +110,15 @@ func freePorts(previous int) (servicePorts, error) {
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close() // not before the last is open, so that they differ
+		defer listener.Close() // Keep each port open until the end, so that they all differ.
 		ports[service] = portOf(listener.Addr().String())
 	}
 	return ports, nil
 }
 
 func newServer(database *config.SQL, cred *host.Credential, ports servicePorts, log *zap.Logger) (s *server, err error) {
-	// The server reports a port that is taken only by logging a fatal error.
+	// The server reports a port in use only by logging a fatal error, which
+	// [serverLogger] turns into a panic.
 	defer func() {
 		switch cause := recover(); cause {
 		case nil:
@@ -133,7 +139,8 @@ func newServer(database *config.SQL, cred *host.Credential, ports servicePorts, 
 	s.temporal, err = temporal.NewServer(
 		temporal.WithConfig(serverConfig(database, ports)),
 		temporal.ForServices(temporal.DefaultServices),
-		// With gossip, a restarted server waits a minute for its dead self.
+		// With the default gossip membership, a restarted server waits a minute for its
+		// previous process to time out.
 		temporal.WithStaticHosts(hosts),
 		temporal.WithDynamicConfigClient(settings),
 		temporal.WithLogger(serverLogger(s.running, log)),
@@ -146,7 +153,9 @@ func newServer(database *config.SQL, cred *host.Credential, ports servicePorts, 
 	return s, err
 }
 
-// serverConfig opens no HTTP, metrics, profiling or membership port.
+// serverConfig returns the server's static configuration. It deliberately sets no HTTP,
+// metrics, profiling or membership port, so that every open port requires the
+// credential.
 func serverConfig(database *config.SQL, ports servicePorts) *config.Config {
 	frontend := address(ports[primitives.FrontendService])
 	cfg := &config.Config{
@@ -176,8 +185,8 @@ func serverConfig(database *config.SQL, ports servicePorts) *config.Config {
 	return cfg
 }
 
-// endLongPolls sends long polls away when the server stops, which would
-// otherwise wait a second for them.
+// endLongPolls is a gRPC interceptor that cancels long polls when the server begins to
+// stop. Otherwise stopping would wait a second for them.
 func (s *server) endLongPolls(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 	if method := path.Base(info.FullMethod); !strings.HasPrefix(method, "Poll") && method != "GetWorkflowExecutionHistory" {
 		return next(ctx, req)
@@ -187,7 +196,7 @@ func (s *server) endLongPolls(ctx context.Context, req any, info *grpc.UnaryServ
 	defer context.AfterFunc(s.running, cancel)()
 	resp, err := next(ctx, req)
 	if err != nil && s.running.Err() != nil {
-		// Clients retry this, and so carry on with the next host.
+		// Clients retry after Unavailable, so they reconnect when the next host starts.
 		return nil, serviceerror.NewUnavailable("the local host is stopping")
 	}
 	return resp, err

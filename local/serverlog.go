@@ -11,13 +11,16 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// listenFailure is what the server logs, as fatal, when a port is taken.
+// listenFailure is the fatal message that the server logs when a port is in use.
 const listenFailure = "Failed to start gRPC listener"
 
-// serverLogger returns the server's logger, which panics after a fatal entry
-// instead of exiting. Unless log is at debug level, it passes on only what is
-// worth a warning, and nothing once running is done: the services stop one by
-// one, and each complains of the others.
+// serverLogger returns the logger for the Temporal server. After a fatal entry it
+// panics instead of exiting, so that [newServer] can recover.
+//
+// Unless log is at debug level, the logger drops entries below the warning level and
+// entries that are [routine]. Once running is cancelled, it also drops everything that
+// is not fatal, because the services stop one at a time and each logs errors about the
+// others.
 func serverLogger(running context.Context, log *zap.Logger) serverlog.Logger {
 	return serverlog.NewZapLogger(log.Named("temporal").WithOptions(
 		zap.WithFatalHook(zapcore.WriteThenPanic),
@@ -33,7 +36,8 @@ type quietCore struct {
 func (c quietCore) verbose() bool { return c.Core.Enabled(zap.DebugLevel) }
 
 func (c quietCore) Enabled(level zapcore.Level) bool {
-	// The server carries on past a fatal error if its logger would drop it.
+	// Fatal entries must always be enabled. If they are not, the server skips the call
+	// to the logger and continues after the error.
 	return level == zap.FatalLevel || c.verbose() || level >= zap.WarnLevel && c.running.Err() == nil
 }
 
@@ -55,8 +59,9 @@ func (c quietCore) Write(entry zapcore.Entry, fields []zap.Field) error {
 	return nil
 }
 
-// routine reports whether an entry is alarming only in a cluster: a port that
-// the host will replace, the HTTP API that it leaves off, or a caller who hung up.
+// routine reports whether a warning or error is expected on a local host: a port was in
+// use (the host then tries another), the HTTP API is off, or a caller cancelled its
+// request.
 func routine(entry zapcore.Entry, fields []zap.Field) bool {
 	hungUp := func(f zap.Field) bool {
 		err, _ := f.Interface.(error)

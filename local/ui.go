@@ -25,12 +25,12 @@ import (
 	"github.com/belay/belay/internal/host"
 )
 
-// webUI serves the Temporal UI behind a [doorman]. It mounts the UI's handlers
-// itself, because the UI's own server insists on a port, which would be a way
-// round the doorman.
+// webUI serves the Temporal UI behind [uiAuth]. It mounts the UI's handlers on its own
+// HTTP server, because the UI's standard server always opens a port, and that port
+// would bypass authentication.
 type webUI struct {
 	listener net.Listener
-	base     string // the secret path that the UI lives under
+	base     string // the secret path prefix under which the UI is served
 	server   *http.Server
 	frontend *grpc.ClientConn
 }
@@ -61,18 +61,18 @@ func (u *webUI) serve(state host.State, claim *host.Claim, log *zap.Logger) (err
 		return err
 	}
 	u.server = &http.Server{
-		Handler:           newDoorman(state, u.base, claim.Gate, pages),
+		Handler:           newUIAuth(state, u.base, claim.Gate, pages),
 		ReadHeaderTimeout: 10 * time.Second,
 		ErrorLog:          zap.NewStdLog(log.Named("ui")),
 	}
-	go func() { _ = u.server.Serve(u.listener) }() // until stop
+	go func() { _ = u.server.Serve(u.listener) }() // Serve returns when stop is called.
 	return nil
 }
 
 func (u *webUI) stop() error {
-	_ = u.listener.Close() // in case it was never served
+	_ = u.listener.Close() // The server does not close it if serve was never called.
 	if u.server != nil {
-		_ = u.server.Close() // it can only say that the listener is closed
+		_ = u.server.Close() // The only possible error is that the listener is already closed.
 	}
 	if u.frontend != nil {
 		return u.frontend.Close()
@@ -80,7 +80,8 @@ func (u *webUI) stop() error {
 	return nil
 }
 
-// uiHandler serves the UI under base. The UI calls out to no other site.
+// uiHandler serves the UI's pages and API under base. It turns off the UI's news feed,
+// so that the UI contacts no other site.
 func uiHandler(frontend *grpc.ClientConn, base string) (http.Handler, error) {
 	cfg, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{DefaultNamespace: host.Namespace, DisableNewsFetch: true})
 	if err != nil {
@@ -112,9 +113,10 @@ func uiHandler(frontend *grpc.ClientConn, base string) (http.Handler, error) {
 	return http.StripPrefix(base, e), nil
 }
 
-// indexPage returns the UI's page, moved to base. The UI's own way of moving it
-// drops the content security policy, which names the page's script by its hash;
-// this keeps the policy and renews the hash.
+// indexPage returns the UI's index.html, rewritten to work under base. The rewrite
+// changes the page's inline script, which the content security policy allows by its
+// hash, so the hash is updated too. The UI's own option for a base path is not used,
+// because it removes the policy.
 func indexPage(assets fs.FS, base string) (string, error) {
 	data, err := fs.ReadFile(assets, "index.html")
 	if err != nil {

@@ -1,4 +1,6 @@
-// Command starter is the belay command, with the local host built in.
+// Command starter builds the belay command. It joins the command-line interface, in
+// internal/cli, to package local, which embeds the Temporal server. Keeping the two
+// apart lets the interface be compiled and tested without the server.
 package main
 
 import (

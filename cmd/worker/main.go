@@ -10,19 +10,21 @@
 //	--workspace-root DIR   BELAY_WORKSPACE_ROOTS repeatable; the variable is a list like PATH
 //	--check                                      check the settings, and exit
 //
-// A flag outranks its variable, and that the file. BELAY_DATABASE_URL is required.
-// Temporal is found by TEMPORAL_ADDRESS and the rest of its environment
-// configuration.
+// Flags override environment variables, which override the settings file.
+// BELAY_DATABASE_URL is required. The worker connects to Temporal using
+// TEMPORAL_ADDRESS and Temporal's other standard environment variables.
 //
 // The listener serves /healthz, /readyz and /metrics, with no authentication.
 //
-// A root's path says which workers hold it, so all that name the same root must
-// see the same files there. Give workers with disks of their own different roots,
-// such as /workspaces/$(POD_NAME)/{tenant}.
+// A workspace root is a folder under which runs may have their workspaces. Belay
+// routes a run's file and shell tools to any worker that lists the run's root, so
+// workers that list the same path must see the same files there. If each worker has
+// its own disk, give each a different root, such as /workspaces/$(POD_NAME)/{tenant}.
 //
-// On SIGTERM or SIGINT the worker takes no more work, lets calls finish for the
-// drain time (20 seconds by default), hands over the rest within 10 more seconds,
-// and exits with 0. Bad settings exit with 2, and any other failure with 1.
+// On SIGTERM or SIGINT, the worker stops taking work and waits for the drain time
+// (20 seconds by default) for running calls to finish. It then takes up to 10 more
+// seconds to hand the remaining calls over to other workers, and exits with status 0.
+// The status is 2 for invalid settings, and 1 for any other failure.
 package main
 
 import (
@@ -36,7 +38,8 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	// A second signal ends the process at once, which loses nothing either.
+	// Restore the default handlers after the first signal, so that a second one ends
+	// the process at once. That is safe, because runs survive a crash.
 	context.AfterFunc(ctx, stop)
 	os.Exit(fleet.Main(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }

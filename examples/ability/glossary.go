@@ -1,5 +1,5 @@
-// Package ability is a custom ability: a glossary that an agent adds to, and that
-// its user's later runs are shown.
+// Package ability shows how to write a custom ability. This one is a glossary: the
+// agent adds terms to it, and sees them again in the same user's later runs.
 package ability
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Glossary gives the tool define, and the terms defined so far as context.
+// Glossary provides the define tool, and shows the model the terms defined so far.
 type Glossary struct{}
 
 // Describe implements [harness.Ability].
@@ -21,7 +21,8 @@ type definition struct {
 	Meaning string `json:"meaning"`
 }
 
-// Bind implements [harness.Ability]. The documents are those of the run's user.
+// Bind implements [harness.Ability]. env.Documents stores text for the run's user, so
+// each user has a separate glossary.
 func (Glossary) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
 	define := func(ctx context.Context, in definition) (string, error) {
 		return "Defined.", env.Documents.Put(ctx, "glossary", in.Term, in.Meaning)

@@ -1,15 +1,16 @@
-// Package driver is a custom driver: it drafts an answer, and then has an editor
-// improve it a fixed number of times.
+// Package driver shows how to write a custom driver, which replaces the standard agent
+// loop. This one drafts an answer, and then has an editor model improve it a fixed
+// number of times.
 package driver
 
 import "github.com/belay/belay/workflows"
 
 const passes = 3
 
-// Polish is the driver. It suits a harness with no tools.
+// Polish is the driver. It never calls tools, so use it with a harness that has none.
 var Polish = workflows.Driver{Name: "polish", Drive: polish}
 
-// progress is all that the driver needs to go on from a checkpoint.
+// progress is the state that the driver saves at each checkpoint, and resumes from.
 type progress struct {
 	Pass  int
 	Draft workflows.Text

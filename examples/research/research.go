@@ -1,4 +1,5 @@
-// Package research is an agent that answers from a handbook, and can do nothing else.
+// Package research shows how to extend a preset. Its agent answers questions from a
+// handbook, and can do nothing else.
 package research
 
 import (
@@ -7,7 +8,7 @@ import (
 	"github.com/belay/belay/presets"
 )
 
-// Harness returns an agent that cites the given files of a folder.
+// Harness returns an agent that answers from the given files in folder, and cites them.
 func Harness(folder string, files ...string) (harness.Definition, error) {
 	return presets.Research(sources.Files{Root: folder, Paths: files}).Extend(harness.Definition{ID: "handbook"})
 }

@@ -1,4 +1,5 @@
-// Package review is an agent whose answer must pass a verifier, and then a critic.
+// Package review shows how to check an agent's answer before the run completes. The
+// answer must pass a Go function first, and then a critic, which is another model call.
 package review
 
 import (
@@ -20,7 +21,8 @@ func Harness(version string) harness.Definition {
 	return harness.Definition{
 		ID:           "announcer",
 		Instructions: "Announce the release in one paragraph.",
-		// The verifier comes first: it costs nothing, and the critic costs a call.
+		// The function comes first because it is free, while the critic costs a model
+		// call.
 		Completion: []harness.CompletionPolicy{
 			harness.CompletionFunc(namesVersion),
 			harness.Critic{Criteria: "It says what changes for users."},

@@ -1,5 +1,5 @@
-// Standalone is a whole program on Belay, in a module of its own. With "belay serve"
-// running:
+// Standalone is a complete program that uses Belay from a separate Go module. Start
+// "belay serve", and then run:
 //
 //	go run . "What time is it in Tokyo?"
 package main
@@ -24,7 +24,7 @@ var clock = harness.Definition{ID: "clock", Abilities: []harness.Ability{
 	harness.NewTool("now", "Tell the time.", harness.ReadOnly, func(_ context.Context, in place) (time.Time, error) {
 		zone, err := time.LoadLocation(in.Zone)
 		if err != nil {
-			return time.Time{}, err // The model reads it, and the run goes on.
+			return time.Time{}, err // The model is shown the error, and the run continues.
 		}
 		return time.Now().In(zone), nil
 	}),

@@ -1,5 +1,6 @@
-// Package support is an agent that refunds orders: small amounts by itself, large
-// ones with approval, and none twice.
+// Package support shows a tool whose effect must never be repeated. Its agent refunds
+// orders: it pays small amounts by itself, asks for approval for large ones, and never
+// pays a refund twice, even after a crash.
 package support
 
 import (
@@ -11,13 +12,14 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Refund is the arguments of the refund tool.
+// Refund holds the arguments of the refund tool.
 type Refund struct {
 	Order string `json:"order" jsonschema:"The order's ID."`
 	Cents int    `json:"cents" jsonschema:"The amount to pay back."`
 }
 
-// Payments is a payment service that files each refund under a reference.
+// Payments is a payment service that records each refund under a reference chosen by
+// the caller, so that the caller can look the refund up later.
 type Payments interface {
 	Refund(ctx context.Context, reference string, refund Refund) (receipt string, err error)
 	Find(ctx context.Context, reference string) (receipt string, found bool, err error)
@@ -39,11 +41,13 @@ func Harness(payments Payments) harness.Definition {
 func refundTool(payments Payments) harness.Tool {
 	refund := func(ctx context.Context, in Refund) (string, error) {
 		receipt, err := payments.Refund(ctx, harness.CallFrom(ctx).Key, in)
-		if err != nil { // The money may have left all the same.
+		if err != nil { // The refund may have been paid despite the error.
 			return "", fmt.Errorf("%w: %w", harness.ErrUncertain, err)
 		}
 		return receipt, nil
 	}
+	// After a crash or an uncertain result, Belay calls reconcile to learn whether the
+	// refund was paid. The call's key is the same on every attempt.
 	reconcile := func(ctx context.Context, _ Refund) (string, error) {
 		receipt, found, err := payments.Find(ctx, harness.CallFrom(ctx).Key)
 		if err == nil && !found {

@@ -19,18 +19,22 @@ import (
 
 const (
 	maxDetailBytes = 4000
-	// patience bounds the steps that an interrupt must not cut short: starting a
-	// run, which could otherwise go on unseen, and cancelling one.
-	patience = 30 * time.Second
+	// startCancelTimeout limits starting and cancelling a run. Both ignore an
+	// interrupt, because abandoning either halfway could leave a run going with nobody
+	// watching it.
+	startCancelTimeout = 30 * time.Second
 )
 
-// brokenSetup lists the ends of a run that say nothing about the model's skill.
+// brokenSetup lists the reasons for a run's end that point to a problem with the
+// set-up, not with the model's work. An attempt that ends for one of them is Errored,
+// not Failed.
 var brokenSetup = []string{
 	harness.ReasonInvalidRequest, harness.ReasonModelUnavailable, harness.ReasonModelError,
 	harness.ReasonHostError, harness.ReasonTerminated, harness.ReasonReset,
 }
 
-// attempt is one try at an eval.
+// attempt holds the working state of one attempt at an eval, and builds its [Attempt]
+// result.
 type attempt struct {
 	Runner
 	eval   Eval
@@ -41,12 +45,13 @@ type attempt struct {
 	answer string
 }
 
-// make fills in a.result, and reports false if it was interrupted.
-func (a *attempt) make(ctx context.Context, started func()) bool {
+// execute runs the attempt and fills in a.result. It returns false if it was
+// interrupted.
+func (a *attempt) execute(ctx context.Context, started func()) bool {
 	begin := time.Now()
 	err := a.prepare()
 	if err == nil {
-		err = a.work(ctx, started)
+		err = a.runAndCheck(ctx, started)
 		_ = a.root.Close()
 	}
 	a.result.DurationMS = time.Since(begin).Milliseconds()
@@ -63,7 +68,7 @@ func (a *attempt) make(ctx context.Context, started func()) bool {
 	if a.Keep && finished && a.result.Outcome != Passed {
 		a.result.Workspace = a.dir
 	} else {
-		_ = os.RemoveAll(a.dir) // What cannot be removed is in the temporary folder.
+		_ = os.RemoveAll(a.dir) // Anything left behind is only in the temporary folder.
 	}
 	return finished
 }
@@ -81,14 +86,15 @@ func (a *attempt) prepare() (err error) {
 	return err
 }
 
-// work runs the agent and checks what it did. Its error means that the attempt
-// has no verdict.
-func (a *attempt) work(ctx context.Context, started func()) error {
+// runAndCheck runs the agent and checks its work. Failed checks are recorded in
+// a.result. An error means that the attempt could not be judged at all.
+func (a *attempt) runAndCheck(ctx context.Context, started func()) error {
 	req := a.Request
 	req.Input, req.Workspace = a.eval.Task, a.dir
 	req.Budgets = a.eval.Budgets.limits().Or(req.Budgets)
 	req.Timeout = cmp.Or(time.Duration(a.eval.Budgets.Timeout), req.Timeout, defaultTimeout)
-	// "All" would also let the agent grant itself the network.
+	// AllowAll would also approve commands that ask for the network. answerRequests
+	// decides on the calls that AllowEdits leaves open.
 	req.Approve = approvals.AllowEdits
 	if a.Scripted {
 		req.Model = "script/" + a.eval.Solution
@@ -100,9 +106,9 @@ func (a *attempt) work(ctx context.Context, started func()) error {
 	a.result.RunID = run.ID()
 	started()
 
-	breach, err := a.supervise(ctx, run)
+	violation, err := a.supervise(ctx, run)
 	if err != nil {
-		return errors.Join(err, abandon(ctx, run))
+		return errors.Join(err, cancelAndWait(ctx, run))
 	}
 	info, err := run.Info(ctx)
 	if err != nil {
@@ -112,31 +118,32 @@ func (a *attempt) work(ctx context.Context, started func()) error {
 	a.answer, a.result.Model = end.Text, info.Model
 	a.result.Turns, a.result.ToolCalls = end.Budget.ModelCalls.Used, end.Budget.ToolCalls.Used
 	a.result.Usage, a.result.Cost = end.Usage, end.Budget.Cost.Used
-	if breach == nil && end.Status != harness.Completed {
-		breach = fmt.Errorf("%s (%s): %s", end.Status, end.Reason, end.Error)
+	if violation == nil && end.Status != harness.Completed {
+		violation = fmt.Errorf("%s (%s): %s", end.Status, end.Reason, end.Error)
 		if slices.Contains(brokenSetup, end.Reason) {
-			return fmt.Errorf("the run %w", breach)
+			return fmt.Errorf("the run %w", violation)
 		}
 	}
-	if a.record("the run completes within its budgets", breach); breach != nil {
+	a.record("the run completes within its budgets", violation)
+	if violation != nil {
 		return nil
 	}
 	return a.assess(ctx)
 }
 
-// assess makes the checks and, if they all pass, asks the judge.
+// assess runs the checks and, if they all pass, asks the judge.
 func (a *attempt) assess(ctx context.Context) error {
 	if a.eval.Judge == "" {
 		return a.check(ctx)
 	}
-	diff, verdict := a.diff() // before the checks add files
+	diff, objection := a.diff() // Take the diff first, because the checks may add files.
 	if err := a.check(ctx); err != nil || len(a.result.failures()) > 0 {
 		return err
 	}
-	if verdict == nil {
-		verdict = a.judge(ctx, diff)
+	if objection == nil {
+		objection = a.judge(ctx, diff)
 	}
-	a.record("the judge accepts the work", verdict)
+	a.record("the judge accepts the work", objection)
 	return nil
 }
 
@@ -148,9 +155,10 @@ func (a *attempt) record(check string, err error) {
 	a.result.Checks = append(a.result.Checks, result)
 }
 
-// supervise stands in for the user until the run ends. If the agent breaks a rule
-// of the eval, it cancels the run and returns the breach.
-func (a *attempt) supervise(ctx context.Context, run *belay.Run) (breach, err error) {
+// supervise follows the run to its end, and answers its requests in place of a user. If
+// the agent breaks a rule of the eval, supervise cancels the run and returns the
+// violation.
+func (a *attempt) supervise(ctx context.Context, run *belay.Run) (violation, err error) {
 	for event, err := range run.Events(ctx, 0) {
 		if err != nil {
 			return nil, err
@@ -162,18 +170,18 @@ func (a *attempt) supervise(ctx context.Context, run *belay.Run) (breach, err er
 		case harness.InputRequested:
 			broken = errors.New("the agent asked a question, and an eval has nobody to answer")
 		case harness.ApprovalRequested, harness.EffectUnknown:
-			if breach == nil {
+			if violation == nil {
 				err = a.answerRequests(ctx, run)
 			}
 		}
-		if breach == nil && broken != nil {
-			breach, err = broken, run.Cancel(ctx)
+		if violation == nil && broken != nil {
+			violation, err = broken, run.Cancel(ctx)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return breach, nil
+	return violation, nil
 }
 
 func (a *attempt) countShell(event harness.Event) error {
@@ -187,8 +195,10 @@ func (a *attempt) countShell(event harness.Event) error {
 	return nil
 }
 
-// answerRequests approves every call but a command that asks for the network. It
-// reads the requests from the run, since an event leaves out long arguments.
+// answerRequests answers the run's pending requests. It skips calls whose outcome is
+// unknown, denies commands that ask for the network unless the runner allows it, and
+// approves the rest. It reads the requests from the run, because events omit long
+// arguments.
 func (a *attempt) answerRequests(ctx context.Context, run *belay.Run) error {
 	info, err := run.Info(ctx)
 	if err != nil {
@@ -204,7 +214,7 @@ func (a *attempt) answerRequests(ctx context.Context, run *belay.Run) error {
 		default:
 			err = run.Approve(ctx, request.ID)
 		}
-		// A rejection means that the request no longer waits.
+		// A rejection means that the request is no longer pending, which is harmless.
 		if _, late := errors.AsType[*harness.Rejection](err); err != nil && !late {
 			return err
 		}
@@ -223,14 +233,15 @@ func (a *attempt) start(ctx context.Context, req belay.Request) (*belay.Run, err
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), startCancelTimeout)
 	defer cancel()
 	return a.Client.Start(ctx, req)
 }
 
-// abandon cancels a run and waits for its end, even if ctx is done.
-func abandon(ctx context.Context, run *belay.Run) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+// cancelAndWait cancels a run and waits for it to end, even if ctx is already
+// cancelled.
+func cancelAndWait(ctx context.Context, run *belay.Run) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), startCancelTimeout)
 	defer cancel()
 	if err := run.Cancel(ctx); err != nil {
 		return err

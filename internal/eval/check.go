@@ -17,8 +17,8 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Check is one thing that must hold after a run. It has one of its fields set,
-// or Command with its options.
+// Check is a condition that must hold after a run. Exactly one kind of check is set.
+// ExitCode, OutputContains and Timeout are options of Command.
 type Check struct {
 	Command        string `json:"command"`
 	ExitCode       int    `json:"exit_code"`
@@ -39,7 +39,8 @@ type Check struct {
 	AnswerLacks    string `json:"answer_lacks"`
 }
 
-// FileText is a piece of text in a file, which must exist.
+// FileText names a file and a text to look for in it. The check fails if the file does
+// not exist.
 type FileText struct {
 	Path string `json:"path"`
 	Text string `json:"text"`
@@ -87,26 +88,28 @@ func (c Check) validate(node yamlfile.Node, fixture string) error {
 	return nil
 }
 
-// validateGlob refuses one that matches nothing, since a slip would always pass.
+// validateGlob refuses a FileNotModified pattern that matches no file of the fixture.
+// Otherwise a mistyped pattern would make the check always pass.
 func (c Check) validateGlob(node yamlfile.Node, fixture string) error {
 	if !doublestar.ValidatePattern(c.FileNotModified) {
 		return node.Errorf("%q is not a valid glob", c.FileNotModified)
 	}
-	files, err := survey(fixture, c.protects)
+	files, err := fingerprints(fixture, c.protects)
 	if err == nil && len(files) == 0 {
 		return node.Errorf("the fixture has no file that matches %q: for a file that must not be made, use file_absent", c.FileNotModified)
 	}
 	return err
 }
 
-// protects reports whether FileNotModified names a file, or a folder above it.
+// protects reports whether FileNotModified matches the named file or a folder that
+// contains it.
 func (c Check) protects(name string) bool {
 	pattern := path.Clean(c.FileNotModified)
 	return name == pattern || pattern == "." ||
 		doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
 }
 
-// String says what must hold.
+// String describes the condition, as in "main.go exists".
 func (c Check) String() string {
 	switch {
 	case c.Command != "" && c.OutputContains != "":
@@ -129,7 +132,8 @@ func (c Check) String() string {
 	return fmt.Sprintf("the answer lacks %q", c.AnswerLacks)
 }
 
-// inspect makes a check other than a command. Its error says why it does not hold.
+// inspect evaluates a check that is not a command. If the check fails, the error says
+// why.
 func (a *attempt) inspect(c Check) error {
 	switch {
 	case c.FileNotModified != "":
@@ -170,8 +174,9 @@ func expect(found, wanted bool) error {
 	return errors.New("the text is not there")
 }
 
-// check makes the checks that only look, and then runs the commands, which may
-// change the files. Its error means that checking could not go on.
+// check evaluates the eval's checks and records their results. Commands run last,
+// because they may change the files that the other checks read. An error means that the
+// checks could not be completed.
 func (a *attempt) check(ctx context.Context) error {
 	commands := slices.DeleteFunc(slices.Clone(a.eval.Checks), func(c Check) bool { return c.Command == "" })
 	for _, c := range a.eval.Checks {
@@ -195,7 +200,7 @@ func (a *attempt) check(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("run %q: %w", clip.Line(c.Command, 120), err)
 		}
-		a.record(c.String(), c.accept(out))
+		a.record(c.String(), c.checkOutput(out))
 	}
 	return nil
 }

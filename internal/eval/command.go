@@ -23,8 +23,8 @@ const (
 	maxCommandTimeout     = 24 * time.Hour
 )
 
-// shell returns the agent's own shell tool. A check runs code that the model
-// wrote, and so gets the same sandbox, environment and bounds.
+// shell returns the same shell tool that agents use. A command check runs code that the
+// model wrote, so it needs the same sandbox, environment and limits.
 func (a *attempt) shell(ctx context.Context) (harness.Tool, error) {
 	binding, err := workspace.Workspace{Access: workspace.Write, Shell: true}.Bind(ctx, &harness.Env{
 		Workspace: a.dir, Sandbox: a.Request.Sandbox, AllowNetwork: a.Request.AllowNetwork, StateDir: a.Home,
@@ -55,8 +55,9 @@ func runCommand(ctx context.Context, shell harness.Tool, c Check) (harness.Outpu
 	return out, err
 }
 
-// accept says why the end of a command is not the one expected.
-func (c Check) accept(out harness.Output) error {
+// checkOutput returns an error if a command's exit status or output is not what c
+// expects.
+func (c Check) checkOutput(out harness.Output) error {
 	switch failure := out.Failure; {
 	case failure != nil && failure.Kind != "exit_status":
 		return fmt.Errorf("%s\n%s", failure.Message, out.Text)

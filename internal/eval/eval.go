@@ -1,5 +1,8 @@
-// Package eval measures a harness and a model on tasks whose outcome can be
-// checked. Each attempt is an ordinary run on a fresh copy of the task's fixture.
+// Package eval measures how well a harness and a model do on tasks whose outcome can be
+// checked. An [Eval] is one such task. Each attempt at it is an ordinary run in a fresh
+// copy of the task's starting files, which are called its fixture.
+//
+// [Load] reads eval files, and [Runner.Run] attempts them and returns a [Report].
 package eval
 
 import (
@@ -21,35 +24,37 @@ import (
 
 const (
 	defaultTimeout = 30 * time.Minute
-	// A fixture is copied for every attempt.
+	// A fixture's size is limited because it is copied for every attempt.
 	maxFixtureFiles = 50_000
 	maxFixtureBytes = 1 << 30
 )
 
-// Eval is one task and the way to check it. It is also the form of an eval file,
-// in which paths start at the file's folder.
+// Eval is one task and the checks that decide whether an attempt passes. An eval file
+// has the same fields, and its paths are relative to the file's folder.
 type Eval struct {
-	// Name defaults to that of the file.
+	// Name defaults to the file's name without its extension.
 	Name string `json:"name"`
 	Task string `json:"task"`
 	// Fixture is the folder that the agent gets a copy of. Without it, the
 	// workspace starts empty.
 	Fixture string `json:"fixture"`
-	// HeldOut is a folder whose files are copied over the workspace after the run
-	// and before the first command, for tests that the agent must not see.
+	// HeldOut is a folder of tests that the agent must not see. Its files are copied
+	// into the workspace after the run ends, before the first command check.
 	HeldOut string  `json:"held_out"`
 	Checks  []Check `json:"checks"`
-	// Judge is what a model must find true of the work, once all checks pass.
+	// Judge is a statement about the work that a model must confirm. The model is asked
+	// only if all the checks pass.
 	Judge   string  `json:"judge"`
 	Budgets Budgets `json:"budgets"`
-	// Solution is a model script that passes.
+	// Solution is the path of a model script that passes the eval. It lets the eval
+	// itself be tested without a real model.
 	Solution string `json:"solution"`
 
 	file string
 }
 
-// Budgets bound one attempt, which fails if it needs more. A nil field takes the
-// harness's limit.
+// Budgets limits one attempt. An attempt that needs more fails. For a nil field, the
+// harness's own limit applies.
 type Budgets struct {
 	// MaxTurns counts model calls, those of subagents included.
 	MaxTurns      *int           `json:"max_turns"`
@@ -61,7 +66,9 @@ type Budgets struct {
 	Timeout yamlfile.Duration `json:"timeout"`
 }
 
-// limits keeps nothing back for a last word, which no check would read.
+// limits converts the budgets to a run's limits. It reserves nothing for the summary
+// that a run normally writes when its budget runs out, because such an attempt has
+// already failed.
 func (b Budgets) limits() budgets.Limits {
 	return budgets.Limits{
 		ModelCalls: b.MaxTurns, ToolCalls: b.MaxToolCalls, Tokens: b.MaxTokens, Cost: b.MaxCost,
@@ -69,8 +76,8 @@ func (b Budgets) limits() budgets.Limits {
 	}
 }
 
-// Load reads eval files, and those that lie directly in folders. It reports the
-// first mistake of every file.
+// Load reads evals from the given files and folders. It does not search subfolders. Its
+// error reports the first mistake in each file.
 func Load(paths ...string) ([]Eval, error) {
 	var (
 		evals    []Eval
@@ -85,9 +92,12 @@ func Load(paths ...string) ([]Eval, error) {
 			if other, taken := named[e.Name]; err == nil && taken {
 				err = fmt.Errorf("%s: the name %q is already that of %s: give each eval its own", file, e.Name, other)
 			}
-			if mistakes = append(mistakes, err); err == nil {
-				evals, named[e.Name] = append(evals, e), file
+			if err != nil {
+				mistakes = append(mistakes, err)
+				continue
 			}
+			evals = append(evals, e)
+			named[e.Name] = file
 		}
 	}
 	return evals, errors.Join(mistakes...)
@@ -182,7 +192,8 @@ func (b Budgets) validate(node yamlfile.Node) error {
 	return nil
 }
 
-// checkFolder refuses what cannot be copied, or not in reasonable time.
+// checkFolder returns an error if dir contains special files or is too large to copy
+// for each attempt.
 func checkFolder(dir string) error {
 	if dir == "" {
 		return nil
@@ -202,7 +213,8 @@ func checkFolder(dir string) error {
 		if info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
 			return fmt.Errorf("%s is not a file, a folder or a link: remove it", filepath.Join(dir, name))
 		}
-		if files, size = files+1, size+info.Size(); files > maxFixtureFiles || size > maxFixtureBytes {
+		files, size = files+1, size+info.Size()
+		if files > maxFixtureFiles || size > maxFixtureBytes {
 			return fmt.Errorf("%s holds over %d files or 1 GiB, too much to copy for each attempt", dir, maxFixtureFiles)
 		}
 		return nil

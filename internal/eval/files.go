@@ -12,17 +12,18 @@ import (
 	"strings"
 )
 
-// What an agent leaves in its workspace is not trusted: a name may be a link that
-// leads out, a pipe that never ends or a file of any size.
+// The functions in this file do not trust what an agent leaves in its workspace. Any
+// name may be a link to somewhere outside, a pipe that blocks forever, or a huge file.
 
 const maxTextBytes = 16 << 20
 
-// toolFolders hold what toolchains make while an agent works, which is no part
-// of its change.
+// toolFolders names the folders that toolchains write to while an agent works. Their
+// contents do not count as changes that the agent made.
 var toolFolders = []string{".git", "__pycache__", ".mypy_cache", ".pytest_cache", "node_modules", "target"}
 
-// survey returns a fingerprint of each file under dir that is wanted.
-func survey(dir string, wanted func(name string) bool) (map[string]string, error) {
+// fingerprints maps the name of each wanted file under dir to a string that changes
+// when the file does.
+func fingerprints(dir string, wanted func(name string) bool) (map[string]string, error) {
 	files := map[string]string{}
 	if dir == "" {
 		return files, nil
@@ -64,11 +65,11 @@ func fingerprint(root *os.Root, name string, kind fs.FileMode) (string, error) {
 // changes returns the sorted names of the wanted files that were changed, added
 // or removed.
 func changes(fixture, workspace string, wanted func(name string) bool) ([]string, error) {
-	before, err := survey(fixture, wanted)
+	before, err := fingerprints(fixture, wanted)
 	if err != nil {
 		return nil, err
 	}
-	after, err := survey(workspace, wanted)
+	after, err := fingerprints(workspace, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +78,8 @@ func changes(fixture, workspace string, wanted func(name string) bool) ([]string
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return before[name] == after[name] }), nil
 }
 
-// readText returns a file with its lines ending in LF, as they do in an eval file.
+// readText returns a file's text with CRLF converted to LF, so that it can be compared
+// with text from an eval file.
 func readText(root *os.Root, name string) (string, error) {
 	info, err := root.Stat(name)
 	switch {
@@ -92,7 +94,7 @@ func readText(root *os.Root, name string) (string, error) {
 	return strings.ReplaceAll(string(text), "\r\n", "\n"), err
 }
 
-// overlay copies a folder's files into root, in place of any with their names.
+// overlay copies the files in dir into root, replacing any that have the same names.
 func overlay(root *os.Root, dir string) error {
 	if dir == "" {
 		return nil

@@ -24,8 +24,9 @@ import (
 
 const (
 	judgeTimeout = 10 * time.Minute
-	judgeCalls   = 3 // for a model that first replies with nothing
-	// maxDiffedBytes bounds a file, because a diff can take the square of its size.
+	judgeCalls   = 3 // allows for retries after an empty reply
+	// maxDiffedBytes is the largest file that is diffed, because the cost of a diff can
+	// grow with the square of the file's size.
 	maxDiffedBytes = 256 << 10
 )
 
@@ -34,8 +35,9 @@ var judgeInstructions string
 
 var errTooLarge = errors.New("the change is too large to show to a judge")
 
-// judge asks a model whether the work meets the eval's rubric. Only a clear yes
-// returns nil: a judge that fails, or cannot be shown all of the change, says no.
+// judge asks a model whether the work satisfies [Eval.Judge]. It returns nil only if
+// the model clearly says yes. If the judge's run fails or its reply is malformed, the
+// work is not accepted.
 func (a *attempt) judge(ctx context.Context, diff string) error {
 	material, err := plainjson.Marshal(struct {
 		Rubric string `json:"rubric"`
@@ -62,7 +64,7 @@ func (a *attempt) judge(ctx context.Context, diff string) error {
 	a.result.JudgeRunID = run.ID()
 	result, err := run.Result(ctx)
 	if err != nil {
-		return errors.Join(err, abandon(ctx, run))
+		return errors.Join(err, cancelAndWait(ctx, run))
 	}
 	if result.Status != harness.Completed {
 		return fmt.Errorf("the judge's run %s: %s", result.Status, result.Error)

@@ -14,13 +14,13 @@ import (
 
 const reportFormat = 1
 
-// Report is the result of all attempts. Its JSON form is what users keep and
-// compare with, so it can only gain fields.
+// Report holds the results of all attempts. Users save its JSON form and compare later
+// reports with it, so fields may be added but never changed or removed.
 type Report struct {
 	Format    int       `json:"format"`
 	StartedAt time.Time `json:"started_at"`
-	// Interrupted says that some attempts were cancelled or never made. They
-	// are not in the report.
+	// Interrupted is true if some attempts were cancelled or never started. The report
+	// leaves those attempts out.
 	Interrupted bool     `json:"interrupted,omitempty"`
 	Summary     Summary  `json:"summary"`
 	Evals       []Result `json:"evals"`
@@ -34,12 +34,13 @@ type Result struct {
 	Attempts []Attempt `json:"attempts"`
 }
 
-// Summary counts attempts, and gives their means.
+// Summary counts a group of attempts, and gives their mean turns, tokens, cost and
+// duration.
 type Summary struct {
 	Attempts int `json:"attempts"`
 	Passed   int `json:"passed"`
 	Errors   int `json:"errors"`
-	// PassRate is from 0 to 1. An error counts against it.
+	// PassRate is from 0 to 1. An attempt that ended in an error counts as not passed.
 	PassRate float64 `json:"pass_rate"`
 
 	Turns      float64       `json:"mean_turns"`
@@ -59,7 +60,8 @@ const (
 	Errored Outcome = "error"
 )
 
-// Attempt is one run of an eval. Its figures leave out the judge's run.
+// Attempt is the result of one run of an eval. Its usage and cost exclude the judge's
+// run.
 type Attempt struct {
 	// Number counts from 1.
 	Number  int           `json:"number"`
@@ -70,7 +72,7 @@ type Attempt struct {
 	RunID      string `json:"run_id,omitempty"`
 	JudgeRunID string `json:"judge_run_id,omitempty"`
 	Model      string `json:"model,omitempty"`
-	// Workspace is set if it was kept.
+	// Workspace is the path of the attempt's workspace, if [Runner.Keep] preserved it.
 	Workspace string `json:"workspace,omitempty"`
 
 	Turns      int           `json:"turns"`
@@ -81,7 +83,7 @@ type Attempt struct {
 	DurationMS int64         `json:"duration_ms"`
 }
 
-// CheckResult says whether something held and, if not, why.
+// CheckResult records whether one check passed and, if it did not, why.
 type CheckResult struct {
 	Check  string `json:"check"`
 	Passed bool   `json:"passed"`
@@ -95,7 +97,7 @@ func (a Attempt) failures() []CheckResult {
 // Passed reports whether every attempt was made and passed.
 func (r Report) Passed() bool { return !r.Interrupted && r.Summary.Passed == r.Summary.Attempts }
 
-func (r *Report) total() {
+func (r *Report) computeSummaries() {
 	var all []Attempt
 	for i, result := range r.Evals {
 		slices.SortFunc(result.Attempts, func(a, b Attempt) int { return a.Number - b.Number })
@@ -141,6 +143,6 @@ func ReadReport(path string) (Report, error) {
 	case report.Format < 1:
 		return report, fmt.Errorf("%s is not the result of an eval: %s", path, how)
 	}
-	report.total()
+	report.computeSummaries()
 	return report, nil
 }

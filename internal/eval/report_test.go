@@ -22,7 +22,7 @@ var (
 
 func reportOf(results ...Result) Report {
 	report := Report{Format: reportFormat, Evals: results}
-	report.total()
+	report.computeSummaries()
 	return report
 }
 

@@ -9,32 +9,33 @@ import (
 	"github.com/belay/belay"
 )
 
-// Runner makes attempts at evals. The worker must see the same temporary folder
-// as this process.
+// Runner runs evals. It creates each workspace in this process's temporary folder, so
+// the worker must be able to see that folder.
 type Runner struct {
 	Client *belay.Client
-	// Request is the part that all runs share, such as the harness, the model
-	// and the sandbox. An eval's budgets replace its budgets.
+	// Request holds the settings that all runs share, such as the harness, the model
+	// and the sandbox. Each limit that an eval sets overrides the same limit here.
 	Request belay.Request
-	// Home is Belay's own folder, which is hidden from the commands of checks.
+	// Home is Belay's state folder. The commands that checks run cannot see it.
 	Home string
 
-	// Scripted makes each eval's solution its model.
+	// Scripted replaces the model with each eval's Solution script.
 	Scripted bool
 	// JudgeModel defaults to the model of the attempt.
 	JudgeModel string
-	// Repeat is the number of attempts at each eval, and Parallel how many are
-	// under way at once. Both are at least one.
+	// Repeat is the number of attempts at each eval, and Parallel is the number of
+	// attempts that run at once. Both default to one.
 	Repeat, Parallel int
-	// Keep leaves the workspaces of attempts that do not pass.
+	// Keep preserves the workspaces of attempts that do not pass, for inspection.
 	Keep bool
 
-	// Started and Finished report progress, one call at a time. Either may be nil.
+	// Started and Finished report progress. They are never called concurrently, and
+	// either may be nil.
 	Started  func(eval string, attempt Attempt)
 	Finished func(eval string, attempt Attempt)
 }
 
-// Validate reports an eval that the runner could not attempt.
+// Validate returns an error if the runner cannot attempt one of the evals.
 func (r Runner) Validate(evals []Eval) error {
 	for _, e := range evals {
 		if r.Scripted && e.Solution == "" {
@@ -44,8 +45,9 @@ func (r Runner) Validate(evals []Eval) error {
 	return nil
 }
 
-// Run makes every attempt, in rounds over the evals. If ctx ends, it cancels the
-// runs under way, waits for them, and reports the attempts that had finished.
+// Run attempts each eval Repeat times, starting every eval once before it repeats any.
+// If ctx is cancelled, Run cancels the runs in progress, waits for them to end, and
+// reports only the attempts that had finished.
 func (r Runner) Run(ctx context.Context, evals []Eval) Report {
 	report := Report{Format: reportFormat, StartedAt: time.Now().UTC(), Evals: make([]Result, len(evals))}
 	for i, e := range evals {
@@ -57,7 +59,7 @@ func (r Runner) Run(ctx context.Context, evals []Eval) Report {
 		running sync.WaitGroup
 		slots   = make(chan struct{}, max(r.Parallel, 1))
 	)
-	tell := func(listener func(string, Attempt), name string, attempt Attempt) {
+	notify := func(listener func(string, Attempt), name string, attempt Attempt) {
 		mu.Lock()
 		defer mu.Unlock()
 		if listener != nil {
@@ -65,17 +67,18 @@ func (r Runner) Run(ctx context.Context, evals []Eval) Report {
 		}
 	}
 	for n := range max(r.Repeat, 1) * len(evals) {
-		if slots <- struct{}{}; ctx.Err() != nil {
+		slots <- struct{}{}
+		if ctx.Err() != nil {
 			break
 		}
 		running.Go(func() {
 			defer func() { <-slots }()
 			e, result := evals[n%len(evals)], &report.Evals[n%len(evals)]
 			a := &attempt{Runner: r, eval: e, result: Attempt{Number: n/len(evals) + 1, Checks: []CheckResult{}}}
-			if !a.make(ctx, func() { tell(r.Started, e.Name, a.result) }) {
+			if !a.execute(ctx, func() { notify(r.Started, e.Name, a.result) }) {
 				return
 			}
-			tell(r.Finished, e.Name, a.result)
+			notify(r.Finished, e.Name, a.result)
 			mu.Lock()
 			defer mu.Unlock()
 			result.Attempts = append(result.Attempts, a.result)
@@ -83,6 +86,6 @@ func (r Runner) Run(ctx context.Context, evals []Eval) Report {
 	}
 	running.Wait()
 	report.Interrupted = ctx.Err() != nil
-	report.total()
+	report.computeSummaries()
 	return report
 }

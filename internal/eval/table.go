@@ -10,11 +10,12 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
-// shownDetailBytes bounds what a terminal shows of one failed check.
+// shownDetailBytes limits how much of a failed check's detail is shown in the terminal.
 const shownDetailBytes = 800
 
-// Explain says why an attempt did not pass. The lines hold text from the model
-// and from commands, which the caller makes safe for a terminal.
+// Explain returns lines that say why an attempt did not pass. They include text from
+// the model and from commands, so the caller must escape them before printing to a
+// terminal.
 func (a Attempt) Explain() []string {
 	var lines []string
 	add := func(indent, text string) {
@@ -56,12 +57,12 @@ func (r Report) Table() string {
 	if r.Interrupted {
 		fmt.Fprintln(table, "\nInterrupted: only the attempts that had finished are counted.")
 	}
-	_ = table.Flush() // A builder takes all.
+	_ = table.Flush() // Writing to a strings.Builder cannot fail.
 	return out.String()
 }
 
-// Comparison returns how each eval has changed since an earlier report. Its
-// last line covers only the evals that both have attempts at.
+// Comparison returns a table of how each eval's results have changed since an earlier
+// report. The totals in its last row cover only the evals that both reports attempted.
 func (r Report) Comparison(earlier Report) string {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
@@ -102,11 +103,12 @@ func (r Report) Comparison(earlier Report) string {
 	if len(before) > 0 {
 		row("all in both", summarise(before), summarise(after))
 	}
-	_ = table.Flush() // A builder takes all.
+	_ = table.Flush() // Writing to a strings.Builder cannot fail.
 	return out.String()
 }
 
-// rate rounds down, so that only a clean sweep reads 100%.
+// rate formats the pass rate. It rounds down, so that 100% means that every attempt
+// passed.
 func rate(s Summary) string { return fmt.Sprintf("%d%%", 100*s.Passed/s.Attempts) }
 
 func dollars(m budgets.Money) string {

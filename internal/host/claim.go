@@ -18,9 +18,13 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// A Claim is a process's exclusive hold on a home, as its host. The host calls
-// [Claim.Announce] when it knows its ports, [Claim.Ready] when it answers, and
-// [Claim.Release] when it has stopped.
+// A Claim is a process's exclusive right to be the host of a home. After [NewClaim],
+// the host calls these methods in order:
+//
+//  1. [Claim.PublishAddresses], when it knows its ports.
+//  2. [Claim.Ready], when it can accept clients.
+//  3. [Claim.BeginShutdown], before it stops its worker and server.
+//  4. [Claim.Release], when they have stopped.
 type Claim struct {
 	Credential *Credential
 	Gate       *Gate
@@ -33,8 +37,8 @@ type Claim struct {
 	record       record
 }
 
-// NewClaim takes home, or fails if another host has it. A background host is
-// one that clients may replace or kill.
+// NewClaim locks home and opens the control port. It fails if another host holds the
+// lock. If background is set, clients may replace or kill this host.
 func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err error) {
 	c := &Claim{
 		Gate:  newGate(),
@@ -42,7 +46,8 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 		owner: flock.New(filepath.Join(home, ownerLock)),
 		ready: flock.New(filepath.Join(home, readyLock)),
 	}
-	// Probes take the lock for an instant, and a killed host needs one to let go.
+	// Retry for a second. A client holds the lock briefly when it checks for a host,
+	// and a host that was just killed may not have released it yet.
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if _, err := c.owner.TryLockContext(brief, pollInterval); err != nil {
@@ -62,7 +67,7 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	}
 	c.record.State = State{
 		PID:             os.Getpid(),
-		TemporalAddress: c.Previous.TemporalAddress, // still preferred if this start fails
+		TemporalAddress: c.Previous.TemporalAddress, // kept for the next host in case this start fails
 		UIURL:           c.Previous.UIURL,
 		Home:            home,
 		StartedAt:       time.Now().UTC().Truncate(time.Second),
@@ -102,16 +107,17 @@ func (c *Claim) serveControl() error {
 	c.control = &http.Server{
 		Handler:           c.controlHandler(),
 		ReadHeaderTimeout: 10 * time.Second,
-		ErrorLog:          log.New(io.Discard, "", 0), // strangers' handshakes
+		ErrorLog:          log.New(io.Discard, "", 0), // Do not log failed handshakes from other programs.
 	}
 	guarded := tls.NewListener(listener, c.Credential.ServerTLS(tls.RequireAndVerifyClientCert))
-	go func() { _ = c.control.Serve(guarded) }() // until Release
+	go func() { _ = c.control.Serve(guarded) }() // Serve returns when Release is called.
 	return nil
 }
 
-// Announce writes the state file and returns the state. From here clients made
-// with [ClientOptions] reach the host, but [Find] does not yet report it.
-func (c *Claim) Announce(temporalAddress, uiURL string) (State, error) {
+// PublishAddresses saves the host's addresses in host.json and returns its state. After
+// this, clients made with [ClientOptions] can connect, but [Find] does not report the
+// host until [Claim.Ready] is called.
+func (c *Claim) PublishAddresses(temporalAddress, uiURL string) (State, error) {
 	c.record.TemporalAddress, c.record.UIURL, c.record.Token = temporalAddress, uiURL, c.Credential.Token
 	return c.record.State, c.save()
 }
@@ -127,8 +133,8 @@ func (c *Claim) save() error {
 // Ready makes [Find] report the host.
 func (c *Claim) Ready() error { return c.ready.Lock() }
 
-// Lost reports whether the home was deleted or replaced under the host, which
-// no client can then find or stop.
+// Lost reports whether the home has been deleted or replaced while the host was
+// running. No client can find or stop such a host, so it must stop itself.
 func (c *Claim) Lost() bool {
 	locked, err := c.owner.Stat()
 	if err != nil {
@@ -138,9 +144,11 @@ func (c *Claim) Lost() bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(locked, current)
 }
 
-// Withdraw makes [Find] stop reporting the host. If nobody has asked the host
-// to go, its own program has decided to, which counts as a stop for [Revive].
-func (c *Claim) Withdraw() error {
+// BeginShutdown shuts the gate and makes [Find] stop reporting the host. If the gate of
+// a ready host was still open, the host's own program decided to stop, as it does on
+// SIGTERM. That is recorded as a deliberate stop, so that [Revive] does not restart the
+// host.
+func (c *Claim) BeginShutdown() error {
 	var err error
 	if c.Gate.Shut() && c.ready.Locked() {
 		err = markStopped(c.home)
@@ -148,7 +156,7 @@ func (c *Claim) Withdraw() error {
 	return errors.Join(err, c.ready.Close())
 }
 
-// Release gives the home up to the next host.
+// Release closes the control port and unlocks the home, so that another host can start.
 func (c *Claim) Release() {
 	if c.control != nil {
 		_ = c.control.Close()

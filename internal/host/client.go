@@ -10,19 +10,19 @@ import (
 	"google.golang.org/grpc/backoff"
 )
 
-// ClientOptions returns the options of a Temporal client for the host of home,
-// which need not be running yet. The caller adds a logger.
+// ClientOptions returns the options of a Temporal client for the host of home, which
+// need not be running yet. The caller adds a logger.
 //
-// The client outlives restarts, even onto another port. It proves itself with
-// the home's certificate and accepts no other, so a stranger on the host's old
-// port learns nothing.
+// The client looks up the host's address each time it connects, so it keeps working
+// after the host restarts, even on another port. It accepts only a server with the
+// home's certificate, so another program that takes the host's old port learns nothing.
 func ClientOptions(home string) (client.Options, error) {
 	cred, err := loadCredential(home)
 	if err != nil {
 		return client.Options{}, err
 	}
 	dial := func(ctx context.Context, _ string) (net.Conn, error) {
-		alive, err := held(home, ownerLock)
+		alive, err := isLocked(home, ownerLock)
 		if err != nil {
 			return nil, err
 		}
@@ -47,8 +47,9 @@ func ClientOptions(home string) (client.Options, error) {
 					Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
 					MinConnectTimeout: 5 * time.Second,
 				}),
-				// A call made during a restart waits for the new host, within
-				// its deadline, instead of failing into the SDK's slower retries.
+				// Make a call during a restart wait for the new host, up to the call's
+				// deadline. Otherwise it would fail at once, and the SDK's own retries
+				// are slower.
 				grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
 			},
 		},

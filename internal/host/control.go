@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// The requests that a host takes on its control port, over mutual TLS. Clients
-// and hosts of different versions meet here, so they must not change.
+// These are the requests that a host accepts on its control port, over mutual TLS. They
+// must not change, because a client may talk to a host from another version of Belay.
 const (
-	askUse     = "/use"     // put off the idle exit
-	askReplace = "/replace" // stop, unless an activity is executing
-	askStop    = "/stop"
+	controlUse     = "/use"     // reset the idle time
+	controlReplace = "/replace" // stop, unless an activity is executing
+	controlStop    = "/stop"
 )
 
 var (
@@ -21,8 +21,10 @@ var (
 	errNoAnswer = errors.New("no answer")
 )
 
-// ask returns errNoAnswer if the host is dying, stopping or stuck.
-func ask(ctx context.Context, r record, cred *Credential, request string) error {
+// sendControl sends a request to the host's control port. It returns errBusy if the
+// host refuses to be replaced, and errNoAnswer if the host has died, is stopping or is
+// stuck.
+func sendControl(ctx context.Context, r record, cred *Credential, request string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+r.ControlAddress+request, nil)
@@ -44,19 +46,19 @@ func ask(ctx context.Context, r record, cred *Credential, request string) error 
 	return fmt.Errorf("%w: %s", errNoAnswer, resp.Status)
 }
 
-// controlHandler is the host's side of [ask].
+// controlHandler answers the requests that [sendControl] sends.
 func (c *Claim) controlHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+askUse, func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("POST "+controlUse, func(w http.ResponseWriter, _ *http.Request) {
 		if !c.Gate.Use() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	mux.HandleFunc("POST "+askReplace, func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("POST "+controlReplace, func(w http.ResponseWriter, _ *http.Request) {
 		if !c.Gate.ShutIfIdle(0) {
 			w.WriteHeader(http.StatusConflict)
 		}
 	})
-	mux.HandleFunc("POST "+askStop, func(http.ResponseWriter, *http.Request) { c.Gate.Shut() })
+	mux.HandleFunc("POST "+controlStop, func(http.ResponseWriter, *http.Request) { c.Gate.Shut() })
 	return mux
 }

@@ -25,13 +25,14 @@ import (
 
 const serverName = "localhost"
 
-// Credential is what the host and its owner know each other by. It belongs to
-// the home and so survives restarts.
+// Credential holds the secrets with which the host and its clients authenticate each
+// other. It is stored in the home, so it stays the same across restarts.
 //
-// The one self-signed certificate serves both ends of every connection:
-// whoever can read its key is the owner.
+// The client and the server present the same self-signed certificate. Anyone who can
+// read its private key is treated as the home's owner.
 type Credential struct {
-	// Token lets in clients that show no certificate.
+	// Token authenticates clients that present no certificate, such as Temporal's own
+	// CLI.
 	Token string
 
 	cert tls.Certificate
@@ -44,8 +45,8 @@ type storedCredential struct {
 	Key   []byte `json:"key"`
 }
 
-// ClientTLS returns a configuration that trusts only this home's host and
-// proves ownership to it.
+// ClientTLS returns a client configuration that presents the home's certificate, and
+// trusts only a server that presents the same one.
 func (c *Credential) ClientTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS13,
@@ -55,8 +56,8 @@ func (c *Credential) ClientTLS() *tls.Config {
 	}
 }
 
-// ServerTLS returns a configuration for one of the host's listeners. Only this
-// home's certificate passes as a client's.
+// ServerTLS returns a configuration for one of the host's listeners. The only client
+// certificate that it accepts is the home's own.
 func (c *Credential) ServerTLS(clients tls.ClientAuthType) *tls.Config {
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS12,
@@ -66,7 +67,7 @@ func (c *Credential) ServerTLS(clients tls.ClientAuthType) *tls.Config {
 	}
 }
 
-// loadCredential reads the credential of home, making it on first use.
+// loadCredential reads the credential of home, and creates it if it does not exist.
 func loadCredential(home string) (*Credential, error) {
 	path := filepath.Join(home, credentialFile)
 	data, err := os.ReadFile(path)
@@ -123,7 +124,8 @@ func createCredential(path string) ([]byte, error) {
 		Subject:     pkix.Name{CommonName: "Belay local host"},
 		DNSNames:    []string{serverName},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		// Trust comes from the file, so no clock should be able to end it.
+		// The certificate is trusted because it is in the home, so it never needs to
+		// expire, and a wrong clock must not make it invalid.
 		NotBefore:   time.Unix(0, 0),
 		NotAfter:    time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
 		KeyUsage:    x509.KeyUsageDigitalSignature,

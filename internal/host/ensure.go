@@ -16,49 +16,49 @@ import (
 
 const (
 	pollInterval = 10 * time.Millisecond
-	// startTimeout covers waiting for another client's start, an old host's
-	// exit and a new one's start, on a machine under load.
+	// startTimeout is long enough, on a busy machine, to wait for another client's
+	// start, then for the old host to exit, and then for a new host to start.
 	startTimeout = time.Minute
 	// stopGrace is how long a background host may take to stop before it is
 	// killed.
 	stopGrace = 10 * time.Second
 )
 
-// Options says which host [Ensure] is to provide, and how.
+// Options configures [Ensure] and [Revive].
 type Options struct {
 	// Home is the host's folder, from [Home] or [Prepare].
 	Home string
 
-	// Command is a program and its arguments that serve the host of BELAY_HOME
-	// in the background. Without it a host is found, but never started or
-	// replaced.
+	// Command is the program and arguments that run a background host for BELAY_HOME.
+	// If it is empty, Ensure can find a host, but cannot start or replace one.
 	Command []string
 
 	// Env is the environment that the host should have. The default is this
 	// process's.
 	Env []string
 
-	// AnyEnv accepts a running host whatever its environment and binary. It is
-	// for callers that start no work.
+	// AnyEnv accepts a running host even if its environment or binary differs from the
+	// caller's. Use it for commands that start no work.
 	AnyEnv bool
 
-	// KeepVariables leaves a host in place if it has a key or an endpoint that
-	// Env lacks. It is for callers that attend to a run which may need it.
+	// KeepVariables prevents a host from being replaced if it has a variable, such as
+	// an API key, that Env lacks. Use it when an unfinished run may need that variable.
 	KeepVariables bool
 }
 
-// A StaleError says that the running host would work with other keys,
-// endpoints, PATH or code than the caller's, and could not be replaced.
+// A StaleError reports that the running host has different API keys, endpoints, PATH or
+// code from the caller, and was not replaced.
 type StaleError struct {
 	PID int
-	// Differs names what differs. It holds no values.
+	// Differs names the variables, or the binary, that differ. It never contains their
+	// values.
 	Differs []string
 	// Busy means that an activity was executing, so a later try may succeed.
 	Busy bool
 	// Needed means that the host was left in place by [Options.KeepVariables].
 	Needed bool
-	// OnlyKeys means that the host differs only in having providers' keys that the
-	// caller lacks. It can do all that a new one could.
+	// OnlyKeys means that the only difference is that the host has API keys that the
+	// caller lacks. The host can then do everything that a replacement could.
 	OnlyKeys bool
 }
 
@@ -72,18 +72,20 @@ func (e *StaleError) Error() string {
 	return fmt.Sprintf("the local host (pid %d) differs from this environment in %s: %s", e.PID, strings.Join(e.Differs, ", "), advice)
 }
 
-// Ensure returns the host of o.Home once it answers, starting it if need be.
-// Any number of calls at once start one host, which outlives the caller and its
-// terminal.
+// Ensure returns the state of the host for o.Home once the host is ready, and starts
+// one if necessary. Concurrent calls start only one host. The host keeps running after
+// the caller exits or its terminal closes.
 //
-// A background host whose keys, endpoints, PATH or binary are not the caller's
-// is replaced if no activity is executing, unless it would only lose keys. Otherwise
-// the error is a [*StaleError], which comes with the host if that has OnlyKeys.
+// If the running host has different API keys, endpoints, PATH or binary from the
+// caller, Ensure replaces it, provided that it is a background host and is not
+// executing an activity. If it does not replace such a host, it returns a
+// [*StaleError]. When that error has OnlyKeys set, the host is usable and the returned
+// state is valid.
 func Ensure(ctx context.Context, o Options) (State, error) { return ensure(ctx, o, false) }
 
-// Revive is [Ensure] for the watchdog of a command that follows a run, which
-// calls it about once a second. It restarts a host that crashed, never replaces
-// one, and returns [ErrStopped] if the host was stopped on purpose.
+// Revive restarts the host if it has crashed. A command that is following a run calls
+// it about once a second. Unlike [Ensure], it never replaces a running host, and it
+// returns [ErrStopped] if the host was stopped on purpose.
 func Revive(ctx context.Context, o Options) (State, error) {
 	o.AnyEnv = true
 	return ensure(ctx, o, true)
@@ -103,19 +105,20 @@ func ensure(ctx context.Context, o Options, respectStop bool) (State, error) {
 	defer unlock()
 
 	for {
-		state, err := o.adopt(ctx)
+		state, err := o.useRunning(ctx)
 		if !errors.Is(err, ErrNotRunning) {
 			return state, err
 		}
-		// A home that is owned but does not answer has a host on its way up or down.
-		owned, err := held(o.Home, ownerLock)
+		// If the home is locked but no host is ready, a host is starting or stopping.
+		// Wait for it to finish.
+		owned, err := isLocked(o.Home, ownerLock)
 		if err != nil {
 			return State{}, err
 		}
 		if !owned {
 			break
 		}
-		if err := pause(ctx); err != nil {
+		if err := waitPollInterval(ctx); err != nil {
 			return State{}, err
 		}
 	}
@@ -128,14 +131,15 @@ func ensure(ctx context.Context, o Options, respectStop bool) (State, error) {
 	return o.spawn(ctx)
 }
 
-// adopt returns the running host if it will do. It returns ErrNotRunning if
-// there is none, or if the host is leaving, perhaps because adopt asked it to.
-func (o Options) adopt(ctx context.Context) (State, error) {
+// useRunning returns the running host if it suits the caller. It returns ErrNotRunning
+// if no host is ready or the host is stopping, which includes the case where useRunning
+// has just asked it to stop so that it can be replaced.
+func (o Options) useRunning(ctx context.Context) (State, error) {
 	r, cred, err := find(o.Home)
 	if err != nil {
 		return State{}, err
 	}
-	if ask(ctx, r, cred, askUse) != nil {
+	if sendControl(ctx, r, cred, controlUse) != nil {
 		return State{}, ErrNotRunning
 	}
 	if o.AnyEnv {
@@ -156,21 +160,21 @@ func (o Options) adopt(ctx context.Context) (State, error) {
 	switch {
 	case len(differs) == 0:
 		return r.State, nil
-	case want.wantsOnlyKeys(r.Fingerprint):
+	case want.differsOnlyInKeys(r.Fingerprint):
 		return r.State, &StaleError{PID: r.PID, Differs: differs, OnlyKeys: true}
 	case !r.Background || binary == "":
 		return State{}, &StaleError{PID: r.PID, Differs: differs}
 	case o.KeepVariables && want.lacks(r.Fingerprint):
 		return State{}, &StaleError{PID: r.PID, Differs: differs, Needed: true}
-	case errors.Is(ask(ctx, r, cred, askReplace), errBusy):
+	case errors.Is(sendControl(ctx, r, cred, controlReplace), errBusy):
 		return State{}, &StaleError{PID: r.PID, Differs: differs, Busy: true}
 	}
 	return State{}, ErrNotRunning
 }
 
-// Stop stops the host of home, whatever it is doing, and waits until it has
-// gone. Its runs resume at the next start; until then [Revive] leaves it down.
-// With no host to stop, Stop returns [ErrNotRunning].
+// Stop stops the host of home, even if it is busy, and waits for it to exit. [Revive]
+// will not restart it. Its runs resume when a host next starts. If no host is running,
+// Stop returns [ErrNotRunning].
 func Stop(ctx context.Context, home string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf(
 		"the local host of %s did not stop within %v: end its process", home, startTimeout))
@@ -184,7 +188,7 @@ func Stop(ctx context.Context, home string) error {
 	began := time.Now()
 	result := ErrNotRunning
 	for {
-		owned, err := held(home, ownerLock)
+		owned, err := isLocked(home, ownerLock)
 		if err != nil {
 			return err
 		}
@@ -196,22 +200,23 @@ func Stop(ctx context.Context, home string) error {
 		}
 		result = nil
 		if r, cred, err := find(home); err == nil {
-			_ = ask(ctx, r, cred, askStop) // the lock tells whether it worked
+			_ = sendControl(ctx, r, cred, controlStop) // The next pass checks the lock to see if it worked.
 		}
 		if time.Since(began) > stopGrace {
 			killOwner(home)
 		}
-		if err := pause(ctx); err != nil {
+		if err := waitPollInterval(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// killOwner kills a background host. A claim puts its pid in the state file
-// first thing, so the pid there is that of the lock's holder.
+// killOwner kills the host of home if it is a background host. [NewClaim] saves its
+// process ID right after it takes the lock, so while the lock is held, the saved ID is
+// that of the lock's holder.
 func killOwner(home string) {
 	r, err := readRecord(home)
-	if owned, _ := held(home, ownerLock); owned && err == nil && r.Background && r.PID > 1 {
+	if owned, _ := isLocked(home, ownerLock); owned && err == nil && r.Background && r.PID > 1 {
 		_ = syscall.Kill(r.PID, syscall.SIGKILL)
 	}
 }
@@ -227,7 +232,7 @@ func lockStart(ctx context.Context, home string) (unlock func(), err error) {
 	return func() { _ = lock.Close() }, nil
 }
 
-func pause(ctx context.Context) error {
+func waitPollInterval(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

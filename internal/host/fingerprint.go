@@ -87,9 +87,10 @@ func (f fingerprint) lacks(host fingerprint) bool {
 	return false
 }
 
-// wantsOnlyKeys reports whether all that f has otherwise than a host is that it has no
-// key, and perhaps no other settings, for providers that the host has a key for.
-func (f fingerprint) wantsOnlyKeys(host fingerprint) bool {
+// differsOnlyInKeys reports whether every difference between f and the host is a
+// variable that f lacks, and that belongs to a provider for which only the host has an
+// API key.
+func (f fingerprint) differsOnlyInKeys(host fingerprint) bool {
 	return !slices.ContainsFunc(f.differences(host), func(name string) bool {
 		provider, _, _ := strings.Cut(name, "_")
 		return f[name] != "" || f.hasKey(provider) || !host.hasKey(provider)

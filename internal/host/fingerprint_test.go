@@ -15,8 +15,8 @@ func TestOnlyAMissingVariableIsLacking(t *testing.T) {
 
 func TestAShellWithNoKeyCanUseTheHostsButNoOtherEndpoint(t *testing.T) {
 	running := fingerprint{"PATH": "a", "OLLAMA_HOST": "b", "OPENAI_API_KEY": "c", "OPENAI_BASE_URL": "d"}
-	assert.True(t, fingerprint{"PATH": "a", "OLLAMA_HOST": "b"}.wantsOnlyKeys(running))
-	assert.True(t, fingerprint{"PATH": "a", "OLLAMA_HOST": "b", "OPENAI_BASE_URL": "d"}.wantsOnlyKeys(running))
+	assert.True(t, fingerprint{"PATH": "a", "OLLAMA_HOST": "b"}.differsOnlyInKeys(running))
+	assert.True(t, fingerprint{"PATH": "a", "OLLAMA_HOST": "b", "OPENAI_BASE_URL": "d"}.differsOnlyInKeys(running))
 	for why, shell := range map[string]fingerprint{
 		"another PATH":       {"PATH": "z", "OLLAMA_HOST": "b"},
 		"another endpoint":   {"PATH": "a", "OLLAMA_HOST": "b", "OPENAI_BASE_URL": "z"},
@@ -24,6 +24,6 @@ func TestAShellWithNoKeyCanUseTheHostsButNoOtherEndpoint(t *testing.T) {
 		"Ollama's default":   {"PATH": "a"},
 		"a key that it adds": {"PATH": "a", "OLLAMA_HOST": "b", "ANTHROPIC_API_KEY": "z"},
 	} {
-		assert.False(t, shell.wantsOnlyKeys(running), why)
+		assert.False(t, shell.differsOnlyInKeys(running), why)
 	}
 }

@@ -5,9 +5,10 @@ import (
 	"time"
 )
 
-// A Gate stands between a host and its work. It counts the activities that are
-// executing and, once shut, admits no more, so that "stop if idle" cannot race
-// with the start of one.
+// A Gate decides when a host may stop. It counts the activities that are executing, and
+// once it has been shut it lets no new one start. Both happen under one lock, so an
+// activity cannot start between the check that the host is idle and the decision to
+// stop.
 type Gate struct {
 	mu        sync.Mutex
 	executing int
@@ -17,11 +18,11 @@ type Gate struct {
 
 func newGate() *Gate { return &Gate{lastUsed: time.Now(), shut: make(chan struct{})} }
 
-// Done is closed when the gate shuts: the host must then stop.
+// Done returns a channel that is closed when the gate shuts. The host must then stop.
 func (g *Gate) Done() <-chan struct{} { return g.shut }
 
-// Enter admits an activity, unless the gate is shut. An activity that was
-// admitted must [Gate.Leave].
+// Enter reports whether an activity may start. If it returns true, the caller must call
+// [Gate.Leave] when the activity ends.
 func (g *Gate) Enter() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -32,14 +33,15 @@ func (g *Gate) Enter() bool {
 	return true
 }
 
-// Leave ends an activity.
+// Leave records that an activity has ended.
 func (g *Gate) Leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.executing--
 }
 
-// Use notes that someone wants the host, and reports whether it is staying.
+// Use resets the idle time, because a client is using the host. It returns false if the
+// gate is already shut.
 func (g *Gate) Use() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -47,8 +49,8 @@ func (g *Gate) Use() bool {
 	return !g.isShut()
 }
 
-// ShutIfIdle shuts the gate if no activity is executing and the last
-// [Gate.Use] is at least unused ago. It reports whether the gate is shut.
+// ShutIfIdle shuts the gate if no activity is executing and [Gate.Use] has not been
+// called for the given duration. It reports whether the gate is now shut.
 func (g *Gate) ShutIfIdle(unused time.Duration) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -58,7 +60,8 @@ func (g *Gate) ShutIfIdle(unused time.Duration) bool {
 	return g.isShut()
 }
 
-// Shut shuts the gate whatever is executing, and reports whether it was open.
+// Shut shuts the gate even if activities are executing, and reports whether it was
+// open.
 func (g *Gate) Shut() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -1,9 +1,17 @@
-// Package host finds, starts and stops the local host, and holds the host's own
-// side of that protocol. It does not link the Temporal server; package local
-// does.
+// Package host finds, starts and stops the local host: the process that runs Temporal
+// and a worker on one machine. It has both sides of that protocol. Clients start with
+// [Ensure], and the host starts with [NewClaim]. The Temporal server itself is in
+// package local, so that clients do not have to link it.
 //
-// The two sides meet in the home folder. File locks, which the kernel drops
-// when a process dies, say who is alive; a pid is only ever informative.
+// The two sides coordinate through files in the host's folder, called its home. Three
+// file locks show the state of the host. The kernel releases a lock when its process
+// dies, so unlike a saved process ID, a lock is never out of date:
+//
+//   - The host holds host.lock for its whole life, so a home has at most one host.
+//   - The host holds ready.lock while it accepts clients. If only host.lock is held,
+//     the host is starting or stopping.
+//   - A client holds start.lock while it checks, starts or stops the host, so that
+//     clients do those things one at a time.
 package host
 
 import (
@@ -15,11 +23,11 @@ import (
 	"syscall"
 )
 
-// The files of a home.
+// These are the names of the files in a home. The package comment explains the locks.
 const (
-	ownerLock = "host.lock"  // held by the host for its whole life
-	readyLock = "ready.lock" // held by the host while it answers
-	startLock = "start.lock" // held by a client that starts or stops the host
+	ownerLock = "host.lock"
+	readyLock = "ready.lock"
+	startLock = "start.lock"
 
 	stateFile      = "host.json"
 	stoppedFile    = "stopped" // exists if the last host was stopped on purpose
@@ -28,8 +36,9 @@ const (
 	logFile        = "host.log"
 )
 
-// Home returns the absolute path of the local host's folder, made private as by
-// [Prepare]: BELAY_HOME, or else "belay" in the user's state directory.
+// Home returns the absolute path of the local host's folder, after passing it to
+// [Prepare]. The folder is BELAY_HOME or, if that is not set, "belay" in the user's
+// state directory.
 func Home() (string, error) {
 	if dir := os.Getenv("BELAY_HOME"); dir != "" {
 		return Prepare(dir)
@@ -44,8 +53,9 @@ func Home() (string, error) {
 	return Prepare(filepath.Join(dir, ".local", "state", "belay"))
 }
 
-// Prepare creates dir if need be, closes it to other users and returns its
-// absolute path. It refuses a folder that is shared or is someone else's.
+// Prepare creates dir if necessary, makes it inaccessible to other users, and returns
+// its absolute path. It refuses a shared folder, such as /tmp, and a folder that
+// belongs to another user.
 func Prepare(dir string) (string, error) {
 	home, err := filepath.Abs(dir)
 	if err == nil {
@@ -81,7 +91,8 @@ func StorePath(home string) string { return filepath.Join(home, "belay.db") }
 // LogPath returns the path of the background host's log in home.
 func LogPath(home string) string { return filepath.Join(home, logFile) }
 
-// writeFile replaces a file in one step, with one that only its owner can read.
+// writeFile atomically creates or replaces a file. Only its owner can read the new
+// file.
 func writeFile(path string, data []byte) error {
 	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {

@@ -57,7 +57,7 @@ func TestHostIsFoundOnlyWhileItHoldsTheLock(t *testing.T) {
 	notFound()
 	claim, err := NewClaim(t.Context(), home, false)
 	require.NoError(t, err)
-	announced, err := claim.Announce("127.0.0.1:1", "http://127.0.0.1:2/ui/")
+	announced, err := claim.PublishAddresses("127.0.0.1:1", "http://127.0.0.1:2/ui/")
 	require.NoError(t, err)
 	notFound()
 
@@ -132,11 +132,11 @@ func TestTicketIsForOneStartAndExpires(t *testing.T) {
 	require.NoError(t, err)
 	ticket, now := link.Query().Get("ticket"), time.Now()
 
-	assert.True(t, ValidTicket(state, ticket, now))
-	assert.False(t, ValidTicket(state, ticket, now.Add(ticketLife)))
-	assert.False(t, ValidTicket(state, "9"+ticket, now))
-	assert.False(t, ValidTicket(State{UIURL: "http://127.0.0.1:1/second/", Token: "token"}, ticket, now))
-	assert.False(t, ValidTicket(State{UIURL: state.UIURL, Token: "other"}, ticket, now))
+	assert.True(t, ValidLoginToken(state, ticket, now))
+	assert.False(t, ValidLoginToken(state, ticket, now.Add(loginTokenLifetime)))
+	assert.False(t, ValidLoginToken(state, "9"+ticket, now))
+	assert.False(t, ValidLoginToken(State{UIURL: "http://127.0.0.1:1/second/", Token: "token"}, ticket, now))
+	assert.False(t, ValidLoginToken(State{UIURL: state.UIURL, Token: "other"}, ticket, now))
 }
 
 func TestFailedStartIsOneLine(t *testing.T) {

@@ -10,12 +10,12 @@ import (
 	"strings"
 )
 
-// maxLogSize is the size past which the log is moved aside.
+// maxLogSize is the size above which [TrimLog] empties the log.
 const maxLogSize = 8 << 20
 
-// TrimLog empties a log that has grown past its limit, keeping its end in a
-// file beside it. It truncates in place because the log is the host's standard
-// error, where the Go runtime reports a crash.
+// TrimLog empties the log if it is larger than maxLogSize, after copying the most
+// recent part to host.log.1. It truncates the file instead of renaming it, because the
+// file is the host's standard error, where the Go runtime reports a crash.
 func TrimLog(home string) error {
 	f, err := os.OpenFile(LogPath(home), os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -36,7 +36,8 @@ func TrimLog(home string) error {
 	return errors.Join(writeFile(f.Name()+".1", end), f.Truncate(0))
 }
 
-// openLog opens the log for a new host, and says where that host's part begins.
+// openLog opens the log for a new host, and returns the offset at which that host's
+// output will begin.
 func openLog(home string) (*os.File, int64, error) {
 	if err := TrimLog(home); err != nil {
 		return nil, 0, err
@@ -52,11 +53,11 @@ func openLog(home string) (*os.File, int64, error) {
 	return f, offset, nil
 }
 
-// lastWords returns the line that best says why a host died, from the part of
-// its log after offset: a panic's first line, or else the last line that is
-// plain text or a logged error.
-func lastWords(log io.ReaderAt, offset int64) string {
-	data, _ := io.ReadAll(io.NewSectionReader(log, offset, maxLogSize)) // whatever can be read
+// crashReason returns the log line that best explains why a host died, reading from
+// offset. It prefers the first line of a panic. Otherwise it takes the last line that
+// is either plain text or a logged error.
+func crashReason(log io.ReaderAt, offset int64) string {
+	data, _ := io.ReadAll(io.NewSectionReader(log, offset, maxLogSize)) // After an error, use the part that was read.
 	lines := strings.Split(string(data), "\n")
 	for _, line := range lines {
 		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {

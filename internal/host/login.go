@@ -10,28 +10,29 @@ import (
 	"time"
 )
 
-// LoginPath is where the UI trades a ticket for its cookie.
+// LoginPath is the path at which the UI exchanges a login token for a session cookie.
 const LoginPath = "/login"
 
-// ticketLife is how long the link from [LoginURL] stays valid.
-const ticketLife = 10 * time.Minute
+// loginTokenLifetime is how long the link from [LoginURL] stays valid.
+const loginTokenLifetime = 10 * time.Minute
 
-// LoginURL returns a link that lets one browser into the Temporal UI of a
-// running host. A link passes through command lines and browser history, so it
-// holds a ticket that works once, and neither the token nor the UI's path.
+// LoginURL returns a link that logs one browser in to the Temporal UI of a running
+// host. Links end up in command lines and browser history, so this one contains neither
+// the host's API token nor the UI's secret path. It carries a signed, single-use login
+// token.
 func LoginURL(s State) string {
-	claim := fmt.Sprintf("%d-%s", time.Now().Add(ticketLife).Unix(), rand.Text()[:8])
-	ui, _ := url.Parse(s.UIURL) // the host wrote it
-	ui.Path, ui.RawQuery = LoginPath, "ticket="+claim+"."+sign(s.Token, s.UIURL+claim)
+	payload := fmt.Sprintf("%d-%s", time.Now().Add(loginTokenLifetime).Unix(), rand.Text()[:8])
+	ui, _ := url.Parse(s.UIURL) // The host wrote the URL, so it is valid.
+	ui.Path, ui.RawQuery = LoginPath, "ticket="+payload+"."+sign(s.Token, s.UIURL+payload)
 	return ui.String()
 }
 
-// ValidTicket reports whether ticket comes from [LoginURL] for this start of
-// the host and is still valid at now. The caller sees to it that a ticket is
+// ValidLoginToken reports whether token was made by [LoginURL] since the host last
+// started, and has not expired at now. The caller must make sure that each token is
 // used only once.
-func ValidTicket(s State, ticket string, now time.Time) bool {
-	claim, signature, _ := strings.Cut(ticket, ".")
-	expiry, _, _ := strings.Cut(claim, "-")
+func ValidLoginToken(s State, token string, now time.Time) bool {
+	payload, signature, _ := strings.Cut(token, ".")
+	expiry, _, _ := strings.Cut(payload, "-")
 	seconds, err := strconv.ParseInt(expiry, 10, 64)
-	return err == nil && now.Unix() < seconds && hmac.Equal([]byte(signature), []byte(sign(s.Token, s.UIURL+claim)))
+	return err == nil && now.Unix() < seconds && hmac.Equal([]byte(signature), []byte(sign(s.Token, s.UIURL+payload)))
 }

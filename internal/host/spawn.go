@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// spawn starts a host and waits until it answers.
+// spawn starts a background host and waits until it is ready.
 func (o Options) spawn(ctx context.Context) (State, error) {
 	log, offset, err := openLog(o.Home)
 	if err != nil {
@@ -39,7 +39,7 @@ func (o Options) spawn(ctx context.Context) (State, error) {
 	}
 	exited := make(chan struct{})
 	go func() {
-		_ = cmd.Wait() // ProcessState has it
+		_ = cmd.Wait() // The exit status is read from cmd.ProcessState.
 		close(exited)
 	}()
 
@@ -49,7 +49,7 @@ func (o Options) spawn(ctx context.Context) (State, error) {
 		}
 		select {
 		case <-exited:
-			cause := lastWords(log, offset)
+			cause := crashReason(log, offset)
 			if cause == "" {
 				cause = cmd.ProcessState.String()
 			}
@@ -61,12 +61,13 @@ func (o Options) spawn(ctx context.Context) (State, error) {
 	}
 }
 
-// closeInherited returns the ExtraFiles, all nil, that close in a child whatever
-// this process inherited. Otherwise the host would hold a script's pipes and
-// locks for as long as it lives.
+// closeInherited returns a value for [exec.Cmd.ExtraFiles] that closes, in the child,
+// every file descriptor above standard error. Each nil entry closes one descriptor.
+// Otherwise the host would inherit the pipes and locks of the script that ran the
+// command, and keep them open for its whole life.
 func closeInherited() []*os.File {
 	highest := 2
-	entries, _ := os.ReadDir("/dev/fd") // without it there is no telling
+	entries, _ := os.ReadDir("/dev/fd") // Without /dev/fd, nothing is closed.
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
 		highest = max(highest, fd)

@@ -17,33 +17,31 @@ import (
 const Namespace = "default"
 
 var (
-	// ErrNotRunning means that no local host answers for a home.
+	// ErrNotRunning means that a home has no local host that is ready for clients.
 	ErrNotRunning = errors.New("the local host is not running")
 
-	// ErrStopped is how [Revive] says that the host did not crash: someone
-	// stopped it.
+	// ErrStopped is returned by [Revive] if the host was stopped on purpose.
 	ErrStopped = errors.New("the local host was stopped")
 )
 
-// State describes a local host. Its JSON form is fit to print: it leaves out
-// the token.
+// State describes a local host. Its JSON form omits the token, and so is safe to print.
 type State struct {
 	PID             int    `json:"pid"`
 	TemporalAddress string `json:"temporal_address"`
-	// UIURL is the Temporal UI's front page, for a browser that has been
-	// through [LoginURL]. It ends in a slash and changes with every start.
+	// UIURL is the Temporal UI's front page. It works only in a browser that has logged
+	// in with [LoginURL]. It ends in a slash, and changes every time the host starts.
 	UIURL     string    `json:"ui_url"`
 	Home      string    `json:"home"`
 	StartedAt time.Time `json:"started_at"`
-	// Background says that a command started the host and another may replace
-	// it.
+	// Background is true if a command started the host automatically. Only such a host
+	// can be replaced by another command.
 	Background bool `json:"background"`
 	// Token is the API key of the Temporal frontend.
 	Token string `json:"-"`
 }
 
-// record is the state file. It outlives its host, so that the next one can
-// prefer the same ports.
+// record is the content of host.json. The file is kept after the host exits, so that
+// the next host can try the same ports.
 type record struct {
 	State
 	ControlAddress string      `json:"control_address"`
@@ -58,7 +56,7 @@ func Find(home string) (State, error) {
 }
 
 func find(home string) (record, *Credential, error) {
-	ready, err := held(home, readyLock)
+	ready, err := isLocked(home, readyLock)
 	if err != nil {
 		return record{}, nil, err
 	}
@@ -89,9 +87,9 @@ func readRecord(home string) (record, error) {
 	return r, nil
 }
 
-// held reports whether a host holds the named lock. The probe is a shared lock,
-// so that probes do not see each other.
-func held(home, name string) (bool, error) {
+// isLocked reports whether a host holds the named lock. It tests by taking a shared
+// lock, so that two clients testing at once do not mistake each other for a host.
+func isLocked(home, name string) (bool, error) {
 	lock := flock.New(filepath.Join(home, name), flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	free, err := lock.TryRLock()
@@ -104,8 +102,8 @@ func held(home, name string) (bool, error) {
 	return !free, nil
 }
 
-// Env returns the shell commands, one a line, after which Temporal's own CLI
-// and SDKs reach the host. They hold the token.
+// Env returns shell commands that set the variables with which Temporal's own CLI and
+// SDKs connect to the host. The commands contain the secret token.
 func Env(s State) []string {
 	export := func(name, value string) string {
 		return "export " + name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'"

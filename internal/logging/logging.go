@@ -1,4 +1,4 @@
-// Package logging builds Belay's zap logger and lends it to the Temporal SDK.
+// Package logging builds Belay's zap logger, and adapts it for the Temporal SDK.
 package logging
 
 import (
@@ -21,8 +21,8 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// New returns a logger that writes one JSON object a line to w, at the level
-// that BELAY_LOG_LEVEL names or else at fallback.
+// New returns a logger that writes one JSON object per line to w. Its level is
+// BELAY_LOG_LEVEL, or fallback if that variable is not set.
 func New(w io.Writer, fallback zapcore.Level) (*zap.Logger, error) {
 	level := fallback
 	if name := strings.TrimSpace(os.Getenv("BELAY_LOG_LEVEL")); name != "" {
@@ -38,15 +38,16 @@ func New(w io.Writer, fallback zapcore.Level) (*zap.Logger, error) {
 
 // Temporal returns a logger for the Temporal SDK that writes to logger.
 func Temporal(logger *zap.Logger) log.Logger {
-	// The SDK logs every failed activity as an error, and its own stack says
-	// nothing about the cause.
+	// Leave out stack traces. The SDK logs every failed activity as an error, and the
+	// stack at that point shows only the SDK's own code.
 	noStacks := zapslog.AddStacktraceAt(math.MaxInt)
 	return log.NewStructuredLogger(slog.New(zapslog.NewHandler(sdkCore{logger.Core()}, zapslog.WithName(logger.Name()), noStacks)))
 }
 
-// sdkCore mends the SDK's reports of failed activities. It drops the text of the errors
-// that may quote a provider's answer, and lowers the level for an activity that a
-// cancellation or a worker's stop has ended, which is nobody's fault.
+// sdkCore adjusts the SDK's log entries in two ways. It removes the text of retryable
+// errors, which may quote a model provider's response. It also lowers an activity's
+// failure to debug level if the cause was a cancellation or a worker shutdown, because
+// those are not faults.
 type sdkCore struct{ zapcore.Core }
 
 func (c sdkCore) With(fields []zapcore.Field) zapcore.Core { return sdkCore{c.Core.With(fields)} }

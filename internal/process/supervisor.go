@@ -80,7 +80,7 @@ func (r *record) execute(cmd Command) (Result, error) {
 		closedWithin(drained, drainTime)
 	}
 	tree.end()
-	notices := cmd.Sandbox.Sweep()
+	notices := cmd.Sandbox.RemoveGitRedirects()
 	if !closedWithin(drained, termTime) { // something outside the tree holds the pipe
 		_ = printed.Close()
 		<-drained

@@ -11,50 +11,55 @@ import (
 	"syscall"
 )
 
-// GitControls are the entries of a repository's folder that can make git run a
-// program, or look elsewhere for those that do.
+// GitControls lists the entries of a git directory that can make git run a program, or
+// make it read its hooks and settings from somewhere else. They must be read-only,
+// because the user later runs git outside the sandbox.
 var GitControls = []string{"hooks", "config", "config.worktree", commonDir}
 
-// commonDir names the folder whose settings and hooks git is to use instead.
+// commonDir is the file in a git directory that redirects git to the settings and hooks
+// of another directory. Linked worktrees use it to point to their main repository.
 const commonDir = "commondir"
 
-// maxFolders bounds the search for repositories, which precedes every command.
+// maxFolders limits the search for repositories, because it runs before every command.
 const maxFolders = 2000
 
-// bulky folders hold many others and no repository of the user's.
-var bulky = []string{"node_modules", "target", ".venv", "objects", "refs", "logs"}
+// skippedFolders are not searched for repositories. They have many subfolders, and do
+// not contain the user's own repositories.
+var skippedFolders = []string{"node_modules", "target", ".venv", "objects", "refs", "logs"}
 
 func insideGit(path string) bool { return strings.Contains(path+"/", "/.git/") }
 
-// findGitControls returns where the repositories of a workspace have, or would
-// have, their [GitControls], and apart from those the folders that should have no
-// commondir. It searches the nearest folders first.
+// findGitControls searches a workspace for git directories, breadth first. paths lists
+// the [GitControls] of each directory, whether or not they exist, and any .git files.
+// repositories lists the directories that have their own settings, and so must not gain
+// a commondir file. The search also creates missing controls: see [createControls].
 func findGitControls(workspace string) (paths, repositories []string) {
 	queue := []string{workspace}
 	for next := 0; next < min(len(queue), maxFolders); next++ {
 		dir := queue[next]
 		entries, err := os.ReadDir(dir)
 		if errors.Is(err, syscall.ENOTDIR) {
-			continue // the .git of a submodule or a linked worktree
+			continue // This is the .git file of a submodule or a linked worktree.
 		}
 		has := func(name string) bool {
 			return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == name })
 		}
-		// Submodules and worktrees have parts of .git with controls of their own.
+		// Submodules and linked worktrees have their own git directories inside .git.
 		if filepath.Base(dir) == ".git" || insideGit(dir) && (has("config") || has(commonDir)) {
 			main := dir
 			if filepath.Base(dir) != ".git" && filepath.Base(filepath.Dir(dir)) == "worktrees" && has(commonDir) {
 				main = filepath.Dir(filepath.Dir(dir))
 			}
-			// A command may have left the folder writable, but not to be listed.
+			// Use Lstat instead of entries, because an earlier command may have made
+			// the folder unlistable while leaving it writable.
 			_, err := os.Lstat(filepath.Join(dir, "config"))
-			whole := main == dir && err == nil
-			if whole {
+			standalone := main == dir && err == nil
+			if standalone {
 				repositories = append(repositories, dir)
 			}
-			makeControls(dir, main, whole)
+			createControls(dir, main, standalone)
 			for _, name := range GitControls {
-				if name != commonDir || !whole {
+				if name != commonDir || !standalone {
 					paths = append(paths, filepath.Join(dir, name))
 				}
 			}
@@ -63,11 +68,11 @@ func findGitControls(workspace string) (paths, repositories []string) {
 			path := filepath.Join(dir, entry.Name())
 			switch {
 			case entry.Name() == ".git":
-				if !entry.IsDir() { // it names the real folder
+				if !entry.IsDir() { // A .git file says where the git directory is.
 					paths = append(paths, path)
 				}
 				queue = slices.Insert(queue, next+1, path)
-			case entry.IsDir() && !slices.Contains(bulky, entry.Name()):
+			case entry.IsDir() && !slices.Contains(skippedFolders, entry.Name()):
 				queue = append(queue, path)
 			}
 		}
@@ -75,10 +80,12 @@ func findGitControls(workspace string) (paths, repositories []string) {
 	return paths, repositories
 }
 
-// makeControls makes, empty, the controls that git would read in dir, since only
-// what exists can be made read-only. main holds the repository's settings.
-func makeControls(dir, main string, whole bool) {
-	if whole {
+// createControls creates an empty hooks folder and config.worktree file in the git
+// directory dir, where git would read them, because only a path that exists can be made
+// read-only. main is the directory that holds the repository's settings, and standalone
+// is true if that is dir itself.
+func createControls(dir, main string, standalone bool) {
+	if standalone {
 		_ = os.Mkdir(filepath.Join(dir, "hooks"), 0o777)
 	}
 	if !strings.Contains(strings.ToLower(readSettings(filepath.Join(main, "config"))), "worktreeconfig") {
@@ -89,8 +96,9 @@ func makeControls(dir, main string, whole bool) {
 	}
 }
 
-// readSettings reads nothing from a pipe, a device or a huge file, which a
-// command may have left under that name.
+// readSettings returns the content of a git config file. It returns "" for a pipe, a
+// device or a very large file, which an earlier command may have put there to block the
+// caller.
 func readSettings(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
 		return ""
@@ -99,9 +107,9 @@ func readSettings(path string) string {
 	return string(text)
 }
 
-// holdRepositories opens their folders, so that [Plan.Sweep] finds them wherever
-// the command moves them.
-func (p *Plan) holdRepositories() {
+// openRepositories opens the plan's git directories, so that [Plan.RemoveGitRedirects]
+// can reach them even if the command moves them.
+func (p *Plan) openRepositories() {
 	for _, dir := range p.Repositories {
 		root, err := os.OpenRoot(dir)
 		if errors.Is(err, fs.ErrPermission) && os.Chmod(dir, 0o700) == nil {
@@ -111,27 +119,30 @@ func (p *Plan) holdRepositories() {
 			continue
 		}
 		if folder, err := root.Open("."); err == nil {
-			p.held = append(p.held, repository{root, folder})
+			p.opened = append(p.opened, repository{root, folder})
 		}
 	}
 }
 
-// repository is open twice, since only a file can change the mode of a folder
-// that may not be searched.
+// repository is an open git directory. root is used to remove files from it. folder is
+// needed to restore its mode, which root cannot do once the search permission is gone.
 type repository struct {
 	root   *os.Root
 	folder *os.File
 }
 
-// Sweep removes any commondir from the repositories, once the command that was
-// started in [Plan.Enter] has ended, and says what it did. That file cannot be
-// kept out in advance: git refuses an empty one, and any other changes how it
+// RemoveGitRedirects removes any commondir file that the command created in the plan's
+// repositories, and returns messages that say what it did. Call it after the command
+// that was started in [Plan.Enter] has ended.
+//
+// Unlike the other [GitControls], commondir cannot be blocked in advance with a
+// read-only placeholder: git rejects an empty one, and any content changes how git
 // treats the repository.
-func (p *Plan) Sweep() (notices []string) {
+func (p *Plan) RemoveGitRedirects() (notices []string) {
 	if p == nil {
 		return nil
 	}
-	for _, r := range p.held {
+	for _, r := range p.opened {
 		path, err := filepath.Join(r.root.Name(), commonDir), r.removeCommonDir()
 		if err == nil {
 			notices = append(notices, "the sandbox removed "+path+", which would point git to other settings and hooks")

@@ -22,14 +22,15 @@ func Credentials() []string {
 			".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".vault-token",
 			".terraform.d/credentials.tfrc.json", ".gem/credentials", ".m2/settings.xml", ".gradle/gradle.properties",
 			".ollama/id_ed25519", ".cache/huggingface/token", ".mozilla", ".thunderbird", ".pki", ".Xauthority",
-			// Keys are exported in these, and typed into those.
+			// Shell start-up files often export API keys, and history files record
+			// typed ones.
 			".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile", ".env",
 			".bash_history", ".zsh_history"),
-		in(setting("XDG_CONFIG_HOME", home, ".config"), "gcloud", "gh", "glab-cli", "git/credentials", "temporalio",
+		in(envOrPath("XDG_CONFIG_HOME", home, ".config"), "gcloud", "gh", "glab-cli", "git/credentials", "temporalio",
 			"op", "rclone", "sops", "containers/auth.json", "fish", "google-chrome", "chromium"),
-		in(setting("XDG_DATA_HOME", home, ".local/share"), "keyrings"),
-		in(setting("XDG_STATE_HOME", home, ".local/state"), "belay"),
-		in(setting("CARGO_HOME", home, ".cargo"), "credentials", "credentials.toml"),
+		in(envOrPath("XDG_DATA_HOME", home, ".local/share"), "keyrings"),
+		in(envOrPath("XDG_STATE_HOME", home, ".local/state"), "belay"),
+		in(envOrPath("CARGO_HOME", home, ".cargo"), "credentials", "credentials.toml"),
 		[]string{"/etc/shadow", "/etc/gshadow", "/run/secrets"},
 	)
 	for _, name := range []string{
@@ -41,13 +42,14 @@ func Credentials() []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
 }
 
-// Caches returns the caches of this user's toolchains. It makes those that a
-// toolchain on PATH lacks, since a confined command could not. None of them
-// holds the toolchain's own programs, settings or credentials.
+// Caches returns the cache folders of this user's toolchains, which commands may write
+// to. If a toolchain is on PATH and its cache does not exist, Caches creates it,
+// because a confined command could not. None of the folders contains a toolchain's own
+// programs, settings or credentials.
 func Caches() (paths []string) {
 	home, _ := os.UserHomeDir()
-	cache := setting("XDG_CACHE_HOME", home, ".cache")
-	cargo := setting("CARGO_HOME", home, ".cargo")
+	cache := envOrPath("XDG_CACHE_HOME", home, ".cache")
+	cargo := envOrPath("CARGO_HOME", home, ".cargo")
 	gopath, _, _ := strings.Cut(cmp.Or(goSetting("GOPATH"), filepath.Join(home, "go")), ":")
 	for program, dirs := range map[string][]string{
 		"go": {
@@ -55,14 +57,14 @@ func Caches() (paths []string) {
 			cmp.Or(goSetting("GOMODCACHE"), filepath.Join(gopath, "pkg/mod")),
 			filepath.Join(gopath, "pkg/sumdb"),
 		},
-		"golangci-lint": {setting("GOLANGCI_LINT_CACHE", cache, "golangci-lint")},
+		"golangci-lint": {envOrPath("GOLANGCI_LINT_CACHE", cache, "golangci-lint")},
 		"staticcheck":   {filepath.Join(cache, "staticcheck")},
 		"cargo":         {filepath.Join(cargo, "registry"), filepath.Join(cargo, "git"), os.Getenv("CARGO_TARGET_DIR")},
-		"npm":           {setting("npm_config_cache", home, ".npm")},
+		"npm":           {envOrPath("npm_config_cache", home, ".npm")},
 		"yarn":          {filepath.Join(cache, "yarn")},
-		"pip":           {setting("PIP_CACHE_DIR", cache, "pip")},
-		"uv":            {setting("UV_CACHE_DIR", cache, "uv")},
-		"ccache":        {setting("CCACHE_DIR", cache, "ccache")},
+		"pip":           {envOrPath("PIP_CACHE_DIR", cache, "pip")},
+		"uv":            {envOrPath("UV_CACHE_DIR", cache, "uv")},
+		"ccache":        {envOrPath("CCACHE_DIR", cache, "ccache")},
 		"mvn":           {filepath.Join(home, ".m2/repository")},
 	} {
 		for _, dir := range dirs {
@@ -70,17 +72,19 @@ func Caches() (paths []string) {
 				continue
 			}
 			if Program(program) != "" {
-				_ = os.MkdirAll(dir, 0o777) // if it fails, the toolchain will say so
+				_ = os.MkdirAll(dir, 0o777) // If this fails, the toolchain reports the problem later.
 			}
 			paths = append(paths, dir)
 		}
 	}
-	// Cargo takes these locks so as not to write its cache beside another cargo.
+	// Cargo locks these files so that two Cargo processes do not write the cache at
+	// once.
 	return append(paths, filepath.Join(cargo, ".package-cache"), filepath.Join(cargo, ".package-cache-mutate"))
 }
 
-// Program returns the path of a program in an absolute folder of PATH, or "".
-// It stands in for os/exec, which would delay every supervisor's start.
+// Program returns the path of a program on PATH, or "" if there is none. It ignores
+// relative entries of PATH. It replaces exec.LookPath, because importing os/exec would
+// make Go initialise this package later, and so slow the start of every supervisor.
 func Program(name string) string {
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		path := filepath.Join(dir, name)
@@ -91,18 +95,20 @@ func Program(name string) string {
 	return ""
 }
 
-// setting returns an environment variable, or else its default inside dir.
-func setting(name, dir, fallback string) string {
+// envOrPath returns the value of an environment variable or, if it is empty, the path
+// dir/fallback.
+func envOrPath(name, dir, fallback string) string {
 	return cmp.Or(os.Getenv(name), filepath.Join(dir, fallback))
 }
 
-// goSetting also knows what "go env -w" has written.
+// goSetting returns a Go setting from the environment, or from the file that "go env
+// -w" writes.
 func goSetting(name string) string {
 	if value := os.Getenv(name); value != "" {
 		return value
 	}
 	config, _ := os.UserConfigDir()
-	text, _ := os.ReadFile(setting("GOENV", config, "go/env"))
+	text, _ := os.ReadFile(envOrPath("GOENV", config, "go/env"))
 	for line := range strings.Lines(string(text)) {
 		if value, ok := strings.CutPrefix(line, name+"="); ok {
 			return strings.TrimSpace(value)

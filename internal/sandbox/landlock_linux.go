@@ -14,12 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The library's high-level package confines every thread of a process. Only one
-// thread is to be confined here, so this file uses its system calls.
+// This file uses go-landlock's raw system calls. The library's high-level API confines
+// every thread of the process, and the sandbox must confine only one.
 
 const (
 	readAccess = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
-	// fileAccess holds the rights that apply to something other than a folder.
+	// fileAccess is the set of rights that Landlock accepts for a path that is not a
+	// folder.
 	fileAccess = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile |
 		ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
 	allAccess   = ll.AccessFSResolveUnix<<1 - 1
@@ -36,7 +37,8 @@ func landlockVersion() int {
 	return version
 }
 
-// handled returns what the plan restricts, as far as the kernel knows it.
+// handled returns the kinds of access that Landlock should deny unless a rule allows
+// them. It includes only the kinds that this kernel's version of Landlock supports.
 func (p *Plan) handled() ll.RulesetAttr {
 	since := func(version int, rights uint64) uint64 {
 		if p.System.Landlock < version {
@@ -71,7 +73,8 @@ func (p *Plan) landlock() error {
 	} else {
 		unreadable = append(unreadable, p.Hidden...)
 	}
-	// The right to list a folder extends to all below it, so names stay visible.
+	// Landlock's right to list a folder also covers all of its subfolders. Listing "/"
+	// must be allowed, so Landlock cannot hide the names of files, only their contents.
 	if err := errors.Join(rules.allow("/", ll.AccessFSReadDir), rules.allowReading("/", unreadable)); err != nil {
 		return err
 	}
@@ -98,12 +101,12 @@ type ruleset struct {
 	handled ll.RulesetAttr
 }
 
-// allow grants access to path and all below it. A link grants nothing: its
-// target has rules of its own.
+// allow grants access to path and everything under it. It does nothing for a symbolic
+// link, because access through a link depends on the rules for its target.
 func (r ruleset) allow(path string, access uint64) error {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil // what cannot be opened needs no grant
+		return nil // A path that cannot be opened needs no rule.
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t
@@ -117,8 +120,9 @@ func (r ruleset) allow(path string, access uint64) error {
 	return pathError("allow", path, ll.LandlockAddPathBeneathRule(r.fd, rule, 0))
 }
 
-// allowReading grants all of path but the exceptions. Landlock has no rule that
-// denies, so each folder above an exception is granted entry by entry.
+// allowReading grants read access to everything under path, apart from the paths in
+// except. Landlock has no deny rules, so a folder that contains an exception is not
+// granted as a whole. Its other entries are granted one by one.
 func (r ruleset) allowReading(path string, except []string) error {
 	if slices.Contains(except, path) {
 		return nil
@@ -138,9 +142,10 @@ func (r ruleset) allowReading(path string, except []string) error {
 	return nil
 }
 
-// allowFreePorts lets a test reach its own listeners when there is no network
-// namespace. Landlock knows ports and not addresses, so it allows the ports
-// that the kernel hands out, less those in use on this machine now.
+// allowFreePorts lets a command connect to servers that it starts itself, as tests
+// often do, when there is no network namespace. Landlock filters by port and not by
+// address, so this allows the ports that the kernel assigns automatically, except those
+// on which something on this machine is already listening.
 func (r ruleset) allowFreePorts() error {
 	text, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
 	if err != nil {
@@ -169,8 +174,8 @@ func (r ruleset) allowFreePorts() error {
 	return nil
 }
 
-// portsInUse returns the local ports of the sockets that are in the state, as
-// /proc/net writes it, in which the protocol takes callers.
+// portsInUse returns the local ports on which sockets of a protocol are listening.
+// listening is the code that /proc/net uses for that protocol's listening state.
 func portsInUse(protocol, listening string) map[uint64]bool {
 	const addressColumn, stateColumn = 1, 3
 	ports := map[uint64]bool{}

@@ -11,8 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// furnish sets up the new namespaces of the calling process.
-func (p *Plan) furnish() error {
+// setUpNamespaces configures the new namespaces that the calling process was started
+// in. It makes the whole file system read-only, mounts the writable paths back on top,
+// covers the hidden paths with empty mounts, and finally makes the frozen paths
+// read-only.
+func (p *Plan) setUpNamespaces() error {
 	if !p.Network {
 		if err := raiseLoopback(); err != nil {
 			return fmt.Errorf("bring up loopback: %w", err)
@@ -21,7 +24,8 @@ func (p *Plan) furnish() error {
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	// Copies are taken first: they stay writable, and a cover cannot hide them.
+	// Clone the mounts of the writable and readable paths first. The clones are not
+	// affected when "/" becomes read-only or when a folder above them is hidden.
 	trees := map[string]int{}
 	for _, path := range slices.Concat(p.Writable, p.Readable) {
 		tree, err := copyTree(path)
@@ -31,7 +35,8 @@ func (p *Plan) furnish() error {
 		defer unix.Close(tree)
 		trees[path] = tree
 	}
-	// Landlock does not govern modes, owners and times. A read-only mount does.
+	// Landlock cannot prevent changes to a file's mode, owner or times, but a read-only
+	// mount can.
 	if err := makeReadOnly("/"); err != nil {
 		return err
 	}
@@ -40,11 +45,11 @@ func (p *Plan) furnish() error {
 	}
 
 	paths := slices.Concat(p.Writable, p.Readable, p.Hidden)
-	slices.Sort(paths) // outer paths first, so that inner ones win
+	slices.Sort(paths) // Mount outer paths first, so that inner ones end up on top.
 	for _, path := range slices.Compact(paths) {
 		var err error
 		if slices.Contains(p.Hidden, path) {
-			err = p.cover(path, trees)
+			err = p.hide(path, trees)
 		} else if err = attachTree(trees[path], path); err == nil && !slices.Contains(p.Writable, path) {
 			err = makeReadOnly(path)
 		}
@@ -60,7 +65,8 @@ func (p *Plan) furnish() error {
 	return nil
 }
 
-// privateDevices are the folders of /dev that a command gets new and empty.
+// privateDevices lists the folders in /dev of which each command gets its own empty
+// copy.
 var privateDevices = []string{"/dev/shm", "/dev/pts"}
 
 func (p *Plan) mountPrivate() error {
@@ -82,16 +88,17 @@ func (p *Plan) mountPrivate() error {
 	return nil
 }
 
-// cover makes a file or folder look empty, but for places to attach the trees
-// that belong inside it.
-func (p *Plan) cover(path string, trees map[string]int) error {
+// hide mounts an empty file or folder over path. In a folder, it creates mount points
+// for the trees that must stay visible inside it.
+func (p *Plan) hide(path string, trees map[string]int) error {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		return nil // already out of reach
+		return nil // The command cannot reach the path either.
 	} else if err != nil {
 		return err
 	}
-	// If a command could rename a folder above it, the next would find it bare.
+	// Stop the command from renaming the path's parent folders. A rename would move the
+	// hidden file to a path that the next command's sandbox does not hide.
 	for dir := filepath.Dir(path); dir != "/" && withinAny(filepath.Dir(dir), p.Writable); dir = filepath.Dir(dir) {
 		if err := pin(dir); err != nil {
 			return err
@@ -124,7 +131,8 @@ func makeMountPoint(path string, tree int) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600))
 }
 
-// freeze makes path read-only, and keeps its folder from being swapped for a copy.
+// freeze makes path read-only. It also pins the path's parent folders within .git, so
+// that a command cannot move one away and put a modified copy in its place.
 func freeze(path string) error {
 	if _, err := os.Lstat(path); err != nil {
 		return err
@@ -161,7 +169,8 @@ func mount(source, target, kind string, flags uintptr, options string) error {
 	return pathError("mount", target, unix.Mount(source, target, kind, flags, options))
 }
 
-// wholeTree takes in the mounts below a path, and takes a link for itself.
+// wholeTree makes a mount operation include the mounts under a path, and act on a
+// symbolic link itself instead of its target.
 const wholeTree = unix.AT_RECURSIVE | unix.AT_SYMLINK_NOFOLLOW
 
 func makeReadOnly(path string) error {

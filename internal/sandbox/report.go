@@ -6,9 +6,10 @@ import (
 	"sync"
 )
 
-// The versions of Landlock's interface that brought each feature.
+// These are the versions of Landlock's interface (its ABI) that introduced each
+// feature.
 const (
-	abiRename      = 2 // before it, no file can be moved to another folder
+	abiRename      = 2 // Earlier versions forbid moving a file to another folder.
 	abiTruncate    = 3
 	abiTCP         = 4
 	abiIoctl       = 5
@@ -17,19 +18,21 @@ const (
 	abiUDP         = 10
 )
 
-// Report is what a system offers for confining commands.
+// Report describes the sandbox features that work on a system.
 type Report struct {
-	// Landlock is the version of its interface, or zero if it is not usable.
+	// Landlock is the version of Landlock's interface, or zero if Landlock is missing
+	// or too old.
 	Landlock int `json:"landlock"`
-	// Namespaces says that user, mount, network and IPC namespaces work.
+	// Namespaces is true if user, mount, network and IPC namespaces work.
 	Namespaces bool `json:"namespaces"`
-	// PIDNamespace says that a command can have its own processes and /proc too.
+	// PIDNamespace is true if a command can also have its own process IDs and /proc.
 	PIDNamespace bool `json:"pid_namespace"`
-	// Advice says why something is missing and how to get it.
+	// Advice explains to the user why a feature is missing and how to enable it.
 	Advice []string `json:"advice,omitempty"`
 }
 
-// Probe tries out what this system offers, once in the life of the process.
+// Probe tests which sandbox features work on this system. The test runs once per
+// process, and later calls return the same result.
 func Probe() Report { return probed() }
 
 var probed = sync.OnceValue(probe)
@@ -37,7 +40,7 @@ var probed = sync.OnceValue(probe)
 // Available reports whether commands can be confined at all.
 func (r Report) Available() bool { return r.Landlock > 0 || r.Namespaces }
 
-// Complete reports whether every promise of the sandbox is kept.
+// Complete reports whether the system can enforce every restriction of the sandbox.
 func (r Report) Complete() bool { return len(r.Gaps()) == 0 }
 
 // Gaps says what a command can do here that a complete sandbox would prevent.
@@ -51,32 +54,32 @@ func (r Report) Gaps() []string {
 			gaps = append(gaps, gap)
 		}
 	}
-	bare := !r.Namespaces
+	noNamespaces := !r.Namespaces
 	add(r.Landlock == 0, "open your devices")
-	add(bare && r.Landlock < abiTCP, "use the network")
-	add(bare && r.Landlock >= abiTCP && r.Landlock < abiUDP, "use UDP")
-	add(bare && r.Landlock >= abiTCP, "connect to high ports of other hosts")
-	add(bare && r.Landlock < abiUnixSockets, "connect to Unix sockets")
-	add(bare, "change .git/hooks and .git/config")
-	add(bare, "change file modes and times outside the workspace")
-	add(bare && r.Landlock < abiTruncate, "empty files outside the workspace")
+	add(noNamespaces && r.Landlock < abiTCP, "use the network")
+	add(noNamespaces && r.Landlock >= abiTCP && r.Landlock < abiUDP, "use UDP")
+	add(noNamespaces && r.Landlock >= abiTCP, "connect to high ports of other hosts")
+	add(noNamespaces && r.Landlock < abiUnixSockets, "connect to Unix sockets")
+	add(noNamespaces, "change .git/hooks and .git/config")
+	add(noNamespaces, "change file modes and times outside the workspace")
+	add(noNamespaces && r.Landlock < abiTruncate, "empty files outside the workspace")
 	add(!r.PIDNamespace && r.Landlock < abiScopes, "signal your other processes")
 	return gaps
 }
 
-// String says in one line what is in force and what is not.
+// String summarises in one line which restrictions are enforced and which are not.
 func (r Report) String() string {
 	if !r.Available() {
 		return "no sandbox: commands can do whatever you can"
 	}
-	var means []string
+	var features []string
 	if r.Landlock > 0 {
-		means = append(means, fmt.Sprintf("Landlock v%d", r.Landlock))
+		features = append(features, fmt.Sprintf("Landlock v%d", r.Landlock))
 	}
 	if r.Namespaces {
-		means = append(means, "namespaces")
+		features = append(features, "namespaces")
 	}
-	using := strings.Join(means, " and ")
+	using := strings.Join(features, " and ")
 	if r.Complete() {
 		return "sandbox (" + using + "): writes confined, credentials hidden, no network unless granted"
 	}

@@ -1,9 +1,16 @@
-// Package sandbox confines commands with Landlock and Linux namespaces.
+// Package sandbox confines shell commands with two Linux features. Landlock lets a
+// thread give up access to files and ports. Namespaces give a process its own mounts,
+// network and process IDs. The sandbox uses whichever of them the system has.
 //
-// [Probe] finds out what the system offers, and [Report.Plan] fits a [Policy]
-// to it. A process that was started with [Plan.Isolate] then starts the command
-// inside [Plan.Enter]. That process stays outside the command's reach, so it
-// can supervise it.
+// Confining a command takes these steps:
+//
+//  1. [Probe] returns a [Report] of the features that work on this system.
+//  2. [Report.Plan] turns a [Policy], which says what the command may access, into a
+//     [Plan] for enforcing it.
+//  3. The caller starts a supervisor process in new namespaces, using [Plan.Isolate].
+//  4. The supervisor starts the command with [Plan.Enter]. Only the thread that starts
+//     the command is confined, and the command cannot trace the supervisor.
+//  5. When the command has ended, the supervisor calls [Plan.RemoveGitRedirects].
 package sandbox
 
 import (
@@ -12,8 +19,8 @@ import (
 	"strings"
 )
 
-// Policy says what a command may touch. It can read whatever is not hidden. Its
-// paths are absolute, and need not exist.
+// Policy says what a command may access. The command can read every path that is not
+// hidden. All paths in a Policy are absolute, and need not exist.
 type Policy struct {
 	// Workspace is writable, except for the hooks and settings of its git
 	// repositories.
@@ -21,14 +28,16 @@ type Policy struct {
 	// ReadOnly makes all of the workspace read-only.
 	ReadOnly bool
 	Writable []string
-	// Hidden paths can be neither read nor written. Of a hidden and a writable
-	// path that lie one inside the other, the inner one wins.
+	// Hidden paths can be neither read nor written. If a hidden path is inside a
+	// writable one, or the other way round, the rule for the inner path wins.
 	Hidden  []string
 	Network bool
 }
 
-// writable resolves the writable paths. One inside another adds nothing, and a
-// command could make it a link to anywhere, so it is left out.
+// writable returns the writable paths that exist, with their links resolved. It leaves
+// out a path that is inside another writable path. Such a path is writable already, and
+// a command could replace it with a link, which would make the link's target writable
+// for the next command.
 func (p Policy) writable() []string {
 	var paths []string
 	if !p.ReadOnly {
@@ -43,25 +52,29 @@ func (p Policy) writable() []string {
 	return existing(paths)
 }
 
-// Plan is a [Policy] worked out for one command on this system. Its paths hold
-// no links. A nil Plan confines nothing.
+// Plan describes how to enforce a [Policy] for one command on this system. Links in its
+// paths have been resolved. A nil Plan confines nothing.
 type Plan struct {
 	System   Report   `json:"system"`
 	Writable []string `json:"writable"`
-	// Readable stays visible inside a hidden folder.
+	// Readable lists read-only paths that stay visible although they are inside a
+	// hidden folder.
 	Readable []string `json:"readable"`
-	// Frozen stays read-only inside a writable folder. It may end in a link.
+	// Frozen lists paths that stay read-only although they are inside a writable
+	// folder. The last part of such a path may be a link, in which case the link itself
+	// is protected.
 	Frozen  []string `json:"frozen"`
 	Hidden  []string `json:"hidden"`
 	Network bool     `json:"network"`
 
-	// Repositories are git's folders that [Plan.Sweep] looks after.
+	// Repositories lists the git directories that [Plan.RemoveGitRedirects] checks.
 	Repositories []string `json:"repositories"`
-	held         []repository
+	opened       []repository
 }
 
-// Plan fits a policy to the system, as its files are now. It returns nil if the
-// system has no sandbox.
+// Plan works out how to enforce a policy on this system. The result depends on which
+// files exist now, so make a new plan for each command. Plan returns nil if the system
+// has no sandbox.
 func (r Report) Plan(policy Policy) *Plan {
 	if !r.Available() {
 		return nil
@@ -81,7 +94,7 @@ func (r Report) Plan(policy Policy) *Plan {
 	}
 	for _, dir := range workspace {
 		controls, repositories := findGitControls(dir)
-		controls = append(controls, existing(controls)...) // both a link and its target
+		controls = append(controls, existing(controls)...) // Protect both a link and its target.
 		slices.Sort(controls)
 		readOnly := func(path string) bool { return !withinAny(path, plan.Writable) }
 		plan.Frozen, plan.Repositories = slices.DeleteFunc(slices.Compact(controls), readOnly), slices.DeleteFunc(repositories, readOnly)
@@ -93,8 +106,9 @@ func (r Report) Plan(policy Policy) *Plan {
 	return plan
 }
 
-// Exposed returns the hidden paths that the system cannot hide: Landlock alone
-// cannot take anything out of a folder that it grants.
+// Exposed returns the policy's hidden paths that this system cannot hide. Without
+// namespaces, a path inside a writable folder cannot be hidden, because Landlock has no
+// way to exclude part of a folder that it allows.
 func (r Report) Exposed(policy Policy) []string {
 	if r.Namespaces {
 		return nil
@@ -103,7 +117,8 @@ func (r Report) Exposed(policy Policy) []string {
 	return slices.DeleteFunc(existing(policy.Hidden), func(path string) bool { return !withinAny(path, writable) })
 }
 
-// existing resolves the paths that exist, and sorts folders before their contents.
+// existing returns the absolute paths that exist, with their links resolved. The result
+// is sorted, so a folder comes before its contents.
 func existing(paths []string) []string {
 	var resolved []string
 	for _, path := range paths {

@@ -13,14 +13,16 @@ import (
 
 const probeName = "belay-sandbox-probe"
 
-// Only trying tells whether namespaces work: some systems let anyone make them
-// and then refuse every mount. So the program runs itself as a probe.
+// The only reliable way to find out whether namespaces work is to try them, because
+// some systems let anyone create a namespace and then refuse every mount in it.
+// [tryNamespaces] therefore starts this same program under the name probeName, and this
+// init function makes that process attempt the set-up and exit.
 func init() {
 	if len(os.Args) != 1 || os.Args[0] != probeName {
 		return
 	}
 	trial := Plan{System: Report{Namespaces: true, PIDNamespace: os.Getpid() == 1}}
-	if err := trial.furnish(); err != nil {
+	if err := trial.setUpNamespaces(); err != nil {
 		fmt.Fprint(os.Stderr, err)
 		syscall.Exit(1)
 	}
@@ -32,10 +34,12 @@ func probe() Report {
 	if report.Landlock == 0 {
 		report.Advice = append(report.Advice, `Landlock is missing: use Linux 5.19 or later, with "landlock" in the lsm= boot parameter`)
 	}
-	// Containers that mask parts of /proc allow every namespace but that of PIDs.
+	// Try again without a PID namespace if necessary. A container that masks parts of
+	// /proc forbids mounting the new /proc that a PID namespace needs, but allows the
+	// others.
 	var err error
 	for _, pids := range []bool{true, false} {
-		if err = try(&Plan{System: Report{Namespaces: true, PIDNamespace: pids}}); err == nil {
+		if err = tryNamespaces(&Plan{System: Report{Namespaces: true, PIDNamespace: pids}}); err == nil {
 			report.Namespaces, report.PIDNamespace = true, pids
 			break
 		}
@@ -51,12 +55,14 @@ func probe() Report {
 	return report
 }
 
-func try(plan *Plan) error {
-	complaint, stderr, err := os.Pipe()
+// tryNamespaces starts a probe process in the plan's namespaces, and returns an error
+// if the probe could not set them up.
+func tryNamespaces(plan *Plan) error {
+	output, stderr, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer complaint.Close()
+	defer output.Close()
 	attr := &os.ProcAttr{Env: []string{}, Files: []*os.File{stderr, stderr, stderr}, Sys: &syscall.SysProcAttr{}}
 	plan.Isolate(attr.Sys)
 	child, err := os.StartProcess("/proc/self/exe", []string{probeName}, attr)
@@ -64,7 +70,7 @@ func try(plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	text, _ := io.ReadAll(io.LimitReader(complaint, 512))
+	text, _ := io.ReadAll(io.LimitReader(output, 512))
 	state, err := child.Wait()
 	if err == nil && !state.Success() {
 		return fmt.Errorf("%v: %s", state, strings.Join(strings.Fields(string(text)), " "))
@@ -90,8 +96,9 @@ func (p *Plan) Isolate(attr *syscall.SysProcAttr) {
 	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN}
 }
 
-// sameIDs maps IDs to themselves. A user may map only their own. Root maps all
-// that it has, so that it can still work on files that belong to others.
+// sameIDs returns a mapping that keeps user or group IDs the same inside a new user
+// namespace. An ordinary user may map only their own ID. Root maps every ID in table,
+// so that it can still work on files that belong to other users.
 func sameIDs(table string, own int) []syscall.SysProcIDMap {
 	if held, err := capabilities(); err != nil || held[0].Effective&setIDs != setIDs {
 		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
@@ -115,7 +122,9 @@ func (p *Plan) Enter(start func() error) error {
 	}
 	done := make(chan error)
 	go func() {
-		runtime.LockOSThread() // never unlocked, so the thread ends with the goroutine
+		// The thread is never unlocked, so Go discards it when this goroutine ends, and
+		// no other goroutine inherits its confinement.
+		runtime.LockOSThread()
 		if err := p.confine(); err != nil {
 			done <- fmt.Errorf("set up the sandbox: %w", err)
 			return
@@ -127,12 +136,13 @@ func (p *Plan) Enter(start func() error) error {
 
 func (p *Plan) confine() error {
 	if p.System.Namespaces {
-		if err := p.furnish(); err != nil {
+		if err := p.setUpNamespaces(); err != nil {
 			return err
 		}
-		p.holdRepositories()
+		p.openRepositories()
 	}
-	// The other threads stay unconfined, so the command must not trace them.
+	// The supervisor's other threads stay unconfined, so the command must not be able
+	// to take them over with ptrace.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("forbid tracing", err)
 	}
@@ -157,8 +167,9 @@ func capabilities() (held [2]unix.CapUserData, err error) {
 	return held, err
 }
 
-// dropCapabilities leaves root its power over the files that it can reach, and
-// other users nothing.
+// dropCapabilities drops every capability, except that root keeps the ones that
+// override file ownership and modes. Those apply only to files that the sandbox lets it
+// reach.
 func dropCapabilities() error {
 	held, err := capabilities()
 	if err != nil {
@@ -169,8 +180,9 @@ func dropCapabilities() error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &kept[0])
 }
 
-// hostSockets lists the Unix sockets through which a command could have others
-// act for it: those that are bound now, and the folders where such are usual.
+// hostSockets lists the Unix sockets through which a command could ask a process
+// outside the sandbox to act for it. It returns the sockets that are bound now, and the
+// usual locations of services such as Docker and D-Bus.
 func hostSockets() []string {
 	paths := []string{"/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/containerd", "/run/systemd/private"}
 	const pathColumn = 7
@@ -186,8 +198,8 @@ func hostSockets() []string {
 	return paths
 }
 
-// readTable splits a file of /proc into rows of fields. A kernel without the
-// feature has no such file, and so no rows.
+// readTable splits a file in /proc into rows of fields. It returns no rows if the file
+// is missing, as it is when the kernel lacks the feature.
 func readTable(path string) (rows [][]string) {
 	text, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(text)) {

@@ -13,9 +13,10 @@ import (
 	"go.uber.org/zap"
 )
 
-// ExporterFromEnv returns the exporter that OpenTelemetry's variables describe, or
-// nil if they name no endpoint. It connects in the background, and its failures go
-// to logger, as do all of OpenTelemetry's from then on.
+// ExporterFromEnv returns a span exporter configured by the standard OTEL_* environment
+// variables, or nil if they set no endpoint or turn tracing off. The exporter connects
+// in the background. ExporterFromEnv also sends all of OpenTelemetry's errors, for the
+// whole process, to logger.
 func ExporterFromEnv(ctx context.Context, logger *zap.Logger) (sdktrace.SpanExporter, error) {
 	setting := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))

@@ -1,6 +1,3 @@
-// Package telemetry makes a worker's spans and metrics, by OpenTelemetry's
-// conventions for generative AI. They hold names, counts and times, and never a
-// prompt, an argument, an output or the text of an error.
 package telemetry
 
 import (
@@ -14,11 +11,13 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 )
 
-// seconds spans a query of the store to a long build. OpenTelemetry's default
-// buckets suit milliseconds.
-var seconds = []float64{.005, .02, .08, .32, 1.28, 5.12, 20.48, 81.92, 327.68, 1310.72}
+// durationBuckets are histogram boundaries in seconds, covering everything from a
+// database query to a long build. OpenTelemetry's default boundaries are meant for
+// milliseconds.
+var durationBuckets = []float64{.005, .02, .08, .32, 1.28, 5.12, 20.48, 81.92, 327.68, 1310.72}
 
-// Prometheus returns meters, and the handler that shows them beside the process's own.
+// Prometheus returns a meter provider, and an HTTP handler that serves its metrics in
+// Prometheus's format together with those of the Go runtime and the process.
 func Prometheus() (metric.MeterProvider, http.Handler, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -27,7 +26,7 @@ func Prometheus() (metric.MeterProvider, http.Handler, error) {
 		return nil, nil, err
 	}
 	durations := sdkmetric.NewView(sdkmetric.Instrument{Kind: sdkmetric.InstrumentKindHistogram, Unit: "s"},
-		sdkmetric.Stream{Aggregation: sdkmetric.AggregationExplicitBucketHistogram{Boundaries: seconds}})
+		sdkmetric.Stream{Aggregation: sdkmetric.AggregationExplicitBucketHistogram{Boundaries: durationBuckets}})
 	return sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithView(durations)),
 		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
 }

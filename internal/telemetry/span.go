@@ -19,19 +19,22 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Step is one timed piece of a run's work.
+// Step measures one piece of a run's work, such as a model call. Use [Step.Do] to run
+// the work and end the step.
 type Step struct {
-	// ctx is the work's: if it has ended, a failure is an interruption.
+	// ctx is the context of the work. If it has been cancelled, an error from the work
+	// is reported as an interruption.
 	ctx   context.Context
 	span  trace.Span
 	start time.Time
-	// timer is nil for a step with no metric. Its labels have few values.
+	// timer records the step's duration, and is nil if the step has no metric. Each
+	// distinct set of labels becomes a time series, so labels must not contain IDs.
 	timer  metric.Float64Histogram
 	labels []attribute.KeyValue
 	tokens metric.Int64Histogram
 }
 
-func identify(run store.Run) []attribute.KeyValue {
+func runAttributes(run store.Run) []attribute.KeyValue {
 	return []attribute.KeyValue{
 		semconv.GenAIAgentName(run.Harness), semconv.GenAIConversationID(run.Identity.Session),
 		attribute.String("belay.tenant", run.Identity.Tenant), attribute.String("belay.run.id", run.Key.RunID()),
@@ -39,12 +42,12 @@ func identify(run store.Run) []attribute.KeyValue {
 }
 
 func (r *Recorder) step(ctx context.Context, run store.Run, name string, kind trace.SpanKind, labels ...attribute.KeyValue) (context.Context, *Step) {
-	ctx, span := r.tracer.Start(trace.ContextWithSpanContext(ctx, spanOf(run.Key)), name,
-		trace.WithSpanKind(kind), trace.WithAttributes(slices.Concat(labels, identify(run))...))
+	ctx, span := r.tracer.Start(trace.ContextWithSpanContext(ctx, runSpanContext(run.Key)), name,
+		trace.WithSpanKind(kind), trace.WithAttributes(slices.Concat(labels, runAttributes(run))...))
 	return ctx, &Step{ctx: ctx, span: span, start: time.Now(), labels: labels}
 }
 
-// Model starts a request to the model PROVIDER/NAME.
+// Model starts a step for a request to a model. call.Model has the form PROVIDER/NAME.
 func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelCall) (context.Context, *Step) {
 	provider, name, _ := strings.Cut(call.Model, "/")
 	ctx, s := r.step(ctx, run, "chat "+name, trace.SpanKindClient,
@@ -54,7 +57,8 @@ func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelC
 	return ctx, s
 }
 
-// Replied notes what a model's reply says of itself, also beside an error.
+// Replied records a reply's stop reason and token usage. Call it even if the request
+// failed, because a failed request may still have used tokens.
 func (s *Step) Replied(reply model.Reply) {
 	if reply.Stop != "" {
 		s.span.SetAttributes(semconv.GenAIResponseFinishReasons(string(reply.Stop)))
@@ -67,7 +71,7 @@ func (s *Step) Replied(reply model.Reply) {
 	}
 }
 
-// Tool starts an execution of one of the run's tools.
+// Tool starts a step for one execution of a tool.
 func (r *Recorder) Tool(ctx context.Context, run store.Run, name, callID string) (context.Context, *Step) {
 	ctx, s := r.step(ctx, run, "execute_tool "+name, trace.SpanKindInternal, semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
 	s.span.SetAttributes(semconv.GenAIToolCallID(callID))
@@ -75,7 +79,8 @@ func (r *Recorder) Tool(ctx context.Context, run store.Run, name, callID string)
 	return ctx, s
 }
 
-// Host starts a call of the host's own code, such as "controller" or "completion".
+// Host starts a step for a call to code that the user's program supplied. what names
+// the kind of code, such as "controller" or "completion".
 func (r *Recorder) Host(ctx context.Context, run store.Run, what string) (context.Context, *Step) {
 	return r.step(ctx, run, what, trace.SpanKindInternal)
 }
@@ -89,7 +94,8 @@ func (s *Step) Do(work func() error) (err error) {
 	return err
 }
 
-// classify returns an error's kind, since its text may quote anything.
+// classify returns the kind of an error, or "" if the step succeeded or is only
+// waiting. The error's text is never recorded, because it may quote private data.
 func (s *Step) classify(err error) string {
 	if _, waits := errors.AsType[*wire.Wait](err); err == nil || waits {
 		return ""
@@ -123,15 +129,16 @@ func markFailed(span trace.Span, kind string) attribute.KeyValue {
 	return label
 }
 
-// Finished records a run that has just ended, with a span over its whole life.
+// Finished counts a run that has just ended, and records the span that covers the whole
+// run.
 func (r *Recorder) Finished(run store.Run, result harness.Result) {
-	ctx := context.WithValue(context.Background(), identityKey{}, spanOf(run.Key))
+	ctx := context.WithValue(context.Background(), identityKey{}, runSpanContext(run.Key))
 	if parent := run.Key.Parent(); parent != "" {
-		ctx = trace.ContextWithSpanContext(ctx, spanOf(parent))
+		ctx = trace.ContextWithSpanContext(ctx, runSpanContext(parent))
 	}
 	labels := []attribute.KeyValue{attribute.String("belay.run.status", string(result.Status)), attribute.String("belay.run.reason", result.Reason)}
 	ctx, span := r.tracer.Start(ctx, "invoke_agent "+run.Harness, trace.WithTimestamp(run.CreatedAt),
-		trace.WithAttributes(slices.Concat(labels, identify(run))...),
+		trace.WithAttributes(slices.Concat(labels, runAttributes(run))...),
 		trace.WithAttributes(semconv.GenAIOperationNameInvokeAgent,
 			semconv.GenAIUsageInputTokens(result.Usage.InputTokens), semconv.GenAIUsageOutputTokens(result.Usage.OutputTokens)))
 	if result.Status == harness.Failed {

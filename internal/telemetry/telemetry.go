@@ -1,3 +1,8 @@
+// Package telemetry records a worker's trace spans and metrics, following
+// OpenTelemetry's conventions for generative AI. Start with [Recorder].
+//
+// Spans and metrics contain only names, counts and times. They never contain a prompt,
+// a tool's arguments or output, or the text of an error.
 package telemetry
 
 import (
@@ -21,7 +26,8 @@ import (
 
 const (
 	scope = "github.com/belay/belay"
-	// flushTimeout is how long an exporter can hold up a worker that is stopping.
+	// flushTimeout is how long a stopping worker waits for its last spans to be
+	// exported.
 	flushTimeout = 3 * time.Second
 )
 
@@ -36,13 +42,15 @@ type Recorder struct {
 	runs                metric.Int64Counter
 }
 
-// New returns a recorder. Either argument may be nil.
+// New returns a recorder. If spans is nil it records no spans, and if meters is nil it
+// records no metrics.
 func New(spans sdktrace.SpanExporter, meters metric.MeterProvider) (*Recorder, error) {
 	r := &Recorder{tracer: nooptrace.Tracer{}}
 	if spans != nil {
-		// What it cannot parse of the environment it leaves out.
+		// An error means only that some malformed attributes in the environment were
+		// skipped.
 		origin, _ := resource.New(context.Background(), resource.WithAttributes(semconv.ServiceName("belay")), resource.WithFromEnv())
-		r.provider = sdktrace.NewTracerProvider(sdktrace.WithBatcher(guarded{spans}), sdktrace.WithIDGenerator(ids{}), sdktrace.WithResource(origin))
+		r.provider = sdktrace.NewTracerProvider(sdktrace.WithBatcher(safeExporter{spans}), sdktrace.WithIDGenerator(idGenerator{}), sdktrace.WithResource(origin))
 		r.tracer = r.provider.Tracer(scope)
 	}
 	if meters == nil {
@@ -59,20 +67,20 @@ func New(spans sdktrace.SpanExporter, meters metric.MeterProvider) (*Recorder, e
 	return r, errors.Join(errs[:]...)
 }
 
-// Close exports the spans that are left, for a few seconds at most.
+// Close exports the remaining spans. It waits for flushTimeout at most.
 func (r *Recorder) Close() {
 	if r.provider != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
-		_ = r.provider.Shutdown(ctx) // Spans that are lost must not fail the worker.
+		_ = r.provider.Shutdown(ctx) // Losing spans must not make the worker fail.
 	}
 }
 
-// guarded keeps an exporter's panic from ending the process, and leaves shutting
-// it down to its owner.
-type guarded struct{ sdktrace.SpanExporter }
+// safeExporter wraps the user's exporter. It turns a panic into an error, and ignores
+// Shutdown, because the user owns the exporter and may still be using it.
+type safeExporter struct{ sdktrace.SpanExporter }
 
-func (g guarded) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) (err error) {
+func (g safeExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("the span exporter panicked: %v", r)
@@ -81,11 +89,13 @@ func (g guarded) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan)
 	return g.SpanExporter.ExportSpans(ctx, spans)
 }
 
-func (guarded) Shutdown(context.Context) error { return nil }
+func (safeExporter) Shutdown(context.Context) error { return nil }
 
-// spanOf returns the identity of a run's span. No process sees a whole run, so
-// each derives it: the steps name it as their parent long before it is exported.
-func spanOf(key wire.Key) trace.SpanContext {
+// runSpanContext returns the trace and span IDs of the span that covers a whole run. A
+// run's steps may execute on different workers, and each must name this span as its
+// parent before the span is exported at the end of the run. The IDs are therefore
+// derived from the run's key, so that every worker computes the same ones.
+func runSpanContext(key wire.Key) trace.SpanContext {
 	sum := func(text string) []byte {
 		sum := sha256.Sum256([]byte(text))
 		return sum[:]
@@ -96,20 +106,21 @@ func spanOf(key wire.Key) trace.SpanContext {
 	})
 }
 
-// ids gives a span the identity in its context, or else a random one.
-type ids struct{}
+// idGenerator lets [Recorder.Finished] give a run's span the IDs from [runSpanContext],
+// which it passes in the context under identityKey. Other spans get a random ID.
+type idGenerator struct{}
 
 type identityKey struct{}
 
-func (g ids) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
+func (g idGenerator) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
 	identity, _ := ctx.Value(identityKey{}).(trace.SpanContext)
 	return identity.TraceID(), identity.SpanID()
 }
 
-func (ids) NewSpanID(ctx context.Context, _ trace.TraceID) (id trace.SpanID) {
+func (idGenerator) NewSpanID(ctx context.Context, _ trace.TraceID) (id trace.SpanID) {
 	if identity, ok := ctx.Value(identityKey{}).(trace.SpanContext); ok {
 		return identity.SpanID()
 	}
-	_, _ = rand.Read(id[:]) // It never fails.
+	_, _ = rand.Read(id[:]) // crypto/rand.Read never fails.
 	return id
 }

@@ -18,54 +18,60 @@ import (
 )
 
 const (
-	// The environment skips the delay between attempts, so these would spin.
+	// The test environment retries with no delay, so a failure that repeats would loop
+	// forever. maxAttempts limits the attempts at one activity, and maxEndings limits
+	// how many run-ending errors a driver may ignore.
 	maxAttempts = 100
 	maxEndings  = 200
 )
 
-// job is an activity across its attempts.
-type job struct {
+// activityContext is the context that all attempts at one activity share.
+type activityContext struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
 
-// ExecuteActivity hides a cancel from the environment, and passes it straight to
-// the activity, whose end it awaits.
+// ExecuteActivity runs an activity in the test environment, but handles cancellation
+// itself: it cancels the activity's context and waits for the activity to return. The
+// environment would report the cancellation without waiting.
 func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
 	x := o.x
 	x.record(name, args...)
-	return x.issue(ctx, func(s *slot) {
-		j := &job{}
+	return x.issue(ctx, func(s *pendingCommand) {
+		j := &activityContext{}
 		j.ctx, j.cancel = context.WithCancelCause(x.ctx)
 		x.mu.Lock()
-		s.job, s.prompt = j, name == wire.Begin || name == wire.Receive || name == wire.Finish
+		s.activity, s.ungated = j, name == wire.Begin || name == wire.Receive || name == wire.Finish
 		x.mu.Unlock()
 
 		options := workflow.GetActivityOptions(ctx)
 		options.ActivityID, options.HeartbeatTimeout = strconv.Itoa(s.command), 0
-		// The environment would take no limit to mean ten attempts.
+		// The test environment treats unlimited attempts as ten, so set an explicit
+		// limit.
 		retries := *cmp.Or(options.RetryPolicy, &temporal.RetryPolicy{})
 		retries.MaximumAttempts, options.RetryPolicy = cmp.Or(retries.MaximumAttempts, maxAttempts), &retries
-		calm, _ := workflow.NewDisconnectedContext(ctx)
-		future := o.Next.ExecuteActivity(workflow.WithActivityOptions(calm, options), name, args...)
-		workflow.Go(calm, func(ctx workflow.Context) {
+		uncancellable, _ := workflow.NewDisconnectedContext(ctx)
+		future := o.Next.ExecuteActivity(workflow.WithActivityOptions(uncancellable, options), name, args...)
+		workflow.Go(uncancellable, func(ctx workflow.Context) {
 			var result converter.RawValue
 			err := future.Get(ctx, &result)
 			if err != nil && j.ctx.Err() != nil {
 				err = temporal.NewCanceledError()
 			}
-			x.conclude(s, result, err)
+			x.completeActivity(s, result, err)
 		})
-	}, func(s *slot) {
-		if s.job != nil {
-			s.job.cancel(temporal.NewCanceledError())
+	}, func(s *pendingCommand) {
+		if s.activity != nil {
+			s.activity.cancel(temporal.NewCanceledError())
 		}
 	})
 }
 
-func (x *execution) conclude(s *slot, result converter.RawValue, err error) {
+// completeActivity queues an activity's result for the workflow.
+func (x *execution) completeActivity(s *pendingCommand, result converter.RawValue, err error) {
 	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.Type() == wire.EndingError {
-		if x.endings++; x.endings > maxEndings {
+		x.endings++
+		if x.endings > maxEndings {
 			x.abort(fmt.Errorf("the driver of run %s goes on after %d errors that end a run (%s); return them",
 				x.flow.key.RunID(), maxEndings, app.Message()))
 		}
@@ -92,11 +98,11 @@ func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteAc
 	x, info := a.x, activity.GetInfo(ctx)
 	command, _ := strconv.Atoi(info.ActivityID)
 	x.mu.Lock()
-	s := x.slots[command]
+	s := x.pending[command]
 	x.mu.Unlock()
 
-	ctx = withValues{s.job.ctx, context.WithoutCancel(ctx)}
-	if err = ctx.Err(); err == nil && !s.prompt {
+	ctx = withValues{s.activity.ctx, context.WithoutCancel(ctx)}
+	if err = ctx.Err(); err == nil && !s.ungated {
 		err = x.Gate(ctx)
 	}
 	if err == nil {

@@ -8,17 +8,21 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// now is the time of a run's tree: the real one, and what has been skipped.
+// now returns the simulated time for a run: the real time plus all the time that has
+// been skipped. A run and its children share one clock.
 func (c *Cluster) now(key wire.Key) time.Time { return time.Now().Add(c.skipped[key.Root()]) }
 
-// Skip moves the clock of a run's tree on by d, and fires the timers that this
-// passes, in order. It first lets the workflows catch up with the store, where the
-// pending requests are open.
+// Skip moves the clock of a run and its children forward by d, and fires the timers
+// that fall due, in order.
+//
+// pending lists the IDs of the requests, such as approvals, that the store shows as
+// open. Skip first waits until the workflows know about each of them, because the timer
+// that expires a request does not exist before then.
 func (c *Cluster) Skip(ctx context.Context, key wire.Key, d time.Duration, pending []string) error {
 	var end time.Time
 	for done := false; !done; {
-		if err := c.until(ctx, func() bool {
-			if !c.all(key, (*flow).settled) || slices.ContainsFunc(pending, func(id string) bool { return !c.awaited[id] }) {
+		if err := c.waitUntil(ctx, func() bool {
+			if !c.all(key, (*workflowState).idle) || slices.ContainsFunc(pending, func(id string) bool { return !c.awaited[id] }) {
 				return false
 			}
 			if end.IsZero() {
@@ -33,32 +37,35 @@ func (c *Cluster) Skip(ctx context.Context, key wire.Key, d time.Duration, pendi
 	return nil
 }
 
-// settled reports whether a workflow waits only for what may take any time.
-func (f *flow) settled() bool {
+// idle reports whether a workflow has processed its arrivals, and has no ungated
+// activity in progress whose result is about to arrive.
+func (f *workflowState) idle() bool {
 	if f.busy {
 		return false
 	}
-	for _, s := range f.current.slots {
-		if s.prompt {
+	for _, s := range f.current.pending {
+		if s.ungated {
 			return false
 		}
 	}
 	return true
 }
 
-// skipToNext fires the first timer before end or, with none, skips to end.
+// skipToNext moves the clock to the earliest timer that is due by end, and fires it. If
+// there is no such timer, it moves the clock to end and returns false.
 func (c *Cluster) skipToNext(key wire.Key, end time.Time) (fired bool) {
-	var timers []*slot
-	c.all(key, func(f *flow) bool {
-		for _, s := range f.current.slots {
+	var timers []*pendingCommand
+	c.all(key, func(f *workflowState) bool {
+		for _, s := range f.current.pending {
 			if s.timer != nil && !s.answered {
 				timers = append(timers, s)
 			}
 		}
 		return true
 	})
-	slices.SortFunc(timers, func(a, b *slot) int { return a.due.Compare(b.due) })
-	if fired = len(timers) > 0 && !timers[0].due.After(end); fired {
+	slices.SortFunc(timers, func(a, b *pendingCommand) int { return a.due.Compare(b.due) })
+	fired = len(timers) > 0 && !timers[0].due.After(end)
+	if fired {
 		end = timers[0].due
 	}
 	c.skipped[key.Root()] += max(end.Sub(c.now(key)), 0)

@@ -1,10 +1,19 @@
-// Package cluster stands in for a Temporal server, with one of the SDK's test
-// environments for each execution of a workflow.
+// Package cluster simulates a Temporal server for package belaytest. It runs each
+// execution of a workflow in its own test environment from the Temporal SDK. Start with
+// [Cluster].
 //
-// An environment alone would skip to the next timer whenever its workflow is idle,
-// abandon a cancelled activity, and end at continue-as-new. So interceptors take
-// timers, children, signals and cancellation out of its hands. All of those reach
-// a workflow as arrivals, one at a time, which also makes a history to replay.
+// On its own, a test environment differs from a real server in ways that matter to
+// Belay: it jumps to the next timer whenever the workflow is idle, it does not wait for
+// a cancelled activity, and it stops at continue-as-new. This package therefore uses
+// interceptors to handle timers, child workflows, signals and cancellation itself:
+//
+//  1. Whatever a workflow asks for (an activity, a timer, a child or a signal) is a
+//     command. The command is recorded, and is a [pendingCommand] until it has a
+//     result.
+//  2. Whatever reaches a workflow (a command's result, a signal or a cancellation) is
+//     an [arrival]. Arrivals are queued, and delivered one at a time.
+//  3. An execution's arrivals serve as its history. [Cluster.Replay] delivers them
+//     again, and checks that the workflow issues the same commands.
 package cluster
 
 import (
@@ -31,49 +40,52 @@ type Cluster struct {
 
 	// Register registers the workflows and activities.
 	Register func(worker.Registry) error
-	// Gate is called before each attempt at a step of a driver's, and may hold it.
+	// Gate is called before each attempt at an activity, and may block to pause the
+	// run. It is not called for the activities that begin a run, receive its input or
+	// finish it.
 	Gate func(context.Context) error
 
 	ctx     context.Context
 	abort   context.CancelCauseFunc
 	running sync.WaitGroup
 
-	// mu guards the rest, and every flow and slot.
+	// mu guards the fields below, and every workflowState and pendingCommand.
 	mu      sync.Mutex
-	flows   map[wire.Key]*flow
-	skipped map[wire.Key]time.Duration
-	awaited map[string]bool
-	past    []*execution
+	flows   map[wire.Key]*workflowState
+	skipped map[wire.Key]time.Duration // time added by Skip, for each top-level run
+	awaited map[string]bool            // IDs of the requests that a workflow has been told to wait for
+	past    []*execution               // executions that have ended, for Replay
 }
 
-// flow is a workflow across its executions.
-type flow struct {
+// workflowState is the state of one workflow that lasts across continue-as-new.
+type workflowState struct {
 	key   wire.Key
 	queue []arrival
 	// current is nil while an execution is starting.
 	current *execution
-	// busy holds until the workflow has dealt with all its arrivals.
+	// busy is true until the workflow has processed every arrival in its queue.
 	busy, closed, cancelled bool
 }
 
-// arrival is a signal, a cancel, or the answer to one execution's command.
+// arrival is a signal, a cancellation, or the result of a command.
 type arrival struct {
 	at      time.Time
 	payload *commonpb.Payloads
 	signal  string
 	cancel  bool
 
+	// For a result, to and command identify the command that it belongs to.
 	to      *execution
 	command int
 	err     error
 }
 
-// New returns a cluster that works until ctx ends. It calls abort if a workflow
-// would be stuck on a real server.
+// New returns a cluster that runs until ctx is cancelled. It calls abort if a workflow
+// does something that would leave it stuck on a real server, such as panicking.
 func New(ctx context.Context, abort context.CancelCauseFunc) *Cluster {
 	c := &Cluster{
 		ctx: ctx, abort: abort,
-		flows: map[wire.Key]*flow{}, skipped: map[wire.Key]time.Duration{}, awaited: map[string]bool{},
+		flows: map[wire.Key]*workflowState{}, skipped: map[wire.Key]time.Duration{}, awaited: map[string]bool{},
 	}
 	context.AfterFunc(ctx, func() {
 		c.mu.Lock()
@@ -88,7 +100,8 @@ func New(ctx context.Context, abort context.CancelCauseFunc) *Cluster {
 // Wait waits for the workflows to stop, as they do when the cluster's context ends.
 func (c *Cluster) Wait() { c.running.Wait() }
 
-// ExecuteWorkflow starts a workflow unless it is running. It returns no handle.
+// ExecuteWorkflow starts a workflow, unless one with the same ID is running. The
+// returned WorkflowRun is always nil.
 func (c *Cluster) ExecuteWorkflow(_ context.Context, options client.StartWorkflowOptions, name any, args ...any) (client.WorkflowRun, error) {
 	input, err := converter.GetDefaultDataConverter().ToPayloads(args...)
 	if err == nil {
@@ -103,7 +116,7 @@ func (c *Cluster) start(key wire.Key, name string, input *commonpb.Payloads, don
 	if f := c.flows[key]; f != nil && !f.closed {
 		return false
 	}
-	f := &flow{key: key, busy: true}
+	f := &workflowState{key: key, busy: true}
 	c.flows[key] = f
 	c.running.Go(func() {
 		for {
@@ -128,7 +141,7 @@ func (c *Cluster) retire(x *execution, continues bool) {
 	defer c.mu.Unlock()
 	c.past = append(c.past, x)
 	x.flow.current, x.flow.busy, x.flow.closed = nil, continues, !continues
-	for _, s := range x.slots {
+	for _, s := range x.pending {
 		s.drop()
 	}
 }
@@ -139,19 +152,22 @@ func (c *Cluster) SignalWorkflow(ctx context.Context, id, _, name string, arg an
 	if err != nil {
 		return err
 	}
-	return c.tell(ctx, wire.Key(id), arrival{signal: name, payload: payload})
+	return c.sendAndWait(ctx, wire.Key(id), arrival{signal: name, payload: payload})
 }
 
-// CancelWorkflow returns once the cancel has reached the activities and children.
+// CancelWorkflow returns once the cancellation has reached the workflow's activities
+// and children.
 func (c *Cluster) CancelWorkflow(ctx context.Context, id, _ string) error {
-	return c.tell(ctx, wire.Key(id), arrival{cancel: true})
+	return c.sendAndWait(ctx, wire.Key(id), arrival{cancel: true})
 }
 
-func (c *Cluster) tell(ctx context.Context, key wire.Key, a arrival) error {
+// sendAndWait queues an arrival, and waits until the run and its related runs have
+// processed everything in their queues.
+func (c *Cluster) sendAndWait(ctx context.Context, key wire.Key, a arrival) error {
 	if err := c.send(key, a); err != nil {
 		return err
 	}
-	return c.until(ctx, func() bool { return c.all(key, func(f *flow) bool { return !f.busy }) })
+	return c.waitUntil(ctx, func() bool { return c.all(key, func(f *workflowState) bool { return !f.busy }) })
 }
 
 func (c *Cluster) send(key wire.Key, a arrival) error {
@@ -166,22 +182,23 @@ func (c *Cluster) send(key wire.Key, a arrival) error {
 	return nil
 }
 
-func (c *Cluster) enqueue(f *flow, a arrival) {
+func (c *Cluster) enqueue(f *workflowState, a arrival) {
 	a.at = c.now(f.key)
 	f.queue = append(f.queue, a)
 	f.wake()
 }
 
-// wake has the workflow look at its queue, unless it is about to.
-func (f *flow) wake() {
+// wake makes the workflow process its queue. A busy workflow will do so anyway.
+func (f *workflowState) wake() {
 	if !f.busy && !f.closed {
 		f.busy = true
 		f.current.env.SignalWorkflow(wakeSignal, nil)
 	}
 }
 
-// all reports whether every open workflow of a run's tree meets a condition.
-func (c *Cluster) all(key wire.Key, condition func(*flow) bool) bool {
+// all reports whether condition is true of every open workflow that belongs to the same
+// top-level run as key.
+func (c *Cluster) all(key wire.Key, condition func(*workflowState) bool) bool {
 	for _, f := range c.flows {
 		if !f.closed && f.key.Root() == key.Root() && !condition(f) {
 			return false
@@ -190,8 +207,8 @@ func (c *Cluster) all(key wire.Key, condition func(*flow) bool) bool {
 	return true
 }
 
-// until waits for a condition, which it checks under the lock.
-func (c *Cluster) until(ctx context.Context, condition func() bool) error {
+// waitUntil polls condition, with c.mu held, until it is true.
+func (c *Cluster) waitUntil(ctx context.Context, condition func() bool) error {
 	for {
 		c.mu.Lock()
 		met := condition()

@@ -16,70 +16,76 @@ import (
 )
 
 const (
-	// eventsPerCommand is what an activity and its workflow task add to a history.
+	// eventsPerCommand is the number of events that an activity and its workflow task
+	// add to a real history. It is used to estimate the history's length.
 	eventsPerCommand = 6
-	// maxSpins is far more calls than a workflow makes without waiting for one.
+	// maxSpins is how many steps a workflow may try between two arrivals before it is
+	// considered to be in an endless loop.
 	maxSpins = 200_000
 )
 
-// slot is a command that awaits its answer.
-type slot struct {
+// pendingCommand is a command whose result has not been delivered yet.
+type pendingCommand struct {
 	x        *execution
 	command  int
 	settable workflow.Settable
 	answered bool
 
-	// A timer has these.
+	// These fields are set only for a timer.
 	timer *time.Timer
 	due   time.Time
 
-	// An activity has these. prompt marks one that is never held, and never long.
-	job    *job
-	prompt bool
+	// These fields are set only for an activity. ungated marks a short bookkeeping
+	// activity, which runs even while the test has paused the run.
+	activity *activityContext
+	ungated  bool
 }
 
-func (s *slot) answer(payload *commonpb.Payloads, err error) {
+func (s *pendingCommand) answer(payload *commonpb.Payloads, err error) {
 	s.x.mu.Lock()
 	defer s.x.mu.Unlock()
 	s.answerLocked(payload, err)
 }
 
-func (s *slot) answerLocked(payload *commonpb.Payloads, err error) {
+func (s *pendingCommand) answerLocked(payload *commonpb.Payloads, err error) {
 	if !s.answered {
 		s.drop()
 		s.x.enqueue(s.x.flow, arrival{to: s.x, command: s.command, payload: payload, err: err})
 	}
 }
 
-// drop ends whatever would have answered.
-func (s *slot) drop() {
-	if s.answered = true; s.timer != nil {
+// drop marks the command as answered, and stops its timer or activity.
+func (s *pendingCommand) drop() {
+	s.answered = true
+	if s.timer != nil {
 		s.timer.Stop()
 	}
-	if s.job != nil {
-		s.job.cancel(errStopped)
+	if s.activity != nil {
+		s.activity.cancel(errStopped)
 	}
 }
 
+// record appends a description of a command to x.commands, for Replay to compare.
 func (x *execution) record(kind string, details ...any) {
 	if !x.over {
-		encoded, _ := json.Marshal(details) // Temporal has the same values to encode, and says if it cannot.
+		encoded, _ := json.Marshal(details) // Temporal encodes the same values, and reports any error.
 		x.commands = append(x.commands, kind+" "+string(encoded))
 		x.env.SetCurrentHistoryLength(len(x.commands) * eventsPerCommand)
 	}
 }
 
-// issue opens a slot for the command last recorded, and calls start unless this is
-// a replay. It calls onCancel if ctx ends before the answer arrives.
-func (x *execution) issue(ctx workflow.Context, start, onCancel func(*slot)) workflow.Future {
+// issue returns a future for the result of the command that was recorded last. It calls
+// start to carry the command out, except during a replay. It calls onCancel if ctx is
+// cancelled before the result arrives.
+func (x *execution) issue(ctx workflow.Context, start, onCancel func(*pendingCommand)) workflow.Future {
 	future, settable := workflow.NewFuture(ctx)
 	if x.over || ctx.Err() != nil {
 		settable.SetError(temporal.NewCanceledError())
 		return future
 	}
-	s := &slot{x: x, command: len(x.commands), settable: settable}
+	s := &pendingCommand{x: x, command: len(x.commands), settable: settable}
 	x.mu.Lock()
-	x.slots[s.command] = s
+	x.pending[s.command] = s
 	x.mu.Unlock()
 	if !x.replaying {
 		start(s)
@@ -97,9 +103,11 @@ type outbound struct {
 	x *execution
 }
 
-// GetInfo is called for each step, even one that a cancel keeps from being taken.
+// GetInfo detects a driver that loops without ever blocking. Belay's workflow calls
+// GetInfo for every step, even for one that is skipped because the run was cancelled.
 func (o *outbound) GetInfo(ctx workflow.Context) *workflow.Info {
-	if o.x.spins++; o.x.spins > maxSpins {
+	o.x.spins++
+	if o.x.spins > maxSpins {
 		panic("its driver loops without ever waiting; return the errors of the run's methods")
 	}
 	return o.Next.GetInfo(ctx)
@@ -110,15 +118,15 @@ func (o *outbound) Now(workflow.Context) time.Time { return o.x.clock }
 func (o *outbound) NewTimer(ctx workflow.Context, d time.Duration) workflow.Future {
 	x := o.x
 	x.record("timer", d)
-	return x.issue(ctx, func(s *slot) {
+	return x.issue(ctx, func(s *pendingCommand) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		s.due = x.clock.Add(d)
 		s.timer = time.AfterFunc(s.due.Sub(x.now(x.flow.key)), func() { s.answer(nil, nil) })
-	}, func(s *slot) {
+	}, func(s *pendingCommand) {
 		x.mu.Lock()
 		s.drop()
-		delete(x.slots, s.command)
+		delete(x.pending, s.command)
 		x.mu.Unlock()
 		s.settable.SetError(temporal.NewCanceledError())
 	})
@@ -146,31 +154,32 @@ func (o *outbound) AwaitWithOptions(ctx workflow.Context, options workflow.Await
 
 func (o *outbound) SignalExternalWorkflow(ctx workflow.Context, id, _, name string, arg any) workflow.Future {
 	o.x.record("signal", id, name, arg)
-	return o.x.issue(ctx, func(s *slot) {
+	return o.x.issue(ctx, func(s *pendingCommand) {
 		payload, err := converter.GetDefaultDataConverter().ToPayloads(arg)
 		if err == nil {
 			err = o.x.send(wire.Key(id), arrival{signal: name, payload: payload})
 		}
 		s.answer(nil, err)
-	}, func(*slot) {})
+	}, func(*pendingCommand) {})
 }
 
 func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {
 	x, key := o.x, wire.Key(workflow.GetChildWorkflowOptions(ctx).WorkflowID)
 	x.record("child", key, args)
-	return child{Future: x.issue(ctx, func(s *slot) {
+	return child{Future: x.issue(ctx, func(s *pendingCommand) {
 		input, err := converter.GetDefaultDataConverter().ToPayloads(args...)
 		if err != nil || !x.start(key, name, input, s.answer) {
 			s.answer(nil, errors.Join(fmt.Errorf("workflow %s cannot start", key), err))
 		}
-	}, func(*slot) {
+	}, func(*pendingCommand) {
 		if !x.replaying {
-			_ = x.send(key, arrival{cancel: true}) // It may have ended.
+			_ = x.send(key, arrival{cancel: true}) // The child may have ended already.
 		}
 	})}
 }
 
-// child is a future that can only be waited for.
+// child is a ChildWorkflowFuture that supports only Get and IsReady. The other methods
+// come from the nil interface in unsupported, and panic.
 type child struct {
 	workflow.Future
 	unsupported

@@ -21,32 +21,36 @@ import (
 
 const (
 	wakeSignal = "belaytest.wake"
-	// never stands for no timeout, so that a test can sit at a breakpoint.
+	// never is a timeout so long that it does not fire while a test is stopped in a
+	// debugger.
 	never = 24 * time.Hour
 )
 
 var errStopped = errors.New("the test has ended")
 
-// execution is one run of a workflow, up to its end or continue-as-new.
+// execution is one execution of a workflow, which lasts until the workflow ends or
+// continues as new.
 type execution struct {
 	interceptor.WorkerInterceptorBase
 	*Cluster
-	flow  *flow
+	flow  *workflowState
 	name  string
 	input *commonpb.Payloads
 	env   *testsuite.TestWorkflowEnvironment
-	// slots holds the commands that await an answer, by number.
-	slots map[int]*slot
+	// pending holds the commands that are waiting for a result, by command number.
+	pending map[int]*pendingCommand
 
-	// The rest belongs to the environment's own goroutine.
+	// The fields below are used only by the test environment's goroutine, and need no
+	// lock.
 	began, clock time.Time
 	commands     []string
 	arrivals     []arrival
 	cancel       workflow.CancelFunc
-	// spins counts the calls since the last arrival, and endings the steps that
-	// told the workflow to end.
+	// spins counts the steps tried since the last arrival. endings counts the
+	// activities that returned an error telling the run to end.
 	spins, endings int
-	// In a replay, commands do nothing: their answers are in the queue already.
+	// During a replay, commands are not carried out, because their results are already
+	// queued.
 	replaying bool
 	over      bool
 }
@@ -54,7 +58,7 @@ type execution struct {
 func (x *execution) execute() (*commonpb.Payloads, error) {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(logging.Temporal(zap.NewNop()))
-	x.env, x.slots = suite.NewTestWorkflowEnvironment(), map[int]*slot{}
+	x.env, x.pending = suite.NewTestWorkflowEnvironment(), map[int]*pendingCommand{}
 	x.env.SetTestTimeout(never).SetWorkflowRunTimeout(0)
 	x.env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: string(x.flow.key)})
 	x.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{x}, DeadlockDetectionTimeout: never})
@@ -104,7 +108,8 @@ func (in *inbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
 func (in *inbound) ExecuteWorkflow(ctx workflow.Context, input *interceptor.ExecuteWorkflowInput) (any, error) {
 	x := in.x
 	x.mu.Lock()
-	if x.flow.current = x; !x.replaying {
+	x.flow.current = x
+	if !x.replaying {
 		x.began = x.now(x.flow.key)
 	}
 	if x.flow.cancelled {
@@ -127,8 +132,10 @@ func (in *inbound) ExecuteWorkflow(ctx workflow.Context, input *interceptor.Exec
 	return result, err
 }
 
-// HandleSignal applies the next arrival. The environment then lets the workflow
-// run, before it brings the next wake signal.
+// HandleSignal receives the wake signal, which is the only signal that the test
+// environment is sent. It delivers one arrival, and sends another wake signal for the
+// next. The environment runs the workflow until it blocks before it delivers that
+// signal.
 func (in *inbound) HandleSignal(ctx workflow.Context, _ *interceptor.HandleSignalInput) error {
 	x := in.x
 	a, answered, ok := x.next()
@@ -137,9 +144,11 @@ func (in *inbound) HandleSignal(ctx workflow.Context, _ *interceptor.HandleSigna
 	}
 	x.env.SignalWorkflow(wakeSignal, nil)
 	if a.to != nil && answered == nil {
-		return nil // The command was cancelled, or was an earlier execution's.
+		return nil // The command was cancelled, or belongs to an earlier execution.
 	}
-	if x.arrivals, x.spins = append(x.arrivals, a), 0; a.at.After(x.clock) {
+	x.arrivals = append(x.arrivals, a)
+	x.spins = 0
+	if a.at.After(x.clock) {
 		x.clock = a.at
 	}
 	switch {
@@ -155,7 +164,9 @@ func (in *inbound) HandleSignal(ctx workflow.Context, _ *interceptor.HandleSigna
 	return nil
 }
 
-func (x *execution) next() (a arrival, answered *slot, ok bool) {
+// next takes the next arrival from the queue. If the arrival is the result of a pending
+// command, next also returns that command. ok is false if there is nothing to deliver.
+func (x *execution) next() (a arrival, answered *pendingCommand, ok bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	f := x.flow
@@ -163,25 +174,28 @@ func (x *execution) next() (a arrival, answered *slot, ok bool) {
 		x.over = true
 		return a, nil, false
 	}
-	if f.busy = len(f.queue) > 0; !f.busy {
+	f.busy = len(f.queue) > 0
+	if !f.busy {
 		return a, nil, false
 	}
-	if a, f.queue = f.queue[0], f.queue[1:]; a.to == x || a.to != nil && x.replaying {
-		answered = x.slots[a.command]
-		delete(x.slots, a.command)
+	a, f.queue = f.queue[0], f.queue[1:]
+	if a.to == x || a.to != nil && x.replaying {
+		answered = x.pending[a.command]
+		delete(x.pending, a.command)
 	}
 	return a, answered, true
 }
 
-// Replay runs the code of every execution again on its arrivals, as a worker does
-// after a crash, and reports one that takes another course. Call it after Wait.
+// Replay runs every finished execution again with the same arrivals, as a worker does
+// after a crash. It returns an error if an execution issues different commands the
+// second time. Call it after [Cluster.Wait].
 func (c *Cluster) Replay() error {
 	for _, first := range c.past {
 		again := &execution{
-			Cluster: c, flow: &flow{key: first.flow.key, queue: first.arrivals, busy: true},
+			Cluster: c, flow: &workflowState{key: first.flow.key, queue: first.arrivals, busy: true},
 			name: first.name, input: first.input, began: first.began, replaying: true,
 		}
-		_, _ = again.execute() // How it ends is its last command.
+		_, _ = again.execute() // The result is recorded as the last command, and compared below.
 		for i := range max(len(first.commands), len(again.commands)) {
 			if before, now := first.command(i), again.command(i); before != now {
 				return fmt.Errorf("the driver of run %s is not deterministic: its step %d was\n\t%s\nand on replay\n\t%s",
