@@ -8,24 +8,24 @@ type ErrorKind string
 // The kinds of failure.
 const (
 	// Transient failures, such as overload or a cut stream, are retried with
-	// backoff, and then passed to the next fallback model.
+	// backoff. If they persist, Belay moves to the next fallback model.
 	Transient ErrorKind = "transient"
-	// Unreachable is transient too, but no connection was made at all. Until a
-	// model has answered once, that is more likely a wrong address than an
-	// outage, so Belay gives up sooner.
+	// Unreachable means that no connection could be made. It is retried like a
+	// transient failure. Until the model has answered once, a wrong address is
+	// more likely than an outage, so Belay gives up sooner.
 	Unreachable ErrorKind = "unreachable"
 	// Overflow means that the request exceeds the context window. Belay
-	// compacts and tries once more.
+	// compacts the conversation and tries once more.
 	Overflow ErrorKind = "overflow"
-	// Mistake means that the provider rejected the model's own output. The
-	// model is told, a bounded number of times.
+	// Mistake means that the provider rejected the model's own output, such as an
+	// unreadable tool call. Belay tells the model and lets it try a few more times.
 	Mistake ErrorKind = "mistake"
 	// Permanent failures, such as a bad key, end the run.
 	Permanent ErrorKind = "permanent"
 )
 
-// Error is a classified failure of a [Provider]. Any other error from one,
-// except the context's, counts as [Permanent].
+// Error is a classified failure of a [Provider]. Any other error that a provider
+// returns, except the context's own error, counts as [Permanent].
 type Error struct {
 	Kind ErrorKind
 	// Message says, in one line, what failed and how to fix it. It is stored

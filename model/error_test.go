@@ -169,3 +169,52 @@ func TestAFailureUnderStatus200IsAFailure(t *testing.T) {
 func sse(events ...string) *canned {
 	return &canned{status: http.StatusOK, body: []byte("data: " + strings.Join(events, "\r\n\r\ndata: "))}
 }
+
+// These bodies are made up, in the forms that each service uses.
+func TestEachServicesErrorIsReadAndSorted(t *testing.T) {
+	for _, c := range []struct {
+		status          int
+		body, says      string
+		kind            model.ErrorKind
+		image, rejected bool
+	}{
+		{status: 400, body: `{"error":{"message":"Image is too wide."}}`, says: "too wide", kind: model.Permanent, rejected: true},
+		{status: 422, body: `{"message":{"detail":[{"loc":["body","x"],"msg":"Bad.","input":"private"}]}}`, says: ": [body x]: Bad.", kind: model.Permanent, rejected: true},
+		{status: 413, body: `{"error":{"type":"request_too_large"}}`, image: true, kind: model.Permanent, rejected: true},
+		{status: 413, body: `{"error":{"message":"Request too large: 9000 tokens"}}`, image: true, kind: model.Overflow},
+		{status: 500, body: `{"error":{"message":"image input is not supported"}}`, kind: model.Permanent, rejected: true},
+		{status: 404, body: `{"error":{"message":"No endpoints support image input"}}`, kind: model.Permanent, rejected: true},
+		{status: 500, body: `{"error":{"message":"tools need the --jinja flag"}}`, says: "start llama-server", kind: model.Permanent},
+		{status: 400, body: `[{"error":{"code":400,"message":"API key not valid."}}]`, says: ": API key not valid. (check", kind: model.Permanent},
+		{status: 400, body: `{"message":"Invalid model: x"}`, says: "model's name", kind: model.Permanent},
+		{status: 400, body: `{"error":{"message":"Your credit balance is low."}}`, says: "add credit", kind: model.Permanent},
+		{status: 400, body: `{"error":{"message":"Too long.","type":"too_many_prompt_tokens"}}`, kind: model.Overflow},
+		{status: 400, body: `{"error":"n_keep is greater than the context length"}`, kind: model.Overflow},
+		{status: 429, body: `{"error":{"message":"Failed","metadata":{"raw":"Busy upstream."}}}`, says: "Failed: Busy upstream.", kind: model.Transient},
+		{status: 400, body: `{"error":{"message":"Failed","metadata":{"raw":"{\"error\":{\"message\":\"prompt is too long\"}}"}}}`, kind: model.Overflow},
+	} {
+		req := ask("go")
+		if c.image {
+			req.Messages[0].Parts = append(req.Messages[0].Parts, model.Part{Type: model.ImagePart, Data: []byte("x")})
+		}
+		wire := &canned{status: c.status, body: []byte(c.body)}
+		_, _, err := generate(t, wire.provider(fakellm.OpenAI), req)
+		e := failure(t, err, c.kind)
+		assert.Contains(t, e.Message, c.says)
+		assert.Equal(t, c.rejected, e.Rejected, c.body)
+	}
+}
+
+func TestGeminisRetryDelayIsReadFromTheBody(t *testing.T) {
+	wire := &canned{status: 429, body: []byte(`[{"error":{"code":429,"message":"Quota.","details":[{"retryDelay": "31s"}]}}]`)}
+	_, _, err := generate(t, wire.provider(fakellm.OpenAI), ask("go"))
+	assert.Equal(t, 31*time.Second, failure(t, err, model.Transient).RetryAfter)
+}
+
+func TestARefusalKeepsItsReason(t *testing.T) {
+	wire := sse(`{"type":"message_delta","delta":{"stop_reason":"refusal","stop_details":{"category":"bio","explanation":"No."}}}`, `{"type":"message_stop"}`)
+	reply, _, err := generate(t, wire.provider(fakellm.Anthropic), ask("go"))
+	require.NoError(t, err)
+	assert.Equal(t, model.Refused, reply.Stop)
+	assert.Contains(t, strings.Join(reply.Warnings, ""), "bio: No.")
+}

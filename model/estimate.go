@@ -1,11 +1,12 @@
 package model
 
 const (
-	// Code and JSON take more tokens than prose, so this errs on the high side.
+	// Code and JSON take more tokens than prose, so this ratio overestimates prose.
 	bytesPerToken    = 3
 	tokensPerMessage = 4
 	tokensPerImage   = 1600
-	// A PDF is billed by the page, and most of its bytes are fonts and pictures.
+	// A PDF is billed by the page, and most of its bytes are fonts and pictures, so
+	// it takes far fewer tokens than text of the same size.
 	pdfBytesPerToken = 100
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Role says who wrote a [Message]. The host's instructions are not a message:
-// they travel in [Request.Instructions].
+// Role says who wrote a [Message]. The system prompt is not a message. It is in
+// [Request.Instructions].
 type Role string
 
 // The roles of a conversation.
@@ -20,15 +20,15 @@ const (
 // Message is one entry of a conversation.
 type Message struct {
 	Role Role `json:"role"`
-	// Parts may be empty: an assistant that only calls tools says nothing, and
-	// so may a tool. Only a user's message holds media.
+	// Parts may be empty, as when an assistant only calls tools or a tool has no
+	// output. In a request, only user messages hold images and files.
 	Parts []Part `json:"parts,omitempty"`
 
 	// Calls are the tools that an assistant asked for.
 	Calls []ToolCall `json:"calls,omitempty"`
-	// Continuation is what the provider wants back with an assistant's message,
+	// Continuation is data that the provider needs back with an assistant message,
 	// such as signed thinking. Only the adapter that made it can read it. Belay
-	// stores it whole and sends it only to the model and role that produced it.
+	// stores it unchanged, and sends it only to the model and role that produced it.
 	Continuation json.RawMessage `json:"continuation,omitempty"`
 
 	// CallID is the [ToolCall.ID] that a tool message answers.
@@ -45,7 +45,7 @@ func NewMessage(role Role, text string) Message {
 	return Message{Role: role, Parts: []Part{{Type: TextPart, Text: text}}}
 }
 
-// Text returns the message's text parts, a line apart.
+// Text returns the message's text parts, joined by line breaks.
 func (m Message) Text() string {
 	var texts []string
 	for _, part := range m.Parts {
@@ -75,27 +75,27 @@ type Part struct {
 	Artifact  string `json:"artifact,omitempty"`
 	MediaType string `json:"media_type,omitempty"`
 	Name      string `json:"name,omitempty"`
-	// Data is the artifact's content, loaded for the length of one request.
+	// Data is the artifact's content. It is loaded for one request and never stored.
 	Data []byte `json:"-"`
 }
 
 // ToolCall is a model's request to run a tool.
 type ToolCall struct {
-	// ID is Belay's own: nine letters and digits, unique in the conversation.
-	// Providers leave it empty in a reply.
+	// ID is the ID that Belay gives the call. It has nine letters and digits, and
+	// is unique in the conversation. Providers leave it empty in a reply.
 	ID string `json:"id,omitempty"`
-	// ProviderID is the provider's, which may be missing or repeated.
+	// ProviderID is the provider's ID for the call. It may be missing or repeated.
 	ProviderID string `json:"provider_id,omitempty"`
 	Name       string `json:"name"`
-	// Arguments is always a JSON object; "{}" if the call is Malformed.
+	// Arguments is always a JSON object. It is "{}" if the call is Malformed.
 	Arguments json.RawMessage `json:"arguments"`
 	// Malformed says why the arguments could not be read, for instance that
 	// they were cut off. Such a call never runs.
 	Malformed string `json:"malformed,omitempty"`
 }
 
-// CheckPairs reports a conversation that providers refuse: each tool call must
-// be answered, in order, by the messages that directly follow it.
+// CheckPairs returns an error unless each tool call is answered, in order, by the
+// messages that directly follow it. Providers refuse any other conversation.
 func CheckPairs(messages []Message) error {
 	var open []ToolCall
 	for i, m := range messages {

@@ -1,5 +1,5 @@
-// Package model is the provider-neutral form of a call to a language model.
-// Its subpackages adapt it to each provider's API.
+// Package model describes a call to a language model in a form that does not
+// depend on the provider. Its subpackages adapt that form to each provider's API.
 package model
 
 import (
@@ -7,16 +7,16 @@ import (
 	"encoding/json"
 )
 
-// Provider serves the models named PROVIDER/NAME; it sees only NAME. It never
-// retries: it classifies each failure as an [*Error] and leaves the decision to
-// Belay. It must be safe for concurrent use.
+// Provider serves the models that are named PROVIDER/NAME. It receives only NAME.
+// It does not retry a failed call: it classifies the failure as an [*Error], and
+// Belay decides what to do. A Provider must be safe for concurrent use.
 type Provider interface {
-	// Capabilities describes a model, or says why it cannot be used.
+	// Capabilities describes a model, or returns the reason why it cannot be used.
 	Capabilities(ctx context.Context, name string) (Capabilities, error)
 
-	// Generate makes one call, passing the answer to onText as it arrives. It
-	// succeeds only if the provider marked the reply as complete. With an
-	// error, the reply holds nothing but any usage that was reported.
+	// Generate makes one call, and passes the answer's text to onText as it
+	// arrives. It succeeds only if the provider marked the end of the reply. If it
+	// returns an error, the reply holds only the usage that was reported, if any.
 	Generate(ctx context.Context, req Request, onText func(string)) (Reply, error)
 }
 
@@ -25,9 +25,10 @@ type Capabilities struct {
 	// ContextWindow is the number of tokens, input and output together, to use
 	// unless the user sets another.
 	ContextWindow int `json:"context_window"`
-	// MaxContextWindow is the most that the model accepts; zero if unknown.
+	// MaxContextWindow is the largest window that the model accepts, or zero if
+	// that is unknown.
 	MaxContextWindow int `json:"max_context_window,omitempty"`
-	// MaxOutputTokens is the longest reply; zero if unknown.
+	// MaxOutputTokens is the length of the longest reply, or zero if that is unknown.
 	MaxOutputTokens int  `json:"max_output_tokens,omitempty"`
 	Tools           bool `json:"tools"`
 	Images          bool `json:"images"`
@@ -38,21 +39,22 @@ type Capabilities struct {
 type Request struct {
 	Model        string
 	Instructions string
-	// Messages pass [CheckPairs]. Several in a row may have the same role.
+	// Messages always pass [CheckPairs]. Consecutive messages may have the same role.
 	Messages []Message
 	// Tools may be empty even if Messages hold earlier calls.
 	Tools []ToolSpec
 
 	MaxOutputTokens int
-	// ContextWindow is the window that the request was built for. It matters
-	// to providers that allocate one.
+	// ContextWindow is the window that the request was built for. Only
+	// providers that allocate memory for a window, such as Ollama, need it.
 	ContextWindow int
 	// Effort asks for more or less reasoning. From least to most, the levels are
 	// "none", "minimal", "low", "medium", "high", "xhigh" and "max". A model that
 	// lacks the level gets the nearest one that it has. Empty leaves the choice
 	// to the provider.
 	Effort string
-	// Temperature is the sampling temperature. Nil leaves it to the provider.
+	// Temperature is the sampling temperature. Nil leaves it to the provider. A
+	// model that refuses the temperature runs without it, with a warning.
 	Temperature *float64
 	// OutputSchema, if set, is the JSON Schema that the final answer must fit. A
 	// provider passes it to its structured output feature where that does not
@@ -65,7 +67,7 @@ type Request struct {
 	CacheKey string
 
 	// Purpose and Round say where the call stands in the run. Round counts the
-	// conversation's earlier replies, those that were summarised included.
+	// conversation's earlier replies, including those that were summarised.
 	Purpose Purpose
 	Round   int
 }
@@ -75,10 +77,10 @@ type Purpose string
 
 // The reasons for a call.
 const (
-	ForAgent     Purpose = "agent"     // the next step of the conversation
-	ForFinishing Purpose = "finishing" // the last word of a run that is out of budget
-	ForSummary   Purpose = "summary"   // compaction
-	ForControl   Purpose = "control"   // a critic, a planner, a router
+	ForAgent     Purpose = "agent"     // The call is the next step of the conversation.
+	ForFinishing Purpose = "finishing" // The run is out of budget, and asks for a final answer.
+	ForSummary   Purpose = "summary"   // The call summarises the conversation, to compact it.
+	ForControl   Purpose = "control"   // The call is made for a critic, a planner or a router.
 )
 
 // ToolSpec offers a tool to a model.
@@ -86,7 +88,7 @@ type ToolSpec struct {
 	// Name is at most 64 letters, digits, underscores and dashes.
 	Name        string `json:"name"`
 	Description string `json:"description"`
-	// Schema is the JSON Schema of the arguments, an object.
+	// Schema is the JSON Schema of the arguments, which must be an object.
 	Schema json.RawMessage `json:"schema"`
 }
 
@@ -106,10 +108,10 @@ type StopReason string
 
 // The reasons for a reply to end.
 const (
-	Complete StopReason = "complete" // with an answer or with tool calls
-	Length   StopReason = "length"   // cut off by a token limit
-	Paused   StopReason = "paused"   // the provider wants to be called again
-	Refused  StopReason = "refused"  // by the model or a content filter
+	Complete StopReason = "complete" // The reply holds an answer or tool calls.
+	Length   StopReason = "length"   // A token limit cut the reply off.
+	Paused   StopReason = "paused"   // The provider must be called again to continue.
+	Refused  StopReason = "refused"  // The model or a content filter refused to answer.
 )
 
 // Usage counts the tokens of one call or of many.

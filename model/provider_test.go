@@ -75,7 +75,7 @@ func generate(t *testing.T, p model.Provider, req model.Request) (reply model.Re
 	return reply, text.String(), err
 }
 
-// advance does a round as Belay would: it stores the reply and answers its calls.
+// advance runs one round as Belay does: it stores the reply and answers its calls.
 func advance(t require.TestingT, p model.Provider, req *model.Request) model.Reply {
 	reply, err := p.Generate(context.Background(), *req, nil)
 	require.NoError(t, err)
@@ -186,35 +186,6 @@ func TestReasoningTagsAreKeptOutOfTheAnswer(t *testing.T) {
 				require.NoError(t, err)
 				assert.Equal(t, want, reply.Message.Text())
 				assert.Equal(t, want, streamed)
-			}
-		}
-	})
-}
-
-func TestOnlyAWholeMessageIsRecoveredAsACall(t *testing.T) {
-	const call = `{"name":"read","arguments":{"path":"a"}}`
-	forAPIs(t, []fakellm.API{fakellm.Ollama, fakellm.OpenAI}, func(t *testing.T, api fakellm.API) {
-		for content, recovered := range map[string]bool{
-			call:                               true,
-			"<think>x</think>\n" + call + "\n": true,
-			`{"name":"read","parameters":{"path":"a"}}`: true,
-			"For example: " + call:                      false,
-			call + " would read it.":                    false,
-			"```json\n" + call + "\n```":                false,
-			`{"name":"erase","arguments":{}}`:           false,
-			`{"name":"read"}`:                           false,
-			`{"name":"read","arguments":{},"age":3}`:    false,
-		} {
-			p, _ := serve(t, api, fakellm.Options{}, fakellm.Say(content[:5], content[5:]))
-			reply, streamed, err := generate(t, p, ask("go"))
-			require.NoError(t, err)
-			assert.Equal(t, streamed, reply.Message.Text())
-			if recovered {
-				assert.Empty(t, streamed)
-				assert.Equal(t, []model.ToolCall{{Name: "read", Arguments: json.RawMessage(`{"path":"a"}`)}}, reply.Message.Calls)
-			} else {
-				assert.Equal(t, content, streamed)
-				assert.Empty(t, reply.Message.Calls)
 			}
 		}
 	})

@@ -33,7 +33,7 @@ func (s *Server) anthropicModel(w http.ResponseWriter, r *http.Request) {
 }
 
 type messages struct {
-	// chain is a signature of everything so far, which thinking is bound to.
+	// chain is a signature of the conversation so far. Thinking is bound to it.
 	chain string
 	index int
 }
@@ -61,9 +61,14 @@ func (d *messages) decode(req *Request, header http.Header) error {
 			Name, Description string
 			Schema            json.RawMessage `json:"input_schema"`
 		}
-		ToolChoice struct{ Type string } `json:"tool_choice"`
-		Thinking   struct{ Type string }
-		Messages   []struct {
+		ToolChoice   struct{ Type string } `json:"tool_choice"`
+		Thinking     struct{ Type string }
+		Temperature  *float64
+		OutputConfig struct {
+			Effort string
+			Format struct{ Schema object }
+		} `json:"output_config"`
+		Messages []struct {
 			Role    model.Role
 			Content []contentBlock
 		}
@@ -72,7 +77,8 @@ func (d *messages) decode(req *Request, header http.Header) error {
 		return err
 	}
 	req.Model, req.MaxOutputTokens = body.Model, body.MaxTokens
-	switch n := len(body.Messages); {
+	n := len(body.Messages)
+	switch {
 	case header.Get("Anthropic-Version") != "2023-06-01" || body.MaxTokens < 1 || !body.Stream:
 		return errors.New("anthropic-version, max_tokens and stream are required")
 	case n == 0 || body.Messages[0].Role != model.User || body.Messages[n-1].Role != model.User:
@@ -81,6 +87,13 @@ func (d *messages) decode(req *Request, header http.Header) error {
 		return errors.New("a maximum of 4 blocks with cache_control may be provided")
 	case body.Thinking.Type == "enabled":
 		return errors.New("this model supports only adaptive thinking")
+	case body.Temperature != nil && body.Thinking.Type == "adaptive":
+		return errors.New("`temperature` may only be set to 1 when thinking is enabled")
+	case body.OutputConfig.Effort == "none" || body.OutputConfig.Effort == "minimal":
+		return errors.New("output_config.effort: Input should be 'low', 'medium', 'high', 'xhigh' or 'max'")
+	}
+	if fault := findInSchema(body.OutputConfig.Format.Schema, anthropicFormatFault); fault != "" {
+		return errors.New("output_config.format.schema: " + fault)
 	}
 	for _, b := range body.System {
 		if strings.TrimSpace(b.Text) == "" {
@@ -112,6 +125,16 @@ func (d *messages) decode(req *Request, header http.Header) error {
 		return errors.New("requests which include tool_use or tool_result blocks must define tools")
 	}
 	return nil
+}
+
+func anthropicFormatFault(node object) string {
+	switch {
+	case node["type"] == "object" && node["additionalProperties"] != false:
+		return "For 'object' type, 'additionalProperties' must be explicitly set to false"
+	case node["minimum"] != nil || node["maximum"] != nil || node["maxItems"] != nil || node["oneOf"] != nil:
+		return "minimum, maximum, maxItems and oneOf are not supported"
+	}
+	return ""
 }
 
 func (d *messages) addMessage(req *Request, role model.Role, blocks []contentBlock, ids map[string]bool) error {
@@ -153,7 +176,8 @@ func (d *messages) addMessage(req *Request, role model.Role, blocks []contentBlo
 			return fmt.Errorf("unknown block type %q", b.Type)
 		}
 	}
-	if m.Text = strings.Join(texts, "\n"); blocks[len(blocks)-1].Type != "tool_result" {
+	m.Text = strings.Join(texts, "\n")
+	if blocks[len(blocks)-1].Type != "tool_result" {
 		req.Messages = append(req.Messages, m)
 	}
 	return nil
@@ -198,7 +222,8 @@ func (d *messages) think(out *output, thinking string) {
 
 func (d *messages) begin(out *output, reply Reply) {
 	message := object{"role": "assistant", "content": []object{}}
-	if u := reply.Usage; !reply.NoUsage {
+	if !reply.NoUsage {
+		u := reply.Usage
 		message["usage"] = object{
 			"input_tokens": u.InputTokens - u.CacheReadTokens - u.CacheWriteTokens, "output_tokens": 1,
 			"cache_read_input_tokens": u.CacheReadTokens, "cache_creation_input_tokens": u.CacheWriteTokens,

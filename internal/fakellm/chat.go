@@ -28,7 +28,7 @@ func addTool(req *Request, f function) {
 	req.Tokens += len(f.Name) + len(f.Description) + len(f.Parameters)
 }
 
-// openAIErrors is what OpenAI's two APIs share.
+// openAIErrors writes errors in the form that OpenAI's two APIs share.
 type openAIErrors struct{}
 
 func (openAIErrors) failure(status int, code, message string) object {
@@ -49,15 +49,17 @@ func (openAIErrors) overflow(tokens, window int) (code, message string) {
 type chat struct {
 	openAIErrors
 	opts      Options
+	profile   profile
 	wantUsage bool
 }
 
 type chatMessage struct {
-	Role       string
-	Content    *content
-	Reasoning  *string `json:"reasoning_content"`
-	ToolCallID string  `json:"tool_call_id"`
-	ToolCalls  []struct {
+	Role           string
+	Content        *content
+	Reasoning      *string `json:"reasoning_content"`
+	PlainReasoning string  `json:"reasoning"`
+	ToolCallID     string  `json:"tool_call_id"`
+	ToolCalls      []struct {
 		ID       string
 		Function struct{ Name, Arguments string }
 		Extra    struct {
@@ -70,12 +72,13 @@ type chatMessage struct {
 
 func (d *chat) decode(req *Request, _ http.Header) error {
 	var body struct {
-		Model         string
-		Messages      []chatMessage
-		Tools         []functionTool
-		Stream        bool
-		MaxTokens     int `json:"max_completion_tokens"`
-		StreamOptions struct {
+		Model               string
+		Messages            []chatMessage
+		Tools               []functionTool
+		Stream              bool
+		MaxTokens           int `json:"max_tokens"`
+		MaxCompletionTokens int `json:"max_completion_tokens"`
+		StreamOptions       struct {
 			IncludeUsage bool `json:"include_usage"`
 		} `json:"stream_options"`
 	}
@@ -85,10 +88,14 @@ func (d *chat) decode(req *Request, _ http.Header) error {
 	if !body.Stream || body.Tools != nil && len(body.Tools) == 0 {
 		return errors.New("stream must be true, and tools must not be an empty list")
 	}
-	d.wantUsage = body.StreamOptions.IncludeUsage
+	d.wantUsage = body.StreamOptions.IncludeUsage || d.profile.alwaysReportsUsage
 	req.Model, req.MaxOutputTokens = body.Model, body.MaxTokens
+	if !d.profile.ignoresNewLimit {
+		req.MaxOutputTokens = cmp.Or(body.MaxCompletionTokens, body.MaxTokens)
+	}
 	addTools(req, body.Tools)
-	var unsigned error // vendors look only at the turn since the user last spoke
+	// Vendors check reasoning and signatures only after the last user message.
+	var unsigned error
 	for _, m := range body.Messages {
 		if m.Content == nil && len(m.ToolCalls) == 0 {
 			return fmt.Errorf("a message from the %s has no content", m.Role)
@@ -102,15 +109,16 @@ func (d *chat) decode(req *Request, _ http.Header) error {
 			unsigned = nil
 		}
 		message := Message{Role: model.Role(m.Role), Text: c.text, Media: c.media, CallID: m.ToolCallID}
-		if m.Reasoning != nil {
+		if m.Reasoning != nil || m.PlainReasoning != "" {
 			message.Thinking = 1
 		}
+		signatureWaived := len(m.ToolCalls) > 0 && m.ToolCalls[0].Extra.Google.Signature == "skip_thought_signature_validator"
 		for _, call := range m.ToolCalls {
 			message.Calls = append(message.Calls, Call{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
 			if d.opts.RequireReasoning && m.Reasoning == nil {
 				unsigned = errors.New("reasoning_content must be passed back with tool calls")
 			}
-			if d.opts.RequireSignatures && call.Extra.Google.Signature != sign(call.Function.Name) {
+			if d.opts.RequireSignatures && !signatureWaived && call.Extra.Google.Signature != sign(call.Function.Name) {
 				unsigned = errors.New("a function call is missing its thought_signature")
 			}
 		}
@@ -127,7 +135,7 @@ func (d *chat) begin(out *output, reply Reply) {
 	d.send(out, object{"role": "assistant", "content": nil}, nil)
 	if reply.Thinking != "" || d.opts.RequireReasoning {
 		for _, piece := range halves(reply.Thinking) {
-			d.send(out, object{"reasoning_content": piece}, nil)
+			d.send(out, object{cmp.Or(d.profile.reasoningField, "reasoning_content"): piece}, nil)
 		}
 	}
 	for _, piece := range reply.Text {
@@ -159,11 +167,18 @@ func (d *chat) end(out *output, reply Reply) {
 		finish = "length"
 	}
 	d.send(out, object{}, finish)
-	if u := reply.Usage; d.wantUsage && !reply.NoUsage {
-		out.data(object{"choices": []object{}, "usage": object{
-			"prompt_tokens": u.InputTokens, "completion_tokens": u.OutputTokens, "total_tokens": u.Total(),
-			"prompt_tokens_details": object{"cached_tokens": u.CacheReadTokens, "cache_write_tokens": u.CacheWriteTokens},
-		}})
+	if d.wantUsage && !reply.NoUsage {
+		out.data(object{"choices": []object{}, "usage": d.usage(*reply.Usage)})
 	}
 	out.write("data: [DONE]\n\n")
+}
+
+func (d *chat) usage(u model.Usage) object {
+	usage := object{"prompt_tokens": u.InputTokens, "completion_tokens": u.OutputTokens, "total_tokens": u.Total()}
+	if field := d.profile.cachedField; field != "" {
+		usage[field] = u.CacheReadTokens
+	} else {
+		usage["prompt_tokens_details"] = object{"cached_tokens": u.CacheReadTokens, "cache_write_tokens": u.CacheWriteTokens}
+	}
+	return usage
 }

@@ -18,7 +18,7 @@ const bytesPerToken = 4
 
 var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
-// check holds a request to the rules that the APIs share.
+// check returns an error if a request breaks a rule that all the APIs share.
 func check(req Request) error {
 	if req.Model == "" || len(req.Messages) == 0 {
 		return errors.New("a model and at least one message are required")
@@ -64,7 +64,8 @@ func isObject(text string) bool {
 	return strings.HasPrefix(strings.TrimSpace(text), "{") && json.Valid([]byte(text))
 }
 
-// measure adds to Tokens, in which a dialect has left the bytes of its tools.
+// measure sets Round and Tokens. Until then, Tokens holds the size of the tools in
+// bytes.
 func measure(req *Request) {
 	size := req.Tokens + len(req.Instructions)
 	for _, m := range req.Messages {
@@ -103,12 +104,12 @@ func withDefaults(req Request, reply Reply) Reply {
 	return reply
 }
 
-// sign stands in for a provider's signature: only these inputs give it.
+// sign imitates a provider's signature over these inputs.
 func sign(parts ...string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))[:32]
 }
 
-// halves splits arguments as a stream does.
+// halves splits a string in two, to stream it in pieces.
 func halves(s string) []string {
 	runes := []rune(s)
 	return []string{string(runes[:len(runes)/2]), string(runes[len(runes)/2:])}
@@ -143,14 +144,14 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// object is JSON on its way out. Replies are spelled out in it, and share no
-// types with the adapters, so that one mistake cannot be made on both sides.
+// object is a JSON object. The server shares no types with the adapters, so that a
+// wrong field name in an adapter is not repeated here.
 type object = map[string]any
 
-func writeJSON(w http.ResponseWriter, status int, body object) {
+func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client may have gone
+	_ = json.NewEncoder(w).Encode(body) // The client may have disconnected.
 }
 
 // output is a streamed reply.
@@ -167,7 +168,7 @@ func newOutput(w http.ResponseWriter, api API) *output {
 }
 
 func (o *output) write(text string) {
-	// The client may have gone.
+	// The client may have disconnected.
 	_, _ = o.w.Write([]byte(text))
 	_ = http.NewResponseController(o.w).Flush()
 }

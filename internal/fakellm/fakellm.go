@@ -1,6 +1,6 @@
-// Package fakellm is a loopback server that speaks the four model APIs at the
-// wire and refuses what the real servers refuse. A test says what to answer, in
-// terms that are the same for all four:
+// Package fakellm is a loopback server that speaks the four model APIs and refuses
+// what the real servers refuse. A test describes the replies in one form, which
+// works for all four APIs:
 //
 //	llm := fakellm.Start(t, fakellm.Options{}, fakellm.ByRound(
 //		fakellm.CallTool("shell", `{"command":"ls"}`),
@@ -9,18 +9,20 @@
 //	cmd := exec.Command(belay, "run", "--model", "anthropic/fake", "list the files")
 //	cmd.Env = append(cmd.Env, llm.Env()...)
 //
-// In process, use [Server.Providers]. A request that a real server would refuse
-// as malformed gets that refusal, and fails the test when it ends.
+// To call the server from the test's own process, use [Server.Providers]. If a real
+// server would refuse a request as malformed, this one refuses it too, and the
+// test fails when it ends.
 package fakellm
 
 import (
 	"encoding/json"
+	"net/http"
 	"time"
 
 	"github.com/belay/belay/model"
 )
 
-// API is a wire format, named as the provider that speaks it.
+// API is a wire format, named after the provider that uses it.
 type API string
 
 // The four APIs.
@@ -31,7 +33,7 @@ const (
 	Anthropic API = "anthropic"
 )
 
-// APIs lists them, for tests that run against each.
+// APIs lists the four APIs, for tests that run against each one.
 var APIs = []API{Ollama, OpenAI, Responses, Anthropic}
 
 // Key is the only API key that a server accepts.
@@ -39,19 +41,22 @@ const Key = "sk-fake-0123456789"
 
 // Options configures a [Server]. The zero value works.
 type Options struct {
-	// Window is the most input tokens that a request may have; one with more
-	// gets the API's overflow error. Zero means no limit but Ollama's num_ctx.
-	// Models claim a window of 128,000 whatever it is, so that an overflow
-	// comes as a surprise.
+	// Service makes OpenAI's two APIs follow the rules of one of [Services]. By
+	// default they follow only the rules that all services share.
+	Service Service
+	// Window is the most input tokens that a request may have. A larger request
+	// gets the API's overflow error. Zero means that only Ollama's num_ctx limits
+	// it. Models always claim a window of 128,000, so Belay cannot foresee an
+	// overflow.
 	Window int
-	// Models are the names that exist. By default any does, and Ollama lists
-	// one, "fake".
+	// Models are the names that exist. By default every name exists, and
+	// Ollama lists only "fake".
 	Models []string
 	// OllamaCapabilities defaults to completion, tools, vision and thinking.
 	OllamaCapabilities []string
-	// RequireReasoning makes Chat Completions act as DeepSeek, which wants
-	// reasoning_content back with tool calls, and RequireSignatures as Gemini,
-	// which wants each call's thought signature.
+	// RequireReasoning makes Chat Completions require reasoning_content with earlier
+	// tool calls, as DeepSeek does. RequireSignatures makes it require each call's
+	// thought signature, as Gemini does.
 	RequireReasoning, RequireSignatures bool
 	// AllowViolations keeps malformed requests from failing the test.
 	AllowViolations bool
@@ -65,24 +70,25 @@ type Request struct {
 	Model string
 	// N counts the earlier requests that reached the answering function.
 	N int
-	// Round counts the assistant's messages in Messages. It is the same for a
-	// retry, and falls after compaction.
+	// Round counts the assistant's messages in Messages. A retry has the same
+	// round, and compaction lowers it.
 	Round        int
 	Instructions string
 	Messages     []Message
 	// Tools are the names of the tools that the model may call.
 	Tools           []string
 	MaxOutputTokens int
-	// Tokens is the size of the input: a token for four bytes of text.
+	// Tokens is the size of the input, at one token for every four bytes of text.
 	Tokens int
-	// Body is the request as it was sent.
-	Body json.RawMessage
+	// Header and Body are the request as it was sent.
+	Header http.Header
+	Body   json.RawMessage
 }
 
 // Last returns the last message.
 func (r Request) Last() Message { return r.Messages[len(r.Messages)-1] }
 
-// Message is a user's, the assistant's or a tool's message.
+// Message is a user, assistant or tool message.
 type Message struct {
 	Role model.Role
 	Text string
@@ -97,22 +103,22 @@ type Message struct {
 
 // Call is a tool call.
 type Call struct {
-	// ID defaults to a new one in a reply. NoID leaves it out, in the APIs
-	// where servers do: Ollama and Chat Completions.
+	// ID defaults to a new ID in a reply. NoID leaves the ID out, as some servers
+	// of Ollama's API and of Chat Completions do.
 	ID   string
 	NoID bool
 	Name string
-	// Arguments is JSON text, "{}" by default. It may be broken, which Ollama
-	// turns into its error for an unparsable call.
+	// Arguments is JSON text, "{}" by default. It may be invalid, in which case
+	// Ollama sends its error for a call that it cannot parse.
 	Arguments string
 	// Thinking comes just before the call, in the APIs that interleave the two:
 	// Anthropic and Responses.
 	Thinking string
 }
 
-// Reply says how to answer. A stream holds Thinking and Text, then waits for
-// Stall, and then either fails by Cut or StreamError or ends with Calls and
-// usage.
+// Reply says how to answer. The server streams Thinking and Text, and then waits
+// for Stall. After that it fails if Cut or StreamError is set, and otherwise sends
+// Calls and the usage.
 type Reply struct {
 	// Thinking is signed or encrypted where the API does that, and checked when
 	// it comes back. Redacted adds Anthropic's redacted block after it.
@@ -128,7 +134,7 @@ type Reply struct {
 	Usage   *model.Usage
 	NoUsage bool
 
-	// Stall holds the stream open until it is closed or the client leaves.
+	// Stall holds the stream open until the channel is closed or the client leaves.
 	Stall <-chan struct{}
 	// Cut ends the stream without its terminal marker.
 	Cut bool

@@ -41,7 +41,8 @@ func (d *responses) decode(req *Request, _ http.Header) error {
 		return errors.New("stream must be true and store false")
 	}
 	if body.MaxTokens != nil {
-		if req.MaxOutputTokens = *body.MaxTokens; req.MaxOutputTokens < 16 {
+		req.MaxOutputTokens = *body.MaxTokens
+		if req.MaxOutputTokens < 16 {
 			return errors.New("max_output_tokens must be at least 16")
 		}
 	}
@@ -50,7 +51,7 @@ func (d *responses) decode(req *Request, _ http.Header) error {
 	for _, tool := range body.Tools {
 		addTool(req, tool)
 	}
-	// The assistant's items in a row are one message.
+	// Consecutive items from the assistant form one message.
 	assistant := func() *Message {
 		if n := len(req.Messages); n == 0 || req.Messages[n-1].Role != model.Assistant {
 			req.Messages = append(req.Messages, Message{Role: model.Assistant})
@@ -96,7 +97,8 @@ func (d *responses) think(out *output, thinking string) {
 	id := "rs_" + sign(thinking)
 	item := object{"type": "reasoning", "id": id, "summary": []object{{"type": "summary_text", "text": thinking}}, "encrypted_content": "partial"}
 	out.event("response.output_item.added", object{"output_index": len(d.items), "item": item})
-	if item["encrypted_content"] = sign(d.model, id); !d.encrypted {
+	item["encrypted_content"] = sign(d.model, id)
+	if !d.encrypted {
 		delete(item, "encrypted_content")
 	}
 	d.done(out, item)
@@ -140,7 +142,8 @@ func (d *responses) end(out *output, reply Reply) {
 	if reply.Length {
 		status, response["incomplete_details"] = "incomplete", object{"reason": "max_output_tokens"}
 	}
-	if u := reply.Usage; !reply.NoUsage {
+	if !reply.NoUsage {
+		u := reply.Usage
 		response["usage"] = object{
 			"input_tokens": u.InputTokens, "output_tokens": u.OutputTokens,
 			"input_tokens_details": object{"cached_tokens": u.CacheReadTokens, "cache_write_tokens": u.CacheWriteTokens},

@@ -2,6 +2,7 @@ package fakellm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,13 +37,13 @@ type Server struct {
 	violations []string
 }
 
-// A dialect is one request and its reply in one API.
+// A dialect reads one request and writes its reply, in one API.
 type dialect interface {
 	// decode fills in req from its body, or says why it must be refused.
 	decode(req *Request, header http.Header) error
 	failure(status int, code, message string) object
-	// overflow returns the code and message for a request that is too long, if
-	// it is; window may be zero.
+	// overflow returns the error for a request that is too long. The message is
+	// empty if the request fits. A window of zero means no limit.
 	overflow(tokens, window int) (code, message string)
 	begin(out *output, reply Reply)
 	streamError(out *output, message string)
@@ -56,15 +57,25 @@ func Start(t testing.TB, opts Options, answer func(Request) Reply) *Server {
 	if opts.OllamaCapabilities == nil {
 		opts.OllamaCapabilities = []string{"completion", "tools", "vision", "thinking"}
 	}
+	if _, known := profiles[opts.Service]; !known && opts.Service != "" {
+		t.Fatalf("the fake model server has no profile for the service %q", opts.Service)
+	}
+	opts.RequireReasoning = opts.RequireReasoning || opts.Service == "deepseek"
+	opts.RequireSignatures = opts.RequireSignatures || opts.Service == "gemini"
 	s := &Server{opts: opts, answer: answer, closing: make(chan struct{})}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/tags", s.ollamaTags)
 	mux.HandleFunc("POST /api/show", s.ollamaShow)
 	mux.HandleFunc("GET /v1/models/{name}", s.anthropicModel)
 	mux.HandleFunc("POST /api/chat", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, Ollama, &ollamaChat{opts: opts}) })
-	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, OpenAI, &chat{opts: opts}) })
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
+		s.serve(w, r, OpenAI, &chat{opts: opts, profile: profiles[opts.Service]})
+	})
 	mux.HandleFunc("POST /v1/responses", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, Responses, &responses{}) })
 	mux.HandleFunc("POST /v1/messages", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, Anthropic, &messages{}) })
+	if opts.Service == "azure" {
+		mux.Handle("/openai/", http.StripPrefix("/openai", mux))
+	}
 	server := httptest.NewServer(mux)
 	s.URL = server.URL
 	t.Cleanup(func() {
@@ -111,7 +122,8 @@ func (s *Server) Violations() []string {
 	return slices.Clone(s.violations)
 }
 
-// Overflows counts the requests refused for their size. They are no violations.
+// Overflows counts the requests refused for their size. These do not count as
+// violations.
 func (s *Server) Overflows() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,13 +144,14 @@ func authorised(api API, h http.Header) bool {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, api API, d dialect) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		return // the client has gone
+		return // The client has disconnected.
 	}
-	req := Request{API: api, Body: body}
-	reply, admitted := s.admit(&req, r.Header, d)
-	if admitted {
-		reply = withDefaults(req, s.answer(req))
+	req := Request{API: api, Header: r.Header, Body: body}
+	if refused := s.admit(&req, d); refused != nil {
+		writeJSON(w, refused.status, refused.body)
+		return
 	}
+	reply := withDefaults(req, s.answer(req))
 	if reply.Status != 0 {
 		if reply.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.FormatFloat(reply.RetryAfter.Seconds(), 'f', -1, 64))
@@ -164,36 +177,52 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request, api API, d dialec
 	}
 }
 
-// admit decodes and records a request, or returns its refusal.
-func (s *Server) admit(req *Request, header http.Header, d dialect) (refusal Reply, ok bool) {
-	err := d.decode(req, header)
-	if err == nil {
-		err = check(*req)
+// validate decodes a request, and returns an error if it breaks any rule.
+func (s *Server) validate(req *Request, d dialect) error {
+	if err := d.decode(req, req.Header); err != nil {
+		return err
 	}
+	if profile, ok := profiles[s.opts.Service]; ok && (req.API == OpenAI || req.API == Responses) {
+		if err := profile.admit(req); err != nil {
+			return err
+		}
+	}
+	return check(*req)
+}
+
+// admit decodes and records a request. It returns nil, or the request's refusal.
+func (s *Server) admit(req *Request, d dialect) *refusal {
+	failure := func(status int, code, message string) *refusal {
+		return &refusal{status, d.failure(status, code, message)}
+	}
+	err := s.validate(req, d)
 	measure(req)
 	code, overflow := d.overflow(req.Tokens, s.opts.Window)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case !authorised(req.API, header):
+	case !authorised(req.API, req.Header):
 		s.violations = append(s.violations, fmt.Sprintf("%s: wrong API key", req.API))
-		// As OpenAI does, quote the key.
-		key := cmp.Or(header.Get("X-Api-Key"), header.Get("Authorization"))
-		return Reply{Status: http.StatusUnauthorized, Code: "invalid_api_key", Error: "Incorrect API key provided: " + key}, false
+		// The error quotes the key, as OpenAI's does.
+		key := cmp.Or(req.Header.Get("X-Api-Key"), req.Header.Get("Authorization"))
+		return failure(http.StatusUnauthorized, "invalid_api_key", "Incorrect API key provided: "+key)
 	case err != nil:
 		s.violations = append(s.violations, fmt.Sprintf("%s: %v", req.API, err))
-		return Reply{Status: http.StatusBadRequest, Error: err.Error()}, false
+		if refused, ok := errors.AsType[*refusal](err); ok {
+			return refused
+		}
+		return failure(http.StatusBadRequest, "", err.Error())
 	case !s.has(req.Model):
-		return Reply{Status: http.StatusNotFound, Code: "model_not_found", Error: fmt.Sprintf("model '%s' not found", req.Model)}, false
+		return failure(http.StatusNotFound, "model_not_found", fmt.Sprintf("model '%s' not found", req.Model))
 	case overflow != "":
 		s.overflows++
-		return Reply{Status: http.StatusBadRequest, Code: code, Error: overflow}, false
+		return failure(http.StatusBadRequest, code, overflow)
 	}
 	req.N = s.answered
 	s.answered++
 	if !s.opts.Forget {
 		s.requests = append(s.requests, *req)
 	}
-	return Reply{}, true
+	return nil
 }

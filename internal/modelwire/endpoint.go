@@ -1,5 +1,6 @@
-// Package modelwire holds what the model adapters share: a bounded HTTP
-// exchange, the reading of failures, and the shaping of messages and replies.
+// Package modelwire holds the code that the model adapters share. It bounds an
+// HTTP exchange, classifies failures, learns which features a server refuses, and
+// converts messages, schemas and replies.
 package modelwire
 
 import (
@@ -17,8 +18,8 @@ import (
 )
 
 const (
-	// MaxReplyBytes bounds a reply on the wire, where a token costs a few
-	// hundred bytes of framing.
+	// MaxReplyBytes bounds the size of a streamed reply. It is large because each
+	// token arrives with a few hundred bytes of framing.
 	MaxReplyBytes = 64 << 20
 	maxErrorBytes = 64 << 10
 	maxRedirects  = 3
@@ -30,9 +31,10 @@ var (
 
 	errStalled  = errors.New("stalled")
 	errTooLarge = errors.New("too large")
+	errWrongAPI = errors.New("wrong API")
 )
 
-// Endpoint is a provider's server, and what to tell a user when it fails.
+// Endpoint is a provider's server, with the names that error messages use for it.
 type Endpoint struct {
 	model.Service
 	URL, Key string
@@ -40,7 +42,8 @@ type Endpoint struct {
 	Idle time.Duration
 }
 
-// Check reports an unusable address, or a key that cannot be sent.
+// Check returns an error if the address is unusable, or if the key is missing or
+// cannot be sent in a header.
 func (e Endpoint) Check() error {
 	u, err := url.Parse(e.URL)
 	switch {
@@ -54,14 +57,19 @@ func (e Endpoint) Check() error {
 	return nil
 }
 
-// Permanent returns an error that no retry can mend.
+// Permanent returns an error that retrying will not fix.
 func Permanent(format string, args ...any) error {
 	return &model.Error{Kind: model.Permanent, Message: fmt.Sprintf(format, args...)}
 }
 
-// Call runs one exchange about the named model, which must use a [Client] and
-// the context that it is given. It ends an exchange that stalls or grows too
-// large, and returns nil, ctx's error or a [*model.Error].
+// Rejected returns a permanent error about content that the model cannot take.
+func Rejected(format string, args ...any) error {
+	return &model.Error{Kind: model.Permanent, Message: fmt.Sprintf(format, args...), Rejected: true}
+}
+
+// Call runs one exchange about the named model. The exchange must use a [Client]
+// and the context that it is given. Call ends an exchange that stalls or grows
+// too large. It returns nil, ctx's error or a [*model.Error].
 func (e Endpoint) Call(ctx context.Context, name string, exchange func(context.Context) error) error {
 	inner, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -80,6 +88,7 @@ func (e Endpoint) Call(ctx context.Context, name string, exchange func(context.C
 
 type watchdogKey struct{}
 
+// watchdog cancels an exchange when the server has been silent for too long.
 type watchdog struct {
 	idle   time.Duration
 	timer  *time.Timer
@@ -87,8 +96,8 @@ type watchdog struct {
 }
 
 // Client returns a copy of base, which may be nil, for use in [Endpoint.Call].
-// It turns an error status into a [*Failure] before an SDK sees it, because each
-// SDK reads only its own vendor's error bodies, and Ollama's drops the headers.
+// The copy turns an error status into a [*Failure] before an SDK sees it, because
+// each SDK reads only its own vendor's errors, and Ollama's drops the headers.
 func Client(base *http.Client) *http.Client {
 	client := *cmp.Or(base, &http.Client{})
 	if client.Transport == nil {
@@ -101,9 +110,11 @@ func Client(base *http.Client) *http.Client {
 	return &client
 }
 
-// sameServer keeps a key and a conversation from following a redirect elsewhere.
+// sameServer refuses a redirect to another server, which would receive the key and
+// the conversation.
 func sameServer(req *http.Request, via []*http.Request) error {
-	if first := via[0].URL; req.URL.Host != first.Host || req.URL.Scheme != first.Scheme || len(via) > maxRedirects {
+	first := via[0].URL
+	if req.URL.Host != first.Host || req.URL.Scheme != first.Scheme || len(via) > maxRedirects {
 		return errWrongAPI
 	}
 	return nil
@@ -129,6 +140,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return res, nil
 }
 
+// watchedBody restarts the watchdog at each read, and enforces [MaxReplyBytes].
 type watchedBody struct {
 	io.ReadCloser
 	*watchdog
@@ -138,7 +150,8 @@ type watchedBody struct {
 func (b *watchedBody) Read(p []byte) (int, error) {
 	b.timer.Reset(b.idle)
 	n, err := b.ReadCloser.Read(p)
-	if b.size += n; b.size > MaxReplyBytes {
+	b.size += n
+	if b.size > MaxReplyBytes {
 		b.cancel(errTooLarge)
 		return 0, errTooLarge
 	}
@@ -146,7 +159,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 }
 
 // EventStream prepares a response for an SDK's decoder of server-sent events. It
-// reports a server that answered with a JSON document instead.
+// returns an error if the server answered with a JSON document instead.
 func EventStream(res *http.Response) error {
 	if strings.HasPrefix(res.Header.Get("Content-Type"), "application/json") {
 		if failure := readFailure(res); failure.structured {
@@ -154,7 +167,7 @@ func EventStream(res *http.Response) error {
 		}
 		return errWrongAPI
 	}
-	// The decoders drop a last event that lacks its blank line.
+	// The decoders drop a last event that has no blank line after it, so add one.
 	res.Body = struct {
 		io.Reader
 		io.Closer

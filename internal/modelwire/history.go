@@ -20,20 +20,22 @@ const (
 
 var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 
-// Normalize returns a copy of a conversation in the form that every API takes:
-//   - it starts with a user's message, and ends with one or with a tool's;
-//   - no message is empty and no text part blank;
-//   - users' messages in a row are one, and assistants' have a prompt between
-//     them, unless resumes (which may be nil) says that the first is unfinished;
-//   - calls have names that could be a tool's, whatever the model made up;
-//   - text files are text, so that each remaining file is a PDF.
+// Normalize returns a copy of a conversation in the form that every API accepts:
+//   - It starts with a user message, and ends with a user or tool message.
+//   - No message is empty, and no text part is blank.
+//   - Consecutive user messages are joined into one.
+//   - Consecutive assistant messages have a user message between them, unless
+//     resumes (which may be nil) says that the first one is unfinished.
+//   - Every call has a valid tool name, even if the model made up an invalid one.
+//   - Text files become text parts, so every remaining file is a PDF.
 //
-// Appending to a conversation only appends to its normal form, which caches and
-// signed thinking depend on.
+// Appending to a conversation only appends to its normal form. Prompt caches and
+// signed thinking depend on that.
 func Normalize(messages []model.Message, resumes func(model.Message) bool) ([]model.Message, error) {
 	var out []model.Message
 	prompt := func() {
-		if n := len(out); n == 0 || out[n-1].Role == model.Assistant && (resumes == nil || !resumes(out[n-1])) {
+		n := len(out)
+		if n == 0 || out[n-1].Role == model.Assistant && (resumes == nil || !resumes(out[n-1])) {
 			out = append(out, model.NewMessage(model.User, "Continue."))
 		}
 	}
@@ -43,7 +45,8 @@ func Normalize(messages []model.Message, resumes func(model.Message) bool) ([]mo
 			return nil, err
 		}
 		m.Calls = normalCalls(m.Calls)
-		switch last := len(out) - 1; {
+		last := len(out) - 1
+		switch {
 		case m.Role == model.Tool && len(m.Parts) == 0:
 			m.Parts = []model.Part{{Type: model.TextPart, Text: "(no output)"}}
 		case len(m.Parts)+len(m.Calls) == 0:
@@ -68,7 +71,7 @@ func normalParts(parts []model.Part) ([]model.Part, error) {
 			continue
 		case part.Type == model.FilePart && part.MediaType != pdf:
 			if !utf8.Valid(part.Data) {
-				return nil, Permanent("file %q (%s) cannot be sent to a model: attach UTF-8 text, a PDF or an image", part.Name, part.MediaType)
+				return nil, Rejected("file %q (%s) cannot be sent to a model: attach UTF-8 text, a PDF or an image", part.Name, part.MediaType)
 			}
 			part = model.Part{Type: model.TextPart, Text: fmt.Sprintf("File %q:\n%s", part.Name, part.Data)}
 		}
@@ -89,7 +92,7 @@ func normalCalls(calls []model.ToolCall) []model.ToolCall {
 	return out
 }
 
-// Blank reports text that holds nothing but white space.
+// Blank reports whether s holds nothing but white space.
 func Blank(s string) bool { return strings.TrimSpace(s) == "" }
 
 // DataURL returns an image or a file as a data: URL.
@@ -97,12 +100,10 @@ func DataURL(part model.Part) string {
 	return "data:" + part.MediaType + ";base64," + base64.StdEncoding.EncodeToString(part.Data)
 }
 
-// Schema returns a tool's schema, or that of an object if it has none.
-func Schema(tool model.ToolSpec) json.RawMessage {
-	if len(tool.Schema) == 0 {
-		return json.RawMessage(`{"type":"object","properties":{}}`)
-	}
-	return tool.Schema
+// InConversation reports whether a request belongs to a series in which each
+// request extends the one before. Only then is it worth paying to cache it.
+func InConversation(req model.Request) bool {
+	return req.CacheKey != "" || req.Purpose != model.ForSummary && req.Purpose != model.ForControl
 }
 
 // CallIDs chooses the IDs that calls have on the wire in one request.
@@ -111,25 +112,26 @@ type CallIDs struct {
 	used   map[string]bool
 }
 
-// Assign returns a call's ID: Belay's own, unless the provider needs its own
-// back and no earlier call has taken that.
-func (c *CallIDs) Assign(call model.ToolCall, providers bool) string {
+// Assign returns the ID to send for a call. That is Belay's own ID, unless
+// preferProviders is set and the provider's ID is unique so far.
+func (c *CallIDs) Assign(call model.ToolCall, preferProviders bool) string {
 	if c.used == nil {
 		c.byCall, c.used = map[string]string{}, map[string]bool{}
 	}
 	id := call.ID
-	if providers && call.ProviderID != "" && !c.used[call.ProviderID] {
+	if preferProviders && call.ProviderID != "" && !c.used[call.ProviderID] {
 		id = call.ProviderID
 	}
 	c.byCall[call.ID], c.used[id] = id, true
 	return id
 }
 
-// Of returns the ID that was assigned to the call that a message answers.
+// Of returns the ID that was assigned to the call that a tool message answers.
 func (c *CallIDs) Of(result model.Message) string { return c.byCall[result.CallID] }
 
-// Slot records one item of a reply, so that opaque items can be replayed in
-// their places without storing text and calls twice.
+// Slot records the place of one item in a reply. An opaque item, such as signed
+// thinking, must be sent back in its original place among the text and the calls.
+// Those are already in the message, so a slot holds only their size and order.
 type Slot struct {
 	Opaque    json.RawMessage `json:"opaque,omitempty"`
 	TextBytes int             `json:"text_bytes,omitempty"`
@@ -137,16 +139,16 @@ type Slot struct {
 	Call      bool            `json:"call,omitempty"`
 }
 
-// Item is an opaque item, a call or a text of an assistant's message.
+// Item is one piece of an assistant message: an opaque item, a call or some text.
 type Item struct {
 	Opaque      json.RawMessage
 	Call        *model.ToolCall
 	Text, Phase string
 }
 
-// Arrange lays out an assistant's message in the order of slots, which may be
-// empty. The message decides what was said, should the two disagree. Opaque
-// items that lead to nothing are left out, since the APIs refuse them.
+// Arrange lays out an assistant message in the order of slots, which may be empty.
+// If the slots and the message disagree, the message's text and calls are used.
+// Opaque items at the very end are left out, because the APIs refuse them.
 func Arrange(m model.Message, slots []Slot) []Item {
 	text, calls := m.Text(), m.Calls
 	recorded := 0
@@ -189,8 +191,8 @@ func Arrange(m model.Message, slots []Slot) []Item {
 	return items
 }
 
-// Continuation decodes what an adapter stored with a message. One that it cannot
-// read counts as none: a request is valid without it.
+// Continuation decodes what an adapter stored with a message. It returns the zero
+// value if that is unreadable, because a request is still valid without it.
 func Continuation[T any](m model.Message) T {
 	var value, none T
 	if json.Unmarshal(m.Continuation, &value) != nil {

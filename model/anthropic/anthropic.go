@@ -29,7 +29,7 @@ type Options struct {
 	APIKey string
 	// HTTPClient defaults to one with no overall timeout.
 	HTTPClient *http.Client
-	// IdleTimeout is how long the server may be silent; 5 minutes by default.
+	// IdleTimeout is how long the server may be silent. It defaults to 5 minutes.
 	IdleTimeout time.Duration
 	// Service names the service at BaseURL, for error messages and the model
 	// catalogue.
@@ -40,11 +40,12 @@ type Options struct {
 type Provider struct {
 	endpoint modelwire.Endpoint
 	client   anthropic.Client
-	known    sync.Map // model name to description
+	known    sync.Map // Each model's name maps to its description.
+	refusals modelwire.Refusals
 }
 
-// New returns a provider. It does no I/O, and leaves it to the first call to
-// report a bad address or a missing key.
+// New returns a provider. It does no I/O, so a bad address or a missing key is
+// reported by the first call.
 func New(opts Options) *Provider {
 	endpoint := modelwire.Endpoint{
 		URL:  cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
@@ -61,13 +62,13 @@ func New(opts Options) *Provider {
 		option.WithoutOpenTelemetry(),
 		option.WithBaseURL(endpoint.URL),
 		option.WithHTTPClient(modelwire.Client(opts.HTTPClient)),
-		// The version that this package reads and writes, whatever the SDK prefers.
+		// This package reads and writes this version, whichever one the SDK prefers.
 		option.WithHeader("Anthropic-Version", "2023-06-01"),
 		option.WithMaxRetries(0),
-		option.WithStreamIdleTimeout(0), // the endpoint keeps the time
+		option.WithStreamIdleTimeout(0), // The endpoint enforces IdleTimeout.
 	}
 	if endpoint.Key != "" {
-		// The SDK sends a bearer token; some gateways read only the older header.
+		// The SDK sends a bearer token, but some gateways read only the older header.
 		options = append(options, option.WithAPIKey(endpoint.Key), option.WithHeader("X-Api-Key", endpoint.Key))
 	}
 	return &Provider{endpoint: endpoint, client: anthropic.NewClient(options...)}
@@ -80,32 +81,38 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	if err := p.check(); err != nil {
 		return model.Reply{}, err
 	}
-	body, prefix, err := newRequest(req)
-	if err != nil {
-		return model.Reply{}, err
-	}
+	var d description
 	if req.Effort != "" {
-		d, err := p.describe(ctx, req.Model)
-		if err != nil {
+		var err error
+		if d, err = p.describe(ctx, req.Model); err != nil {
 			return model.Reply{}, err
 		}
-		body.setEffort(req.Effort, d)
 	}
-	encoded, err := json.Marshal(body)
-	if err != nil {
-		return model.Reply{}, modelwire.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
-	}
-	s := &stream{onText: onText, byIndex: map[int]*streamedBlock{}}
-	err = p.endpoint.Call(ctx, req.Model, func(ctx context.Context) error { return p.exchange(ctx, encoded, s) })
+	s := &stream{tools: req.Tools, onText: onText, byIndex: map[int]*streamedBlock{}}
+	var prefix string
+	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *modelwire.Features) error {
+		body, err := newRequest(req, d, features)
+		if err != nil {
+			return err
+		}
+		prefix = body.prefix
+		return p.exchange(ctx, body, s)
+	})
 	if err != nil {
 		return model.Reply{Usage: s.usage()}, err
 	}
-	return s.reply(prefix)
+	reply, err := s.reply(prefix)
+	reply.Warnings = append(reply.Warnings, warnings...)
+	return reply, err
 }
 
-// exchange reads events through the SDK's decoder and not its accumulator, so
-// that arguments and thinking stay exactly as they came.
-func (p *Provider) exchange(ctx context.Context, body []byte, s *stream) error {
+// exchange sends a request and passes its events to s. It uses the SDK's decoder
+// and not its accumulator, so that arguments and thinking stay exactly as they came.
+func (p *Provider) exchange(ctx context.Context, r *request, s *stream) error {
+	body, err := json.Marshal(r)
+	if err != nil {
+		return modelwire.Permanent("the request for model %q cannot be encoded: %v", r.Model, err)
+	}
 	var res *http.Response
 	if err := p.client.Post(ctx, "v1/messages", nil, &res, option.WithRequestBody("application/json", body)); err != nil {
 		return err

@@ -10,17 +10,18 @@ import (
 	"github.com/belay/belay/model"
 )
 
+// continuation is what this API stores in [model.Message.Continuation].
 type continuation struct {
-	// Prefix is the hash of the request that the thinking in Blocks answered.
-	// The API refuses thinking that follows anything else.
+	// Prefix is the hash of the request that the thinking in Blocks answered. The
+	// API refuses that thinking if anything before it has changed.
 	Prefix string           `json:"prefix,omitempty"`
 	Blocks []modelwire.Slot `json:"blocks,omitempty"`
 	Paused bool             `json:"paused,omitempty"`
 }
 
-// addHistory adds messages, less any thinking whose prefix has changed, and
-// returns the hash of the whole. One running hash covers what is really sent,
-// so thinking that follows a dropped block stays valid in later requests.
+// addHistory adds messages to the request, leaving out any thinking whose prefix
+// has changed, and returns the hash of the whole request. The hash covers what is
+// really sent, so thinking that follows a dropped block stays valid later.
 func (r *request) addHistory(messages []model.Message) (string, error) {
 	hash := sha256.New()
 	hashed := json.NewEncoder(hash)
@@ -46,7 +47,8 @@ func (r *request) addHistory(messages []model.Message) (string, error) {
 		if err := hashed.Encode(message{role, blocks}); err != nil {
 			return "", err
 		}
-		if last := len(r.Messages) - 1; last >= 0 && r.Messages[last].Role == role {
+		last := len(r.Messages) - 1
+		if last >= 0 && r.Messages[last].Role == role {
 			r.Messages[last].Content = append(r.Messages[last].Content, blocks...)
 		} else {
 			r.Messages = append(r.Messages, message{role, blocks})
@@ -64,7 +66,7 @@ func assistantBlocks(m model.Message, prefix string, ids *modelwire.CallIDs) ([]
 	for _, item := range modelwire.Arrange(m, slots) {
 		b := block{Type: "text", Text: item.Text}
 		if call := item.Call; call != nil {
-			// A reply with thinking goes back unchanged, its IDs included.
+			// A reply with thinking must go back unchanged, including its IDs.
 			b = block{Type: "tool_use", ID: ids.Assign(*call, slots != nil), Name: call.Name, Input: call.Arguments}
 		} else if item.Opaque != nil {
 			if err := json.Unmarshal(item.Opaque, &b); err != nil {

@@ -9,12 +9,7 @@ import (
 	"github.com/belay/belay/model"
 )
 
-const (
-	defaultMaxTokens = 8192
-	minBudgetTokens  = 1024
-)
-
-var budgetTokens = map[string]int{"low": 2048, "medium": 8192, "high": 24576}
+const defaultMaxTokens = 8192
 
 type request struct {
 	Model      string    `json:"model"`
@@ -28,9 +23,19 @@ type request struct {
 		Budget int    `json:"budget_tokens,omitempty"`
 	} `json:"thinking,omitzero"`
 	OutputConfig struct {
-		Effort string `json:"effort"`
+		Effort string        `json:"effort,omitempty"`
+		Format *outputFormat `json:"format,omitempty"`
 	} `json:"output_config,omitzero"`
-	Stream bool `json:"stream"`
+	Temperature *float64 `json:"temperature,omitempty"`
+	Stream      bool     `json:"stream"`
+
+	// prefix is a hash of everything that the reply's thinking will be bound to.
+	prefix string
+}
+
+type outputFormat struct {
+	Type   string          `json:"type"`
+	Schema json.RawMessage `json:"schema"`
 }
 
 type typed struct {
@@ -74,36 +79,46 @@ type source struct {
 	Data      []byte `json:"data"`
 }
 
-// newRequest also returns the hash of all that the reply's thinking will be
-// bound to.
-func newRequest(req model.Request) (body *request, prefix string, err error) {
+// newRequest builds a request. It needs the description d only if req sets an effort.
+//
+// A run's last request keeps its tools callable, because a change of tool_choice
+// would invalidate the cached messages.
+func newRequest(req model.Request, d description, features *modelwire.Features) (*request, error) {
 	messages, err := modelwire.Normalize(req.Messages, func(m model.Message) bool {
 		return modelwire.Continuation[continuation](m).Paused
 	})
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	body = &request{Model: req.Model, MaxTokens: cmp.Or(req.MaxOutputTokens, defaultMaxTokens), Stream: true}
+	body := &request{Model: req.Model, MaxTokens: cmp.Or(req.MaxOutputTokens, defaultMaxTokens), Stream: true}
 	if !modelwire.Blank(req.Instructions) {
 		body.System = []block{{Type: "text", Text: req.Instructions}}
 	}
 	specs := req.Tools
 	if len(specs) == 0 {
-		// Calls in the history need their tools to be defined.
-		if specs = calledTools(messages); len(specs) > 0 {
+		// The API refuses earlier calls unless their tools are defined.
+		specs = calledTools(messages)
+		if len(specs) > 0 {
 			body.ToolChoice = typed{"none"}
 		}
 	}
-	for _, spec := range specs {
-		body.Tools = append(body.Tools, tool{Name: spec.Name, Description: spec.Description, Schema: modelwire.Schema(spec)})
+	for _, spec := range features.Tools(specs, false) {
+		body.Tools = append(body.Tools, tool{Name: spec.Name, Description: spec.Description, Schema: spec.Schema})
 	}
-	if prefix, err = body.addHistory(messages); err != nil {
-		return nil, "", modelwire.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
+	if body.prefix, err = body.addHistory(messages); err != nil {
+		return nil, modelwire.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
 	}
-	body.markCache(req.Purpose == model.ForAgent || req.Purpose == "")
-	return body, prefix, nil
+	body.markCache(modelwire.InConversation(req))
+	body.setEffort(req.Effort, d, features)
+	body.Temperature = features.Temperature(body.acceptsTemperature())
+	schema := modelwire.ClosedSchema(req.OutputSchema)
+	if schema != nil && features.Use(modelwire.StructuredOutput, string(schema)) {
+		body.OutputConfig.Format = &outputFormat{"json_schema", schema}
+	}
+	return body, nil
 }
 
+// calledTools returns an empty definition for each tool that messages have called.
 func calledTools(messages []model.Message) []model.ToolSpec {
 	var specs []model.ToolSpec
 	seen := map[string]bool{}
@@ -117,11 +132,12 @@ func calledTools(messages []model.Message) []model.ToolSpec {
 	return specs
 }
 
-// markCache sets up to three breakpoints: after the tools and instructions, at
-// the end, and where the last request ended, which the server would not find
-// behind a long batch of calls. Writing to the cache costs extra, so messages
-// are marked only if a later request will extend them.
-func (r *request) markCache(extended bool) {
+// markCache sets up to three cache breakpoints: after the tools and instructions,
+// at the end, and where the previous request ended. The server looks back only a
+// few blocks from a breakpoint, so after many calls it would not find that end by
+// itself. Writing to the cache costs extra, so messages are marked only if the
+// request is part of a conversation.
+func (r *request) markCache(inConversation bool) {
 	ephemeral := typed{"ephemeral"}
 	if len(r.System) > 0 {
 		r.System[0].Cache = ephemeral
@@ -130,7 +146,7 @@ func (r *request) markCache(extended bool) {
 	}
 	marked := 0
 	for _, m := range slices.Backward(r.Messages) {
-		if !extended || marked == 2 {
+		if !inConversation || marked == 2 {
 			return
 		}
 		if m.Role == model.User {
@@ -138,36 +154,4 @@ func (r *request) markCache(extended bool) {
 			marked++
 		}
 	}
-}
-
-func (r *request) setEffort(effort string, d description) {
-	budget := min(budgetTokens[effort], r.MaxTokens/2)
-	switch {
-	case effort == "none" && d.disabled:
-		r.Thinking.Type = "disabled"
-		return
-	case effort == "none":
-		effort = "low"
-	case d.adaptive:
-		r.Thinking.Type = "adaptive"
-	case d.budget && budget >= minBudgetTokens && r.turnAllowsThinking():
-		r.Thinking.Type, r.Thinking.Budget = "enabled", budget
-	}
-	if d.effort {
-		r.OutputConfig.Effort = effort
-	}
-}
-
-// turnAllowsThinking reports whether the assistant's current turn, if it has
-// begun, began with thinking. Models with a thinking budget require that.
-func (r *request) turnAllowsThinking() bool {
-	allows := true
-	for _, m := range slices.Backward(r.Messages) {
-		if m.Role == model.Assistant {
-			allows = m.Content[0].isThinking()
-		} else if m.Content[0].Type != "tool_result" {
-			break
-		}
-	}
-	return allows
 }

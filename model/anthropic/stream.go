@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/modelwire"
 	"github.com/belay/belay/model"
 )
+
+const maxReasonBytes = 400
 
 type event struct {
 	Type    string `json:"type"`
@@ -18,13 +21,20 @@ type event struct {
 	} `json:"message"`
 	Block block `json:"content_block"`
 	Delta struct {
-		Text       string `json:"text"`
-		Thinking   string `json:"thinking"`
-		JSON       string `json:"partial_json"`
-		Signature  string `json:"signature"`
-		StopReason string `json:"stop_reason"`
+		Text        string      `json:"text"`
+		Thinking    string      `json:"thinking"`
+		JSON        string      `json:"partial_json"`
+		Signature   string      `json:"signature"`
+		StopReason  string      `json:"stop_reason"`
+		StopDetails stopDetails `json:"stop_details"`
 	} `json:"delta"`
 	Usage *usage `json:"usage"`
+}
+
+// stopDetails says why the model refused to answer.
+type stopDetails struct {
+	Category    string `json:"category"`
+	Explanation string `json:"explanation"`
 }
 
 type usage struct {
@@ -36,19 +46,21 @@ type usage struct {
 
 type streamedBlock struct {
 	block
-	// body is the text, the thinking or the arguments.
+	// body collects the block's text, thinking or arguments.
 	body strings.Builder
 }
 
 type stream struct {
+	tools   []model.ToolSpec
 	onText  func(string)
 	blocks  []*streamedBlock
 	byIndex map[int]*streamedBlock
 	used    usage
 	stop    string
+	details stopDetails
 }
 
-// add reports whether the event was the terminal marker.
+// add takes the next event, and reports whether it ends the reply.
 func (s *stream) add(data []byte) (done bool, err error) {
 	if modelwire.Blank(string(data)) {
 		return false, nil
@@ -75,6 +87,7 @@ func (s *stream) add(data []byte) (done bool, err error) {
 		s.write(b, e.Delta.Text+e.Delta.Thinking+e.Delta.JSON)
 	case "message_delta":
 		s.stop = cmp.Or(e.Delta.StopReason, s.stop)
+		s.details = cmp.Or(e.Delta.StopDetails, s.details)
 	}
 	return e.Type == "message_stop", nil
 }
@@ -104,8 +117,13 @@ var stopReasons = map[string]model.StopReason{
 	"refusal":                       model.Refused,
 }
 
+// reply returns the finished reply. prefix is the hash of the request.
 func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 	reply = model.Reply{Stop: cmp.Or(stopReasons[s.stop], model.Complete), Usage: s.usage()}
+	if reply.Stop == model.Refused && s.details != (stopDetails{}) {
+		reason := strings.Trim(s.details.Category+": "+s.details.Explanation, ": ")
+		reply.Warnings = []string{"the reason for the model's refusal is " + clip.Line(reason, maxReasonBytes)}
+	}
 	kept := continuation{Paused: reply.Stop == model.Paused}
 	var (
 		text  strings.Builder
@@ -113,7 +131,8 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 		slots []modelwire.Slot
 	)
 	for i, b := range s.blocks {
-		switch body := b.body.String(); {
+		body := b.body.String()
+		switch {
 		case b.Type == "text":
 			text.WriteString(body)
 			slots = append(slots, modelwire.Slot{TextBytes: len(body)})
@@ -124,7 +143,7 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 			}
 			calls = append(calls, modelwire.NewCall(b.ID, b.Name, body, cut))
 			slots = append(slots, modelwire.Slot{Call: true})
-		case b.isThinking() && b.Signature+b.Data != "": // one that was cut off has no signature
+		case b.isThinking() && b.Signature+b.Data != "": // Thinking that was cut off has no signature.
 			if b.Type == "thinking" {
 				b.Thinking = &body
 			}
@@ -134,6 +153,9 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 			}
 			slots, kept.Prefix = append(slots, modelwire.Slot{Opaque: opaque}), prefix
 		}
+	}
+	if len(calls) == 0 {
+		calls, _ = modelwire.WrittenCalls(text.String(), s.tools, reply.Stop)
 	}
 	reply.Message = model.NewMessage(model.Assistant, text.String())
 	reply.Message.Calls = calls

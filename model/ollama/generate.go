@@ -22,13 +22,14 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	if err != nil {
 		return model.Reply{}, err
 	}
-	chat, err := chatRequest(req, d)
-	if err != nil {
-		return model.Reply{}, err
-	}
+	var chat *api.ChatRequest
 	s := stream{text: modelwire.NewText(req.Tools, onText)}
-	err = p.endpoint.Call(ctx, req.Model, func(ctx context.Context) error {
-		switch err := p.client.Chat(ctx, chat, s.add); {
+	_, err = p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *modelwire.Features) (err error) {
+		if chat, err = chatRequest(req, d, features); err != nil {
+			return err
+		}
+		err = p.client.Chat(ctx, chat, s.add)
+		switch {
 		case s.last.Done:
 			return nil
 		case err == nil:
@@ -43,8 +44,8 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	return s.reply(chat)
 }
 
-// streamError gives meaning to the SDK's errors. It reports both an error line
-// and a line that was cut short as bare text.
+// streamError interprets an error from the SDK, which returns plain text both for
+// an error that the server sent and for a line that was cut short.
 func streamError(err error) error {
 	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, bufio.ErrTooLong) {
 		return err
@@ -92,8 +93,8 @@ func (s *stream) reply(chat *api.ChatRequest) (model.Reply, error) {
 	return reply, err
 }
 
-// truncationWarning notices a server that ignored "truncate": false. It is only
-// a suspicion, since some versions leave cached tokens out of the count.
+// truncationWarning detects a server that ignored "truncate": false. The result is
+// only a warning, because some versions leave cached tokens out of their count.
 func truncationWarning(chat *api.ChatRequest, counted int) []string {
 	const (
 		implausibleBytesPerToken = 9

@@ -1,5 +1,5 @@
-// Package ollama adapts Ollama's native chat API, which unlike its OpenAI
-// compatible one can set the context size and refuse to truncate a prompt.
+// Package ollama adapts Ollama's native chat API. Unlike Ollama's OpenAI-compatible
+// API, it can set the context size and forbid the truncation of a prompt.
 package ollama
 
 import (
@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// Ollama allocates the whole window, and a model's trained length often
-	// takes more memory than the machine has.
+	// Ollama allocates memory for the whole window. A model's full window often
+	// needs more than the machine has, so the default is smaller.
 	defaultContextWindow = 32768
-	// A name can be pulled again and then mean another model.
+	// A description expires, because pulling a name again can change its model.
 	descriptionLifetime = 10 * time.Minute
 	describeTimeout     = 30 * time.Second
 )
@@ -37,7 +37,8 @@ type Options struct {
 	// HTTPClient defaults to one with no overall timeout.
 	HTTPClient *http.Client
 	// IdleTimeout is how long the server may be silent. It defaults to 15
-	// minutes: Ollama says nothing while it queues, loads and reads a prompt.
+	// minutes, because Ollama sends nothing while a request is queued, while the
+	// model loads and while it reads the prompt.
 	IdleTimeout time.Duration
 	// Service names the server at BaseURL, for error messages.
 	Service model.Service
@@ -47,7 +48,8 @@ type Options struct {
 type Provider struct {
 	endpoint modelwire.Endpoint
 	client   *api.Client
-	known    sync.Map // model name to description
+	known    sync.Map // Each model's name maps to its description.
+	refusals modelwire.Refusals
 }
 
 type description struct {
@@ -56,15 +58,15 @@ type description struct {
 	expires  time.Time
 }
 
-// New returns a provider. It does no I/O, and leaves it to the first call to
-// report a bad address.
+// New returns a provider. It does no I/O, so a bad address is reported by the first
+// call.
 func New(opts Options) *Provider {
 	endpoint := modelwire.Endpoint{
 		Service: cmp.Or(opts.Service, model.Service{Name: "Ollama", URLSetting: "OLLAMA_HOST"}),
 		URL:     cmp.Or(strings.TrimSpace(opts.BaseURL), "http://127.0.0.1:11434"),
 		Idle:    cmp.Or(opts.IdleTimeout, 15*time.Minute),
 	}
-	base, _ := url.Parse(endpoint.URL) // every call checks the endpoint first
+	base, _ := url.Parse(endpoint.URL) // Every call checks the address first.
 	return &Provider{endpoint: endpoint, client: api.NewClient(base, modelwire.Client(opts.HTTPClient))}
 }
 
@@ -112,7 +114,7 @@ func (p *Provider) describe(ctx context.Context, name string) (description, erro
 		Capabilities: model.Capabilities{
 			ContextWindow:    min(cmp.Or(window, defaultContextWindow), defaultContextWindow),
 			MaxContextWindow: window,
-			// Old servers list no capabilities, and refuse tools themselves.
+			// Old servers list no capabilities. They refuse tools if the model has none.
 			Tools:    has(ollamamodel.CapabilityTools) || len(show.Capabilities) == 0,
 			Images:   has(ollamamodel.CapabilityVision),
 			Thinking: has(ollamamodel.CapabilityThinking),
@@ -124,7 +126,7 @@ func (p *Provider) describe(ctx context.Context, name string) (description, erro
 	return d, nil
 }
 
-// ask makes a call that involves no inference, and so has no reason to be slow.
+// ask makes a call that runs no model, and so has a short timeout.
 func (p *Provider) ask(ctx context.Context, name string, exchange func(context.Context) error) error {
 	endpoint := p.endpoint
 	if err := endpoint.Check(); err != nil {
@@ -134,7 +136,8 @@ func (p *Provider) ask(ctx context.Context, name string, exchange func(context.C
 	return endpoint.Call(ctx, name, exchange)
 }
 
-// missingModel tells Ollama's 404 for a model from any server's for a path.
+// missingModel explains Ollama's 404 for an unknown model. It leaves other errors
+// alone, including the 404 that any server gives for an unknown path.
 func missingModel(name string, err error) error {
 	if f, ok := errors.AsType[*modelwire.Failure](err); ok && f.Status == http.StatusNotFound && strings.Contains(f.Message, "model") {
 		return modelwire.Permanent(`model %q is not in Ollama: run "ollama pull %s"`, name, name)

@@ -3,33 +3,45 @@ package ollama
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 
 	"github.com/ollama/ollama/api"
 
 	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/catalogue"
 	"github.com/belay/belay/model"
 )
 
+// continuation is what this API stores in [model.Message.Continuation].
 type continuation struct {
 	Thinking string `json:"thinking"`
 }
 
-func chatRequest(req model.Request, d description) (*api.ChatRequest, error) {
+// format is Ollama's structured output. It refuses schemas that it cannot compile.
+var format = modelwire.Feature{Name: "format", Phrases: []string{"format", "grammar"}}
+
+func chatRequest(req model.Request, d description, features *modelwire.Features) (*api.ChatRequest, error) {
 	chat := &api.ChatRequest{
 		Model:   req.Model,
 		Options: map[string]any{"num_ctx": cmp.Or(req.ContextWindow, d.ContextWindow)},
 		Think:   think(req.Effort, d),
-		// Left to itself, Ollama drops what does not fit and reports success.
+		// By default, Ollama drops whatever does not fit and still reports success.
 		Truncate: new(false),
 		Shift:    new(false),
 	}
 	if req.MaxOutputTokens > 0 {
 		chat.Options["num_predict"] = req.MaxOutputTokens
 	}
-	for _, spec := range req.Tools {
-		parameters, err := toolParameters(modelwire.Schema(spec))
-		if err != nil {
+	if req.Temperature != nil {
+		chat.Options["temperature"] = *req.Temperature
+	}
+	// Ollama enforces a format from the first token, which would prevent tool calls.
+	if len(req.Tools) == 0 && len(req.OutputSchema) > 0 && features.Use(format, string(req.OutputSchema)) {
+		chat.Format = req.OutputSchema
+	}
+	// Ollama silently drops the keywords that it does not know, such as $ref.
+	for _, spec := range features.Tools(req.Tools, true) {
+		var parameters api.ToolFunctionParameters
+		if err := json.Unmarshal(spec.Schema, &parameters); err != nil {
 			return nil, modelwire.Permanent("the schema of tool %q is not one that Ollama takes: %v", spec.Name, err)
 		}
 		chat.Tools = append(chat.Tools, api.Tool{
@@ -42,17 +54,29 @@ func chatRequest(req model.Request, d description) (*api.ChatRequest, error) {
 	return chat, err
 }
 
-// think asks only for what the model has, since anything else is refused.
+// think expresses an effort as a value that the model has, because Ollama refuses
+// any other. A model has named levels, or an on and off switch, or both.
 func think(effort string, d description) *api.ThinkValue {
+	on := effort != "none"
 	switch {
 	case effort == "" || !d.Thinking:
 		return nil
-	case d.thinking.Valid() && d.thinking.Supports(effort):
-		return &api.ThinkValue{Value: effort}
-	case d.thinking.Valid() && !d.thinking.Supports(effort != "none"):
-		return nil
+	case !d.thinking.Valid(), !on && d.thinking.Supports(false):
+		return &api.ThinkValue{Value: on}
 	}
-	return &api.ThinkValue{Value: effort != "none"}
+	var levels []string
+	for _, value := range d.thinking.Values {
+		if level, named := value.(string); named {
+			levels = append(levels, level)
+		}
+	}
+	if level := catalogue.NearestEffort(effort, levels); level != "" {
+		return &api.ThinkValue{Value: level}
+	}
+	if d.thinking.Supports(on) {
+		return &api.ThinkValue{Value: on}
+	}
+	return nil
 }
 
 func chatMessages(req model.Request, d description) ([]api.Message, error) {
@@ -76,9 +100,9 @@ func chatMessages(req model.Request, d description) ([]api.Message, error) {
 		for _, part := range m.Parts {
 			switch {
 			case part.Type == model.FilePart:
-				return nil, modelwire.Permanent("file %q is a PDF, which Ollama cannot read: attach its text instead", part.Name)
+				return nil, modelwire.Rejected("file %q is a PDF, which Ollama cannot read: attach its text instead", part.Name)
 			case part.Type == model.ImagePart && !d.Images:
-				return nil, modelwire.Permanent("model %q cannot see images: choose one with vision", req.Model)
+				return nil, modelwire.Rejected("model %q cannot see images: choose one with vision", req.Model)
 			case part.Type == model.ImagePart:
 				message.Images = append(message.Images, part.Data)
 			}
@@ -86,7 +110,7 @@ func chatMessages(req model.Request, d description) ([]api.Message, error) {
 		for i, call := range m.Calls {
 			function := api.ToolCallFunction{Index: i, Name: call.Name}
 			if err := json.Unmarshal(call.Arguments, &function.Arguments); err != nil {
-				return nil, fmt.Errorf("arguments of an earlier call to %s: %w", call.Name, err)
+				return nil, modelwire.Permanent("the arguments of an earlier call to %s cannot be read: %v", call.Name, err)
 			}
 			message.ToolCalls = append(message.ToolCalls, api.ToolCall{ID: call.ID, Function: function})
 			toolNames[call.ID] = call.Name
@@ -94,41 +118,4 @@ func chatMessages(req model.Request, d description) ([]api.Message, error) {
 		out = append(out, message)
 	}
 	return out, nil
-}
-
-// toolParameters reads a JSON Schema as the subset that Ollama knows.
-func toolParameters(schema json.RawMessage) (api.ToolFunctionParameters, error) {
-	var parameters api.ToolFunctionParameters
-	if json.Unmarshal(schema, &parameters) == nil {
-		return parameters, nil
-	}
-	// Only now, because going through a map loses the order of the properties.
-	var tree any
-	if err := json.Unmarshal(schema, &tree); err != nil {
-		return parameters, err
-	}
-	schema, err := json.Marshal(withoutBooleans(tree))
-	if err != nil {
-		return parameters, err
-	}
-	parameters = api.ToolFunctionParameters{}
-	err = json.Unmarshal(schema, &parameters)
-	return parameters, err
-}
-
-// withoutBooleans spells the schema true, which Ollama cannot read, as {}.
-func withoutBooleans(schema any) any {
-	object, ok := schema.(map[string]any)
-	if !ok {
-		return struct{}{}
-	}
-	properties, _ := object["properties"].(map[string]any)
-	for name, property := range properties {
-		properties[name] = withoutBooleans(property)
-	}
-	choices, _ := object["anyOf"].([]any)
-	for i, choice := range choices {
-		choices[i] = withoutBooleans(choice)
-	}
-	return object
 }

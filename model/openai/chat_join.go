@@ -12,8 +12,8 @@ type callFragment struct {
 	ID       string `json:"id"`
 	Function struct {
 		Name string `json:"name"`
-		// Arguments is a piece of JSON in a string or, from some servers, the
-		// object itself.
+		// Arguments is usually a string that holds a piece of JSON, but some
+		// servers send the object itself.
 		Arguments json.RawMessage `json:"arguments"`
 	} `json:"function"`
 	ExtraContent json.RawMessage `json:"extra_content"`
@@ -27,8 +27,9 @@ type joinedCall struct {
 	renamed bool
 }
 
-// callJoiner puts tool calls together. OpenAI numbers them; other servers leave
-// out the index or the ID, give every call index 0, or repeat the name.
+// callJoiner builds tool calls from their fragments. OpenAI numbers the calls, but
+// other servers leave out the index or the ID, give every call the index 0, or
+// repeat the name in each fragment.
 type callJoiner struct {
 	calls   []*joinedCall
 	byIndex map[int]*joinedCall
@@ -48,7 +49,7 @@ func (j *callJoiner) add(f callFragment) {
 	case call == nil && f.Function.Name+f.ID+piece == "":
 		return
 	case call != nil && f.ID != "" && f.ID == call.id && piece == string(call.arguments) && json.Valid(call.arguments):
-		piece = "" // the whole call, sent once more
+		piece = "" // The server has sent the whole call a second time.
 	case call == nil || call.endsAt(f, piece):
 		next := &joinedCall{}
 		if call != nil && call.renamed {
@@ -84,7 +85,8 @@ func (j *callJoiner) current(f callFragment) *joinedCall {
 	return nil
 }
 
-// endsAt reports whether a fragment starts another call in this one's place.
+// endsAt reports whether a fragment starts a new call, although its index or its
+// position suggests that it continues c.
 func (c *joinedCall) endsAt(f callFragment, piece string) bool {
 	name := f.Function.Name
 	if name != "" && c.name != "" && (name != c.name || f.ID != "" && c.id != "" && f.ID != c.id) {
@@ -94,8 +96,8 @@ func (c *joinedCall) endsAt(f callFragment, piece string) bool {
 		bytes.HasSuffix(c.arguments, []byte("}")) && json.Valid(c.arguments)
 }
 
-// detailJoiner puts OpenRouter's reasoning_details together. A signature holds
-// only for the whole text, which arrives in pieces.
+// detailJoiner builds OpenRouter's reasoning_details. Their text arrives in pieces,
+// but a signature is valid only for the whole text.
 type detailJoiner []*joinedDetail
 
 type joinedDetail struct {
@@ -103,7 +105,7 @@ type joinedDetail struct {
 	text   []byte
 }
 
-// textFields names the field that streams, by the JSON of a detail's type.
+// textFields maps a detail's type, as JSON, to its field that arrives in pieces.
 var textFields = map[string]string{`"reasoning.text"`: "text", `"reasoning.summary"`: "summary"}
 
 func (j *detailJoiner) add(detail json.RawMessage) error {
@@ -118,7 +120,8 @@ func (j *detailJoiner) add(detail json.RawMessage) error {
 			return err
 		}
 	}
-	if n := len(*j); n == 0 || field == "" || !(*j)[n-1].continuesWith(fields) {
+	n := len(*j)
+	if n == 0 || field == "" || !(*j)[n-1].continuesWith(fields) {
 		*j = append(*j, &joinedDetail{fields: map[string]json.RawMessage{}})
 	}
 	last := (*j)[len(*j)-1]

@@ -18,13 +18,40 @@ type chatChunk struct {
 		Delta        chatDelta `json:"delta"`
 		FinishReason string    `json:"finish_reason"`
 	} `json:"choices"`
-	Usage *struct {
-		Prompt        int          `json:"prompt_tokens"`
-		Completion    int          `json:"completion_tokens"`
-		Total         int          `json:"total_tokens"`
-		PromptDetails tokenDetails `json:"prompt_tokens_details"`
-	} `json:"usage"`
+	Usage *chatUsage `json:"usage"`
+	// Timings is where older versions of llama.cpp report cached tokens.
+	Timings struct {
+		Cached int `json:"cache_n"`
+	} `json:"timings"`
 	Error json.RawMessage `json:"error"`
+}
+
+type chatUsage struct {
+	Prompt        int          `json:"prompt_tokens"`
+	Completion    int          `json:"completion_tokens"`
+	Total         int          `json:"total_tokens"`
+	PromptDetails tokenDetails `json:"prompt_tokens_details"`
+
+	// These services count cached tokens in fields of their own.
+	DeepSeekCached    int `json:"prompt_cache_hit_tokens"`
+	MistralCached     int `json:"num_cached_tokens"`
+	KimiCached        int `json:"cached_tokens"`
+	LiteLLMCacheWrite int `json:"cache_creation_input_tokens"`
+}
+
+// usage returns the chunk's usage, or nil. Each report is a running total.
+func (c chatChunk) usage() *model.Usage {
+	u := c.Usage
+	if u == nil || u.Prompt+u.Completion == 0 {
+		return nil
+	}
+	return &model.Usage{
+		InputTokens: u.Prompt,
+		// xAI and Gemini count reasoning only in the total.
+		OutputTokens:     max(u.Completion, u.Total-u.Prompt),
+		CacheReadTokens:  max(u.PromptDetails.Cached, u.DeepSeekCached, u.MistralCached, u.KimiCached, c.Timings.Cached),
+		CacheWriteTokens: max(u.PromptDetails.CacheWrite, u.LiteLLMCacheWrite),
+	}
 }
 
 type chatDelta struct {
@@ -34,7 +61,8 @@ type chatDelta struct {
 	vendorFields
 }
 
-// deltaContent is a string or, from Mistral, a list of parts.
+// deltaContent is the text of a delta. It is usually a string, but Mistral may send
+// a list of parts.
 type deltaContent string
 
 func (c *deltaContent) UnmarshalJSON(data []byte) error {
@@ -51,15 +79,36 @@ func (c *deltaContent) UnmarshalJSON(data []byte) error {
 }
 
 type chatStream struct {
-	text      *modelwire.Text
-	calls     callJoiner
-	reasoning *strings.Builder // nil unless the server sent the field
-	details   detailJoiner
-	extra     json.RawMessage
-	begun     bool
-	refused   bool
-	finish    string
-	used      *model.Usage
+	text                        *modelwire.Text
+	calls                       callJoiner
+	reasoningContent, reasoning streamedField
+	details                     detailJoiner
+	extra                       json.RawMessage
+	begun                       bool
+	refused                     bool
+	finish                      string
+	used                        *model.Usage
+}
+
+// streamedField is a string that arrives in pieces. It tells an empty string from
+// a missing one, because DeepSeek needs even empty reasoning back.
+type streamedField struct {
+	sent bool
+	text strings.Builder
+}
+
+func (f *streamedField) add(piece *string) {
+	if piece != nil {
+		f.sent = true
+		f.text.WriteString(*piece)
+	}
+}
+
+func (f *streamedField) value() *string {
+	if !f.sent {
+		return nil
+	}
+	return new(f.text.String())
 }
 
 func newChatStream(req model.Request, onText func(string)) stream {
@@ -67,6 +116,9 @@ func newChatStream(req model.Request, onText func(string)) stream {
 }
 
 func (s *chatStream) usage() *model.Usage { return s.used }
+
+// finished allows for servers that never send [DONE], such as Perplexity.
+func (s *chatStream) finished() bool { return s.finish != "" }
 
 func (s *chatStream) add(event ssestream.Event) (bool, error) {
 	if bytes.HasPrefix(event.Data, []byte("[DONE]")) {
@@ -82,16 +134,7 @@ func (s *chatStream) add(event ssestream.Event) (bool, error) {
 	if err := json.Unmarshal(event.Data, &chunk); err != nil {
 		return false, fmt.Errorf("unreadable event: %w", err)
 	}
-	// Usage may come more than once, each time as a total.
-	if u := chunk.Usage; u != nil && u.Prompt+u.Completion > 0 {
-		s.used = &model.Usage{
-			InputTokens: u.Prompt,
-			// xAI and Gemini count reasoning only in the total.
-			OutputTokens:     max(u.Completion, u.Total-u.Prompt),
-			CacheReadTokens:  u.PromptDetails.Cached,
-			CacheWriteTokens: u.PromptDetails.CacheWrite,
-		}
-	}
+	s.used = cmp.Or(chunk.usage(), s.used)
 	if present(chunk.Error) {
 		return false, modelwire.ParseFailure(event.Data)
 	}
@@ -114,10 +157,8 @@ func (s *chatStream) addDelta(delta chatDelta) error {
 	for _, fragment := range delta.ToolCalls {
 		s.calls.add(fragment)
 	}
-	if delta.ReasoningContent != nil {
-		s.reasoning = cmp.Or(s.reasoning, new(strings.Builder))
-		s.reasoning.WriteString(*delta.ReasoningContent)
-	}
+	s.reasoningContent.add(delta.ReasoningContent)
+	s.reasoning.add(delta.Reasoning)
 	if present(delta.ExtraContent) {
 		s.extra = delta.ExtraContent
 	}
@@ -141,9 +182,13 @@ func (s *chatStream) reply() (model.Reply, error) {
 	if err != nil {
 		return model.Reply{Usage: s.used}, err
 	}
-	kept := chatContinuation{vendorFields{ReasoningDetails: details, ExtraContent: s.extra}, map[int]json.RawMessage{}}
-	if s.reasoning != nil {
-		kept.ReasoningContent = new(s.reasoning.String())
+	kept := chatContinuation{
+		vendorFields: vendorFields{ReasoningContent: s.reasoningContent.value(), ReasoningDetails: details, ExtraContent: s.extra},
+		CallExtras:   map[int]json.RawMessage{},
+	}
+	// OpenRouter and vLLM repeat in "reasoning" what they send in another field.
+	if kept.ReasoningContent == nil && len(details) == 0 && s.reasoning.text.Len() > 0 {
+		kept.Reasoning = s.reasoning.value()
 	}
 	var calls []model.ToolCall
 	for i, call := range s.calls.calls {
@@ -154,7 +199,7 @@ func (s *chatStream) reply() (model.Reply, error) {
 		}
 	}
 	reply.Message = s.text.Finish(calls, reply.Stop)
-	if s.reasoning != nil || s.extra != nil || len(details)+len(kept.CallExtras) > 0 {
+	if kept.ReasoningContent != nil || kept.Reasoning != nil || s.extra != nil || len(details)+len(kept.CallExtras) > 0 {
 		reply.Message.Continuation, err = json.Marshal(kept)
 	}
 	return reply, err

@@ -7,28 +7,38 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// The API refuses a lower limit.
+// minOutputTokens is the lowest limit on output that the API accepts.
 const minOutputTokens = 16
 
 type responsesRequest struct {
 	Model        string `json:"model"`
 	Instructions string `json:"instructions,omitempty"`
-	// Input holds inputItems, and reasoning as it was received.
-	Input     []any           `json:"input"`
-	Tools     []responsesTool `json:"tools,omitempty"`
-	MaxTokens int             `json:"max_output_tokens,omitempty"`
-	Reasoning struct {
-		Effort string `json:"effort"`
-	} `json:"reasoning,omitzero"`
-	Include []string `json:"include,omitempty"`
-	Store   bool     `json:"store"`
-	Stream  bool     `json:"stream"`
+	// Input holds inputItems, and reasoning items exactly as they were received.
+	Input       []any           `json:"input"`
+	Tools       []responsesTool `json:"tools,omitempty"`
+	MaxTokens   int             `json:"max_output_tokens,omitempty"`
+	ToolChoice  string          `json:"tool_choice,omitempty"`
+	Temperature *float64        `json:"temperature,omitempty"`
+	Reasoning   reasoning       `json:"reasoning,omitzero"`
+	Text        struct {
+		Format responsesFormat `json:"format"`
+	} `json:"text,omitzero"`
+	CacheKey string   `json:"prompt_cache_key,omitempty"`
+	Include  []string `json:"include,omitempty"`
+	Store    bool     `json:"store"`
+	Stream   bool     `json:"stream"`
+}
+
+type responsesFormat struct {
+	Type string `json:"type"`
+	*outputSchema
 }
 
 type responsesTool struct {
 	Type string `json:"type"`
 	function
-	// Strict is the API's default, and would make every argument required.
+	// Strict is always false. It is true by default, which would make every
+	// argument required.
 	Strict bool `json:"strict"`
 }
 
@@ -53,25 +63,38 @@ type inputPart struct {
 	FileData string `json:"file_data,omitempty"`
 }
 
+// responsesContinuation is what this API stores in [model.Message.Continuation].
 type responsesContinuation struct {
 	Output []modelwire.Slot `json:"output"`
 }
 
-func responsesBody(req model.Request) (any, error) {
+func responsesBody(a attempt) (any, error) {
+	req := a.req
 	messages, err := modelwire.Normalize(req.Messages, nil)
 	if err != nil {
 		return nil, err
 	}
-	body := responsesRequest{Model: req.Model, Instructions: req.Instructions, Stream: true}
-	body.Reasoning.Effort = req.Effort
+	body := responsesRequest{
+		Model:        req.Model,
+		Instructions: req.Instructions,
+		ToolChoice:   a.toolChoice(),
+		Temperature:  a.temperature(),
+		Reasoning:    reasoning{a.features.Effort(a.effort)},
+		CacheKey:     a.cacheKey(true),
+		Stream:       true,
+	}
 	if req.MaxOutputTokens > 0 {
 		body.MaxTokens = max(req.MaxOutputTokens, minOutputTokens)
 	}
-	if capabilities("", req.Model).Thinking {
+	// The server stores nothing, so it must hand over reasoning for later requests.
+	if capabilities("", req.Model).Thinking && a.features.Use(encryptedReasoning) {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
-	for _, tool := range req.Tools {
-		body.Tools = append(body.Tools, responsesTool{Type: "function", function: function{tool.Name, tool.Description, modelwire.Schema(tool)}})
+	for _, function := range a.functions() {
+		body.Tools = append(body.Tools, responsesTool{Type: "function", function: function})
+	}
+	if schema := a.outputSchema(); schema != nil {
+		body.Text.Format = responsesFormat{"json_schema", schema}
 	}
 	for _, m := range messages {
 		switch m.Role {
@@ -89,7 +112,8 @@ func responsesBody(req model.Request) (any, error) {
 func assistantItems(m model.Message) []any {
 	var items []any
 	for _, item := range modelwire.Arrange(m, modelwire.Continuation[responsesContinuation](m).Output) {
-		switch call := item.Call; {
+		call := item.Call
+		switch {
 		case item.Opaque != nil:
 			items = append(items, item.Opaque)
 		case call != nil:

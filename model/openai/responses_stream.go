@@ -46,24 +46,29 @@ type outputItem struct {
 }
 
 type responsesStream struct {
+	tools  []model.ToolSpec
 	onText func(string)
 	text   strings.Builder
-	// placed is how much of the text belongs to finished items.
+	// placed counts the bytes of text that belong to finished items.
 	placed int
 	items  int
 	calls  []model.ToolCall
 	slots  []modelwire.Slot
-	// replay is set once the reply holds more than its text and calls tell.
+	// replay is set if the reply holds reasoning or a phase, which later requests
+	// must send back.
 	replay bool
 	stop   model.StopReason
 	used   *model.Usage
 }
 
-func newResponsesStream(_ model.Request, onText func(string)) stream {
-	return &responsesStream{onText: onText, stop: model.Complete}
+func newResponsesStream(req model.Request, onText func(string)) stream {
+	return &responsesStream{tools: req.Tools, onText: onText, stop: model.Complete}
 }
 
 func (s *responsesStream) usage() *model.Usage { return s.used }
+
+// finished is always false, because this API has no end but its final event.
+func (*responsesStream) finished() bool { return false }
 
 func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 	var event responsesEvent
@@ -87,7 +92,7 @@ func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 	case "response.output_text.delta", "response.refusal.delta":
 		s.write(string(event.Delta))
 	case "response.output_item.done":
-		// Reasoning is whole only here, not in the item as it was added.
+		// Encrypted reasoning is complete only in this event, and not when the item is added.
 		return false, s.addItem(event.Item)
 	case "response.incomplete":
 		s.stop = model.Length
@@ -123,7 +128,7 @@ func (s *responsesStream) addItem(raw json.RawMessage) error {
 	s.items++
 	switch item.Type {
 	case "reasoning":
-		// Without its content, the item refers to storage that was turned off.
+		// An item without content refers to stored state, and storage is turned off.
 		if item.Encrypted != "" {
 			s.slots, s.replay = append(s.slots, modelwire.Slot{Opaque: raw}), true
 		}
@@ -149,6 +154,9 @@ func (s *responsesStream) addItem(raw json.RawMessage) error {
 func (s *responsesStream) reply() (reply model.Reply, err error) {
 	reply = model.Reply{Message: model.NewMessage(model.Assistant, s.text.String()), Stop: s.stop, Usage: s.used}
 	reply.Message.Calls = s.calls
+	if len(s.calls) == 0 {
+		reply.Message.Calls, _ = modelwire.WrittenCalls(s.text.String(), s.tools, s.stop)
+	}
 	if s.replay {
 		reply.Message.Continuation, err = json.Marshal(responsesContinuation{s.slots})
 	}

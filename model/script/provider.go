@@ -50,7 +50,8 @@ func New(opts Options) *Provider {
 	return &Provider{fixed: opts.Script, files: map[string]parsedFile{}}
 }
 
-// Capabilities implements [model.Provider]. It reports a faulty script.
+// Capabilities implements [model.Provider]. It returns an error if the script is
+// invalid.
 func (p *Provider) Capabilities(_ context.Context, name string) (model.Capabilities, error) {
 	s, err := p.load(name)
 	if err != nil {
@@ -146,7 +147,7 @@ func (r Reply) message(round string) (model.Message, error) {
 	return message, nil
 }
 
-// stream passes text to onText a few words at a time, taking delay in all.
+// stream passes text to onText a few words at a time, and takes delay in total.
 func stream(ctx context.Context, text string, delay time.Duration, onText func(string)) error {
 	words := strings.SplitAfter(text, " ")
 	pieces := slices.Collect(slices.Chunk(words, (len(words)+maxPieces-1)/maxPieces))

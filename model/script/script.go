@@ -16,23 +16,24 @@ import (
 
 // Script is what a scripted model says. It is also the form of a script file.
 type Script struct {
-	// Replies are an agent's, in order, unless one of Conversations applies.
+	// Replies are the agent's replies, in order, unless one of Conversations applies.
 	Replies []Reply `json:"replies,omitempty"`
 	// Conversations give subagents and graph nodes replies of their own. The
-	// earliest user message that matches any of them decides.
+	// earliest user message that matches a conversation selects that conversation.
 	Conversations []Conversation `json:"conversations,omitempty"`
-	// Control answers critics, planners and routers: the first reply whose
-	// When is in the request's instructions or messages.
+	// Control answers critics, planners and routers. They get the first reply whose
+	// When appears in the request's instructions or messages.
 	Control []Reply `json:"control,omitempty"`
-	// Finishing is the last word of a run that is out of budget, and Summary
-	// the answer to compaction. Each defaults to a short sentence.
+	// Finishing is the final answer of a run that is out of budget. Summary is the
+	// reply to a request for compaction. Each defaults to a short sentence.
 	Finishing *Reply `json:"finishing,omitempty"`
 	Summary   *Reply `json:"summary,omitempty"`
 	// ContextWindow defaults to 200,000 tokens.
 	ContextWindow int `json:"context_window,omitempty"`
 }
 
-// Conversation holds the replies to an agent that has When in a user message.
+// Conversation holds the replies for an agent whose user messages contain the text
+// in When.
 type Conversation struct {
 	When    string  `json:"when"`
 	Replies []Reply `json:"replies"`
@@ -42,13 +43,13 @@ type Conversation struct {
 // answer's position in the conversation, counted from 1. An argument that is
 // only "{{round}}" becomes a number.
 type Reply struct {
-	// When selects among [Script.Control]; empty matches every request.
+	// When selects among [Script.Control]. An empty When matches every request.
 	When      string `json:"when,omitempty"`
 	Text      string `json:"text,omitempty"`
 	ToolCalls []Call `json:"tool_calls,omitempty"`
-	// Repeat is how many rounds in a row get this reply; zero means one.
+	// Repeat is how many rounds in a row get this reply. Zero means one.
 	Repeat int `json:"repeat,omitempty"`
-	// Delay is how long the reply takes, spread over the pieces of its text.
+	// Delay is how long the reply takes. It is spread over the pieces of the text.
 	Delay Duration `json:"delay,omitempty"`
 	// Usage defaults to an estimate.
 	Usage *model.Usage `json:"usage,omitempty"`
@@ -105,7 +106,8 @@ func (s *Script) choose(req model.Request) (Reply, error) {
 	replies, where := s.repliesTo(req.Messages)
 	end := 0
 	for _, reply := range replies {
-		if end += max(reply.Repeat, 1); req.Round < end {
+		end += max(reply.Repeat, 1)
+		if req.Round < end {
 			return reply, nil
 		}
 	}
