@@ -6,25 +6,27 @@ import (
 	"strings"
 )
 
-// inspected is a call whose command has been parsed.
-type inspected struct {
+// parsedCall is a Call together with its parsed shell command, if it has one.
+type parsedCall struct {
 	Call
 	script script
 	// files holds the call's paths, and the words of its command that may be paths.
 	files []string
 }
 
-func inspect(call Call) inspected {
+func parseCall(call Call) parsedCall {
 	parsed := parseScript(call.Command)
-	return inspected{Call: call, script: parsed, files: slices.Concat(call.Paths, parsed.files)}
+	return parsedCall{Call: call, script: parsed, files: slices.Concat(call.Paths, parsed.files)}
 }
 
-func (c inspected) secrets() []string {
+// secrets returns the files of the call that are likely to hold credentials.
+func (c parsedCall) secrets() []string {
 	return slices.DeleteFunc(slices.Clone(c.files), func(name string) bool { return !IsSecretPath(name) })
 }
 
-func byDefault(call Call) Decision {
-	c := inspect(call)
+// defaultDecision decides a call on which every policy has abstained.
+func defaultDecision(call Call) Decision {
+	c := parseCall(call)
 	switch secrets := c.secrets(); {
 	case len(secrets) > 0:
 		return Decision{Action: Ask, Reason: fmt.Sprintf("%.200q may hold secrets", secrets[0])}
@@ -32,7 +34,7 @@ func byDefault(call Call) Decision {
 		return Decision{Action: Ask, Reason: "it uses the network: " + strings.Join(call.Hosts, ", ")}
 	case slices.ContainsFunc(call.Paths, outsideWorkspace):
 		return Decision{Action: Ask, Reason: "it reaches outside the workspace"}
-	case c.script.opaque || len(c.script.risky()) > 0:
+	case c.script.unsupported || len(c.script.riskyCommands()) > 0:
 		return Decision{Action: Ask, Reason: "the command is not known to be harmless"}
 	case call.Class == ReadOnly, call.Class == Process && call.Command != "":
 		return Decision{Action: Allow}
@@ -40,5 +42,6 @@ func byDefault(call Call) Decision {
 	return Decision{Action: Ask}
 }
 
-// outsideWorkspace is for a call's own paths, in which ~ is a plain character.
+// outsideWorkspace reports whether one of a call's Paths leaves the workspace. No
+// shell expands these paths, so a leading ~ is an ordinary character.
 func outsideWorkspace(name string) bool { return !inWorkspace(strings.Replace(name, "~", "_", 1)) }

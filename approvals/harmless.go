@@ -5,17 +5,21 @@ import (
 	"strings"
 )
 
-// usage is the ways to call a program in which it only reads the workspace.
-// Flags are listed, not excluded, so one that is unknown here asks.
-type usage struct {
-	// letters are the short flags, which may be joined and followed by digits.
+// safeUsage describes the ways to call a program so that it only reads the
+// workspace. It lists the safe flags rather than the unsafe ones, so an unknown
+// flag needs approval.
+type safeUsage struct {
+	// letters holds the safe short flags. They may be combined, and followed by
+	// digits.
 	letters string
-	// flags are the others, apart by spaces. Each may have =VALUE.
+	// flags holds the other safe flags, separated by spaces. Each may be followed by
+	// =VALUE.
 	flags string
-	// operands says whether the program may have any.
+	// operands is set if the program may be given arguments that are not flags.
 	operands bool
-	// globs suits a program that shows only names, and has no flag that a file
-	// with a chosen name could abuse.
+	// globs is set if the arguments may contain globs. That is safe only if the
+	// program prints nothing but names, and if no file named like a flag could make it
+	// do harm.
 	globs bool
 }
 
@@ -26,10 +30,11 @@ const (
 		"--follow --reverse --no-merges --abbrev-commit"
 )
 
-// Some uses are missing on purpose. sed, awk and xargs can run programs, uniq
-// writes to its second operand, printf can set a variable, and grep -r and rg
+// harmlessPrograms lists the programs that may run without approval. Some programs
+// and flags are left out on purpose: sed, awk and xargs can run other programs,
+// uniq writes to its second operand, printf can set a variable, and grep -r and rg
 // read files that the command does not name.
-var harmlessPrograms = map[string]usage{
+var harmlessPrograms = map[string]safeUsage{
 	"true": {}, "false": {}, "pwd": {}, "whoami": {}, "uname": {letters: "amrs"},
 	"echo":     {letters: "ne", operands: true, globs: true},
 	"ls":       {letters: "aAdFhilnprRsStu", flags: "--all --color", operands: true, globs: true},
@@ -62,22 +67,24 @@ var harmlessPrograms = map[string]usage{
 	"git rev-parse": {flags: "--abbrev-ref --short --show-toplevel --verify", operands: true},
 }
 
-// harmless reports whether a command only reads the workspace, in a script that
-// moves to another folder or does not. Whether it reads a secret is judged apart.
-func harmless(c command, moves bool) bool {
+// harmless reports whether a command only reads the workspace. changesDir says
+// whether any command in the same script changes directory. Secret files are
+// checked separately, by the callers.
+func harmless(c command, changesDir bool) bool {
 	name, args := c[0], c[1:]
 	if name.computed || name.glob || strings.Contains(name.text, " ") {
 		return false
 	}
 	switch name.text {
 	case "cd":
-		// A hidden folder would keep the secrets in it from being recognised.
-		return len(args) == 1 && usage{operands: true}.permits(args) && !strings.HasPrefix(args[0].text, "-") &&
+		// After "cd .ssh", the names of the files there would no longer look secret, so
+		// changing to a hidden folder needs approval.
+		return len(args) == 1 && safeUsage{operands: true}.permits(args) && !strings.HasPrefix(args[0].text, "-") &&
 			!strings.Contains("/"+strings.TrimPrefix(args[0].text, "./"), "/.")
 	case "git":
-		// Git runs programs that a repository's settings name, and a folder that
-		// the agent wrote can pass for a repository.
-		if moves || len(args) == 0 || args[0].computed {
+		// Git runs programs that are named in a repository's settings. After a cd, it
+		// could be in a folder that the agent wrote to look like a repository.
+		if changesDir || len(args) == 0 || args[0].computed {
 			return false
 		}
 		name.text, args = "git "+args[0].text, args[1:]
@@ -86,17 +93,17 @@ func harmless(c command, moves bool) bool {
 	return ok && known.permits(args)
 }
 
-// risky returns the commands that are not known to be harmless.
-func (s script) risky() []command {
-	moves := slices.ContainsFunc(s.commands, func(c command) bool { return c.find("cd", "pushd") >= 0 })
-	return slices.DeleteFunc(slices.Clone(s.commands), func(c command) bool { return harmless(c, moves) })
+// riskyCommands returns the commands that are not known to be harmless.
+func (s script) riskyCommands() []command {
+	changesDir := slices.ContainsFunc(s.commands, func(c command) bool { return c.find("cd", "pushd") >= 0 })
+	return slices.DeleteFunc(slices.Clone(s.commands), func(c command) bool { return harmless(c, changesDir) })
 }
 
-func (u usage) permits(args []word) bool {
+func (u safeUsage) permits(args []word) bool {
 	return !slices.ContainsFunc(args, func(arg word) bool { return !u.permitsWord(arg) })
 }
 
-func (u usage) permitsWord(arg word) bool {
+func (u safeUsage) permitsWord(arg word) bool {
 	flag, _, _ := strings.Cut(arg.text, "=")
 	switch {
 	case arg.computed, arg.glob && (!u.globs || strings.Contains("/"+strings.TrimPrefix(arg.text, "./"), "/.")):

@@ -2,7 +2,8 @@ package approvals
 
 import "fmt"
 
-// Mode says who answers when a policy asks. No mode lifts a denial.
+// Mode says who answers when a policy's decision is to ask. No mode overrides a
+// denial.
 type Mode string
 
 // The modes of a run.
@@ -14,7 +15,7 @@ const (
 	PlanOnly   Mode = "plan"  // deny all but reads, even what a policy allows
 )
 
-// Validate reports an unknown mode. The empty mode is [AskAlways].
+// Validate returns an error for an unknown mode. The empty mode means [AskAlways].
 func (m Mode) Validate() error {
 	switch m {
 	case "", AskAlways, AllowEdits, AllowAll, AllowNone, PlanOnly:
@@ -23,10 +24,11 @@ func (m Mode) Validate() error {
 	return fmt.Errorf("unknown approval mode %q: use ask, edits, all, none or plan", string(m))
 }
 
-// Attended reports whether a run in this mode waits for people.
+// Attended reports whether a run in this mode waits for a person to answer.
 func (m Mode) Attended() bool { return m != AllowAll && m != AllowNone }
 
-// Apply returns what becomes of the policies' decision on a call in this mode.
+// Apply returns the decision that holds in this mode, given the policies' decision
+// on the call.
 func (m Mode) Apply(call Call, decision Decision) Decision {
 	switch {
 	case decision.Action == Deny:

@@ -1,5 +1,9 @@
-// Package approvals holds the rules that say whether a tool call may run, must
-// wait for a person, or is denied.
+// Package approvals decides whether a tool call may run, must wait for a person's
+// approval, or is denied.
+//
+// Start at [Decide], which combines the answers of several [Policy] values and
+// falls back on a default. [Rules] is the policy that harness files use. A run's
+// [Mode] then says who answers when the decision is to ask.
 package approvals
 
 import (
@@ -8,8 +12,8 @@ import (
 	"fmt"
 )
 
-// Class is the host's statement of what a tool can do. A tool with no class
-// counts as an effect.
+// Class says what a tool can do, as declared by the code that provides the tool. A
+// tool with no class is treated as having side effects.
 type Class string
 
 // The classes of tool.
@@ -24,7 +28,8 @@ const (
 
 var classes = []Class{ReadOnly, WorkspaceWrite, Process, Network, Destructive, Privileged}
 
-// Call is what a [Policy] knows about a tool call. Its arguments are valid.
+// Call is what a [Policy] knows about a tool call. The arguments have already been
+// validated against the tool's schema.
 type Call struct {
 	Tenant, User, RunID string
 
@@ -34,21 +39,23 @@ type Call struct {
 	Reach
 }
 
-// Reach is what a call would touch, as its tool works it out.
+// Reach lists what a call would touch. The tool derives it from the call's
+// arguments.
 type Reach struct {
-	// Paths are relative to the workspace, with slashes, and with symbolic
-	// links resolved.
+	// Paths are relative to the workspace, use forward slashes, and have their
+	// symbolic links resolved.
 	Paths []string
 	// Command is the shell command that the call would run.
 	Command string
-	// Hosts are those that the call would connect to; "*" stands for any.
+	// Hosts are the hosts that the call would connect to. "*" means any host.
 	Hosts []string
 }
 
 // Action is a policy's answer.
 type Action string
 
-// The answers of a policy. Any other, the empty one included, denies.
+// The answers that a policy can give. Any other value, including the empty string,
+// denies the call.
 const (
 	Abstain Action = "abstain" // leave it to the other policies, or to the default
 	Allow   Action = "allow"
@@ -58,7 +65,8 @@ const (
 
 var strictness = map[Action]int{Abstain: 0, Allow: 1, Ask: 2, Deny: 3}
 
-// Decision is an [Action] and its reason, which the model or the reviewer sees.
+// Decision is an [Action] and the reason for it. The reason is shown to the person
+// who is asked, or to the model if the call is denied.
 type Decision struct {
 	Action Action
 	Reason string
@@ -78,15 +86,18 @@ type Policy interface {
 	Decide(ctx context.Context, call Call) (Decision, error)
 }
 
-// PolicyFunc makes a function a [Policy].
+// PolicyFunc adapts an ordinary function to a [Policy].
 type PolicyFunc func(ctx context.Context, call Call) (Decision, error)
 
 // Decide calls f.
 func (f PolicyFunc) Decide(ctx context.Context, call Call) (Decision, error) { return f(ctx, call) }
 
-// Decide returns the strictest answer of the policies. An error or an invalid
-// answer denies. If all abstain, reads and harmless commands are allowed, unless
-// they name a secret-bearing file or a host, and everything else asks.
+// Decide returns the strictest answer that any of the policies gives. A policy
+// that returns an error or an invalid action denies the call.
+//
+// If every policy abstains, the default applies. It allows read-only tools and
+// harmless shell commands, unless they name a secret file, a host or a path
+// outside the workspace. For everything else it asks.
 func Decide(ctx context.Context, call Call, policies ...Policy) Decision {
 	verdict := Decision{Action: Abstain}
 	for _, policy := range joinRules(policies) {
@@ -101,7 +112,7 @@ func Decide(ctx context.Context, call Call, policies ...Policy) Decision {
 		}
 	}
 	if verdict.Action == Abstain {
-		return byDefault(call)
+		return defaultDecision(call)
 	}
 	return verdict
 }

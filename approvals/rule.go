@@ -17,36 +17,39 @@ import (
 	"github.com/belay/belay/internal/fielderr"
 )
 
-// Rule gives an action for the calls that meet all of its conditions. A rule
-// with no condition is about every call.
+// Rule gives an action for the calls that meet all of its conditions. A rule with
+// no conditions applies to every call.
 type Rule struct {
-	// Tool is a tool's name. It may hold *, as in "orders_*".
+	// Tool is a tool's name, in which * matches any text, as in "orders_*".
 	Tool  string `json:"tool,omitempty"`
 	Class Class  `json:"class,omitempty"`
-	// Path is a glob from the workspace's top, such as "docs" or "**/*.sql". It
-	// covers everything inside a folder that it matches.
+	// Path is a glob relative to the workspace, such as "docs" or "**/*.sql". If it
+	// matches a folder, it also matches everything inside that folder.
 	Path string `json:"path,omitempty"`
-	// Command is a program and its first arguments, such as "go test". To allow,
-	// a command must start with exactly these words. To ask or deny, it need
-	// only resemble them: "git push" also hits `sh -c 'git -C x push'`.
+	// Command is a program and its first arguments, such as "go test". An allow rule
+	// matches only a command that starts with exactly these words. An ask or deny rule
+	// matches loosely: "git push" also matches `sh -c 'git -C x push'`.
 	Command string `json:"command,omitempty"`
-	// Host is a host's name. It may hold *, as in "*.example.com".
+	// Host is a host name, in which * matches any text, as in "*.example.com".
 	Host string `json:"host,omitempty"`
-	// Secret is about calls that name a file for which [IsSecretPath] holds.
+	// Secret limits the rule to calls that name a file for which [IsSecretPath] is
+	// true.
 	Secret bool `json:"secret,omitempty"`
-	// When is a CEL condition over args, tool, tenant and user. It is evaluated
-	// only if the other conditions are met. If it fails, the call is denied.
+	// When is a CEL condition over args, tool, tenant and user. It is evaluated only
+	// if the other conditions are met. If evaluating it returns an error, the call is
+	// denied.
 	When string `json:"when,omitempty"`
 
 	// Action is allow, ask or deny.
 	Action Action `json:"action"`
-	// Reason is shown to the reviewer, or with a denial to the model.
+	// Reason is shown to the person who is asked, or to the model if the call is
+	// denied.
 	Reason string `json:"reason,omitempty"`
 	// Final makes a denial stop the run.
 	Final bool `json:"final,omitempty"`
 }
 
-// Validate reports a rule that is malformed or could never match.
+// Validate returns an error if the rule is malformed or could never match.
 func (r Rule) Validate() error {
 	_, toolErr := path.Match(r.Tool, "")
 	_, hostErr := path.Match(r.Host, "")
@@ -76,14 +79,15 @@ func (r Rule) condition() (*expr.Program, error) {
 	return expr.CompileBool(r.When, "args", "tool", "tenant", "user")
 }
 
-// words drops a last *, which says what a prefix means anyway.
+// words splits Command into words. It drops a trailing " *", which is redundant
+// because Command is always matched as a prefix.
 func (r Rule) words() []string {
 	return strings.Fields(strings.TrimSuffix(strings.TrimSpace(r.Command), " *"))
 }
 
 // matches reports whether each condition is met by some part of the call.
-func (r Rule) matches(ctx context.Context, c inspected) (bool, error) {
-	if !r.selects(c.Call) ||
+func (r Rule) matches(ctx context.Context, c parsedCall) (bool, error) {
+	if !r.matchesTool(c.Call) ||
 		r.Path != "" && !slices.ContainsFunc(c.files, r.matchesPath) ||
 		r.Host != "" && !slices.ContainsFunc(c.Hosts, r.matchesHost) ||
 		r.Secret && len(c.secrets()) == 0 ||
@@ -104,7 +108,7 @@ func (r Rule) matches(ctx context.Context, c inspected) (bool, error) {
 	return condition.Bool(ctx, expr.Vars{"args": args, "tool": c.Tool, "tenant": c.Tenant, "user": c.User})
 }
 
-func (r Rule) selects(call Call) bool {
+func (r Rule) matchesTool(call Call) bool {
 	named, _ := path.Match(cmp.Or(r.Tool, "*"), call.Tool)
 	return named && (r.Class == "" || r.Class == call.Class)
 }
@@ -112,7 +116,7 @@ func (r Rule) selects(call Call) bool {
 func (r Rule) matchesPath(name string) bool {
 	pattern, name := path.Clean(r.Path), path.Clean(name)
 	if r.Action != Allow {
-		// Some file systems ignore letter case.
+		// Ask and deny rules ignore letter case, because some file systems do.
 		pattern, name = strings.ToLower(pattern), strings.ToLower(name)
 	} else if outsideWorkspace(name) {
 		return false
@@ -121,6 +125,7 @@ func (r Rule) matchesPath(name string) bool {
 }
 
 func (r Rule) matchesHost(host string) bool {
+	// A call that may connect to any host could connect to this rule's host.
 	if host == "*" && r.Action != Allow {
 		return true
 	}
@@ -138,5 +143,5 @@ func (r Rule) matchesCommand(c command) bool {
 	if r.Action == Allow {
 		return c.startsWith(r.words())
 	}
-	return c.resembles(r.words())
+	return c.matchesLoosely(r.words())
 }

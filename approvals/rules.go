@@ -9,14 +9,17 @@ import (
 	"github.com/belay/belay/internal/fielderr"
 )
 
-// Rules is a [Policy] that is plain data. Their order does not matter: the
-// strictest rule that matches wins.
+// Rules is a [Policy] that is written as data. The order of the rules does not
+// matter: the strictest rule that matches wins.
 //
-// A rule that asks or denies needs to match only some part of a call. Rules
-// that allow must between them cover all of it: each path, each host, and each
-// part of a command that is not harmless. Only a rule about secrets covers a
-// secret-bearing file, and only one with a Host covers a command's use of the
-// network. Where they fall short, or no rule matches, Rules abstains.
+// A rule that asks or denies needs to match only one part of a call. The rules
+// that allow must, between them, cover the whole call: every path, every host, and
+// every part of a shell command that is not harmless. A file that may hold secrets
+// is covered only by a rule that sets Secret or whose Path is itself a secret's
+// name. A command's network access is covered only by a rule that has a Host.
+//
+// If no rule matches, or the allow rules leave a part of the call uncovered, Rules
+// abstains.
 type Rules []Rule
 
 // Validate reports the first rule that is invalid.
@@ -35,7 +38,7 @@ func (rules Rules) Decide(ctx context.Context, call Call) (Decision, error) {
 		return Decision{}, fielderr.At(err, "policy")
 	}
 	var (
-		c        = inspect(call)
+		c        = parseCall(call)
 		verdict  = Decision{Action: Abstain}
 		allowing Rules
 	)
@@ -51,7 +54,7 @@ func (rules Rules) Decide(ctx context.Context, call Call) (Decision, error) {
 		case matched:
 			reason := cmp.Or(rule.Reason, fmt.Sprintf("rule %d of the policy says to %s", i+1, rule.Action))
 			decision = Decision{Action: rule.Action, Reason: reason, Final: rule.Final}
-		case rule.Action != Allow && rule.Command != "" && rule.selects(call) && c.script.hidden:
+		case rule.Action != Allow && rule.Command != "" && rule.matchesTool(call) && c.script.unknownProgram:
 			decision = Decision{Action: Ask, Reason: fmt.Sprintf("nothing shows whether the command runs %q", rule.Command)}
 		}
 		if decision.stricterThan(verdict) {
@@ -64,14 +67,15 @@ func (rules Rules) Decide(ctx context.Context, call Call) (Decision, error) {
 	return verdict, nil
 }
 
-// cover reports whether rules that allow, and match the call, leave none of it out.
-func (rules Rules) cover(c inspected) bool {
-	risky := c.script.risky()
-	// Only a rule that accepts the whole command can let it have a secret or the
-	// network, which all its parts would share.
-	whole := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.Command != "" && !all(risky, r.matchesCommand) })
+// cover reports whether the rules together cover every command, path, secret file
+// and host of the call. All the rules must be allow rules that match the call.
+func (rules Rules) cover(c parsedCall) bool {
+	commands := c.script.riskyCommands()
+	// Every part of a shell command could use a secret file or the network. So a rule
+	// that names a command can allow those only if it matches every risky part.
+	whole := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.Command != "" && !all(commands, r.matchesCommand) })
 
-	return (rules.some(Rule.blanket) || !c.script.opaque && all(risky, rules.coverCommand)) &&
+	return (rules.some(Rule.general) || !c.script.unsupported && all(commands, rules.coverCommand)) &&
 		all(c.Paths, func(name string) bool {
 			return c.Class == ReadOnly && !outsideWorkspace(name) || rules.some(func(r Rule) bool { return r.coversPath(name) })
 		}) &&
@@ -82,7 +86,7 @@ func (rules Rules) cover(c inspected) bool {
 		}) &&
 		all(c.Hosts, func(host string) bool {
 			return whole.some(func(r Rule) bool {
-				return r.blanket() && c.Command == "" || r.Host != "" && r.matchesHost(host)
+				return r.general() && c.Command == "" || r.Host != "" && r.matchesHost(host)
 			})
 		})
 }
@@ -91,14 +95,15 @@ func (rules Rules) coverCommand(c command) bool {
 	return rules.some(func(r Rule) bool { return r.Command != "" && r.matchesCommand(c) })
 }
 
-// blanket reports whether a rule is about a call as such, whatever it touches.
-func (r Rule) blanket() bool { return r.Path == "" && r.Command == "" && r.Host == "" && !r.Secret }
+// general reports whether the rule has no condition on what a call
+// touches, and so applies to a call as a whole.
+func (r Rule) general() bool { return r.Path == "" && r.Command == "" && r.Host == "" && !r.Secret }
 
 func (r Rule) coversPath(name string) bool {
 	if r.Path != "" {
 		return r.matchesPath(name)
 	}
-	return r.blanket() || r.Secret && IsSecretPath(name)
+	return r.general() || r.Secret && IsSecretPath(name)
 }
 
 func (rules Rules) some(holds func(Rule) bool) bool { return slices.ContainsFunc(rules, holds) }
@@ -107,8 +112,9 @@ func all[T any](items []T, holds func(T) bool) bool {
 	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
 }
 
-// joinRules makes one list of all the [Rules], so that a command may be allowed
-// partly by a harness and partly by the one that it extends.
+// joinRules merges all the [Rules] among the policies into one list. This lets a
+// harness allow one part of a command while the harness that it extends allows the
+// rest.
 func joinRules(policies []Policy) []Policy {
 	var (
 		joined Rules

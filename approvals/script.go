@@ -14,32 +14,36 @@ const (
 	maxScriptDepth = 4
 )
 
-// script is what can be told of a shell command without running it.
+// script is what can be learned about a shell command without running it.
 //
-// It is read in two ways. To allow it, everything must be understood, so
-// whatever is not makes it opaque. To deny it, a suspicion is enough, so inner
-// commands and file names are gathered generously.
+// It serves two purposes. Allowing a command requires that all of it is
+// understood, so commands is exact and any other syntax sets unsupported. Denying
+// a command requires only a suspicion, so inner and files include everything that
+// might be a command or a file name.
 type script struct {
-	// commands are the simple commands, those in substitutions included.
+	// commands holds the simple commands, including those in substitutions.
 	commands []command
-	// opaque marks a script that does more than run its commands: it writes a
-	// file, sets a variable, loops, or uses syntax that shells disagree on.
-	opaque bool
+	// unsupported is set if the script does more than run its commands: it writes a
+	// file, sets a variable, loops, or uses syntax that shells read differently.
+	unsupported bool
 
-	// inner holds the commands that others may run, as sh -c and env do.
+	// inner holds commands that may be run indirectly, such as the argument of sh -c.
 	inner []command
 	// files holds every word that may name a file.
 	files []string
-	// hidden marks a script that runs something whose name is not known.
-	hidden bool
+	// unknownProgram is set if the script runs a program whose name cannot be read
+	// from the text, as in "$X -rf".
+	unknownProgram bool
 }
 
+// command is a simple command: a program and its arguments.
 type command []word
 
-// word is an argument without its quotes.
+// word is one word of a command, with its quotes removed.
 type word struct {
 	text string
-	// computed marks a word whose text is incomplete: it holds an expansion.
+	// computed is set if the word contains an expansion, so that text is not its whole
+	// value.
 	computed bool
 	glob     bool
 }
@@ -49,25 +53,27 @@ func parseScript(source string) script {
 	if source == "" {
 		return s
 	}
-	// The parser skips some characters that a shell takes as part of a word.
-	s.opaque = strings.ContainsFunc(source, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
+	// The parser skips some control characters that a shell treats as part of a word.
+	s.unsupported = strings.ContainsFunc(source, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 	s.read(source, 0)
 	return s
 }
 
+// read adds the commands and file names of source to the script. depth counts the
+// shells, such as sh -c, that source is nested in.
 func (s *script) read(source string, depth int) {
 	if len(source) > maxScriptBytes || depth > maxScriptDepth {
-		s.guess(source)
+		s.scanWords(source)
 		return
 	}
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(source), "")
 	if err != nil {
-		s.guess(source)
+		s.scanWords(source)
 		return
 	}
 	for node := range syntax.Preorder(file) {
-		if depth == 0 && !understood(node) {
-			s.opaque = true
+		if depth == 0 && !supportedSyntax(node) {
+			s.unsupported = true
 		}
 		switch node := node.(type) {
 		case *syntax.CallExpr:
@@ -78,10 +84,11 @@ func (s *script) read(source string, depth int) {
 	}
 }
 
-// guess takes any word of what cannot be parsed for a command, since a shell
-// runs the lines before a syntax error.
-func (s *script) guess(source string) {
-	s.opaque, s.hidden = true, true
+// scanWords is the fallback for source that cannot be parsed. A shell still runs
+// the lines before a syntax error, so every word is treated as a possible program
+// and a possible file name.
+func (s *script) scanWords(source string) {
+	s.unsupported, s.unknownProgram = true, true
 	words := command{{text: "eval"}}
 	for text := range strings.FieldsFuncSeq(source, func(r rune) bool {
 		return unicode.IsSpace(r) || strings.ContainsRune(";&|()<>`'\"\\", r)
@@ -102,19 +109,22 @@ func (s *script) addCommand(c command, depth int) {
 		s.inner = append(s.inner, c)
 	}
 	if c[0].computed || c[0].glob && c[0].text != "[" {
-		s.hidden = true
+		s.unknownProgram = true
 	}
 	for _, w := range c {
 		s.addFile(w)
 	}
 	if at := c.shell(); at >= 0 {
 		for _, w := range c[at+1:] {
-			s.hidden = s.hidden || w.computed
+			s.unknownProgram = s.unknownProgram || w.computed
 			s.read(w.text, depth+1)
 		}
 	}
 }
 
+// addRedirections records the files that a statement redirects. If the statement
+// feeds a here-document or a here-string to a shell, that text is read as a
+// script.
 func (s *script) addRedirections(statement *syntax.Stmt, depth int) {
 	call, _ := statement.Cmd.(*syntax.CallExpr)
 	feedsShell := call != nil && len(statement.Redirs) > 0 && wordsOf(call.Args).shell() >= 0
@@ -129,7 +139,8 @@ func (s *script) addRedirections(statement *syntax.Stmt, depth int) {
 	}
 }
 
-// addFile also looks inside words such as --file=x, HEAD:x and @x.
+// addFile records the file names that a word may contain, including those inside
+// words such as --file=x, HEAD:x and @x. A glob such as .e* counts as naming .env.
 func (s *script) addFile(w word) {
 	for name := range strings.FieldsFuncSeq(w.text, func(r rune) bool { return strings.ContainsRune("=:@", r) }) {
 		s.files = append(s.files, name)
@@ -139,9 +150,9 @@ func (s *script) addFile(w word) {
 	}
 }
 
-// understood reports whether a piece of syntax does no more than join, quote or
-// silence commands, and means the same to sh and bash.
-func understood(node syntax.Node) bool {
+// supportedSyntax reports whether a syntax node only joins commands, quotes words
+// or discards output, and means the same in sh and bash.
+func supportedSyntax(node syntax.Node) bool {
 	switch node := node.(type) {
 	case *syntax.File, *syntax.BinaryCmd, *syntax.Subshell, *syntax.Block, *syntax.IfClause,
 		*syntax.CallExpr, *syntax.Word, *syntax.Lit:
@@ -155,6 +166,7 @@ func understood(node syntax.Node) bool {
 	case *syntax.CmdSubst:
 		return !node.Backquotes && !node.TempFile && !node.ReplyVar
 	case *syntax.ParamExp:
+		// Only $NAME and ${NAME} are supported, with no operator or index.
 		return node.Short && node.Index == nil ||
 			node.Param != nil && int(node.End().Offset()-node.Pos().Offset()) == len("${}")+len(node.Param.Value)
 	case *syntax.Redirect:
@@ -228,7 +240,8 @@ func unescape(literal string, quoted bool) string {
 	return text.String()
 }
 
-// inWorkspace reports whether a path, as written, stays under its folder.
+// inWorkspace reports whether a path in a shell command stays below the current
+// folder. It looks only at the text, and does not follow symbolic links.
 func inWorkspace(name string) bool {
 	return !strings.HasPrefix(name, "/") && !strings.HasPrefix(name, "~") && !slices.Contains(strings.Split(name, "/"), "..")
 }

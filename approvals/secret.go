@@ -21,9 +21,10 @@ var (
 	publicExtensions = []string{".example", ".sample", ".template", ".dist", ".pub"}
 )
 
-// IsSecretPath reports whether a path, by its name alone and in any letter
-// case, is likely to hold credentials: .env files, private keys, and the
-// credential files of common tools. Samples such as .env.example are not.
+// IsSecretPath reports whether a path is likely to hold credentials, as .env
+// files, private keys and the credential files of common tools do. It looks only
+// at the name, and ignores letter case. Samples such as .env.example are not
+// secret.
 func IsSecretPath(name string) bool {
 	name = path.Clean("/" + strings.ToLower(strings.ReplaceAll(name, `\`, "/")))
 	if slices.Contains(publicExtensions, path.Ext(name)) {

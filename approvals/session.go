@@ -6,19 +6,19 @@ import (
 	"strings"
 )
 
-// Scope describes the calls that a person allows by answering "allow this for
-// the session" to this one. Two calls are alike if their scopes are equal: they
-// have the same tool, command and hosts, and name the same files among those
-// that hold secrets or lie outside the workspace.
+// Scope returns a key for the calls that a person allows by answering "allow this
+// for the session" to this call. Two calls have the same scope if they have the
+// same tool, command and hosts, and name the same sensitive files. A file is
+// sensitive if it may hold secrets or lies outside the workspace.
 func Scope(call Call) string {
 	scope := call.Tool
 	if call.Command != "" {
-		scope += ": " + unmistakable(call.Command, "\n")
+		scope += ": " + quoteIfAmbiguous(call.Command, "\n")
 	}
-	guarded := slices.DeleteFunc(slices.Clone(call.Paths), func(name string) bool {
+	sensitive := slices.DeleteFunc(slices.Clone(call.Paths), func(name string) bool {
 		return !IsSecretPath(name) && !outsideWorkspace(name)
 	})
-	return scope + scopeLine("files", guarded) + scopeLine("network", call.Hosts)
+	return scope + scopeLine("files", sensitive) + scopeLine("network", call.Hosts)
 }
 
 func scopeLine(label string, names []string) string {
@@ -27,13 +27,14 @@ func scopeLine(label string, names []string) string {
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	for i, name := range names {
-		names[i] = unmistakable(name, "\n,")
+		names[i] = quoteIfAmbiguous(name, "\n,")
 	}
 	return "\n" + label + ": " + strings.Join(names, ", ")
 }
 
-// unmistakable quotes text that could otherwise spell another call's scope.
-func unmistakable(text, separators string) string {
+// quoteIfAmbiguous quotes text that contains a separator or starts with a quote,
+// so that two different calls can never have the same scope.
+func quoteIfAmbiguous(text, separators string) string {
 	if strings.ContainsAny(text, separators) || strings.HasPrefix(text, `"`) {
 		return strconv.Quote(text)
 	}

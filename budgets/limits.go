@@ -1,5 +1,9 @@
-// Package budgets holds the limits on the calls, tokens, money and revisions of
-// one run with all its children, and the form in which their use is reported.
+// Package budgets defines the limits on the calls, tokens, money and revisions
+// that a run and all its child runs may use together.
+//
+// [Limits] sets a budget, [Snapshot] reports how much of it has been used, and
+// [Price] converts tokens to [Money]. The engine enforces the limits; this package
+// only describes them.
 package budgets
 
 import (
@@ -9,7 +13,8 @@ import (
 	"math"
 )
 
-// Unlimited is the value in [Limits] that lifts a limit that would be inherited.
+// Unlimited, as the value of a field of [Limits], removes the limit that the field
+// would otherwise inherit.
 const Unlimited = -1
 
 // Limits bounds a run and all its children together. A nil field takes the
@@ -23,24 +28,25 @@ type Limits struct {
 	Tokens *int `json:"max_tokens,omitempty"`
 	// Cost needs a [Price] for every model that the run may use.
 	Cost *Money `json:"max_cost,omitempty"`
-	// Revisions is how often a completion policy may send an answer back. With
-	// no default it is zero.
+	// Revisions is how many times a completion policy may reject the agent's answer
+	// and ask for a better one. If the harness has no default, it is zero.
 	Revisions *int `json:"max_revisions,omitempty"`
 
-	// FinishingCalls and FinishingTokens are the part of ModelCalls and Tokens
-	// that only a finishing call can spend, so that a run that is out of budget
-	// can still say where it stands. With no default they are zero.
+	// FinishingCalls and FinishingTokens are the parts of ModelCalls and Tokens that
+	// are reserved for a finishing call. That is a last model call, in which a run
+	// that is out of budget reports how far it got. If the harness has no default,
+	// they are zero.
 	FinishingCalls  *int `json:"finishing_calls,omitempty"`
 	FinishingTokens *int `json:"finishing_tokens,omitempty"`
 }
 
-// Or returns l with its nil fields taken from defaults. An inherited finishing
-// reserve is dropped where it would take half or more of a total set in l.
+// Or returns l with its nil fields taken from defaults. The finishing reserve is
+// not inherited if it would take half or more of a total that l sets.
 func (l Limits) Or(defaults Limits) Limits {
-	crowds := func(reserve, total *int) bool {
+	takesHalf := func(reserve, total *int) bool {
 		return reserve != nil && total != nil && *total != Unlimited && *reserve*2 >= *total
 	}
-	if crowds(defaults.FinishingCalls, l.ModelCalls) || crowds(defaults.FinishingTokens, l.Tokens) {
+	if takesHalf(defaults.FinishingCalls, l.ModelCalls) || takesHalf(defaults.FinishingTokens, l.Tokens) {
 		defaults.FinishingCalls, defaults.FinishingTokens = nil, nil
 	}
 	return Limits{
@@ -54,8 +60,9 @@ func (l Limits) Or(defaults Limits) Limits {
 	}
 }
 
-// Within returns l with each total lowered to that of ceiling, where that is less.
-// It raises none, and treats the finishing reserve as [Limits.Or] does.
+// Within returns l with each limit lowered to the one in ceiling, wherever that is
+// lower. It never raises a limit. As in [Limits.Or], the finishing reserve is
+// dropped if it would take half or more of a lowered total.
 func (l Limits) Within(ceiling Limits) Limits {
 	return Limits{
 		ModelCalls: ifLower(ceiling.ModelCalls, l.ModelCalls),
@@ -66,6 +73,7 @@ func (l Limits) Within(ceiling Limits) Limits {
 	}.Or(l)
 }
 
+// ifLower returns limit if it is lower than the other limit, and otherwise nil.
 func ifLower[T amount](limit, than *T) *T {
 	if bound(limit) < bound(than) {
 		return limit
@@ -73,7 +81,8 @@ func ifLower[T amount](limit, than *T) *T {
 	return nil
 }
 
-// Validate reports a negative limit, or a reserve that is larger than its total.
+// Validate returns an error if a limit is negative (other than [Unlimited]), or if
+// a finishing reserve is larger than the total that it is part of.
 func (l Limits) Validate() error {
 	for _, field := range []struct {
 		name         string
@@ -103,6 +112,8 @@ func (l Limits) Validate() error {
 // amount is a count or a sum of money.
 type amount interface{ ~int | ~int64 }
 
+// bound returns a limit as a number, using the largest possible number for no
+// limit.
 func bound[T amount](limit *T) T {
 	if limit == nil || *limit == Unlimited {
 		return math.MaxInt64

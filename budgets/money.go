@@ -50,13 +50,14 @@ func (m *Money) UnmarshalJSON(data []byte) (err error) {
 		return nil
 	}
 	text, negative := strings.CutPrefix(strings.Trim(string(data), `"`), "-")
-	if *m, err = ParseMoney(text); negative {
+	*m, err = ParseMoney(text)
+	if negative {
 		*m = -*m
 	}
 	return err
 }
 
-// Price is what a million tokens of one model cost.
+// Price is the cost of a million tokens of one model.
 type Price struct {
 	Input  Money `json:"input"`
 	Output Money `json:"output"`
@@ -67,8 +68,9 @@ type Price struct {
 
 const million = 1_000_000
 
-// Cost returns the price of a usage, rounded up.
+// Cost returns what the usage costs at this price, rounded up.
 func (p Price) Cost(u model.Usage) Money {
+	// Starting at million-1 makes the division below round up.
 	total := big.NewInt(million - 1)
 	add := func(tokens int, rate Money) {
 		total.Add(total, new(big.Int).Mul(big.NewInt(int64(max(tokens, 0))), big.NewInt(int64(rate))))
@@ -77,7 +79,8 @@ func (p Price) Cost(u model.Usage) Money {
 	add(u.CacheReadTokens, valueOr(p.CacheRead, p.Input))
 	add(u.CacheWriteTokens, valueOr(p.CacheWrite, p.Input))
 	add(u.OutputTokens, p.Output)
-	if total.Div(total, big.NewInt(million)); !total.IsInt64() {
+	total.Div(total, big.NewInt(million))
+	if !total.IsInt64() {
 		return math.MaxInt64
 	}
 	return Money(total.Int64())

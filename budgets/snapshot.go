@@ -7,20 +7,22 @@ type Snapshot struct {
 	Tokens     Resource[int]   `json:"tokens"`
 	Cost       Resource[Money] `json:"cost"`
 	Revisions  Resource[int]   `json:"revisions"`
-	// UnknownUsageCalls counts the calls that reported no usage and were
-	// charged as reserved.
+	// UnknownUsageCalls counts the model calls whose provider reported no usage. Each
+	// was charged the amount that it had reserved.
 	UnknownUsageCalls int `json:"unknown_usage_calls"`
 }
 
-// Resource is one line of a [Snapshot]. The pointers are nil if it is unlimited.
+// Resource is the state of one limit in a [Snapshot]. Its pointer fields are nil
+// if the resource is unlimited.
 type Resource[T ~int | ~int64] struct {
 	Limit    *T `json:"limit"`
 	Used     T  `json:"used"`
 	Reserved T  `json:"reserved"`
-	// Remaining is the limit less what is used and reserved, and at least zero.
+	// Remaining is Limit minus Used and Reserved, and is never negative.
 	Remaining *T `json:"remaining"`
-	// FinishingReserved is what is still held back for a finishing call, and
-	// OrdinaryRemaining is what that leaves for all others.
+	// FinishingReserved is the part of Remaining that is set aside for a finishing
+	// call (see [Limits.FinishingCalls]). OrdinaryRemaining is the rest, which other
+	// calls can spend.
 	FinishingReserved T  `json:"finishing_reserved"`
 	OrdinaryRemaining *T `json:"ordinary_remaining"`
 }

@@ -22,42 +22,46 @@ var (
 	graphName = regexp.MustCompile(`^[^/\p{Cc}]{0,128}$`)
 )
 
-// Check refuses a graph that could not run, with an [*Error] that names the field
-// and, if the graph came from a file, the line. It also gives every node, nested
-// ones too, to each of the caller's own checks.
+// Check returns an [*Error] if the graph could not run. The error names the field
+// and, if the graph came from a file, the line. Check also calls each of checks on
+// every node, including nested nodes.
 func (g Graph) Check(checks ...func(Node) error) error {
 	c := checker{limit: cmp.Or(g.MaxNodes, defaultNodes), checks: checks}
 	err := cmp.Or(
-		within(g.MaxNodes, maxNodes, "max_nodes"),
-		within(g.MaxExpandedNodes, maxExpanded, "max_expanded_nodes"),
-		within(g.AdmissionLimit, maxNodes, "admission_limit"),
+		checkRange(g.MaxNodes, maxNodes, "max_nodes"),
+		checkRange(g.MaxExpandedNodes, maxExpanded, "max_expanded_nodes"),
+		checkRange(g.AdmissionLimit, maxNodes, "admission_limit"),
 		fielderr.At(template.Check(g.Answer), "answer"),
 	)
 	if err == nil {
-		err = c.graph(g, place{})
+		err = c.graph(g, nesting{})
 	}
 	if path, cause := fielderr.Split(err); err != nil && g.source != nil {
 		err = g.source.At(path...).Errorf("%w", cause)
 	}
-	return because(ReasonInvalid, err)
+	return withReason(ReasonInvalid, err)
 }
 
+// checker walks a graph and its nested graphs, counting their nodes against limit.
 type checker struct {
 	limit, count int
 	checks       []func(Node) error
 }
 
-// place is how far within the outermost graph a node lies.
-type place struct{ depth, pathBytes int }
+// nesting says how deep a node lies in the outermost graph, and how long its path
+// is.
+type nesting struct{ depth, pathBytes int }
 
-func (c *checker) graph(g Graph, at place) error {
+func (c *checker) graph(g Graph, at nesting) error {
 	if err := checkSettings(g, at); err != nil {
 		return err
 	}
 	return fielderr.At(c.nodes(g.Nodes, at), "nodes")
 }
 
-func checkSettings(g Graph, at place) error {
+// checkSettings checks every field of a graph that applies at any depth, except
+// its nodes.
+func checkSettings(g Graph, at nesting) error {
 	switch {
 	case !graphName.MatchString(g.Name):
 		return fielderr.At(errors.New("a name is at most 128 characters on one line, with no slash"), "name")
@@ -71,26 +75,24 @@ func checkSettings(g Graph, at place) error {
 			return fielderr.At(errors.New("it is not JSON"), "state", key)
 		}
 	}
-	return cmp.Or(within(g.MaxConcurrency, maxConcurrency, "max_concurrency"), checkMerge(g.Merge))
-}
-
-func checkMerge(m Merge) error {
-	if m != "" && m != Strict && m != DeclarationOrder {
-		return fielderr.At(fmt.Errorf("unknown merge %.40q: use strict or declaration_order", m), "merge")
+	if g.Merge != "" && g.Merge != Strict && g.Merge != DeclarationOrder {
+		return fielderr.At(fmt.Errorf("unknown merge %.40q: use strict or declaration_order", g.Merge), "merge")
 	}
-	return nil
+	return checkRange(g.MaxConcurrency, maxConcurrency, "max_concurrency")
 }
 
-// within takes zero for a limit that is not set.
-func within(value, most int, field string) error {
+// checkRange returns an error unless value is between 1 and most, or is zero,
+// which means that the limit is not set.
+func checkRange(value, most int, field string) error {
 	if value < 0 || value > most {
 		return fielderr.At(fmt.Errorf("%d is out of range: use 1 to %d", value, most), field)
 	}
 	return nil
 }
 
-func (c *checker) nodes(nodes []Node, at place) error {
-	switch c.count += len(nodes); {
+func (c *checker) nodes(nodes []Node, at nesting) error {
+	c.count += len(nodes)
+	switch {
 	case len(nodes) == 0:
 		return errors.New("there must be at least one node")
 	case c.count > c.limit:
@@ -100,7 +102,7 @@ func (c *checker) nodes(nodes []Node, at place) error {
 	}
 	var edges []dag.Node
 	for i, n := range nodes {
-		if err := c.node(n, place{at.depth + 1, at.pathBytes + 1 + len(n.ID)}); err != nil {
+		if err := c.node(n, nesting{at.depth + 1, at.pathBytes + 1 + len(n.ID)}); err != nil {
 			return fielderr.At(err, i)
 		}
 		edges = append(edges, dag.Node{ID: n.ID, InputsFrom: n.InputsFrom, DependsOn: n.DependsOn})
@@ -109,7 +111,7 @@ func (c *checker) nodes(nodes []Node, at place) error {
 	return err
 }
 
-func (c *checker) node(n Node, at place) error {
+func (c *checker) node(n Node, at nesting) error {
 	switch kinds, predecessors := n.kinds(), len(n.DependsOn)+len(n.InputsFrom); {
 	case !nodeID.MatchString(n.ID):
 		return fielderr.At(fmt.Errorf("%.80q is not an ID: use a letter and up to 63 more letters, digits, dashes and underscores", n.ID), "id")
@@ -126,7 +128,10 @@ func (c *checker) node(n Node, at place) error {
 	case n.Parallel == nil && (n.Merge != "" || n.MaxConcurrency != 0):
 		return errors.New("only a parallel node has merge and max_concurrency")
 	}
-	if err := cmp.Or(checkExpressions(n), c.body(n, at)); err != nil {
+	if err := checkExpressions(n); err != nil {
+		return err
+	}
+	if err := c.body(n, at); err != nil {
 		return err
 	}
 	for _, check := range c.checks {
@@ -158,7 +163,9 @@ func checkExpressions(n Node) error {
 	return fielderr.At(cmp.Or(n.err, template.Arguments{Tool: n.Tool, JSON: n.Args}.Check()), "args")
 }
 
-func (c *checker) body(n Node, at place) error {
+// body checks the fields that belong to the node's kind, including any nested
+// nodes.
+func (c *checker) body(n Node, at nesting) error {
 	switch {
 	case n.Agent != nil:
 		return fielderr.At(cmp.Or(checkPrompt(n.Agent.Prompt, "prompt"), n.Agent.checkSchema()), "agent")
@@ -169,15 +176,19 @@ func (c *checker) body(n Node, at place) error {
 	case n.Repeat != nil:
 		return fielderr.At(c.repeat(*n.Repeat, at), "repeat")
 	case n.Parallel != nil:
-		return cmp.Or(checkMerge(n.Merge), within(n.MaxConcurrency, maxConcurrency, "max_concurrency"),
-			fielderr.At(c.steps(n.Parallel, at), "parallel"))
+		if err := checkSettings(Graph{Merge: n.Merge, MaxConcurrency: n.MaxConcurrency}, at); err != nil {
+			return err
+		}
+		return fielderr.At(c.steps(n.Parallel, at), "parallel")
 	case n.Sequence != nil:
 		return fielderr.At(c.steps(n.Sequence, at), "sequence")
 	}
 	return nil
 }
 
-func (c *checker) steps(nodes []Node, at place) error {
+// steps checks the nodes of a parallel or a sequence, which cannot have edges of
+// their own.
+func (c *checker) steps(nodes []Node, at nesting) error {
 	for i, n := range nodes {
 		if len(n.DependsOn)+len(n.InputsFrom) > 0 {
 			return fielderr.At(errors.New("the list sets the order here: for depends_on and inputs_from, use a nested graph"), i)
@@ -186,7 +197,7 @@ func (c *checker) steps(nodes []Node, at place) error {
 	return c.nodes(nodes, at)
 }
 
-func (c *checker) repeat(r Repeat, at place) error {
+func (c *checker) repeat(r Repeat, at nesting) error {
 	switch {
 	case r.MaxIterations < 1 || r.MaxIterations > maxNodes:
 		return fielderr.At(fmt.Errorf("a repeat needs max_iterations, from 1 to %d", maxNodes), "max_iterations")
@@ -198,7 +209,9 @@ func (c *checker) repeat(r Repeat, at place) error {
 	if _, err := expr.CompileBool(r.While, "state"); err != nil {
 		return fielderr.At(err, "while")
 	}
-	if at.pathBytes += len(fmt.Sprint("/", r.MaxIterations)); r.Build != "" {
+	// The path of each nested node includes the number of the pass.
+	at.pathBytes += len(fmt.Sprint("/", r.MaxIterations))
+	if r.Build != "" {
 		return checkSettings(Graph(r.Pass), at)
 	}
 	return c.graph(Graph(r.Pass), at)

@@ -20,9 +20,11 @@ var colours = []struct {
 	{harness.NodeCancelled, "fill:#e2e3e5,stroke:#41464b"},
 }
 
-// Mermaid draws a graph that has been checked as a Mermaid flowchart. Solid
-// arrows carry data, and dotted ones only order. Nodes are coloured by their
-// statuses, if given; a nested node's key is its path, as in "outer/inner".
+// Mermaid returns the graph as a Mermaid flowchart. The graph must have passed
+// [Graph.Check]. Solid arrows show InputsFrom, and dotted arrows show DependsOn.
+//
+// Nodes are coloured according to statuses, which may be nil. Its key for a nested
+// node is that node's path, as in "outer/inner".
 func (g Graph) Mermaid(statuses map[string]harness.NodeStatus) string {
 	d := drawing{statuses: statuses, classes: map[harness.NodeStatus][]string{}}
 	d.WriteString("flowchart TD\n")
@@ -43,7 +45,7 @@ type drawing struct {
 }
 
 func (d *drawing) graph(g Graph, path, indent string) {
-	// An ID such as "end" would be Mermaid's syntax.
+	// Nodes get generated names, because an ID such as "end" is a Mermaid keyword.
 	names := map[string]string{}
 	for _, n := range g.Nodes {
 		d.count++
@@ -67,6 +69,7 @@ func (d *drawing) graph(g Graph, path, indent string) {
 	}
 }
 
+// markup matches the characters that must be escaped in a Mermaid label.
 var markup = regexp.MustCompile(`[^\pL\pN .,:_=!()+/'-]`)
 
 func label(n Node, status harness.NodeStatus) []string {

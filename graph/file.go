@@ -6,37 +6,48 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Load reads a graph file, in YAML or JSON, and checks it. An error names the
-// file, the line and the field.
-func Load(path string) (Graph, error) { return decode(yamlfile.ParseFile(path)) }
+// Load reads a graph file in YAML or JSON, and checks the graph. An error names
+// the file, the line and the field.
+func Load(path string) (Graph, error) { return decodeGraph(yamlfile.ParseFile(path)) }
 
-// Parse is [Load] of a file in memory, which errors call name.
-func Parse(name string, data []byte) (Graph, error) { return decode(yamlfile.Parse(name, data)) }
+// Parse is like [Load], but reads the graph from data. Errors use name as the file
+// name.
+func Parse(name string, data []byte) (Graph, error) { return decodeGraph(yamlfile.Parse(name, data)) }
 
-func decode(root yamlfile.Node, err error) (Graph, error) {
+func decodeGraph(root yamlfile.Node, err error) (Graph, error) {
 	g := Graph{source: &root}
 	if err == nil {
-		err = root.Decode(&g)
-	}
-	if err == nil {
-		err = refuseBlanks(root)
+		err = decodeStrictly(root, &g)
 	}
 	if err != nil {
-		return Graph{}, because(ReasonInvalid, err)
+		return Graph{}, withReason(ReasonInvalid, err)
 	}
 	return g, g.Check()
 }
 
 var (
-	// Read as absent, a blank or zero here would lift what its writer meant to set.
+	// In Go, an empty or zero value means "not set". In a file, an empty restriction
+	// or a zero limit is more likely a mistake, and reading it as "not set" would
+	// remove a restriction that the author meant to add.
 	restrictions = []string{"when", "depends_on", "inputs_from", "approve", "grants", "tools", "model_roles", "requirements"}
 	limits       = []string{"max_concurrency", "admission_limit", "max_nodes", "max_expanded_nodes", "max_attempts", "max_revisions", "max_steps"}
-	// The keys within these are the user's own.
+	// userData lists the keys whose values are the user's own data, in which any key
+	// and value is allowed.
 	userData = []string{"state", "set", "args", "output", "output_schema"}
 )
 
+// decodeStrictly decodes root into v, and then applies refuseBlanks.
+func decodeStrictly(root yamlfile.Node, v any) error {
+	if err := root.Decode(v); err != nil {
+		return err
+	}
+	return refuseBlanks(root)
+}
+
+// refuseBlanks returns an error for the first empty restriction or zero limit at or
+// below node.
 func refuseBlanks(node yamlfile.Node) error {
-	within := node.Items()
+	children := node.Items()
 	for _, key := range node.Keys() {
 		var text string
 		field := node.At(key)
@@ -46,11 +57,11 @@ func refuseBlanks(node yamlfile.Node) error {
 		case scalar && text == "0" && slices.Contains(limits, key):
 			return field.Errorf("it must be at least 1: for the default, remove the key")
 		case !slices.Contains(userData, key):
-			within = append(within, field)
+			children = append(children, field)
 		}
 	}
-	for _, inner := range within {
-		if err := refuseBlanks(inner); err != nil {
+	for _, child := range children {
+		if err := refuseBlanks(child); err != nil {
 			return err
 		}
 	}

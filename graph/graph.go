@@ -1,8 +1,13 @@
-// Package graph defines, checks and draws execution graphs. It does no I/O but
-// read a graph file. To run a graph, give it to a belay.Client.
+// Package graph defines, checks and draws execution graphs, which run tools,
+// agents and Go functions in a fixed order.
 //
-// Expressions are CEL over the variable state. In a template they are written
-// ${…}, and $${ is a literal ${.
+// Start at [Graph] and [Node]. Build a graph with [New] or read one with [Load],
+// and give it to a belay.Client to run it. With a [Planner] a model writes the
+// graph, and with a [Team] a model divides a task among several agents.
+//
+// Nodes pass data through a [State]. Expressions are written in CEL, and read the
+// variable "state". A template is a string with expressions inside ${…}; write $${
+// for a literal ${.
 package graph
 
 import (
@@ -18,7 +23,8 @@ import (
 
 const (
 	defaultConcurrency = 5
-	// A workflow may have 2,000 activities and children pending.
+	// maxConcurrency stays well below Temporal's limit of 2,000 pending activities or
+	// child workflows in one workflow.
 	maxConcurrency = 500
 
 	defaultAdmission = 16
@@ -27,45 +33,48 @@ const (
 	defaultExpanded  = 20_000
 	maxExpanded      = 1_000_000
 	maxDepth         = 64
-	// A node's path ends a workflow ID, which Temporal's SQL stores cut at 255 bytes.
+	// maxPathBytes limits a node's path, because the path becomes part of a workflow
+	// ID, and Temporal's SQL stores limit those to 255 bytes.
 	maxPathBytes = 200
 )
 
 // Graph is a set of nodes and the order among them. Only Nodes is required.
 type Graph struct {
 	Name string `json:"name,omitempty"`
-	// State is the entry state. In a nested graph, it supplies the keys that the
-	// enclosing node does not see.
+	// State is the initial state. In a nested graph it only supplies defaults: a key
+	// that the enclosing node sees takes precedence.
 	State State  `json:"state,omitempty"`
 	Nodes []Node `json:"nodes,omitempty"`
 
-	// MaxConcurrency is how many of these nodes may run at once. The default is 5.
-	// It counts for no more than 32 above the admission limit.
+	// MaxConcurrency is how many of this graph's nodes may run at once. The default is
+	// 5. In practice it is capped at the admission limit plus 32.
 	MaxConcurrency int `json:"max_concurrency,omitempty"`
 	// Merge defaults to [Strict], and OnFailure to [Continue].
 	Merge     Merge     `json:"merge,omitempty"`
 	OnFailure OnFailure `json:"on_failure,omitempty"`
 
-	// The remaining fields belong to the outermost graph alone.
+	// Only the outermost graph may set the remaining fields.
 
-	// Answer is a template over the final state, and gives the run's text.
+	// Answer is a template that is filled in from the final state to give the text of
+	// the run's result.
 	Answer string `json:"answer,omitempty"`
-	// AdmissionLimit is how many model and tool calls may be live in the whole
-	// run. The default is 16, or MaxConcurrency if that is more.
+	// AdmissionLimit is how many model and tool calls may be in progress at once in
+	// the whole run. The default is 16, or MaxConcurrency if that is more.
 	AdmissionLimit int `json:"admission_limit,omitempty"`
-	// MaxNodes bounds the nodes as written, nested ones too. The default is 100,
-	// and it can be raised to 10,000.
+	// MaxNodes limits the number of nodes as written, including nested ones. The
+	// default is 100, and the maximum is 10,000.
 	MaxNodes int `json:"max_nodes,omitempty"`
-	// MaxExpandedNodes bounds the nodes of the run's whole life, counting each
-	// pass of a repeat and each step of a plan. The default is 20,000.
+	// MaxExpandedNodes limits the number of nodes over the run's whole life, counting
+	// every pass of a repeat and every step of a plan. The default is 20,000.
 	MaxExpandedNodes int `json:"max_expanded_nodes,omitempty"`
 
-	// source gives errors their lines.
+	// source is the file that the graph was read from, if any. Check uses it to add
+	// line numbers to errors.
 	source *yamlfile.Node
 }
 
-// WithDefaults returns the graph with the defaults of its own limits filled in,
-// as the outermost graph has them.
+// WithDefaults returns a copy of g in which each unset limit has the default of an
+// outermost graph. It does not change nested graphs.
 func (g Graph) WithDefaults() Graph {
 	g.MaxConcurrency = cmp.Or(g.MaxConcurrency, defaultConcurrency)
 	g.AdmissionLimit = cmp.Or(g.AdmissionLimit, max(defaultAdmission, g.MaxConcurrency))
@@ -74,7 +83,7 @@ func (g Graph) WithDefaults() Graph {
 	return g
 }
 
-// Merge says what happens when two nodes write one key, and neither is an
+// Merge says what happens when two nodes write the same key, and neither is an
 // ancestor of the other.
 type Merge string
 
@@ -84,7 +93,7 @@ const (
 	DeclarationOrder Merge = "declaration_order" // the later node wins
 )
 
-// OnFailure says what becomes of the other nodes once a graph is sure to fail.
+// OnFailure says what happens to the other nodes once a graph is certain to fail.
 type OnFailure string
 
 // The failure policies.
@@ -97,82 +106,93 @@ const (
 // Plan, Graph, Parallel, Sequence and Repeat, except that Set may accompany Tool,
 // Agent or Plan.
 type Node struct {
-	// ID is a letter and up to 63 more letters, digits, dashes and underscores.
+	// ID is a letter followed by up to 63 letters, digits, dashes and underscores.
 	ID string `json:"id"`
-	// DependsOn only orders, and is met by a node that completed or was skipped.
+	// DependsOn lists nodes that must complete or be skipped before this one starts.
+	// This node does not see what they wrote.
 	DependsOn []string `json:"depends_on,omitempty"`
-	// InputsFrom also carries data, and needs a node that completed.
+	// InputsFrom lists nodes that must complete before this one starts. This node sees
+	// what they wrote, and what they saw.
 	InputsFrom []string `json:"inputs_from,omitempty"`
 	Join       Join     `json:"join,omitempty"`
 	// When is a condition. If it is false, the node is skipped.
 	When string `json:"when,omitempty"`
 
-	// Set maps keys of the state to expressions. Beside a tool, an agent or a
-	// plan they can also use the variable result, a [Result]; without Set, that is
-	// stored under the node's ID.
+	// Set maps keys of the state to the expressions that give their new values. On a
+	// tool, agent or plan node, the expressions can also read the variable "result",
+	// which is a [Result]. If such a node has no Set, its whole result is stored under
+	// its ID.
 	Set map[string]string `json:"set,omitempty"`
-	// Function names a [Function] that the worker has.
+	// Function names a [Function] that is registered with the worker.
 	Function string `json:"function,omitempty"`
 
-	// Tool names a tool of the run's harness. Each string in Args is a template;
-	// one that is a single ${…} keeps the type of its value.
+	// Tool names a tool of the run's harness. Each string in Args is a template. A
+	// string that consists of a single ${…} keeps the type of the expression's value.
 	Tool string          `json:"tool,omitempty"`
 	Args json.RawMessage `json:"args,omitempty"`
-	// AllowFailure completes the node even if its tool ran and failed, as a test
-	// command may. A call that was denied still fails it.
+	// AllowFailure lets the node complete even if its tool ran and failed, as a test
+	// command may. A denied call still fails the node.
 	AllowFailure bool `json:"allow_failure,omitempty"`
 
 	Agent *Agent   `json:"agent,omitempty"`
 	Plan  *Planner `json:"plan,omitempty"`
 
 	Graph *Graph `json:"graph,omitempty"`
-	// Parallel nodes all see what this node sees. Their Merge defaults to
-	// [DeclarationOrder], and their MaxConcurrency to 5.
+	// Parallel holds nodes that run at the same time, each on the state that this node
+	// sees. Merge and MaxConcurrency apply to them, and default to [DeclarationOrder]
+	// and 5.
 	Parallel       []Node `json:"parallel,omitempty"`
 	Merge          Merge  `json:"merge,omitempty"`
 	MaxConcurrency int    `json:"max_concurrency,omitempty"`
-	// Sequence nodes run in order, and each sees what those before it wrote.
+	// Sequence holds nodes that run one after another. Each sees what the earlier ones
+	// wrote.
 	Sequence []Node  `json:"sequence,omitempty"`
 	Repeat   *Repeat `json:"repeat,omitempty"`
 
-	err error // from [Tool]
+	err error // why [Tool] could not encode the arguments; Check reports it
 }
 
-// Agent is a subagent: a child run with a fresh conversation, and the identity,
-// workspace, policies and budget of the graph's run.
+// Agent describes a subagent. It is a child run that starts a new conversation,
+// and shares the identity, workspace, policies and budget of the graph's run.
 type Agent struct {
 	// Prompt is a template.
 	Prompt string `json:"prompt,omitempty"`
-	// Harness names one that the worker has. The default is the run's.
+	// Harness names a harness that the worker has. The default is the harness of the
+	// graph's run.
 	Harness string `json:"harness,omitempty"`
-	// Instructions are added to the harness's own.
+	// Instructions are added to the harness's instructions.
 	Instructions string `json:"instructions,omitempty"`
-	// Grants narrow the run's.
+	// Grants restrict the agent further. It never has more grants than the graph's
+	// run.
 	Grants harness.Grants `json:"grants,omitzero"`
-	// OutputSchema is a JSON Schema that the answer must fit. The answer is then
-	// the result's output.
+	// OutputSchema is a JSON Schema that the agent's answer must fit. The answer is
+	// then available as [Result.Output].
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
 }
 
-// Repeat runs a graph again and again, each pass on the state that the last left.
+// Repeat runs a graph in a loop. Each pass starts from the state that the previous
+// pass left.
 type Repeat struct {
 	// While is tested before each pass and after the last.
 	While string `json:"while"`
 	// MaxIterations is required. If While is still true after that many passes,
 	// the node fails.
 	MaxIterations int `json:"max_iterations"`
-	// Build names a [Builder] that the worker has, in place of Nodes.
+	// Build names a [Builder] that is registered with the worker. Set either Build or
+	// Nodes.
 	Build string `json:"build,omitempty"`
 	Pass
 }
 
-// Pass is the graph of a [Repeat], which means nothing without its loop.
+// Pass is the graph that a [Repeat] runs each time. It is a separate type so that
+// Repeat does not inherit the methods of [Graph], which would ignore the loop.
 type Pass Graph
 
 // Join is how many of a node's predecessors must succeed before it starts.
 type Join int
 
-// Any other Join is a number of predecessors.
+// All waits for every predecessor, and Any for the first to complete. A larger
+// Join waits for that many.
 const (
 	All Join = 0
 	Any Join = 1
@@ -206,7 +226,8 @@ func (j *Join) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Kind names what the node is, as a file spells it: "set", "tool" and so on.
+// Kind returns the key that gives the node its kind in a graph file, such as "set"
+// or "tool".
 func (n Node) Kind() string {
 	if kinds := n.kinds(); len(kinds) > 0 {
 		return kinds[0]
@@ -232,7 +253,8 @@ func (n Node) kinds() (kinds []string) {
 
 func (n Node) hasResult() bool { return n.Tool != "" || n.Agent != nil || n.Plan != nil }
 
-// Body returns the graph within a node, if it has one. A plan's starts empty.
+// Body returns the graph that is nested in the node, if there is one. The body of
+// a plan node has no nodes, because the planner adds them at run time.
 func (n Node) Body() (body Graph, ok bool) {
 	switch {
 	case n.Graph != nil:

@@ -19,43 +19,50 @@ const (
 	maxSteps         = 1000
 )
 
-// Planner has a model write a graph from a catalog, and then runs it.
+// Planner has a model write a plan, which is a graph that uses only the tools and
+// agents of a catalog, and then runs that plan.
 type Planner struct {
-	// Goal is a template. For the plan driver, the run's task takes its place.
+	// Goal is a template that says what the plan should achieve. When the planner
+	// drives a harness (see [Planner.Driver]), the run's task is the goal instead.
 	Goal string `json:"goal,omitempty"`
-	// Catalog is all that a plan may use.
+	// Catalog lists the only tools and agents that a plan may use.
 	Catalog []Entry `json:"catalog"`
-	// Role is the model role that plans. The default is the main one.
+	// Role is the model role that writes the plan. The default is the main role.
 	Role string `json:"role,omitempty"`
 
-	// Approve shows the whole plan to a person before any of it runs.
+	// Approve makes a person approve the whole plan before any of it runs.
 	Approve bool `json:"approve,omitempty"`
-	// Stream has the planner write a series of revisions, each of which takes
-	// effect as it arrives. It excludes Approve.
+	// Stream has the planner write a series of revisions, each of which takes effect
+	// as it arrives. It cannot be combined with Approve.
 	Stream bool `json:"stream,omitempty"`
 
-	// MaxAttempts is how often the planner is asked in all. The default is 3.
+	// MaxAttempts is how many times the model may be asked for a valid plan. The
+	// default is 3.
 	MaxAttempts int `json:"max_attempts,omitempty"`
-	// MaxRevisions counts the first plan too. The default is 128.
+	// MaxRevisions limits the revisions, counting the first plan as one. The default
+	// is 128.
 	MaxRevisions int `json:"max_revisions,omitempty"`
 	// MaxSteps defaults to 100, and MaxConcurrency to 5.
 	MaxSteps       int `json:"max_steps,omitempty"`
 	MaxConcurrency int `json:"max_concurrency,omitempty"`
 }
 
-// Entry is a tool or an agent that the host approves for plans.
+// Entry is a tool or an agent in a planner's catalog. Exactly one of Tool and
+// Agent is set.
 type Entry struct {
-	// Name defaults to Tool, and Version to 1. A step uses it as NAME@VERSION.
+	// Name defaults to Tool, and Version to 1. A [Step] refers to the entry as
+	// NAME@VERSION.
 	Name    string `json:"name,omitempty"`
 	Version int    `json:"version,omitempty"`
-	// Description defaults to the tool's own.
+	// Description tells the planner what the entry is for. For a tool, it defaults to
+	// the tool's own description.
 	Description string `json:"description,omitempty"`
 
 	Tool string `json:"tool,omitempty"`
 	// Output is the JSON Schema of what the tool returns. Without it, steps can
 	// refer only to the tool's text.
 	Output json.RawMessage `json:"output,omitempty"`
-	// Agent has no Prompt: the plan supplies that.
+	// Agent must have no Prompt, because each step of the plan supplies one.
 	Agent *Agent `json:"agent,omitempty"`
 }
 
@@ -64,16 +71,17 @@ func (e Entry) Use() string {
 	return fmt.Sprintf("%s@%d", cmp.Or(e.Name, e.Tool), cmp.Or(e.Version, 1))
 }
 
-// ParsePlanner reads a planner, in YAML or JSON, and checks it.
+// ParsePlanner reads a planner from YAML or JSON and checks it. Errors use name as
+// the file name.
 func ParsePlanner(name string, data []byte) (p Planner, err error) {
 	root, err := yamlfile.Parse(name, data)
 	if err == nil {
-		err = cmp.Or(root.Decode(&p), refuseBlanks(root))
+		err = decodeStrictly(root, &p)
 	}
 	if err == nil {
 		err = p.check()
 	}
-	return p, because(ReasonInvalid, err)
+	return p, withReason(ReasonInvalid, err)
 }
 
 // WithDefaults returns the planner with the defaults of its limits filled in.
@@ -102,8 +110,8 @@ func (p Planner) check() error {
 		}
 		taken[entry.Use()] = true
 	}
-	return cmp.Or(within(p.MaxAttempts, maxAttempts, "max_attempts"), within(p.MaxRevisions, maxRevisions, "max_revisions"),
-		within(p.MaxSteps, maxSteps, "max_steps"), within(p.MaxConcurrency, maxConcurrency, "max_concurrency"))
+	return cmp.Or(checkRange(p.MaxAttempts, maxAttempts, "max_attempts"), checkRange(p.MaxRevisions, maxRevisions, "max_revisions"),
+		checkRange(p.MaxSteps, maxSteps, "max_steps"), checkRange(p.MaxConcurrency, maxConcurrency, "max_concurrency"))
 }
 
 func (e Entry) check() error {

@@ -7,7 +7,7 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// MaxPlanBytes bounds a plan, and each revision of it, as JSON.
+// MaxPlanBytes is the size limit, as JSON, of a plan and of each revision.
 const MaxPlanBytes = 128_000
 
 // Step is a node of a plan.
@@ -15,27 +15,28 @@ type Step struct {
 	ID string `json:"id"`
 	// Use is the NAME@VERSION of an [Entry].
 	Use string `json:"use"`
-	// Args are a tool's arguments, or an agent's "prompt" and "inputs". In place
-	// of any value, {"$from": "ID.text"} or {"$from": "ID.output.FIELD"} refers to
-	// another step's result, and waits for it.
+	// Args holds a tool's arguments, or an agent's "prompt" and "inputs". Any value
+	// can be a reference to another step's result, written {"$from": "ID.text"} or
+	// {"$from": "ID.output.FIELD"}. The step then waits for that other step.
 	Args      json.RawMessage `json:"args,omitempty"`
 	DependsOn []string        `json:"depends_on,omitempty"`
 }
 
 // Revision is a change to a plan.
 type Revision struct {
-	// Base is the version that it changes.
+	// Base is the version of the plan that the revision applies to.
 	Base int `json:"base"`
-	// Steps are added, or replace those with the same IDs.
+	// Steps are added to the plan. Each replaces any existing step with the same ID.
 	Steps  []Step   `json:"steps,omitempty"`
 	Remove []string `json:"remove,omitempty"`
 }
 
-// ParseRevision reads a revision, in JSON or YAML.
+// ParseRevision reads a revision from JSON or YAML. Errors use name as the file
+// name.
 func ParseRevision(name string, data []byte) (r Revision, err error) {
 	if len(data) > MaxPlanBytes {
-		return r, because(ReasonPlanInvalid, fmt.Errorf("the plan is %d bytes; the limit is %d", len(data), MaxPlanBytes))
+		return r, withReason(ReasonPlanInvalid, fmt.Errorf("the plan is %d bytes; the limit is %d", len(data), MaxPlanBytes))
 	}
 	err = yamlfile.Unmarshal(name, data, &r)
-	return r, because(ReasonPlanInvalid, err)
+	return r, withReason(ReasonPlanInvalid, err)
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/belay/belay/approvals"
 )
 
-// State maps keys to JSON values. It is also the form of a patch, which replaces
-// the keys that it has and leaves the others.
+// State is the data that a graph's nodes read and write: a map from keys to JSON
+// values. The same type holds a patch, which is what one node writes. A patch
+// replaces the keys that it has, and leaves the others unchanged.
 type State map[string]json.RawMessage
 
-// StateOf returns the fields of a struct or a map, as encoding/json encodes them.
+// StateOf converts a struct or a map to a State, using encoding/json.
 func StateOf(v any) (State, error) {
 	data, err := json.Marshal(v)
 	if err != nil {
@@ -27,7 +28,7 @@ func StateOf(v any) (State, error) {
 	return state, nil
 }
 
-// Decode stores a copy of the state in what v points to, as encoding/json does.
+// Decode copies the state into the value that v points to, using encoding/json.
 func (s State) Decode(v any) error {
 	data, err := json.Marshal(s)
 	if err != nil {
@@ -36,7 +37,7 @@ func (s State) Decode(v any) error {
 	return json.Unmarshal(data, v)
 }
 
-// With returns a new state: s with a patch applied.
+// With returns a copy of s with the patch applied.
 func (s State) With(patch State) State {
 	patched := make(State, len(s)+len(patch))
 	maps.Copy(patched, s)
@@ -44,32 +45,37 @@ func (s State) With(patch State) State {
 	return patched
 }
 
-// Result is what a tool, an agent or a plan gave, as expressions see it.
+// Result is the outcome of a tool, agent or plan node, in the form that
+// expressions read.
 type Result struct {
-	// OK is false only under [Node.AllowFailure], and Error then says why.
+	// OK is false if the tool failed, and Error then says why. That happens only with
+	// [Node.AllowFailure], since the node otherwise fails and has no result.
 	OK    bool   `json:"ok"`
 	Error string `json:"error,omitempty"`
 	Text  string `json:"text"`
-	// Output is an agent's structured answer, a plan's results by step, or a
-	// tool's text if that is JSON.
+	// Output is an agent's structured answer, a plan's results by step ID, or a tool's
+	// text if that text is JSON.
 	Output   json.RawMessage `json:"output,omitempty"`
 	ExitCode *int            `json:"exit_code,omitempty"`
 }
 
-// Function is Go code that a node can name. It is dispatched like a tool called
-// workflow:GRAPH/NODE/FUNCTION, under the run's grants, policies and budget.
+// Function is Go code that a node can call by name. It runs as if it were a tool
+// named workflow:GRAPH/NODE/FUNCTION, so the run's grants, policies and budget
+// apply.
 type Function struct {
-	// Class is as for a tool: a function with none is an effect, and needs approval.
+	// Class says what the function can do, as it does for a tool. A function with no
+	// class is treated as having side effects, and needs approval.
 	Class approvals.Class
-	// Repeatable says that running it twice is as good as once.
+	// Repeatable declares that running the function twice has the same effect as
+	// running it once.
 	Repeatable bool
-	// Run gets a copy of what the node sees, and returns its patch. Its context
-	// holds a harness.Call, with an idempotency key.
+	// Run receives a copy of the state that the node sees, and returns the node's
+	// patch. Its context carries a harness.Call, which has an idempotency key.
 	Run func(ctx context.Context, state State) (State, error)
 }
 
-// NewFunction makes a [Function] of a typed one. In is decoded from the state,
-// and the fields of Out are the patch.
+// NewFunction adapts a typed Go function to a [Function]. The state is decoded
+// into In, and the fields of Out become the node's patch.
 func NewFunction[In, Out any](class approvals.Class, run func(context.Context, In) (Out, error)) Function {
 	return Function{Class: class, Run: func(ctx context.Context, state State) (State, error) {
 		var in In
@@ -84,6 +90,6 @@ func NewFunction[In, Out any](class approvals.Class, run func(context.Context, I
 	}}
 }
 
-// Builder makes the body of one pass of a [Repeat] from a copy of the state. It
-// may be called again after a crash, so it must have no effects.
+// Builder returns the graph for one pass of a [Repeat], given a copy of the state.
+// It may be called again after a crash, so it must have no side effects.
 type Builder func(ctx context.Context, state State) (Graph, error)

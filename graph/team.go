@@ -18,42 +18,44 @@ const (
 	maxRounds     = 16
 )
 
-// Team is agents that work on one task. Each is a subagent, and shares the run's
-// identity, policies, budget and cancellation.
+// Team is a group of agents that work on one task, under a leader model. Each
+// member is a subagent that shares the run's identity, policies and budget, and is
+// cancelled when the run is.
 type Team struct {
 	Mode    TeamMode `json:"mode"`
 	Members []Member `json:"members"`
-	// Leader is the model role that routes, delegates and writes the synthesis.
-	// The default is the main one.
+	// Leader is the model role that picks members, gives them tasks and combines their
+	// answers. The default is the main role.
 	Leader string `json:"leader,omitempty"`
-	// MaxRounds is for [Coordinate] and [Collaborate]. The default is 3.
+	// MaxRounds limits the rounds of work in the [Coordinate] and [Collaborate] modes.
+	// The default is 3.
 	MaxRounds int `json:"max_rounds,omitempty"`
 }
 
-// TeamMode is how a team works.
+// TeamMode says how a team divides its work.
 type TeamMode string
 
 // The modes of a team.
 const (
-	Route       TeamMode = "route"       // the leader picks one member, whose answer stands
+	Route       TeamMode = "route"       // the leader picks one member, whose answer is the run's
 	Coordinate  TeamMode = "coordinate"  // the leader delegates until it can answer
-	Broadcast   TeamMode = "broadcast"   // all answer, and the leader writes a synthesis
-	Collaborate TeamMode = "collaborate" // the same over rounds, each seeing the one before
+	Broadcast   TeamMode = "broadcast"   // every member answers, and the leader combines the answers
+	Collaborate TeamMode = "collaborate" // like Broadcast, but in rounds that each see the previous one
 )
 
-// Member is an agent of a team.
+// Member is one agent of a team.
 type Member struct {
-	// Name has the form of a node's ID.
+	// Name follows the same rules as [Node.ID].
 	Name string `json:"name"`
 	// Description tells the leader what the member is for.
 	Description string `json:"description,omitempty"`
-	// Harness, Instructions and Grants are as for an [Agent].
+	// Harness, Instructions and Grants mean the same as in [Agent].
 	Harness      string         `json:"harness,omitempty"`
 	Instructions string         `json:"instructions,omitempty"`
 	Grants       harness.Grants `json:"grants,omitzero"`
 }
 
-// Rounds returns how many rounds of members' work there may be.
+// Rounds returns the maximum number of rounds in which the members work.
 func (t Team) Rounds() int {
 	if t.Mode == Route || t.Mode == Broadcast {
 		return 1
@@ -61,7 +63,7 @@ func (t Team) Rounds() int {
 	return cmp.Or(t.MaxRounds, defaultRounds)
 }
 
-// Check refuses a team that could not work.
+// Check returns an error if the team's mode, members or limits are invalid.
 func (t Team) Check() error {
 	switch {
 	case t.Mode != Route && t.Mode != Coordinate && t.Mode != Broadcast && t.Mode != Collaborate:
@@ -77,19 +79,20 @@ func (t Team) Check() error {
 		}
 		taken[name] = true
 	}
-	return within(t.MaxRounds, maxRounds, "max_rounds")
+	return checkRange(t.MaxRounds, maxRounds, "max_rounds")
 }
 
-// Driver returns the driver of a harness whose runs are this team's.
+// Driver returns a harness driver that gives each run's task to this team.
 func (t Team) Driver() (harness.Driver, error) { return driver(wire.TeamDriver, t, t.Check()) }
 
-// Driver returns the driver of a harness that plans each task and runs the plan.
+// Driver returns a harness driver that writes a plan for each run's task, and then
+// runs that plan.
 func (p Planner) Driver() (harness.Driver, error) {
-	return driver(wire.PlanDriver, p, because(ReasonInvalid, p.check()))
+	return driver(wire.PlanDriver, p, withReason(ReasonInvalid, p.check()))
 }
 
-// Driver returns the driver of a harness whose runs are this graph's. A run's
-// task is in the state as "task".
+// Driver returns a harness driver that runs this graph. The graph finds the run's
+// task in its state, under the key "task".
 func (g Graph) Driver() (harness.Driver, error) { return driver(wire.GraphDriver, g, g.Check()) }
 
 func driver(name string, options any, invalid error) (harness.Driver, error) {
