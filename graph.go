@@ -29,11 +29,12 @@ func (r Request) useGraph(spec *store.Spec) error {
 	return nil
 }
 
-// Revise changes the steps of a running plan that have not started. For a plan
-// that is a node of a graph, call it on that node's run.
+// Revise changes the steps of a running plan that have not yet started. If the
+// plan is a node of a graph, call Revise on that node's run.
 //
-// A revision whose base is not the plan's version is rejected with the reason
-// [graph.ReasonPlanStale], unless it is the same as one that was applied.
+// If the revision's Base is not the plan's current version, it is rejected with
+// the reason [graph.ReasonPlanStale]. The exception is a revision that has already
+// been applied, which is accepted and changes nothing.
 func (r *Run) Revise(ctx context.Context, revision graph.Revision, options ...InputOption) error {
 	text, err := json.Marshal(revision)
 	if err != nil {
@@ -42,8 +43,8 @@ func (r *Run) Revise(ctx context.Context, revision graph.Revision, options ...In
 	return r.send(ctx, wire.SignalRevise, newInput(wire.Signal{Text: string(text)}, options))
 }
 
-// Draw returns the run's graph or plan as a Mermaid flowchart, coloured by where
-// each node stands. The body of a repeat shows its latest pass.
+// Draw returns the run's graph or plan as a Mermaid flowchart, with each node
+// coloured by its status. The nodes inside a repeat show the latest pass.
 func (r *Run) Draw(ctx context.Context) (string, error) {
 	g, err := store.GraphRecord.Get(ctx, r.client.store.Reader, r.key)
 	if errors.Is(err, store.ErrNotFound) {
@@ -68,7 +69,8 @@ func (r *Run) Draw(ctx context.Context) (string, error) {
 	}
 }
 
-// nodePath drops the numbers of passes, which no node's ID can be.
+// nodePath removes the pass numbers from a path, so "fix/2/test" becomes
+// "fix/test". A node's ID starts with a letter, so it is never mistaken for one.
 func nodePath(path string) string {
 	isPass := func(part string) bool { return strings.Trim(part, "0123456789") == "" }
 	return strings.Join(slices.DeleteFunc(strings.Split(path, "/"), isPass), "/")

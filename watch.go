@@ -23,46 +23,52 @@ import (
 // changeTimeout is how long a client waits for a worker to change a watch.
 const changeTimeout = time.Minute
 
-// Watch is a handle on a watch. It holds nothing open, and is safe for concurrent
-// use.
+// Watch is a handle to a stored watch. It does not need to be closed, and is safe
+// for concurrent use.
 type Watch struct {
 	client *Client
 	key    wire.WatchKey
 }
 
-// LoadWatch reads and validates a watch file that uses the shipped sources and
-// destinations. For others, see [watch.Load].
+// LoadWatch reads and validates a watch file that uses Belay's built-in sources
+// and destinations. For a file that uses your own, call [watch.Load].
 func LoadWatch(path string) (watch.Definition, error) {
-	return watch.Load(path, withShipped(watch.Adapters{}))
+	return watch.Load(path, withBuiltinAdapters(watch.Adapters{}))
 }
 
-// watches returns an engine for what a client does itself, without adapters.
+// watches returns a watch engine with no adapters. That is enough for the
+// operations that a client performs without a worker.
 func (c *connection) watches() *watcher.Engine {
 	return &watcher.Engine{Store: c.store, Now: time.Now}
 }
 
-// AddWatch activates a watch for the client's user, once a worker on its
-// task queue has found that its source and destination work. What the source
-// already holds is not announced.
+// AddWatch activates a watch for the client's user. A worker on the watch's task
+// queue first checks that the source and the destination work. The watch does not
+// report anything that the source already holds.
 //
-// A higher version updates the watch, and the same one repairs it. A refusal
-// matches [ErrInvalid] and changes nothing.
+// If the watch exists, a higher version updates it, and the same version repairs
+// its Temporal Schedule. If the watch is refused, nothing changes and the error
+// matches [ErrInvalid].
 func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, err error) {
 	proposal := store.WatchProposal{Owner: harness.Identity{Tenant: c.tenant, User: cmp.Or(c.user, defaultName)}}
 	if d.Root, err = filepath.Abs(d.Root); err != nil {
 		return nil, err
 	}
 	if proposal.Spec, err = watcher.Encode(d, c.taskQueue); err == nil {
-		err = pinTriage(&proposal.Spec)
+		err = snapshotTriageHarness(&proposal.Spec)
 	}
 	if err != nil {
 		return nil, invalid("watch %s: %w", d.ID, err)
 	}
-	if err := cmp.Or(checkID("tenant", c.tenant), checkID("user", proposal.Owner.User), c.reachable()); err != nil {
+	if err := cmp.Or(checkID("tenant", c.tenant), checkID("user", proposal.Owner.User)); err != nil {
+		return nil, err
+	}
+	if err := c.reachable(); err != nil {
 		return nil, err
 	}
 
-	// The definition may hold a URL, so it goes through the store, not history.
+	// The definition may contain a secret URL, so it is passed to the worker through
+	// the store, and stays out of Temporal's history.
 	w, id := &Watch{c, wire.NewWatchKey(c.tenant, d.ID)}, uuid.NewString()
 	if err := c.store.PutWatchProposal(ctx, id, proposal); err != nil {
 		return nil, err
@@ -70,7 +76,7 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		_ = c.store.DeleteWatchProposal(ctx, id) // A later proposal removes one that stays.
+		_ = c.store.DeleteWatchProposal(ctx, id) // If this fails, a later proposal cleans up.
 	}()
 	if err := w.change(ctx, proposal.Spec.TaskQueue, id); err != nil {
 		return nil, err
@@ -78,7 +84,8 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 	return w, nil
 }
 
-// change has a worker activate a proposal, if any, and put the watch in order.
+// change runs the workflow in which a worker activates the proposal, if one is
+// given, and then brings the watch's Schedule and subscription up to date.
 func (w *Watch) change(ctx context.Context, taskQueue, proposal string) error {
 	options := client.StartWorkflowOptions{ID: w.key.Workflow("change-" + uuid.NewString()), TaskQueue: taskQueue, WorkflowExecutionTimeout: 24 * time.Hour}
 	run, err := w.client.temporal.ExecuteWorkflow(ctx, options, wire.ChangeWatchWorkflow, wire.WatchChange{Watch: w.key, Proposal: proposal})
@@ -100,25 +107,21 @@ func (w *Watch) change(ctx context.Context, taskQueue, proposal string) error {
 	return nil
 }
 
-// Watch returns the watch with an ID, even a deleted one, or [ErrNotFound].
+// Watch returns the watch with the given ID, even if it has been deleted. If there
+// is none, the error matches [ErrNotFound].
 func (c *Client) Watch(ctx context.Context, id string) (*Watch, error) {
-	_, err := c.findWatch(ctx, id)
-	if err != nil {
+	_, err := c.watches().Find(ctx, harness.Identity{Tenant: c.tenant, User: c.user}, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, notFound("there is no watch %q", id)
+	} else if err != nil {
 		return nil, err
 	}
 	return &Watch{c, wire.NewWatchKey(c.tenant, id)}, nil
 }
 
-func (c *Client) findWatch(ctx context.Context, id string) (store.Watch, error) {
-	row, err := c.watches().Find(ctx, harness.Identity{Tenant: c.tenant, User: c.user}, id)
-	if errors.Is(err, store.ErrNotFound) {
-		return row, notFound("there is no watch %q", id)
-	}
-	return row, err
-}
-
-// Watches returns the watches of the client's user, or of its whole tenant, by
-// ID and without their logs. It reads only the store.
+// Watches returns the status of each of the user's watches, or of every watch in
+// the tenant if the client has no user. They are sorted by ID, and do not include
+// their logs. It reads only the store, so it needs no worker.
 func (c *Client) Watches(ctx context.Context) ([]watch.Status, error) {
 	if err := checkID("tenant", c.tenant); err != nil {
 		return nil, err
@@ -140,7 +143,8 @@ func (c *Client) Watches(ctx context.Context) ([]watch.Status, error) {
 // ID returns the watch's ID, which is unique within its tenant.
 func (w *Watch) ID() string { return w.key.ID() }
 
-// Status returns where the watch stands. It reads only the store.
+// Status returns the watch's current status, including its log. It reads only the
+// store, so it needs no worker.
 func (w *Watch) Status(ctx context.Context) (status watch.Status, err error) {
 	row, err := w.client.store.Watch(ctx, w.key)
 	if err == nil {
@@ -152,9 +156,10 @@ func (w *Watch) Status(ctx context.Context) (status watch.Status, err error) {
 	return status, err
 }
 
-// Poll reads the source now, delivers what is due, and returns when that is done.
-// It keeps to quiet hours, the cooldown and the cap, but not to the wait after a
-// failure. If reading or sending failed, it returns that error with its report.
+// Poll reads the source now, delivers any digest that is due, and returns when it
+// has done both. It respects quiet hours, the cooldown and the daily cap, but
+// skips the back-off that follows a failure. If reading or sending failed, it
+// returns that error together with the report.
 func (w *Watch) Poll(ctx context.Context) (report watch.Report, err error) {
 	run, err := w.wake(ctx, wire.ByHand)
 	if err != nil {
@@ -173,9 +178,13 @@ func (w *Watch) Poll(ctx context.Context) (report watch.Report, err error) {
 	return report, err
 }
 
+// wake starts the workflow that polls the watch and delivers its digests.
 func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.WorkflowRun, error) {
 	row, err := w.client.store.Watch(ctx, w.key)
-	if err := cmp.Or(err, w.client.reachable()); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := w.client.reachable(); err != nil {
 		return nil, err
 	}
 	if row.State != watch.Active {
@@ -185,18 +194,23 @@ func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.Workflow
 	return w.client.temporal.ExecuteWorkflow(ctx, options, wire.WakeWorkflow, wire.Wake{Watch: w.key, Cause: cause})
 }
 
-// Pause stops the watch from reading and sending, and keeps its cursor and unsent
-// events. It needs no worker. A send that has begun is finished.
+// Pause stops the watch from reading and sending. The watch keeps its cursor and
+// its pending events, and a send that is in progress still finishes. Pause needs
+// no worker.
 func (w *Watch) Pause(ctx context.Context) error { return w.setState(ctx, watch.Paused) }
 
-// Resume undoes [Watch.Pause], and starts a poll. The mail that came meanwhile is
-// announced.
+// Resume undoes [Watch.Pause] and starts a poll, which reports the mail that
+// arrived while the watch was paused.
 func (w *Watch) Resume(ctx context.Context) error {
 	row, err := w.client.store.Watch(ctx, w.key)
-	if err := cmp.Or(err, w.client.reachable()); err != nil {
+	if err != nil {
 		return err
 	}
-	// The Schedule goes first, so that no crash leaves an active watch without.
+	if err := w.client.reachable(); err != nil {
+		return err
+	}
+	// Unpause the Schedule before changing the stored state. In the other order, a
+	// crash could leave an active watch that is never polled.
 	if row.State == watch.Paused {
 		row.State = watch.Active
 		if err := watcher.SetSchedule(ctx, w.client.temporal.ScheduleClient(), row); err != nil {
@@ -210,8 +224,8 @@ func (w *Watch) Resume(ctx context.Context) error {
 	return err
 }
 
-// Delete ends the watch, its Schedule and its subscription, and drops the events
-// that it has not delivered. Its log is kept.
+// Delete ends the watch, removes its Schedule and its push subscription, and drops
+// the events that it has not delivered. The watch's log is kept.
 func (w *Watch) Delete(ctx context.Context) error {
 	if err := w.setState(ctx, watch.Deleted); err != nil {
 		return err
@@ -220,6 +234,7 @@ func (w *Watch) Delete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Only a worker can end a subscription. Without one, the client can finish alone.
 	if row.SubscribedUntil.IsZero() {
 		return w.client.watches().Retire(ctx, w.key)
 	}
@@ -232,20 +247,21 @@ func (w *Watch) setState(ctx context.Context, state watch.State) error {
 		return err
 	}
 	if err := engine.SetState(ctx, w.key, state); err != nil {
-		return refused(err)
+		return refusalToInvalid(err)
 	}
 	return engine.SyncSchedule(ctx, w.client.temporal.ScheduleClient(), w.key)
 }
 
-// Resolve gives a person's word on the send that the watch cannot account for.
-// After [harness.Retry] that digest is sent again, and otherwise it is done with.
-// Unless the watch is paused, what that makes due is delivered before it returns.
+// Resolve tells the watch what to do about a digest that may or may not have
+// arrived. With [harness.Retry] the digest is sent again, and with any other
+// resolution it is dropped from the queue. Unless the watch is paused, Resolve
+// delivers whatever is then due before it returns.
 func (w *Watch) Resolve(ctx context.Context, as harness.Resolution) error {
 	if err := w.client.reachable(); err != nil {
 		return err
 	}
 	if err := w.client.watches().Resolve(ctx, w.key, as); err != nil {
-		return refused(err)
+		return refusalToInvalid(err)
 	}
 	run, err := w.wake(ctx, wire.ByDigest)
 	if errors.Is(err, ErrInvalid) {
@@ -256,7 +272,9 @@ func (w *Watch) Resolve(ctx context.Context, as harness.Resolution) error {
 	return run.Get(ctx, nil)
 }
 
-func refused(err error) error {
+// refusalToInvalid makes a [*watcher.Refusal] match [ErrInvalid], and returns any
+// other error unchanged.
+func refusalToInvalid(err error) error {
 	if _, ok := errors.AsType[*watcher.Refusal](err); ok {
 		return invalid("%w", err)
 	}

@@ -24,23 +24,26 @@ import (
 
 // WatchOptions says what a [Worker] lets watches do.
 type WatchOptions struct {
-	// Access is what watches may read of the worker's files and environment. By
-	// default that is nothing, so no shipped source works.
+	// Access lists the worker's files and environment variables that watches may read.
+	// The default allows none, and the built-in sources cannot log in without one.
 	Access watch.Access
-	// Adapters are added to the shipped ones, or replace those of the same type.
+	// Adapters are added to the built-in sources and destinations. An adapter with the
+	// same type as a built-in one replaces it.
 	Adapters watch.Adapters
-	// Authorize, if set, is asked when a watch is added, and again before each
-	// read and each send. An error refuses it, and is shown to its owner.
+	// Authorize, if set, is called when a watch is added, and again before each read
+	// and each send. If it returns an error, the operation does not happen, and the
+	// error is shown to the watch's owner.
 	Authorize func(ctx context.Context, owner harness.Identity, definition watch.Definition) error
 
 	// GmailPush, if set, has the worker serve [Client.GmailPushHandler].
 	GmailPush *GmailPush
 }
 
-// GmailPush is a worker's endpoint for Gmail's pushes. It speaks plain HTTP, on
-// every path, so it belongs behind a proxy that has a public HTTPS address.
+// GmailPush configures a worker's endpoint for Gmail's push notifications. The
+// endpoint serves plain HTTP on every path, so put it behind a proxy that has a
+// public HTTPS address.
 type GmailPush struct {
-	// Listen is a HOST:PORT.
+	// Listen is the address to listen on, as HOST:PORT.
 	Listen string `json:"listen"`
 	gmail.PushOptions
 }
@@ -53,7 +56,7 @@ func (p GmailPush) Validate() error {
 	return p.PushOptions.Validate()
 }
 
-func withShipped(own watch.Adapters) watch.Adapters {
+func withBuiltinAdapters(own watch.Adapters) watch.Adapters {
 	return watch.Adapters{
 		Sources:      append(slices.Clone(own.Sources), gmail.Source{}, imap.Source{}),
 		Destinations: append(slices.Clone(own.Destinations), webhook.Destination{}, smtp.Destination{}, gmail.Destination{}),
@@ -62,18 +65,19 @@ func withShipped(own watch.Adapters) watch.Adapters {
 
 func (w *Worker) watchEngine() *watcher.Engine {
 	engine, options := w.client.watches(), w.options.Watches
-	engine.Adapters, engine.Access, engine.Authorize = withShipped(options.Adapters), options.Access, options.Authorize
+	engine.Adapters, engine.Access, engine.Authorize = withBuiltinAdapters(options.Adapters), options.Access, options.Authorize
 	engine.Triager = triager{w}
 	return engine
 }
 
-// WakeWatches has the active watches of a [watch.Position.Stream] poll now, if
-// they have a subscription, whatever their tenant. It is for the endpoint that
-// takes a source's pushes, once it has verified one. It does not wait for them.
+// WakeWatches starts a poll of every active watch, in any tenant, that has a push
+// subscription to the given stream (see [watch.Position.Stream]). It does not wait
+// for the polls. Call it from the endpoint that receives a source's pushes, after
+// verifying the push.
 func (c *Client) WakeWatches(ctx context.Context, sourceType, stream string) error {
 	rows, err := c.watches().Subscribed(ctx, watcher.Stream(sourceType, stream))
 	for _, row := range rows {
-		// A burst of pushes shares one workflow.
+		// The workflow ID is fixed, so that a burst of pushes starts only one workflow.
 		id := row.Key.Workflow("push")
 		_, failure := c.temporal.SignalWithStartWorkflow(ctx, id, wire.PushSignal, nil,
 			client.StartWorkflowOptions{ID: id, TaskQueue: row.Spec.TaskQueue}, wire.WakeWorkflow, wire.Wake{Watch: row.Key, Cause: wire.ByPush})
@@ -82,9 +86,9 @@ func (c *Client) WakeWatches(ctx context.Context, sourceType, stream string) err
 	return err
 }
 
-// GmailPushHandler returns the endpoint for a Pub/Sub push subscription. A push
-// that Google signed for it makes the watches of that mailbox poll from their
-// own cursors.
+// GmailPushHandler returns the endpoint for a Pub/Sub push subscription. When it
+// receives a push that Google signed for that subscription, each watch of the
+// push's mailbox polls from its own cursor.
 func (c *Client) GmailPushHandler(options gmail.PushOptions) (http.Handler, error) {
 	return gmail.PushHandler(options, func(ctx context.Context, mailbox string) error {
 		err := c.WakeWatches(ctx, gmail.Source{}.Type(), mailbox)
@@ -95,7 +99,7 @@ func (c *Client) GmailPushHandler(options gmail.PushOptions) (http.Handler, erro
 	})
 }
 
-// servePushes starts the worker's push endpoint, if it is to have one.
+// servePushes starts the worker's Gmail push endpoint, if one is configured.
 func (w *Worker) servePushes() (stop func(), err error) {
 	push := w.options.Watches.GmailPush
 	if push == nil {
@@ -114,6 +118,6 @@ func (w *Worker) servePushes() (stop func(), err error) {
 	}
 	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 32 << 10}
 	go server.Serve(listener) //nolint:errcheck // It ends with Close.
-	// Pub/Sub repeats a push that is cut off.
+	// There is no need for a graceful shutdown: Pub/Sub resends an interrupted push.
 	return func() { _ = server.Close() }, nil
 }

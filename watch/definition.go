@@ -1,10 +1,11 @@
-// Package watch defines durable watches: something that reads a source, such as
-// a mailbox, for years, and announces each new event exactly once, in digests
-// that respect quiet hours and a daily cap.
+// Package watch defines watches. A watch reads a source, such as a mailbox, for as
+// long as it is active, and reports each new event exactly once. It groups events
+// into notifications called digests, which respect quiet hours and a daily cap.
 //
-// This package holds a watch's [Definition], its rules as plain functions, and
-// the [Source] and [Destination] interfaces. The packages below it are the
-// adapters that Belay ships. A watch is activated with belay.Client.AddWatch.
+// Start at [Definition], and activate one with belay.Client.AddWatch. The
+// subpackages hold the built-in sources and destinations. To write your own,
+// implement [Source] or [Destination]. [NextDelivery] holds the rules for when a
+// digest may be sent.
 package watch
 
 import (
@@ -18,18 +19,19 @@ import (
 	"github.com/belay/belay/internal/fielderr"
 )
 
-// Definition is a watch. Making one does nothing.
+// Definition describes a watch. It has no effect until it is passed to
+// belay.Client.AddWatch.
 type Definition struct {
-	// ID is unique in a tenant: up to 64 letters, digits, dots, dashes and
+	// ID is unique within a tenant. It has up to 64 letters, digits, dots, dashes and
 	// underscores.
 	ID string
-	// Version must rise for a changed definition to replace the active one.
+	// Version must be increased for a changed definition to replace the active one.
 	// The default is 1.
 	Version int
 
 	Source Source
-	// Filter is a CEL condition over "event", an [Event] by its JSON names. The
-	// default lets every event through.
+	// Filter is a CEL condition over the variable "event", which has the JSON fields
+	// of an [Event]. The default accepts every event.
 	Filter string
 	// Triage, if set, has an agent write each notification.
 	Triage *Triage
@@ -39,33 +41,37 @@ type Definition struct {
 
 	// Root is the folder that relative paths start from.
 	Root string
-	// TaskQueue replaces that of the client that adds the watch.
+	// TaskQueue is the task queue of the workers that run the watch. The default is
+	// the task queue of the client that adds it.
 	TaskQueue string
 }
 
-// Triage starts one run for each digest, whose answer is the notification. The
-// run is shown the events as source data, and is denied whatever would need a
-// person's approval. If it gives no answer, the digest goes out as a list.
+// Triage starts an agent run for each digest, and uses the agent's answer as the
+// notification. The agent is shown the events as data, and any call that would
+// need a person's approval is denied. If the run gives no answer, the digest is
+// sent as a plain list.
 type Triage struct {
-	// Harness is a name, or a file that is read when the watch is added. The
-	// default is "base", which has no tools.
+	// Harness is the name of a harness, or the path of a harness file, which is read
+	// when the watch is added. The default is "base", which has no tools.
 	Harness string `json:"harness,omitempty"`
-	// Model is PROVIDER/NAME. The default is the harness's, or else the worker's.
+	// Model is PROVIDER/NAME. The default is the harness's model or, if it has none,
+	// the worker's.
 	Model string `json:"model,omitempty"`
-	// ContextWindow replaces the model's, in tokens.
+	// ContextWindow overrides the size of the model's context window, in tokens.
 	ContextWindow int `json:"context_window,omitempty"`
 	// Prompt is the task. The default asks for a summary, urgent matters first.
 	Prompt string `json:"prompt,omitempty"`
-	// Grants narrow the harness's.
+	// Grants further restrict what the harness allows.
 	Grants harness.Grants `json:"grants,omitzero"`
-	// Budgets limit each run, in place of the harness's defaults.
+	// Budgets limit each run, overriding the harness's defaults.
 	Budgets budgets.Limits `json:"budgets,omitzero"`
 	// Prices gives the prices of models for which the harness has none.
 	Prices map[string]budgets.Price `json:"prices,omitempty"`
-	// Timeout is how long a digest waits for its run. The default is 10 minutes.
+	// Timeout is how long a digest waits for the agent's answer. The default is 10
+	// minutes.
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// MaxPerThread is how many runs one conversation can cause in a day, which
-	// ends a loop between an agent and an autoresponder. The default is 5.
+	// MaxPerThread is how many runs one mail conversation can cause in a day. It ends
+	// a loop between the agent and an autoresponder. The default is 5.
 	MaxPerThread int `json:"max_per_thread,omitempty"`
 }
 

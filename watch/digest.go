@@ -8,18 +8,20 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
-// Digest is a batch of the oldest pending events. Once made it never changes.
+// Digest is one notification, which covers a batch of the oldest pending events.
+// Its events never change once it has been created.
 type Digest struct {
 	// ID is 32 hexadecimal digits, and serves as the idempotency key.
 	ID string
 	// Watch is the watch's ID.
 	Watch  string
 	Events []Event
-	// Answer is what the triage run said, if anything.
+	// Answer is the text that the [Triage] agent wrote, if there is any.
 	Answer string
 }
 
-// Title is one line that holds nothing of the events' text.
+// Title returns a one-line summary. It contains no text from the events, so it is
+// safe to use in a mail header.
 func (d Digest) Title() string {
 	if len(d.Events) == 1 {
 		return d.Watch + ": 1 new message"
@@ -27,8 +29,9 @@ func (d Digest) Title() string {
 	return fmt.Sprintf("%s: %d new messages", d.Watch, len(d.Events))
 }
 
-// Text is the notification as plain text: the answer, or else a list of the
-// events. A destination that gives meaning to any characters must escape them.
+// Text returns the notification as plain text. That is the Answer if there is one,
+// and otherwise a list of the events. A destination that treats any characters as
+// markup must escape them.
 func (d Digest) Text() string {
 	if d.Answer != "" {
 		return printable(d.Answer)

@@ -14,16 +14,17 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Access is what a worker lets watches read of its files and environment. The
-// zero value allows nothing. In an entry, {tenant} and {user} stand for those of
-// the watch's owner.
+// Access lists the files and environment variables that a worker lets watches
+// read. The zero value allows nothing. In each entry, {tenant} and {user} are
+// replaced by the tenant and the user who own the watch.
 type Access struct {
-	// Folders are absolute paths. A watch may name any file beneath one, but
-	// not a link that leads out of it.
+	// Folders holds absolute paths. A watch may read any file below one of them, but
+	// may not follow a symbolic link out of it.
 	Folders []string
-	// Variables are names, in which * stands for any text.
+	// Variables holds names of environment variables, in which * matches any text.
 	Variables []string
-	// All allows everything. It suits a worker that serves one person.
+	// All allows every file and variable. Use it only on a worker that serves one
+	// person.
 	All bool
 }
 
@@ -34,10 +35,11 @@ type Env struct {
 	// Root is the watch's [Definition.Root].
 	Root   string
 	Access Access
-	// Now tells the time.
+	// Now returns the current time. Use it instead of time.Now, so that tests can
+	// control the clock.
 	Now func() time.Time
-	// Unseen returns, in order, those IDs that the watch has not yet recorded.
-	// A source can use it to spare itself fetching the others.
+	// Unseen returns the IDs that the watch has not yet recorded, in their original
+	// order. A source can use it to avoid fetching the other events.
 	Unseen func(ctx context.Context, ids []string) ([]string, error)
 }
 
@@ -51,8 +53,8 @@ func (e Env) Path(name string) string {
 	return filepath.Join(e.Root, name)
 }
 
-// ReadFile returns the text of a small file, less any byte order mark, if the
-// worker allows the watch to read it.
+// ReadFile returns the text of a file of at most 1 MB, without any byte order
+// mark. It fails unless [Env.Access] allows the file.
 func (e Env) ReadFile(name string) (string, error) {
 	name = e.Path(name)
 	file, err := e.open(name)
@@ -80,7 +82,8 @@ func (e Env) open(name string) (*os.File, error) {
 	return nil, fmt.Errorf("this worker does not let the watch read %s: ask its operator which folder holds your secrets", name)
 }
 
-// expand fills in the owner, unless a name could stand for more than itself.
+// expand replaces {tenant} and {user} in an Access entry. It reports false if the
+// owner's name could act as a path or a pattern, as ".." and "*" would.
 func (e Env) expand(entry string) (string, bool) {
 	for placeholder, name := range map[string]string{"{tenant}": e.Owner.Tenant, "{user}": e.Owner.User} {
 		if !strings.Contains(entry, placeholder) {
@@ -94,12 +97,13 @@ func (e Env) expand(entry string) (string, bool) {
 	return entry, true
 }
 
-// Secret returns the one line that a file holds or, with no file, the value of
-// an environment variable, if the worker allows the watch to read it.
+// Secret returns the single line in file or, if file is empty, the value of the
+// environment variable. It fails unless [Env.Access] allows that file or variable.
 func (e Env) Secret(file, variable string) (string, error) {
 	if file != "" {
 		text, err := e.ReadFile(file)
-		if text = strings.TrimSpace(text); err == nil && (text == "" || strings.ContainsAny(text, "\r\n")) {
+		text = strings.TrimSpace(text)
+		if err == nil && (text == "" || strings.ContainsAny(text, "\r\n")) {
 			return "", fmt.Errorf("%s must hold the secret alone, on one line", e.Path(file))
 		}
 		return text, err

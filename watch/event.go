@@ -15,10 +15,10 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Event is one new thing at a source. Its text is written by strangers: it is
-// data wherever it goes.
+// Event is one new item at a source, such as a mail message. Its text comes from
+// strangers, so never treat it as instructions or markup.
 type Event struct {
-	// ID is the same whenever the source reports this event. It is printable
+	// ID must be the same every time the source reports this event. It is printable
 	// text of at most 256 bytes.
 	ID string `json:"id"`
 	// Thread names the conversation, if there is one.
@@ -30,8 +30,9 @@ type Event struct {
 	Snippet string    `json:"snippet"`
 }
 
-// Clean returns the event as a watch keeps it: each field one line of printable
-// text, and the longest fields cut until it takes at most maxBytes as JSON.
+// Clean returns the event in the form in which a watch stores it. Each text field
+// becomes one line of printable text, and the longest fields are shortened until
+// the event's JSON is at most maxBytes long.
 func (e Event) Clean(maxBytes int) Event {
 	if _, err := e.Date.MarshalJSON(); err != nil {
 		e.Date = time.Time{}
@@ -52,8 +53,9 @@ func (e Event) Clean(maxBytes int) Event {
 	return e
 }
 
-// printable blanks what could command a terminal or reorder the text around it.
-// Bytes that are not UTF-8 become U+FFFD.
+// printable replaces control characters, other than newlines, with spaces, because
+// they could send commands to a terminal or reorder the surrounding text. Bytes
+// that are not valid UTF-8 become U+FFFD.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
@@ -63,10 +65,10 @@ func printable(text string) string {
 	}, text)
 }
 
-// Filter decides which events are announced.
+// Filter decides which events a watch reports. The zero value accepts every event.
 type Filter struct{ program *expr.Program }
 
-// CompileFilter checks a [Definition.Filter].
+// CompileFilter checks and compiles the condition in [Definition.Filter].
 func CompileFilter(source string) (Filter, error) {
 	if strings.TrimSpace(source) == "" {
 		return Filter{}, nil
@@ -75,7 +77,9 @@ func CompileFilter(source string) (Filter, error) {
 	if err != nil {
 		return Filter{}, err
 	}
-	// CEL does not know an event's fields, or that each is text.
+	// CEL sees the event as an untyped value, so it cannot catch a misspelt field or a
+	// type error. Check the field names here, and then find type errors by evaluating
+	// the filter on an empty event.
 	for _, use := range fieldUse.FindAllStringSubmatch(source, -1) {
 		if use[1] != "" && !slices.Contains(eventFields, use[1]) {
 			return Filter{}, fmt.Errorf("an event has no field %.40q: %s", use[1], yamlfile.Suggest(use[1], eventFields))
@@ -90,12 +94,14 @@ func CompileFilter(source string) (Filter, error) {
 
 var (
 	eventFields = []string{"id", "thread", "from", "to", "subject", "date", "snippet"}
-	// fieldUse also matches quoted text, so as to pass over it.
+	// fieldUse captures NAME in event.NAME. It also matches string literals, without a
+	// capture, so that text inside them is skipped.
 	fieldUse = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\bevent\.(\w+)`)
 )
 
-// Match reports whether an event passes. One on which the condition fails
-// passes, with the error, so that a faulty filter hides nothing.
+// Match reports whether the filter accepts the event. If evaluating the filter
+// fails, Match returns true together with the error, so that a faulty filter never
+// hides an event.
 func (f Filter) Match(ctx context.Context, event Event) (bool, error) {
 	if f.program == nil {
 		return true, nil

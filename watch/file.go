@@ -11,8 +11,8 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// file is a definition as people write it. Its own fields hide the embedded
-// ones of the same name.
+// file is the form of a [Definition] in a watch file. The duration fields shadow
+// the embedded fields with the same names, so that users can write "5m".
 type file struct {
 	ID      string        `json:"id"`
 	Version int           `json:"version"`
@@ -28,8 +28,8 @@ type file struct {
 	Cooldown     yamlfile.Duration `json:"cooldown"`
 }
 
-// Load reads and validates a watch file, in YAML or JSON, that uses the given
-// adapters. belay.LoadWatch knows those that Belay ships.
+// Load reads and validates a watch file in YAML or JSON. The file may use any of
+// the given adapters. To use Belay's built-in adapters, call belay.LoadWatch.
 func Load(path string, adapters Adapters) (Definition, error) {
 	root, err := yamlfile.ParseFile(path)
 	if err != nil {
@@ -41,6 +41,8 @@ func Load(path string, adapters Adapters) (Definition, error) {
 	}
 	d := Definition{ID: f.ID, Version: f.Version, Filter: f.Filter, Rules: f.Rules}
 	d.PollInterval, d.Cooldown = time.Duration(f.PollInterval), time.Duration(f.Cooldown)
+	// An explicit zero in the file means no cooldown, which Rules writes as a negative
+	// value.
 	if d.Cooldown == 0 && root.At("cooldown").Exists() {
 		d.Cooldown = -1
 	}
@@ -50,7 +52,8 @@ func Load(path string, adapters Adapters) (Definition, error) {
 		triage.Timeout = time.Duration(f.Triage.Timeout)
 		d.Triage = &triage
 	}
-	// In Go a zero means the default, which nobody who writes one in a file means.
+	// In Go, zero selects the default. Someone who writes 0 in a file does not expect
+	// that, so it is an error.
 	if err := cmp.Or(
 		notZero(root.At("version"), d.Version),
 		notZero(root.At("poll_interval"), d.PollInterval),
@@ -96,11 +99,11 @@ func decodeAdapter[T Adapter](node yamlfile.Node, known []T) (adapter T, err err
 		return adapter, err
 	}
 	var names []string
-	for _, example := range known {
-		if strings.EqualFold(example.Type(), name) {
-			return prototype.Fill(example, node.Without("type").Decode)
+	for _, candidate := range known {
+		if strings.EqualFold(candidate.Type(), name) {
+			return prototype.Fill(candidate, node.Without("type").Decode)
 		}
-		names = append(names, example.Type())
+		names = append(names, candidate.Type())
 	}
 	if name == "" {
 		return adapter, node.At("type").Errorf("is required: use one of %s", strings.Join(names, ", "))

@@ -21,28 +21,32 @@ type Rules struct {
 	QuietHours QuietHours `json:"quiet_hours,omitzero"`
 	// PollInterval is between a second and a day. The default is 5 minutes.
 	PollInterval time.Duration `json:"poll_interval"`
-	// Cooldown is the least time between two digests. The default is a minute,
-	// and a negative value means none.
+	// Cooldown is the minimum time between two digests. The default is one minute, and
+	// a negative value means no cooldown.
 	Cooldown time.Duration `json:"cooldown"`
-	// MaxPerDay caps the digests of a local day. The default is 20.
+	// MaxPerDay limits the digests that are sent in one day in TimeZone. The default
+	// is 20.
 	MaxPerDay int `json:"max_per_day"`
-	// MaxPerDigest caps the events of a digest. The default is 100.
+	// MaxPerDigest limits the events in one digest. The default is 100.
 	MaxPerDigest int `json:"max_per_digest"`
-	// MaxPages caps the pages that one poll reads; later polls read the rest.
-	// The default is 5.
+	// MaxPages limits the pages that one poll reads. Later polls read the rest. The
+	// default is 5.
 	MaxPages int `json:"max_pages"`
-	// MaxEventBytes is the size, as JSON, to which an event's text is cut. The
-	// default is 8,192.
+	// MaxEventBytes limits the size of an event as JSON. A larger event has its text
+	// shortened. The default is 8,192.
 	MaxEventBytes int `json:"max_event_bytes"`
 }
 
-// QuietHours is the part of each day in which nothing is sent, by the clock on
-// the wall: a repeated hour is quiet both times, and a boundary that the clock
-// skips falls at the moment of the jump. The zero value is never quiet.
+// QuietHours is the part of each day in which nothing is sent. The zero value has
+// no quiet hours.
+//
+// The times follow the local clock when daylight saving time changes. A quiet hour
+// that occurs twice is quiet both times. If the clock jumps over Start or End, the
+// quiet hours start or end at the jump.
 type QuietHours struct {
 	// Start, such as "22:00", is the first quiet minute.
 	Start string `json:"start"`
-	// End, such as "7:00", is the first minute that is quiet no more.
+	// End, such as "7:00", is the first minute that is no longer quiet.
 	End string `json:"end"`
 }
 
@@ -103,14 +107,14 @@ func (q QuietHours) validate() error {
 	return nil
 }
 
-var clock = regexp.MustCompile(`^(?:([01]?\d|2[0-3]):([0-5]\d)|24:00)(?::00)?$`)
+var timeOfDay = regexp.MustCompile(`^(?:([01]?\d|2[0-3]):([0-5]\d)|24:00)(?::00)?$`)
 
 func minuteOfDay(text string) (int, error) {
-	parts := clock.FindStringSubmatch(text)
+	parts := timeOfDay.FindStringSubmatch(text)
 	if parts == nil {
 		return 0, fmt.Errorf("%.40q is not a time of day: write hours and minutes, from 0:00 to 23:59", text)
 	}
-	// 24:00 leaves both empty, and so is midnight.
+	// For "24:00" both groups are empty, which gives 0, or midnight.
 	hour, _ := strconv.Atoi(parts[1])
 	minute, _ := strconv.Atoi(parts[2])
 	return 60*hour + minute, nil
@@ -123,7 +127,7 @@ func loadZone(name string) (*time.Location, error) {
 		return zone.(*time.Location), nil
 	}
 	zone, err := time.LoadLocation(name)
-	// "Local" would differ from one worker to the next.
+	// "Local" is refused because it could differ from one worker to the next.
 	if err != nil || name == "Local" {
 		return nil, fmt.Errorf("%.80q is not a time zone: use an IANA name, with its capitals, such as Europe/Berlin or America/New_York", name)
 	}
@@ -131,7 +135,8 @@ func loadZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// Location returns the rules' time zone, or UTC if they are not valid.
+// Location returns the time zone that TimeZone names, or UTC if the name is not
+// valid.
 func (r Rules) Location() *time.Location {
 	zone, _ := loadZone(r.TimeZone)
 	return cmp.Or(zone, time.UTC)
@@ -140,17 +145,20 @@ func (r Rules) Location() *time.Location {
 // Day returns the local date of t, as in "2006-01-02".
 func (r Rules) Day(t time.Time) string { return t.In(r.Location()).Format(time.DateOnly) }
 
-// Sends is what the rules need to know of earlier digests.
+// Sends records the earlier digests, as far as the cooldown and the daily cap
+// depend on them.
 type Sends struct {
-	// Last is when the latest digest went out.
+	// Last is when the most recent digest was sent.
 	Last time.Time `json:"last,omitzero"`
-	// Count is how many slots of the day Day are taken.
+	// Count is how many digests count towards the daily cap on Day, which is a date as
+	// [Rules.Day] returns it.
 	Count int    `json:"count,omitempty"`
 	Day   string `json:"day,omitempty"`
 }
 
-// On returns how many slots of a day are taken. A day before the counted one,
-// as after a clock is set back, shares its count.
+// On returns how many digests count towards the cap on the given day. For a day
+// before s.Day it also returns Count, so that setting the clock back does not
+// reset the cap.
 func (s Sends) On(day string) int {
 	if day > s.Day {
 		return 0
@@ -158,10 +166,10 @@ func (s Sends) On(day string) int {
 	return s.Count
 }
 
-// Hold is why a digest is not going out now.
+// Hold is the reason why a digest cannot be sent now.
 type Hold string
 
-// The reasons to wait. [NextDelivery] gives the first three.
+// The reasons why a digest waits. [NextDelivery] returns only the first three.
 const (
 	HoldCooldown   Hold = "cooldown"
 	HoldQuietHours Hold = "quiet_hours"
@@ -172,9 +180,10 @@ const (
 	HoldPaused     Hold = "paused"
 )
 
-// NextDelivery returns the first moment, from now on, at which the rules let a
-// digest go out. If that is not now, it also says which rule forbids now; of
-// several, the daily cap comes first and the cooldown last.
+// NextDelivery returns the earliest time, from now on, at which the rules allow a
+// digest to be sent. If that is later than now, it also returns the rule that
+// forbids sending now. When several rules do, it prefers the daily cap, then quiet
+// hours, then the cooldown.
 func NextDelivery(rules Rules, sends Sends, now time.Time) (time.Time, Hold) {
 	rules = rules.WithDefaults()
 	zone := rules.Location()
@@ -193,10 +202,11 @@ func NextDelivery(rules Rules, sends Sends, now time.Time) (time.Time, Hold) {
 	}
 
 	at, why := now, hold(now)
-	if cool := sends.Last.Add(rules.Cooldown); rules.Cooldown > 0 && cool.After(now) {
-		at, why = cool, cmp.Or(why, HoldCooldown)
+	if cooldownEnd := sends.Last.Add(rules.Cooldown); rules.Cooldown > 0 && cooldownEnd.After(now) {
+		at, why = cooldownEnd, cmp.Or(why, HoldCooldown)
 	}
-	// Asking the clock minute by minute is right across any change of offset.
+	// Stepping one minute at a time is simple, and stays correct when the zone's UTC
+	// offset changes.
 	for hold(at) != "" {
 		at = at.Truncate(time.Minute).Add(time.Minute)
 	}

@@ -2,7 +2,7 @@ package watch
 
 import "time"
 
-// State is whether a watch is at work.
+// State says whether a watch is active, paused or deleted.
 type State string
 
 // The states of a watch.
@@ -12,7 +12,7 @@ const (
 	Deleted State = "deleted" // only its log is left
 )
 
-// Status is where a watch stands.
+// Status describes a watch's progress and health at one moment.
 type Status struct {
 	ID      string `json:"id"`
 	Version int    `json:"version"`
@@ -38,31 +38,34 @@ type Status struct {
 	Pending    int `json:"pending_events"`
 	SendsToday int `json:"sends_today"`
 	MaxPerDay  int `json:"max_per_day"`
-	// Digest is the ID of the digest that is made and not yet delivered.
+	// Digest is the ID of the digest that has been created but not yet delivered, if
+	// there is one.
 	Digest string `json:"digest_id,omitempty"`
-	// TriageRun is the ID of that digest's run.
+	// TriageRun is the ID of the agent run that is writing that digest's text.
 	TriageRun string `json:"triage_run,omitempty"`
-	// NextDelivery is when pending events can go out, if that is known, and
-	// Hold is why that is not now.
+	// NextDelivery is when the pending events can be sent, if that is known. Hold is
+	// the reason why they cannot be sent now.
 	NextDelivery time.Time `json:"next_delivery,omitzero"`
 	Hold         Hold      `json:"waiting_for,omitempty"`
 
 	// Problems is empty while the watch is healthy.
 	Problems []Problem `json:"problems"`
-	// Log holds the latest entries of the audit record, oldest first.
+	// Log holds the latest entries of the watch's audit log, oldest first.
 	Log []LogEntry `json:"log,omitempty"`
 }
 
-// Problem is something that is going wrong. It ends when that part next works.
+// Problem is a current failure in one part of a watch. It is removed the next time
+// that part succeeds.
 type Problem struct {
 	// Part is "source", "filter", "subscription", "triage", "send" or "schedule".
 	Part string `json:"part"`
-	// Message is the latest error, which says what to do.
+	// Message is the latest error, including what to do about it.
 	Message string    `json:"message"`
 	Since   time.Time `json:"since"`
 }
 
-// LogEntry is a line of a watch's audit record. It holds no text of any event.
+// LogEntry is one entry in a watch's audit log. It never contains text from an
+// event.
 type LogEntry struct {
 	Time time.Time `json:"time"`
 	// Action is "added", "updated", "paused", "resumed", "deleted", "sent",
@@ -72,7 +75,7 @@ type LogEntry struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Report is what one wake of a watch did.
+// Report counts what a watch did in one poll and the deliveries that followed it.
 type Report struct {
 	// Events counts the new events that passed the filter.
 	Events int `json:"new_events"`

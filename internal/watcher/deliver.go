@@ -14,8 +14,9 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// Deliver takes a watch's oldest pending events one step nearer their
-// destination, and says what to do next.
+// Deliver does the next step in delivering a watch's oldest pending events: it
+// creates a digest, checks on its triage run, or sends it. The result tells the
+// workflow whether and when to call Deliver again.
 func (e *Engine) Deliver(ctx context.Context, wake wire.Wake) (wire.Delivered, error) {
 	w, err := store.OrZero(e.Store.Watch(ctx, wake.Watch))
 	if err != nil || w.State != watch.Active || w.Pending() == 0 {
@@ -25,6 +26,7 @@ func (e *Engine) Deliver(ctx context.Context, wake wire.Wake) (wire.Delivered, e
 	if errors.Is(err, errStale) {
 		return wire.Delivered{More: true}, nil
 	}
+	// The next scheduled poll comes first, so the workflow need not set a timer.
 	if delivered.Due.After(e.Now().Add(w.Spec.Rules.PollInterval)) {
 		delivered.Due = time.Time{}
 	}
@@ -36,7 +38,9 @@ func (e *Engine) deliver(ctx context.Context, w store.Watch, byHand bool) (wire.
 	if err != nil {
 		return wire.Delivered{}, err
 	}
-	// Finding out what became of a send disturbs nobody, so it needs no slot.
+	// The delivery rules hold back only a digest that is ready to be sent. If an
+	// earlier send is unfinished, go on: finding out whether it arrived disturbs
+	// nobody.
 	if due, hold := nextDelivery(w, e.Now(), byHand); hold != "" && state == store.Prepared {
 		return wire.Delivered{Due: due}, nil
 	}
@@ -55,14 +59,16 @@ func (e *Engine) deliver(ctx context.Context, w store.Watch, byHand bool) (wire.
 	if w.Digest.Triage {
 		return e.triage(ctx, w, digest)
 	}
-	return (&send{engine: e, watch: w, digest: digest, byHand: byHand}).perform(ctx)
+	return (&send{engine: e, watch: w, digest: digest, byHand: byHand}).run(ctx)
 }
 
-// nextDelivery applies the rules to a watch's open digest, or its next one.
+// nextDelivery returns when the watch's open digest, or else its next one, may be
+// sent, and the reason for any wait.
 func nextDelivery(w store.Watch, now time.Time, ignoreBackoff bool) (time.Time, watch.Hold) {
 	sends, from := w.Sends, now
 	if digest := w.Digest; digest != nil {
-		// It has served its cooldown, and does not compete with itself for a slot.
+		// The open digest has already waited for the cooldown. If it has already been
+		// counted towards the daily cap, the cap must not block it either.
 		sends.Last = time.Time{}
 		if digest.Slot == sends.Day {
 			sends.Count = 0
@@ -78,8 +84,9 @@ func nextDelivery(w store.Watch, now time.Time, ignoreBackoff bool) (time.Time, 
 	return due, hold
 }
 
-// makeDigest batches the oldest pending events. It is called only when they are
-// due, so that a night's mail makes one digest.
+// makeDigest creates the open digest from the oldest pending events. It does so
+// only when the digest can be sent, so that all the mail from the quiet hours goes
+// into one digest.
 func (e *Engine) makeDigest(ctx context.Context, key wire.WatchKey) (made store.Watch, err error) {
 	err = e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
 		w, now := &tx.W, e.Now()
@@ -90,8 +97,8 @@ func (e *Engine) makeDigest(ctx context.Context, key wire.WatchKey) (made store.
 		if err != nil {
 			return err
 		}
-		w.Digest = &store.OpenDigest{ID: digestID(scope(*w), events), Events: len(events), MadeAt: now}
-		if w.Digest.Triage, err = e.admitTriage(ctx, tx, events); err != nil {
+		w.Digest = &store.OpenDigest{ID: digestID(digestScope(*w), events), Events: len(events), MadeAt: now}
+		if w.Digest.Triage, err = e.reserveTriageRun(ctx, tx, events); err != nil {
 			return err
 		}
 		made = *w
@@ -100,16 +107,18 @@ func (e *Engine) makeDigest(ctx context.Context, key wire.WatchKey) (made store.
 	return made, err
 }
 
-// scope differs for each digest of each watch, even of one that is added again.
-func scope(w store.Watch) string {
+// digestScope returns a string that differs for every digest of every watch, even
+// if a watch is deleted and added again.
+func digestScope(w store.Watch) string {
 	return fmt.Sprintf("%s %d %d", w.Key, w.AddedAt.UnixMicro(), w.Done)
 }
 
-// close ends the open digest, and with it its events.
-func (e *Engine) close(ctx context.Context, tx *store.WatchTx, action, detail string) error {
+// closeDigest removes the open digest and its events from the watch, and logs the
+// action.
+func (e *Engine) closeDigest(ctx context.Context, tx *store.WatchTx, action, detail string) error {
 	digest := tx.W.Digest
 	tx.W.Digest = nil
-	e.report(&tx.W, PartSend, nil)
+	e.setProblem(&tx.W, PartSend, nil)
 	if err := tx.Dequeue(ctx, digest.Events); err != nil {
 		return err
 	}
@@ -120,7 +129,8 @@ type effects interface {
 	Effect(ctx context.Context, key string) (store.Effect, error)
 }
 
-// effectState returns how far the send of a digest, which may be nil, has come.
+// effectState returns the journal's state for the send of a digest. A nil digest,
+// or one that has never been sent, is Prepared.
 func effectState(ctx context.Context, journal effects, digest *store.OpenDigest) (store.EffectState, error) {
 	if digest == nil {
 		return store.Prepared, nil
@@ -129,8 +139,8 @@ func effectState(ctx context.Context, journal effects, digest *store.OpenDigest)
 	return cmp.Or(effect.State, store.Prepared), err
 }
 
-// digestID derives a digest's ID from its events. The scope keeps apart watches
-// that see the same ones.
+// digestID derives a digest's ID from its events. The scope keeps the IDs distinct
+// when two watches see the same events.
 func digestID(scope string, events []watch.Event) string {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q", scope)

@@ -218,7 +218,7 @@ type triager struct {
 func (*triager) Check(context.Context, store.Watch) error { return nil }
 
 func (t *triager) Run(_ context.Context, _ store.Watch, digest watch.Digest) (*harness.Result, error) {
-	t.runs[watcher.TriageRunID(digest.Watch, digest.ID)] = true
+	t.runs[store.TriageRunID(digest.Watch, digest.ID)] = true
 	return t.result, nil
 }
 

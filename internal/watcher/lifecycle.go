@@ -19,17 +19,18 @@ import (
 // activateTimeout is short because a person is waiting.
 const activateTimeout = 45 * time.Second
 
-// Activate adds, updates or repairs a watch, once its source and destination
-// have been found to work. It returns a [*Refusal] if they do not.
+// Activate adds, updates or repairs a watch, after checking that its source and
+// destination work. It returns a [*Refusal] if they do not, or if the proposal may
+// not replace the stored watch.
 func (e *Engine) Activate(ctx context.Context, key wire.WatchKey, proposal store.WatchProposal) error {
 	before, err := store.OrZero(e.Store.Watch(ctx, key))
 	if err != nil {
 		return err
 	}
-	if err := admit(before, proposal); err != nil {
+	if err := checkProposal(before, proposal); err != nil {
 		return err
 	}
-	start, expires, err := e.try(ctx, store.Watch{Key: key, Owner: proposal.Owner, Spec: proposal.Spec})
+	start, expires, err := e.probe(ctx, store.Watch{Key: key, Owner: proposal.Owner, Spec: proposal.Spec})
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
@@ -38,7 +39,7 @@ func (e *Engine) Activate(ctx context.Context, key wire.WatchKey, proposal store
 
 	if err := e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
 		w, now := &tx.W, e.Now()
-		if err := admit(*w, proposal); err != nil {
+		if err := checkProposal(*w, proposal); err != nil {
 			return err
 		}
 		action, changed := "updated", w.Spec.Version != proposal.Spec.Version
@@ -51,7 +52,7 @@ func (e *Engine) Activate(ctx context.Context, key wire.WatchKey, proposal store
 			if err := tx.ForgetStream(ctx); err != nil {
 				return err
 			}
-			if err := skip(ctx, tx, start.Past, now); err != nil {
+			if err := markSkipped(ctx, tx, start.Past, now); err != nil {
 				return err
 			}
 		}
@@ -59,9 +60,9 @@ func (e *Engine) Activate(ctx context.Context, key wire.WatchKey, proposal store
 		if w.Digest != nil {
 			w.Digest.Wait = store.Backoff{}
 		}
-		e.subscribed(w, expires)
+		e.setSubscription(w, expires)
 		for _, part := range []string{PartSource, PartFilter, PartSubscription, PartTriage} {
-			e.report(w, part, nil)
+			e.setProblem(w, part, nil)
 		}
 		if !changed {
 			return nil
@@ -70,13 +71,15 @@ func (e *Engine) Activate(ctx context.Context, key wire.WatchKey, proposal store
 	}); err != nil {
 		return err
 	}
-	// A subscription that is left behind wakes nothing, and lapses by itself.
+	// End the old subscription, unless it is still in use. A failure is harmless: the
+	// subscription wakes no watch, and expires by itself.
 	_ = e.unsubscribe(ctx, before)
 	return nil
 }
 
-// admit says whether a proposal may take the place of w.
-func admit(w store.Watch, proposal store.WatchProposal) error {
+// checkProposal returns a [*Refusal] unless the proposal may replace the stored
+// watch w.
+func checkProposal(w store.Watch, proposal store.WatchProposal) error {
 	old, next := w.Spec, proposal.Spec
 	switch {
 	case w.Owner != harness.Identity{} && w.Owner != proposal.Owner:
@@ -86,7 +89,7 @@ func admit(w store.Watch, proposal store.WatchProposal) error {
 	case next.Version < old.Version:
 		return refuse("version %d is older than the active one: to replace that, set version to %d", next.Version, old.Version+1)
 	}
-	// A file that has only been moved is the same definition.
+	// Ignore the folders, so that moving the watch file does not count as a change.
 	old.Root, old.ManifestRoot = next.Root, next.ManifestRoot
 	a, errA := json.Marshal(old)
 	b, errB := json.Marshal(next)
@@ -96,11 +99,13 @@ func admit(w store.Watch, proposal store.WatchProposal) error {
 	return errors.Join(errA, errB)
 }
 
-// try finds out whether a watch would work.
-func (e *Engine) try(ctx context.Context, w store.Watch) (start watch.Position, expires time.Time, err error) {
+// probe checks that a watch's source, destination and triage work, and subscribes
+// to the source's pushes. It returns the position to start reading from, and the
+// expiry of the subscription.
+func (e *Engine) probe(ctx context.Context, w store.Watch) (start watch.Position, expires time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, activateTimeout)
 	defer cancel()
-	d, err := e.open(ctx, w)
+	d, err := e.definition(ctx, w)
 	if err == nil {
 		err = d.Validate()
 	}
@@ -125,10 +130,12 @@ func (e *Engine) try(ctx context.Context, w store.Watch) (start watch.Position, 
 	return start, expires, nil
 }
 
-// Stream is the stored name of a source's [watch.Position.Stream].
+// Stream returns the name under which a source's [watch.Position.Stream] is
+// stored.
 func Stream(sourceType, stream string) string { return sourceType + ":" + stream }
 
-// Find returns a watch of a user, or with no user of the tenant, even a deleted one.
+// Find returns the owner's watch with the given ID, even if it has been deleted.
+// If owner.User is empty, the watch may belong to any user of the tenant.
 func (e *Engine) Find(ctx context.Context, owner harness.Identity, id string) (store.Watch, error) {
 	if !wire.ValidID(id) || !wire.ValidID(owner.Tenant) {
 		return store.Watch{}, store.ErrNotFound
@@ -150,7 +157,8 @@ func (e *Engine) SetState(ctx context.Context, key wire.WatchKey, state watch.St
 		case watch.Deleted:
 			return refuse("watch %s is deleted: add it again", key.ID())
 		}
-		switch w.State = state; state {
+		w.State = state
+		switch state {
 		case watch.Active:
 			w.AwakeAt = e.Now()
 			return e.log(ctx, tx, "resumed", "", "")
@@ -169,7 +177,8 @@ func (e *Engine) SetState(ctx context.Context, key wire.WatchKey, state watch.St
 	})
 }
 
-// Resolve applies a person's word to a watch's unknown send.
+// Resolve applies a person's decision about a digest that may or may not have
+// arrived.
 func (e *Engine) Resolve(ctx context.Context, key wire.WatchKey, as harness.Resolution) error {
 	if err := as.Validate(); err != nil {
 		return &Refusal{err}
@@ -185,10 +194,10 @@ func (e *Engine) Resolve(ctx context.Context, key wire.WatchKey, as harness.Reso
 			return err
 		}
 		if as != harness.Retry {
-			return e.close(ctx, tx, "resolved", string(as)+", ")
+			return e.closeDigest(ctx, tx, "resolved", string(as)+", ")
 		}
 		digest.Note, digest.Wait = "", store.Backoff{}
-		e.report(&tx.W, PartSend, nil)
+		e.setProblem(&tx.W, PartSend, nil)
 		return e.log(ctx, tx, "resolved", digest.ID, string(as))
 	})
 }

@@ -17,17 +17,19 @@ import (
 )
 
 const (
-	// MaxPending is the number of undelivered events at which a watch stops
-	// reading. The rest wait at the source.
+	// MaxPending is the number of undelivered events at which a watch stops reading.
+	// Later events stay at the source until there is room.
 	MaxPending = 20_000
-	seenFor    = 30 * 24 * time.Hour
+	// seenFor is how long a watch remembers an event's ID, to recognise duplicates.
+	seenFor = 30 * 24 * time.Hour
 )
 
-// errStale means that someone else has changed what a step was based on.
+// errStale means that the watch changed after this step read it, so the step must
+// not write.
 var errStale = errors.New("the watch has moved on")
 
-// Poll reads a watch's source from its cursor, to the end or the page limit, and
-// renews its subscription if that is due.
+// Poll reads a watch's source from its cursor, until it reaches the end or the
+// page limit. It also renews the watch's push subscription if that is due.
 func (e *Engine) Poll(ctx context.Context, wake wire.Wake) (polled wire.Polled, err error) {
 	w, err := store.OrZero(e.Store.Watch(ctx, wake.Watch))
 	if err != nil || w.State != watch.Active {
@@ -46,7 +48,8 @@ func (e *Engine) Poll(ctx context.Context, wake wire.Wake) (polled wire.Polled, 
 		}
 		next, queued, err := e.record(ctx, w, page)
 		if errors.Is(err, errStale) {
-			// The poll that won may have read before this wake's news came.
+			// A concurrent poll moved the cursor first. It may have read the source before the
+			// event that caused this poll arrived, so go on from its cursor.
 			if w, err = e.Store.Watch(ctx, w.Key); err == nil {
 				continue
 			}
@@ -63,36 +66,38 @@ func (e *Engine) Poll(ctx context.Context, wake wire.Wake) (polled wire.Polled, 
 	return polled, nil
 }
 
-// judgedPage is a page with the filter's word on each event.
-type judgedPage struct {
+// filteredPage is a page together with the filter's decision on each event. err is
+// the error from reading the page, which may then be partial.
+type filteredPage struct {
 	watch.Page
 	decisions      []store.WatchDecision
 	err, filterErr error
 }
 
-func (e *Engine) read(ctx context.Context, w store.Watch) (page judgedPage) {
+// read reads the page after the watch's cursor, and cleans and filters its events.
+func (e *Engine) read(ctx context.Context, w store.Watch) (page filteredPage) {
 	if w.Pending() >= MaxPending {
-		return judgedPage{err: fmt.Errorf("%d events are waiting, so no more are read until some are delivered: raise max_per_day or max_per_digest, or narrow the filter", w.Pending())}
+		return filteredPage{err: fmt.Errorf("%d events are waiting, so no more are read until some are delivered: raise max_per_day or max_per_digest, or narrow the filter", w.Pending())}
 	}
-	d, err := e.open(ctx, w)
+	d, err := e.definition(ctx, w)
 	if err != nil {
-		return judgedPage{err: err}
+		return filteredPage{err: err}
 	}
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	page.Page, page.err = d.Source.Read(limited, e.env(w), w.Cursor)
 	if page.Cursor == "" {
-		return judgedPage{err: cmp.Or(page.err, errors.New("the source gave a page with no cursor"))}
+		return filteredPage{err: cmp.Or(page.err, errors.New("the source gave a page with no cursor"))}
 	}
 	if slices.ContainsFunc(page.Skipped, badID) || slices.ContainsFunc(page.Events, func(e watch.Event) bool { return badID(e.ID) }) {
-		return judgedPage{err: errors.New("the source gave an ID that is not 1 to 256 bytes of printable text")}
+		return filteredPage{err: errors.New("the source gave an ID that is not 1 to 256 bytes of printable text")}
 	}
 	if len(page.Events) == 0 {
 		return page
 	}
 	filter, err := watch.CompileFilter(d.Filter)
 	if err != nil {
-		return judgedPage{err: err}
+		return filteredPage{err: err}
 	}
 	page.Events = slices.Clone(page.Events)
 	for i, event := range page.Events {
@@ -114,9 +119,9 @@ func badID(id string) bool {
 	return id == "" || len(id) > 256 || !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl)
 }
 
-// record commits a page's cursor, decisions and events together, unless the
-// cursor that it was read from is no longer the watch's.
-func (e *Engine) record(ctx context.Context, from store.Watch, page judgedPage) (after store.Watch, queued int, err error) {
+// record commits a page's cursor, filter decisions and events in one transaction.
+// It returns errStale if the watch has changed since the page was read.
+func (e *Engine) record(ctx context.Context, from store.Watch, page filteredPage) (after store.Watch, queued int, err error) {
 	err = e.Store.UpdateWatch(ctx, from.Key, func(tx *store.WatchTx) error {
 		w, now := &tx.W, e.Now()
 		if w.Revision != from.Revision || w.State != watch.Active {
@@ -131,16 +136,16 @@ func (e *Engine) record(ctx context.Context, from store.Watch, page judgedPage) 
 				return err
 			}
 		}
-		if err := skip(ctx, tx, page.Skipped, now); err != nil {
+		if err := markSkipped(ctx, tx, page.Skipped, now); err != nil {
 			return err
 		}
 		if page.Cursor != "" {
 			w.Cursor, w.Revision, w.Backlog = page.Cursor, w.Revision+1, page.More
 		}
 		if len(page.Events) > 0 {
-			e.report(w, PartFilter, page.filterErr)
+			e.setProblem(w, PartFilter, page.filterErr)
 		}
-		e.report(w, PartSource, page.err)
+		e.setProblem(w, PartSource, page.err)
 		if _, busy := errors.AsType[*watch.BusyError](page.err); busy {
 			w.PollWait = e.backOff(w.PollWait, time.Second, page.err)
 		} else {
@@ -151,7 +156,8 @@ func (e *Engine) record(ctx context.Context, from store.Watch, page judgedPage) 
 		}
 		after = *w
 		if page.err != nil || page.More {
-			// A source that is catching up may yet come back to any ID.
+			// Keep old IDs until the source has caught up, because a later page may still
+			// repeat any of them.
 			return nil
 		}
 		return tx.ForgetSeen(ctx, now.Add(-seenFor))
@@ -159,7 +165,7 @@ func (e *Engine) record(ctx context.Context, from store.Watch, page judgedPage) 
 	return after, queued, err
 }
 
-func skip(ctx context.Context, tx *store.WatchTx, ids []string, now time.Time) error {
+func markSkipped(ctx context.Context, tx *store.WatchTx, ids []string, now time.Time) error {
 	for _, id := range ids {
 		if _, err := tx.See(ctx, id, store.EventSkipped, now); err != nil {
 			return err

@@ -16,8 +16,9 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// SyncSchedule makes a watch's Schedule agree with the store, even while others
-// change both.
+// SyncSchedule makes a watch's Temporal Schedule match the stored watch. It reads
+// the watch again after each change, and repeats until the watch stays the same,
+// so a concurrent update cannot leave the Schedule out of date.
 func (e *Engine) SyncSchedule(ctx context.Context, schedules client.ScheduleClient, key wire.WatchKey) error {
 	for applied := (store.Watch{}); ; {
 		w, err := store.OrZero(e.Store.Watch(ctx, key))
@@ -31,7 +32,8 @@ func (e *Engine) SyncSchedule(ctx context.Context, schedules client.ScheduleClie
 	}
 }
 
-// SetSchedule creates, updates or deletes a Schedule to suit w.
+// SetSchedule creates, updates or deletes the Temporal Schedule of w, to match its
+// state and poll interval.
 func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.Watch) (err error) {
 	defer func() {
 		if err != nil {
@@ -47,7 +49,8 @@ func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.W
 		return err
 	}
 
-	// The offset keeps all watches from polling in the same second.
+	// The offset spreads out the watches, so that they do not all poll in the same
+	// second.
 	every := w.Spec.Rules.PollInterval.Round(time.Second)
 	offset := time.Duration(w.AddedAt.Unix()%int64(every.Seconds())) * time.Second
 	options := client.ScheduleOptions{
@@ -58,7 +61,7 @@ func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.W
 			Args: []any{wire.Wake{Watch: w.Key, Cause: wire.BySchedule}},
 		},
 		Overlap: enums.SCHEDULE_OVERLAP_POLICY_SKIP,
-		// After an outage, one poll makes up for all that were missed.
+		// After an outage, one poll is enough to make up for all the missed ones.
 		CatchupWindow: max(every, 10*time.Second),
 		Paused:        w.State == watch.Paused,
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// Status says where a watch stands.
+// Status builds the status of a stored watch, without its log.
 func (e *Engine) Status(ctx context.Context, w store.Watch) (watch.Status, error) {
 	now, rules := e.Now(), w.Spec.Rules
 	status := watch.Status{
@@ -27,7 +27,7 @@ func (e *Engine) Status(ctx context.Context, w store.Watch) (watch.Status, error
 	if w.Digest != nil {
 		status.Digest = w.Digest.ID
 		if w.Digest.Triage {
-			status.TriageRun = TriageRunID(w.Key.ID(), w.Digest.ID)
+			status.TriageRun = store.TriageRunID(w.Key.ID(), w.Digest.ID)
 		}
 	}
 	switch {
@@ -42,7 +42,7 @@ func (e *Engine) Status(ctx context.Context, w store.Watch) (watch.Status, error
 		status.NextDelivery, status.Hold = nextDelivery(w, now, false)
 	}
 
-	// Nothing records that a watch is not being woken, so that is inferred.
+	// A missed poll leaves no record, so infer it from the time since the last one.
 	last := slices.MaxFunc([]time.Time{w.AwakeAt, w.PolledAt}, time.Time.Compare)
 	failing := slices.ContainsFunc(w.Problems, func(p watch.Problem) bool { return p.Part == PartSource })
 	if w.State == watch.Active && !failing && now.Sub(last) > 2*rules.PollInterval+time.Minute {

@@ -11,7 +11,8 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// subscribe returns the expiry of a new subscription, or zero for none.
+// subscribe starts or renews the source's push subscription and returns its
+// expiry. It returns the zero time if the source has no subscription.
 func (e *Engine) subscribe(ctx context.Context, w store.Watch, source watch.Source) (time.Time, error) {
 	subscriber, ok := source.(watch.Subscriber)
 	if !ok {
@@ -22,21 +23,25 @@ func (e *Engine) subscribe(ctx context.Context, w store.Watch, source watch.Sour
 	return subscriber.Subscribe(ctx, e.env(w))
 }
 
-func (e *Engine) subscribed(w *store.Watch, expires time.Time) {
+// setSubscription records a subscription's expiry and when to renew it. The zero
+// time means that there is no subscription.
+func (e *Engine) setSubscription(w *store.Watch, expires time.Time) {
 	w.SubscribedUntil, w.RenewAt = expires, time.Time{}
 	if !expires.IsZero() {
 		w.RenewAt = nextRenewal(e.Now(), expires)
 	}
 }
 
-// renew renews a subscription that is due. After a failure it stays due.
+// renew renews the watch's subscription if that is due. After a failure, the next
+// poll tries again.
 func (e *Engine) renew(ctx context.Context, w store.Watch) error {
-	// The next poll could come too late, so the last one before the time does it.
+	// Renew in the last poll before RenewAt, because the poll after it could be too
+	// late.
 	if w.RenewAt.IsZero() || e.Now().Add(w.Spec.Rules.PollInterval).Before(w.RenewAt) {
 		return nil
 	}
 	var expires time.Time
-	d, failure := e.open(ctx, w)
+	d, failure := e.definition(ctx, w)
 	if failure == nil {
 		expires, failure = e.subscribe(ctx, w, d.Source)
 	}
@@ -44,8 +49,9 @@ func (e *Engine) renew(ctx context.Context, w store.Watch) error {
 		if tx.W.State == watch.Deleted || tx.W.Spec.Version != w.Spec.Version {
 			return nil
 		}
-		if e.report(&tx.W, PartSubscription, failure); failure == nil {
-			e.subscribed(&tx.W, expires)
+		e.setProblem(&tx.W, PartSubscription, failure)
+		if failure == nil {
+			e.setSubscription(&tx.W, expires)
 		}
 		return nil
 	})
@@ -70,8 +76,9 @@ func (e *Engine) unsubscribe(ctx context.Context, w store.Watch) error {
 	return subscriber.Unsubscribe(ctx, e.env(w))
 }
 
-// Retire finishes the deletion of a watch: it ends the subscription and forgets
-// the adapters' options. It does nothing if the watch is not deleted.
+// Retire finishes deleting a watch. It ends the subscription, and erases the
+// adapters' stored options. It does nothing unless the watch is in the deleted
+// state.
 func (e *Engine) Retire(ctx context.Context, key wire.WatchKey) error {
 	w, err := store.OrZero(e.Store.Watch(ctx, key))
 	if err != nil || w.State != watch.Deleted {
@@ -84,14 +91,15 @@ func (e *Engine) Retire(ctx context.Context, key wire.WatchKey) error {
 	return e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
 		if tx.W.State == watch.Deleted {
 			tx.W.Spec.Source.Options, tx.W.Spec.Notify.Options = nil, nil
-			e.subscribed(&tx.W, time.Time{})
-			e.report(&tx.W, PartSubscription, failure)
+			e.setSubscription(&tx.W, time.Time{})
+			e.setProblem(&tx.W, PartSubscription, failure)
 		}
 		return nil
 	})
 }
 
-// Subscribed returns the active watches that a push for a stream concerns.
+// Subscribed returns the active watches that have a push subscription to the
+// stream.
 func (e *Engine) Subscribed(ctx context.Context, stream string) ([]store.Watch, error) {
 	watches, err := e.Store.WatchesOf(ctx, stream)
 	return slices.DeleteFunc(watches, func(w store.Watch) bool { return w.State != watch.Active || w.SubscribedUntil.IsZero() }), err

@@ -17,25 +17,25 @@ import (
 
 const (
 	maxAnswerBytes = 16_000
-	// triageKeptFor is the age past which a watch's next triage run removes the others.
+	// triageKeptFor is how long a triage run is kept. Each time a watch finishes a
+	// triage, it removes its runs that are older.
 	triageKeptFor = 30 * 24 * time.Hour
 )
 
 // Triager runs the agents that write notifications.
 type Triager interface {
-	// Check reports why a watch's triage runs could not start.
+	// Check returns an error if the watch's triage runs could not start.
 	Check(ctx context.Context, w store.Watch) error
-	// Run starts a digest's run unless it has been started, and returns its
-	// result, or nil while it has none. It gives a [*Refusal] if it cannot start.
+	// Run starts the digest's run if it has not been started yet. It does not wait:
+	// the result is nil until the run has ended. It returns a [*Refusal] if the run
+	// can never start.
 	Run(ctx context.Context, w store.Watch, digest watch.Digest) (*harness.Result, error)
 }
 
-// TriageRunID returns the ID of a digest's run.
-func TriageRunID(watchID, digestID string) string { return store.TriageRunID(watchID, digestID) }
-
-// admitTriage reports whether a new digest gets a run: it does unless each of
-// its conversations has had its share for the day.
-func (e *Engine) admitTriage(ctx context.Context, tx *store.WatchTx, events []watch.Event) (bool, error) {
+// reserveTriageRun counts one more run for each mail thread among the events, and
+// reports whether their digest gets a triage run. It gets one if at least one of
+// the threads is still within its daily limit.
+func (e *Engine) reserveTriageRun(ctx context.Context, tx *store.WatchTx, events []watch.Event) (bool, error) {
 	spec := tx.W.Spec
 	if spec.Triage == nil {
 		return false, nil
@@ -48,11 +48,13 @@ func (e *Engine) admitTriage(ctx context.Context, tx *store.WatchTx, events []wa
 	return runs <= spec.Triage.MaxPerThread, err
 }
 
-// triage stores the answer of a digest's run, once there is one or none will come.
+// triage checks on a digest's triage run, starting it if necessary. Once the run
+// has answered, or never will, it stores the outcome so that the digest can be
+// sent.
 func (e *Engine) triage(ctx context.Context, w store.Watch, digest watch.Digest) (wire.Delivered, error) {
 	var answer string
 	var failure error
-	// An update may have taken triage away since the digest was made.
+	// An update may have removed triage from the watch since the digest was created.
 	if w.Spec.Triage != nil {
 		answer, failure = e.answer(ctx, w, digest)
 		if answer == "" && failure == nil {
@@ -74,17 +76,18 @@ func (e *Engine) triage(ctx context.Context, w store.Watch, digest watch.Digest)
 			return errStale
 		}
 		open.Triage, open.Answer = false, clip.Middle(answer, maxAnswerBytes)
-		e.report(&tx.W, PartTriage, failure)
+		e.setProblem(&tx.W, PartTriage, failure)
 		return nil
 	})
 }
 
-// answer returns "" while the run is at work, and a [*Refusal] if it is of no use.
+// answer returns the text that the digest's run wrote, or "" while the run is
+// still going. It returns a [*Refusal] if there will be no usable answer.
 func (e *Engine) answer(ctx context.Context, w store.Watch, digest watch.Digest) (string, error) {
-	if _, err := e.open(ctx, w); err != nil {
+	if _, err := e.definition(ctx, w); err != nil {
 		return "", &Refusal{err}
 	}
-	id, timeout := TriageRunID(digest.Watch, digest.ID), w.Spec.Triage.Timeout
+	id, timeout := store.TriageRunID(digest.Watch, digest.ID), w.Spec.Triage.Timeout
 	result, err := e.Triager.Run(ctx, w, digest)
 	switch {
 	case result == nil && e.Now().Sub(w.Digest.MadeAt) > timeout:

@@ -26,7 +26,7 @@ type archivist struct {
 func (archivist) Check(context.Context, store.Watch) error { return nil }
 
 func (a archivist) Run(_ context.Context, _ store.Watch, digest watch.Digest) (*harness.Result, error) {
-	a.finish(watcher.TriageRunID(digest.Watch, digest.ID))
+	a.finish(store.TriageRunID(digest.Watch, digest.ID))
 	return &harness.Result{Status: harness.Completed, Text: "ok"}, nil
 }
 
@@ -56,7 +56,7 @@ func aWatchRemovesItsOwnOldTriageRuns(t *testing.T, r *rig) {
 	d, a := define(), archivist{r, map[string]string{}}
 	r.Triager, d.Triage, r.now = a, &watch.Triage{}, store.Now()
 	r.add(d)
-	others := []string{"report", "triage-inbox-by-hand", watcher.TriageRunID("inbox-2", strings.Repeat("a", 32))}
+	others := []string{"report", "triage-inbox-by-hand", store.TriageRunID("inbox-2", strings.Repeat("a", 32))}
 	for _, id := range others {
 		a.finish(id)
 	}
@@ -67,7 +67,7 @@ func aWatchRemovesItsOwnOldTriageRuns(t *testing.T, r *rig) {
 
 	var kept []bool
 	for _, digest := range r.sink.digests {
-		kept = append(kept, a.keeps(watcher.TriageRunID(digest.Watch, digest.ID)))
+		kept = append(kept, a.keeps(store.TriageRunID(digest.Watch, digest.ID)))
 	}
 	assert.Equal(t, []bool{false, false, true, true}, kept)
 	for _, id := range others {

@@ -1,9 +1,25 @@
-// Package watcher runs watches: it polls their sources, makes digests and
-// delivers them. It keeps nothing in memory, so every method may be interrupted
-// anywhere, repeated, or run on several workers at once.
+// Package watcher runs watches. It polls their sources, groups the events into
+// digests, and delivers the digests.
 //
-// What an adapter reports is kept as the watch's problem. An error that a method
-// returns is the store's, and the call should be tried again.
+// Start at [Engine]. [Engine.Activate] adds a watch and [Engine.SyncSchedule]
+// creates its Temporal Schedule. The Schedule starts a workflow that calls
+// [Engine.Poll], and then [Engine.Deliver] until nothing more is due.
+//
+// The engine keeps nothing in memory, so any method may be interrupted, repeated,
+// or run on several workers at once. Three invariants make that safe:
+//
+//  1. A page of events and the cursor after it are committed together, and only if
+//     the cursor has not moved since the page was read. No event is lost or queued
+//     twice.
+//  2. A watch has at most one open digest, which is a digest that has been created
+//     but not delivered. It covers the oldest pending events, and they leave the
+//     queue only when it is closed.
+//  3. Every send goes through the effect journal, with the digest's ID as its key.
+//     A send that may have arrived is repeated only if that is safe.
+//
+// An adapter's error is stored as a [watch.Problem] for the owner to see, and is
+// not returned. An error that a method does return is either a [*Refusal], or a
+// temporary failure such as the store's, after which the call should be retried.
 package watcher
 
 import (
@@ -36,7 +52,8 @@ const (
 
 const (
 	callTimeout = 3 * time.Minute
-	// sendTimeout leaves an SMTP server its ten minutes after the final dot.
+	// sendTimeout is long because SMTP allows a server ten minutes to acknowledge a
+	// message.
 	sendTimeout = 15 * time.Minute
 )
 
@@ -52,22 +69,24 @@ type Store interface {
 	PruneTriage(ctx context.Context, w store.Watch, before time.Time) error
 }
 
-// Engine works on watches. A client, which runs no adapter, sets only Store and
-// Now.
+// Engine runs the operations on watches. A client, which never calls an adapter,
+// needs to set only Store and Now.
 type Engine struct {
 	Store Store
 	Now   func() time.Time
 
 	Adapters watch.Adapters
 	Access   watch.Access
-	// Authorize, if set, can refuse a watch whenever it is about to be used.
+	// Authorize, if set, is called before each use of a watch's adapters, and can
+	// forbid it by returning an error.
 	Authorize func(ctx context.Context, owner harness.Identity, definition watch.Definition) error
 	Triager   Triager
-	// Lease is how long after its last sign of life a sender is presumed dead.
+	// Lease is how long a worker that is sending a digest may go without renewing its
+	// lease before it is presumed dead.
 	Lease time.Duration
 }
 
-// Refusal is a request that cannot be granted, however often it is made.
+// Refusal is a permanent error: repeating the same request will not help.
 type Refusal struct{ Err error }
 
 func (r *Refusal) Error() string { return r.Err.Error() }
@@ -75,7 +94,8 @@ func (r *Refusal) Unwrap() error { return r.Err }
 
 func refuse(format string, args ...any) error { return &Refusal{fmt.Errorf(format, args...)} }
 
-// Encode validates a definition and returns it as it is stored.
+// Encode validates a definition and converts it to its stored form, with the
+// defaults filled in.
 func Encode(d watch.Definition, taskQueue string) (store.WatchSpec, error) {
 	if err := d.Validate(); err != nil {
 		return store.WatchSpec{}, err
@@ -109,8 +129,9 @@ func decodeAdapter[T watch.Adapter](spec store.AdapterSpec, known []T) (adapter 
 	return adapter, fmt.Errorf("this worker has no type %q: %s", spec.Type, yamlfile.Suggest(spec.Type, names))
 }
 
-// open returns a stored watch's definition, if the worker still allows it.
-func (e *Engine) open(ctx context.Context, w store.Watch) (d watch.Definition, err error) {
+// definition rebuilds a stored watch's definition with this worker's adapters. It
+// fails if the worker lacks an adapter, or if Authorize forbids the watch.
+func (e *Engine) definition(ctx context.Context, w store.Watch) (d watch.Definition, err error) {
 	d = watch.Definition{ID: w.Key.ID(), Version: w.Spec.Version, Filter: w.Spec.Filter, Triage: w.Spec.Triage, Rules: w.Spec.Rules,
 		Root: w.Spec.Root, TaskQueue: w.Spec.TaskQueue}
 	if d.Source, err = decodeAdapter(w.Spec.Source, e.Adapters.Sources); err != nil {
@@ -132,8 +153,9 @@ func (e *Engine) env(w store.Watch) watch.Env {
 		Unseen: func(ctx context.Context, ids []string) ([]string, error) { return e.Store.Unseen(ctx, w.Key, ids) }}
 }
 
-// report sets the problem of one part of a watch, or with a nil error ends it.
-func (e *Engine) report(w *store.Watch, part string, err error) {
+// setProblem records err as the current problem of one part of a watch. If err is
+// nil, it clears that part's problem.
+func (e *Engine) setProblem(w *store.Watch, part string, err error) {
 	problem := watch.Problem{Part: part, Since: e.Now().UTC()}
 	if i := slices.IndexFunc(w.Problems, func(p watch.Problem) bool { return p.Part == part }); i >= 0 {
 		problem.Since = w.Problems[i].Since
@@ -145,9 +167,9 @@ func (e *Engine) report(w *store.Watch, part string, err error) {
 	}
 }
 
-// RecordFailure keeps an error of [Engine.Poll] or [Engine.Deliver] as the problem
-// of a part, until that part next succeeds. It does not replace a problem, which
-// may say what a person has to do.
+// RecordFailure stores an error from [Engine.Poll] or [Engine.Deliver] as the
+// problem of a part, until that part next succeeds. It does not replace an
+// existing problem, whose message may tell a person what to do.
 func (e *Engine) RecordFailure(ctx context.Context, key wire.WatchKey, part string, failure error) error {
 	return e.Store.UpdateWatch(ctx, key, func(tx *store.WatchTx) error {
 		w := &tx.W
@@ -155,7 +177,7 @@ func (e *Engine) RecordFailure(ctx context.Context, key wire.WatchKey, part stri
 		if known || w.State != watch.Active || part == PartSend && w.Pending() == 0 {
 			return errStale
 		}
-		e.report(w, part, failure)
+		e.setProblem(w, part, failure)
 		return nil
 	})
 }
@@ -164,8 +186,9 @@ func (e *Engine) log(ctx context.Context, tx *store.WatchTx, action, digest, det
 	return tx.Log(ctx, watch.LogEntry{Time: e.Now().UTC(), Action: action, Digest: digest, Detail: detail})
 }
 
-// backOff returns the wait after one more failure: twice as long each time, up
-// to a quarter of an hour, or what the service asked for, up to a day.
+// backOff returns the back-off after one more failure. The wait starts at first
+// and doubles each time, up to 15 minutes. If the service asked for a longer wait,
+// that is used instead, up to a day.
 func (e *Engine) backOff(last store.Backoff, first time.Duration, cause error) store.Backoff {
 	wait := min(first<<min(last.Failures, 16), 15*time.Minute)
 	if busy, ok := errors.AsType[*watch.BusyError](cause); ok {

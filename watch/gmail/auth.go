@@ -24,23 +24,26 @@ import (
 
 // AuthOptions configure [Authorize].
 type AuthOptions struct {
-	// ClientFile is the JSON that Google Cloud gives for an OAuth client of the
-	// type "Desktop app".
+	// ClientFile names the JSON file that Google Cloud provides for an OAuth client of
+	// the type "Desktop app".
 	ClientFile string
-	// TokenFile is written, readable only by the user.
+	// TokenFile is where the token is written. Only the current user can read the
+	// file.
 	TokenFile string
-	// Send also asks for gmail.compose, which a [Destination] needs. Otherwise
-	// the only scope is gmail.readonly.
+	// Send also requests the gmail.compose scope, which a [Destination] needs.
+	// Otherwise the only scope is gmail.readonly.
 	Send bool
-	// Port is the loopback port to which the browser returns. The default is any
-	// free one.
+	// Port is the loopback port that Google redirects the browser to. The default is
+	// any free port.
 	Port int
-	// Visit is given the page at which the user consents. It is required.
+	// Visit is called with the URL of Google's consent page, and must show it to the
+	// user or open it. It is required.
 	Visit func(url string)
 }
 
-// Authorize runs OAuth's flow for installed applications, with PKCE, and returns
-// the address of the mailbox that the user chose.
+// Authorize gets a token and writes it to the token file, using the OAuth flow for
+// installed applications with PKCE. It returns the address of the mailbox that the
+// user chose.
 func Authorize(ctx context.Context, options AuthOptions) (mailbox string, err error) {
 	if options.Visit == nil {
 		return "", errors.New("AuthOptions.Visit is not set, so the user would never see the consent page")
@@ -52,7 +55,8 @@ func Authorize(ctx context.Context, options AuthOptions) (mailbox string, err er
 	if _, err := readClient(options.TokenFile); err == nil {
 		return "", fmt.Errorf("%s holds an OAuth client, which the token would replace: name another token file", options.TokenFile)
 	}
-	// A file that cannot be written should not cost the user a consent.
+	// Create the file first, so that the user does not go through the consent page
+	// only to find that the token cannot be saved.
 	file, err := os.CreateTemp(filepath.Dir(options.TokenFile), ".token-*")
 	if err != nil {
 		return "", fmt.Errorf("cannot write %s: %w", options.TokenFile, err)
@@ -113,7 +117,8 @@ func readClient(path string) (*oauth2.Config, error) {
 		Endpoint: oauth2.Endpoint{AuthURL: client.AuthURL, TokenURL: cmp.Or(client.TokenURL, googleTokenURL), AuthStyle: oauth2.AuthStyleInParams}}, nil
 }
 
-// consent sends the user to Google, and trades the code that comes back.
+// consent sends the user to Google's consent page, waits for the redirect, and
+// exchanges its authorization code for a token.
 func consent(ctx context.Context, config *oauth2.Config, options AuthOptions) (*oauth2.Token, error) {
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", options.Port))
 	if err != nil {

@@ -1,8 +1,9 @@
-// Package gmail watches a Gmail mailbox, and sends digests from one, through the
-// Gmail API.
+// Package gmail reads a mailbox for a watch, and sends digests, through the Gmail
+// API. Start at [Source] and [Destination]. [Authorize] gets the token that both
+// need, and [PushHandler] receives Gmail's push notifications.
 //
-// GMAIL_BASE_URL, if set, takes the place of Google's API hosts. The package is
-// tested against a fake of the API, and has not been tried against Gmail itself.
+// If GMAIL_BASE_URL is set, it replaces Google's API hosts. The package is tested
+// against a fake of the API, and has not been tried against Gmail itself.
 package gmail
 
 import (
@@ -29,6 +30,7 @@ import (
 	"github.com/belay/belay/watch/internal/mailio"
 )
 
+// me is the user ID that the Gmail API takes to mean the owner of the token.
 const me = "me"
 
 func baseURL(google string) string {
@@ -47,12 +49,13 @@ func validateAccount(mailbox, tokenFile string) error {
 	return nil
 }
 
-// session is the API for one mailbox, for the length of one call.
-type session struct {
+// connection is an authenticated API client for one mailbox. It lasts for one call
+// to an adapter's method.
+type connection struct {
 	*api.UsersService
 	env   watch.Env
 	token *token
-	// historyID is the mailbox's when the session began.
+	// historyID is the mailbox's latest history ID at the time of connecting.
 	historyID uint64
 }
 
@@ -61,9 +64,10 @@ func newService(ctx context.Context, token *oauth2.Token) (*api.Service, error) 
 	return api.NewService(ctx, option.WithHTTPClient(client), option.WithEndpoint(baseURL("https://gmail.googleapis.com")+"/"))
 }
 
-// connect checks each time that the token is the mailbox's, since its file can
-// be replaced.
-func connect(ctx context.Context, env watch.Env, mailbox, tokenFile string) (*session, error) {
+// connect reads the token file and returns a connection. It checks on every call
+// that the token belongs to the mailbox, because the file can be replaced at any
+// time.
+func connect(ctx context.Context, env watch.Env, mailbox, tokenFile string) (*connection, error) {
 	token, err := readToken(env, tokenFile)
 	if err != nil {
 		return nil, err
@@ -76,13 +80,13 @@ func connect(ctx context.Context, env watch.Env, mailbox, tokenFile string) (*se
 	if err != nil {
 		return nil, err
 	}
-	s := &session{UsersService: service.Users, env: env, token: token}
+	s := &connection{UsersService: service.Users, env: env, token: token}
 	profile, err := s.GetProfile(me).Context(ctx).Do()
 	if err != nil {
 		return nil, s.explain("read the profile", err)
 	}
 	if !strings.EqualFold(profile.EmailAddress, mailbox) {
-		return nil, fmt.Errorf("%s is the token of %s, not of %s: correct mailbox, or %s", token.path, profile.EmailAddress, mailbox, token.fix())
+		return nil, fmt.Errorf("%s is the token of %s, not of %s: correct mailbox, or %s", token.path, profile.EmailAddress, mailbox, token.advice())
 	}
 	s.historyID = profile.HistoryId
 	return s, nil
@@ -96,8 +100,9 @@ func status(err error) int {
 	return 0
 }
 
-// explain says what a call's failure means, and marks it if waiting will help.
-func (s *session) explain(doing string, err error) error {
+// explain turns a failed API call into an error for the watch's owner. It returns
+// a [*watch.BusyError] if trying again later may help.
+func (s *connection) explain(doing string, err error) error {
 	refusal, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
 		if failure, ok := errors.AsType[*url.Error](err); ok {
@@ -105,21 +110,21 @@ func (s *session) explain(doing string, err error) error {
 		}
 		return &watch.BusyError{Err: fmt.Errorf("%s: no answer from Gmail: %w", doing, err)}
 	}
-	because := func(reasons ...string) bool {
+	hasReason := func(reasons ...string) bool {
 		return slices.ContainsFunc(refusal.Errors, func(item googleapi.ErrorItem) bool { return slices.Contains(reasons, item.Reason) })
 	}
 	err = fmt.Errorf("%s: Gmail answered %d: %s", doing, refusal.Code, clip.Line(cmp.Or(refusal.Message, http.StatusText(refusal.Code)), 300))
 	switch {
-	case refusal.Code == http.StatusTooManyRequests, refusal.Code >= 500, because("rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded"):
+	case refusal.Code == http.StatusTooManyRequests, refusal.Code >= 500, hasReason("rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded"):
 		seconds, _ := strconv.ParseUint(refusal.Header.Get("Retry-After"), 10, 31)
 		return &watch.BusyError{Err: err, RetryAfter: time.Duration(seconds) * time.Second}
 	case refusal.Code == http.StatusUnauthorized:
-		err = fmt.Errorf("Gmail no longer accepts the token in %s: %s", s.token.path, s.token.fix()) //nolint:staticcheck // It starts with a name.
+		err = fmt.Errorf("Gmail no longer accepts the token in %s: %s", s.token.path, s.token.advice()) //nolint:staticcheck // It starts with a name.
 		if s.token.discardAccess() {
 			return &watch.BusyError{Err: err}
 		}
-	case because("insufficientPermissions"):
-		return fmt.Errorf("%w: %s, with --send if the watch sends through Gmail", err, s.token.fix())
+	case hasReason("insufficientPermissions"):
+		return fmt.Errorf("%w: %s, with --send if the watch sends through Gmail", err, s.token.advice())
 	}
 	return err
 }

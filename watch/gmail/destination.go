@@ -16,21 +16,24 @@ import (
 	"github.com/belay/belay/watch/internal/mailio"
 )
 
-// settleTime is how long a send whose reply was lost may still be under way.
-const settleTime = 2 * time.Minute
+// sendGracePeriod is how long Gmail may still be processing a send whose reply was
+// lost.
+const sendGracePeriod = 2 * time.Minute
 
-// Destination sends digests from a mailbox.
+// Destination sends digests from a Gmail mailbox.
 //
-// Gmail takes no idempotency key and may replace a Message-ID. So a digest is
-// first made a draft: sending removes the draft, and one that is still there
-// proves that nothing was sent.
+// Gmail accepts no idempotency key and may replace a Message-ID, so neither can
+// prevent a duplicate. Instead, Destination creates a draft and then sends the
+// draft. Sending removes the draft, so a draft that still exists later proves that
+// the digest was not sent.
 type Destination struct {
-	// Mailbox is the sender's address, which must be that of the token.
+	// Mailbox is the sender's address. The token must belong to this account.
 	Mailbox string `json:"mailbox"`
 	// To is one address, or several with commas between them. The default is
 	// Mailbox.
 	To string `json:"to,omitempty"`
-	// TokenFile holds a token that may send; see [AuthOptions.Send].
+	// TokenFile names a file with a token that is allowed to send. See
+	// [AuthOptions.Send].
 	TokenFile string `json:"token_file"`
 }
 
@@ -58,7 +61,7 @@ func (d Destination) Validate() error {
 func (d Destination) Check(ctx context.Context, env watch.Env) error {
 	s, err := connect(ctx, env, d.Mailbox, d.TokenFile)
 	if err == nil && strings.TrimSpace(s.token.Scope) == api.GmailReadonlyScope {
-		return fmt.Errorf("the token in %s may only read: %s, with --send", s.token.path, s.token.fix())
+		return fmt.Errorf("the token in %s may only read: %s, with --send", s.token.path, s.token.advice())
 	}
 	return err
 }
@@ -79,7 +82,8 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	if err == nil {
 		return nil
 	}
-	// A draft that is not found may have been sent by hand.
+	// A 4xx status proves that nothing was sent, except for 404: the draft may be
+	// missing because someone sent it by hand.
 	code, err := status(err), s.explain("send the draft", err)
 	if code/100 == 4 && code != http.StatusNotFound {
 		return watch.NotSent(err)
@@ -87,7 +91,7 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	return err
 }
 
-func (d Destination) makeDraft(ctx context.Context, s *session, delivery watch.Delivery) (string, error) {
+func (d Destination) makeDraft(ctx context.Context, s *connection, delivery watch.Delivery) (string, error) {
 	envelope, err := d.envelope()
 	if err != nil {
 		return "", err
@@ -103,7 +107,8 @@ func (d Destination) makeDraft(ctx context.Context, s *session, delivery watch.D
 	return draft.Id, delivery.SaveNote(ctx, draft.Id)
 }
 
-// Reconcile looks for the draft, and then for the digest among the sent mail.
+// Reconcile implements [watch.Reconciler]. It looks for the draft and, if that is
+// gone, for the digest in the sent mail.
 func (d Destination) Reconcile(ctx context.Context, env watch.Env, delivery watch.Delivery) error {
 	if delivery.Note == "" {
 		return watch.NotSent(errors.New("no draft was made"))
@@ -113,7 +118,7 @@ func (d Destination) Reconcile(ctx context.Context, env watch.Env, delivery watc
 		return err
 	}
 	switch _, err := s.Drafts.Get(me, delivery.Note).Format("minimal").Context(ctx).Do(); {
-	case err == nil && env.Now().Sub(delivery.Dispatched) < settleTime:
+	case err == nil && env.Now().Sub(delivery.Dispatched) < sendGracePeriod:
 		return errors.New("its draft is still there, and is sent if that has not changed in two minutes")
 	case err == nil:
 		return watch.NotSent(errors.New("its draft is still there"))

@@ -14,12 +14,14 @@ import (
 	"google.golang.org/api/option"
 )
 
-// PushOptions say whose pushes to believe. Both are settings of the Pub/Sub push
-// subscription, and both are required.
+// PushOptions says which pushes to trust. Both fields are required, and must match
+// the settings of the Pub/Sub push subscription.
 type PushOptions struct {
-	// Audience is the token's. Pub/Sub's default is the endpoint's public URL.
+	// Audience is the audience that each push's token must have. By default, Pub/Sub
+	// uses the endpoint's public URL.
 	Audience string `json:"audience"`
-	// ServiceAccount is the address as which Pub/Sub authenticates.
+	// ServiceAccount is the email address of the service account that Pub/Sub
+	// authenticates as.
 	ServiceAccount string `json:"service_account"`
 }
 
@@ -31,10 +33,12 @@ func (o PushOptions) Validate() error {
 	return nil
 }
 
-// PushHandler returns the endpoint of a Pub/Sub push subscription. For each push
-// that Google signed for the audience and account, it calls wake with the
-// mailbox in lower case, and has Pub/Sub try again if that fails. Nothing else
-// in a push is used. belay.Client.GmailPushHandler wakes watches with it.
+// PushHandler returns the endpoint for a Pub/Sub push subscription. For each push
+// that Google signed for the given audience and account, it calls wake with the
+// mailbox's address in lower case. If wake fails, the response tells Pub/Sub to
+// try again. Nothing else in the push is used.
+//
+// Most programs should use belay.Client.GmailPushHandler, which supplies wake.
 func PushHandler(options PushOptions, wake func(ctx context.Context, mailbox string) error) (http.Handler, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
@@ -50,7 +54,8 @@ func PushHandler(options PushOptions, wake func(ctx context.Context, mailbox str
 	return &pushHandler{options, validator, wake}, nil
 }
 
-// keyHost sends the validator's requests for Google's keys to one host.
+// keyHost is a transport that sends every request to one host. It lets
+// GMAIL_BASE_URL redirect the validator's requests for Google's public keys.
 type keyHost struct{ *url.URL }
 
 func (h keyHost) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -96,7 +101,8 @@ func (h *pushHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *pushHandler) authentic(r *http.Request) bool {
 	token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	// The validator would also take ES256, with the keys of another service.
+	// Accept only RS256. The validator would also accept ES256 tokens, which it checks
+	// against the keys of a different Google service.
 	var header struct {
 		Algorithm string `json:"alg"`
 	}
@@ -112,7 +118,8 @@ func (h *pushHandler) authentic(r *http.Request) bool {
 	return strings.TrimPrefix(claims.Issuer, "https://") == "accounts.google.com" && verified && strings.EqualFold(email, h.ServiceAccount)
 }
 
-// Gmail documents the URL-safe alphabet, and Pub/Sub the standard one.
+// toURLAlphabet lets decodeSegment accept both base64 alphabets, because Gmail
+// documents the URL-safe one and Pub/Sub the standard one.
 var toURLAlphabet = strings.NewReplacer("+", "-", "/", "_", "=", "")
 
 func decodeSegment(text string, v any) error {

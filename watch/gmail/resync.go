@@ -9,19 +9,21 @@ import (
 )
 
 const (
-	// gapMargin, in seconds, allows for clocks that differ and for mail that was
-	// under way.
+	// gapMargin is how many seconds before the last complete read a gap starts. It
+	// allows for clock differences and for mail that was still in transit.
 	gapMargin = 60 * 60
-	// listSize is the most IDs that Gmail lists at once.
+	// listSize is the maximum number of IDs that Gmail returns in one list.
 	listSize = 500
 )
 
-// gap is a stretch of time whose history Gmail has forgotten. It is searched
-// from its start, in windows that fit one list, so that it drains in order and
-// at a cost in proportion to its mail.
+// gap is a period for which Gmail no longer has the mailbox's history, so its mail
+// must be found by searching. Gmail lists the newest mail first, but a watch must
+// report the oldest first. The gap is therefore searched from its start, in time
+// windows that are small enough to fit in one list. This also keeps the number of
+// requests proportional to the amount of mail.
 type gap struct {
-	// Expired is the history ID at which the gap opened. All that was in the
-	// mailbox by then has been dealt with.
+	// Expired is the history ID that Gmail no longer accepted. The watch has already
+	// handled every message up to that ID.
 	Expired uint64 `json:"expired,string"`
 	// Start, Next and End are Unix times; Next is where the next window begins.
 	Start int64 `json:"start"`
@@ -29,14 +31,17 @@ type gap struct {
 	End   int64 `json:"end"`
 }
 
-// beginGap moves the cursor to the history ID that the session took before any
-// search, so that mail which arrives meanwhile is in the history.
+// beginGap starts a gap that ends now. It moves the cursor to the history ID that
+// was read on connecting, before any search, so mail that arrives during the
+// search is found in the history afterwards.
 func (r *reader) beginGap(now int64) {
 	start := max(r.at.Began, r.at.Synced-gapMargin)
 	r.at.Gap = &gap{Expired: r.at.HistoryID, Start: start, Next: start, End: now + 1}
 	r.at.HistoryID = r.historyID
 }
 
+// readGap adds up to one page of unseen messages from the gap's current window. It
+// moves to the next window when none are left, and closes the gap after the last.
 func (r *reader) readGap(ctx context.Context) error {
 	gap := r.at.Gap
 	ids, end, err := r.window(ctx, gap.Next, gap.End)
@@ -69,7 +74,8 @@ func (r *reader) readGap(ctx context.Context) error {
 	return nil
 }
 
-// precedes reports whether a message, which may be nil, came before the gap.
+// precedes reports whether a message arrived before the gap. It returns false for
+// nil.
 func (g *gap) precedes(message *api.Message) bool {
 	return message != nil && (message.HistoryId != 0 && message.HistoryId <= g.Expired ||
 		message.InternalDate != 0 && message.InternalDate < g.Start*1000)
@@ -77,7 +83,7 @@ func (g *gap) precedes(message *api.Message) bool {
 
 func (r *reader) list(ctx context.Context) *api.UsersMessagesListCall {
 	call := r.Messages.List(me).Context(ctx)
-	if len(r.labels) == 1 { // Several would all have to match.
+	if len(r.labels) == 1 { // Given several labels, Gmail would require all of them, not any.
 		call.LabelIds(r.labels[0])
 	}
 	if slices.Contains(r.labels, "SPAM") || slices.Contains(r.labels, "TRASH") {
@@ -86,9 +92,10 @@ func (r *reader) list(ctx context.Context) *api.UsersMessagesListCall {
 	return call
 }
 
-// window lists, oldest first, the messages from start up to an end that it
-// halves until they fit one list. Windows overlap by a second, whichever way
-// Gmail takes their bounds.
+// window lists the IDs of the messages between start and end, oldest first. If
+// they do not fit in one list, it halves the window until they do, and returns the
+// end that it used. The query is a second wider on each side, so that no message
+// is lost whether Gmail's bounds are inclusive or exclusive.
 func (r *reader) window(ctx context.Context, start, end int64) (ids []string, until int64, err error) {
 	for page := ""; ; {
 		call := r.list(ctx).Q(fmt.Sprintf("after:%d before:%d", start-1, end+1)).MaxResults(listSize)
@@ -106,15 +113,16 @@ func (r *reader) window(ctx context.Context, start, end int64) (ids []string, un
 		for _, message := range list.Messages {
 			ids = append(ids, message.Id)
 		}
-		if page = list.NextPageToken; page == "" {
+		page = list.NextPageToken
+		if page == "" {
 			slices.Reverse(ids)
 			return ids, end, nil
 		}
 	}
 }
 
-// readUnindexed adds the gap's last messages, which a search may not find yet
-// although a plain list has them.
+// readUnindexed adds the newest messages of the gap, other than those in done.
+// Gmail's search index can lag behind, so it lists them without a query.
 func (r *reader) readUnindexed(ctx context.Context, done []string) error {
 	list, err := r.list(ctx).MaxResults(listSize).Do()
 	if err != nil {

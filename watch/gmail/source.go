@@ -23,14 +23,16 @@ import (
 
 const pageSize = 100
 
-// Source is the mail that is added to a mailbox. Drafts, sent mail and Belay's
-// own digests never count.
+// Source reports the mail that arrives in a Gmail mailbox. It ignores drafts, sent
+// mail and Belay's own digests.
 type Source struct {
-	// Mailbox is the address, which must be that of the token.
+	// Mailbox is the address to watch. The token must belong to this account.
 	Mailbox string `json:"mailbox"`
-	// Labels are names or IDs, of which a message needs one. The default is INBOX.
+	// Labels holds label names or IDs. A message is reported if it has at least one of
+	// them. The default is INBOX.
 	Labels []string `json:"labels,omitempty"`
-	// TokenFile holds an oauth2.Token as JSON. [Authorize] writes one.
+	// TokenFile names a file that holds an oauth2.Token as JSON. [Authorize] writes
+	// such a file.
 	TokenFile string `json:"token_file"`
 	// Topic, if set, is the Pub/Sub topic to which Gmail is asked to publish,
 	// as projects/PROJECT/topics/TOPIC. See [PushHandler].
@@ -42,14 +44,16 @@ var _ interface {
 	watch.Subscriber
 } = Source{}
 
-// cursor is a place in a mailbox's history, with the times that find it again
-// once Gmail has forgotten that place.
+// cursor is a position in a mailbox's history, which is Gmail's record of changes.
+// Gmail discards old history, so the cursor also has the times that are needed to
+// search for the missed mail instead. See gap.
 type cursor struct {
 	HistoryID uint64 `json:"history_id,string"`
-	// Began is when the watch began, and Synced when it last read to the end.
+	// Began is when the watch was added, and Synced is when it last read to the end of
+	// the history. Both are Unix times.
 	Began  int64 `json:"began"`
 	Synced int64 `json:"synced"`
-	// Gap, if set, is to be read before the history.
+	// Gap, if set, is a period that must be searched before reading the history again.
 	Gap *gap `json:"gap,omitempty"`
 }
 
@@ -108,7 +112,8 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (watch.Pag
 	} else {
 		err = r.readHistory(ctx)
 	}
-	if r.page.Cursor = r.at.String(); err != nil && len(r.page.Events)+len(r.page.Skipped) == 0 {
+	r.page.Cursor = r.at.String()
+	if err != nil && len(r.page.Events)+len(r.page.Skipped) == 0 {
 		return watch.Page{}, err
 	}
 	return r.page, err
@@ -119,47 +124,50 @@ func (s Source) Subscribe(ctx context.Context, env watch.Env) (time.Time, error)
 	if s.Topic == "" {
 		return time.Time{}, nil
 	}
-	session, err := connect(ctx, env, s.Mailbox, s.TokenFile)
+	connection, err := connect(ctx, env, s.Mailbox, s.TokenFile)
 	if err != nil {
 		return time.Time{}, err
 	}
-	// A mailbox has one subscription for all its watches, so it names no label.
-	// The history ID in the reply is not the cursor's business.
-	reply, err := session.Watch(me, &api.WatchRequest{TopicName: s.Topic}).Context(ctx).Do()
+	// Gmail has one subscription for each mailbox, which all its watches share, so the
+	// request names no labels. The history ID in the reply is ignored: using it as the
+	// cursor would skip unread mail.
+	reply, err := connection.Watch(me, &api.WatchRequest{TopicName: s.Topic}).Context(ctx).Do()
 	if err != nil {
 		return time.Time{}, fmt.Errorf("%w; the topic must be in the OAuth client's project and let gmail-api-push@system.gserviceaccount.com publish",
-			session.explain("watch the mailbox", err))
+			connection.explain("watch the mailbox", err))
 	}
 	return time.UnixMilli(reply.Expiration), nil
 }
 
 // Unsubscribe implements [watch.Subscriber].
 func (s Source) Unsubscribe(ctx context.Context, env watch.Env) error {
-	session, err := connect(ctx, env, s.Mailbox, s.TokenFile)
+	connection, err := connect(ctx, env, s.Mailbox, s.TokenFile)
 	if err != nil {
 		return err
 	}
-	if err := session.Stop(me).Context(ctx).Do(); err != nil {
-		return session.explain("stop watching the mailbox", err)
+	if err := connection.Stop(me).Context(ctx).Do(); err != nil {
+		return connection.explain("stop watching the mailbox", err)
 	}
 	return nil
 }
 
-// reader builds one page. Its cursor never passes what the page holds, so both
-// can be kept if a rate limit cuts it short.
+// reader builds one page. It advances its cursor only past messages that are
+// already on the page, so the page is still valid if an error such as a rate limit
+// cuts it short.
 type reader struct {
-	*session
+	*connection
 	labels []string // IDs
 	at     cursor
 	page   watch.Page
 }
 
+// open connects to the mailbox, and resolves the source's labels to IDs.
 func (s Source) open(ctx context.Context, env watch.Env) (*reader, error) {
-	session, err := connect(ctx, env, s.Mailbox, s.TokenFile)
+	connection, err := connect(ctx, env, s.Mailbox, s.TokenFile)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{session: session}
+	r := &reader{connection: connection}
 	if len(s.Labels) == 0 {
 		r.labels = []string{"INBOX"}
 	}
@@ -170,8 +178,8 @@ func (s Source) open(ctx context.Context, env watch.Env) (*reader, error) {
 			continue
 		}
 		if known == nil {
-			if known, err = session.Labels.List(me).Context(ctx).Do(); err != nil {
-				return nil, session.explain("list the labels", err)
+			if known, err = connection.Labels.List(me).Context(ctx).Do(); err != nil {
+				return nil, connection.explain("list the labels", err)
 			}
 		}
 		i := slices.IndexFunc(known.Labels, func(label *api.Label) bool { return label.Id == name || strings.EqualFold(label.Name, name) })
@@ -187,6 +195,8 @@ func (s Source) open(ctx context.Context, env watch.Env) (*reader, error) {
 	return r, nil
 }
 
+// readHistory adds the next page of the mailbox's history. If Gmail no longer has
+// the history at the cursor, it starts to search the gap instead.
 func (r *reader) readHistory(ctx context.Context) error {
 	now := r.env.Now().Unix()
 	call := r.History.List(me).StartHistoryId(r.at.HistoryID).HistoryTypes("messageAdded").MaxResults(pageSize).Context(ctx)
@@ -222,13 +232,14 @@ func (r *reader) readHistory(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			// Mail that has been archived since still counts, if Gmail says how
-			// it arrived.
+			// Also pass the labels that the message had on arrival, so that it is reported
+			// even if it has been archived since.
 			r.add(added.Message.Id, message, added.Message.LabelIds)
 		}
 		r.at.HistoryID = max(r.at.HistoryID, record.Id)
 	}
-	// The list's own ID is the mailbox's latest, and would skip further pages.
+	// list.HistoryId is the latest ID in the whole mailbox. Moving the cursor there
+	// before the last page would skip the remaining pages.
 	if list.NextPageToken == "" {
 		r.at.HistoryID, r.at.Synced, r.page.More = max(r.at.HistoryID, list.HistoryId), now, false
 	}
@@ -236,7 +247,7 @@ func (r *reader) readHistory(ctx context.Context) error {
 }
 
 // get returns a message's metadata, or nil if it has been deleted.
-func (s *session) get(ctx context.Context, id string) (*api.Message, error) {
+func (s *connection) get(ctx context.Context, id string) (*api.Message, error) {
 	message, err := s.Messages.Get(me, id).Format("metadata").MetadataHeaders("From", "To", "Subject", "Date", mailio.DigestHeader).Context(ctx).Do()
 	if err != nil && status(err) != http.StatusNotFound {
 		return nil, s.explain("read message "+id, err)
@@ -253,7 +264,8 @@ func headerOf(message *api.Message) (header mail.Header) {
 	return header
 }
 
-// add puts a message, which may be nil, on the page as an event or as skipped.
+// add puts a message on the page, as an event if it should be reported and
+// otherwise as skipped. A nil message is always skipped.
 func (r *reader) add(id string, message *api.Message, formerLabels []string) {
 	has := func(wanted []string) bool {
 		return slices.ContainsFunc(slices.Concat(message.LabelIds, formerLabels), func(label string) bool { return slices.Contains(wanted, label) })

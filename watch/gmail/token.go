@@ -18,22 +18,22 @@ import (
 
 const googleTokenURL = "https://oauth2.googleapis.com/token"
 
-// token is a token file: an [oauth2.Token], beside which [Authorize] puts what
-// it takes to refresh it.
+// token is the content of a token file. It is an [oauth2.Token] plus the client
+// details that are needed to refresh it, which [Authorize] adds.
 type token struct {
 	oauth2.Token
 	ClientID     string `json:"client_id,omitempty"`
 	ClientSecret string `json:"client_secret,omitempty"`
 	TokenURL     string `json:"token_uri,omitempty"`
-	// Scope lists what the user granted.
+	// Scope lists the scopes that the user granted, separated by spaces.
 	Scope string `json:"scope,omitempty"`
 
 	path string
 }
 
-// refreshed maps a token file's content to its latest access token. Google
-// keeps a refresh token unchanged, so the file need never be written, and can be
-// a read-only secret.
+// refreshed caches the latest access token for each refresh token; see cacheKey.
+// Google does not rotate refresh tokens, so the token file never has to be
+// rewritten and can be a read-only secret.
 var refreshed sync.Map
 
 func (t *token) cacheKey() [4]string {
@@ -44,28 +44,30 @@ func readToken(env watch.Env, file string) (*token, error) {
 	t := &token{path: env.Path(file)}
 	text, err := env.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s does not exist: %s", t.path, t.fix())
+		return nil, fmt.Errorf("%s does not exist: %s", t.path, t.advice())
 	} else if err != nil {
 		return nil, err
 	}
-	// The decoder's own message could quote the token.
+	// Do not pass on the decoder's error, because it could quote the token.
 	if json.Unmarshal([]byte(text), t) != nil || t.AccessToken == "" && t.RefreshToken == "" {
-		return nil, fmt.Errorf("%s is not an OAuth token in JSON: %s", t.path, t.fix())
+		return nil, fmt.Errorf("%s is not an OAuth token in JSON: %s", t.path, t.advice())
 	}
 	return t, nil
 }
 
-func (t *token) fix() string {
+// advice tells the user how to get a new token.
+func (t *token) advice() string {
 	return fmt.Sprintf(`run "belay watch auth gmail --client CLIENT.json --token-file %s"`, t.path)
 }
 
 func (t *token) refreshable() bool { return t.RefreshToken != "" && t.ClientID != "" }
 
-// access returns a token that will last for the calls of one session.
+// access returns an access token. If possible, it refreshes one that expires
+// within five minutes, so that the token lasts for all the calls of a connection.
 func (t *token) access(ctx context.Context) (*oauth2.Token, error) {
 	if !t.refreshable() {
 		if !t.Valid() {
-			return nil, fmt.Errorf("the token in %s has expired, and lacks the refresh_token and client_id to renew it: %s", t.path, t.fix())
+			return nil, fmt.Errorf("the token in %s has expired, and lacks the refresh_token and client_id to renew it: %s", t.path, t.advice())
 		}
 		return &t.Token, nil
 	}
@@ -90,10 +92,11 @@ func (t *token) access(ctx context.Context) (*oauth2.Token, error) {
 		return nil, &watch.BusyError{Err: fmt.Errorf("refresh the token in %s: Google answered %d", t.path, refusal.Response.StatusCode)}
 	}
 	return nil, fmt.Errorf("the token in %s is revoked or expired (%.40s): %s. An OAuth app in Testing status loses its tokens after seven days",
-		t.path, cmp.Or(refusal.ErrorCode, refusal.Response.Status), t.fix())
+		t.path, cmp.Or(refusal.ErrorCode, refusal.Response.Status), t.advice())
 }
 
-// discardAccess has the next session refresh the token, if it can be.
+// discardAccess drops the cached access token, so that the next call to access
+// refreshes it. It reports false if the token cannot be refreshed.
 func (t *token) discardAccess() bool {
 	if t.refreshable() {
 		refreshed.Store(t.cacheKey(), &oauth2.Token{})

@@ -1,5 +1,6 @@
-// Package imap watches one folder of a mail account. It opens the folder read
-// only, so it marks nothing as seen.
+// Package imap reads one folder of an IMAP account for a watch. Use [Source] as
+// the watch's Source. It opens the folder read-only, so it never marks a message
+// as seen.
 package imap
 
 import (
@@ -23,7 +24,8 @@ import (
 
 const (
 	pageSize = 100
-	// resyncMargin allows for clocks that differ and mail that was under way.
+	// resyncMargin is how far before the last complete read a resync looks. It allows
+	// for clock differences and for mail that was still in transit.
 	resyncMargin = 24 * time.Hour
 )
 
@@ -37,15 +39,19 @@ type Source struct {
 
 var _ watch.Source = Source{}
 
-// cursor is a place in a folder, with the times that find it again after the
-// server has renumbered the messages.
+// cursor is a position in a folder. Normally the UID of the last message read is
+// enough. If the server renumbers the messages, which it signals by changing
+// UIDVALIDITY, Read resynchronises: it goes through the renumbered messages and
+// uses the times below to skip the old ones.
 type cursor struct {
 	Validity uint32   `json:"uid_validity"`
 	UID      imap.UID `json:"uid"`
-	// Began is when the watch began, and Synced when it last read to the end.
+	// Began is when the watch was added, and Synced is when it last read to the end of
+	// the folder. Both are Unix times.
 	Began  int64 `json:"began"`
 	Synced int64 `json:"synced"`
-	// Renumbered is the last UID that may belong to a message from before.
+	// Renumbered is the highest UID that existed when the renumbering was noticed. It
+	// is zero except during a resync.
 	Renumbered imap.UID `json:"renumbered,omitempty"`
 }
 
@@ -89,7 +95,8 @@ func (s Source) Start(ctx context.Context, env watch.Env) (watch.Position, error
 	at := cursor{Validity: folder.UIDValidity, Began: now, Synced: now}
 	position := watch.Position{Stream: fmt.Sprintf("%q %q %q", s.server().Host, strings.ToLower(s.Username), s.folder())}
 	if folder.NumMessages > 0 {
-		// After a renumbering, their times alone could not show that these are old.
+		// Record the newest messages as seen. After a renumbering, their arrival times
+		// alone might not show that they are older than the watch.
 		var newest imap.SeqSet
 		newest.AddRange(max(folder.NumMessages, pageSize)-pageSize+1, folder.NumMessages)
 		messages, err := fetch(client, newest)
@@ -125,18 +132,17 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (page watc
 	gapStart := time.Unix(max(at.Began, at.Synced-int64(resyncMargin.Seconds())), 0)
 	criteria := &imap.SearchCriteria{UID: []imap.UIDSet{{{Start: at.UID + 1, Stop: at.Renumbered}}}}
 	if resync {
-		criteria.Since = gapStart.AddDate(0, 0, -1) // SINCE knows only dates, in any zone.
+		criteria.Since = gapStart.AddDate(0, 0, -1) // SINCE compares whole dates, in an unspecified time zone.
 	}
 	found, err := client.UIDSearch(criteria, nil).Wait()
 	if err != nil {
 		return page, fmt.Errorf("search %s: %w", s.folder(), err)
 	}
-	// "n:*" takes in the last message even if it is below n.
+	// The range "n:*" always includes the last message, even if its UID is below n.
 	uids := slices.DeleteFunc(found.AllUIDs(), func(uid imap.UID) bool { return uid <= at.UID })
 	slices.Sort(uids)
-	if page.More = len(uids) > pageSize; page.More {
-		uids = uids[:pageSize]
-	}
+	page.More = len(uids) > pageSize
+	uids = uids[:min(len(uids), pageSize)]
 	if len(uids) > 0 {
 		messages, err := fetch(client, imap.UIDSetNum(uids...))
 		if err != nil {
@@ -165,6 +171,8 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (page watc
 	return page, nil
 }
 
+// open connects, logs in and selects the folder. Unless it fails, the caller must
+// call release.
 func (s Source) open(ctx context.Context, env watch.Env) (client *imapclient.Client, folder *imap.SelectData, release func(), err error) {
 	server := s.server()
 	conn, err := server.Dial(ctx, env)
@@ -192,7 +200,7 @@ func (s Source) open(ctx context.Context, env watch.Env) (client *imapclient.Cli
 	}
 	folder, err = client.Select(s.folder(), &imap.SelectOptions{ReadOnly: true}).Wait()
 	if refused(err) {
-		listed, _ := client.List("", "*", nil).Collect() // It serves only the advice.
+		listed, _ := client.List("", "*", nil).Collect() // The list only improves the error message.
 		var names []string
 		for _, entry := range listed {
 			names = append(names, entry.Mailbox)
@@ -204,6 +212,8 @@ func (s Source) open(ctx context.Context, env watch.Env) (client *imapclient.Cli
 	return client, folder, func() { client.Logout(); conn.Release() }, nil
 }
 
+// refused reports whether err is the server's answer, rather than a connection
+// failure.
 func refused(err error) bool {
 	_, ok := errors.AsType[*imap.Error](err)
 	return ok

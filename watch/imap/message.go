@@ -33,7 +33,8 @@ type message struct {
 	ignored bool
 }
 
-// fetch returns those of the messages that still exist, in order.
+// fetch returns the given messages in UID order, leaving out any that no longer
+// exist.
 func fetch(client *imapclient.Client, numbers imap.NumSet) ([]message, error) {
 	fetched, err := client.Fetch(numbers, &imap.FetchOptions{UID: true, Flags: true, InternalDate: true,
 		BodySection: []*imap.FetchItemBodySection{
@@ -47,7 +48,8 @@ func fetch(client *imapclient.Client, numbers imap.NumSet) ([]message, error) {
 	}
 	var messages []message
 	for _, item := range fetched {
-		// A server may mix in news of other messages' flags.
+		// A server may include unrequested updates about the flags of other messages.
+		// Those have no body section.
 		if len(item.BodySection) > 0 {
 			messages = append(messages, parse(item))
 		}
@@ -56,7 +58,8 @@ func fetch(client *imapclient.Client, numbers imap.NumSet) ([]message, error) {
 	return messages, nil
 }
 
-// parse takes what it can from a message, however malformed.
+// parse extracts as much as it can from a message. It never fails, even if the
+// message is malformed.
 func parse(item *imapclient.FetchMessageBuffer) message {
 	var head, body []byte
 	for _, section := range item.BodySection {
@@ -71,8 +74,8 @@ func parse(item *imapclient.FetchMessageBuffer) message {
 	event := mailio.Event(header, item.InternalDate)
 	event.Snippet = clip.Line(snippet(header.Header, body), snippetBytes)
 
-	// A UID would not outlast a renumbering, and a Message-ID alone may be
-	// missing or used twice.
+	// The ID is a hash of several headers. A UID would change if the folder were
+	// renumbered, and a Message-ID alone may be missing or used twice.
 	id := header.Get("Message-ID")
 	event.ID = hash(cmp.Or(id, item.InternalDate.UTC().String()+string(body)), header.Get("From"), header.Get("To"), header.Get("Subject"), header.Get("Date"))
 	event.Thread = event.ID
@@ -87,7 +90,8 @@ func hash(parts ...string) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 }
 
-// snippet returns the first text of a body, which may be cut off anywhere.
+// snippet returns the text of the first plain-text or HTML part of a body. Only
+// the start of the body is fetched, so read errors are expected and ignored.
 func snippet(header gomessage.Header, body []byte) string {
 	entity, _ := gomessage.New(header, bytes.NewReader(body))
 	for parts := mail.NewReader(entity); ; {

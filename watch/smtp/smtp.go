@@ -1,7 +1,8 @@
-// Package smtp sends a watch's digests as plain-text mail.
+// Package smtp sends a watch's digests as plain-text mail. Use [Destination] as a
+// watch's Notify.
 //
-// SMTP cannot be asked whether a message arrived. If the server's last reply is
-// lost, the send is unknown and a person decides.
+// SMTP has no way to ask whether a message arrived. If the server's final reply is
+// lost, a person must decide whether to send the digest again.
 package smtp
 
 import (
@@ -17,8 +18,8 @@ import (
 	"github.com/belay/belay/watch/internal/mailio"
 )
 
-// Destination is a mail server, and the addresses of a digest. The port defaults
-// to 465, or to 587 without implicit TLS.
+// Destination is an SMTP server, together with the sender and the recipients of
+// each digest. The port defaults to 465, or to 587 without implicit TLS.
 type Destination struct {
 	watch.MailServer
 	From string `json:"from"`
@@ -44,7 +45,8 @@ func (d Destination) Validate() error {
 	return err
 }
 
-// Check logs in and has the server accept the addresses.
+// Check logs in and confirms that the server accepts the sender and the
+// recipients.
 func (d Destination) Check(ctx context.Context, env watch.Env) error {
 	return d.session(ctx, env, func(*smtp.Client, mailio.Envelope) error { return nil })
 }
@@ -62,7 +64,8 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 			_, err = data.Write(message)
 		}
 		if err == nil {
-			// A server takes a message at the final dot, which Close sends.
+			// Close sends the final dot, which is when the server accepts the message. If it
+			// fails without a refusal, the message may have arrived.
 			err = data.Close()
 			_, refused := errors.AsType[*smtp.SMTPError](err)
 			inDoubt = !refused
@@ -78,7 +81,8 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	return err
 }
 
-// session calls f once the server has accepted the sender and all recipients.
+// session connects and logs in, and calls f once the server has accepted the
+// sender and all the recipients.
 func (d Destination) session(ctx context.Context, env watch.Env, f func(*smtp.Client, mailio.Envelope) error) error {
 	envelope, err := mailio.ParseEnvelope(d.From, d.To)
 	if err != nil {
@@ -104,7 +108,7 @@ func (d Destination) session(ctx context.Context, env watch.Env, f func(*smtp.Cl
 	}
 	defer func() {
 		client.CommandTimeout = 2 * time.Second
-		_ = client.Quit() // It changes nothing about the message.
+		_ = client.Quit() // A failure here does not affect delivery.
 	}()
 
 	if d.Username != "" {

@@ -1,8 +1,9 @@
-// Package webhook posts a watch's digests as JSON, in a form that Slack's
-// incoming webhooks accept.
+// Package webhook posts a watch's digests as JSON, in a form that Slack's incoming
+// webhooks accept. Use [Destination] as a watch's Notify; [Payload] describes the
+// requests.
 //
-// A webhook's path is often its secret, so no error or description shows more of
-// a URL than its host.
+// The path of a webhook URL is often a secret, so errors and descriptions show
+// only the URL's host.
 package webhook
 
 import (
@@ -24,16 +25,17 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// Destination is a URL, given by exactly one of three fields.
+// Destination is a webhook. Set exactly one of URL, URLFile and URLEnv.
 type Destination struct {
-	// URL is stored with the watch. For one that holds a token, prefer URLFile
-	// or URLEnv, which the worker reads each time.
+	// URL is stored with the watch. If the URL contains a token, prefer URLFile or
+	// URLEnv, which name a file or an environment variable that the worker reads
+	// before each send.
 	URL     string `json:"url,omitempty"`
 	URLFile string `json:"url_file,omitempty"`
 	URLEnv  string `json:"url_env,omitempty"`
-	// Idempotent says that the receiver drops a request whose Idempotency-Key
-	// it has seen, so a digest may be sent again after an unclear result.
-	// Slack does not.
+	// Idempotent declares that the receiver ignores a request whose Idempotency-Key it
+	// has already seen. A digest that may or may not have arrived is then sent again.
+	// Slack does not ignore such requests.
 	Idempotent bool `json:"idempotent,omitempty"`
 }
 
@@ -46,16 +48,18 @@ var _ interface {
 type Payload struct {
 	// DigestID is also the Idempotency-Key header.
 	DigestID string `json:"digest_id"`
-	// Text has &, < and > escaped, so that in Slack it mentions nobody.
+	// Text is the notification, with &, < and > escaped so that it cannot mention
+	// anyone in Slack.
 	Text string `json:"text"`
-	// Events are not escaped.
+	// Events holds the digest's events. Their text is not escaped for Slack.
 	Events []watch.Event `json:"events"`
 }
 
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// client opens a connection for each request: on a reused one, net/http would
-// resend a request that has an Idempotency-Key of its own accord.
+// client opens a new connection for each request. If a reused connection broke,
+// net/http would automatically resend a request that has an Idempotency-Key, and
+// the digest could arrive twice.
 var client = &http.Client{
 	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -112,7 +116,8 @@ func (d Destination) target(env watch.Env) (*url.URL, error) {
 	return target, nil
 }
 
-// Check reads the URL. It makes no request, since any might be taken for a digest.
+// Check verifies that the URL can be read and parsed. It makes no request, because
+// the receiver might treat any request as a digest.
 func (d Destination) Check(_ context.Context, env watch.Env) error {
 	_, err := d.target(env)
 	return err
@@ -126,7 +131,7 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	}
 	body, err := json.Marshal(struct {
 		Payload
-		// These keep Slack from formatting the text and from fetching its links.
+		// These fields stop Slack from formatting the text and from fetching its links.
 		Markdown    bool `json:"mrkdwn"`
 		UnfurlLinks bool `json:"unfurl_links"`
 		UnfurlMedia bool `json:"unfurl_media"`
@@ -134,6 +139,7 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	if err != nil {
 		return watch.NotSent(err)
 	}
+	// If no connection was ever made, the digest certainly did not arrive.
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
@@ -151,11 +157,12 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 		return watch.NotSent(fmt.Errorf("cannot reach the webhook at %s: %w", target.Host, withoutURL(err)))
 	}
 	defer response.Body.Close()
-	return judge(target.Host, response)
+	return responseError(target.Host, response)
 }
 
-// judge leaves the body unread, since an error page may repeat the path.
-func judge(host string, response *http.Response) error {
+// responseError converts a response to the error that Send returns. It does not
+// read the body, because an error page may repeat the URL's secret path.
+func responseError(host string, response *http.Response) error {
 	code := response.StatusCode
 	err := fmt.Errorf("the webhook at %s answered %d %s", host, code, http.StatusText(code))
 	switch {
@@ -165,12 +172,14 @@ func judge(host string, response *http.Response) error {
 		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31)
 		return watch.NotSent(&watch.BusyError{Err: err, RetryAfter: time.Duration(seconds) * time.Second})
 	case code >= 500, code == http.StatusFound, code == http.StatusSeeOther:
-		// Each of these can follow a request that was acted on.
+		// The receiver may have acted on the request before it gave one of these statuses,
+		// so the error is not marked as NotSent.
 		return err
 	}
 	return watch.NotSent(fmt.Errorf("%w: check its URL", err))
 }
 
+// withoutURL removes the URL that net/http adds to its errors.
 func withoutURL(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return failure.Err

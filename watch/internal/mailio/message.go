@@ -1,5 +1,6 @@
-// Package mailio holds what the mail adapters share: reading headers, writing a
-// digest as a message, and reaching a server.
+// Package mailio holds the code that the Gmail, IMAP and SMTP adapters share.
+// [Event] reads a message's headers, [Envelope.Compose] writes a digest as a
+// message, and [Server.Dial] connects to a mail server.
 package mailio
 
 import (
@@ -18,11 +19,12 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// DigestHeader marks Belay's own digests, and holds the digest's ID.
+// DigestHeader is the mail header that holds a digest's ID. Sources use it to
+// recognise and ignore Belay's own digests.
 const DigestHeader = "X-Belay-Digest"
 
-// Event reads the four headers that an event holds. The date is the sender's,
-// or else the time of receipt.
+// Event returns an event with the message's From, To, Subject and Date. If the
+// Date header is missing or invalid, it uses the time of receipt.
 func Event(header mail.Header, received time.Time) watch.Event {
 	decoder := mime.WordDecoder{CharsetReader: charset.Reader}
 	text := func(key string) string {
@@ -38,7 +40,7 @@ func Event(header mail.Header, received time.Time) watch.Event {
 	return event
 }
 
-// ParseAddress reads one address, with or without a name.
+// ParseAddress parses one email address, with or without a display name.
 func ParseAddress(text string) (*mail.Address, error) {
 	if text == "" {
 		return nil, errors.New("is required: give an email address")
@@ -50,14 +52,14 @@ func ParseAddress(text string) (*mail.Address, error) {
 	return address, nil
 }
 
-// Envelope is whom a digest is from and for.
+// Envelope holds the sender and the recipients of a digest.
 type Envelope struct {
 	From *mail.Address
 	To   []*mail.Address
 }
 
-// ParseEnvelope reads a sender and a comma-separated list of recipients. Its
-// errors are placed at the options "from" and "to".
+// ParseEnvelope parses a sender and a comma-separated list of recipients. An error
+// names the option at fault, which is "from" or "to".
 func ParseEnvelope(from, to string) (envelope Envelope, err error) {
 	if envelope.From, err = ParseAddress(from); err != nil {
 		return envelope, fielderr.At(err, "from")
@@ -68,8 +70,9 @@ func ParseEnvelope(from, to string) (envelope Envelope, err error) {
 	return envelope, nil
 }
 
-// Compose writes a digest as a plain-text message, with the same Message-ID each
-// time. No header holds any text of an event.
+// Compose writes a digest as a plain-text message. The same digest always gets the
+// same Message-ID. Text from the events appears only in the body, never in a
+// header.
 func (e Envelope) Compose(digest watch.Digest, now time.Time) ([]byte, error) {
 	var header mail.Header
 	header.SetAddressList("From", []*mail.Address{e.From})
@@ -78,7 +81,7 @@ func (e Envelope) Compose(digest watch.Digest, now time.Time) ([]byte, error) {
 	header.SetDate(now)
 	header.SetMessageID(digest.ID + e.From.Address[strings.LastIndexByte(e.From.Address, '@'):])
 	header.Set(DigestHeader, digest.ID)
-	header.Set("Auto-Submitted", "auto-generated") // asks autoresponders to keep quiet
+	header.Set("Auto-Submitted", "auto-generated") // This asks autoresponders not to reply.
 	header.SetContentType("text/plain", map[string]string{"charset": "utf-8"})
 
 	var message bytes.Buffer

@@ -26,7 +26,8 @@ const (
 // Server is a mail server with its defaults filled in.
 type Server struct{ watch.MailServer }
 
-// NewServer fills in the kind of TLS, and the port from a protocol's usual ones.
+// NewServer fills in the default kind of TLS and the default port. implicitPort
+// and otherPort are the protocol's standard ports with and without implicit TLS.
 func NewServer(s watch.MailServer, implicitPort, otherPort int) Server {
 	s.Host, s.TLS = strings.ToLower(s.Host), strings.ToLower(s.TLS)
 	if s.TLS == implicit || s.TLS == "" && cmp.Or(s.Port, implicitPort) == implicitPort {
@@ -60,17 +61,19 @@ func (s Server) Validate() error {
 	return nil
 }
 
-// Conn is a connection that ends with its context.
+// Conn is a connection to a mail server. It is closed when the context that was
+// passed to Dial is done.
 type Conn struct {
 	net.Conn
-	// StartTLS, if set, is the configuration that the protocol must upgrade to.
+	// StartTLS, if set, means that the connection is not yet encrypted. The caller
+	// must upgrade it with STARTTLS, using this configuration.
 	StartTLS *tls.Config
 	Password string
 	// Release closes the connection.
 	Release func()
 }
 
-// Dial reads the server's secrets and connects to it.
+// Dial reads the password and the CA file, if the server has them, and connects.
 func (s Server) Dial(ctx context.Context, env watch.Env) (conn Conn, err error) {
 	if s.Username != "" {
 		if conn.Password, err = env.Secret(s.PasswordFile, s.PasswordEnv); err != nil {
@@ -83,7 +86,8 @@ func (s Server) Dial(ctx context.Context, env watch.Env) (conn Conn, err error) 
 		if err != nil {
 			return conn, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
 			return conn, fmt.Errorf("%s holds no PEM certificate", env.Path(s.CAFile))
 		}
 	}
@@ -104,13 +108,13 @@ func (s Server) Dial(ctx context.Context, env watch.Env) (conn Conn, err error) 
 	return conn, nil
 }
 
-// Unreachable explains a failure to begin a session.
+// Unreachable wraps a connection error with advice on which options to check.
 func (s Server) Unreachable(err error) error {
 	return fmt.Errorf("cannot reach %s with tls: %s; check host, port, tls and ca_file: %w", s.Address(), s.TLS, err)
 }
 
-// LoginRefused explains a failure to log in, without repeating a password that
-// the server echoed.
+// LoginRefused returns the error for a rejected login. It removes the password
+// from the server's message, in case the server echoed it.
 func (s Server) LoginRefused(conn Conn, err error) error {
 	return fmt.Errorf("%s refused the login of %s: check the username and the password, which may have to be an app password (%s)",
 		s.Address(), s.Username, strings.ReplaceAll(err.Error(), conn.Password, "…"))
