@@ -1,8 +1,9 @@
-// Package dag orders nodes that name the nodes they wait for.
+// Package dag checks and sorts a directed acyclic graph. [New] takes nodes that
+// name their predecessors, and returns a [Shape] with their edges, order and
+// ancestors.
 package dag
 
 import (
-	"container/heap"
 	"errors"
 	"fmt"
 	"math/big"
@@ -13,31 +14,38 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Node waits for others: for the data of some, and only for the end of the rest.
+// Node names its predecessors. It receives data from those in InputsFrom, and only
+// waits for those in DependsOn.
 type Node struct {
 	ID                    string
 	InputsFrom, DependsOn []string
 }
 
-// Shape is the edges among some nodes, which it knows by their positions.
+// Shape holds the edges of a graph. It identifies each node by its index in the
+// slice that was passed to [New].
 type Shape struct {
-	Index         map[string]int
+	// Index maps a node's ID to its index.
+	Index map[string]int
+	// Before and After hold the edges to each node's predecessors and successors.
 	Before, After [][]Edge
-	// Order is topological, with ties broken by declaration, and Rank is each
-	// node's place in it.
+	// Order lists the nodes in topological order, with ties broken by the order of
+	// declaration. Rank gives each node's position in Order.
 	Order, Rank []int
-	// Ancestors holds a set of positions for each node.
+	// Ancestors holds a bit set for each node, in which bit i is set if node i is an
+	// ancestor.
 	Ancestors []big.Int
 }
 
-// Edge leads to or from a position.
+// Edge is a link to a predecessor or a successor. Data is set if the link comes
+// from InputsFrom.
 type Edge struct {
 	Node int
 	Data bool
 }
 
-// New refuses duplicate IDs and edges, unknown nodes and cycles. An error's
-// path starts at a node's position.
+// New returns the shape of the nodes. Duplicate IDs, duplicate edges, unknown
+// nodes and cycles are errors, whose field path starts with the index of the node
+// at fault.
 func New(nodes []Node) (*Shape, error) {
 	s := &Shape{Index: make(map[string]int, len(nodes)), Before: make([][]Edge, len(nodes)), After: make([][]Edge, len(nodes))}
 	for i, n := range nodes {
@@ -79,22 +87,29 @@ func (s *Shape) connect(nodes []Node, id string, to int, data bool, seen map[str
 	return nil
 }
 
+// sort fills in Order, Rank and Ancestors by Kahn's algorithm, always taking the
+// earliest declared node that is free.
 func (s *Shape) sort(nodes []Node) error {
-	waiting, free := make([]int, len(nodes)), &positions{}
+	waiting := make([]int, len(nodes)) // how many predecessors of each node are not yet in Order
+	var free []int                     // the nodes that wait for none, sorted
 	for i := range nodes {
-		if waiting[i] = len(s.Before[i]); waiting[i] == 0 {
-			heap.Push(free, i)
+		waiting[i] = len(s.Before[i])
+		if waiting[i] == 0 {
+			free = append(free, i)
 		}
 	}
 	s.Ancestors, s.Rank = make([]big.Int, len(nodes)), make([]int, len(nodes))
-	for free.Len() > 0 {
-		i := heap.Pop(free).(int)
+	for len(free) > 0 {
+		i := free[0]
+		free = free[1:]
 		s.Rank[i], s.Order = len(s.Order), append(s.Order, i)
 		for _, next := range s.After[i] {
 			set := &s.Ancestors[next.Node]
 			set.Or(set, &s.Ancestors[i]).SetBit(set, i, 1)
-			if waiting[next.Node]--; waiting[next.Node] == 0 {
-				heap.Push(free, next.Node)
+			waiting[next.Node]--
+			if waiting[next.Node] == 0 {
+				at, _ := slices.BinarySearch(free, next.Node)
+				free = slices.Insert(free, at, next.Node)
 			}
 		}
 	}
@@ -104,7 +119,9 @@ func (s *Shape) sort(nodes []Node) error {
 	return s.cycle(nodes, waiting)
 }
 
-// cycle follows waiting nodes, each of which waits for another, until one recurs.
+// cycle returns an error that shows one cycle. Every node that sort left waiting
+// has a predecessor that is also waiting, so following those links must eventually
+// return to a visited node.
 func (s *Shape) cycle(nodes []Node, waiting []int) error {
 	var ids []string
 	visited := map[int]int{}
@@ -113,23 +130,10 @@ func (s *Shape) cycle(nodes []Node, waiting []int) error {
 		ids = append(ids, nodes[i].ID)
 		visited[i] = len(ids)
 	}
-	if ids = ids[visited[i]-1:]; len(ids) > 20 {
+	ids = ids[visited[i]-1:]
+	if len(ids) > 20 {
 		ids = append(ids[:20], "…")
 	}
 	return fielderr.At(fmt.Errorf("there is a cycle, in which each waits for the next: %s -> %s; to loop, use repeat",
 		strings.Join(ids, " -> "), nodes[i].ID), i)
-}
-
-// positions is a heap.
-type positions []int
-
-func (p positions) Len() int           { return len(p) }
-func (p positions) Less(i, j int) bool { return p[i] < p[j] }
-func (p positions) Swap(i, j int)      { p[i], p[j] = p[j], p[i] }
-func (p *positions) Push(x any)        { *p = append(*p, x.(int)) }
-
-func (p *positions) Pop() any {
-	last := (*p)[len(*p)-1]
-	*p = (*p)[:len(*p)-1]
-	return last
 }

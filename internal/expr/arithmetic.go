@@ -9,8 +9,10 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 )
 
-// CEL takes no further overloads of its operators, so calls to them are renamed
-// to functions that widen an int beside a double and otherwise do the same.
+// arithmetic maps CEL's arithmetic operators to replacement functions. CEL refuses
+// to mix an int with a double, and does not allow new overloads of its operators.
+// So mixNumbers rewrites each use of an operator into a call to its replacement,
+// which converts the int to a double first.
 var arithmetic = map[string]struct {
 	name  string
 	trait int
@@ -36,6 +38,7 @@ func arithmeticFunctions() (functions []cel.EnvOption) {
 	return functions
 }
 
+// widen converts v to a double if v is an int and the other operand is a double.
 func widen(v, beside ref.Val) ref.Val {
 	if whole, ok := v.(types.Int); ok && beside.Type() == types.DoubleType {
 		return types.Double(whole)
@@ -43,6 +46,8 @@ func widen(v, beside ref.Val) ref.Val {
 	return v
 }
 
+// mixNumbers replaces the arithmetic operators in tree with the functions in
+// arithmetic.
 func mixNumbers(tree *cel.Ast) {
 	ast.PostOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		if e.Kind() != ast.CallKind {
@@ -54,8 +59,8 @@ func mixNumbers(tree *cel.Ast) {
 	}))
 }
 
-// sizeCost charges a sum by the size of what it adds, which stops an expression
-// that doubles a string or a list over and over.
+// sizeCost makes the cost of + depend on the size of the strings or lists that it
+// joins. The cost limit then stops an expression that doubles one again and again.
 type sizeCost struct{}
 
 func (sizeCost) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {

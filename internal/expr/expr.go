@@ -1,7 +1,9 @@
-// Package expr evaluates CEL expressions over JSON values, at a bounded cost.
+// Package expr evaluates CEL expressions over JSON values, with a limit on the
+// cost of each evaluation. [Compile] returns a [Program] that can be run many
+// times.
 //
 // JSON has one kind of number and CEL has two. A whole number is read as an int
-// and any other as a double, and the two mix freely in comparisons and
+// and any other as a double, and the two can be mixed in comparisons and
 // arithmetic. As in CEL, dividing two ints drops the remainder.
 package expr
 
@@ -20,7 +22,7 @@ import (
 
 const (
 	maxSourceLength = 16_384
-	// maxCost is about as many steps as one evaluation may take.
+	// maxCost limits one evaluation, in CEL's cost units. A unit is roughly one step.
 	maxCost = 1_000_000
 )
 
@@ -33,14 +35,14 @@ var baseEnv = sync.OnceValues(func() (*cel.Env, error) {
 	)...)
 })
 
-// Program is a checked expression. It is safe for concurrent use.
+// Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
 	source  string
 	result  *cel.Type
 	program cel.Program
 }
 
-// Compile checks an expression that may use the named variables.
+// Compile parses and checks an expression that may use the named variables.
 func Compile(source string, variables ...string) (*Program, error) {
 	env, err := baseEnv()
 	if err != nil {
@@ -75,8 +77,8 @@ func Compile(source string, variables ...string) (*Program, error) {
 	return p, nil
 }
 
-// CompileBool is [Compile] for a condition: it also refuses an expression that
-// can be neither true nor false.
+// CompileBool is like [Compile], but also refuses an expression whose type cannot
+// be a boolean.
 func CompileBool(source string, variables ...string) (*Program, error) {
 	p, err := Compile(source, variables...)
 	if err == nil && !p.result.IsAssignableType(cel.BoolType) {
@@ -85,8 +87,9 @@ func CompileBool(source string, variables ...string) (*Program, error) {
 	return p, err
 }
 
-// Vars holds the values of variables. Each stands for what encoding/json makes
-// of it, so a [json.RawMessage] stands for the JSON that it holds.
+// Vars holds the values of variables. The expression sees each value as
+// encoding/json would encode it, so a [json.RawMessage] is seen as the JSON that
+// it holds.
 type Vars map[string]any
 
 // Eval returns the expression's value as JSON, with keys sorted.

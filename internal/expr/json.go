@@ -24,13 +24,15 @@ func fromJSON(value any) (any, error) {
 	return typeNumbers(decoded), err
 }
 
+// typeNumbers replaces each json.Number in value with an int64 if it is a whole
+// number that fits, and otherwise with a float64.
 func typeNumbers(value any) any {
 	switch value := value.(type) {
 	case json.Number:
 		if whole, err := value.Int64(); err == nil {
 			return whole
 		}
-		float, _ := value.Float64() // what is out of range compares as infinite
+		float, _ := value.Float64() // A number that is out of range becomes an infinity.
 		return float
 	case []any:
 		for i, item := range value {
@@ -45,19 +47,22 @@ func typeNumbers(value any) any {
 }
 
 func toJSON(value ref.Val) (json.RawMessage, error) {
-	room := maxResultBytes
-	plain, err := native(value, &room)
+	remaining := maxResultBytes
+	plain, err := toGo(value, &remaining)
 	if err != nil {
 		return nil, err
 	}
 	return plainjson.Marshal(plain)
 }
 
-// native counts down room as it goes, because a value that was cheap to build
-// can hold one part many times.
-func native(value ref.Val, room *int) (any, error) {
+// toGo converts a CEL value to a Go value that encoding/json can encode. It
+// subtracts the approximate encoded size from *remaining as it goes, and fails
+// when that runs out. The cost limit alone is not enough, because a value that was
+// cheap to build can contain the same large part many times.
+func toGo(value ref.Val, remaining *int) (any, error) {
 	text, _ := value.(types.String)
-	if *room -= 4 + len(text); *room < 0 {
+	*remaining -= 4 + len(text)
+	if *remaining < 0 {
 		return nil, errors.New("its value is over the limit of 16 MB")
 	}
 	switch value := value.(type) {
@@ -70,7 +75,7 @@ func native(value ref.Val, room *int) (any, error) {
 	case traits.Lister:
 		items := []any{}
 		for it := value.Iterator(); it.HasNext() == types.True; {
-			item, err := native(it.Next(), room)
+			item, err := toGo(it.Next(), remaining)
 			if err != nil {
 				return nil, err
 			}
@@ -84,9 +89,9 @@ func native(value ref.Val, room *int) (any, error) {
 			if !ok {
 				return nil, errors.New("its value is a map whose keys are not all strings")
 			}
-			*room -= len(key)
+			*remaining -= len(key)
 			var err error
-			if fields[string(key)], err = native(value.Get(key), room); err != nil {
+			if fields[string(key)], err = toGo(value.Get(key), remaining); err != nil {
 				return nil, err
 			}
 		}

@@ -1,5 +1,7 @@
-// Package fielderr ties an error to a field, so that one check can serve a value
-// written in Go, where it names the field, and a file, where it finds the line.
+// Package fielderr attaches a field path to a validation error; see [At]. One
+// validation function can then serve both values that are built in Go, where the
+// error names the field, and values from a file, where the path is used to find
+// the line.
 package fielderr
 
 import (
@@ -10,12 +12,13 @@ import (
 
 // Error is a mistake in one field.
 type Error struct {
-	// Path holds the JSON keys (strings) and indexes (ints) that lead to it.
+	// Path holds the JSON keys (strings) and indexes (ints) that lead to the field.
 	Path []any
 	Err  error
 }
 
-// At places err under a path, in front of any that it has. It keeps nil as nil.
+// At returns err with path added to the front of its field path. It returns nil if
+// err is nil.
 func At(err error, path ...any) error {
 	if err == nil {
 		return nil
@@ -24,9 +27,10 @@ func At(err error, path ...any) error {
 	return &Error{Path: slices.Concat(path, inner), Err: cause}
 }
 
-// Split undoes [At]. An error that was wrapped since then has no path.
+// Split returns the path and the cause of an error that [At] returned. Any other
+// error, including one that wraps such an error, is returned whole, with no path.
 func Split(err error) (path []any, cause error) {
-	if placed, ok := err.(*Error); ok { //nolint:errorlint // unwrapping would drop the wrapper's words
+	if placed, ok := err.(*Error); ok { //nolint:errorlint // unwrapping would lose the wrapper's message
 		return placed.Path, placed.Err
 	}
 	return nil, err

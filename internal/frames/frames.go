@@ -1,5 +1,6 @@
-// Package frames finds the JSON objects in what a model writes, past any prose or
-// code fences, also while the text is still arriving.
+// Package frames extracts JSON objects from a model's reply, skipping any prose or
+// code fences around them. Use [Split] for a complete reply, and [Stream] for one
+// that is still arriving.
 package frames
 
 import (
@@ -9,8 +10,9 @@ import (
 	"strings"
 )
 
-// Split returns the whole objects in a text, and the start of one that is not
-// whole. If a brace starts something else, it returns those before it and an error.
+// Split returns the complete JSON objects in text. If the text ends in the middle
+// of an object, rest holds that incomplete object. If a { starts something that is
+// not JSON, Split returns the objects before it and an error.
 func Split(text string) (frames []string, rest string, err error) {
 	for {
 		start := strings.IndexByte(text, '{')
@@ -27,22 +29,24 @@ func Split(text string) (frames []string, rest string, err error) {
 	}
 }
 
-// Stream is [Split] for a text that comes in pieces.
+// Stream is like [Split], for text that arrives in pieces.
 type Stream struct {
-	// Limit is the most bytes that it holds of an object that is not whole.
+	// Limit is the maximum size in bytes of an incomplete object.
 	Limit int
 
 	pending strings.Builder
 	stopped bool
 }
 
-// Add returns the objects that a piece completes. After a fault, or past the
-// limit, it returns no more: [Split] of the whole text says why.
+// Add appends a piece of text, and returns the objects that it completes. After
+// invalid JSON, or an incomplete object that exceeds Limit, it returns no more
+// objects. To get the error, call [Split] on the whole text.
 func (s *Stream) Add(piece string) []string {
 	if s.stopped {
 		return nil
 	}
-	if s.pending.WriteString(piece); !strings.Contains(piece, "}") {
+	s.pending.WriteString(piece)
+	if !strings.Contains(piece, "}") {
 		return nil
 	}
 	frames, rest, err := Split(s.pending.String())

@@ -12,27 +12,28 @@ import (
 	"github.com/belay/belay/internal/plainjson"
 )
 
-// Tools finds a tool of the run by its name.
+// Tools looks up one of the run's tools by name.
 type Tools func(name string) (harness.Tool, bool)
 
 const agentArguments = `{"type":"object","required":["prompt"],"additionalProperties":false,"properties":{` +
 	`"prompt":{"type":"string","description":"The whole job."},` +
 	`"inputs":{"type":"array","description":"Values or references to show the agent."}}}`
 
-// offer is an entry as the planner sees it.
-type offer struct {
+// entryInfo is a catalog entry in the form that is shown to the planner model.
+// Args and Output are JSON Schemas.
+type entryInfo struct {
 	Use         string          `json:"use"`
 	Description string          `json:"description,omitempty"`
 	Args        json.RawMessage `json:"args"`
 	Output      json.RawMessage `json:"output,omitempty"`
 }
 
-func offerOf(e graph.Entry, tools Tools) offer {
+func describeEntry(e graph.Entry, tools Tools) entryInfo {
 	if e.Agent != nil {
-		return offer{e.Use(), e.Description, json.RawMessage(agentArguments), e.Agent.OutputSchema}
+		return entryInfo{e.Use(), e.Description, json.RawMessage(agentArguments), e.Agent.OutputSchema}
 	}
 	tool, _ := tools(e.Tool)
-	return offer{e.Use(), cmp.Or(e.Description, tool.Description), tool.Schema, e.Output}
+	return entryInfo{e.Use(), cmp.Or(e.Description, tool.Description), tool.Schema, e.Output}
 }
 
 //go:embed planner.md
@@ -47,7 +48,7 @@ func Instructions(p graph.Planner, tools Tools) string {
 	}
 	lines := []string{plannerInstructions, form, fmt.Sprintf("A plan has at most %d steps.", p.WithDefaults().MaxSteps), "", "Catalog:"}
 	for _, entry := range p.Catalog {
-		line, _ := plainjson.Marshal(offerOf(entry, tools)) // Its schemas have been checked.
+		line, _ := plainjson.Marshal(describeEntry(entry, tools)) // Its schemas have been checked.
 		lines = append(lines, string(line))
 	}
 	return strings.Join(lines, "\n")

@@ -1,4 +1,6 @@
-// Package plan turns what a planner model writes into a graph.
+// Package plan checks the plans that a planner model writes, and compiles them to
+// graphs. [Instructions] builds the model's prompt, and [Plan.Apply] applies each
+// revision that the model or a user sends.
 package plan
 
 import (
@@ -13,16 +15,17 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Plan is a graph as a model writes it: only uses of a catalog's entries, with no
-// expressions or grants. The zero value is the plan before its first revision.
+// Plan is a graph in the restricted form that a model may write. Its steps can
+// only use entries of the catalog, and have no expressions or grants. The zero
+// value is the empty plan, before the first revision.
 type Plan struct {
 	// Version counts the revisions so far.
 	Version int          `json:"version"`
 	Steps   []graph.Step `json:"steps"`
 }
 
-// Apply returns the plan after a revision, and the graph that it stands for. It
-// checks the whole of that plan.
+// Apply returns the plan that results from a revision, and the graph that it
+// compiles to. It checks the whole resulting plan, and not only the changed steps.
 func (plan Plan) Apply(p graph.Planner, r graph.Revision, tools Tools) (Plan, graph.Graph, error) {
 	if r.Base != plan.Version {
 		return plan, graph.Graph{}, &graph.Error{Reason: graph.ReasonPlanStale,
@@ -83,7 +86,7 @@ func indexOf(steps []graph.Step, id string) int {
 }
 
 func (plan Plan) compile(p graph.Planner, tools Tools) (graph.Graph, error) {
-	entries, offers := make([]graph.Entry, len(plan.Steps)), map[string]offer{}
+	entries, stepEntries := make([]graph.Entry, len(plan.Steps)), map[string]entryInfo{}
 	var uses []string
 	for _, entry := range p.Catalog {
 		uses = append(uses, entry.Use())
@@ -93,12 +96,12 @@ func (plan Plan) compile(p graph.Planner, tools Tools) (graph.Graph, error) {
 		if at < 0 {
 			return graph.Graph{}, fmt.Errorf("step %.80q: %.80q is not in the catalog: %s", step.ID, step.Use, yamlfile.Suggest(step.Use, uses))
 		}
-		entries[i], offers[step.ID] = p.Catalog[at], offerOf(p.Catalog[at], tools)
+		entries[i], stepEntries[step.ID] = p.Catalog[at], describeEntry(p.Catalog[at], tools)
 	}
 
 	g := graph.Graph{MaxConcurrency: p.MaxConcurrency}
 	for i, step := range plan.Steps {
-		n, err := compileStep(step, entries[i], offers)
+		n, err := compileStep(step, entries[i], stepEntries)
 		if err != nil {
 			return g, fmt.Errorf("step %.80q: %w", step.ID, err)
 		}
@@ -107,9 +110,10 @@ func (plan Plan) compile(p graph.Planner, tools Tools) (graph.Graph, error) {
 	return g, check(g)
 }
 
-// check refuses the graph of a plan, in the plan's own terms.
+// check validates a plan's graph. Its errors say "steps" instead of "nodes", to
+// match what the model wrote.
 func check(g graph.Graph) error {
-	g.MaxNodes = len(g.Nodes) // The steps have been counted.
+	g.MaxNodes = len(g.Nodes) // MaxSteps applies instead, and has been checked.
 	path, cause := fielderr.Split(errors.Unwrap(g.Check()))
 	if len(path) > 0 {
 		path[0] = "steps"
@@ -117,8 +121,8 @@ func check(g graph.Graph) error {
 	return fielderr.At(cause, path...)
 }
 
-func compileStep(step graph.Step, entry graph.Entry, offers map[string]offer) (n graph.Node, err error) {
-	args, sources, err := link(step.Args, offers[step.ID].Args, offers)
+func compileStep(step graph.Step, entry graph.Entry, stepEntries map[string]entryInfo) (n graph.Node, err error) {
+	args, sources, err := link(step.Args, stepEntries[step.ID].Args, stepEntries)
 	if err != nil {
 		return n, fielderr.At(err, "args")
 	}

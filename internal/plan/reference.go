@@ -19,9 +19,11 @@ import (
 
 const referenceKey = "$from"
 
-// link checks a step's arguments against their schema, and returns them as
-// templates, with the steps that they refer to.
-func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string]any, []string, error) {
+// link checks a step's arguments against their schema, and converts them to
+// templates: each {"$from": …} reference becomes a ${…} expression, and all other
+// text is escaped. It also returns the IDs of the steps that are referred to.
+// stepEntries maps each step's ID to the catalog entry that the step uses.
+func link(args, schemaJSON json.RawMessage, stepEntries map[string]entryInfo) (map[string]any, []string, error) {
 	var schema jsonschema.Schema
 	if err := json.Unmarshal(schemaJSON, &schema); err != nil {
 		return nil, nil, errors.New("the run does not have this entry's tool")
@@ -30,7 +32,7 @@ func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string
 	if err != nil {
 		return nil, nil, err
 	}
-	l := linker{offers: offers}
+	l := linker{stepEntries: stepEntries}
 	if _, whole := templates[referenceKey]; whole {
 		return nil, nil, errors.New("a reference stands for one argument, not for all of them")
 	}
@@ -46,6 +48,8 @@ func link(args, schemaJSON json.RawMessage, offers map[string]offer) (map[string
 	return templates, l.sources, template.CheckKnown(literals, schemaJSON)
 }
 
+// blankReferences replaces each reference in value with a [template.Blank], so
+// that the rest can be validated.
 func blankReferences(value any) any {
 	switch value := value.(type) {
 	case []any:
@@ -63,9 +67,11 @@ func blankReferences(value any) any {
 	return value
 }
 
+// linker converts the arguments of one step to templates, and collects in sources
+// the IDs of the steps that they refer to.
 type linker struct {
-	offers  map[string]offer
-	sources []string
+	stepEntries map[string]entryInfo
+	sources     []string
 }
 
 func (l *linker) value(value any, schema *jsonschema.Schema) (_ any, err error) {
@@ -96,12 +102,14 @@ func (l *linker) value(value any, schema *jsonschema.Schema) (_ any, err error) 
 	return value, nil
 }
 
-// reference returns the template for a reference, if its type fits.
+// reference returns the template that reads a reference such as "ID.output.FIELD".
+// It fails unless that value exists in the step's result and has a type that
+// wanted accepts.
 func (l *linker) reference(path string, wanted *jsonschema.Schema) (string, error) {
 	parts := strings.Split(path, ".")
-	source, known := l.offers[parts[0]]
+	source, known := l.stepEntries[parts[0]]
 	if !known {
-		return "", fmt.Errorf("unknown step %.80q: %s", parts[0], yamlfile.Suggest(parts[0], slices.Sorted(maps.Keys(l.offers))))
+		return "", fmt.Errorf("unknown step %.80q: %s", parts[0], yamlfile.Suggest(parts[0], slices.Sorted(maps.Keys(l.stepEntries))))
 	}
 	if len(parts) == 1 {
 		return "", fmt.Errorf("name a part of the step's result, as in %q", path+".text")
@@ -129,7 +137,8 @@ func (l *linker) reference(path string, wanted *jsonschema.Schema) (string, erro
 	return "${" + expression + "}", nil
 }
 
-// typesOf returns nothing for a schema that allows any type.
+// typesOf returns the JSON types that a schema allows, or nil if it allows any
+// type.
 func typesOf(s *jsonschema.Schema) []string {
 	if s.Type != "" {
 		return []string{s.Type}
@@ -137,6 +146,8 @@ func typesOf(s *jsonschema.Schema) []string {
 	return s.Types
 }
 
+// assignable reports whether every value of one of the types in from also has one
+// of the types in to. An empty list means any type.
 func assignable(from, to []string) bool {
 	unfit := func(t string) bool {
 		return !slices.Contains(to, t) && (t != "integer" || !slices.Contains(to, "number"))

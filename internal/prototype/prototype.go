@@ -1,10 +1,12 @@
-// Package prototype makes configured values from registered examples.
+// Package prototype configures a copy of a registered value, such as a watch's
+// source, without changing the original. See [Fill].
 package prototype
 
 import "reflect"
 
-// Fill returns a shallow copy of example, which may be a value or a pointer to
-// one, after decode has written to it through the pointer that it is given.
+// Fill makes a shallow copy of example, passes a pointer to the copy to decode,
+// and returns the copy. If example is a pointer, the value that it points to is
+// copied.
 func Fill[T any](example T, decode func(target any) error) (T, error) {
 	original := reflect.ValueOf(example)
 	value := reflect.Indirect(original)

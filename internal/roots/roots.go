@@ -1,4 +1,5 @@
-// Package roots says which folders a worker lets runs use.
+// Package roots decides which folders a worker lets runs use as workspaces. Start
+// at [Root].
 package roots
 
 import (
@@ -10,13 +11,17 @@ import (
 
 const tenantMark = "{tenant}"
 
-// Root is the absolute path of a folder of workspaces. It admits itself and all
-// below it, for every tenant, unless it ends in {tenant}: then it admits only the
-// folders directly in each tenant's own. No run can then have the parent of
-// another's workspace, where it could put a link in that one's place.
+// Root is the absolute path of a folder that contains workspaces.
+//
+// An ordinary root allows every tenant to use the folder itself and everything
+// below it. A root that ends in {tenant}, such as /srv/{tenant}, allows the tenant
+// "a" to use only the folders directly inside /srv/a. No run's workspace can then
+// be the parent of another's, so no run can replace another's workspace with a
+// symbolic link.
 type Root string
 
-// Parse returns the roots at some paths. They must exist, and not overlap.
+// Parse returns the roots at the given paths. The folders must exist, and none may
+// contain another.
 func Parse(paths []string) ([]Root, error) {
 	var (
 		all     []Root
@@ -31,7 +36,7 @@ func Parse(paths []string) ([]Root, error) {
 		if path == "" || strings.ContainsAny(root.Base(), "{}") {
 			return nil, fmt.Errorf("the root %q is not valid: name a folder, with %s only as the last part of its path", path, tenantMark)
 		}
-		target, err := folder(root.Base())
+		target, err := resolveFolder(root.Base())
 		if err != nil {
 			return nil, fmt.Errorf("the root %s is not a folder: create it, or correct the path", root.Base())
 		}
@@ -56,20 +61,22 @@ func (r Root) Base() string {
 	return string(r)
 }
 
-// Queue returns the task queue of the workers that hold the root.
+// Queue returns the name of the task queue that is served only by the workers that
+// have this root.
 func (r Root) Queue(taskQueue string) string { return taskQueue + ":" + string(r) }
 
-// Admits reports whether a path, as it is written, is one that a tenant may use.
-// It reads no file, so any worker can tell.
+// Admits reports whether the tenant may use the path, judging by its text alone.
+// It reads no files, so it also works on a worker that does not have the root.
 func (r Root) Admits(tenant, path string) bool {
-	if path = filepath.Clean(path); r.PerTenant() {
+	path = filepath.Clean(path)
+	if r.PerTenant() {
 		return filepath.Dir(path) == filepath.Join(r.Base(), tenant)
 	}
 	return within(path, r.Base())
 }
 
-// Holds reports whether a path exists on this machine and is admitted, both as it
-// is written and with its links resolved.
+// Holds reports whether the path exists on this machine and the tenant may use it,
+// both as it is written and with its symbolic links resolved.
 func (r Root) Holds(tenant, path string) bool {
 	if !r.Admits(tenant, path) {
 		return false
@@ -80,14 +87,17 @@ func (r Root) Holds(tenant, path string) bool {
 	}
 	target, err := filepath.EvalSymlinks(path)
 	if r.PerTenant() {
-		// Not even a link to a sibling: it may lead there by way of a workspace.
+		// Refuse even a link to another of the tenant's folders. The link could pass
+		// through a workspace, where a run could redirect it.
 		info, linkErr := os.Lstat(path)
 		return err == nil && linkErr == nil && info.Mode()&os.ModeSymlink == 0 && filepath.Dir(target) == filepath.Join(resolved, tenant)
 	}
 	return err == nil && within(target, resolved)
 }
 
-func folder(path string) (string, error) {
+// resolveFolder resolves the symbolic links in path. It fails unless path is a
+// folder.
+func resolveFolder(path string) (string, error) {
 	if _, err := os.Stat(path + string(filepath.Separator)); err != nil {
 		return "", err
 	}

@@ -13,41 +13,42 @@ import (
 	"github.com/belay/belay/internal/template"
 )
 
-// Holds evaluates a condition. The empty one holds.
+// Holds reports whether a condition is true of the state. An empty condition is
+// true.
 func Holds(ctx context.Context, condition string, state graph.State) (bool, error) {
 	if condition == "" {
 		return true, nil
 	}
 	program, err := expr.CompileBool(condition, "state")
 	if err != nil {
-		return false, because(graph.ReasonExpression, err)
+		return false, withReason(graph.ReasonExpression, err)
 	}
 	holds, err := program.Bool(ctx, expr.Vars{"state": template.ReadBy(condition, state)})
-	return holds, because(graph.ReasonExpression, err)
+	return holds, withReason(graph.ReasonExpression, err)
 }
 
 // Render fills in a template. Values other than strings appear as JSON.
 func Render(ctx context.Context, text string, state graph.State) (string, error) {
 	text, err := template.Render(ctx, text, state)
-	return text, because(graph.ReasonExpression, err)
+	return text, withReason(graph.ReasonExpression, err)
 }
 
 // Arguments returns a tool node's arguments, with their templates filled in.
 func Arguments(ctx context.Context, n graph.Node, state graph.State) (json.RawMessage, error) {
 	args, err := arguments(n).Fill(ctx, state)
-	return args, because(graph.ReasonExpression, err)
+	return args, withReason(graph.ReasonExpression, err)
 }
 
 func arguments(n graph.Node) template.Arguments {
 	return template.Arguments{Tool: n.Tool, JSON: n.Args}
 }
 
-// Patch returns what a node writes, given what it sees and, for a tool, an agent
-// or a plan, its result.
+// Patch returns the keys that a node writes. state is what the node sees, and
+// result is the result of its tool, agent or plan, if it has one.
 func Patch(ctx context.Context, n graph.Node, state graph.State, result graph.Result) (graph.State, error) {
 	if n.Set == nil {
 		value, err := plainjson.Marshal(result)
-		return graph.State{n.ID: value}, because(graph.ReasonExpression, err)
+		return graph.State{n.ID: value}, withReason(graph.ReasonExpression, err)
 	}
 	patch := graph.State{}
 	for _, key := range slices.Sorted(maps.Keys(n.Set)) {
@@ -56,14 +57,14 @@ func Patch(ctx context.Context, n graph.Node, state graph.State, result graph.Re
 			patch[key], err = program.Eval(ctx, expr.Vars{"state": template.ReadBy(n.Set[key], state), "result": result})
 		}
 		if err != nil {
-			return nil, because(graph.ReasonExpression, fielderr.At(err, "set", key))
+			return nil, withReason(graph.ReasonExpression, fielderr.At(err, "set", key))
 		}
 	}
 	return patch, nil
 }
 
-// because keeps nil as nil.
-func because(reason string, err error) error {
+// withReason wraps err in a [*graph.Error]. It returns nil if err is nil.
+func withReason(reason string, err error) error {
 	if err == nil {
 		return nil
 	}

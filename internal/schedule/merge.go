@@ -12,22 +12,24 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Patch returns the merged patches of all the nodes that have completed, less
-// those that lost a join.
+// Patch returns the merged patches of all the completed nodes, except those that
+// were dropped because a join went ahead without them.
 func (p *Progress) Patch() (graph.State, error) {
 	return p.merge(func(i int) bool { return !p.nodes[i].dropped })
 }
 
-func (p *Progress) merge(counts func(int) bool) (graph.State, error) {
+// merge applies, in topological order, the patches of the completed nodes for
+// which include is true.
+func (p *Progress) merge(include func(int) bool) (graph.State, error) {
 	merged, writers := graph.State{}, map[string]int{}
 	for _, i := range p.Order {
 		n := &p.nodes[i]
-		if n.Status != harness.NodeCompleted || !counts(i) {
+		if n.Status != harness.NodeCompleted || !include(i) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(n.Patch)) {
-			if last, written := writers[key]; written && p.clash(last, i) {
-				return nil, because(graph.ReasonMergeConflict, fmt.Errorf(
+			if last, written := writers[key]; written && p.conflicts(last, i) {
+				return nil, withReason(graph.ReasonMergeConflict, fmt.Errorf(
 					"%s and %s both write %.80q, and neither comes before the other: order them, or set merge: declaration_order",
 					p.nodes[last].ID, n.ID, key))
 			}
@@ -37,8 +39,9 @@ func (p *Progress) merge(counts func(int) bool) (graph.State, error) {
 	return merged, nil
 }
 
-// Failure returns the node for which a graph that is done has failed, if it has:
-// one that halted it, or else the first that failed, or else the first blocked.
+// Failure reports whether a finished graph has failed, and returns the outcome of
+// the node to blame. That is a node that halted the graph, or else the first
+// failed node, or else the first blocked node.
 func (p *Progress) Failure() (cause Outcome, failed bool) {
 	if i := slices.IndexFunc(p.Order, func(i int) bool { return p.nodes[i].Halt }); i >= 0 {
 		return p.nodes[p.Order[i]].Outcome, true
@@ -56,8 +59,9 @@ func (p *Progress) Failure() (cause Outcome, failed bool) {
 	return cause, false
 }
 
-// Revise returns the progress of another graph, which must keep unchanged every
-// node that has started or ended. Its news is what the change brings about.
+// Revise returns the progress of the revised graph g, with the starts and ends so
+// far replayed on it. It fails if g changes or removes a node that has started or
+// ended. The result's [Progress.News] leaves out the nodes that had already ended.
 func (p *Progress) Revise(g graph.Graph, at time.Time) (*Progress, error) {
 	next, err := Begin(g)
 	if err != nil {
@@ -68,7 +72,7 @@ func (p *Progress) Revise(g graph.Graph, at time.Time) (*Progress, error) {
 			continue
 		}
 		if revised, _ := next.Node(n.ID); !sameJSON(revised, p.body.Nodes[i]) {
-			return nil, because(graph.ReasonPlanInvalid, fmt.Errorf("%s is %s, so it can no longer change or go", n.ID, n.Status))
+			return nil, withReason(graph.ReasonPlanInvalid, fmt.Errorf("%s is %s, so it can no longer change or go", n.ID, n.Status))
 		}
 		next.Start(n.ID)
 	}

@@ -1,5 +1,6 @@
-// Package schedule holds the rules by which a graph runs: which node may start,
-// what it sees, and how the results merge. It does no I/O.
+// Package schedule holds the rules for running a graph: which nodes may start,
+// what state each one sees, and how their patches are merged. It does no I/O.
+// Start at [Progress].
 package schedule
 
 import (
@@ -16,63 +17,81 @@ import (
 // Outcome is how a node ended.
 type Outcome struct {
 	harness.NodeReport
-	// Patch counts only if the node completed.
+	// Patch is what the node wrote. It is used only if the node completed.
 	Patch graph.State `json:"-"`
-	// Halt ends the whole graph, whatever its joins and its failure policy.
+	// Halt ends the whole graph, regardless of its joins and its OnFailure setting.
 	Halt bool `json:"halt,omitempty"`
 }
 
-// Progress is one run of a graph, as a value with no I/O. The caller starts what
-// is [Progress.Ready], reports each end, and cancels what the [News] says to.
-// Recording all the ends costs one step for each edge.
+// Progress tracks one run of a graph. The caller repeats these steps until
+// [Progress.Done]:
 //
-// It is not safe for concurrent use.
+//  1. Start the nodes that [Progress.Ready] returns, and call [Progress.Start] for
+//     each.
+//  2. When a node ends, call [Progress.Finish].
+//  3. Cancel the nodes that [Progress.News] lists.
+//
+// When a node ends, each of its successors updates its join. The successor may
+// then become ready, or end without running, which updates its own successors in
+// turn. Over the whole run, each edge is visited once in this way.
+//
+// A join of "any" or N can be met while some predecessors are unfinished. Those
+// that met it are its winners, and the others its losers. A loser that no other
+// successor needs is dropped: it is cancelled, its patch is ignored, and it stops
+// needing its own predecessors.
+//
+// A Progress is not safe for concurrent use.
 type Progress struct {
 	body graph.Graph
-	// sequence lets data pass through a skipped node.
+	// sequence is set for the body of a sequence node, in which a skipped node passes
+	// data on instead of blocking its successor.
 	sequence bool
 	*dag.Shape
-	nodes []standing
-	// queue holds the nodes whose joins are met, in that order, and finished
-	// those that have ended.
+	nodes []nodeProgress
+	// queue holds the nodes whose joins are met, in the order in which that happened.
+	// finished holds the nodes that have ended, in order.
 	queue, finished []int
 	running         int
 	halted          bool
 	news            News
 
-	// writers holds, for each key, the completed nodes that wrote it, in
-	// topological order. A key is contested if two of them clash.
+	// writers holds, for each key, the completed nodes that wrote it, in topological
+	// order. contested holds the keys for which two writers conflict.
 	writers   map[string][]int
 	contested map[string]bool
 }
 
-type standing struct {
+// nodeProgress is the state of one node in a Progress.
+type nodeProgress struct {
 	Outcome
-	// met and lost count the predecessors that ended well and badly for the join.
+	// met counts the ended predecessors that count towards the node's join, and lost
+	// counts those that do not.
 	met, lost int
-	// winners are the predecessors that met the join.
+	// winners holds the edges from the predecessors that are counted in met.
 	winners []dag.Edge
-	// sources is the set of its data ancestors, by way of winners.
+	// sources is a bit set of the node's data ancestors, following only the edges in
+	// winners.
 	sources big.Int
-	// wanted counts the successors that still have a use for the node. A node
-	// that had some and has none left is dropped.
-	wanted  int
-	dropped bool
-	// released holds the predecessors for which this node has no more use.
+	// neededBy counts the successors that still need the node. dropped is set when the
+	// count falls to zero. A node that has no successors is never dropped.
+	neededBy int
+	dropped  bool
+	// released holds the predecessors that this node no longer needs.
 	released map[int]bool
 }
 
-// News is what has changed in a [Progress].
+// News lists the changes in a [Progress] that its caller must act on.
 type News struct {
-	// Ended also holds the nodes that will now never run.
+	// Ended holds the nodes that have ended, including those that ended without
+	// running.
 	Ended []harness.NodeReport
-	// Cancel holds the running nodes that are no longer wanted. Each must still
-	// be given to [Progress.Finish].
+	// Cancel holds the running nodes that are no longer needed. The caller must cancel
+	// each one, and still report its end to [Progress.Finish].
 	Cancel []string
 }
 
-// BeginWithin is [Begin] for the graph within a node. A repeat has no nodes of
-// its own: each pass is another graph.
+// BeginWithin is like [Begin], for the graph that is nested in a node. For a
+// repeat it begins an empty graph, because each pass runs as a separate graph.
 func BeginWithin(n graph.Node) (*Progress, error) {
 	if n.Repeat != nil {
 		return Begin(graph.Graph{})
@@ -85,7 +104,7 @@ func BeginWithin(n graph.Node) (*Progress, error) {
 	return p, err
 }
 
-// Begin returns the progress of a graph in which nothing has started.
+// Begin returns the progress of a graph before any node has started.
 func Begin(g graph.Graph) (*Progress, error) {
 	var nodes []dag.Node
 	for _, n := range g.Nodes {
@@ -93,19 +112,21 @@ func Begin(g graph.Graph) (*Progress, error) {
 	}
 	s, err := dag.New(nodes)
 	if err != nil {
-		return nil, because(graph.ReasonInvalid, err)
+		return nil, withReason(graph.ReasonInvalid, err)
 	}
-	p := &Progress{body: g.WithDefaults(), Shape: s, nodes: make([]standing, len(g.Nodes)), writers: map[string][]int{}, contested: map[string]bool{}}
+	p := &Progress{body: g.WithDefaults(), Shape: s, nodes: make([]nodeProgress, len(g.Nodes)), writers: map[string][]int{}, contested: map[string]bool{}}
 	for i, n := range g.Nodes {
 		p.nodes[i].NodeReport = harness.NodeReport{ID: n.ID, Kind: n.Kind(), Status: harness.NodePending}
-		if p.nodes[i].wanted = len(s.After[i]); len(s.Before[i]) == 0 {
+		p.nodes[i].neededBy = len(s.After[i])
+		if len(s.Before[i]) == 0 {
 			p.queue = append(p.queue, i)
 		}
 	}
 	return p, nil
 }
 
-// Node returns the definition of a node and where it stands.
+// Node returns a node's definition and status. The status is empty if there is no
+// such node.
 func (p *Progress) Node(id string) (graph.Node, harness.NodeStatus) {
 	i, ok := p.Index[id]
 	if !ok {
@@ -114,7 +135,8 @@ func (p *Progress) Node(id string) (graph.Node, harness.NodeStatus) {
 	return p.body.Nodes[i], p.nodes[i].Status
 }
 
-// Ready returns the nodes that may start now, within the graph's concurrency.
+// Ready returns the nodes that may start now without exceeding the graph's
+// MaxConcurrency.
 func (p *Progress) Ready() (ids []string) {
 	for len(p.queue) > 0 && p.nodes[p.queue[0]].Status != harness.NodePending {
 		p.queue = p.queue[1:]
@@ -139,7 +161,8 @@ func (p *Progress) Start(id string) {
 	p.running++
 }
 
-// Finish records the end of a running node, and works out what follows.
+// Finish records the end of a running node, and updates the nodes that depend on
+// it. It ignores a node that is not running.
 func (p *Progress) Finish(outcome Outcome) {
 	i, ok := p.Index[outcome.ID]
 	if !ok || p.nodes[i].Status != harness.NodeRunning {
@@ -149,7 +172,7 @@ func (p *Progress) Finish(outcome Outcome) {
 	next := len(p.finished)
 	p.end(i, outcome)
 	for ; next < len(p.finished); next++ {
-		p.spread(p.finished[next], outcome.FinishedAt)
+		p.notifySuccessors(p.finished[next], outcome.FinishedAt)
 	}
 }
 
@@ -163,7 +186,7 @@ func (p *Progress) News() News {
 	return news
 }
 
-// Reports returns where each node stands, in the order of declaration.
+// Reports returns the status of every node, in the order of declaration.
 func (p *Progress) Reports() []harness.NodeReport {
 	reports := make([]harness.NodeReport, len(p.nodes))
 	for i := range p.nodes {
@@ -180,7 +203,8 @@ func (p *Progress) report(i int) harness.NodeReport {
 	return n.NodeReport
 }
 
-// Halt ends the nodes that have not started, and asks for the others' cancellation.
+// Halt ends the nodes that have not started, and adds the running ones to
+// [News.Cancel].
 func (p *Progress) Halt(at time.Time) {
 	if p.halted {
 		return
@@ -195,11 +219,11 @@ func (p *Progress) cancel(i int, at time.Time) {
 	if p.nodes[i].Status == harness.NodeRunning {
 		p.news.Cancel = append(p.news.Cancel, p.nodes[i].ID)
 	}
-	p.forestall(i, harness.NodeCancelled, harness.ReasonCancelled, "the graph ended first", at)
+	p.endPending(i, harness.NodeCancelled, harness.ReasonCancelled, "the graph ended first", at)
 }
 
-// forestall ends a node, unless it has started.
-func (p *Progress) forestall(i int, status harness.NodeStatus, reason, message string, at time.Time) {
+// endPending ends a node with the given status, if the node has not started.
+func (p *Progress) endPending(i int, status harness.NodeStatus, reason, message string, at time.Time) {
 	if p.nodes[i].Status == harness.NodePending {
 		p.end(i, Outcome{NodeReport: harness.NodeReport{Status: status, Reason: reason, Error: message, FinishedAt: at}})
 	}
@@ -207,54 +231,64 @@ func (p *Progress) forestall(i int, status harness.NodeStatus, reason, message s
 
 func (p *Progress) end(i int, outcome Outcome) {
 	outcome.ID, outcome.Kind = p.nodes[i].ID, p.nodes[i].Kind
-	if p.nodes[i].Outcome = outcome; outcome.Status == harness.NodeCompleted {
-		p.noteWrites(i)
+	p.nodes[i].Outcome = outcome
+	if outcome.Status == harness.NodeCompleted {
+		p.indexWrites(i)
 	}
 	p.finished = append(p.finished, i)
 	p.news.Ended = append(p.news.Ended, p.report(i))
 }
 
-// spread tells a node's successors that it has ended.
-func (p *Progress) spread(i int, at time.Time) {
+// notifySuccessors updates the joins that wait for a node that has ended, and
+// halts the graph if that end requires it.
+func (p *Progress) notifySuccessors(i int, at time.Time) {
 	for _, next := range p.After[i] {
-		p.arrive(dag.Edge{Node: i, Data: next.Data}, next.Node, at)
+		p.updateJoin(dag.Edge{Node: i, Data: next.Data}, next.Node, at)
 	}
 	if p.nodes[i].Halt || p.body.OnFailure == graph.Stop && p.failsGraph(i) {
 		p.Halt(at)
 	}
 }
 
-// failsGraph needs to look only at the last nodes: a failure that no join
-// absorbs blocks all the way to one.
+// failsGraph reports whether a node's end makes the whole graph fail. Only nodes
+// without successors matter, because any other failure is either tolerated by a
+// join or passed on until it reaches such a node.
 func (p *Progress) failsGraph(i int) bool {
 	return len(p.After[i]) == 0 && (p.nodes[i].Status == harness.NodeFailed || p.nodes[i].Status == harness.NodeBlocked)
 }
 
-func (p *Progress) arrive(from dag.Edge, to int, at time.Time) {
+// updateJoin counts the end of one predecessor towards the join of the node to. It
+// queues that node if the join is met, and ends it if the join can no longer be
+// met.
+func (p *Progress) updateJoin(from dag.Edge, to int, at time.Time) {
 	n, join, predecessor := &p.nodes[to], p.body.Nodes[to].Join, &p.nodes[from.Node]
 	needed := cmp.Or(int(join), len(p.Before[to]))
 	skipMeets := join == graph.All && (!from.Data || p.sequence)
 	switch {
 	case n.met == needed:
 	case predecessor.Status == harness.NodeCompleted, predecessor.Status == harness.NodeSkipped && skipMeets:
-		if n.winners = append(n.winners, from); from.Data {
+		n.winners = append(n.winners, from)
+		if from.Data {
 			n.sources.Or(&n.sources, &predecessor.sources).SetBit(&n.sources, from.Node, 1)
 		}
-		if n.met++; n.met == needed {
+		n.met++
+		if n.met == needed {
 			p.queue = append(p.queue, to)
-			p.dismissLosers(to, at)
+			p.releaseLosers(to, at)
 		}
 	case join == graph.All:
-		p.forestall(to, harness.NodeBlocked, graph.ReasonBlocked, fmt.Sprintf("it needs %s, whose status is %s", predecessor.ID, predecessor.Status), at)
+		p.endPending(to, harness.NodeBlocked, graph.ReasonBlocked, fmt.Sprintf("it needs %s, whose status is %s", predecessor.ID, predecessor.Status), at)
 	default:
-		if n.lost++; len(p.Before[to])-n.lost < needed {
-			p.forestall(to, harness.NodeFailed, graph.ReasonJoinUnmet,
+		n.lost++
+		if len(p.Before[to])-n.lost < needed {
+			p.endPending(to, harness.NodeFailed, graph.ReasonJoinUnmet,
 				fmt.Sprintf("it needs %d of its %d predecessors, and %d did not complete", needed, len(p.Before[to]), n.lost), at)
 		}
 	}
 }
 
-func (p *Progress) dismissLosers(i int, at time.Time) {
+// releaseLosers releases the predecessors that a node's join went ahead without.
+func (p *Progress) releaseLosers(i int, at time.Time) {
 	won := map[int]bool{}
 	for _, winner := range p.nodes[i].winners {
 		won[winner.Node] = true
@@ -266,7 +300,8 @@ func (p *Progress) dismissLosers(i int, at time.Time) {
 	}
 }
 
-// release records that one successor has no more use for a node.
+// release records that a successor no longer needs node i. If no successor does,
+// it drops the node, which releases the node's own predecessors in turn.
 func (p *Progress) release(i, successor int, at time.Time) {
 	n, by := &p.nodes[i], &p.nodes[successor]
 	if by.released[i] {
@@ -276,7 +311,8 @@ func (p *Progress) release(i, successor int, at time.Time) {
 		by.released = map[int]bool{}
 	}
 	by.released[i] = true
-	if n.wanted--; n.wanted > 0 {
+	n.neededBy--
+	if n.neededBy > 0 {
 		return
 	}
 	n.dropped = true

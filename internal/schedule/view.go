@@ -9,9 +9,10 @@ import (
 	"github.com/belay/belay/internal/template"
 )
 
-// View returns what a started node sees: the entry state with the merged patches
-// of its data ancestors. It leaves out keys that the node has no way to read, so
-// that the last node of a long chain costs no more than the first.
+// View returns the state that a started node sees: the graph's initial state, plus
+// the merged patches of the node's data ancestors. It leaves out keys that the
+// node's expressions cannot read, so that the last node of a long chain costs no
+// more than the first.
 func (p *Progress) View(id string, entry graph.State) (graph.State, error) {
 	i := p.Index[id]
 	sources := &p.nodes[i].sources
@@ -19,7 +20,7 @@ func (p *Progress) View(id string, entry graph.State) (graph.State, error) {
 		return entry.With(nil), nil
 	}
 	visible := func(node int) bool { return sources.Bit(node) == 1 }
-	keys, all := reads(p.body.Nodes[i])
+	keys, all := keysRead(p.body.Nodes[i])
 	if all || p.inConflict(visible) {
 		patch, err := p.merge(visible)
 		return entry.With(patch), err
@@ -40,24 +41,25 @@ func (p *Progress) View(id string, entry graph.State) (graph.State, error) {
 	return view, nil
 }
 
-// noteWrites indexes the patch of a node that has completed.
-func (p *Progress) noteWrites(i int) {
+// indexWrites adds a completed node's patch to p.writers and p.contested.
+func (p *Progress) indexWrites(i int) {
 	for key := range p.nodes[i].Patch {
 		at, _ := slices.BinarySearchFunc(p.writers[key], i, func(a, b int) int { return p.Rank[a] - p.Rank[b] })
 		writers := slices.Insert(p.writers[key], at, i)
 		p.writers[key] = writers
-		if at > 0 && p.clash(writers[at-1], i) || at+1 < len(writers) && p.clash(i, writers[at+1]) {
+		if at > 0 && p.conflicts(writers[at-1], i) || at+1 < len(writers) && p.conflicts(i, writers[at+1]) {
 			p.contested[key] = true
 		}
 	}
 }
 
-// clash reports whether two nodes, given in topological order, may not write one key.
-func (p *Progress) clash(first, second int) bool {
+// conflicts reports whether it is an error for two nodes to write the same key.
+// first must come before second in topological order.
+func (p *Progress) conflicts(first, second int) bool {
 	return p.body.Merge != graph.DeclarationOrder && p.Ancestors[second].Bit(first) == 0
 }
 
-// inConflict reports whether merging the visible nodes would fail.
+// inConflict reports whether merging the patches of the visible nodes would fail.
 func (p *Progress) inConflict(visible func(int) bool) bool {
 	for key := range p.contested {
 		last := -1
@@ -65,7 +67,7 @@ func (p *Progress) inConflict(visible func(int) bool) bool {
 			if !visible(writer) {
 				continue
 			}
-			if last >= 0 && p.clash(last, writer) {
+			if last >= 0 && p.conflicts(last, writer) {
 				return true
 			}
 			last = writer
@@ -74,12 +76,13 @@ func (p *Progress) inConflict(visible func(int) bool) bool {
 	return false
 }
 
-// reads returns the keys of the state that a node can read, or that it can read all.
-func reads(n graph.Node) (keys []string, all bool) {
+// keysRead returns the keys of the state that a node can read. It sets all instead
+// if the node may read any key.
+func keysRead(n graph.Node) (keys []string, all bool) {
 	var templates []string
 	switch {
 	case n.Tool != "":
-		templates = arguments(n).Texts() // Faulty ones fail the node when they are filled in.
+		templates = arguments(n).Texts() // Invalid arguments are reported when they are filled in.
 	case n.Agent != nil:
 		templates = []string{n.Agent.Prompt}
 	case n.Plan != nil:
@@ -94,9 +97,10 @@ func reads(n graph.Node) (keys []string, all bool) {
 	}
 	for _, source := range sources {
 		read, all := template.KeysRead(source)
-		if keys = append(keys, read...); all {
+		if all {
 			return nil, true
 		}
+		keys = append(keys, read...)
 	}
 	return keys, false
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/belay/belay/internal/plainjson"
 )
 
-// Arguments are those of a tool, with a template for each string. One that is a
-// single ${…} keeps the type of its value.
+// Arguments holds the arguments of a call to Tool, in which every string is a
+// template. A string that consists of a single ${…} keeps the type of its value.
 type Arguments struct {
 	Tool string
 	JSON json.RawMessage
 }
 
-// Check refuses arguments with a template that does not parse.
+// Check returns an error if any template in the arguments does not parse.
 func (a Arguments) Check() error {
 	_, err := a.walk(func(template) (any, error) { return nil, nil })
 	return err
@@ -33,7 +33,8 @@ func (a Arguments) Fill(ctx context.Context, state State) (json.RawMessage, erro
 	return plainjson.Marshal(args)
 }
 
-// Texts returns the templates, or none if the arguments are faulty.
+// Texts returns every template in the arguments, or nil if the arguments are not a
+// JSON object.
 func (a Arguments) Texts() (texts []string) {
 	args, _ := Decode(a.JSON)
 	_, _ = mapStrings(args, func(text string) (any, error) {
@@ -43,7 +44,8 @@ func (a Arguments) Texts() (texts []string) {
 	return texts
 }
 
-// walk returns the arguments with each string replaced by what f makes of it.
+// walk parses each string in the arguments as a template, and returns the
+// arguments with each string replaced by the result of f.
 func (a Arguments) walk(f func(template) (any, error)) (map[string]any, error) {
 	args, err := Decode(a.JSON)
 	if err != nil {
@@ -67,7 +69,8 @@ func (a Arguments) walk(f func(template) (any, error)) (map[string]any, error) {
 	return args, nil
 }
 
-// Decode reads arguments, whose form only their tool knows.
+// Decode decodes a tool's arguments without knowing their schema. Empty data and
+// null mean no arguments.
 func Decode(data json.RawMessage) (map[string]any, error) {
 	args := map[string]any{}
 	if len(data) > 0 && string(data) != "null" && plainjson.Decode(data, &args) != nil {

@@ -9,8 +9,9 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// Fit refuses arguments that could not fit their tool's schema,
-// whatever their templates give. Those values are checked with the call.
+// Fit returns an error if the arguments cannot fit the tool's schema, whatever
+// values their expressions produce. Those values are checked later, when the call
+// is made.
 func (a Arguments) Fit(schema json.RawMessage) error {
 	args, err := a.walk(func(t template) (any, error) {
 		if len(t.holes) == 0 {
@@ -27,16 +28,17 @@ func (a Arguments) Fit(schema json.RawMessage) error {
 	return nil
 }
 
-// Blank stands for a value that is known only when the call is made.
+// Blank is a placeholder for a value that is not known until the call is made.
 type Blank struct {
-	// text says that it will be a string.
+	// text is set if the value will be a string.
 	text bool
 }
 
-// MarshalJSON implements [json.Marshaler].
+// MarshalJSON encodes a blank as an empty string.
 func (Blank) MarshalJSON() ([]byte, error) { return []byte(`""`), nil }
 
-// CheckKnown validates arguments as far as their blanks allow.
+// CheckKnown validates arguments that may contain [Blank] values. It ignores every
+// rule of the schema that could depend on what replaces a blank.
 func CheckKnown(args map[string]any, schemaJSON json.RawMessage) error {
 	var schema jsonschema.Schema
 	if err := json.Unmarshal(schemaJSON, &schema); err != nil {
@@ -45,7 +47,7 @@ func CheckKnown(args map[string]any, schemaJSON json.RawMessage) error {
 	loosened := loosen(&schema, args)
 	resolved, err := schema.Resolve(nil)
 	if err != nil && loosened {
-		return nil // A reference led into a part that is gone.
+		return nil // A $ref points into a part of the schema that loosen removed.
 	} else if err != nil {
 		return err
 	}
@@ -60,36 +62,40 @@ func CheckKnown(args map[string]any, schemaJSON json.RawMessage) error {
 	return resolved.Validate(value)
 }
 
-// loosen takes from a schema, which may be nil, every rule that could depend on
-// the blanks in a value, and reports whether it has any.
-func loosen(s *jsonschema.Schema, value any) (open bool) {
-	// No blank can come to fit where nothing does, as under an unknown name.
+// loosen removes from the schema s, which may be nil, every rule that could depend
+// on a blank in value. It reports whether value contains a blank.
+func loosen(s *jsonschema.Schema, value any) (hasBlank bool) {
+	// A schema that rejects everything, such as that of an unknown property, must
+	// still reject a blank. Work on a throwaway schema so that it stays unchanged.
 	if s == nil || reflect.DeepEqual(s.Not, &jsonschema.Schema{}) {
 		s = &jsonschema.Schema{}
 	}
 	kept := jsonschema.Schema{Schema: s.Schema, Defs: s.Defs, Definitions: s.Definitions, Type: s.Type, Types: s.Types}
 	switch value := value.(type) {
 	case Blank:
-		if open = true; !value.text {
+		hasBlank = true
+		if !value.text {
 			kept.Type, kept.Types = "", nil
 		}
 	case []any:
-		if kept.MinItems, kept.MaxItems = s.MinItems, s.MaxItems; s.PrefixItems == nil {
+		kept.MinItems, kept.MaxItems = s.MinItems, s.MaxItems
+		if s.PrefixItems == nil {
 			kept.Items = s.Items
 		}
 		for _, item := range value {
-			open = loosen(kept.Items, item) || open
+			hasBlank = loosen(kept.Items, item) || hasBlank
 		}
 	case map[string]any:
-		if kept.Required, kept.Properties = s.Required, s.Properties; s.PatternProperties == nil {
+		kept.Required, kept.Properties = s.Required, s.Properties
+		if s.PatternProperties == nil {
 			kept.AdditionalProperties = s.AdditionalProperties
 		}
 		for key, field := range value {
-			open = loosen(cmp.Or(kept.Properties[key], kept.AdditionalProperties), field) || open
+			hasBlank = loosen(cmp.Or(kept.Properties[key], kept.AdditionalProperties), field) || hasBlank
 		}
 	}
-	if open {
+	if hasBlank {
 		*s = kept
 	}
-	return open
+	return hasBlank
 }

@@ -5,10 +5,14 @@ import (
 	"regexp"
 )
 
+// stateUse matches each use of the variable "state". It captures the key in
+// state.KEY, state["KEY"] and state['KEY']. The second group matches if state.KEY
+// is, or may be, a method call.
 var stateUse = regexp.MustCompile(`\bstate\b(?:\.(\w+)\s*(\(|//)?|\["([\w-]+)"\]|\['([\w-]+)'\])?`)
 
-// KeysRead returns the keys of the state that an expression can read. When in
-// doubt, it answers all.
+// KeysRead returns the keys of the state that an expression can read. It sets all
+// instead if the expression uses the state in any way other than by a constant
+// key.
 func KeysRead(source string) (keys []string, all bool) {
 	for _, use := range stateUse.FindAllStringSubmatch(source, -1) {
 		key, isMethod := use[1]+use[3]+use[4], use[2] != ""
@@ -20,8 +24,8 @@ func KeysRead(source string) (keys []string, all bool) {
 	return keys, false
 }
 
-// ReadBy leaves out the keys that an expression cannot read, so that it does not
-// pay for decoding them.
+// ReadBy returns the part of the state that an expression can read, so that
+// evaluating the expression does not have to decode the rest.
 func ReadBy(source string, s State) State {
 	keys, all := KeysRead(source)
 	read := State{}

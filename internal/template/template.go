@@ -1,5 +1,9 @@
-// Package template fills a graph's state into text, tool arguments and shell
-// commands. An expression is written ${…}, and $${ is a literal ${.
+// Package template fills values from a graph's state into text, tool arguments and
+// shell commands. A template is a string with CEL expressions inside ${…}, in
+// which $${ stands for a literal ${.
+//
+// [Render] fills in text, and [Arguments] fills in a tool's arguments. See
+// parseCommand for how values are quoted in a shell command.
 package template
 
 import (
@@ -14,10 +18,10 @@ import (
 
 const maxRenderedBytes = 32 << 20
 
-// State is what expressions read.
+// State is a graph's state, which expressions read as the variable "state".
 type State = map[string]json.RawMessage
 
-// Check refuses a template that does not parse.
+// Check returns an error if the template does not parse.
 func Check(text string) error {
 	_, err := parse(text)
 	return err
@@ -32,16 +36,18 @@ func Render(ctx context.Context, text string, state State) (string, error) {
 	return t.text(ctx, state)
 }
 
-// template is text with holes. It has one more literal than holes.
+// template is a parsed template. Its literals and holes alternate, starting and
+// ending with a literal, which may be empty.
 type template struct {
 	literals []string
 	holes    []hole
 }
 
+// hole is one ${…} expression in a template.
 type hole struct {
 	source  string
 	program *expr.Program
-	// quote is set in a shell command.
+	// quote, if set, quotes the value for use in a shell command.
 	quote func(string) string
 }
 
@@ -53,7 +59,8 @@ func parse(text string) (t template, err error) {
 			t.literals = append(t.literals, literal.String()+text)
 			return t, nil
 		}
-		if literal.WriteString(before); strings.HasSuffix(before, "$") {
+		literal.WriteString(before)
+		if strings.HasSuffix(before, "$") {
 			literal.WriteByte('{')
 			text = after
 			continue
@@ -72,7 +79,8 @@ func parse(text string) (t template, err error) {
 	}
 }
 
-// closingBrace finds the end of an expression, past its own maps and strings.
+// closingBrace returns the index of the } that ends an expression, or -1. It skips
+// braces that are inside the expression's own maps and strings.
 func closingBrace(source string) int {
 	var quote byte
 	for i, depth := 0, 0; i < len(source); i++ {
@@ -95,19 +103,22 @@ func closingBrace(source string) int {
 	return -1
 }
 
-// Escape makes text a template that stands for itself.
+// Escape returns a template that renders as exactly the given text.
 func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
 func (h hole) evaluate(ctx context.Context, state State) (json.RawMessage, error) {
 	return h.program.Eval(ctx, expr.Vars{"state": ReadBy(h.source, state)})
 }
 
-// keepsType reports whether a template is only a hole, and outside a shell command.
+// keepsType reports whether the template yields its expression's value with its
+// JSON type, rather than as text. That is so if it consists of a single hole,
+// outside a shell command.
 func (t template) keepsType() bool {
 	return len(t.holes) == 1 && t.literals[0]+t.literals[1] == "" && t.holes[0].quote == nil
 }
 
-// value is like text, unless the template keeps its value's type.
+// value returns the JSON value of a template that keeps its type, and the rendered
+// text of any other.
 func (t template) value(ctx context.Context, state State) (any, error) {
 	if t.keepsType() {
 		return t.holes[0].evaluate(ctx, state)
@@ -131,7 +142,8 @@ func (t template) text(ctx context.Context, state State) (string, error) {
 		if h.quote != nil {
 			text = h.quote(text)
 		}
-		if out.WriteString(t.literals[i] + text); out.Len() > maxRenderedBytes {
+		out.WriteString(t.literals[i] + text)
+		if out.Len() > maxRenderedBytes {
 			return "", errors.New("the template's text is over the limit of 32 MB")
 		}
 	}

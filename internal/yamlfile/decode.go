@@ -12,11 +12,12 @@ import (
 	"strings"
 )
 
-// Decode stores the value in what v points to. Whatever the file leaves out or
-// sets to null stays as it was, so v may hold defaults.
+// Decode stores the node's value in the value that v points to. A field that the
+// file omits or sets to null is left unchanged, so v may hold defaults.
 //
-// A struct with json tags has its keys checked even if it is a
-// [json.Unmarshaler]; that method is for adding a short form.
+// A struct with json tags is checked for unknown keys even if it implements
+// [json.Unmarshaler]. Such a method is assumed only to add a short form, such as a
+// string in place of the map.
 func (n Node) Decode(v any) error {
 	target := reflect.ValueOf(v)
 	if target.Kind() != reflect.Pointer || target.IsNil() {

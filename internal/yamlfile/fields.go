@@ -8,7 +8,9 @@ import (
 	"sync"
 )
 
-// fields is how the keys of a map lead into a struct.
+// fields describes how to decode a map into a struct type. byKey gives the index
+// path of the field for each key, and tagged is set if any field is named by a
+// json tag.
 type fields struct {
 	byKey  map[string][]int
 	tagged bool
@@ -26,6 +28,8 @@ func fieldsOf(t reflect.Type) fields {
 	return found
 }
 
+// collect adds the fields of t, including those of embedded structs. As in Go, a
+// field hides a more deeply embedded one with the same key.
 func (f *fields) collect(t reflect.Type, prefix []int) {
 	for field := range t.Fields() {
 		tag := field.Tag.Get("json")

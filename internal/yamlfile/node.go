@@ -9,8 +9,9 @@ import (
 	"strings"
 )
 
-// Node is a place in a parsed file, and the value there if it has one. A struct
-// field of this type takes any value, to be decoded later.
+// Node is a position in a parsed file, together with the value at that position,
+// if there is one. A struct field of type Node accepts any value, which can then
+// be decoded later.
 type Node struct {
 	file  string
 	line  int
@@ -18,15 +19,17 @@ type Node struct {
 	value *value
 }
 
-// step is a path in reverse, so that only an error pays for spelling it.
+// step is the last element of a node's path, linked to the elements before it. The
+// path is turned into a string only when an error needs it.
 type step struct {
 	parent *step
 	key    string
 	index  int // negative for a key
 }
 
-// At returns the place that a path of keys (strings) and indexes (ints) leads
-// to. If the file has nothing there, its line is that of the nearest ancestor.
+// At returns the node at a path of keys (strings) and indexes (ints) below n. If
+// the file has no value there, the result has the line of the nearest ancestor
+// that exists.
 func (n Node) At(path ...any) Node {
 	for _, part := range path {
 		if index, ok := part.(int); ok {
@@ -59,16 +62,17 @@ func (n Node) item(index int) Node {
 // Exists reports whether the file has a value here other than null.
 func (n Node) Exists() bool { return n.value != nil && n.value.kind != null }
 
-// IsMap reports whether the value has keys.
+// IsMap reports whether the value is a map.
 func (n Node) IsMap() bool { return n.value != nil && n.value.kind == mapping }
 
-// IsList reports whether the value has items.
+// IsList reports whether the value is a list.
 func (n Node) IsList() bool { return n.value != nil && n.value.kind == list }
 
 // IsFalse reports whether the value is false.
 func (n Node) IsFalse() bool { return n.value != nil && n.value.literal == "false" }
 
-// Keys returns the keys of a map in the file's order, and otherwise nothing.
+// Keys returns the keys of a map in the order of the file, or nil if the value is
+// not a map.
 func (n Node) Keys() []string {
 	if !n.IsMap() {
 		return nil
@@ -76,7 +80,7 @@ func (n Node) Keys() []string {
 	return slices.Clone(n.value.keys)
 }
 
-// Items returns the items of a list, and otherwise nothing.
+// Items returns the items of a list, or nil if the value is not a list.
 func (n Node) Items() []Node {
 	if !n.IsList() {
 		return nil
@@ -88,7 +92,8 @@ func (n Node) Items() []Node {
 	return items
 }
 
-// Without returns a map less some keys, such as the one that chose its type.
+// Without returns a copy of a map node without the given keys. Use it to remove a
+// key such as "type" before decoding the rest.
 func (n Node) Without(keys ...string) Node {
 	if !n.IsMap() {
 		return n
@@ -103,7 +108,7 @@ func (n Node) Without(keys ...string) Node {
 	return n
 }
 
-// MarshalJSON returns the value as JSON, with every number exact.
+// MarshalJSON returns the value as JSON. Numbers keep their full precision.
 func (n Node) MarshalJSON() ([]byte, error) { return n.json(), nil }
 
 func (n Node) json() json.RawMessage {
@@ -113,7 +118,7 @@ func (n Node) json() json.RawMessage {
 	return n.value.appendJSON(nil)
 }
 
-// Errorf returns an [*Error] at this place.
+// Errorf returns an [*Error] with this node's file, line and path.
 func (n Node) Errorf(format string, args ...any) error {
 	return &Error{File: n.file, Line: n.line, Path: n.path(), Err: fmt.Errorf(format, args...)}
 }
@@ -136,7 +141,8 @@ func (n Node) path() string {
 	return strings.TrimPrefix(strings.Join(parts, ""), ".")
 }
 
-// quote keeps a user's text to one short line.
+// quote quotes and shortens text from the file, so that it fits in a one-line
+// error.
 func quote(text string) string {
 	if runes := []rune(text); len(runes) > 60 {
 		text = string(runes[:60]) + "…"

@@ -20,8 +20,8 @@ const (
 	maxExpanded = 4 * MaxBytes
 )
 
-// Parse checks the syntax of one YAML or JSON document, and returns its root.
-// Errors call it name.
+// Parse parses one YAML or JSON document and returns its root. Errors use name as
+// the file name.
 func Parse(name string, data []byte) (Node, error) {
 	root := Node{file: name}
 	if len(data) > MaxBytes {
@@ -30,7 +30,8 @@ func Parse(name string, data []byte) (Node, error) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 
 	var err error
-	// YAML parsers refuse some JSON, such as escaped surrogate pairs.
+	// JSON gets its own parser, because YAML parsers refuse some valid JSON, such as
+	// escaped surrogate pairs.
 	if utf8.Valid(data) && json.Valid(data) {
 		root.value, err = root.fromJSON(data)
 	} else {
@@ -43,7 +44,7 @@ func Parse(name string, data []byte) (Node, error) {
 	return root, nil
 }
 
-func (n Node) on(line int) Node {
+func (n Node) onLine(line int) Node {
 	n.line = line
 	return n
 }
@@ -81,7 +82,7 @@ func (r *jsonReader) next() (json.Token, error) {
 func (r *jsonReader) read(at Node, depth int) (entry, error) {
 	token, err := r.next()
 	if err != nil {
-		return entry{}, at.on(r.line).Errorf("%w", err)
+		return entry{}, at.onLine(r.line).Errorf("%w", err)
 	}
 	switch token := token.(type) {
 	case nil:
@@ -92,7 +93,7 @@ func (r *jsonReader) read(at Node, depth int) (entry, error) {
 		return entry{r.line, unquoted(fmt.Sprint(token))}, nil
 	}
 	if depth >= maxDepth {
-		return entry{}, at.on(r.line).tooDeep()
+		return entry{}, at.onLine(r.line).tooDeep()
 	}
 	line, v := r.line, &value{kind: list}
 	if token == json.Delim('{') {
@@ -119,7 +120,7 @@ func (r *jsonReader) readChild(at Node, parent *value, depth int) error {
 	if err != nil {
 		return err
 	}
-	at = at.field(key.value.written).on(key.line)
+	at = at.field(key.value.written).onLine(key.line)
 	if first, ok := parent.fields[key.value.written]; ok {
 		return at.repeated(first)
 	}
@@ -139,10 +140,10 @@ func (n Node) fromYAML(data []byte) (*value, error) {
 		return unquoted(""), nil
 	}
 	if len(documents) > 1 {
-		return nil, n.on(documents[1].Line).Errorf("a second document starts here, and a file holds only one")
+		return nil, n.onLine(documents[1].Line).Errorf("a second document starts here, and a file holds only one")
 	}
 	reader := yamlReader{anchors: map[*yaml.Node]*value{}}
-	return reader.read(n.on(documents[0].Line), documents[0].Content[0], 0)
+	return reader.read(n.onLine(documents[0].Line), documents[0].Content[0], 0)
 }
 
 // parseYAML returns the documents that are not empty.
@@ -163,8 +164,10 @@ func parseYAML(data []byte) (documents []*yaml.Node, err error) {
 
 var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-// syntaxError finds the fewest lines that fail as the file does, because the
-// parser gives no line, or one near the start of the enclosing block.
+// syntaxError adds a line number and advice to a YAML parser's error. The parser
+// reports no line, or one near the start of the enclosing block. So this searches
+// for the shortest prefix of the file that fails with the same error, and reports
+// its last line.
 func (n Node) syntaxError(data []byte, cause error) error {
 	ends := []int{0}
 	for line := range bytes.Lines(data) {
@@ -183,12 +186,12 @@ func (n Node) syntaxError(data []byte, cause error) error {
 	case strings.Contains(problem, "UTF-8"):
 		problem += " (save the file as UTF-8)"
 	}
-	return n.on(line).Errorf("not valid YAML or JSON: %s", problem)
+	return n.onLine(line).Errorf("not valid YAML or JSON: %s", problem)
 }
 
 type yamlReader struct {
 	anchors map[*yaml.Node]*value
-	// aliased is the size of all that aliases have stood for so far.
+	// aliased is the total size of the values that aliases have expanded to so far.
 	aliased int
 }
 
@@ -222,7 +225,8 @@ func (r *yamlReader) readAlias(at Node, node *yaml.Node, depth int) (*value, err
 	if !ok {
 		return nil, at.Errorf("the alias *%s refers to a value that holds it", node.Value)
 	}
-	if r.aliased += v.size + len(v.written); r.aliased > maxExpanded {
+	r.aliased += v.size + len(v.written)
+	if r.aliased > maxExpanded {
 		return nil, at.Errorf("aliases expand the file to over 4 MB")
 	}
 	if depth+v.height > maxDepth {
@@ -234,7 +238,7 @@ func (r *yamlReader) readAlias(at Node, node *yaml.Node, depth int) (*value, err
 func (r *yamlReader) readList(at Node, node *yaml.Node, depth int) (*value, error) {
 	v := &value{kind: list}
 	for i, child := range node.Content {
-		item, err := r.read(at.item(i).on(child.Line), child, depth+1)
+		item, err := r.read(at.item(i).onLine(child.Line), child, depth+1)
 		if err != nil {
 			return nil, err
 		}
@@ -249,9 +253,9 @@ func (r *yamlReader) readMap(at Node, node *yaml.Node, depth int) (*value, error
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0]
 		if key.Kind != yaml.ScalarNode {
-			return nil, at.on(key.Line).Errorf("a key must be plain text: quote a value that starts with {")
+			return nil, at.onLine(key.Line).Errorf("a key must be plain text: quote a value that starts with {")
 		}
-		place := at.field(key.Value).on(key.Line)
+		place := at.field(key.Value).onLine(key.Line)
 		if first, ok := v.fields[key.Value]; ok {
 			return nil, place.repeated(first)
 		}
@@ -269,7 +273,7 @@ func (r *yamlReader) readMap(at Node, node *yaml.Node, depth int) (*value, error
 	}
 	for _, source := range merged {
 		if source.value.kind != mapping {
-			return nil, at.on(source.line).Errorf("<< merges maps, not %s", source.value.describe())
+			return nil, at.onLine(source.line).Errorf("<< merges maps, not %s", source.value.describe())
 		}
 		for _, key := range source.value.keys {
 			if _, ok := v.fields[key]; !ok {

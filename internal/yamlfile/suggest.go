@@ -6,17 +6,17 @@ import (
 	"strings"
 )
 
-// Suggest advises on a name that is not among the known ones: it gives the
-// nearest, if one is near, and otherwise lists them.
+// Suggest returns advice for a name that is not one of the known names. If a known
+// name is close in spelling it suggests that one, and otherwise it lists them.
 func Suggest(name string, known []string) string {
 	if len(known) == 0 {
 		return "none is allowed here"
 	}
 	if len(name) <= 64 {
 		lower := strings.ToLower(name)
-		far := func(candidate string) int { return distance(lower, strings.ToLower(candidate)) }
-		nearest := slices.MinFunc(known, func(a, b string) int { return far(a) - far(b) })
-		if far(nearest) <= max(1, min(len(name), len(nearest))/3) {
+		distanceTo := func(candidate string) int { return distance(lower, strings.ToLower(candidate)) }
+		nearest := slices.MinFunc(known, func(a, b string) int { return distanceTo(a) - distanceTo(b) })
+		if distanceTo(nearest) <= max(1, min(len(name), len(nearest))/3) {
 			return fmt.Sprintf("did you mean %q?", nearest)
 		}
 	}
@@ -26,7 +26,8 @@ func Suggest(name string, known []string) string {
 	return "use one of " + strings.Join(known, ", ")
 }
 
-// distance counts the bytes to add, drop, change or swap to turn a into b.
+// distance returns the edit distance from a to b: the number of bytes to insert,
+// delete, replace or swap with a neighbour.
 func distance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {

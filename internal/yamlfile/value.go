@@ -23,7 +23,8 @@ const (
 	mapping
 )
 
-// value is parsed data. Aliases share one, so it does not know its own place.
+// value is a parsed YAML or JSON value. It does not record its position in the
+// file, because YAML aliases can make one value appear in several places.
 type value struct {
 	kind    kind
 	written string // a scalar as the file has it
@@ -32,10 +33,12 @@ type value struct {
 	keys    []string
 	fields  map[string]entry
 
-	// size and height are those of the value with its aliases expanded.
+	// size is the approximate size of the value in bytes, and height is its depth of
+	// nesting. Both count aliases as if they were expanded.
 	size, height int
 }
 
+// entry is an item of a list or a field of a map, with the line that it is on.
 type entry struct {
 	line  int
 	value *value
@@ -57,14 +60,15 @@ func (v *value) grow(overhead int, child *value) {
 	v.height = max(v.height, child.height+1)
 }
 
-// decimal leaves out numbers with a leading zero, which YAML's versions read
-// differently.
+// decimal does not match a number with a leading zero, because YAML 1.1 reads that
+// as octal and YAML 1.2 does not. Such a scalar is treated as text.
 var (
 	decimal = regexp.MustCompile(`^(?:\+|(-))?(0|[1-9]\d*(?:_\d+)*)?(?:\.(\d*))?([eE][-+]?\d+)?$`)
 	radix   = regexp.MustCompile(`^0(x[0-9a-fA-F]{1,16}|o[0-7]{1,22})$`)
 )
 
-// unquoted gives a bare scalar its type.
+// unquoted returns the value of a scalar that was written without quotes, which
+// may be null, a boolean, a number or text.
 func unquoted(written string) *value {
 	v := &value{kind: text, written: written}
 	switch written {
@@ -161,7 +165,9 @@ func (v *value) yamlNode() *yaml.Node {
 
 func yamlString(s string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s}
-	// The encoder's block style loses leading space and unusual line breaks.
+	// Quote text that would be read back as another type or as a merge key. Also quote
+	// text with leading space or unusual line breaks, which the encoder's block style
+	// would lose.
 	if unquoted(s).kind != text || s == "<<" || strings.TrimLeft(s, " \t\n") != s || strings.ContainsAny(s, "\u0085\u2028\u2029") {
 		node.Style = yaml.DoubleQuotedStyle
 	}

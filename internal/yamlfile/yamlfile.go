@@ -1,10 +1,11 @@
-// Package yamlfile reads the files that users write, in YAML or JSON, into Go
-// values by their json tags. Every mistake is one line that names the file, the
-// line and the field.
+// Package yamlfile reads the YAML and JSON files that users write, and decodes
+// them into Go values according to their json tags. Each error is one line that
+// names the file, the line and the field. Start at [ReadFile], or use [ParseFile]
+// and [Node] to decode a file in parts.
 //
-// It differs from encoding/json where a person, not a program, is the writer:
-// unknown and repeated keys are errors, keys match in their exact case, and a
-// string field takes any scalar as it is written, so 7:00 and 1.10 stay so.
+// Because people write these files, it differs from encoding/json in three ways.
+// Unknown and repeated keys are errors. Keys are case-sensitive. A string field
+// accepts any scalar exactly as it is written, so 7:00 and 1.10 are not changed.
 package yamlfile
 
 import (
@@ -15,7 +16,7 @@ import (
 	"time"
 )
 
-// MaxBytes is the size of the largest file.
+// MaxBytes is the maximum size of a file.
 const MaxBytes = 1 << 20
 
 // ReadFile decodes the file at path into the value that v points to.
@@ -27,7 +28,8 @@ func ReadFile(path string, v any) error {
 	return root.Decode(v)
 }
 
-// Unmarshal decodes data into the value that v points to. Errors call it name.
+// Unmarshal decodes data into the value that v points to. Errors use name as the
+// file name.
 func Unmarshal(name string, data []byte, v any) error {
 	root, err := Parse(name, data)
 	if err != nil {
@@ -36,7 +38,7 @@ func Unmarshal(name string, data []byte, v any) error {
 	return root.Decode(v)
 }
 
-// ParseFile is [Parse] of the file at path.
+// ParseFile reads the file at path, and parses it as [Parse] does.
 func ParseFile(path string) (Node, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -53,9 +55,9 @@ func ParseFile(path string) (Node, error) {
 // Error is a mistake at one place in a file.
 type Error struct {
 	File string
-	// Line counts from one, and is zero if the whole file is at fault.
+	// Line starts at 1. It is zero if the error concerns the whole file.
 	Line int
-	// Path leads to the field, as in "abilities[0].command".
+	// Path names the field, as in "abilities[0].command".
 	Path string
 	Err  error
 }
@@ -91,7 +93,8 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Marshal returns as YAML what encoding/json makes of v, in the same order.
+// Marshal encodes v with encoding/json and converts the result to YAML, keeping
+// the order of the keys.
 func Marshal(v any) ([]byte, error) {
 	data, err := json.Marshal(v)
 	if err != nil {
