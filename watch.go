@@ -234,7 +234,7 @@ func (w *Watch) Delete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Only a worker can end a subscription. Without one, the client can finish alone.
+	// Only a worker can end a subscription. If the watch has none, no worker is needed.
 	if row.SubscribedUntil.IsZero() {
 		return w.client.watches().Retire(ctx, w.key)
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/mailtest"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/smtp"

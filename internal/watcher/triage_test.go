@@ -11,7 +11,6 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 )
