@@ -54,9 +54,6 @@ func configureModels(config *activities.Config, options WorkerOptions) error {
 		_, replaced := options.Providers[p.Name]
 		return replaced
 	})
-	config.DefaultModel = func(ctx context.Context) (string, error) {
-		choice, err := unreplaced.Default(ctx)
-		return choice.Model, err
-	}
+	config.DefaultModel = unreplaced.Default
 	return nil
 }

@@ -247,7 +247,7 @@ func absoluteModel(name string) (string, error) {
 		return "", nil
 	}
 	provider, rest, err := providers.Split(name)
-	if err == nil && provider == "script" {
+	if _, isScript := providers.ScriptPath(name); isScript {
 		rest, err = filepath.Abs(rest)
 	}
 	return provider + "/" + rest, err

@@ -59,7 +59,10 @@ func TestTheDoctorSaysHowToGetAModelThatWorks(t *testing.T) {
 	llm := fakellm.Start(t, fakellm.Options{Models: []string{"plain"}, OllamaCapabilities: []string{"completion"}, AllowViolations: true},
 		fakellm.ByRound(fakellm.Say("Hello.")))
 	m.setenv(llm.Env()...)
+	assert.Regexp(t, "^ok: anthropic/.*because ANTHROPIC_API_KEY is set", m.examine(0)["model"])
+	m.setenv("OPENAI_API_KEY=", "ANTHROPIC_API_KEY=")
 	assert.Regexp(t, "^problem: no model is set.*ollama pull", m.examine(1)["model"])
+	m.setenv(llm.Env()...)
 	assert.Regexp(t, "^problem.*ollama pull absent", m.examine(1, "--model", "ollama/absent")["model"])
 	assert.Regexp(t, "^problem: the model cannot call tools", m.examine(1, "--model", "ollama/plain")["tools"])
 	assert.Regexp(t, "^warning: the model did not call", m.examine(0, "--model", "openai/plain")["tools"])

@@ -20,6 +20,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/internal/wire"
@@ -38,7 +39,7 @@ type Config struct {
 	Catalog           harness.Catalog
 	AllowManifests    bool
 	Providers         map[string]model.Provider
-	DefaultModel      func(context.Context) (string, error)
+	DefaultModel      func(context.Context) (providers.Choice, error)
 	Price             func(model string) *budgets.Price
 	SecretVariables   []string
 	Grants            harness.Grants

@@ -50,7 +50,8 @@ func (o *op) begin(ctx context.Context, _ struct{}) (plan wire.Plan, err error) 
 			warnings = nil // The parent has given them.
 		}
 		if b.pin.Chosen {
-			warnings = append([]string{"no model was named, so this run uses " + b.def.Models[harness.MainRole].Name}, warnings...)
+			chosen := "no model was named, so this run uses " + b.def.Models[harness.MainRole].Name + " because " + b.pin.ChosenBecause
+			warnings = append([]string{chosen}, warnings...)
 		}
 		if err := tx.Warn(ctx, warnings...); err != nil {
 			return plan, err
@@ -124,7 +125,7 @@ func (o *op) check(ctx context.Context, s setup) error {
 				return invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(o.config.Providers))
 			}
 			if m.Price == nil && limits.Cost != nil && *limits.Cost != budgets.Unlimited {
-				return invalid("the run has a limit on cost, but model %q has no price: set one in the harness or in config.yaml", m.Name)
+				return invalid("the run has a limit on cost, but model %q has no price: Belay's catalogue lacks one, so set it in the harness or under prices in config.yaml", m.Name)
 			}
 		}
 	}

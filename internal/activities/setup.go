@@ -147,10 +147,12 @@ func (a *Activities) pin(ctx context.Context, s, above setup) (pin store.Pin, er
 	case main.Name == "" && inherited.Name != "":
 		main = withSampling(inherited, main)
 	case main.Name == "" && s.spec.Driver.Name == "" && s.def.Driver.Name == "":
-		if main.Name, err = a.config.DefaultModel(ctx); err != nil {
+		choice, err := a.config.DefaultModel(ctx)
+		if err != nil {
 			return pin, invalid("%v", err)
 		}
-		pin.Chosen = true
+		main.Name = choice.Model
+		pin.Chosen, pin.ChosenBecause = true, choice.Reason
 	}
 	main.ContextWindow = cmp.Or(s.spec.ContextWindow, main.ContextWindow)
 	main = withSampling(main, harness.Model{Effort: s.spec.Effort, Temperature: s.spec.Temperature, MaxOutputTokens: s.spec.MaxOutputTokens})
@@ -161,7 +163,7 @@ func (a *Activities) pin(ctx context.Context, s, above setup) (pin store.Pin, er
 		if m.Name == "" {
 			m.Name, m.Price, m.ContextWindow = main.Name, cmp.Or(m.Price, main.Price), cmp.Or(m.ContextWindow, main.ContextWindow)
 		}
-		pin.Models[role] = s.complete(m, pin.Root)
+		pin.Models[role] = a.complete(m, s.spec, pin.Root)
 	}
 	return pin, nil
 }
@@ -179,10 +181,15 @@ func withSampling(m, overrides harness.Model) harness.Model {
 	return m
 }
 
-// complete gives a model and its fallbacks their prices and absolute paths.
-func (s setup) complete(m harness.Model, root string) harness.Model {
-	if price, ok := s.spec.Prices[m.Name]; ok && m.Price == nil {
+// complete gives a model and its fallbacks their prices and absolute paths. A
+// price in the harness overrides one in the request, which overrides the worker's.
+// The result is pinned, so a run keeps the prices that it began with.
+func (a *Activities) complete(m harness.Model, spec store.Spec, root string) harness.Model {
+	if price, ok := spec.Prices[m.Name]; ok && m.Price == nil {
 		m.Price = &price
+	}
+	if m.Price == nil && a.config.Price != nil {
+		m.Price = a.config.Price(m.Name)
 	}
 	if m.ContextWindow > 0 && m.MaxOutputTokens >= m.ContextWindow {
 		m.MaxOutputTokens = 0 // The limit was chosen for a larger window, so the default applies.
@@ -190,7 +197,7 @@ func (s setup) complete(m harness.Model, root string) harness.Model {
 	m.Name = providers.Anchor(m.Name, root)
 	m.Fallback = slices.Clone(m.Fallback)
 	for i, fallback := range m.Fallback {
-		m.Fallback[i] = s.complete(fallback, root)
+		m.Fallback[i] = a.complete(fallback, spec, root)
 	}
 	return m
 }

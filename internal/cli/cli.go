@@ -107,7 +107,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	group("answer", "Talk to a run:", a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.replyCommand(),
 		a.steerCommand(), a.followUpCommand(), a.cancelCommand())
 	group("inspect", "Look at runs:", a.listCommand(), a.showCommand(), a.traceCommand())
-	group("build", "Build agents:", a.harnessCommand(), a.evalCommand(), a.watchCommand())
+	group("build", "Build agents:", a.modelsCommand(), a.harnessCommand(), a.evalCommand(), a.watchCommand())
 	group("host", "The local host:", a.serveCommand(), a.stopCommand(), a.statusCommand(), a.envCommand(), a.uiCommand(),
 		a.doctorCommand(), a.gcCommand())
 	return root

@@ -87,9 +87,11 @@ func (d *doctor) examine(ctx context.Context, f *runFlags) {
 		d.found("model", gradeProblem, err.Error(), "correct --model or BELAY_MODEL")
 	}
 	d.elsewhere = !onOwnWorker(request)
+	set, _ := d.providers() // checkSettings has replaced settings that are not valid.
 	if err == nil {
-		d.checkModel(ctx, request)
+		d.checkModel(ctx, set, request)
 	}
+	d.checkProviders(set)
 	d.checkSandbox(request.Sandbox, sandbox.Probe())
 	d.elsewhere = false
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,74 +14,101 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/model"
 )
 
 const (
-	// modelPatience allows for Ollama loading a model from disk.
-	modelPatience = 3 * time.Minute
+	// modelTimeout leaves time for a local server to load a model from disk.
+	modelTimeout = 3 * time.Minute
 	// probeOutputTokens leaves a model room to think before it calls the tool.
 	probeOutputTokens = 2048
 
-	// Under smallestWindow the coder's prompt, its tools and one file leave no
-	// room for a reply. Under modestWindow it compacts every few rounds.
+	// In a window below smallestWindow, the coder's prompt, its tools and one file
+	// leave no room for a reply. Below modestWindow, a run compacts every few rounds.
 	smallestWindow = 4096
 	modestWindow   = 16_384
 
 	otherModel = "choose another model with --model or BELAY_MODEL"
 )
 
-func (d *doctor) checkModel(ctx context.Context, r belay.Request) {
-	ctx, cancel := context.WithTimeout(ctx, modelPatience)
+// checkProviders reports which providers are set up, and which are set up only in
+// part. It contacts none of them.
+func (d *doctor) checkProviders(set providers.Set) {
+	var ready, faults []string
+	for _, p := range set {
+		// Ollama counts as in use even if the user has set nothing.
+		if !p.InUse() || p.API == registry.Ollama && !p.HasOwnAddress() {
+			continue
+		}
+		if err := p.Check(); err != nil {
+			faults = append(faults, err.Error())
+		} else {
+			ready = append(ready, p.Name)
+		}
+	}
+	if len(faults) > 0 {
+		d.found("provider", gradeWarning, strings.Join(slices.Compact(faults), "; "), "correct that, or remove the provider's other settings")
+		return
+	}
+	names := cmp.Or(strings.Join(ready, ", "), "none")
+	d.found("provider", gradeOK, "those with a key or an address: "+names+`; "belay models" lists them all`, "")
+}
+
+// checkModel makes one short call to the main model that a request would use.
+func (d *doctor) checkModel(ctx context.Context, set providers.Set, r belay.Request) {
+	ctx, cancel := context.WithTimeout(ctx, modelTimeout)
 	defer cancel()
-	chosen, err := modelOf(ctx, r)
+	chosen, why, err := modelOf(ctx, set, r)
 	if err != nil {
 		what, fix, _ := strings.Cut(err.Error(), ": ")
 		d.found("model", gradeProblem, what, fix)
 		return
 	}
-	shipped := providers.FromEnv()
-	providerName, name, _ := providers.Split(chosen.Name) // The request or the harness has checked it.
-	provider := shipped[providerName]
-	if provider == nil {
-		d.found("model", gradeProblem, fmt.Sprintf("there is no provider %q", providerName),
-			"use one of "+strings.Join(slices.Sorted(maps.Keys(shipped)), ", "))
+	providerName, name, _ := providers.Split(chosen.Name) // The request or the harness has checked the name.
+	provider, err := set.Get(providerName)
+	if err != nil {
+		what, fix, _ := strings.Cut(err.Error(), ": ")
+		d.found("model", gradeProblem, what, fix)
 		return
 	}
 
 	d.busy("Asking " + chosen.Name)
+	_, isScript := providers.ScriptPath(chosen.Name)
 	can, err := provider.Capabilities(ctx, name)
 	window := cmp.Or(chosen.ContextWindow, can.ContextWindow)
 	var reply model.Reply
 	start := time.Now()
-	if err == nil && providerName != "script" {
+	if err == nil && !isScript {
 		reply, err = provider.Generate(ctx, probeRequest(name, can, window), func(string) {})
 	}
 	switch failure, _ := errors.AsType[*model.Error](err); {
 	case ctx.Err() != nil:
-		d.found("model", gradeProblem, fmt.Sprintf("%s did not answer within %s", chosen.Name, modelPatience),
+		d.found("model", gradeProblem, fmt.Sprintf("%s did not answer within %s", chosen.Name, modelTimeout),
 			"see whether its server is overloaded, or "+otherModel)
 		return
 	case failure != nil && failure.Kind == model.Mistake:
-		d.found("model", gradeOK, chosen.Name+" answers", "")
+		d.found("model", gradeOK, chosen.Name+" answers"+why, "")
 	case failure != nil && failure.Kind == model.Transient:
 		d.found("model", gradeWarning, chosen.Name+": "+err.Error(), "try again later; a run retries by itself")
 		return
 	case err != nil:
-		d.found("model", gradeProblem, chosen.Name+": "+err.Error(), modelFix(providerName))
+		d.found("model", gradeProblem, chosen.Name+": "+err.Error(), provider.Advice())
 		return
-	case providerName == "script":
+	case isScript:
 		d.found("model", gradeOK, chosen.Name+" is a valid script", "")
 		return
 	default:
-		d.found("model", gradeOK, fmt.Sprintf("%s answered in %s", chosen.Name, duration(time.Since(start))), "")
+		d.found("model", gradeOK, fmt.Sprintf("%s answered in %s%s", chosen.Name, duration(time.Since(start)), why), "")
 	}
-	d.checkWindow(window, can)
+	d.checkWindow(window, can, provider)
 	d.checkTools(can, reply)
+	d.checkPrice(r, chosen, set)
 }
 
-// modelOf returns the main model that a run would have.
-func modelOf(ctx context.Context, r belay.Request) (m harness.Model, err error) {
+// modelOf returns the main model that a run would use. If Belay picked the model,
+// why is a remark that gives the reason.
+func modelOf(ctx context.Context, set providers.Set, r belay.Request) (m harness.Model, why string, err error) {
 	switch {
 	case r.Model != "":
 		m.Name = r.Model
@@ -90,24 +116,35 @@ func modelOf(ctx context.Context, r belay.Request) (m harness.Model, err error) 
 		m = r.Definition.Models[harness.MainRole]
 		m.Name = providers.Anchor(m.Name, r.Definition.Root)
 	default:
-		m.Name, err = providers.Default(ctx)
+		choice, err := set.Default(ctx)
+		if err != nil {
+			return m, "", err
+		}
+		m.Name, why = choice.Model, "; it is the default because "+choice.Reason
 	}
 	m.ContextWindow = cmp.Or(r.ContextWindow, m.ContextWindow)
-	return m, err
+	return m, why, nil
 }
 
-func modelFix(provider string) string {
-	return map[string]string{
-		"ollama":    `see that Ollama runs at OLLAMA_HOST, and that "ollama list" shows the model`,
-		"openai":    "check OPENAI_API_KEY, OPENAI_BASE_URL and the model's name",
-		"responses": "check OPENAI_API_KEY, OPENAI_BASE_URL and the model's name",
-		"anthropic": "check ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL and the model's name",
-		"script":    "correct the script or its path",
-	}[provider]
+func (d *doctor) checkPrice(r belay.Request, m harness.Model, set providers.Set) {
+	price := set.Price(m.Name)
+	if own, ok := r.Prices[m.Name]; ok {
+		price = &own
+	}
+	price = cmp.Or(m.Price, price)
+	switch {
+	case price == nil:
+		d.found("price", gradeWarning, "it is unknown, so no cost is shown and --max-cost is refused",
+			fmt.Sprintf("add %s to prices in %s", m.Name, settingsFile))
+	case price.Input == 0 && price.Output == 0:
+		d.found("price", gradeOK, "the model costs nothing", "")
+	default:
+		d.found("price", gradeOK, fmt.Sprintf("%s in and %s out for a million tokens", dollars(price.Input), dollars(price.Output)), "")
+	}
 }
 
-// probeRequest asks for a tool call. It names the window that a run would, so
-// that Ollama shows whether that fits in memory.
+// probeRequest returns a request that asks for a tool call. It sets the same window
+// as a run would, so that Ollama fails now if that window does not fit in memory.
 func probeRequest(name string, can model.Capabilities, window int) model.Request {
 	req := model.Request{
 		Model: name, Purpose: model.ForAgent, ContextWindow: min(window, cmp.Or(can.MaxContextWindow, window)),
@@ -124,12 +161,16 @@ func probeRequest(name string, can model.Capabilities, window int) model.Request
 	return req
 }
 
-func (d *doctor) checkWindow(window int, can model.Capabilities) {
+func (d *doctor) checkWindow(window int, can model.Capabilities, provider *providers.Provider) {
 	most := cmp.Or(can.MaxContextWindow, window)
 	size := english.Count(min(window, most), "token")
 	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", settingsFile, english.Number(modestWindow))
 	if can.MaxContextWindow > 0 && most < modestWindow {
 		raise = otherModel
+		// Belay sets Ollama's window. The other local servers fix theirs when they load a model.
+		if provider.Local && provider.API != registry.Ollama {
+			raise = fmt.Sprintf("load the model in %s with a context size of %s or more", provider.Title, english.Number(modestWindow))
+		}
 	}
 	switch {
 	case min(window, most) < smallestWindow:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +17,7 @@ import (
 	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/fielderr"
 	"github.com/belay/belay/internal/fields"
-	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/roots"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/internal/yamlfile"
@@ -43,7 +42,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	r, flags := &f.given, cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&r.Harness, "harness", "", "the agent's `NAME|FILE` (default coder)")
-	flags.StringVarP(&r.Model, "model", "m", "", "`PROVIDER/NAME`, where PROVIDER is ollama, openai, responses, anthropic or script")
+	flags.StringVarP(&r.Model, "model", "m", "", "`PROVIDER/NAME`, where PROVIDER is "+strings.Join(registry.Names(registry.Builtin()), ", ")+" or an endpoint of yours")
 	flags.StringVar(&r.Effort, "effort", "", "the `LEVEL` of reasoning: none, minimal, low, medium, high, xhigh or max")
 	flags.Func("temperature", "the sampling temperature `X`, from 0 to 2", func(value string) error {
 		temperature, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
@@ -64,7 +63,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.Func("max-model-calls", "stop after `N` model calls", limit(&r.Budgets.ModelCalls))
 	flags.Func("max-tool-calls", "stop after `N` tool calls", limit(&r.Budgets.ToolCalls))
 	flags.Func("max-tokens", "stop after `N` tokens, in and out", limit(&r.Budgets.Tokens))
-	flags.Func("max-cost", "stop after spending `USD`; needs the model's price", func(value string) error {
+	flags.Func("max-cost", "stop after spending `USD`", func(value string) error {
 		cost, err := budgets.ParseMoney(value)
 		r.Budgets.Cost = &cost
 		return err
@@ -211,19 +210,6 @@ func namesModel(def *harness.Definition) bool {
 // has this command's harnesses, providers and environment.
 func onOwnWorker(r belay.Request) bool {
 	return usesLocalHost() && cmp.Or(r.TaskQueue, belay.DefaultTaskQueue) == belay.DefaultTaskQueue
-}
-
-// chooseModel takes a model from Ollama if a request has none, and says which.
-// Any other worker than the local host's chooses for itself.
-func (a *app) chooseModel(ctx context.Context, r *belay.Request) (err error) {
-	if r.Model != "" || namesModel(r.Definition) || !onOwnWorker(*r) {
-		return nil
-	}
-	if r.Model, err = providers.Default(ctx); err != nil {
-		return usageError{err}
-	}
-	a.screen.note("No model is set, so using %s. Choose another with --model or BELAY_MODEL.", r.Model)
-	return nil
 }
 
 // readText returns an argument's text, which for "-" is standard input.

@@ -22,6 +22,7 @@ import (
 	"github.com/belay/belay/internal/eval"
 	"github.com/belay/belay/internal/manual"
 	"github.com/belay/belay/internal/plan"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/presets"
 )
 
@@ -38,7 +39,9 @@ func checkHarnessFile(t *testing.T, _ manual.Page, b manual.Block) {
 }
 
 func checkScriptFile(t *testing.T, _ manual.Page, b manual.Block) {
-	assert.NoError(t, checkModel(t.Context(), "script/"+save(t, "script.yaml", b.Text)))
+	set, err := providers.New(nil)
+	require.NoError(t, err)
+	assert.NoError(t, checkModel(t.Context(), set, "script/"+save(t, "script.yaml", b.Text)))
 }
 
 func checkGraphFile(t *testing.T, _ manual.Page, b manual.Block) {

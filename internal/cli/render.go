@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/english"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model"
 )
 
@@ -78,10 +79,7 @@ func speaks(call harness.ModelCall) bool {
 
 // modelLabel shortens a script's path to its file.
 func modelLabel(name string) string {
-	if strings.HasPrefix(name, "script/") {
-		name = "script" + name[strings.LastIndex(name, "/"):]
-	}
-	return oneLine(name)
+	return oneLine(providers.Label(name))
 }
 
 func (v *view) modelRetrying(event harness.Event, retry harness.ModelRetry) {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,9 +10,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/sandbox"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
 )
 
@@ -79,7 +76,11 @@ func (a *app) prepare(ctx context.Context, flags *runFlags) (belay.Request, erro
 	if err := a.chooseModel(ctx, &request); err != nil {
 		return request, err
 	}
-	if err := checkModel(ctx, request.Model); err != nil {
+	set, err := a.providers()
+	if err != nil {
+		return request, err
+	}
+	if err := checkModel(ctx, set, request.Model); err != nil {
 		return request, usageError{err}
 	}
 	a.noteSandbox(request, def)
@@ -91,22 +92,6 @@ func (a *app) noteSandbox(request belay.Request, def harness.Definition) {
 	if summary, err := def.Describe(); err == nil && slices.Contains(summary.Tools, "shell") {
 		a.sandboxLine = describeSandbox(request, sandbox.Probe)
 	}
-}
-
-// checkModel refuses a provider that the local host lacks, and a faulty script.
-func checkModel(ctx context.Context, name string) error {
-	if name == "" {
-		return nil
-	}
-	provider, rest, err := providers.Split(name)
-	switch shipped := providers.FromEnv(); {
-	case err != nil:
-	case shipped[provider] == nil:
-		err = fmt.Errorf("model %q has an unknown provider: %s", name, yamlfile.Suggest(provider, slices.Sorted(maps.Keys(shipped))))
-	case provider == "script":
-		_, err = shipped[provider].Capabilities(ctx, rest)
-	}
-	return err
 }
 
 // describeSandbox says in one line how a request's commands are confined.

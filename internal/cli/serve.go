@@ -85,6 +85,7 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 	// Only the home's owner can reach this worker, and they can run anything anyway.
 	worker, err := belay.NewWorker(c, belay.WorkerOptions{
 		AllowManifests: true,
+		Endpoints:      settings.Providers,
 		Retention:      time.Duration(settings.Retention),
 		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: settings.Watches.GmailPush},
 	})

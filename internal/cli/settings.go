@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -15,7 +14,9 @@ import (
 	"github.com/belay/belay/internal/fielderr"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/model/endpoint"
 )
 
 const settingsFile = "config.yaml"
@@ -35,14 +36,17 @@ type settings struct {
 	Budgets         budgets.Limits           `json:"budgets"`
 	Prices          map[string]budgets.Price `json:"prices"`
 
-	// Retention and Watches are read by the local host when it starts.
-	Retention yamlfile.Age `json:"retention"`
+	// The local host reads the fields below when it starts. A command that finds
+	// Providers changed restarts the host.
+	Providers map[string]endpoint.Config `json:"providers"`
+	Retention yamlfile.Age               `json:"retention"`
 	Watches   struct {
 		GmailPush *belay.GmailPush `json:"gmail_push"`
 	} `json:"watches"`
 }
 
-// settings returns what the environment sets, over what the home's file does.
+// settings returns the settings file of the home, with environment variables
+// overriding it. The file is read once for each command.
 func (a *app) settings() (settings, error) {
 	if a.config != nil {
 		return *a.config, nil
@@ -62,6 +66,7 @@ func (a *app) settings() (settings, error) {
 	return s, nil
 }
 
+// readSettings reads and checks a settings file. A missing or empty file sets nothing.
 func readSettings(path string) (s settings, err error) {
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		return s, nil
@@ -73,26 +78,35 @@ func readSettings(path string) (s settings, err error) {
 	if err := root.Decode(&s); err != nil {
 		return s, err
 	}
+	if s.Providers, err = registry.Read(root.At("providers")); err != nil {
+		return s, err
+	}
 	s.Approve, s.Sandbox = fold(s.Approve), fold(s.Sandbox)
 	s.Effort = fold(s.Effort)
 	main := harness.Model{ContextWindow: s.ContextWindow, Effort: s.Effort, Temperature: s.Temperature, MaxOutputTokens: s.MaxOutputTokens}
 	if field, err := fielderr.Split(main.Validate()); err != nil {
 		return s, root.At(field...).Errorf("%w", err)
 	}
-	at := func(key string, err error) error {
-		if err != nil {
-			return root.At(key).Errorf("%w", err)
+	if push := s.Watches.GmailPush; push != nil {
+		if err := push.Validate(); err != nil {
+			return s, root.At("watches", "gmail_push").Errorf("%w", err)
 		}
-		return nil
-	}
-	if push := s.Watches.GmailPush; push != nil && push.Validate() != nil {
-		return s, root.At("watches", "gmail_push").Errorf("%w", push.Validate())
 	}
 	if s.Model != "" {
-		_, _, err = providers.Split(s.Model)
+		if _, _, err := providers.Split(s.Model); err != nil {
+			return s, root.At("model").Errorf("%w", err)
+		}
 	}
-	return s, cmp.Or(at("model", err), at("approve", s.Approve.Validate()), at("sandbox", s.Sandbox.Validate()), at("budgets", s.Budgets.Validate()))
+	for _, setting := range []struct {
+		key   string
+		value interface{ Validate() error }
+	}{{"approve", s.Approve}, {"sandbox", s.Sandbox}, {"budgets", s.Budgets}} {
+		if err := setting.value.Validate(); err != nil {
+			return s, root.At(setting.key).Errorf("%w", err)
+		}
+	}
+	return s, nil
 }
 
-// fold puts a keyword as people type it into its one form.
+// fold trims a keyword and puts it in lower case, since people type keywords either way.
 func fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }

@@ -94,9 +94,3 @@ func (p *Provider) toolModel(ctx context.Context) (string, error) {
 	}
 	return "", nil
 }
-
-// Default is [Set.Default] for the built-in providers.
-func Default(ctx context.Context) (string, error) {
-	choice, err := newSet(registry.Builtin()).Default(ctx)
-	return choice.Model, err
-}

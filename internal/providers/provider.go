@@ -126,6 +126,18 @@ func (p *Provider) Check() error {
 	return p.credentials.check()
 }
 
+// Missing names the variable that must be set before the provider can be used. It
+// returns "" if there is none.
+func (p *Provider) Missing() string {
+	switch {
+	case p.server.URL == "" || p.Local && !p.InUse():
+		return p.URLVariable
+	case p.server.NeedsKey && p.server.Key == "":
+		return p.KeyVariable
+	}
+	return ""
+}
+
 // Advice says what to look at when the provider fails.
 func (p *Provider) Advice() string {
 	switch {

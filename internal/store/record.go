@@ -57,4 +57,6 @@ type Pin struct {
 	Driver string `json:"driver,omitempty"`
 	// Chosen says that nobody named the main model, and the worker chose it.
 	Chosen bool `json:"chosen,omitempty"`
+	// ChosenBecause gives the worker's reason for that choice.
+	ChosenBecause string `json:"chosen_because,omitempty"`
 }

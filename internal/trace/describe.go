@@ -2,7 +2,6 @@ package trace
 
 import (
 	"fmt"
-	"path"
 	"strings"
 	"time"
 
@@ -10,15 +9,16 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/english"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model"
 )
 
 // title names a step in a few words.
 func (s *Step) title() string {
 	switch {
-	case s.Model != nil && s.Model.Provider == "script":
-		return "script/" + path.Base(s.Model.Model)
-	case s.Model != nil, s.Tool != nil:
+	case s.Model != nil:
+		return providers.Label(s.Name)
+	case s.Tool != nil:
 		return s.Name
 	case s.Run != nil:
 		return fmt.Sprintf("run %s (%s)", s.ID, s.Name)
