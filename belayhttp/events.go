@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay"
 )
 
-// writeTimeout is how long a reader may stall before it loses its stream.
+// writeTimeout is how long a reader may stall before its stream is closed.
 const writeTimeout = 30 * time.Second
 
 // frame is a server-sent event, or the error that ends a stream.
@@ -30,10 +30,11 @@ type gap struct {
 	Earliest int64 `json:"earliest"`
 }
 
-// follow streams a run's events until it ends, the caller leaves or loses the
-// token, or the server shuts down.
+// follow streams a run's events until the run ends, the caller disconnects, the
+// caller's token is revoked or the server shuts down.
 func follow(c *call, run *belay.Run) error {
-	// A client that reconnects repeats its URL, so the header comes first.
+	// A client that reconnects sends its original URL again, so the header must
+	// override the query.
 	after, err := strconv.ParseInt(cmp.Or(c.r.Header.Get("Last-Event-ID"), c.r.URL.Query().Get("after"), "0"), 10, 64)
 	if err != nil || after < 0 {
 		return badRequest("Last-Event-ID and after must be an event's seq, or 0")
@@ -59,7 +60,8 @@ func follow(c *call, run *belay.Run) error {
 
 	var first *frame
 	if info.Status.Finished() {
-		// A client reconnects after any stream ends, until it gets a 204.
+		// A client reconnects whenever a stream ends, unless the status is 204. So a
+		// finished run with no more events must answer with 204.
 		next, more := <-frames
 		if err := cmp.Or(next.err, ctx.Err()); err != nil {
 			return err
@@ -74,7 +76,8 @@ func follow(c *call, run *belay.Run) error {
 	return nil
 }
 
-// read sends a run's events as frames. It names a gap, and goes on behind it.
+// read sends a run's events as frames. If some events are no longer stored, it sends
+// an event_gap frame and continues after the gap.
 func read(ctx context.Context, run *belay.Run, after int64, frames chan<- frame) {
 	defer close(frames)
 	for again := true; again; {
@@ -94,14 +97,15 @@ func read(ctx context.Context, run *belay.Run, after int64, frames chan<- frame)
 	}
 }
 
-// stream writes frames. On any error it just ends: the client then reconnects, and
-// is given either the rest or the reason.
+// stream writes frames to the response. On any error it simply returns. The client
+// then reconnects, and receives either the remaining events or an error status.
 func (c *call) stream(first *frame, frames <-chan frame) {
 	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("X-Accel-Buffering", "no") // for nginx
+	c.w.Header().Set("X-Accel-Buffering", "no") // Otherwise nginx buffers the stream.
 	control := http.NewResponseController(c.w)
 	write := func(f *frame) error {
-		// This replaces the server's deadline, where the writer has one.
+		// This overrides the server's write timeout. A writer without deadlines
+		// returns an error, which is harmless.
 		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
 		if err := f.writeTo(c.w); err != nil {
 			return err
@@ -126,13 +130,14 @@ func (c *call) stream(first *frame, frames <-chan frame) {
 	}
 }
 
-// writeTo writes a comment for a nil frame.
+// writeTo writes the frame. For a nil frame, it writes a comment that keeps the
+// connection open.
 func (f *frame) writeTo(w io.Writer) error {
 	if f == nil {
 		_, err := io.WriteString(w, ": keep-alive\n\n")
 		return err
 	}
-	data, err := json.Marshal(f.data) // This is always one line.
+	data, err := json.Marshal(f.data) // The encoding never contains a line break.
 	if err == nil {
 		_, err = fmt.Fprintf(w, "id: %d\nevent: %s\ndata: %s\n\n", f.id, f.name, data)
 	}

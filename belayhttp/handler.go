@@ -18,9 +18,10 @@ const (
 	defaultRequestsPerMinute = 600
 	defaultMaxStreams        = 16
 
-	// callTimeout bounds every request but a stream of events.
+	// callTimeout limits every request except a stream of events.
 	callTimeout = 30 * time.Second
-	// keepAlive is well below the idle timeouts that proxies default to.
+	// keepAlive is the interval between comments on an idle stream. It is well below
+	// the default idle timeouts of proxies.
 	keepAlive = 15 * time.Second
 )
 
@@ -51,13 +52,14 @@ type handler struct {
 	options Options
 	mux     *http.ServeMux
 	quotas  *quotas
-	// shutdowns is keyed by *http.Server; see call.shutdown.
+	// shutdowns holds, for each *http.Server, the context that call.shutdown returns.
 	shutdowns              sync.Map
 	callTimeout, keepAlive time.Duration
 }
 
-// NewHandler returns the API, whose paths all start with /v1/. It uses the client's
-// connections and task queue, and acts for whoever each token names.
+// NewHandler returns the handler of the API, whose paths all start with /v1/. It uses
+// the client's connections and task queue, and acts for the user that each token
+// belongs to.
 //
 // Streams of events set their own write deadlines and end at
 // [http.Server.Shutdown], so the server can have the usual timeouts.
@@ -88,17 +90,18 @@ func NewHandler(client *belay.Client, options Options) (http.Handler, error) {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Responses hold what models and tools wrote, which no browser may run or keep.
+	// Responses contain text from models and tools, so a browser must neither execute
+	// nor cache them.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	w.Header().Set("Cache-Control", "no-store")
 	h.mux.ServeHTTP(w, r)
 }
 
-// caller is who a token stands for.
+// caller is the user that a token belongs to.
 type caller struct{ tenant, user string }
 
-// call is a request from a known caller.
+// call is a request from an authenticated caller.
 type call struct {
 	*handler
 	w      http.ResponseWriter
@@ -109,12 +112,14 @@ type call struct {
 	runs *belay.Client
 }
 
-// guard is the only way to a route.
+// guard authenticates the caller and applies the rate limit before it calls serve.
+// Every route is wrapped in it.
 func (h *handler) guard(serve func(*call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := &call{handler: h, w: w, r: r, ctx: r.Context()}
 		var err error
-		if c.caller, err = h.authenticate(r); err == nil {
+		c.caller, err = h.authenticate(r)
+		if err == nil {
 			err = h.quotas.request(c.caller, time.Now())
 		}
 		if err == nil {
@@ -157,7 +162,7 @@ func bounded(serve func(*call) error) func(*call) error {
 	}
 }
 
-// onRun finds the run in the path, among those that the caller may see.
+// onRun passes serve the run that the path names, if the caller may see that run.
 func onRun(serve func(*call, *belay.Run) error) func(*call) error {
 	return func(c *call) error {
 		run, err := c.runs.Run(c.ctx, c.r.PathValue("run"))

@@ -8,7 +8,8 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// input makes a route that sends a body to a run, and waits for the run to take it.
+// input returns a route that sends its body to a run as an input, and waits until the
+// run has accepted or rejected the input.
 func input[Body any](send func(context.Context, *belay.Run, Body) error) func(*call) error {
 	return bounded(onRun(func(c *call, run *belay.Run) error {
 		var body Body

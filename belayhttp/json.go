@@ -19,10 +19,12 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// maxBodyBytes has room for the longest input, however it is escaped.
+// maxBodyBytes is enough for the longest valid input, even if every character is
+// escaped.
 const maxBodyBytes = wire.MaxSignalBytes
 
-// decode reads the body, strictly. An empty one sets no field.
+// decode reads the request's JSON body, and refuses unknown fields. An empty body is
+// valid and sets no field.
 func (c *call) decode(body any) error {
 	decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.r.Body, maxBodyBytes))
 	decoder.DisallowUnknownFields()
@@ -51,11 +53,11 @@ func (c *call) respond(status int, body any) error {
 	}
 	c.w.Header().Set("Content-Type", "application/json")
 	c.w.WriteHeader(status)
-	_, _ = c.w.Write(append(encoded, '\n')) // A caller who has gone cannot be told.
+	_, _ = c.w.Write(append(encoded, '\n')) // A write fails only if the caller has disconnected.
 	return nil
 }
 
-// problem is a refusal, as a caller sees it.
+// problem is an error in the form that is sent to the caller.
 type problem struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
@@ -90,10 +92,11 @@ func (c *call) fail(err error) {
 	if p.retryAfter > 0 {
 		c.w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(p.retryAfter.Seconds()))))
 	}
-	_ = c.respond(p.status, errorBody{p}) // Two strings always encode.
+	_ = c.respond(p.status, errorBody{p}) // Encoding two strings cannot fail.
 }
 
-// explain tells only the log of an unexpected error, which may name hosts and accounts.
+// explain converts an error to the problem that the caller sees. An unexpected error
+// may name hosts and accounts, so it is logged and the caller gets a general message.
 func (c *call) explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p

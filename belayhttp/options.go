@@ -17,29 +17,33 @@ import (
 // Options says who may call the API, and what they may start. Authenticate and
 // Harnesses are required.
 type Options struct {
-	// Authenticate returns the tenant and user of a bearer token. An error or an
-	// empty name refuses it. It is called for every request, and again every 15
-	// seconds of a stream.
+	// Authenticate returns the tenant and user of a bearer token. To refuse the
+	// token, return an error or an empty name. It is called for every request, and
+	// again every 15 seconds while a stream is open.
 	Authenticate func(ctx context.Context, token string) (tenant, user string, err error)
 
 	// Template is the request that every run starts from. A caller can lower its
-	// budgets and timeout, narrow its grants and choose a stricter approval mode,
-	// but never the reverse. It cannot set the input, ID, session or harness.
+	// budgets, timeout and output limit, narrow its grants and choose a stricter
+	// approval mode, but can never loosen any of them. Its effort and temperature are
+	// defaults that a caller can replace. The template must not set the input, ID,
+	// session or harness.
 	Template belay.Request
-	// Harnesses are those that callers may name. The first is the default.
+	// Harnesses lists the harnesses that callers may name. The first is the default.
 	Harnesses []string
-	// Models are those that callers may name. With none, they cannot choose.
+	// Models lists the models that callers may name. If it is empty, callers cannot
+	// choose a model.
 	Models []string
 	// Workspaces maps the names that callers may use to absolute paths on the
-	// workers. Here and in Template.Workspace, {tenant} and {user} stand for the
-	// caller's.
+	// workers. In these paths and in Template.Workspace, {tenant} and {user} are
+	// replaced by the caller's tenant and user.
 	Workspaces map[string]string
 
 	// RequestsPerMinute limits each user. The default is 600.
 	RequestsPerMinute int
 	// MaxStreams limits each user's open streams of events. The default is 16.
 	MaxStreams int
-	// Logger takes the errors that callers are not shown. The default discards them.
+	// Logger receives the errors that are not shown to callers. By default they are
+	// discarded.
 	Logger *zap.Logger
 }
 

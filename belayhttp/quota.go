@@ -9,7 +9,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// maxAllStreams bounds the load on the store, which every stream polls.
+// maxAllStreams limits the streams of all callers together, because each stream polls
+// the store.
 const maxAllStreams = 1024
 
 // quotas limits each caller's requests and open streams, in this process.
@@ -27,12 +28,13 @@ func newQuotas(perMinute, maxStreams int) *quotas {
 	return &quotas{perMinute: perMinute, maxStreams: maxStreams, buckets: map[caller]*rate.Limiter{}, streams: map[caller]int{}}
 }
 
-// request takes one from the caller's allowance, which holds a minute's worth.
+// request counts one request against the caller's rate limit. A caller may use a
+// whole minute's allowance at once.
 func (q *quotas) request(who caller, now time.Time) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if now.Sub(q.swept) > time.Minute {
-		// A full bucket is the same as none.
+		// A full bucket behaves like a new one, so it can be forgotten.
 		maps.DeleteFunc(q.buckets, func(_ caller, b *rate.Limiter) bool { return b.TokensAt(now) >= float64(q.perMinute) })
 		q.swept = now
 	}
@@ -63,7 +65,8 @@ func (q *quotas) stream(who caller) (release func(), err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.allStreams--
-		if q.streams[who]--; q.streams[who] == 0 {
+		q.streams[who]--
+		if q.streams[who] == 0 {
 			delete(q.streams, who)
 		}
 	}, nil

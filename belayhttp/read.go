@@ -80,7 +80,8 @@ func list(c *call) (err error) {
 	return c.respond(http.StatusOK, found)
 }
 
-// cursorAfter holds the place itself, so it outlasts the run.
+// cursorAfter returns the cursor of the page that follows run. The cursor holds the
+// position itself, so it still works if the run is removed.
 func cursorAfter(run belay.Summary) string {
 	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s", run.CreatedAt.UnixMicro(), run.ID))
 }
@@ -107,6 +108,6 @@ func artifact(c *call, run *belay.Run) error {
 	c.w.Header().Set("Content-Type", "application/octet-stream")
 	c.w.Header().Set("Content-Disposition", "attachment")
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, _ = c.w.Write(body) // A caller who has gone cannot be told.
+	_, _ = c.w.Write(body) // A write fails only if the caller has disconnected.
 	return nil
 }

@@ -18,11 +18,12 @@ import (
 	"github.com/belay/belay/internal/schemaref"
 )
 
-// maxNames bounds each list in a body. Grants are compared pairwise, at every call.
+// maxNames limits each list in a body, because the time to intersect two lists of
+// grants grows with the product of their lengths.
 const maxNames = 100
 
-// startBody is all that a caller can say about a new run. It has no field for
-// what only the operator may set.
+// startBody holds everything that a caller can choose about a new run. Settings that
+// only the operator may choose have no field here.
 type startBody struct {
 	ID             string         `json:"id"`
 	Input          string         `json:"input"`
@@ -69,7 +70,8 @@ func start(c *call) error {
 	return show(c, run)
 }
 
-// within gives, for the operator's approval mode, those that let no more through.
+// within maps the operator's approval mode to the modes that a caller may choose,
+// which are those that allow no more than it does.
 var within = map[approvals.Mode][]approvals.Mode{
 	approvals.AllowAll:   {approvals.AllowAll, approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
 	approvals.AllowEdits: {approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
@@ -166,7 +168,8 @@ func offered[T ~string](field string, chosen T, choices []T) error {
 	return forbidden("%s must be one of %q, not %q", field, choices, chosen)
 }
 
-// expand is safe because no valid name has a slash or starts with a dot.
+// expand replaces {tenant} and {user} in a path. The names cannot lead out of their
+// folder, because a valid name has no slash and does not start with a dot.
 func (who caller) expand(path string) string {
 	return strings.NewReplacer("{tenant}", who.tenant, "{user}", who.user).Replace(path)
 }

@@ -8,18 +8,19 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Catalog is all that a manifest, a definition written as YAML or JSON, may
-// name. A manifest holds no code, so it can do only what its host's catalog
-// approves. The zero value approves nothing.
+// Catalog lists what a manifest may use. A manifest is a [Definition] written as YAML
+// or JSON. It holds no code, so it can do only what the catalog of the program that
+// loads it allows. The zero value allows nothing.
 type Catalog struct {
 	Factories []Factory
-	// Tools are the host's own, which a manifest takes as {type: tool, name: NAME}.
+	// Tools are the program's own tools. A manifest adds one with {type: tool, name:
+	// NAME}.
 	Tools []Tool
 	// Bases are the definitions that a manifest may extend, by their IDs.
 	Bases []Definition
 }
 
-// Base returns the definition in Bases that has an ID.
+// Base returns the definition in Bases that has the given ID.
 func (c Catalog) Base(id string) (Definition, bool) {
 	at := slices.IndexFunc(c.Bases, func(base Definition) bool { return base.ID == id })
 	if at < 0 {
@@ -28,34 +29,35 @@ func (c Catalog) Base(id string) (Definition, bool) {
 	return c.Bases[at], true
 }
 
-// Factory lets manifests use one Go type. [AbilityFactory] and
-// [CompletionFactory] make them.
+// Factory lets manifests use one Go type. Make one with [AbilityFactory] or
+// [CompletionFactory].
 type Factory struct {
 	name    string
 	version int
-	// makes is the type of what it makes, and serves the interface it is for.
+	// makes is the Go type that the factory builds. serves is the interface that the
+	// type is used as, either Ability or CompletionPolicy.
 	makes, serves reflect.Type
 }
 
-// AbilityFactory approves an ability under the name that a manifest gives as its
-// type. T is a struct whose json tags are the options; none may be called type
-// or version. Raise the version, which starts at 1, when the same options would
-// mean something else.
+// AbilityFactory lets a manifest add the ability T by writing name as the ability's
+// type. T is a struct whose json tags name its options. No option may be called type
+// or version. Start at version 1, and raise the version when the same options would
+// come to mean something else.
 func AbilityFactory[T Ability](name string, version int) Factory {
 	return Factory{name: name, version: version, makes: reflect.TypeFor[T](), serves: reflect.TypeFor[Ability]()}
 }
 
-// CompletionFactory is [AbilityFactory] for a completion policy. If T has a
-// method Validate() error, it checks the options.
+// CompletionFactory is like [AbilityFactory], for a completion policy. If T has a
+// method Validate() error, Belay calls it to check the options.
 func CompletionFactory[T CompletionPolicy](name string, version int) Factory {
 	return Factory{name: name, version: version, makes: reflect.TypeFor[T](), serves: reflect.TypeFor[CompletionPolicy]()}
 }
 
-// toolType is the type by which a manifest takes one of [Catalog.Tools].
+// toolType is the type that a manifest writes to add one of [Catalog.Tools].
 const toolType = "tool"
 
-// entry is an ability or a completion policy in a manifest: a map of its type,
-// version and options, or just the name of its type.
+// entry is an ability or a completion policy in a manifest. It is written either as a
+// map of its type, version and options, or as just the name of its type.
 type entry struct {
 	name, version, options yamlfile.Node
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// CompletionPolicy judges whether an answer finishes its turn. It runs on a
-// worker, and again after a crash. An error fails the run.
+// CompletionPolicy decides whether an answer finishes its turn. It runs on a worker,
+// and may run again after a crash. If it returns an error, the run fails.
 type CompletionPolicy interface {
 	Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 }
 
-// CompletionFunc makes a function a [CompletionPolicy].
+// CompletionFunc adapts a function to the [CompletionPolicy] interface.
 type CompletionFunc func(ctx context.Context, candidate Candidate) (Verdict, error)
 
 // Judge calls f.
@@ -22,10 +22,11 @@ func (f CompletionFunc) Judge(ctx context.Context, candidate Candidate) (Verdict
 	return f(ctx, candidate)
 }
 
-// Candidate is an answer that awaits judgement.
+// Candidate is an answer that a [CompletionPolicy] is asked to judge.
 //
-// Its two functions are durable: when the policy runs again, calls made in the
-// same order return what they did before. Return their errors, wrapped or not.
+// CallModel and CallTool are durable: if the policy runs again and makes its calls in
+// the same order, they return the stored results. The policy must return any error
+// that they give it, and may wrap the error.
 type Candidate struct {
 	Identity Identity
 	RunID    string
@@ -33,12 +34,13 @@ type Candidate struct {
 	Request string
 	Answer  string
 
-	// CallModel asks the model of a granted role, with no tools, at the cost of
-	// the run's budget.
+	// CallModel calls the model of a granted role, with no tools. The call is charged
+	// to the run's budget.
 	CallModel func(ctx context.Context, role, instructions, prompt string) (model.Reply, error)
-	// CallTool runs a granted tool on the host's authority: through the journal,
-	// with no approval and no tool budget. A policy's denial stands. If nobody
-	// can tell what became of the call, its failure has the kind "unknown".
+	// CallTool runs a granted tool on behalf of the program, not the model. The call
+	// is recorded in the effect journal, needs no approval and uses no tool budget,
+	// but an approval policy can still deny it. If the outcome of the call cannot be
+	// determined, its failure has the kind "unknown".
 	CallTool func(ctx context.Context, name string, args json.RawMessage) (Output, error)
 }
 
@@ -48,12 +50,12 @@ type VerdictAction string
 // The actions of a verdict.
 const (
 	Accept     VerdictAction = "accept"
-	Revise     VerdictAction = "revise"      // send Instruction to the model, for one revision of the budget
-	Stop       VerdictAction = "stop"        // end the run as stopped
-	AwaitInput VerdictAction = "await_input" // put Instruction to the user as a question
+	Revise     VerdictAction = "revise"      // Send Instruction to the model. This uses one revision of the budget.
+	Stop       VerdictAction = "stop"        // End the run as stopped.
+	AwaitInput VerdictAction = "await_input" // Ask the user Instruction as a question.
 )
 
-// Bounds of a [Verdict].
+// These constants limit the size of a [Verdict].
 const (
 	MaxVerdictBytes = 8192
 	MaxEvidence     = 32
@@ -64,10 +66,10 @@ type Verdict struct {
 	Action      VerdictAction `json:"action"`
 	Reason      string        `json:"reason,omitempty"`
 	Instruction string        `json:"instruction,omitempty"`
-	// Evidence refers to what the verdict rests on, such as commands or files.
+	// Evidence names what the verdict is based on, such as commands or files.
 	Evidence []string `json:"evidence,omitempty"`
-	// Output, with Accept, becomes the run's structured output. It does not
-	// count towards the verdict's size.
+	// Output becomes the run's structured output if the action is Accept. It does not
+	// count towards [MaxVerdictBytes].
 	Output json.RawMessage `json:"-"`
 }
 

@@ -13,14 +13,15 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Critic is a [CompletionPolicy] that has a model review each answer. The critic
-// sees the request and the answer, and not the work between them. It fails
-// closed: unless its reply is a whole, well-formed verdict, the run stops.
+// Critic is a [CompletionPolicy] that asks a model to review each answer. That model
+// sees the request and the answer, but not the work between them. If its reply is not
+// a complete and well-formed verdict, the run stops.
 type Critic struct {
 	// Role is the critic's model role, which must be granted. The default is
 	// "critic".
 	Role string `json:"role,omitempty"`
-	// Criteria say what a good answer is. By default it must meet the request.
+	// Criteria describe a good answer. By default, the answer must be correct and do
+	// everything that the request asks.
 	Criteria string `json:"criteria,omitempty"`
 }
 
@@ -77,7 +78,8 @@ func readReview(reply model.Reply) (Verdict, error) {
 		Verdict  VerdictAction `json:"verdict"`
 		Feedback string        `json:"feedback"`
 	}
-	// Unlike encoding/json, this refuses a reply that gives two verdicts.
+	// Unlike encoding/json, yamlfile refuses a repeated key, so a reply cannot give
+	// two verdicts.
 	if err := yamlfile.Unmarshal("its reply", text, &review); err != nil {
 		return Verdict{}, err
 	}

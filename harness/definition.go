@@ -1,6 +1,6 @@
-// Package harness defines agents: their instructions, tools, grants, policies
-// and budgets. It has no I/O of its own and knows nothing of Temporal; a
-// belay.Worker runs what is defined here.
+// Package harness defines agents: their instructions, tools, grants, policies and
+// budgets. It does not depend on Temporal. A belay.Worker runs the agents that are
+// defined with it.
 package harness
 
 import (
@@ -12,7 +12,8 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Definition is a kind of agent. Only ID is required.
+// Definition describes one kind of agent, which Belay calls a harness. Only ID is
+// required.
 type Definition struct {
 	// ID is the name by which a run asks for this harness.
 	ID          string
@@ -21,83 +22,92 @@ type Definition struct {
 	Instructions string
 	Abilities    []Ability
 
-	// Models maps roles to models. [MainRole] carries the conversation; a run
-	// may name another model for it. A role that is absent uses the main model.
+	// Models maps each role to its model. The model of [MainRole] holds the
+	// conversation, and a run may name another model for that role. A role that is
+	// not in the map uses the main model.
 	Models map[string]Model
-	// Budgets are defaults, which a run's own settings replace.
+	// Budgets are the default budgets of a run. A request can override them.
 	Budgets budgets.Limits
-	// Limits are ceilings, which no run can raise.
+	// Limits apply to every run, and a request cannot raise them.
 	Limits Limits
-	// Grants can narrow what the host grants, never widen it.
+	// Grants can narrow the worker's grants, but cannot widen them.
 	Grants   Grants
 	Policies []approvals.Policy
 
 	Driver     Driver
 	Controller Controller
 	Context    ContextPolicy
-	// Completion policies judge each answer in order; the first that does not
-	// accept it decides. With none, every answer is accepted.
+	// Completion lists the policies that judge each answer, in order. The first one
+	// that does not accept the answer decides what happens. If the list is empty,
+	// every answer is accepted.
 	Completion []CompletionPolicy
-	// RevisionEffects lets a revision call tools. Without it the model can only
-	// reword its answer.
+	// RevisionEffects lets the model call tools while it revises an answer that was
+	// not accepted. Without it, the model can only reword the answer.
 	RevisionEffects bool
 
-	// Root is the folder against which abilities resolve relative paths: a
-	// manifest's own folder, and by default the worker's working directory.
+	// Root is the folder against which abilities resolve relative paths. For a
+	// manifest, it is the folder of the file. The default is the worker's working
+	// directory.
 	Root string
 }
 
-// Roles that Belay itself uses. A harness may add others.
+// Belay itself uses these roles. A harness may add others.
 const (
 	MainRole      = "main"
-	SummaryRole   = "summary"   // compaction
-	FinishingRole = "finishing" // the last word of a run that is out of budget
+	SummaryRole   = "summary"   // summarises old messages when the window is full
+	FinishingRole = "finishing" // writes the final reply of a run that is out of budget
 )
 
-// Model is the model of one role.
+// Model names the model of one role, and says how to call it.
 type Model struct {
 	// Name is PROVIDER/NAME.
 	Name string `json:"model,omitempty"`
-	// Fallback lists the models to try, in order, when the one before stays
-	// unavailable. In JSON each may be just a name.
+	// Fallback lists the models to try, in order, if this one stays unavailable. A
+	// fallback inherits none of this model's fields. In JSON, a fallback may be just
+	// a name.
 	Fallback []Model `json:"fallback,omitempty"`
 	// Price is needed only by a run with a limit on cost.
 	Price *budgets.Price `json:"price,omitempty"`
 	// ContextWindow defaults to the provider's figure for the model.
 	ContextWindow int `json:"context_window,omitempty"`
-	// MaxOutputTokens bounds one reply. The default is a quarter of the window,
-	// and at most 16,384.
+	// MaxOutputTokens limits one reply, including its reasoning. By default, Belay
+	// derives a limit from the window, and raises it if a reply is cut off while the
+	// model is still reasoning. A limit that leaves no room for input in the window
+	// is replaced by the default.
 	MaxOutputTokens int `json:"max_output_tokens,omitempty"`
-	// Effort is the [model.Request.Effort] of each call.
+	// Effort is the [model.Request.Effort] of each call: "none", "minimal", "low",
+	// "medium", "high", "xhigh" or "max". By default the provider chooses.
 	Effort string `json:"effort,omitempty"`
 	// Efforts lists the other efforts that a [Controller] may choose.
 	Efforts []string `json:"efforts,omitempty"`
-	// Temperature is the [model.Request.Temperature] of each call.
+	// Temperature is the sampling temperature of each call, from 0 to 2. By default
+	// the provider chooses.
 	Temperature *float64 `json:"temperature,omitempty"`
 }
 
-// Limits are the ceilings of a harness.
+// Limits are the bounds of a harness that no request can raise.
 type Limits struct {
-	// ToolRounds bounds the replies with tool calls in one turn. Zero leaves it
-	// to the budgets.
+	// ToolRounds is the most replies with tool calls that one turn may have. With
+	// zero, only the budgets limit them.
 	ToolRounds int `json:"max_tool_rounds,omitempty"`
-	// ChildDepth bounds the nesting of subagents. Nil means 2.
+	// ChildDepth is how deeply subagents may be nested. Nil means 2.
 	ChildDepth *int `json:"max_child_depth,omitempty"`
 }
 
-// Driver names the workflow code that decides how a run proceeds. The zero
-// value is the agent loop. Others are registered with the worker.
+// Driver names the workflow code that decides how a run proceeds. The zero value
+// selects the agent loop. Any other driver must be registered with the worker.
 type Driver struct {
 	Name string `json:"name"`
-	// Options are the driver's own to read.
+	// Options are passed to the driver unchanged.
 	Options json.RawMessage `json:"options,omitempty"`
 }
 
-// ContextPolicy bounds what a request holds. The zero value works.
+// ContextPolicy limits what one request to the model may hold. The zero value applies
+// the defaults.
 type ContextPolicy struct {
-	// MaxMessages and MaxBytes bound the messages that a worker keeps in memory
-	// and sends; beyond them the conversation is compacted. By default only the
-	// context window bounds them.
+	// MaxMessages and MaxBytes limit the messages that a worker keeps in memory and
+	// sends. When either limit is passed, older messages are replaced by a summary.
+	// By default, the only limit is the context window.
 	MaxMessages int `json:"max_messages,omitempty"`
 	MaxBytes    int `json:"max_bytes,omitempty"`
 	// MaxToolOutput is how many bytes of a tool's output the model sees at
@@ -107,15 +117,15 @@ type ContextPolicy struct {
 	Estimate func(model.Request) int `json:"-"`
 }
 
-// Controller is asked before each of the agent's model calls. It runs on a
-// worker, so it may do I/O. An error fails the run.
+// Controller is called before each of the agent's model calls, and can change that
+// call. It runs on a worker, so it may do I/O. If it returns an error, the run fails.
 type Controller func(ctx context.Context, step Step) (Choice, error)
 
-// Step is what a [Controller] knows.
+// Step describes the next model call to a [Controller].
 type Step struct {
 	Identity Identity
 	RunID    string
-	// Round counts this run's earlier replies, so it is zero once per run.
+	// Round counts the earlier replies of this run. It is zero for the first call.
 	Round int
 	// Messages is a copy of the conversation since the last compaction.
 	Messages []model.Message
@@ -126,13 +136,13 @@ type Step struct {
 
 // Choice is a [Controller]'s answer. The zero value changes nothing.
 type Choice struct {
-	// Role must be granted.
+	// Role selects the model to call. The role must be granted.
 	Role string
 	// Effort must be one of the role's [Model.Efforts].
 	Effort string
 	// Tools, unless nil, is the subset of [Step.Tools] that this step may use.
 	// It must keep every tool that is [Tool.Required].
 	Tools []string
-	// Stop, unless empty, ends the run as stopped, with this reason.
+	// Stop, if set, ends the run as stopped, and becomes the reason in its result.
 	Stop string
 }

@@ -20,16 +20,17 @@ type Summary struct {
 	Description string `json:"description,omitempty"`
 	// Abilities are in the order in which they are bound.
 	Abilities []Description `json:"abilities"`
-	// Tools names those that are known before binding, and granted.
+	// Tools names the granted tools that are known before the abilities are bound to
+	// a run.
 	Tools []string `json:"tools"`
-	// Requirements are those of all the abilities, sorted.
+	// Requirements lists what all the abilities require, in sorted order.
 	Requirements []string `json:"requirements"`
 
 	Models  map[string]Model `json:"models,omitempty"`
 	Budgets budgets.Limits   `json:"budgets"`
 	Limits  Limits           `json:"limits,omitzero"`
 	Grants  Grants           `json:"grants,omitzero"`
-	// Policy holds the rules. Policies that are code are not shown.
+	// Policy holds the approval rules. Policies that are written in Go are not shown.
 	Policy approvals.Rules `json:"policy,omitempty"`
 	// Driver is empty for the agent loop.
 	Driver string `json:"driver,omitempty"`
@@ -44,8 +45,8 @@ func checkIdentifier(name string) error {
 	return fmt.Errorf("%.80q is not a name: use 1 to 64 letters, digits, dots, dashes and underscores", name)
 }
 
-// Describe checks all that can be checked of a definition with no I/O, and
-// summarises it. An error names the field as a manifest spells it.
+// Describe checks the definition as far as is possible without I/O, and returns a
+// summary of it. An error names the faulty field by its key in a manifest.
 func (d Definition) Describe() (Summary, error) {
 	summary, err := d.describe()
 	if err != nil {
@@ -128,7 +129,7 @@ func isNil(v any) bool {
 	return v == nil || (value.Kind() == reflect.Pointer || value.Kind() == reflect.Func) && value.IsNil()
 }
 
-// validate checks all but the abilities and the policies.
+// validate checks everything except the abilities and the approval policies.
 func (d Definition) validate() error {
 	if d.ID == "" {
 		return fielderr.At(errors.New("a harness needs an ID"), "id")

@@ -9,8 +9,9 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// MaxEventBytes bounds an event's data. Larger data is stored whole as an
-// artifact; the event keeps the fields that fit, and gains the field "artifact".
+// MaxEventBytes limits the size of an event's data. Larger data is stored as an
+// artifact. The event then keeps the fields that fit, and its field "artifact" holds
+// the artifact's ID.
 const MaxEventBytes = 64 << 10
 
 // Event is one entry in the log of a root run and its children.
@@ -25,25 +26,26 @@ type Event struct {
 	Data json.RawMessage `json:"data"`
 }
 
-// Decode reads the event's data into the struct that its type names.
+// Decode reads the event's data into data, which must point to the struct that is
+// listed beside the event's type.
 func (e Event) Decode(data any) error { return json.Unmarshal(e.Data, data) }
 
 // EventType is the kind of an [Event].
 type EventType string
 
-// The types of event, each with the type of its data.
+// These are the types of event. The comment beside each names the type of its data.
 const (
 	RunStarted  EventType = "run.started"  // [RunStart]
-	RunFinished EventType = "run.finished" // [Result]; the root's is the last event
+	RunFinished EventType = "run.finished" // [Result]. That of the root run is the last event in the log.
 
 	ModelStarted  EventType = "model.started"  // [ModelCall]
 	TextDelta     EventType = "text.delta"     // [Delta]
-	ModelRetrying EventType = "model.retrying" // [ModelRetry]; drop that call's deltas
+	ModelRetrying EventType = "model.retrying" // [ModelRetry]. Discard the deltas of that call so far.
 	ModelFinished EventType = "model.finished" // [ModelReply]
 
 	ToolStarted  EventType = "tool.started"  // [ToolStart]
 	ToolOutput   EventType = "tool.output"   // [Delta]
-	ToolFinished EventType = "tool.finished" // [ToolResult]; a call that never ran has no start
+	ToolFinished EventType = "tool.finished" // [ToolResult]. A call that never ran has no ToolStarted.
 
 	ApprovalRequested EventType = "approval.requested" // [Request]
 	ApprovalDecided   EventType = "approval.decided"   // [Decision]
@@ -78,37 +80,37 @@ type ModelCall struct {
 	Purpose model.Purpose `json:"purpose"`
 }
 
-// Delta is more text from a model call or a tool call.
+// Delta is the next piece of text from a model call or a tool call.
 type Delta struct {
 	CallID string `json:"call_id"`
 	Text   string `json:"text"`
 }
 
-// ModelRetry says that an attempt at a model call came to nothing.
+// ModelRetry reports that one attempt at a model call failed.
 type ModelRetry struct {
 	ModelCall
 	Error string `json:"error"`
-	// Kind is empty if the failure was not the provider's.
+	// Kind is empty if the failure did not come from the provider.
 	Kind model.ErrorKind `json:"kind,omitempty"`
 	// Final says that no other attempt follows.
 	Final bool `json:"final,omitempty"`
 }
 
-// ModelReply is a model call that ended well.
+// ModelReply reports a model call that succeeded.
 type ModelReply struct {
 	ModelCall
 	Text string `json:"text"`
-	// ToolCalls leaves out those whose arguments could not be read.
+	// ToolCalls omits any call whose arguments could not be read.
 	ToolCalls []model.ToolCall `json:"tool_calls"`
 	Stop      model.StopReason `json:"stop"`
 	Usage     model.Usage      `json:"usage"`
-	// Estimated says that the provider reported no usage, and that Usage is
-	// what had been reserved.
+	// Estimated is set if the provider reported no usage. Usage then holds the tokens
+	// that were reserved for the call.
 	Estimated bool          `json:"estimated,omitempty"`
 	Cost      budgets.Money `json:"cost,omitempty"`
 }
 
-// ToolStart is a tool call that was let through.
+// ToolStart reports a tool call that was authorised and is starting.
 type ToolStart struct {
 	CallID    string          `json:"call_id"`
 	Name      string          `json:"name"`
@@ -119,42 +121,42 @@ type ToolStart struct {
 	Reason     string           `json:"reason,omitempty"`
 }
 
-// ToolResult is the end of a tool call.
+// ToolResult reports the end of a tool call.
 type ToolResult struct {
 	CallID string `json:"call_id"`
 	Name   string `json:"name"`
-	// Summary says what a call was about, if it has had no [ToolStart] to say so.
+	// Summary describes the call. It is set only if the call had no [ToolStart].
 	Summary string `json:"summary,omitempty"`
 	OK      bool   `json:"ok"`
-	// Error's kind is the tool's own, or one of the Fail constants.
+	// Error has either a kind that the tool chose, or one of the Fail constants.
 	Error    *Failure `json:"error,omitempty"`
 	ExitCode *int     `json:"exit_code,omitempty"`
-	// Preview is the start of the output, and Bytes its whole length.
+	// Preview is the start of the output. Bytes is the length of the whole output.
 	Preview string `json:"preview,omitempty"`
 	Bytes   int    `json:"bytes"`
-	// Output is the ID of the artifact that holds an output too long to show
-	// the model at once.
+	// Output is the ID of the artifact that holds the whole output. It is set if the
+	// output was too long to show to the model at once.
 	Output string `json:"output_artifact,omitempty"`
-	// Arguments are set for a call that no model made and that never started,
-	// since no [ToolStart] has them.
+	// Arguments is set only for a call that no model made and that never started,
+	// because no other event holds the arguments of such a call.
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 }
 
-// The kinds of [Failure] that Belay itself gives a call.
+// These are the kinds of [Failure] that Belay itself gives to a call.
 const (
 	FailUnknownTool      = "unknown_tool"
 	FailInvalidArguments = "invalid_arguments"
 	FailDenied           = "denied"
 	FailBudget           = "budget_exhausted"
 	FailNotStarted       = "not_started"
-	FailUnknown          = "unknown" // possibly applied
+	FailUnknown          = "unknown" // the effect may or may not have happened
 	FailSkipped          = "skipped"
 	FailTool             = "tool_error" // the tool returned a plain error
 )
 
 // Decision is the answer to a [Request].
 type Decision struct {
-	// ID is the request's.
+	// ID is the ID of the request.
 	ID        string          `json:"id"`
 	Tool      string          `json:"tool,omitempty"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
@@ -181,16 +183,16 @@ type Input struct {
 	Mode      string `json:"mode"`
 	Text      string `json:"text,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
-	// Reason and Message are those of the [Rejection], if there is one.
+	// Reason and Message come from the [Rejection], if the run rejected the input.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 }
 
-// Compaction says that older messages gave way to a summary.
+// Compaction reports that older messages were replaced by a summary.
 type Compaction struct {
 	TokensBefore int `json:"tokens_before"`
 	TokensAfter  int `json:"tokens_after"`
-	// Archive is the artifact that holds those messages whole.
+	// Archive is the ID of the artifact that holds the replaced messages.
 	Archive  string `json:"archive"`
 	Messages int    `json:"messages"`
 	SHA256   string `json:"sha256"`

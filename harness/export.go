@@ -19,7 +19,7 @@ import (
 	"github.com/belay/belay/internal/plainjson"
 )
 
-// exported is a manifest that stands alone.
+// exported is a manifest that inherits nothing.
 type exported struct {
 	Version         int              `json:"version"`
 	ID              string           `json:"id"`
@@ -38,10 +38,10 @@ type exported struct {
 }
 
 // Export returns a definition as a manifest in canonical JSON: keys are sorted,
-// nothing is inherited, and each entry has its version. Root is left out and
-// paths stay as they were written, so the result is the same wherever the
-// project lies. It fails, naming the part, if a manifest cannot say all that the
-// definition does: a function, say, or a type that the catalog lacks.
+// nothing is inherited, and each entry has its version. Root is omitted and paths
+// stay as they were written, so the result does not depend on where the project is.
+// If the definition holds something that a manifest cannot express, such as a
+// function or a type that the catalog lacks, the error names that part.
 func (c Catalog) Export(d Definition) ([]byte, error) {
 	data, err := c.export(d)
 	if err != nil {
@@ -111,7 +111,7 @@ func exportEach[T any](c Catalog, values []T) (entries []any, err error) {
 	return entries, nil
 }
 
-// object is a JSON object on its way to being encoded, which sorts its keys.
+// object is a JSON object that is about to be encoded. Encoding a map sorts its keys.
 type object = map[string]any
 
 func (c Catalog) exportEntry(serves reflect.Type, value any) (object, error) {
@@ -143,9 +143,9 @@ func (t Tool) sameAs(other Tool) bool {
 	return t.Name == other.Name && t.Description == other.Description && t.Class == other.Class && bytes.Equal(t.Schema, other.Schema)
 }
 
-// plain returns a value as JSON data. Unlike encoding/json it drops nothing but
-// zero values: an empty list, which may mean "none", stays apart from an absent
-// one, and a hidden field that is set is an error.
+// plain converts a value to maps, slices and scalars. Unlike encoding/json, it omits
+// only zero values. An empty list, which may mean "none", therefore differs from an
+// absent list, and a field that is set but has no JSON form is an error.
 func plain(v reflect.Value) (any, error) {
 	if kind := v.Kind(); (kind == reflect.Pointer || kind == reflect.Interface) && v.IsNil() {
 		return nil, nil
@@ -212,7 +212,8 @@ func plainStruct(v reflect.Value) (object, error) {
 	return promoted, nil
 }
 
-// reencode sorts the keys in what a type's own encoding gives.
+// reencode encodes a value by its own method and decodes the result, so that its keys
+// will be sorted too.
 func reencode(value any) (tree any, err error) {
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -11,14 +11,15 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// Extend returns d with changes on top, less the abilities whose IDs are in
+// Extend returns d with changes applied, and without the abilities whose IDs are in
 // disable. It modifies neither definition.
 //
-// Instructions and policies are added to d's, and grants narrow d's. An ability
-// takes the place of d's with the same ID, or else comes after them. A model
-// replaces its role's. Any other field that is set replaces d's, one budget or
-// limit at a time. To drop an inherited value, which a manifest does with false,
-// clear that field of the result.
+// The instructions and policies of changes are added after those of d, and its grants
+// narrow the grants of d. An ability replaces the inherited ability with the same ID,
+// or else is added at the end. A model replaces the whole inherited model of its
+// role. Any other field that is set replaces the inherited value, one budget or limit
+// at a time. To remove an inherited value, as a manifest does with false, clear that
+// field in the result.
 func (d Definition) Extend(changes Definition, disable ...string) (Definition, error) {
 	extended, err := d.extend(changes, disable)
 	if err != nil {
@@ -41,7 +42,8 @@ func (d Definition) extend(changes Definition, disable []string) (Definition, er
 	}
 	d.Instructions += changes.Instructions
 
-	if d.Models = maps.Clone(d.Models); d.Models == nil {
+	d.Models = maps.Clone(d.Models)
+	if d.Models == nil {
 		d.Models = maps.Clone(changes.Models)
 	}
 	maps.Copy(d.Models, changes.Models)
@@ -101,7 +103,7 @@ func mergeAbilities(inherited, added []Ability, disable []string) ([]Ability, er
 		}
 		if place, ok := places[description.ID]; ok {
 			merged[place] = ability
-			delete(places, description.ID) // a second one is a duplicate, for Describe to report
+			delete(places, description.ID) // Describe reports a second ability with this ID as a duplicate.
 		} else {
 			merged = append(merged, ability)
 		}

@@ -5,12 +5,11 @@ import (
 	"strings"
 )
 
-// Grants is a ceiling on what a run may use. The worker, the request, the
-// definition and every parent run each set one, and a thing is granted only if
-// all of them allow it.
+// Grants limits what a run may use. The worker, the request, the definition and every
+// parent run each have grants, and something is granted only if all of them allow it.
 //
-// A nil list sets no ceiling, and an empty one allows nothing. An entry that
-// ends in "*" allows every name that starts with the rest.
+// A nil list allows everything, and an empty list allows nothing. An entry that ends
+// in "*" allows every name that starts with the text before the "*".
 type Grants struct {
 	Tools      []string `json:"tools,omitzero"`
 	ModelRoles []string `json:"model_roles,omitzero"`
@@ -43,7 +42,9 @@ func allows(list []string, name string) bool {
 	})
 }
 
-// intersect relies on two entries being either disjoint or one within the other.
+// intersect returns the entries that both lists allow. That is their exact
+// intersection, because any two entries either match no name in common, or one
+// matches every name that the other does.
 func intersect(a, b []string) []string {
 	if a == nil && b == nil {
 		return nil

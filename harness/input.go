@@ -11,20 +11,21 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Limits on what people send to a run. Text is measured as JSON.
+// These constants limit what people send to a run. Text is measured in its JSON
+// encoding.
 const (
 	MaxInputBytes    = 65_536
 	MaxQuestionBytes = 32_768
 	MaxChoices       = 100
-	// MaxQueuedInputs is how many steering messages may wait, and how many
-	// follow-ups.
+	// MaxQueuedInputs is how many steering messages may be queued. The same number of
+	// follow-ups may be queued as well.
 	MaxQueuedInputs = 32
 	// MaxArtifactBytes bounds an attachment, and a tool's stored output.
 	MaxArtifactBytes = 32 << 20
 )
 
-// ValidateInput checks what a user says: a task, a steering message, a
-// follow-up or a reply. Each of those is checked by this function.
+// ValidateInput checks a message from a user, which may be a task, a steering
+// message, a follow-up or a reply.
 func ValidateInput(parts ...model.Part) error {
 	if len(parts) == 0 {
 		return errors.New("the input is empty")
@@ -73,8 +74,8 @@ func (q Question) Validate() error {
 	return within("the question", q, MaxQuestionBytes)
 }
 
-// Match returns the answer that a reply stands for: the choice that it spells,
-// in any letter case, or the reply itself if there are no choices.
+// Match returns the choice that a reply names, ignoring letter case. If the question
+// has no choices, it returns the reply unchanged.
 func (q Question) Match(reply string) (string, error) {
 	if len(q.Choices) == 0 || slices.Contains(q.Choices, reply) {
 		return reply, nil

@@ -15,8 +15,8 @@ import (
 
 const manifestVersion = 1
 
-// manifest is a harness file. A field that is a Node is decoded in a later step,
-// since it may hold false, or entries whose options depend on their type.
+// manifest is a harness file. A field of the type Node is decoded in a later step,
+// because it may hold false, or hold entries whose options depend on their type.
 type manifest struct {
 	Version     *int     `json:"version"`
 	ID          string   `json:"id"`
@@ -54,8 +54,8 @@ func (c Catalog) Load(path string) (Definition, error) {
 	return definition, err
 }
 
-// Parse is [Catalog.Load] of a manifest in memory, which errors call name. It
-// leaves Root for the caller to set.
+// Parse is like [Catalog.Load], for a manifest in memory. Errors refer to the
+// manifest by name. The caller must set the definition's Root.
 func (c Catalog) Parse(name string, data []byte) (Definition, error) {
 	root, err := yamlfile.Parse(name, data)
 	if err != nil {
@@ -100,8 +100,8 @@ func (c Catalog) define(root yamlfile.Node) (Definition, error) {
 	return definition, nil
 }
 
-// refuseBlanks reports a key with no value, in maps where reading it as absent
-// would lift a restriction that its writer meant to set.
+// refuseBlanks reports a key that has no value. In these maps, treating such a key as
+// absent would remove a restriction that the author meant to set.
 func refuseBlanks(restrictions []yamlfile.Node) error {
 	for _, node := range restrictions {
 		for _, key := range node.Keys() {
@@ -114,7 +114,8 @@ func refuseBlanks(restrictions []yamlfile.Node) error {
 	return nil
 }
 
-// changes returns what a manifest sets, and clears in base what it sets to false.
+// changes returns the values that a manifest sets. It also clears each field of base
+// that the manifest sets to false.
 func (c Catalog) changes(m manifest, base *Definition) (Definition, error) {
 	changes := Definition{ID: m.ID, Description: m.Description, Grants: m.Grants}
 	if m.InheritInstructions != nil && !*m.InheritInstructions {
@@ -145,7 +146,7 @@ func (c Catalog) changes(m manifest, base *Definition) (Definition, error) {
 		return Definition{}, err
 	}
 	if m.Limits.At("max_child_depth").IsFalse() {
-		changes.Limits.ChildDepth = new(0) // clearing it would mean the default depth
+		changes.Limits.ChildDepth = new(0) // Nil would select the default depth.
 	}
 	if err := rules.Validate(); err != nil {
 		return Definition{}, place(m.Policy, err)
@@ -181,8 +182,8 @@ func decodeDriver(node yamlfile.Node, driver *Driver) error {
 	return node.Decode(&driver.Name)
 }
 
-// unlessFalse clears an inherited value if node is false, and returns what is
-// left to decode.
+// unlessFalse returns node, unless node is false. In that case it clears the
+// inherited value and returns an empty node.
 func unlessFalse[T any](node yamlfile.Node, inherited *T) yamlfile.Node {
 	if !node.IsFalse() {
 		return node
@@ -191,7 +192,7 @@ func unlessFalse[T any](node yamlfile.Node, inherited *T) yamlfile.Node {
 	return yamlfile.Node{}
 }
 
-// withoutFalse is unlessFalse for a struct, and for each of its fields.
+// withoutFalse applies unlessFalse to a struct, and then to each of its fields.
 func withoutFalse[T any](node yamlfile.Node, inherited *T) yamlfile.Node {
 	node = unlessFalse(node, inherited)
 	for field, value := range reflect.ValueOf(inherited).Elem().Fields() {
@@ -212,8 +213,8 @@ func falseKeys(node yamlfile.Node) []string {
 	return slices.DeleteFunc(node.Keys(), func(key string) bool { return !node.At(key).IsFalse() })
 }
 
-// place finds the field of an error in the file. An ability points to one of its
-// options by starting its error with the option's name.
+// place adds to an error the file and line of the field that it concerns. If the
+// message starts with the name of an ability's option, place points to that option.
 func place(node yamlfile.Node, err error) error {
 	path, cause := fielderr.Split(err)
 	node = node.At(path...)
@@ -228,7 +229,8 @@ func place(node yamlfile.Node, err error) error {
 	}
 }
 
-// renumber turns an error's index among all abilities into one among the file's.
+// renumber corrects the index in an error about an ability. The error counts
+// inherited abilities too, but the author needs the position in the file.
 func renumber(err error, all, written []Ability) error {
 	path, cause := fielderr.Split(err)
 	if len(path) < 2 || path[0] != "abilities" {

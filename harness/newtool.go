@@ -13,12 +13,12 @@ import (
 	"github.com/belay/belay/internal/plainjson"
 )
 
-// NewTool makes a tool of a typed function.
+// NewTool makes a tool from a typed function.
 //
-// The schema is derived from In, a struct. A field is required unless it is
-// omitempty or omitzero, its jsonschema tag describes it, and unknown fields are
-// refused. The model sees a string result as it is, and any other, except an
-// [Output], as JSON.
+// The tool's schema is derived from In, which must be a struct. A field is required
+// unless it is omitempty or omitzero, its jsonschema tag describes it to the model,
+// and unknown fields are refused. The model sees a result of the type string or
+// [Output] as it is, and any other result as JSON.
 //
 // If no schema can be derived, the definition that holds the tool is invalid.
 func NewTool[In, Out any](name, description string, class approvals.Class,
@@ -77,12 +77,13 @@ func Inspect[In any](inspect func(context.Context, In) (Intent, error)) ToolOpti
 	}
 }
 
-// Range refuses values of a numeric field, named as in JSON, outside its bounds.
+// Range limits a numeric field to the values from least to most. field is the field's
+// JSON name.
 func Range(field string, least, most float64) ToolOption {
 	return constrain(field, func(s *jsonschema.Schema) { s.Minimum, s.Maximum = &least, &most })
 }
 
-// OneOf refuses all but the given values of a string field, named as in JSON.
+// OneOf limits a string field to the given values. field is the field's JSON name.
 func OneOf(field string, values ...string) ToolOption {
 	return constrain(field, func(s *jsonschema.Schema) {
 		for _, value := range values {
@@ -118,7 +119,7 @@ func untyped[In, Out, Result any](f func(context.Context, In) (Out, error), conv
 		}
 		out, err := f(ctx, in)
 		if partial, same := any(out).(Result); err != nil && same {
-			return partial, err // An intent's reach says who may see the error.
+			return partial, err // Policies need the partial intent to decide whether the model may see the error.
 		} else if err != nil {
 			return none, err
 		}

@@ -2,17 +2,17 @@ package harness
 
 import "time"
 
-// The events of graphs, each with the type of its data.
+// These are the events of graphs. The comment beside each names the type of its data.
 const (
 	NodeStarted  EventType = "node.started"  // [NodeReport]
-	NodeFinished EventType = "node.finished" // [NodeReport]; a node that never ran has no start
+	NodeFinished EventType = "node.finished" // [NodeReport]. A node that never ran has no NodeStarted.
 	PlanRevised  EventType = "plan.revised"  // [PlanRevision]
 )
 
-// NodeStatus is where a node of a graph stands.
+// NodeStatus is the state of one node of a graph.
 type NodeStatus string
 
-// The statuses of a node. All but the first two are final.
+// These are the statuses of a node. All except NodePending and NodeRunning are final.
 const (
 	NodePending   NodeStatus = "pending"
 	NodeRunning   NodeStatus = "running"
@@ -23,8 +23,8 @@ const (
 	NodeCancelled NodeStatus = "cancelled"
 )
 
-// NodeReport says where a node stands. A node that is a run of its own has the
-// ID of its graph's run, a slash and ID.
+// NodeReport describes the state of a node. If the node runs as a child run, the
+// child's ID is the ID of the graph's run, a slash, and the node's ID.
 type NodeReport struct {
 	ID     string     `json:"id"`
 	Kind   string     `json:"kind"`
@@ -38,7 +38,7 @@ type NodeReport struct {
 
 // PlanRevision says that a plan was accepted or changed.
 type PlanRevision struct {
-	// Version is the base of the next revision.
+	// Version is the plan's version, which the next revision must give as its base.
 	Version int `json:"version"`
 	// Steps holds the IDs of all the plan's steps.
 	Steps []string `json:"steps"`

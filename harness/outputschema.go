@@ -14,11 +14,11 @@ import (
 	"github.com/belay/belay/internal/schemaref"
 )
 
-// OutputSchema is a [CompletionPolicy] that accepts only an answer that is JSON
-// and fits a schema. That JSON, which may be in a code fence, becomes the run's
-// structured output.
+// OutputSchema is a [CompletionPolicy] that accepts an answer only if it is JSON that
+// fits a schema. The JSON, which may be inside a code fence, becomes the run's
+// structured output. The model is shown the schema from its first request.
 type OutputSchema struct {
-	// Schema is a JSON Schema. It can refer to no other document.
+	// Schema is a JSON Schema. It cannot refer to another document.
 	Schema json.RawMessage `json:"schema"`
 }
 

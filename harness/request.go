@@ -28,9 +28,10 @@ type Request struct {
 	CallID    string          `json:"call_id,omitempty"`
 	Tool      string          `json:"tool,omitempty"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
-	// Hash binds the request to its tenant, user, run, tool and arguments.
+	// Hash covers the request's tenant, user, run, tool and arguments. A decision
+	// that carries the hash counts only for this exact call.
 	Hash string `json:"hash,omitempty"`
-	// Summary and Detail are the call's [Intent].
+	// Summary and Detail come from the call's [Intent].
 	Summary string `json:"summary,omitempty"`
 	Detail  string `json:"detail,omitempty"`
 	// Reason says why a person is needed.
@@ -45,14 +46,14 @@ type Request struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
-// Resolution is a person's word on an effect whose outcome is unknown.
+// Resolution is a person's decision about an effect whose outcome is unknown.
 type Resolution string
 
 // The resolutions of an effect.
 const (
-	Happened Resolution = "happened" // go on as if it succeeded
-	Retry    Resolution = "retry"    // it did not happen: run it
-	Skip     Resolution = "skip"     // go on without it
+	Happened Resolution = "happened" // The effect happened, so go on as if the call succeeded.
+	Retry    Resolution = "retry"    // The effect did not happen, so run the call again.
+	Skip     Resolution = "skip"     // Go on without the effect.
 )
 
 // Validate reports a word that is none of the resolutions.

@@ -7,22 +7,22 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Status is where a run stands.
+// Status is the state of a run.
 type Status string
 
-// The statuses of a live run.
+// These are the statuses of a run that has not finished.
 const (
 	Running       Status = "running"
 	AwaitingInput Status = "awaiting_input"
 	Cancelling    Status = "cancelling"
 )
 
-// The statuses of a finished run. A run takes one of them once, for good.
+// These are the statuses of a finished run. Once a run has one, it never changes.
 const (
 	Completed Status = "completed"
 	Failed    Status = "failed"
 	Cancelled Status = "cancelled"
-	Stopped   Status = "stopped" // by a limit or a policy, with nothing broken
+	Stopped   Status = "stopped" // A limit or a policy ended the run, and nothing failed.
 )
 
 // Finished reports whether s is final.
@@ -30,7 +30,8 @@ func (s Status) Finished() bool {
 	return s == Completed || s == Failed || s == Cancelled || s == Stopped
 }
 
-// The reasons for which Belay ends a run. Drivers and controllers add their own.
+// These are the reasons for which Belay ends a run. Drivers and controllers may use
+// other reasons.
 const (
 	ReasonAnswered = "answered"
 
@@ -54,7 +55,7 @@ const (
 	ReasonModelUnavailable  = "model_unavailable"
 	ReasonContextOverflow   = "context_overflow"
 	ReasonToolFailed        = "tool_failed"
-	ReasonHostError         = "host_error" // in a controller, middleware, policy or driver
+	ReasonHostError         = "host_error" // a controller, middleware, policy or driver failed
 	ReasonTerminated        = "terminated"
 	ReasonReset             = "reset"
 )
@@ -63,18 +64,20 @@ const (
 type Result struct {
 	Status Status `json:"status"`
 	Reason string `json:"reason"`
-	// Error explains any status but [Completed].
+	// Error explains why the run ended, unless its status is [Completed].
 	Error string `json:"error,omitempty"`
-	// Text is the answer, or what a stopped run last said.
+	// Text is the answer. For a stopped run, it is the last thing that the model
+	// said.
 	Text string `json:"text"`
-	// Output is the structured answer, if the harness makes one, or a graph's
-	// final state.
+	// Output is the structured answer of a run that has an output schema, or the
+	// final state of a graph.
 	Output json.RawMessage `json:"output,omitempty"`
-	// Usage is the whole tree's for a root run, and its own for a child.
+	// Usage includes all the descendants of a root run. For a child run, it counts
+	// only the child's own calls.
 	Usage  model.Usage      `json:"usage"`
 	Budget budgets.Snapshot `json:"budget"`
 	// Nodes says how each node of a graph or a plan ended.
 	Nodes []NodeReport `json:"nodes,omitempty"`
-	// Unapplied lists the input that the run accepted and never reached.
+	// Unapplied lists the messages that the run accepted but ended before reading.
 	Unapplied []Input `json:"unapplied,omitempty"`
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/belay/belay/internal/fielderr"
 )
 
-// Verify is a [CompletionPolicy] that accepts an answer only if a command exits
-// with status 0. If the command fails, times out or is lost, what it printed
-// goes back to the agent; if it cannot be run at all, the run stops.
+// Verify is a [CompletionPolicy] that accepts an answer only if a command exits with
+// status 0. If the command fails, times out or has an unknown outcome, its output
+// goes back to the agent. If the command cannot be run at all, the run stops.
 //
-// It uses the harness's shell tool. For the agent to fix anything, the harness
-// needs a budget of revisions and [Definition.RevisionEffects].
+// Verify uses the harness's shell tool. The agent can fix a failure only if the
+// harness has a budget of revisions and sets [Definition.RevisionEffects].
 type Verify struct {
 	Command string `json:"command"`
 	// TimeoutSeconds defaults to that of the shell tool.
@@ -42,7 +42,7 @@ func (Verify) checkGrants(grants Grants) error {
 
 // Judge implements [CompletionPolicy].
 func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error) {
-	args, err := json.Marshal(v) // its fields are the shell tool's arguments
+	args, err := json.Marshal(v) // The fields of Verify are also the arguments of the shell tool.
 	if err != nil {
 		return Verdict{}, err
 	}
@@ -73,7 +73,8 @@ func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 // instruct sets the instruction to lead and as much of detail as fits.
 func (v Verdict) instruct(lead, detail string) Verdict {
 	for room := MaxVerdictBytes; room > 0; room -= max(room/8, 64) {
-		if v.Instruction = lead + clip.Middle(detail, room); v.Validate() == nil {
+		v.Instruction = lead + clip.Middle(detail, room)
+		if v.Validate() == nil {
 			return v
 		}
 	}

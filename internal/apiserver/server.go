@@ -1,5 +1,5 @@
-// Package apiserver serves the API of package belayhttp as belay-worker does: on a
-// listener of its own, to the holders of the tokens in a file.
+// Package apiserver serves the API of package belayhttp for belay-worker. It opens
+// its own listener, and authenticates callers against a file of token hashes.
 package apiserver
 
 import (
@@ -29,7 +29,8 @@ const (
 	shutdownGrace = 5 * time.Second
 )
 
-// Config is the "api" section of a worker's settings. docs/http-api.md explains each.
+// Config is the "api" section of a worker's settings. docs/http-api.md explains each
+// key.
 type Config struct {
 	Listen     string `json:"listen"`
 	TokensFile string `json:"tokens_file"`
@@ -58,7 +59,7 @@ type Config struct {
 	MaxStreams        int `json:"max_streams"`
 }
 
-// Server is the API on a listener of its own.
+// Server serves the API on its own listener.
 type Server struct {
 	listen  string
 	tls     *tls.Config
@@ -94,8 +95,9 @@ func New(c Config) (*Server, error) {
 	return s, s.options.Validate()
 }
 
-// Start serves in the background. Stop ends the streams at once, for their clients
-// to resume elsewhere, and gives other requests a few seconds.
+// Start serves the API in the background. Calling stop ends event streams at once, so
+// that their clients can resume on another worker, and gives other requests a few
+// seconds to finish.
 func (s *Server) Start(client *belay.Client, logger *zap.Logger) (address string, stop func(), err error) {
 	s.options.Logger, s.tokens.logger = logger, logger
 	handler, err := belayhttp.NewHandler(client, s.options)

@@ -17,7 +17,7 @@ import (
 	"github.com/belay/belay/internal/yamlfile"
 )
 
-// rereadAfter is how long a change to the file of tokens may take to count.
+// rereadAfter is the longest that a change to the token file takes to apply.
 const rereadAfter = 5 * time.Second
 
 type token struct {
@@ -25,8 +25,8 @@ type token struct {
 	tenant, user string
 }
 
-// readTokens reads a file of hashes. Its errors never quote one, which may be a
-// token that was pasted by mistake.
+// readTokens reads a file of token hashes. Its errors never quote a hash, because the
+// value may be a token that was pasted by mistake.
 func readTokens(path string) ([]token, error) {
 	var file struct {
 		Tokens []struct {
@@ -80,7 +80,8 @@ func (f *tokenFile) current() []token {
 	return f.tokens
 }
 
-// authenticate compares with every hash in constant time, whichever one matches.
+// authenticate compares the token with every hash in constant time, so that its
+// duration does not reveal which hash matched.
 func (f *tokenFile) authenticate(_ context.Context, presented string) (tenant, user string, err error) {
 	sum, tokens, match := sha256.Sum256([]byte(presented)), f.current(), -1
 	for i := range tokens {

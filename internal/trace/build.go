@@ -17,8 +17,9 @@ type builder struct {
 	artifact func(id string) ([]byte, error)
 
 	steps map[key]*Step
-	// arguments holds those that a model asked for, since a call that is refused
-	// has no start to carry them.
+	// arguments holds the arguments of the calls that a model asked for. A refused
+	// call has no tool.started event, so its arguments are known only from the
+	// model's reply.
 	arguments map[key]json.RawMessage
 	// last is the step that the current event touched.
 	last *Step
@@ -73,8 +74,8 @@ func (b *builder) add(e harness.Event) error {
 	return nil
 }
 
-// apply decodes an event, from its artifact if it was too large for the log, and
-// passes it on.
+// apply decodes an event's data and passes it to handle. If the data was too large
+// for the log, apply reads it from the event's artifact.
 func apply[T any](b *builder, e harness.Event, handle func(harness.Event, T)) error {
 	var spilled struct {
 		Artifact string `json:"artifact"`
@@ -82,7 +83,8 @@ func apply[T any](b *builder, e harness.Event, handle func(harness.Event, T)) er
 	partial := false
 	if e.Decode(&spilled) == nil && spilled.Artifact != "" {
 		whole, err := b.artifact(spilled.Artifact)
-		if partial = err != nil; !partial {
+		partial = err != nil
+		if !partial {
 			e.Data = whole
 		}
 	}
@@ -91,16 +93,19 @@ func apply[T any](b *builder, e harness.Event, handle func(harness.Event, T)) er
 		return fmt.Errorf("event %d (%s) of run %s: %w", e.Seq, e.Type, e.RunID, err)
 	}
 	b.last = nil
-	if handle(e, data); partial && b.last != nil {
+	handle(e, data)
+	if partial && b.last != nil {
 		b.last.Partial = true
 	}
 	return nil
 }
 
-// step returns the step of the event's run that has an ID, starting it if it is new.
+// step returns the step with the given kind and ID in the event's run. It creates the
+// step if there is none yet.
 func (b *builder) step(e harness.Event, kind Kind, id string) *Step {
 	k := key{kind, e.RunID, id}
-	if b.last = b.steps[k]; b.last == nil {
+	b.last = b.steps[k]
+	if b.last == nil {
 		b.steps[k] = b.begin(e, kind, id, b.run(e.RunID))
 	}
 	return b.last
@@ -128,7 +133,8 @@ func (b *builder) runStarted(e harness.Event, start harness.RunStart) {
 	b.steps[key{kind: RunStep, id: e.RunID}] = s
 }
 
-// launcher returns the step that started a child run. The child is named for it.
+// launcher returns the step that started a child run. It finds the step by the
+// child's name, which is derived from the step's ID.
 func (b *builder) launcher(e harness.Event) *Step {
 	name := strings.TrimPrefix(e.RunID, e.ParentRunID+"/")
 	return cmp.Or(
@@ -144,7 +150,7 @@ func (b *builder) runFinished(e harness.Event, result harness.Result) {
 	s.Outcome, s.Reason = string(result.Status), line(result.Reason)
 	s.Error, s.Text = excerpt(result.Error), excerpt(result.Text)
 	if e.ParentRunID == "" {
-		// The budget also knows what failed attempts were charged.
+		// The result's totals also include what failed attempts were charged.
 		s.Run.Usage, s.Run.Cost = result.Usage, result.Budget.Cost.Used
 	}
 	for open := range s.all() {
@@ -256,8 +262,9 @@ func (b *builder) decided(e harness.Event, decision harness.Decision) {
 
 func (b *builder) input(e harness.Event, input harness.Input) {
 	if input.RequestID != "" && e.Type != harness.InputRejected {
-		// It answers a request, which has a step already. Only a question has no
-		// event of its own for the answer.
+		// This input answers a request, which already has a step. Approvals and
+		// effects are ended by their own events, so only a question must be ended
+		// here.
 		if s := b.steps[key{QuestionStep, e.RunID, input.RequestID}]; s != nil && s.State == Running {
 			s.end(e.Time, OK)
 			s.Outcome, s.Text = "answered", excerpt(input.Text)
@@ -294,7 +301,7 @@ func (b *builder) warned(e harness.Event, notice harness.Notice) {
 	s.Summary, s.Text = line(notice.Message), excerpt(notice.Message)
 }
 
-// finish returns the trace as it stands at now, or nil if the run never started.
+// finish returns the trace at the time now, or nil if the run never started.
 func (b *builder) finish(now time.Time) *Step {
 	root := b.run(b.rootID)
 	if root == nil {

@@ -20,8 +20,8 @@ const slowestShown = 5
 //go:embed page.html
 var pageSource string
 
-// WritePage writes a trace as one web page. The page has no script, and forbids
-// itself to load anything.
+// WritePage writes a trace as one web page. The page has no script, and its content
+// security policy forbids every request.
 func WritePage(w io.Writer, root *Step) error {
 	page, err := template.New("trace").Parse(pageSource)
 	if err != nil {
@@ -37,7 +37,8 @@ type page struct {
 	Problems int
 	// Axis labels the quarters of the timeline.
 	Axis []string
-	// Context is a bar for each model call, as high as its input.
+	// Context holds a bar for each model call, whose height shows the call's input
+	// tokens.
 	Context     []column
 	PeakContext string
 }
@@ -105,7 +106,7 @@ func newRow(s, root *Step, depth int) row {
 	}
 }
 
-// fields lists all that is known of a step.
+// fields returns the details that the page shows when a step's row is opened.
 func (s *Step) fields() []field {
 	fields := []field{{"ID", s.ID}, {"started", s.Start.UTC().Format("2006-01-02 15:04:05.000 UTC")}}
 	text := "text"
@@ -119,7 +120,7 @@ func (s *Step) fields() []field {
 	case s.Tool != nil:
 		text = "output, " + english.Count(s.Tool.OutputBytes, "byte")
 		var arguments bytes.Buffer
-		_ = json.Indent(&arguments, s.Tool.Arguments, "", "  ") // It stays empty if there are none.
+		_ = json.Indent(&arguments, s.Tool.Arguments, "", "  ") // The buffer stays empty if the call has no arguments.
 		fields = append(fields, field{"permission", strings.TrimSuffix(s.Tool.Permission+": "+s.Reason, ": ")}, field{"arguments", arguments.String()})
 	default:
 		fields = append(fields, field{"about", s.Summary}, field{"reason", s.Reason})

@@ -11,7 +11,7 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Read returns the trace of a run as it stands, without waiting for its end.
+// Read returns the trace of a run so far. It does not wait for the run to end.
 func Read(ctx context.Context, client *belay.Client, id string) (*Step, error) {
 	run, err := client.Run(ctx, id)
 	if err != nil {
@@ -21,7 +21,8 @@ func Read(ctx context.Context, client *belay.Client, id string) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only the root's reader is sure to see the last event, and so to stop there.
+	// Read the root's events. LastSeq may belong to any run in the tree, and a
+	// child's reader would skip that event and keep waiting.
 	rootID, _, _ := strings.Cut(id, "/")
 	root, err := client.Run(ctx, rootID)
 	if err != nil {

@@ -16,8 +16,8 @@ const (
 	maxLineBytes     = 200
 	maxTextBytes     = 2000
 	maxArgumentBytes = 32 << 10
-	// lookahead is how much is searched beyond what will be kept, so that a
-	// secret across the cut is still recognised.
+	// lookahead is how many bytes are searched beyond those that will be kept, so
+	// that a secret which crosses the cut is still recognised.
 	lookahead = 1000
 
 	// secretName matches the end of a name under which a secret is kept.
@@ -28,7 +28,8 @@ const (
 
 var secretKey = regexp.MustCompile(`(?i)` + secretName + `$`)
 
-// secrets each keep their first group, and lose the rest of their match.
+// secrets are the patterns to redact. The first group of each match is kept, and the
+// rest is replaced.
 var secrets = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)`),
 	regexp.MustCompile(`(?i)((?:authorization|cookie): *)[^"'\n]+`),
@@ -45,7 +46,7 @@ var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
 func redact(text string) string {
 	for _, secret := range secrets {
 		text = secret.ReplaceAllStringFunc(text, func(match string) string {
-			if strings.HasPrefix(match, "PASS: ") { // as test runners print
+			if strings.HasPrefix(match, "PASS: ") { // Test runners print this, and it is not a password.
 				return match
 			}
 			return secret.ReplaceAllString(match, "${1}"+redacted)
@@ -66,9 +67,9 @@ func excerpt(text string) string {
 // line is an [excerpt] that fits on one line.
 func line(text string) string { return clip.Line(excerpt(text), maxLineBytes) }
 
-// redactJSON returns a call's arguments with an [excerpt] of each string, and no
-// value under a secret's name. If that is still large, it returns its start as a
-// string.
+// redactJSON returns a call's arguments with each string reduced to an [excerpt], and
+// with the values of secret keys removed. If the result is still too large, it
+// returns the start of the result as a JSON string.
 func redactJSON(arguments json.RawMessage) json.RawMessage {
 	var value any
 	if plainjson.Decode(arguments, &value) != nil {
@@ -86,9 +87,10 @@ func redactValue(value any) any {
 	case string:
 		return excerpt(value)
 	case []any:
-		hide := false // after a flag such as --token
+		hide := false // hide is set after a flag such as --token.
 		for i, item := range value {
-			if value[i] = redactValue(item); hide {
+			value[i] = redactValue(item)
+			if hide {
 				value[i] = redacted
 			}
 			flag, _ := item.(string)
@@ -112,11 +114,11 @@ func redactValue(value any) any {
 }
 
 func encode(value any) json.RawMessage {
-	encoded, _ := plainjson.Marshal(value) // It was JSON a moment ago.
+	encoded, _ := plainjson.Marshal(value) // The value was decoded from JSON, so it can be encoded.
 	return encoded
 }
 
-// gist returns what redacted arguments are about, on one line.
+// gist summarises redacted arguments in one line.
 func gist(arguments json.RawMessage) string {
 	var usual struct{ Command, Pattern, Path, Prompt, Question string }
 	_ = json.Unmarshal(arguments, &usual) // Any other shape is shown as it is.

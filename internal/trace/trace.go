@@ -1,6 +1,6 @@
-// Package trace turns a run's events into a tree of steps, and writes that for a
-// terminal or as a web page. All text in a trace is shortened, and cleared of
-// what looks like a secret.
+// Package trace turns a run's events into a tree of steps, and formats the tree for a
+// terminal or as a web page. All text in a trace is shortened, and anything that
+// looks like a secret is removed.
 package trace
 
 import (
@@ -46,17 +46,18 @@ const (
 // Step is one thing that happened. A whole trace is a step of the kind [RunStep].
 type Step struct {
 	Kind Kind `json:"kind"`
-	// ID is that of the run, node, call, request or input.
+	// ID is the ID of the run, node, call, request or input.
 	ID string `json:"id,omitempty"`
-	// Seq is the step's first event.
+	// Seq is the number of the step's first event.
 	Seq int64 `json:"seq"`
 	// Name is the harness, node, model, tool or signal.
 	Name    string `json:"name,omitempty"`
 	Summary string `json:"summary,omitempty"`
 
 	State State `json:"state"`
-	// Outcome is the step's own word for how it ended: a run's status, a model's
-	// stop reason, the kind of a tool's error, a person's decision, a verdict.
+	// Outcome says how the step ended, in the terms of its kind: a run's status, a
+	// model's stop reason, the kind of a tool's error, a person's decision or a
+	// verdict.
 	Outcome string `json:"outcome,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	Error   string `json:"error,omitempty"`
@@ -64,12 +65,13 @@ type Step struct {
 	By string `json:"by,omitempty"`
 
 	Start time.Time `json:"start"`
-	// DurationMS runs up to the moment of the trace if the step is [Running].
+	// DurationMS is the step's duration in milliseconds. For a [Running] step, it is
+	// the time so far.
 	DurationMS float64 `json:"duration_ms"`
 	// Text is the start of an answer, a reply or a tool's output.
 	Text string `json:"text,omitempty"`
-	// Partial says that an event was too large for the log, and that the rest of
-	// it could not be read.
+	// Partial is set if an event was too large for the log and its artifact could not
+	// be read.
 	Partial bool `json:"partial,omitempty"`
 
 	Run        *Run        `json:"run,omitempty"`
@@ -80,7 +82,7 @@ type Step struct {
 	Steps []*Step `json:"steps,omitempty"`
 }
 
-// Run is what only a [RunStep] has. Its totals include its children's.
+// Run holds the details of a [RunStep]. Its totals include the run's children.
 type Run struct {
 	Task      string `json:"task"`
 	Session   string `json:"session,omitempty"`
@@ -96,7 +98,8 @@ type Run struct {
 	CachedShare float64 `json:"cached_share"`
 }
 
-// Model is what only a [ModelStep] has. One step holds all attempts at a call.
+// Model holds the details of a [ModelStep]. One step covers all the attempts at a
+// call.
 type Model struct {
 	Provider string        `json:"provider"`
 	Model    string        `json:"model"`
@@ -109,11 +112,11 @@ type Model struct {
 	// Estimated says that the provider reported no usage.
 	Estimated bool          `json:"estimated,omitempty"`
 	Cost      budgets.Money `json:"cost"`
-	// Retries holds the error of each attempt that another followed.
+	// Retries holds the error of each attempt that was retried.
 	Retries []string `json:"retries,omitempty"`
 }
 
-// Tool is what only a [ToolStep] has.
+// Tool holds the details of a [ToolStep].
 type Tool struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	// Permission is "allow", "ask" or "deny", and is empty if the call ended
@@ -123,7 +126,7 @@ type Tool struct {
 	OutputBytes int    `json:"output_bytes"`
 }
 
-// Compaction is what only a [CompactionStep] has.
+// Compaction holds the details of a [CompactionStep].
 type Compaction struct {
 	TokensBefore int `json:"tokens_before"`
 	TokensAfter  int `json:"tokens_after"`

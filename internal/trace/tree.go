@@ -10,15 +10,17 @@ import (
 
 const maxSummaryBytes = 100
 
-// Tree returns a trace as text: a line for each step, with the number of its first
-// event, and a second one for an error. The caller makes it safe for a terminal.
+// Tree formats a trace as text. Each step has one line, which starts with the number
+// of its first event, and a second line if it has an error. The caller must escape
+// control characters before printing the text to a terminal.
 func Tree(root *Step) string {
 	var out strings.Builder
 	writeStep(&out, root, "", "")
 	return out.String()
 }
 
-// writeStep starts the step's own line with branch, and all below it with indent.
+// writeStep writes a step and its children. It prefixes the step's own line with
+// branch, and the lines below it with indent.
 func writeStep(out *strings.Builder, s *Step, branch, indent string) {
 	parts := []string{s.mark() + " " + s.title(), clip.Line(s.Summary, maxSummaryBytes), strings.Join(s.facts(), " · ")}
 	if s.ID != "" && s.Kind != RunStep && s.Kind != NodeStep {
