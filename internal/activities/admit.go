@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 const (
 	defaultApprovalTimeout = 7 * 24 * time.Hour
 	maxDetailBytes         = 256 << 10
+	maxToolListBytes       = 2 << 10
 	otherWay               = "Do not try to get around this. Go on without it, or tell the user what you need."
 )
 
@@ -55,22 +57,34 @@ func (d *dispatcher) admit(ctx context.Context) error {
 	var known bool
 	if d.tool, known = d.lookUp(); !known {
 		return refuse(harness.FailUnknownTool, fmt.Sprintf("There is no tool %q.", clip.Line(call.Name, 100)),
-			"The tools are: "+strings.Join(b.ToolNames(), ", ")+".")
+			"The tools are: "+clip.Line(strings.Join(b.ShownNames(), ", "), maxToolListBytes)+".")
 	}
 	if call.Malformed != "" {
 		return refuse(harness.FailInvalidArguments, "The call did not run: "+call.Malformed,
 			"Call it again with complete JSON arguments. If they were long, do the work in smaller pieces.")
 	}
+	granted := d.tool.IsSearch || b.grants.AllowsTool(call.Name)
 	if err := d.tool.Validate(call.Arguments); err != nil {
-		return refuse(harness.FailInvalidArguments, err.Error(), "Correct the arguments and call again.")
+		recovery := "Correct the arguments and call again."
+		if signature := d.tool.Signature(); granted && signature != "" {
+			recovery += " The tool takes " + signature + ", where ? marks an optional argument."
+		}
+		return refuse(harness.FailInvalidArguments, err.Error(), recovery)
 	}
 	switch {
-	case !b.grants.AllowsTool(call.Name):
+	case !granted:
 		return deny("the tool is not granted to this run", false)
+	case call.Withheld && !slices.Contains(b.ShownNames(), call.Name):
+		// Middleware can decide on a hidden tool only once the tool is in a request.
+		return refuse(harness.FailDenied, "The call did not run: the tool was not offered at this step.",
+			"If it is among your tools now, call it again. Otherwise go on without it.")
 	case call.Withheld:
 		return deny("the tool was not offered at this step", false)
 	case d.run.Revising && !b.def.RevisionEffects && !call.ByHost:
 		return deny("a revision may change only the answer", false)
+	case d.tool.IsSearch:
+		d.start.Permission, d.intent.Summary = approvals.Allow, subject(call.Arguments)
+		return nil
 	}
 	fault := d.inspect(ctx)
 	if fault != nil && (ctx.Err() != nil || d.mayRead(ctx)) {
