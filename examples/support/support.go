@@ -38,6 +38,9 @@ func Harness(payments Payments) harness.Definition {
 	}
 }
 
+// refundTool uses the call's key, which is the same on every attempt, as the payment's
+// reference. After a crash or an uncertain result, Belay calls reconcile to look that
+// reference up, and so learns whether the refund was paid.
 func refundTool(payments Payments) harness.Tool {
 	refund := func(ctx context.Context, in Refund) (string, error) {
 		receipt, err := payments.Refund(ctx, harness.CallFrom(ctx).Key, in)
@@ -46,8 +49,6 @@ func refundTool(payments Payments) harness.Tool {
 		}
 		return receipt, nil
 	}
-	// After a crash or an uncertain result, Belay calls reconcile to learn whether the
-	// refund was paid. The call's key is the same on every attempt.
 	reconcile := func(ctx context.Context, _ Refund) (string, error) {
 		receipt, found, err := payments.Find(ctx, harness.CallFrom(ctx).Key)
 		if err == nil && !found {
