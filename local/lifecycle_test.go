@@ -227,7 +227,7 @@ func TestKillDuringFirstStartLeavesAUsableHome(t *testing.T) {
 	drafts := func() (n int) {
 		entries, _ := os.ReadDir(r.home)
 		for _, entry := range entries {
-			if strings.HasPrefix(entry.Name(), draftPrefix) {
+			if strings.HasPrefix(entry.Name(), tempPrefix) {
 				n++
 			}
 		}
