@@ -25,15 +25,15 @@ var (
 	// callMarkup matches the start of a call in any known markup. It requires the
 	// call's body to follow, so that prose which only names a tag does not match.
 	callMarkup = regexp.MustCompile(strings.Join([]string{
-		`<(?:minimax:)?tool_call>\s*(?:[{\[]|<[a-z]|[\w.-]+\s*(?:[<({]|$))`, // Hermes, Qwen, GLM and MiniMax
-		`(?m:^)[ \t]*(?:<tool_call>|\[TOOL_CALLS\]|<function=[\w.-]*)\s*$`,  // A call that was cut off at once
-		`<function=[\w.-]+>\s*(?:[<{]|$)`,                                   // Qwen and Llama
-		`(?:<function_calls>\s*)?<invoke name="[\w.-]+">`,                   // Claude and MiniMax
-		`\[TOOL_CALLS\]\s*(?:[{\[]|[\w.-]+(?:[{\[]|$))`,                     // Mistral
-		`<\|python_tag\|>\s*\{`,                                             // Llama
-		`<\|tool_call\w*\|?>\s*(?:[<{\[]|call:|functions\.)`,                // Kimi, Gemma and Granite
-		`<｜tool▁calls?▁begin｜>\S|<｜DSML｜\w+(?:>\s*<| name=)`,                // DeepSeek
-		`<\|channel\|>\w+ to=functions\.`,                                   // gpt-oss
+		`<(?:minimax:)?tool_call>(?:\s*(?:[{\[]|<[a-z])|\n?[\w-]+\s*(?:[<({]|$))`, // Hermes, Qwen, GLM and MiniMax
+		`(?m:^)[ \t]*(?:<tool_call>|\[TOOL_CALLS\]|<function=[\w.-]*)\s*$`,        // A call that was cut off at once
+		`<function=[\w.-]+>\s*(?:[<{]|$)`,                                         // Qwen and Llama
+		`(?:<function_calls>\s*)?<invoke name="[\w.-]+">`,                         // Claude and MiniMax
+		`\[TOOL_CALLS\](?:\s*[\w-]*[{\[]|[\w-]+$)`,                                // Mistral
+		`<\|python_tag\|>\s*\{`,                                                   // Llama
+		`<\|tool_call\w*\|?>\s*(?:[<{\[]|call:|functions\.)`,                      // Kimi, Gemma and Granite
+		`<｜tool▁calls?▁begin｜>\S|<｜DSML｜\w+(?:>\s*<| name=)`,                      // DeepSeek
+		`<\|channel\|>\w+ to=functions\.`,                                         // gpt-oss
 	}, "|"))
 	// bareCall matches a line that starts a call in plain JSON, and captures the name.
 	bareCall = regexp.MustCompile(`(?m)^[ \t]*(?:\[\s*)?\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([^"]*)",\s*"(?:arguments|parameters)"`)

@@ -86,6 +86,8 @@ func (r *chatRequest) setEffort(a attempt) {
 	switch {
 	case a.quirks.thinkingSwitch && a.req.Effort == "none":
 		r.Thinking = typed{"disabled"}
+	case a.quirks.onlyHighEffort && a.effort != "" && a.effort != "none":
+		r.Effort = a.features.Effort("high")
 	case a.quirks.nestedEffort:
 		r.Reasoning.Effort = a.features.Effort(a.effort)
 	default:

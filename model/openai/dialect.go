@@ -77,6 +77,8 @@ type quirks struct {
 	nestedEffort bool
 	// thinkingSwitch sends the effort "none" as thinking.type "disabled".
 	thinkingSwitch bool
+	// onlyHighEffort is for a service whose only levels are "none" and "high".
+	onlyHighEffort bool
 
 	// cacheKeyField sends the cache key as prompt_cache_key, and cacheKeyHeader
 	// names a header to send it in.
@@ -101,7 +103,7 @@ var quirksOfDialect = map[Dialect]quirks{
 	Azure:      openAIQuirks,
 	Gemini:     {simpleSchemas: true, needsSignatures: true},
 	OpenRouter: {nestedEffort: true, cacheKeyHeader: "X-Session-Id"},
-	Mistral:    {noStreamOptions: true, noUserAfterTool: true, cacheKeyField: true},
+	Mistral:    {noStreamOptions: true, noUserAfterTool: true, onlyHighEffort: true, cacheKeyField: true},
 	DeepSeek:   {needsReasoning: true, thinkingSwitch: true, noSchema: true},
 	Groq:       {newLimitField: true, noSchema: true},
 	XAI:        {newLimitField: true, cacheKeyHeader: "X-Grok-Conv-Id", schemaWithTools: true},
