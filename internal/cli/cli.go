@@ -34,6 +34,8 @@ type app struct {
 
 	// sandboxLine says how the commands of the run being started are confined.
 	sandboxLine string
+	// workerVariables names the environment variables that the run's MCP servers read.
+	workerVariables []string
 
 	signals signals
 	// keyboard is set while what the user types is being read.
@@ -108,6 +110,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		a.steerCommand(), a.followUpCommand(), a.cancelCommand())
 	group("inspect", "Look at runs:", a.listCommand(), a.showCommand(), a.traceCommand())
 	group("build", "Build agents:", a.modelsCommand(), a.harnessCommand(), a.evalCommand(), a.watchCommand())
+	group("account", "Log in to services:", a.loginCommand(), a.logoutCommand())
 	group("host", "The local host:", a.serveCommand(), a.stopCommand(), a.statusCommand(), a.envCommand(), a.uiCommand(),
 		a.doctorCommand(), a.gcCommand())
 	return root

@@ -62,6 +62,7 @@ Exit status: 0 all passed, 1 some did not, 2 bad usage or input, 130 cancelled.`
 	f.run.changed, flags.SortFlags = flags.Changed, false
 	flags.StringVar(&r.Harness, "harness", "", "the agent's `NAME|FILE` (default coder)")
 	flags.StringVarP(&r.Model, "model", "m", "", "the `PROVIDER/NAME` to measure")
+	f.run.mcp.register(cmd)
 	flags.BoolVar(&f.runner.Scripted, "scripted", false, "play each eval's scripted solution in place of a model")
 	flags.StringVar(&f.runner.JudgeModel, "judge-model", "", "the `PROVIDER/NAME` that judges (default the one that is measured)")
 	flags.IntVar(&f.runner.Repeat, "repeat", 1, "make `N` attempts at each eval")

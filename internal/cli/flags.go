@@ -30,6 +30,7 @@ type runFlags struct {
 	// kept holds the settings of the run that --continue goes on from.
 	kept        *belay.Request
 	attachments []string
+	mcp         mcpFlags
 	schemaFile  string
 	detach      bool
 	json        bool
@@ -58,6 +59,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.StringVar((*string)(&r.Approve), "approve", "", "the `MODE` of approvals: ask (default), edits, all, none or plan")
 	flags.StringVar(&r.Verify, "verify", "", "complete only when this `COMMAND` passes")
 	flags.StringArrayVar(&f.attachments, "attach", nil, "send this image or other `FILE` with the task; may be repeated")
+	f.mcp.register(cmd)
 	flags.StringVar((*string)(&r.Sandbox), "sandbox", "", "the sandbox `LEVEL`: off, best-effort (default) or required")
 	flags.BoolVar(&r.AllowNetwork, "allow-network", false, "let commands reach the network")
 	flags.Func("max-model-calls", "stop after `N` model calls", limit(&r.Budgets.ModelCalls))
@@ -177,7 +179,8 @@ func (a *app) request(f *runFlags) (belay.Request, error) {
 	if err := r.Validate(); err != nil {
 		return r, usageError{err}
 	}
-	return r, nil
+	err = a.addMCPServers(&r, &f.mcp, f.kept)
+	return r, err
 }
 
 // yieldToHarness returns defaults without the model settings that a harness file

@@ -83,6 +83,13 @@ func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start 
 	if err != nil {
 		return err
 	}
+	earlier, err := from.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.addMCPServers(&request, &flags.mcp, &earlier); err != nil {
+		return err
+	}
 	client, err := a.connect(ctx)
 	if err != nil {
 		return err

@@ -72,6 +72,9 @@ The graph's answer, or else its final state, goes to standard output.`,
 // prepareGraph settles the request for a graph. It looks for a model, and speaks
 // of the sandbox, only if a node has a use for them.
 func (a *app) prepareGraph(ctx context.Context, flags *runFlags, path string) (belay.Request, error) {
+	if err := a.offerWorkspaceMCP(ctx, flags); err != nil {
+		return belay.Request{}, err
+	}
 	request, g, err := a.loadGraph(ctx, flags, path)
 	if err != nil {
 		return request, err

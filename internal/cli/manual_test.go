@@ -29,6 +29,7 @@ var blockChecks = map[string]func(*testing.T, manual.Page, manual.Block){
 	"yaml settings":  checkSettingsFile,
 	"yaml worker":    checkWorkerFile,
 	"yaml tokens":    checkTokensFile,
+	"json mcp":       checkMCPFile,
 	"json plan":      checkPlan,
 	"json event":     checkEvent,
 	"markdown skill": checkSkill,

@@ -65,6 +65,9 @@ Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancell
 // prepare settles the request for a new agent run, less its input, and says what
 // the user should know before it starts.
 func (a *app) prepare(ctx context.Context, flags *runFlags) (belay.Request, error) {
+	if err := a.offerWorkspaceMCP(ctx, flags); err != nil {
+		return belay.Request{}, err
+	}
 	request, err := a.request(flags)
 	if err != nil || !onOwnWorker(request) {
 		return request, err

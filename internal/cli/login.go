@@ -1,0 +1,209 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/abilities/mcp"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/mcpfile"
+)
+
+// loginFlags say where the definition of a server is.
+type loginFlags struct {
+	run, harness, workspace string
+	mcp                     mcpFlags
+	port                    int
+}
+
+func (a *app) loginCommand() *cobra.Command {
+	var f loginFlags
+	cmd := &cobra.Command{
+		Use:   "login mcp:ID",
+		Short: "Log in to an MCP server",
+		Long: `Log in to the remote MCP server that has this ID. Belay prints a link to open in
+a browser, and saves the tokens for your runs, in a file that only you can read.
+
+Belay looks for the server in the run, harness or files that the flags name. With
+no flag, it looks in the workspace's .mcp.json, or else in the workspace's last run.`,
+		Example: `  belay login mcp:linear
+  belay login mcp:orders --harness support.yaml --user ada`,
+		Args: takes("mcp:ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := mcpServerID(args[0])
+			if err != nil {
+				return err
+			}
+			return a.logInToMCP(cmd.Context(), id, &f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.run, "run", "", "find the server in the harness of the run with this `ID`")
+	flags.StringVar(&f.harness, "harness", "", "find the server in this harness `FILE`")
+	f.mcp.register(cmd)
+	flags.StringVarP(&f.workspace, "workspace", "w", "", "the `DIR` that the server works in (default .)")
+	flags.IntVar(&f.port, "port", 0, "take the browser's answer on this loopback `PORT`, such as one forwarded by ssh")
+	cmd.MarkFlagsMutuallyExclusive("run", "harness", "mcp-config")
+	return cmd
+}
+
+func (a *app) logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "logout mcp:ID",
+		Short: "Delete your tokens for an MCP server",
+		Args:  takes("mcp:ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := mcpServerID(args[0])
+			if err != nil {
+				return err
+			}
+			account, err := a.mcpAccount()
+			if err != nil {
+				return err
+			}
+			switch err := account.Logout(cmd.Context(), id); {
+			case errors.Is(err, fs.ErrNotExist):
+				a.screen.note("You are not logged in to mcp:%s.", id)
+			case err != nil:
+				return err
+			default:
+				a.screen.note("Logged out of mcp:%s.", id)
+			}
+			return nil
+		},
+	}
+}
+
+func mcpServerID(target string) (string, error) {
+	kind, id, _ := strings.Cut(strings.TrimSpace(target), ":")
+	if fold(kind) != "mcp" || id == "" {
+		return "", usage(`%q does not name an MCP server: write "mcp:" and the server's ID, as in mcp:linear`, target)
+	}
+	return id, nil
+}
+
+func (a *app) mcpAccount() (mcp.Account, error) {
+	home, err := host.Home()
+	return mcp.Account{StateDir: home, Tenant: a.tenant, User: a.user}, err
+}
+
+func (a *app) logInToMCP(ctx context.Context, id string, f *loginFlags) error {
+	account, err := a.mcpAccount()
+	if err != nil {
+		return err
+	}
+	request, err := a.requestWithServer(ctx, id, f)
+	if err != nil {
+		return err
+	}
+	server, err := findMCPServer(ctx, request, account.StateDir, id)
+	if err != nil {
+		return usageError{err}
+	}
+	server.OAuth.CallbackPort = cmp.Or(f.port, server.OAuth.CallbackPort)
+
+	ctx, cancel := context.WithTimeout(ctx, consentTimeout)
+	defer cancel()
+	err = account.Login(ctx, id, server, func(url string) {
+		a.screen.print("Open this page in a browser on this machine, and allow access:\n\n" + clean(url) + "\n")
+	})
+	if err != nil {
+		return err
+	}
+	a.screen.note("Logged in to mcp:%s.", id)
+	if !usesLocalHost() {
+		a.screen.note("The tokens are in %s, so only workers with that state folder can use them.", account.StateDir)
+	}
+	return nil
+}
+
+// requestWithServer returns a request whose harness should define the server.
+func (a *app) requestWithServer(ctx context.Context, id string, f *loginFlags) (request belay.Request, err error) {
+	if f.run != "" {
+		return a.settingsOf(ctx, f.run)
+	}
+	if request.Workspace, err = filepath.Abs(f.workspace); err != nil {
+		return request, err
+	}
+	if f.harness != "" {
+		def, err := loadHarness(f.harness)
+		request.Definition = &def
+		return request, err
+	}
+	// A login sends the server the variables in its URL and headers, so the
+	// workspace's own file needs the same approval as for a run.
+	if len(f.mcp.paths) == 0 && workspaceListsServer(f.workspace, id) {
+		if f.mcp.approved, err = a.approvedMCPFile(ctx, f.workspace, true); err != nil {
+			return request, err
+		}
+		if f.mcp.approved == nil {
+			return request, exitUsage
+		}
+	}
+	if len(f.mcp.paths) > 0 || f.mcp.approved != nil {
+		err = a.addMCPServers(&request, &f.mcp, nil)
+		return request, err
+	}
+	last, err := a.lastRunHere(ctx, request.Workspace)
+	if errors.As(err, new(usageError)) {
+		return request, nil // The workspace has had no run.
+	} else if err != nil {
+		return request, err
+	}
+	return a.settingsOf(ctx, last.ID)
+}
+
+func workspaceListsServer(workspace, id string) bool {
+	file, _ := mcpfile.Read(filepath.Join(workspace, mcpfile.Name)) // A file with a mistake lists nothing.
+	for _, server := range file.Servers {
+		if server.ID == id {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *app) settingsOf(ctx context.Context, runID string) (belay.Request, error) {
+	run, err := a.find(ctx, runID)
+	if err != nil {
+		return belay.Request{}, err
+	}
+	return run.Settings(ctx)
+}
+
+// findMCPServer returns the server that has an ID in a request's harness.
+func findMCPServer(ctx context.Context, request belay.Request, stateDir, id string) (mcp.Server, error) {
+	hasID := func(ability harness.Ability) bool {
+		description, err := ability.Describe()
+		return err == nil && description.ID == id
+	}
+	for _, tools := range abilitiesOf[mcp.Tools](request.Definition) {
+		if hasID(tools) {
+			return tools.Server, nil
+		}
+	}
+	for _, resources := range abilitiesOf[mcp.Resources](request.Definition) {
+		if hasID(resources) {
+			return resources.Server, nil
+		}
+	}
+	err := fmt.Errorf("no MCP server %q was found: say where it is defined, with --mcp-config FILE or --harness FILE", id)
+	for _, config := range abilitiesOf[mcp.Config](request.Definition) {
+		var server mcp.Server
+		env := &harness.Env{Root: request.Definition.Root, Workspace: request.Workspace, StateDir: stateDir}
+		if server, err = config.Server(ctx, env, id); err == nil {
+			return server, nil
+		}
+	}
+	return mcp.Server{}, err
+}
