@@ -54,6 +54,9 @@ type Env struct {
 	// Hidden names what the operator keeps from commands, such as other tenants'
 	// folders. The workspace may lie inside one.
 	Hidden []string
+	// SecretVariables names the worker's environment variables that hold model
+	// providers' credentials, as patterns for [path.Match]. No command may get them.
+	SecretVariables []string
 	// StateDir is the worker's private folder, which outlasts its process. It
 	// may hold credentials: no tool may show it to a model.
 	StateDir string

@@ -16,7 +16,7 @@ import (
 	"github.com/belay/belay/internal/providers/registry"
 )
 
-// These lists hold upper-case patterns for the names of environment variables.
+// These lists hold patterns for the names of environment variables.
 var (
 	// withheldVariables are the worker's own settings and credentials. A command
 	// never gets them, even if a harness asks for them.
@@ -42,19 +42,20 @@ var (
 
 func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(pattern, strings.ToUpper(name))
+		matched, _ := path.Match(strings.ToUpper(pattern), strings.ToUpper(name))
 		return matched
 	})
 }
 
 // environment returns a command's variables: the worker's usual ones and those
-// named in extra. It also turns off prompts and pagers, since nobody could answer them.
-func environment(extra []string) []string {
+// named in extra, but none that matches a pattern in secrets. It also turns off
+// prompts and pagers, since nobody could answer them.
+func environment(extra, secrets []string) []string {
 	env := []string{"TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat", "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0"}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		usual := matchesAny(usualVariables, name) && !matchesAny(secretVariables, name) && !urlWithLogin.MatchString(value)
-		if (usual || slices.Contains(extra, name)) && !matchesAny(withheldVariables, name) {
+		if (usual || slices.Contains(extra, name)) && !matchesAny(withheldVariables, name) && !matchesAny(secrets, name) {
 			env = setVariable(env, name, value)
 		}
 	}

@@ -41,6 +41,8 @@ func (in shellArgs) timeout() int { return cmp.Or(in.TimeoutSeconds, defaultTime
 // command instead of starting another.
 type shell struct {
 	options Workspace
+	// secrets holds patterns for the variables that commands must not get.
+	secrets []string
 	files   folder
 	spool   process.Spool
 	level   harness.Sandbox
@@ -56,6 +58,7 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 	}
 	s := &shell{
 		options: w,
+		secrets: env.SecretVariables,
 		files:   files,
 		spool:   process.Spool{Dir: filepath.Join(env.StateDir, "commands")},
 		level:   cmp.Or(env.Sandbox, harness.SandboxBestEffort),
@@ -140,7 +143,7 @@ func (s *shell) command(in shellArgs) (process.Command, error) {
 	cmd := process.Command{
 		Args:    []string{interpreter(), "-c", "--", in.Command},
 		Dir:     s.files.path,
-		Env:     setVariable(environment(s.options.Env), "PWD", s.files.path),
+		Env:     setVariable(environment(s.options.Env, s.secrets), "PWD", s.files.path),
 		Timeout: time.Duration(in.timeout()) * time.Second,
 	}
 	if !s.system.Available() {

@@ -84,7 +84,7 @@ func (o *op) newBound(ctx context.Context) (_ *bound, err error) {
 	services := services{o.Activities, o.run, b}
 	env := &harness.Env{
 		Identity: o.run.Identity, RunID: o.run.Key.RunID(), Depth: o.run.Key.Depth(), Root: b.pin.Root,
-		Workspace: b.spec.Workspace, StateDir: o.config.StateDir,
+		Workspace: b.spec.Workspace, StateDir: o.config.StateDir, SecretVariables: o.config.SecretVariables,
 		Documents: o.store.Documents(o.run.Identity), Artifacts: o.store.Artifacts(o.run), History: services, Resources: services,
 	}
 	o.confine(env, b.spec)

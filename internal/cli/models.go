@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/english"
+	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/yamlfile"
@@ -159,11 +161,23 @@ func (a *app) chooseModel(ctx context.Context, r *belay.Request) error {
 	}
 	choice, err := set.Default(ctx)
 	if err != nil {
+		if hostHasKey(set) {
+			return nil
+		}
 		return usageError{err}
 	}
 	r.Model = choice.Model
 	a.screen.note("No model is set, so using %s because %s. Choose another with --model or BELAY_MODEL.", choice.Model, choice.Reason)
 	return nil
+}
+
+// hostHasKey reports whether the running local host has a key that gives it a
+// default model. A host keeps its keys when a command comes without them.
+func hostHasKey(set providers.Set) bool {
+	home, err := host.Home()
+	return err == nil && slices.ContainsFunc(set, func(p *providers.Provider) bool {
+		return p.DefaultModel != "" && host.HasVariable(home, p.KeyVariable)
+	})
 }
 
 // checkModel reports an unknown provider or a faulty script, so that no run is

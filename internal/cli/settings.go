@@ -19,7 +19,7 @@ import (
 	"github.com/belay/belay/model/endpoint"
 )
 
-const settingsFile = "config.yaml"
+const settingsFile = host.SettingsFile
 
 // settings is the settings file. A field with the same name as a field of
 // [belay.Request] is the default of that field in every new run.

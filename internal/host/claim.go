@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/belay/belay/internal/providers/registry"
 )
 
 // A Claim is a process's exclusive right to be the host of a home. After [NewClaim],
@@ -89,7 +91,12 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	if err != nil {
 		return nil, err
 	}
-	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, os.Environ(), binary); err != nil {
+	providers, err := readProviders(home)
+	if err != nil {
+		// A worker that reads the settings file reports the mistake itself.
+		providers = registry.Builtin()
+	}
+	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, os.Environ(), providers, binary); err != nil {
 		return nil, err
 	}
 	return c, c.serveControl()

@@ -152,7 +152,13 @@ func (o Options) useRunning(ctx context.Context) (State, error) {
 			return State{}, fmt.Errorf("find the local host's program: %w", err)
 		}
 	}
-	want, err := takeFingerprint(cred.Token, o.Env, binary)
+	providers, err := readProviders(o.Home)
+	if err != nil {
+		// Keep the running host, because a new one could not start with this settings
+		// file. The commands that read the file report the mistake.
+		return r.State, nil
+	}
+	want, err := takeFingerprint(cred.Token, o.Env, providers, binary)
 	if err != nil {
 		return State{}, err
 	}
@@ -160,7 +166,7 @@ func (o Options) useRunning(ctx context.Context) (State, error) {
 	switch {
 	case len(differs) == 0:
 		return r.State, nil
-	case want.differsOnlyInKeys(r.Fingerprint):
+	case want.differsOnlyInKeys(r.Fingerprint, providers):
 		return r.State, &StaleError{PID: r.PID, Differs: differs, OnlyKeys: true}
 	case !r.Background || binary == "":
 		return State{}, &StaleError{PID: r.PID, Differs: differs}

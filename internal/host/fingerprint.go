@@ -1,40 +1,93 @@
 package host
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path"
+	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/yamlfile"
 )
 
-// A fingerprint stands for what a worker takes from the process it runs in. It
-// maps the name of each such thing to a keyed hash of its value.
+// SettingsFile is the name of the user's settings file in the home.
+const SettingsFile = "config.yaml"
+
+// A fingerprint records what a worker takes from its surroundings when it starts:
+// environment variables, the providers in the settings file, and the program
+// itself. A command compares its own fingerprint with the running host's to learn
+// whether the host is out of date.
+//
+// It maps the name of each such thing to a keyed hash of the value, so it can be
+// stored without revealing a key.
 type fingerprint map[string]string
 
 const binaryName = "the belay binary"
 
-// affectsWorker reports whether a run would go differently, or to another
-// place, if the worker had another value of the variable.
-func affectsWorker(name string) bool {
-	switch strings.ToUpper(name) {
-	case "PATH", "OLLAMA_HOST", "GMAIL_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY":
-		return true
+// readProviders returns the built-in providers together with those in the home's
+// settings file.
+func readProviders(home string) ([]registry.Row, error) {
+	file := filepath.Join(home, SettingsFile)
+	info, err := os.Stat(file)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return registry.Builtin(), nil
 	}
-	return strings.HasPrefix(name, "OPENAI_") || strings.HasPrefix(name, "ANTHROPIC_")
+	root, err := yamlfile.ParseFile(file)
+	if err != nil {
+		return nil, err
+	}
+	endpoints, err := registry.Read(root.At("providers"))
+	if err != nil {
+		return nil, err
+	}
+	return registry.With(endpoints)
 }
 
-// takeFingerprint leaves the binary out if its path is empty.
-func takeFingerprint(token string, environ []string, binary string) (fingerprint, error) {
+// affectsWorker reports whether another value of a variable could change what a
+// run does or where it sends its requests.
+func affectsWorker(name string, providers []registry.Row) bool {
+	switch strings.ToUpper(name) {
+	case "PATH", "GMAIL_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY":
+		return true
+	}
+	return slices.ContainsFunc(providers, func(p registry.Row) bool { return belongsTo(name, p) })
+}
+
+// belongsTo reports whether a variable configures a provider.
+func belongsTo(name string, p registry.Row) bool {
+	other, _ := path.Match(p.OtherVariables, name)
+	return other || name == p.URLVariable || slices.Contains(p.CredentialVariables(), name)
+}
+
+// takeFingerprint returns the fingerprint of an environment, its providers and a
+// program. If the path of the program is empty, the program is left out.
+func takeFingerprint(token string, environ []string, providers []registry.Row, binary string) (fingerprint, error) {
 	f := fingerprint{}
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		switch {
 		case value == "":
 			delete(f, name)
-		case affectsWorker(name):
+		case affectsWorker(name, providers):
 			f[name] = sign(token, entry)
 		}
+	}
+	for _, p := range providers {
+		if reflect.ValueOf(p.Settings).IsZero() {
+			continue
+		}
+		settings, err := json.Marshal(p.Settings)
+		if err != nil {
+			return nil, err
+		}
+		f["providers."+p.Name+" of "+SettingsFile] = sign(token, string(settings))
 	}
 	if binary == "" {
 		return f, nil
@@ -47,9 +100,9 @@ func takeFingerprint(token string, environ []string, binary string) (fingerprint
 	return f, nil
 }
 
-// binaryHead returns enough of a Go program to cover its build ID, which is a
-// hash of the rest. Unlike a modification time, that survives a copy and a
-// rebuild that changed nothing.
+// binaryHead returns the start of a Go program, which holds its build ID. The
+// build ID is a hash of the whole program. Unlike a modification time, it stays the
+// same when the program is copied, or rebuilt without a change.
 func binaryHead(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -59,8 +112,8 @@ func binaryHead(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, 64<<10))
 }
 
-// differences returns the sorted names of what a host has otherwise than f
-// wants. If f names no binary, any will do.
+// differences returns the sorted names of the things in which a host differs
+// from f. If f has no program, any program is acceptable.
 func (f fingerprint) differences(host fingerprint) []string {
 	var names []string
 	for name, hash := range f {
@@ -77,7 +130,7 @@ func (f fingerprint) differences(host fingerprint) []string {
 	return names
 }
 
-// lacks reports whether a host has a variable that f has no value for.
+// lacks reports whether a host has a variable or an endpoint that f does not have.
 func (f fingerprint) lacks(host fingerprint) bool {
 	for name := range host {
 		if _, has := f[name]; !has && name != binaryName {
@@ -87,16 +140,33 @@ func (f fingerprint) lacks(host fingerprint) bool {
 	return false
 }
 
-// differsOnlyInKeys reports whether every difference between f and the host is a
-// variable that f lacks, and that belongs to a provider for which only the host has an
-// API key.
-func (f fingerprint) differsOnlyInKeys(host fingerprint) bool {
-	return !slices.ContainsFunc(f.differences(host), func(name string) bool {
-		provider, _, _ := strings.Cut(name, "_")
-		return f[name] != "" || f.hasKey(provider) || !host.hasKey(provider)
-	})
+// differsOnlyInKeys reports whether a host can do everything that f can. That is so
+// if each difference is a variable that f lacks, and that belongs to a provider for
+// which the host has credentials and f has none.
+func (f fingerprint) differsOnlyInKeys(host fingerprint, providers []registry.Row) bool {
+	for _, name := range f.differences(host) {
+		onlyHostCanUse := slices.ContainsFunc(providers, func(p registry.Row) bool {
+			return belongsTo(name, p) && host.hasCredentials(p) && !f.hasCredentials(p)
+		})
+		if f[name] != "" || !onlyHostCanUse {
+			return false
+		}
+	}
+	return true
 }
 
-func (f fingerprint) hasKey(provider string) bool {
-	return f[provider+"_API_KEY"] != "" || f[provider+"_AUTH_TOKEN"] != ""
+func (f fingerprint) hasCredentials(p registry.Row) bool {
+	for name := range f {
+		if slices.Contains(p.CredentialVariables(), name) || belongsTo(name, p) && strings.HasSuffix(name, "_TOKEN") {
+			return true
+		}
+	}
+	return false
+}
+
+// HasVariable reports whether a host is running in a home and was started with a
+// value for a provider's variable.
+func HasVariable(home, name string) bool {
+	r, _, err := find(home)
+	return err == nil && r.Fingerprint[name] != ""
 }

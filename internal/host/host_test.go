@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/internal/providers/registry"
 )
 
 // The tests that need a real host are in package local.
@@ -101,7 +103,7 @@ func TestFingerprintNamesWhatDiffers(t *testing.T) {
 		return path
 	}
 	take := func(binary string, env ...string) fingerprint {
-		f, err := takeFingerprint("token", env, binary)
+		f, err := takeFingerprint("token", env, registry.Builtin(), binary)
 		require.NoError(t, err)
 		return f
 	}

@@ -1,11 +1,15 @@
 package registry
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belay/belay/internal/testenv"
 	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model/endpoint"
 )
@@ -63,4 +67,18 @@ func TestSecretVariablesCoverKeysAndHeaders(t *testing.T) {
 	require.NoError(t, err)
 	assert.Subset(t, SecretVariables(rows), []string{"WORK", "TEAM", "GEMINI_API_KEY", "OPENAI_*", "OLLAMA_API_KEY"})
 	assert.NotContains(t, SecretVariables(rows), "")
+}
+
+func TestTheManualHasEveryProvider(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "models.md"))
+	require.NoError(t, err)
+	for _, row := range Builtin() {
+		if row.API == Script {
+			continue
+		}
+		line := regexp.MustCompile("(?m)^\\| `" + row.Name + "` .*").Find(page)
+		for _, fact := range []string{row.KeyVariable, row.URLVariable, row.DefaultModel} {
+			assert.Contains(t, string(line), fact, row.Name)
+		}
+	}
 }
