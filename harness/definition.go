@@ -66,7 +66,8 @@ type Model struct {
 	// fallback inherits none of this model's fields. In JSON, a fallback may be just
 	// a name.
 	Fallback []Model `json:"fallback,omitempty"`
-	// Price is needed only by a run with a limit on cost.
+	// Price overrides the request's price for the model, and the worker's. A run
+	// with a limit on cost needs one of the three.
 	Price *budgets.Price `json:"price,omitempty"`
 	// ContextWindow defaults to the provider's figure for the model.
 	ContextWindow int `json:"context_window,omitempty"`
