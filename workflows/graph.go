@@ -24,10 +24,17 @@ const (
 	drainPatience   = 5 * time.Second
 	mustDrainEvents = 20_000
 
-	// An activity cannot wake its workflow, so the frames of a plan that is
-	// streaming are looked for at intervals.
-	firstFramePause = 100 * time.Millisecond
-	maxFramePause   = 2 * time.Second
+	// An activity cannot wake its workflow, so the workflow polls for the frames of
+	// a streaming plan. Each poll adds to a history that cannot be shed until the
+	// planner has finished. The pause therefore doubles up to steadyFramePause, and
+	// then grows by a tenth with each poll that starts nothing. A week of silence
+	// costs about 110 polls, and a frame waits for about a tenth of the silence
+	// before it.
+	firstFramePause  = 100 * time.Millisecond
+	steadyFramePause = 2 * time.Second
+
+	// growingFramePause is the change that let the pause grow beyond steadyFramePause.
+	growingFramePause = "growing-frame-pause"
 )
 
 // crew is the work of a graph that is under way.
@@ -124,15 +131,20 @@ func (c *crew) startPlanner(streaming bool) {
 // awaitNews waits until there is reason to advance.
 func (c *crew) awaitNews() error {
 	timeout := c.framePause
-	c.framePause = min(2*c.framePause, maxFramePause)
+	if c.framePause < steadyFramePause {
+		c.framePause = min(2*c.framePause, steadyFramePause)
+	}
 	if !c.drainUntil.IsZero() {
 		timeout = max(c.drainUntil.Sub(workflow.Now(c.ctx)), time.Millisecond)
 	}
-	_, err := c.await(timeout, "pause before the graph advances", func() bool {
+	woken, err := c.await(timeout, "pause before the graph advances", func() bool {
 		return len(c.ended) > 0 || c.working == 0 || c.nudged || c.inbox.settled[wire.Revised] || c.err != nil
 	})
 	if err != nil {
 		return err
+	}
+	if !woken && timeout >= steadyFramePause && c.framePause > 0 && workflow.GetVersion(c.ctx, growingFramePause, workflow.DefaultVersion, 1) == 1 {
+		c.framePause += c.framePause / 10
 	}
 	return c.err
 }
