@@ -17,6 +17,7 @@ import (
 
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/namespace"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -76,6 +77,7 @@ type connection struct {
 	store        *store.Store
 	temporal     client.Client
 	ownsTemporal bool
+	namespace    *namespace.Guard
 	// home is the local host's folder. It is empty if the client uses a cluster.
 	home      string
 	taskQueue string
@@ -115,6 +117,7 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 			return nil, errors.Join(fmt.Errorf("configure the Temporal client: %w", err), c.store.Close())
 		}
 	}
+	c.namespace = &namespace.Guard{Store: c.store, Temporal: c.temporal}
 	return &Client{connection: c, tenant: defaultName}, nil
 }
 

@@ -70,7 +70,7 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 	if err != nil {
 		return err
 	}
-	if err := r.client.reachable(); err != nil {
+	if err := r.client.checkTemporal(ctx); err != nil {
 		return err
 	}
 

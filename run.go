@@ -183,7 +183,7 @@ func (r *Run) Cancel(ctx context.Context) error {
 	if err != nil || run.Status.Finished() {
 		return err
 	}
-	if err := r.client.reachable(); err != nil {
+	if err := r.client.checkTemporal(ctx); err != nil {
 		return err
 	}
 	// The store comes first. From then on no effect can start, and if this process

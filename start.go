@@ -46,7 +46,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	if err := checkInput(n); err != nil {
 		return nil, err
 	}
-	if err := c.reachable(); err != nil {
+	if err := c.checkTemporal(ctx); err != nil {
 		return nil, err
 	}
 	// The local host shares this machine, so a missing folder can be refused now.

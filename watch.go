@@ -63,7 +63,7 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 	if err := cmp.Or(checkID("tenant", c.tenant), checkID("user", proposal.Owner.User)); err != nil {
 		return nil, err
 	}
-	if err := c.reachable(); err != nil {
+	if err := c.checkTemporal(ctx); err != nil {
 		return nil, err
 	}
 
@@ -184,7 +184,7 @@ func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.Workflow
 	if err != nil {
 		return nil, err
 	}
-	if err := w.client.reachable(); err != nil {
+	if err := w.client.checkTemporal(ctx); err != nil {
 		return nil, err
 	}
 	if row.State != watch.Active {
@@ -206,7 +206,7 @@ func (w *Watch) Resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := w.client.reachable(); err != nil {
+	if err := w.client.checkTemporal(ctx); err != nil {
 		return err
 	}
 	// Unpause the Schedule before changing the stored state. In the other order, a
@@ -243,7 +243,7 @@ func (w *Watch) Delete(ctx context.Context) error {
 
 func (w *Watch) setState(ctx context.Context, state watch.State) error {
 	engine := w.client.watches()
-	if err := w.client.reachable(); err != nil {
+	if err := w.client.checkTemporal(ctx); err != nil {
 		return err
 	}
 	if err := engine.SetState(ctx, w.key, state); err != nil {
@@ -257,7 +257,7 @@ func (w *Watch) setState(ctx context.Context, state watch.State) error {
 // resolution it is dropped from the queue. Unless the watch is paused, Resolve
 // delivers whatever is then due before it returns.
 func (w *Watch) Resolve(ctx context.Context, as harness.Resolution) error {
-	if err := w.client.reachable(); err != nil {
+	if err := w.client.checkTemporal(ctx); err != nil {
 		return err
 	}
 	if err := w.client.watches().Resolve(ctx, w.key, as); err != nil {

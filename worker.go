@@ -229,13 +229,16 @@ func (w *Worker) Start() error {
 
 // poll starts the pollers, and the chores that go on beside them until ctx is done.
 func (w *Worker) poll(ctx context.Context, pollers []worker.Worker, background *sync.WaitGroup) error {
+	if err := w.client.adoptNamespace(ctx); err != nil {
+		return err
+	}
 	w.activities.ProbeIndex(ctx, w.client.temporal)
 	for _, poller := range pollers {
 		if err := poller.Start(); err != nil {
 			return err
 		}
 	}
-	background.Go(func() { w.activities.Reap(ctx, w.client.temporal) })
+	background.Go(func() { w.activities.Reap(ctx, w.client.temporal, w.client.namespace) })
 	background.Go(func() { w.activities.ScheduleSweeps(ctx, w.client.temporal) })
 	// An idle local host should not keep writing to its disk.
 	if w.client.home != "" && w.options.Confinement == nil {

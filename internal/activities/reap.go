@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/namespace"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -20,8 +21,6 @@ const (
 	reapInterval = 2 * time.Second
 	// visibilityLag is how late a closed workflow may show in Temporal's index.
 	visibilityLag = time.Minute
-	// startGrace is how long a client has, after storing a run, to start its workflow.
-	startGrace = time.Minute
 	// sweepsPerAudit spaces out the check of every open run against Temporal.
 	sweepsPerAudit = 60
 )
@@ -31,8 +30,8 @@ const (
 // would free its session, reservations and processes.
 //
 // It also delivers the cancels that a client stored and never sent to Temporal.
-func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
-	r := reaper{Activities: a, temporal: temporal}
+func (a *Activities) Reap(ctx context.Context, temporal client.Client, guard *namespace.Guard) {
+	r := reaper{Activities: a, temporal: temporal, namespace: guard}
 	ticker := time.NewTicker(reapInterval)
 	defer ticker.Stop()
 	since, sweeps, swept := time.Now(), 0, time.Time{}
@@ -48,7 +47,7 @@ func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
 			since = now
 		}
 		err = errors.Join(err, r.deliverCancels(ctx), a.clearLeftovers(ctx))
-		if now.Sub(swept) > startGrace {
+		if now.Sub(swept) > namespace.StartGrace {
 			a.ProbeIndex(ctx, temporal)
 			err = errors.Join(err, r.sweep(ctx, sweeps%sweepsPerAudit == 0))
 			sweeps, swept = sweeps+1, now
@@ -61,7 +60,8 @@ func (a *Activities) Reap(ctx context.Context, temporal client.Client) {
 
 type reaper struct {
 	*Activities
-	temporal client.Client
+	temporal  client.Client
+	namespace *namespace.Guard
 }
 
 // deliverCancels asks Temporal to cancel every run that is cancelling in the store.
@@ -125,7 +125,7 @@ func (r reaper) reap(ctx context.Context, run store.Run) error {
 	}
 	described, err := r.temporal.DescribeWorkflowExecution(ctx, string(run.Key), "")
 	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
-		if time.Since(run.CreatedAt) < startGrace {
+		if time.Since(run.CreatedAt) < namespace.StartGrace {
 			return nil
 		}
 	} else if err != nil {
@@ -134,6 +134,9 @@ func (r reaper) reap(ctx context.Context, run store.Run) error {
 	switch described.GetWorkflowExecutionInfo().GetStatus() {
 	case enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED,
 		enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT, enums.WORKFLOW_EXECUTION_STATUS_FAILED, enums.WORKFLOW_EXECUTION_STATUS_CANCELED:
+		if err := r.namespace.Check(ctx); err != nil {
+			return err
+		}
 		_, err = r.end(ctx, run, terminated())
 		return err
 	}

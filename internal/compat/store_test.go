@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/namespace"
 	"github.com/belay/belay/internal/rig"
 	"github.com/belay/belay/internal/store/storetest"
 	"github.com/belay/belay/internal/testenv"
@@ -75,6 +76,10 @@ func readWhole(t *testing.T, database, tenant string) {
 	require.NoError(t, err)
 	assert.NotEmpty(t, status.Cursor)
 
+	// The store was recorded on another server.
+	current, err := namespace.Describe(ctx, rig.Server(t).Client())
+	require.NoError(t, err)
+	t.Setenv(namespace.MoveVariable, current.ID)
 	r := rig.NewOn(t, database, workerOptions())
 	r.Client = r.As(tenant, "owner")
 	talk, err := r.Run(ctx, "talk")
