@@ -173,6 +173,10 @@ type Call struct {
 	RunID    string
 	// Note is the call's [Intent.Note].
 	Note string
+	// Retries counts how often a person has resolved the call with [Retry]. The key
+	// stays the same, so a tool that keeps its own records by key needs this to tell
+	// such a retry from another attempt at the same execution.
+	Retries int
 	// Progress receives output to show to people while the call runs. It is safe for
 	// concurrent use and never fails. Output beyond its limit is dropped.
 	Progress io.Writer

@@ -117,18 +117,21 @@ func (s *shell) tool() harness.Tool {
 	return tool
 }
 
-func (s *shell) inspect(_ context.Context, in shellArgs) (harness.Intent, error) {
+func (s *shell) inspect(ctx context.Context, in shellArgs) (harness.Intent, error) {
 	switch {
 	case strings.TrimSpace(in.Command) == "" || strings.ContainsRune(in.Command, 0):
 		return harness.Intent{}, fail("invalid_arguments", "Give a command line.", "the command is empty or holds a NUL byte")
 	case len(in.Command) > maxCommandBytes:
 		return harness.Intent{}, fail("too_large", "Write it to a file and run that.", "the command is over %d bytes long", maxCommandBytes)
 	}
-	marker, err := s.spool.Ticket()
+	marker, err := s.spool.Marker()
 	if err != nil {
 		return harness.Intent{}, fmt.Errorf("prepare the record of the command: %w", err)
 	}
 	intent := harness.Intent{Summary: clip.Line(in.Command, 200), Detail: in.Command, Reach: approvals.Reach{Command: in.Command}, Note: marker}
+	if retries := harness.CallFrom(ctx).Retries; retries > 0 {
+		intent.Note += fmt.Sprint(retryTag, retries)
+	}
 	if in.Network && !s.network {
 		intent.Hosts = []string{"*"}
 		intent.Summary = "(with network) " + intent.Summary
@@ -173,7 +176,7 @@ func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 		return harness.Output{}, err
 	}
 	call := harness.CallFrom(ctx)
-	result, err := s.spool.Run(ctx, call.Key, cmd, call.Progress)
+	result, err := s.spool.Run(ctx, spoolKey(call), cmd, call.Progress)
 	if errors.Is(err, process.ErrNotStarted) {
 		result, err = process.Result{Ending: process.Unstarted, Error: "its supervisor ended first, or the call was aborted"}, nil
 	}
@@ -185,11 +188,12 @@ func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 // only if this is the spool that inspect saw, and the record cannot have expired.
 func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, error) {
 	call := harness.CallFrom(ctx)
-	result, err := s.spool.Attach(ctx, call.Key, call.Progress)
+	result, err := s.spool.Attach(ctx, spoolKey(call), call.Progress)
 	if !errors.Is(err, process.ErrNotStarted) {
 		return s.finishWait(ctx, in, result, err)
 	}
-	if s.spool.Covers(call.Note) {
+	marker, _, _ := strings.Cut(call.Note, retryTag)
+	if s.spool.HasRecordsSince(marker) {
 		return harness.Output{}, harness.ErrNotApplied
 	}
 	return harness.Output{}, errors.New("this worker has no record of the command: it may have run on another, or too long ago")
@@ -211,9 +215,23 @@ func (s *shell) finishWait(ctx context.Context, in shellArgs, result process.Res
 func (s *shell) abort(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	_, err := s.spool.Stop(ctx, harness.CallFrom(ctx).Key)
+	_, err := s.spool.Stop(ctx, spoolKey(harness.CallFrom(ctx)))
 	if errors.Is(err, process.ErrNotStarted) || errors.Is(err, process.ErrLost) {
 		return nil
 	}
 	return err
+}
+
+// retryTag separates the two parts of a command's note: the spool's marker and, if
+// a person has had the command run again, the number of that retry.
+const retryTag = "-retry"
+
+// spoolKey returns the key of the record of a call's command. The spool runs a key
+// at most once, so each retry by a person gets its own. The number comes from the
+// note, which the journal stored when that execution started.
+func spoolKey(call harness.Call) string {
+	if _, retry, found := strings.Cut(call.Note, retryTag); found {
+		return call.Key + retryTag + retry
+	}
+	return call.Key
 }

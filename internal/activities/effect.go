@@ -22,7 +22,8 @@ const outputLost = "The call was interrupted. The user confirms that it took eff
 // serving returns the context in which a tool's functions run.
 func (d *dispatcher) serving(ctx context.Context, note string, progress io.Writer) context.Context {
 	return harness.WithCall(ctx, harness.Call{
-		Key: effectKey(d.run, d.call.ID), Identity: d.run.Identity, RunID: d.run.Key.RunID(), Note: note, Progress: progress,
+		Key: effectKey(d.run, d.call.ID), Identity: d.run.Identity, RunID: d.run.Key.RunID(),
+		Note: note, Retries: d.call.Retries, Progress: progress,
 	})
 }
 

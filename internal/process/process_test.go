@@ -96,13 +96,13 @@ func TestOldRecordsArePrunedUnlessInUse(t *testing.T) {
 	require.DirExists(t, filepath.Join(spool.Dir, "recent"))
 }
 
-func TestATicketHoldsOnlyForItsSpoolAndWhileRecordsAreKept(t *testing.T) {
+func TestAMarkerHoldsOnlyForItsSpoolAndWhileRecordsAreKept(t *testing.T) {
 	spool := Spool{Dir: t.TempDir()}
-	ticket, err := spool.Ticket()
+	marker, err := spool.Marker()
 	require.NoError(t, err)
-	id, _, _ := strings.Cut(ticket, "@")
-	require.True(t, spool.Covers(ticket))
-	require.False(t, Spool{Dir: t.TempDir()}.Covers(ticket))
-	require.False(t, spool.Covers(fmt.Sprintf("%s@%d", id, time.Now().Add(-Retention).Unix())))
-	require.False(t, spool.Covers(""))
+	id, _, _ := strings.Cut(marker, "@")
+	require.True(t, spool.HasRecordsSince(marker))
+	require.False(t, Spool{Dir: t.TempDir()}.HasRecordsSince(marker))
+	require.False(t, spool.HasRecordsSince(fmt.Sprintf("%s@%d", id, time.Now().Add(-Retention).Unix())))
+	require.False(t, spool.HasRecordsSince(""))
 }

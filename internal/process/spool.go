@@ -22,17 +22,17 @@ const pruneInterval = time.Hour
 // machine may share it.
 type Spool struct{ Dir string }
 
-// Ticket names this spool and this moment, for [Spool.Covers].
-func (s Spool) Ticket() (string, error) {
+// Marker names this spool and this moment, for [Spool.HasRecordsSince].
+func (s Spool) Marker() (string, error) {
 	id, err := s.identity()
 	return fmt.Sprintf("%s@%d", id, time.Now().Unix()), err
 }
 
-// Covers reports whether every command that was started since the ticket was
+// HasRecordsSince reports whether every command that was started since the marker was
 // issued is still on record here. If not, [ErrNotStarted] proves nothing: the
 // command may have run on another machine, or its record may have been removed.
-func (s Spool) Covers(ticket string) bool {
-	issuer, seconds, _ := strings.Cut(ticket, "@")
+func (s Spool) HasRecordsSince(marker string) bool {
+	issuer, seconds, _ := strings.Cut(marker, "@")
 	issued, err := strconv.ParseInt(seconds, 10, 64)
 	if err != nil || time.Since(time.Unix(issued, 0)) >= Retention {
 		return false
