@@ -1,10 +1,44 @@
-// Package journal performs effects at most once, whatever crashes. Tool calls,
-// graph nodes and watch sends all go through it.
+// Package journal performs an effect at most once, whatever crashes. An effect is
+// an action that changes something outside Belay, such as a command or a mail. Tool
+// calls, graph nodes and the sends of watches all go through this package.
 //
-// An effect is marked as executing before it runs and as confirmed after. An
-// attempt that finds it executing waits while the earlier attempt's lease is
-// renewed, and then repeats it if that is safe, asks it to reconcile, or marks
-// it as unknown.
+// Temporal may run an activity several times, and two attempts can overlap, as when
+// a worker freezes and later resumes. The outside world cannot take part in a
+// transaction of the store, so the journal writes down what is about to happen and
+// then what happened. Each effect has a row, in one of four states:
+//
+//	prepared   it has certainly not happened, and may be run
+//	executing  it may be happening, or may have happened
+//	confirmed  its result is recorded
+//	unknown    it was interrupted, and nothing can tell whether it happened
+//
+// # Invariants
+//
+//  1. The state "executing" is committed before the effect runs. An absent or
+//     prepared row therefore proves that it has not happened.
+//  2. One attempt holds the effect at a time. Taking it increases the row's epoch
+//     and starts a lease, which the holder renews while it works. Other attempts
+//     wait until the lease has ended.
+//  3. Only the holder of the current epoch can write the row. An attempt that has
+//     been taken over changes nothing.
+//  4. An effect that may have happened runs again only if it is repeatable, if it
+//     is proved not to have happened, or if a person says so through [Resolve].
+//  5. The owner's hooks run in the journal's own transactions, so the owner's
+//     records always agree with the row.
+//  6. The owner can refuse an attempt that wants to act, but the holder can always
+//     record what has happened, even after its context has been cancelled.
+//
+// # Outline
+//
+// [Effect.Perform] takes the effect, acts on the state that it found, and releases
+// the effect in a new state. A prepared effect is run. One that is executing was
+// interrupted: it is run again if it is repeatable, and otherwise reconciled, which
+// means asking its owner to find out what happened. If neither gives an answer, the
+// effect becomes unknown.
+//
+// Temporal's attempt number is not used in place of the lease. A new attempt shows
+// only that Temporal has lost sight of the old one, which may still be running the
+// effect and about to record its result.
 package journal
 
 import (
@@ -18,26 +52,28 @@ import (
 )
 
 var (
-	// ErrUnknown means that nothing can tell whether the effect happened. It
-	// stays so until it reconciles or is given to [Resolve].
+	// ErrUnknown means that nothing can tell whether the effect happened. It stays
+	// unknown until a later attempt reconciles it, or [Resolve] is called.
 	ErrUnknown = errors.New("nothing can tell whether the effect happened")
 	// ErrMismatch means that the key belongs to an effect with other arguments.
 	ErrMismatch = errors.New("the idempotency key was used with other arguments")
-	// ErrOwnerGone is for [Effect.Transact] to return, wrapped or not, when
-	// nobody wants the effect any more. It cancels the effect if it is running.
+	// ErrOwnerGone is what [Effect.Transact] returns, wrapped or not, once the run
+	// or the watch that owns the effect has ended. A running effect is cancelled.
 	ErrOwnerGone = errors.New("the effect's owner has ended")
 
 	errFenced = fmt.Errorf("another attempt has taken the effect: %w", harness.ErrHandover)
 )
 
 const (
-	// maxUncertain bounds how often one Perform runs an effect that keeps
-	// ending without an answer.
+	// maxUncertain bounds how often one call of Perform runs an effect that keeps
+	// ending without saying whether it happened.
 	maxUncertain = 3
-	leasePoll    = 100 * time.Millisecond
-	// writeGrace is how long an attempt waits for a store that is down, before it
-	// gives up what only it knows of an effect.
-	writeGrace = 10 * time.Second
+	// leasePoll is the pause between looks at an effect that another attempt holds,
+	// and between tries of a write that failed.
+	leasePoll = 100 * time.Millisecond
+	// writeTimeout is how long an attempt keeps trying to write while the store is
+	// down. After that, what it knows about the effect is lost.
+	writeTimeout = 10 * time.Second
 )
 
 // Tx is a transaction of the store, or one that extends it.
@@ -46,23 +82,29 @@ type Tx interface {
 	PutEffect(ctx context.Context, effect store.Effect) error
 }
 
-// Effect is something to do once, with a result of type R. Its hooks run in the
-// journal's own transactions, so the owner's records always agree with it.
+// Effect describes an action to perform once, with a result of type R.
 type Effect[T Tx, R any] struct {
-	Key, Owner, Hash string
-	// Note is stored when the effect starts, and given to Run and Reconcile.
-	Note       string
+	// Key is the idempotency key, which is the same for every attempt.
+	Key string
+	// Owner is the run or the watch that the effect belongs to.
+	Owner string
+	// Hash is a hash of the arguments. It detects a key that is used for two effects.
+	Hash string
+	// Note is stored when the effect starts. Run and Reconcile get the stored note.
+	Note string
+	// Repeatable says that running the effect twice is as good as running it once.
 	Repeatable bool
-	// Lease is how long after its last sign of life an attempt is presumed dead.
+	// Lease is how long after its last renewal an attempt is presumed dead.
 	Lease time.Duration
 
 	// Transact runs a transaction that holds the owner's lock.
 	Transact func(ctx context.Context, f func(T) error) error
 
-	// Run does it. An error that wraps [harness.ErrNotApplied] leaves it
-	// prepared, to be tried later; after any other, it may have happened.
+	// Run performs the effect. An error that wraps [harness.ErrNotApplied] leaves the
+	// effect prepared. After any other error, the effect may have happened.
 	Run func(ctx context.Context, note string) (R, error)
-	// Reconcile is optional, and answers as [harness.Tool.Reconcile] does.
+	// Reconcile is optional. It finds out what became of an interrupted effect, and
+	// answers as [harness.Tool.Reconcile] does.
 	Reconcile func(ctx context.Context, note string) (R, error)
 
 	// MayTake is optional. It is called whenever this attempt is about to run, repeat
@@ -96,7 +138,7 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 		var result R
 		switch {
 		case found == store.Prepared, found == store.Executing && e.Repeatable && uncertain < maxUncertain:
-			result, err = e.leased(ctx, held, e.Run)
+			result, err = e.withLease(ctx, held, e.Run)
 			if err != nil && !errors.Is(err, harness.ErrNotApplied) && !interrupted(ctx, err) {
 				uncertain, cause = uncertain+1, err
 				if err := e.release(ctx, held, store.Executing, nil); err != nil {
@@ -105,7 +147,7 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 				continue
 			}
 		case e.Reconcile != nil:
-			result, err = e.leased(ctx, held, e.Reconcile)
+			result, err = e.withLease(ctx, held, e.Reconcile)
 			if errors.Is(err, harness.ErrNotApplied) && uncertain < maxUncertain {
 				if err := e.release(ctx, held, store.Prepared, nil); err != nil {
 					return err
@@ -113,10 +155,10 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 				continue
 			}
 			if err != nil && !errors.Is(err, harness.ErrNotApplied) && !interrupted(ctx, err) {
-				return e.giveUp(ctx, held, found, err)
+				return e.markUnknown(ctx, held, found, err)
 			}
 		default:
-			return e.giveUp(ctx, held, found, cause)
+			return e.markUnknown(ctx, held, found, cause)
 		}
 
 		switch {
@@ -125,18 +167,21 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 		case errors.Is(err, harness.ErrNotApplied):
 			return errors.Join(err, e.release(ctx, held, store.Prepared, nil))
 		default:
-			// Ending the lease spares the next attempt the wait for it.
+			// End the lease, so that the next attempt need not wait for it.
 			_ = e.release(ctx, held, held.State, nil)
 			return err
 		}
 	}
 }
 
+// interrupted reports whether the attempt must stop, as opposed to the effect or the
+// store having failed.
 func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil || errors.Is(err, errFenced) || errors.Is(err, ErrOwnerGone)
 }
 
-// take makes this attempt the effect's holder, and returns the state it found.
+// take waits until no other attempt holds the effect, makes this attempt its holder,
+// and returns the state that it found. A confirmed effect is not taken.
 func (e Effect[T, R]) take(ctx context.Context) (held store.Effect, found store.EffectState, err error) {
 	for {
 		busy, taken := false, false
@@ -183,12 +228,12 @@ func (e Effect[T, R]) take(ctx context.Context) (held store.Effect, found store.
 	}
 }
 
-// committed reports whether a take that seemed to fail went through, as when the
-// connection broke after the commit. The next attempt would find the effect
-// executing, and could not know that it never ran.
+// committed reports whether a take that returned an error was committed all the
+// same, as when the connection breaks just after the commit. Without this check, the
+// next attempt would find the effect executing and could not know that it never ran.
 func (e Effect[T, R]) committed(ctx context.Context, held store.Effect) bool {
 	var current store.Effect
-	return insist(ctx, func(ctx context.Context) error {
+	return retryWrite(ctx, func(ctx context.Context) error {
 		return e.Transact(ctx, func(tx T) (err error) {
 			current, err = store.OrZero(tx.Effect(ctx, e.Key))
 			return err
@@ -207,7 +252,7 @@ func (e Effect[T, R]) mayTake(ctx context.Context, tx T) error {
 // then. A worker that was frozen for that long may have been taken over.
 func (e Effect[T, R]) checkStillHeld(ctx context.Context, held *store.Effect) error {
 	for time.Until(held.LeaseUntil) < e.Lease/4 {
-		if err := insist(ctx, func(ctx context.Context) error { return e.renew(ctx, held) }); err != nil {
+		if err := retryWrite(ctx, func(ctx context.Context) error { return e.renew(ctx, held) }); err != nil {
 			return err
 		}
 		if err := e.Transact(ctx, func(tx T) error { return e.mayTake(ctx, tx) }); err != nil {
@@ -217,8 +262,9 @@ func (e Effect[T, R]) checkStillHeld(ctx context.Context, held *store.Effect) er
 	return nil
 }
 
-// leased calls f while it renews the lease, and cancels it if that is lost.
-func (e Effect[T, R]) leased(ctx context.Context, held store.Effect, f func(context.Context, string) (R, error)) (R, error) {
+// withLease calls f and renews the lease meanwhile. It cancels f if another attempt
+// takes the effect over, or if the owner ends.
+func (e Effect[T, R]) withLease(ctx context.Context, held store.Effect, f func(context.Context, string) (R, error)) (R, error) {
 	work, cancel := context.WithCancelCause(ctx)
 	renewed := make(chan struct{})
 	go func() {
@@ -251,7 +297,8 @@ func (e Effect[T, R]) renew(ctx context.Context, held *store.Effect) error {
 	return e.write(ctx, *held, nil)
 }
 
-func (e Effect[T, R]) giveUp(ctx context.Context, held store.Effect, found store.EffectState, cause error) error {
+// markUnknown releases the effect as unknown, and tells the owner unless it already was.
+func (e Effect[T, R]) markUnknown(ctx context.Context, held store.Effect, found store.EffectState, cause error) error {
 	if err := e.release(ctx, held, store.Unknown, func(ctx context.Context, tx T) error {
 		if found == store.Unknown {
 			return nil
@@ -263,16 +310,17 @@ func (e Effect[T, R]) giveUp(ctx context.Context, held store.Effect, found store
 	return ErrUnknown
 }
 
-// release gives the effect up in a new state. It outlasts cancellation and a
-// short outage of the store, since what it knows would otherwise be lost.
+// release stores the effect's new state and ends the lease. It ignores cancellation
+// and waits out a short outage of the store, because only this attempt knows the
+// outcome. If also is not nil, it runs in the same transaction.
 func (e Effect[T, R]) release(ctx context.Context, held store.Effect, state store.EffectState, also func(context.Context, T) error) error {
 	held.State, held.LeaseUntil = state, time.Time{}
-	return insist(context.WithoutCancel(ctx), func(ctx context.Context) error { return e.write(ctx, held, also) })
+	return retryWrite(context.WithoutCancel(ctx), func(ctx context.Context) error { return e.write(ctx, held, also) })
 }
 
-// insist repeats a transaction through a short outage of the store.
-func insist(ctx context.Context, transact func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, writeGrace)
+// retryWrite repeats a transaction until it succeeds, for up to writeTimeout.
+func retryWrite(ctx context.Context, transact func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	for {
 		err := transact(ctx)
@@ -293,7 +341,7 @@ func (e Effect[T, R]) write(ctx context.Context, held store.Effect, also func(co
 		case current.Epoch != held.Epoch:
 			return errFenced
 		case current.LeaseUntil.IsZero():
-			return nil // An earlier try committed, though it seemed to fail.
+			return nil // An earlier try of this release was committed, although it returned an error.
 		}
 		if also != nil {
 			if err := also(ctx, tx); err != nil {
@@ -304,8 +352,8 @@ func (e Effect[T, R]) write(ctx context.Context, held store.Effect, also func(co
 	})
 }
 
-// Resolve applies a person's word to an unknown effect: after [harness.Retry] it
-// may run again, and otherwise it is confirmed.
+// Resolve applies a person's decision to an unknown effect. After [harness.Retry] the
+// effect is prepared and may run again. After any other decision it is confirmed.
 func Resolve(ctx context.Context, tx Tx, key string, as harness.Resolution) error {
 	effect, err := tx.Effect(ctx, key)
 	if err != nil {

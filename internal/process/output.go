@@ -7,8 +7,8 @@ import (
 	"os"
 )
 
-// An output file is a count of all the bytes written, then the first headSize
-// of them, then a ring that holds the last tailSize.
+// An output file has three parts: the number of bytes that the command has printed,
+// the first headSize of those bytes, and a ring buffer with the last tailSize.
 const (
 	countSize = 8
 	headSize  = 1 << 20
@@ -26,8 +26,8 @@ func locate(offset int64) (position, room int64) {
 	return countSize + offset, headSize + tailSize - offset
 }
 
-// outputWriter fills an output file. It takes everything, so that a full disk
-// does not block the command, and keeps the first error.
+// outputWriter fills an output file. Its Write never fails, so that a full disk does
+// not block the command. It keeps the first error for the result.
 type outputWriter struct {
 	file  *os.File
 	count int64

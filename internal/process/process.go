@@ -1,15 +1,42 @@
-// Package process runs commands that outlive their caller and run at most once.
+// Package process runs commands that survive the death of their caller, and that
+// run at most once.
 //
-// Each command has a supervisor: the calling program, started again under a
-// name that this package's init function recognises. The supervisor confines
-// the command, enforces its timeout, ends its descendants and records what
-// happened in a [Spool], where any later process can find it by its key.
+// A worker can be killed while a command runs. The next worker must then be able to
+// wait for that command, read its result, or prove that it never started. So a
+// command is not a child of the worker. It runs under a supervisor, which is the
+// calling program started again under a name that this package's init function
+// recognises. The supervisor confines the command, enforces its timeout, ends its
+// descendants, and writes what happened to a record in a [Spool].
 //
-// A key's folder holds three files. "state" says that the command started, and
-// then how it ended. "output" is what it printed. "stop", once it is not empty,
-// asks for its end. The lock on "state" is taken before the supervisor is
-// started and inherited by it, so whoever gets that lock knows that no
-// supervisor is alive or on its way.
+// A record is a folder that is named for the command's key, with three files:
+//
+//	state   empty, then "started", then also the result as JSON
+//	output  what the command printed
+//	stop    empty until someone asks for the command to end
+//
+// # Invariants
+//
+//  1. The caller locks "state" before it starts the supervisor, which inherits the
+//     lock and holds it until it exits. Whoever gets the lock therefore knows that
+//     no supervisor is alive or about to start.
+//  2. "started" is synced to disk before the command starts. An empty state, read
+//     under the lock, proves that the command has not run.
+//  3. A command is launched only under the lock and from an empty state, so a key
+//     runs at most once. To run a command again, use a new key.
+//  4. The supervisor looks at "stop" before it starts the command, so a key that has
+//     been stopped never starts.
+//  5. The result is written after the descendants have been ended and the output
+//     synced. "started" with no result, read under the lock, means that the
+//     supervisor died: see [ErrLost].
+//
+// # Outline
+//
+// [Spool.Run], [Spool.Attach] and [Spool.Stop] all follow the output until they get
+// the lock, and then read the state. If it is empty, Run launches the supervisor and
+// waits again.
+//
+// The lock is used in place of a stored process ID, because the system releases it
+// however the supervisor dies, and an ID may be reused after a reboot.
 package process
 
 import (
@@ -62,8 +89,8 @@ var (
 	// ErrNotStarted proves that no command has been started under a key, and
 	// that no start is under way.
 	ErrNotStarted = errors.New("the command was not started")
-	// ErrLost means that a command started and that its end is not on record,
-	// as after a power cut. It comes with the output that was kept.
+	// ErrLost means that a command started and its result was never recorded, as
+	// after a power cut. The [Result] that comes with it holds the output so far.
 	ErrLost = errors.New("the command's supervisor ended without recording a result")
 )
 
@@ -72,9 +99,9 @@ const (
 	lastPoll  = 50 * time.Millisecond
 )
 
-// Run starts cmd, unless key has been started before, and waits for its end,
-// copying output to progress as it comes. If ctx ends first, the command goes
-// on: see [Spool.Attach] and [Spool.Stop].
+// Run starts cmd, unless key has been started before, and waits for it to end. It
+// copies the output to progress as it comes. If ctx ends first, the command keeps
+// running: see [Spool.Attach] and [Spool.Stop].
 func (s Spool) Run(ctx context.Context, key string, cmd Command, progress io.Writer) (Result, error) {
 	s.pruneIfDue()
 	r, err := s.open(key)
@@ -99,8 +126,8 @@ func (s Spool) Run(ctx context.Context, key string, cmd Command, progress io.Wri
 const reattached = "\n[… reattached; output from while the worker was away is only in the result …]\n"
 
 // Attach waits for the command that was started under key, or returns
-// [ErrNotStarted]. Only output that is yet to come goes to progress, after a
-// line that says so.
+// [ErrNotStarted]. Output from before the call is in the result but does not go to
+// progress, which gets a line that says so.
 func (s Spool) Attach(ctx context.Context, key string, progress io.Writer) (Result, error) {
 	r, err := s.open(key)
 	if err != nil {
@@ -122,14 +149,15 @@ func (s Spool) Stop(ctx context.Context, key string) (Result, error) {
 		return Result{}, err
 	}
 	defer r.close()
-	// Growing the file takes no block, so it works on a full disk.
+	// Truncating to a larger size needs no disk block, so it works on a full disk.
 	if err := r.stop.Truncate(1); err != nil {
 		return Result{}, fmt.Errorf("stop the command: %w", err)
 	}
 	return r.wait(ctx, written(r.output), io.Discard)
 }
 
-// wait follows the output from offset until it holds the record's lock.
+// wait copies the output from offset to progress until it gets the record's lock,
+// and then returns the result. The lock stays held until the record is closed.
 func (r *record) wait(ctx context.Context, offset int64, progress io.Writer) (Result, error) {
 	for pause := firstPoll; ; pause = min(pause+firstPoll, lastPoll) {
 		if ctx.Err() != nil {

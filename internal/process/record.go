@@ -19,8 +19,8 @@ const (
 	maxState    = 64 << 10
 )
 
-// record is the open files of one key. The supervisor inherits them, since its
-// sandbox hides their folder.
+// record holds the open files of one key. The supervisor inherits them rather than
+// opening them, because its sandbox hides their folder.
 type record struct {
 	dir                 string
 	state, output, stop *os.File
@@ -111,11 +111,12 @@ func (r *record) launch(cmd Command) error {
 	if err != nil {
 		return err
 	}
-	// A record that a power cut took would read as proof that nothing ran.
+	// Sync the folders first. If a power cut removed the record, its absence would be
+	// taken as proof that the command never ran.
 	if err := errors.Join(syncDir(r.dir), syncDir(filepath.Dir(r.dir))); err != nil {
 		return err
 	}
-	program := "/proc/self/exe" // still this program after an upgrade replaces its file
+	program := "/proc/self/exe" // This is still the running program if an upgrade has replaced its file.
 	if runtime.GOOS != "linux" {
 		if program, err = os.Executable(); err != nil {
 			return err
@@ -126,7 +127,8 @@ func (r *record) launch(cmd Command) error {
 		return err
 	}
 	defer null.Close()
-	// Opened anew, this descriptor does not share the lock.
+	// The supervisor gets the locked descriptor. The caller keeps a newly opened one,
+	// which does not share the lock and so can wait for it.
 	watcher, err := os.Open(r.state.Name())
 	if err != nil {
 		return err

@@ -22,15 +22,17 @@ const pruneInterval = time.Hour
 // machine may share it.
 type Spool struct{ Dir string }
 
-// Marker names this spool and this moment, for [Spool.HasRecordsSince].
+// Marker returns a string that identifies this spool and the present time. Store it
+// before starting a command, and give it to [Spool.HasRecordsSince] later.
 func (s Spool) Marker() (string, error) {
 	id, err := s.identity()
 	return fmt.Sprintf("%s@%d", id, time.Now().Unix()), err
 }
 
-// HasRecordsSince reports whether every command that was started since the marker was
-// issued is still on record here. If not, [ErrNotStarted] proves nothing: the
-// command may have run on another machine, or its record may have been removed.
+// HasRecordsSince reports whether this spool made the marker, and still has the
+// record of every command that was started since. If not, [ErrNotStarted] proves
+// nothing: the command may have run on another machine, or its record may have been
+// removed.
 func (s Spool) HasRecordsSince(marker string) bool {
 	issuer, seconds, _ := strings.Cut(marker, "@")
 	issued, err := strconv.ParseInt(seconds, 10, 64)
@@ -41,7 +43,8 @@ func (s Spool) HasRecordsSince(marker string) bool {
 	return err == nil && id == issuer
 }
 
-// identity is kept as the target of a link, which is made whole or not at all.
+// identity returns the spool's random ID, and creates it at first use. It is stored
+// as the target of a symbolic link, because creating a link is atomic.
 func (s Spool) identity() (string, error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return "", err

@@ -12,18 +12,21 @@ import (
 const (
 	supervisorName = "belay-supervisor"
 
-	// drainTime lets a command's helpers, such as a tee, finish after it.
-	drainTime = 200 * time.Millisecond
-	// termTime is how long processes have to clean up before they are killed.
-	termTime = time.Second
-	// killTime bounds the wait for processes that even a kill does not end.
-	killTime = 5 * time.Second
+	// drainTimeout is how long a command's helpers, such as a tee, have to finish
+	// writing after the command has exited.
+	drainTimeout = 200 * time.Millisecond
+	// termTimeout is how long processes have to clean up before they are killed.
+	termTimeout = time.Second
+	// killTimeout bounds the wait for processes that even a kill does not end.
+	killTimeout = 5 * time.Second
 )
 
+// init turns the program into a supervisor if it was started as one.
+//
 // Go initialises packages in the order of their import paths, as far as their
-// imports allow. This package and sandbox import only the basics, and not even
-// os/exec, so that a supervisor takes over before most of a large program's
-// packages have spent any time.
+// imports allow. This package and sandbox import only basic packages, and not even
+// os/exec. That makes this function run early, so a supervisor does not pay for
+// initialising the rest of a large program.
 func init() {
 	if len(os.Args) != 1 || os.Args[0] != supervisorName {
 		return
@@ -34,6 +37,8 @@ func init() {
 	syscall.Exit(0)
 }
 
+// supervise reads a command from standard input, runs it and records the result. The
+// record's files are the descriptors that [record.launch] passed.
 func supervise() error {
 	inherited := func(fd int) *os.File {
 		syscall.CloseOnExec(fd)
@@ -58,7 +63,7 @@ func supervise() error {
 	return r.markEnded(result)
 }
 
-// execute runs cmd to its end. After an error it has not started.
+// execute runs cmd and ends its descendants. An error means that cmd never started.
 func (r *record) execute(cmd Command) (Result, error) {
 	printed, stdout, err := os.Pipe()
 	if err != nil {
@@ -77,11 +82,11 @@ func (r *record) execute(cmd Command) (Result, error) {
 
 	result := Result{Ending: r.await(tree, cmd.Timeout)}
 	if result.Ending == Exited {
-		closedWithin(drained, drainTime)
+		closedWithin(drained, drainTimeout)
 	}
 	tree.end()
 	notices := cmd.Sandbox.RemoveGitRedirects()
-	if !closedWithin(drained, termTime) { // something outside the tree holds the pipe
+	if !closedWithin(drained, termTimeout) { // something outside the tree holds the pipe
 		_ = printed.Close()
 		<-drained
 	}

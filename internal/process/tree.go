@@ -46,6 +46,7 @@ func startTree(cmd Command, stdout *os.File) (*tree, error) {
 	return t, nil
 }
 
+// reap collects the supervisor's children until none is left.
 func (t *tree) reap() {
 	defer close(t.empty)
 	for leader := t.leader; ; {
@@ -64,8 +65,8 @@ func (t *tree) reap() {
 // end asks every process to end, and then kills until none is left.
 func (t *tree) end() {
 	t.signal(syscall.SIGTERM)
-	closedWithin(t.empty, termTime)
-	for deadline := time.Now().Add(killTime); time.Now().Before(deadline); {
+	closedWithin(t.empty, termTimeout)
+	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); {
 		t.signal(syscall.SIGKILL)
 		if closedWithin(t.empty, lastPoll) {
 			return
