@@ -271,6 +271,7 @@ func TestTheDefaultModelComesFromAKeyThenFromALocalServer(t *testing.T) {
 func TestTheListJoinsTheCatalogueTheSettingsAndTheServers(t *testing.T) {
 	isolate(t)
 	t.Setenv("OPENAI_API_KEY", "a-key")
+	t.Setenv("GEMINI_BASE_URL", listen(t, http.NotFound))
 	t.Setenv("OLLAMA_HOST", fakellm.Start(t, fakellm.Options{Models: []string{"qwen3"}}, nil).URL)
 	gateway := listen(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"data":[{"id":"served"}]}`) })
 	set := setOf(t, map[string]endpoint.Config{"work": {API: "openai", BaseURL: gateway, Models: map[string]endpoint.Model{"mine": {ContextWindow: 9000}}}})

@@ -74,7 +74,10 @@ func (p *Provider) list(ctx context.Context) Listing {
 		}
 	}
 	// A gateway that cannot list its models may still serve them.
-	available := p.Check() == nil && (listing.Problem == nil || !p.Local)
+	available := p.Check() == nil && p.Missing() == ""
+	if p.Local {
+		available = listing.Problem == nil
+	}
 
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {

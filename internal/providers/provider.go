@@ -126,13 +126,14 @@ func (p *Provider) Check() error {
 	return p.credentials.check()
 }
 
-// Missing names the variable that must be set before the provider can be used. It
-// returns "" if there is none.
+// Missing names the variable that the provider lacks, or returns "" if it lacks
+// none. A hosted provider with no credentials lacks its key even at an address of the
+// user's, because a server that needs no key is unlikely to have that provider's models.
 func (p *Provider) Missing() string {
 	switch {
 	case p.server.URL == "" || p.Local && !p.InUse():
 		return p.URLVariable
-	case p.server.NeedsKey && p.server.Key == "":
+	case !p.hasKey() && (p.server.NeedsKey || !p.Local && len(p.Settings.HeadersFrom) == 0):
 		return p.KeyVariable
 	}
 	return ""
