@@ -195,7 +195,7 @@ func (r Request) checkSettings() error {
 		}
 	}
 	if r.OutputSchema != nil {
-		if err := (harness.OutputSchema{Schema: r.OutputSchema}).Validate(); err != nil {
+		if err := checkOutputSchema(r.OutputSchema); err != nil {
 			return fmt.Errorf("output %w", err)
 		}
 	}

@@ -96,6 +96,8 @@ func TestABadSettingIsRefusedByName(t *testing.T) {
 		"max_output_tokens: it cannot be": {MaxOutputTokens: -1},
 		"leaves no room for input":        {MaxOutputTokens: 4096, ContextWindow: 4096},
 		"output schema: not a JSON":       {OutputSchema: []byte(`{"type": 3}`)},
+		`"Object" is not a type`:          {OutputSchema: []byte(`{"type": "Object"}`)},
+		`"int" is not a type`:             {OutputSchema: []byte(`{"properties": {"a": {"items": {"type": ["int", "null"]}}}}`)},
 		"leads back to itself":            {OutputSchema: []byte(`{"$ref": "#"}`)},
 	} {
 		err := req.Validate()
@@ -137,6 +139,7 @@ func TestSamplingSettingsReachTheRightModels(t *testing.T) {
 	}{
 		"the harness's survive another model": {req: belay.Request{Model: "scripted/b"}, want: sampling{"b", "low", nil, 700}},
 		"the request's override them":         {req: tuned, want: sampling{"a", "xhigh", new(0.0), 900}},
+		"a limit must fit the window":         {req: belay.Request{MaxOutputTokens: 500_000}, want: sampling{"a", "low", nil, 16_384}},
 		"a fallback gets the request's":       {req: belay.Request{Harness: "failing"}.Or(tuned), want: sampling{"spare", "xhigh", new(0.0), 900}},
 		"so does a subagent":                  {tuned, "same", sampling{"a", "xhigh", new(0.0), 900}},
 		"unless its harness sets its own":     {tuned, "quick", sampling{"a", "none", new(0.0), 900}},

@@ -18,7 +18,6 @@ package belaytest
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -121,7 +120,7 @@ func (e *Env) Start(req belay.Request) *Run {
 	if def.Models[harness.MainRole].Name == "" {
 		req.Model = cmp.Or(req.Model, scripted+"/model")
 	}
-	req.ID = cmp.Or(req.ID, rand.Text()[:12])
+	req.ID = cmp.Or(req.ID, wire.NewID())
 
 	// Create the gate before the run starts, so that the run cannot take a step
 	// unobserved.

@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/headers"
@@ -86,7 +86,7 @@ func createDatabase(ctx context.Context, path string) error {
 
 	// The server caches connections by file name for the life of the process,
 	// so the name must be new.
-	temp := filepath.Join(home, tempPrefix+rand.Text())
+	temp := filepath.Join(home, tempPrefix+uuid.NewString())
 	file, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

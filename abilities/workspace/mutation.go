@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/google/uuid"
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
@@ -200,7 +200,7 @@ func (f folder) mutate(ctx context.Context, in mutation) (string, error) {
 // tempFileName is the same for every attempt at a call, so that a later attempt can
 // remove the file that a crashed one left behind.
 func tempFileName(call harness.Call) string {
-	return ".belay-" + cmp.Or(call.Key, rand.Text()) + ".tmp"
+	return ".belay-" + cmp.Or(call.Key, uuid.NewString()) + ".tmp"
 }
 
 // replace writes the new content to the file named temp, and renames that file over the

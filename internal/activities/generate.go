@@ -268,7 +268,10 @@ func (o *op) aim(ctx context.Context, role string, m harness.Model) (t target, e
 	if capabilities.Thinking {
 		usual = thinkingMaxOutput
 	}
-	t.maxOutput = cmp.Or(m.MaxOutputTokens, max(min(t.window/4, usual), 1))
+	if t.MaxOutputTokens >= t.window {
+		t.MaxOutputTokens = 0 // It would leave no room for input, so the default applies.
+	}
+	t.maxOutput = cmp.Or(t.MaxOutputTokens, max(min(t.window/4, usual), 1))
 	t.maxOutput = min(t.maxOutput, cmp.Or(capabilities.MaxOutputTokens, t.maxOutput))
 	return t, nil
 }
