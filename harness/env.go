@@ -9,7 +9,8 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Identity is whom a run works for. It comes from the caller, never from a model.
+// Identity says whom a run works for. It always comes from the caller, and never from
+// a model.
 type Identity struct {
 	Tenant  string `json:"tenant"`
 	User    string `json:"user"`
@@ -22,11 +23,12 @@ type Sandbox string
 // The levels of confinement.
 const (
 	SandboxOff        Sandbox = "off"
-	SandboxBestEffort Sandbox = "best-effort" // whatever the system offers; the default
-	SandboxRequired   Sandbox = "required"    // refuse to run without it
+	SandboxBestEffort Sandbox = "best-effort" // Use whatever the system offers. This is the default.
+	SandboxRequired   Sandbox = "required"    // Refuse to run commands without a sandbox.
 )
 
-// Validate reports an unknown level. The empty one is [SandboxBestEffort].
+// Validate reports an unknown level. The empty level is valid, and means
+// [SandboxBestEffort].
 func (s Sandbox) Validate() error {
 	switch s {
 	case "", SandboxOff, SandboxBestEffort, SandboxRequired:
@@ -35,9 +37,10 @@ func (s Sandbox) Validate() error {
 	return fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", s)
 }
 
-// Env is the run that an [Ability] is bound to, and the services it may use.
-// Each service is confined to the run's tenant and user. A new service comes as a
-// new field, so a test's own implementations of these keep compiling.
+// Env describes the run that an [Ability] is bound to, and holds the services that
+// the ability may use. Each service reaches only the data of the run's tenant and
+// user. New services are added as new fields, never as methods of the existing
+// interfaces, so your own implementations keep compiling.
 type Env struct {
 	Identity Identity
 	RunID    string
@@ -46,19 +49,20 @@ type Env struct {
 	// Root is the definition's [Definition.Root].
 	Root string
 
-	// Workspace is the absolute path of the run's folder, or empty. In a fleet
-	// only one worker has it: touch it in tools and sources, not in Bind.
+	// Workspace is the absolute path of the run's folder, or empty if it has none. In
+	// a fleet, Bind may run on a worker that does not have the folder, so use the
+	// folder only in tools and sources.
 	Workspace    string
 	Sandbox      Sandbox
 	AllowNetwork bool
-	// Hidden names what the operator keeps from commands, such as other tenants'
-	// folders. The workspace may lie inside one.
+	// Hidden lists the paths that commands must not read, such as the folders of
+	// other tenants. The workspace may be inside one of them.
 	Hidden []string
 	// SecretVariables names the worker's environment variables that hold model
 	// providers' credentials, as patterns for [path.Match]. No command may get them.
 	SecretVariables []string
-	// StateDir is the worker's private folder, which outlasts its process. It
-	// may hold credentials: no tool may show it to a model.
+	// StateDir is the worker's private folder, which survives a restart. It may hold
+	// credentials, so no tool may show its contents to a model.
 	StateDir string
 
 	Documents Documents
@@ -67,8 +71,9 @@ type Env struct {
 	Resources Resources
 }
 
-// Documents keeps named text durably. A space is any string that an ability
-// chooses; include the session's ID in it to keep documents to one session.
+// Documents stores named texts durably. Documents are grouped in spaces, and a space
+// is any string that an ability chooses. To keep documents within one session,
+// include the session's ID in the space.
 type Documents interface {
 	// Get returns [io/fs.ErrNotExist] for a document that is absent.
 	Get(ctx context.Context, space, name string) (string, error)
@@ -78,8 +83,8 @@ type Documents interface {
 	List(ctx context.Context, space string) ([]string, error)
 }
 
-// Artifacts reads the large values of the run's session: whole tool output,
-// archived turns and attachments.
+// Artifacts reads the large values of the run's session, such as the complete output
+// of a tool, archived turns and attachments.
 type Artifacts interface {
 	// Read returns an artifact after checking its hash, or [io/fs.ErrNotExist].
 	Read(ctx context.Context, id string) ([]byte, error)
@@ -99,9 +104,10 @@ type Passage struct {
 	Text    string
 }
 
-// Resources shares what is costly to open among the runs of one session.
+// Resources lets the runs of one session share things that are costly to open.
 type Resources interface {
-	// Session returns this worker's resource under key, opening it if need be.
-	// The worker closes it once the session has been idle for a while.
+	// Session returns the resource that this worker holds under key, and calls open
+	// if there is none. The worker closes the resource once the session has been idle
+	// for a while.
 	Session(key string, open func() (io.Closer, error)) (io.Closer, error)
 }

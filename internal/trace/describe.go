@@ -26,7 +26,8 @@ func (s *Step) title() string {
 	return strings.TrimSpace(string(s.Kind) + " " + s.Name)
 }
 
-// facts lists what is worth knowing of a step at a glance.
+// facts returns the short details that follow a step's title, such as its tokens and
+// its outcome.
 func (s *Step) facts() []string {
 	var facts []string
 	add := func(when bool, format string, args ...any) {
@@ -82,7 +83,7 @@ func spending(usage model.Usage, cost budgets.Money) (facts []string) {
 	return facts
 }
 
-// span writes a length of time to about three digits.
+// span formats a duration with about three significant digits.
 func span(d time.Duration) string {
 	switch {
 	case d == 0:
