@@ -56,7 +56,7 @@ func TestTheDoctorChecksAModelOfEachProvider(t *testing.T) {
 func TestTheDoctorSaysHowToGetAModelThatWorks(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	llm := fakellm.Start(t, fakellm.Options{Models: []string{"plain"}, OllamaCapabilities: []string{"completion"}, AllowViolations: true},
+	llm := fakellm.Start(t, fakellm.Options{Models: []string{"plain", "claude-sonnet-5"}, OllamaCapabilities: []string{"completion"}, AllowViolations: true},
 		fakellm.ByRound(fakellm.Say("Hello.")))
 	m.setenv(llm.Env()...)
 	assert.Regexp(t, "^ok: anthropic/.*because ANTHROPIC_API_KEY is set", m.examine(0)["model"])

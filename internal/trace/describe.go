@@ -17,7 +17,7 @@ import (
 func (s *Step) title() string {
 	switch {
 	case s.Model != nil:
-		return providers.Label(s.Name)
+		return line(providers.Label(s.Model.Provider + "/" + s.Model.Model))
 	case s.Tool != nil:
 		return s.Name
 	case s.Run != nil:
