@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/belay/belay/activities"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/activities"
 	"github.com/belay/belay/internal/roots"
 )
 

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/belay/belay/internal/activities"
+	"github.com/belay/belay/activities"
 	"github.com/belay/belay/internal/fielderr"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"

@@ -13,10 +13,10 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/belay/belay/activities"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/activities"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
@@ -232,20 +232,15 @@ func (w *Worker) poll(ctx context.Context, pollers []worker.Worker, background *
 	if err := w.client.adoptNamespace(ctx); err != nil {
 		return err
 	}
-	w.activities.ProbeIndex(ctx, w.client.temporal)
+	w.activities.ProbeSearchAttributes(ctx, w.client.temporal)
 	for _, poller := range pollers {
 		if err := poller.Start(); err != nil {
 			return err
 		}
 	}
-	background.Go(func() { w.activities.Reap(ctx, w.client.temporal, w.client.namespace) })
-	background.Go(func() { w.activities.ScheduleSweeps(ctx, w.client.temporal) })
 	// An idle local host should not keep writing to its disk.
-	if w.client.home != "" && w.options.Confinement == nil {
-		return nil
-	}
-	background.Go(func() { w.activities.Attend(ctx) })
-	return w.activities.Announce(ctx)
+	reportPresence := w.client.home == "" || w.options.Confinement != nil
+	return w.activities.RunBackground(ctx, w.client.temporal, w.client.namespace, background, reportPresence)
 }
 
 // Stop stops the worker. Its runs are interrupted, never cancelled.

@@ -129,7 +129,8 @@ func TestSourcesAreLoadedEachTurnAndShownAsData(t *testing.T) {
 	for i, query := range []string{"Do the task.", "Next."} {
 		req := run.env.Requests()[i]
 		assert.Equal(t, "Be careful.\n\nBe brief.", req.Instructions)
-		assert.Contains(t, lines(req)[0], "<source origin=\"wiki/page\">\nAbout: "+query)
+		beforeQuery := lines(req)[len(req.Messages)-2]
+		assert.Contains(t, beforeQuery, "<source origin=\"wiki/page\">\nAbout: "+query)
 	}
 	assert.Contains(t, belaytest.Data[harness.Notice](run.Run, harness.Warning)[0].Message, "offline")
 }

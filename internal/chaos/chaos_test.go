@@ -33,7 +33,7 @@ func TestNoFaultBreaksAPromise(t *testing.T) {
 
 func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 	t.Parallel()
-	const fence = "fence(ctx context.Context, tx *store.RunTx) error {"
+	const fence = "checkClaim(ctx context.Context, tx *store.RunTx) error {"
 	for name, sabotage := range map[string]struct {
 		patches []patch
 		faults  []Fault
@@ -44,7 +44,7 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 			faults:  slices.Repeat([]Fault{{KillWorker, AfterEffect}}, 15), breaks: check.NoRepeat,
 		},
 		"no fencing": {
-			patches: []patch{{"internal/activities/generate.go", fence, fence + " if true { return nil };"}},
+			patches: []patch{{"activities/internal/modelcall/budget.go", fence, fence + " if true { return nil };"}},
 			faults:  slices.Repeat([]Fault{{FreezeWorker, MidStream}}, 100), breaks: check.EndsOnce,
 		},
 	} {

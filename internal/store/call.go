@@ -36,6 +36,10 @@ type Call struct {
 	Output *harness.Output `json:"output,omitempty"`
 }
 
+// FromModel reports whether a model made the call, so that its result goes into the
+// conversation.
+func (c Call) FromModel() bool { return c.Position > 0 }
+
 // Call returns one of a run's calls.
 func (r Reader) Call(ctx context.Context, key wire.Key, id string) (Call, error) {
 	return one(ctx, r, jsonColumn[Call], `SELECT body FROM calls WHERE run_key = $1 AND id = $2`, key, id)

@@ -1,0 +1,114 @@
+package graphrun
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/belay/belay/activities/internal/finish"
+	"github.com/belay/belay/activities/internal/graphstate"
+	"github.com/belay/belay/activities/internal/runenv"
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// maxKeyBytes is the longest workflow ID that Temporal's SQL stores take.
+const maxKeyBytes = 255
+
+func invalidNode(format string, args ...any) error {
+	return &graph.Error{Reason: harness.ReasonInvalidRequest, Err: fmt.Errorf(format, args...)}
+}
+
+// prepareChild fills in the node's prompt or goal, and returns a function that stores its
+// child run.
+func (n *nodeRun) prepareChild(ctx context.Context) (func(*store.RunTx) error, error) {
+	if agent := n.Agent; agent != nil {
+		prompt, err := schedule.Render(ctx, agent.Prompt, n.seen)
+		if err != nil {
+			return nil, err
+		}
+		spec, err := n.env.SubagentSpec(harness.Task{Prompt: prompt, Harness: agent.Harness, Instructions: agent.Instructions, Grants: agent.Grants})
+		if err != nil {
+			return nil, invalidNode("%w", err)
+		}
+		spec.OutputSchema = agent.OutputSchema
+		return func(tx *store.RunTx) error { return createChild(ctx, tx, n.ID, spec, n.parent.AdmissionLimit) }, nil
+	}
+
+	body, _ := n.Body()
+	child := subgraph{
+		driver: wire.GraphDriver, task: n.Kind() + " " + n.ID, seen: n.seen,
+		spec: graphstate.Spec{Node: n.Node, Scope: cmp.Or(body.Name, n.parent.Scope+"/"+n.ID), AdmissionLimit: n.parent.AdmissionLimit},
+	}
+	var err error
+	switch {
+	case n.Repeat != nil:
+		child.driver = wire.RepeatDriver
+	case n.Plan != nil:
+		child.driver, child.seen = wire.PlanDriver, nil
+		child.task, err = schedule.Render(ctx, n.Plan.Goal, n.seen)
+	}
+	return func(tx *store.RunTx) error { return child.create(ctx, n.env, tx) }, err
+}
+
+// subgraph is a child run that works on a part of the graph with its parent's harness. It is
+// not a subagent, so it does not count towards the limit on their depth.
+type subgraph struct {
+	spec         graphstate.Spec
+	driver, task string
+	seen         graph.State
+}
+
+func (g subgraph) create(ctx context.Context, env *runenv.Env, tx *store.RunTx) error {
+	name, spec := g.spec.Node.ID, env.Spec.Inherited()
+	spec.Driver, spec.Input = harness.Driver{Name: g.driver}, model.NewMessage(model.User, g.task).Parts
+	if err := createChild(ctx, tx, name, spec, g.spec.AdmissionLimit); err != nil {
+		return err
+	}
+	return putSpec(ctx, tx, tx.Run.Key.Child(name), g.spec, g.seen)
+}
+
+func createChild(ctx context.Context, tx *store.RunTx, name string, spec store.Spec, admissionLimit int) error {
+	if key := tx.Run.Key.Child(name); len(key) > maxKeyBytes {
+		return invalidNode("the workflow ID %s is over %d bytes: shorten the IDs in it", key, maxKeyBytes)
+	}
+	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, admissionLimit)
+	_, err := tx.CreateChild(ctx, name, spec)
+	return err
+}
+
+// joinChild waits for the node's child, and makes the child's result the node's outcome.
+func (n *nodeRun) joinChild(ctx context.Context) (schedule.Outcome, error) {
+	a := n.attempt
+	result, err := awaitChild(ctx, n.env.Worker, a, n.ID, n.launch)
+	switch {
+	case err != nil:
+		return schedule.Outcome{}, err
+	case result.Status != harness.Completed:
+		outcome := failedNode(result.Reason, result.Error)
+		outcome.Halt = result.Status == harness.Stopped && result.Reason == harness.ReasonDenied
+		return outcome, nil
+	case n.Agent != nil || n.Plan != nil:
+		return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Result{OK: true, Text: result.Text, Output: result.Output}))
+	}
+	return completedNode(loadPatch(ctx, a, patchRecord, a.Run.Key.Child(n.ID)))
+}
+
+// awaitChild first returns a [*wire.Wait] that has the workflow run a child. When the workflow
+// has resumed the step after that, it returns the child's result.
+func awaitChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, name string, launch graphstate.Launch) (result harness.Result, err error) {
+	child := a.Run.Key.Child(name)
+	if a.ID.Resume <= launch.By.Resume {
+		return result, &wire.Wait{Child: child}
+	}
+	err = a.Update(ctx, func(tx *store.RunTx) (err error) {
+		result, err = finish.ChildResult(ctx, w, tx, child)
+		return err
+	})
+	return result, err
+}

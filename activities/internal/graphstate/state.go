@@ -1,0 +1,195 @@
+// Package graphstate is the stored state of a run that executes a graph, a repeat or
+// a plan.
+//
+// The state consists of a [Spec], which never changes, an append-only log of
+// [LogEntry] records, and one [Outcome] record for each node that has ended. Replaying
+// the log gives a [State]. Any worker can therefore rebuild the state after a crash,
+// and a worker that has it in memory reads only the new entries.
+package graphstate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/plan"
+	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/store"
+)
+
+// Spec is what the run has to do.
+type Spec struct {
+	Node graph.Node `json:"node"`
+	// Scope is the graph's part of the names under which its functions are called.
+	Scope string `json:"scope"`
+	// Initial is the graph state that the run starts from.
+	Initial store.State `json:"entry,omitempty"`
+	// AdmissionLimit applies unless the run's settings have a limit of their own.
+	AdmissionLimit int `json:"slots"`
+}
+
+// LogEntry is one change to the progress of a graph.
+type LogEntry struct {
+	At      time.Time `json:"at"`
+	Ended   []string  `json:"ended,omitempty"`
+	Started []string  `json:"started,omitempty"`
+
+	Revision *Revision `json:"revised,omitempty"`
+	// Planned records that the planner has finished.
+	Planned *PlannerResult `json:"planned,omitempty"`
+	// Sealed records that the graph is done, and takes no more revisions.
+	Sealed bool `json:"sealed,omitempty"`
+}
+
+// Revision is a plan after a change, and the graph that it stands for.
+type Revision struct {
+	// Hash identifies the change, so that it is applied only once.
+	Hash  string      `json:"hash"`
+	Plan  plan.Plan   `json:"plan"`
+	Graph graph.Graph `json:"graph"`
+}
+
+// PlannerResult has a reason and a message if the planner failed.
+type PlannerResult struct {
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Outcome is how a node ended, in its stored form.
+type Outcome struct {
+	schedule.Outcome
+	// Written is the node's patch, with its large values stored as artifacts.
+	Written store.State `json:"patch,omitempty"`
+}
+
+// Launch records that a node, or a pass of a repeat, has begun. It is written in the
+// same transaction as the node's tool call or child run.
+type Launch struct {
+	By step.AttemptID `json:"ticket"`
+	At time.Time      `json:"at"`
+}
+
+// SpecRecord holds a run's [Spec].
+const SpecRecord store.Record[Spec] = "graph/job"
+
+// OutcomeRecord holds a node's [Outcome].
+func OutcomeRecord(id string) store.Record[Outcome] {
+	return store.Record[Outcome]("graph/outcome/" + id)
+}
+
+// LaunchRecord holds the [Launch] of a node or a pass.
+func LaunchRecord(id string) store.Record[Launch] { return store.Record[Launch]("graph/launch/" + id) }
+
+func logRecord(n int) store.Record[LogEntry] {
+	return store.Record[LogEntry](fmt.Sprint("graph/move/", n))
+}
+
+// State is a graph's progress, as far as its log has been read.
+type State struct {
+	Spec
+	// Values is [Spec.Initial] with its artifacts loaded.
+	Values   graph.State
+	Progress *schedule.Progress
+	// ToCancel lists the running nodes that the last entry made unnecessary.
+	ToCancel []string
+
+	Plan plan.Plan
+	// Applied holds the hashes of the plan's revisions.
+	Applied map[string]bool
+	// Planned is nil while a planner is still writing the plan.
+	Planned *PlannerResult
+	Sealed  bool
+
+	logLength int
+}
+
+// Load reads a run's state. It returns [store.ErrNotFound] if the run has no [Spec].
+func Load(ctx context.Context, r store.Reader, run store.Run) (s *State, err error) {
+	s = &State{Applied: map[string]bool{}}
+	if s.Spec, err = SpecRecord.Get(ctx, r, run.Key); err != nil {
+		return nil, err
+	}
+	if s.Values, err = r.UnpackState(ctx, run, s.Initial); err != nil {
+		return nil, err
+	}
+	if s.Node.Plan == nil {
+		s.Planned = &PlannerResult{}
+	}
+	if s.Progress, err = schedule.BeginWithin(s.Node); err != nil {
+		return nil, err
+	}
+	return s, s.CatchUp(ctx, r, run)
+}
+
+// CatchUp applies the log entries that have been stored since the state was read.
+func (s *State) CatchUp(ctx context.Context, r store.Reader, run store.Run) error {
+	for {
+		entry, err := logRecord(s.logLength).Get(ctx, r, run.Key)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err := s.apply(ctx, r, run, entry); err != nil {
+			return err
+		}
+	}
+}
+
+// Append applies a new entry, stores it, and emits an event for each node that it ends.
+func (s *State) Append(ctx context.Context, tx *store.RunTx, entry LogEntry) error {
+	entry.At = store.Now()
+	record := logRecord(s.logLength)
+	ended, err := s.apply(ctx, tx.Reader, *tx.Run, entry)
+	if err != nil {
+		return err
+	}
+	if err := emitFinished(ctx, tx, ended); err != nil {
+		return err
+	}
+	return record.Put(ctx, tx.Tx, tx.Run.Key, entry)
+}
+
+// apply returns the nodes that an entry ends, including those that it skips.
+func (s *State) apply(ctx context.Context, r store.Reader, run store.Run, entry LogEntry) ([]harness.NodeReport, error) {
+	if revision := entry.Revision; revision != nil {
+		progress, err := s.Progress.Revise(revision.Graph, entry.At)
+		if err != nil {
+			return nil, err
+		}
+		s.Progress, s.Plan, s.Applied[revision.Hash] = progress, revision.Plan, true
+	}
+	for _, id := range entry.Ended {
+		outcome, err := OutcomeRecord(id).Get(ctx, r, run.Key)
+		if err != nil {
+			return nil, err
+		}
+		if outcome.Patch, err = r.UnpackState(ctx, run, outcome.Written); err != nil {
+			return nil, err
+		}
+		s.Progress.Finish(outcome.Outcome)
+	}
+	for _, id := range entry.Started {
+		s.Progress.Start(id)
+	}
+	s.Planned = cmp.Or(entry.Planned, s.Planned)
+	s.Sealed = s.Sealed || entry.Sealed
+	s.logLength++
+	news := s.Progress.News()
+	s.ToCancel = news.Cancel
+	return news.Ended, nil
+}
+
+func emitFinished(ctx context.Context, tx *store.RunTx, ended []harness.NodeReport) error {
+	for _, report := range ended {
+		if err := tx.Emit(ctx, harness.NodeFinished, report); err != nil {
+			return err
+		}
+	}
+	return nil
+}

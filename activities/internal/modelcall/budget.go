@@ -1,0 +1,196 @@
+package modelcall
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/ledger"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// A model call uses a fence of its own on top of the step's, because a superseded
+// attempt must still pay for its tokens:
+//
+//  1. An attempt claims the call by raising its epoch and reserving budget, in one
+//     transaction. If the attempt before it never ended, the new attempt writes off
+//     that reservation by charging its estimated input.
+//  2. Only the attempt that holds both the epoch and the reservation may add text or a
+//     reply.
+//  3. If a superseded attempt turns up later with the provider's own count, that count
+//     replaces the estimate. It writes nothing else.
+
+const (
+	// storeOutageTimeout is how long an attempt tries to store a reply that it has paid
+	// for, and storeRetryInterval is the pause between tries.
+	storeOutageTimeout = 15 * time.Minute
+	storeRetryInterval = 250 * time.Millisecond
+)
+
+var errAlreadyCharged = errors.New("the call was given up and paid for while this attempt was away")
+
+// reserve claims the call and reserves its budget. It lowers the request's limit on
+// output to what the budget grants.
+func (c *call) reserve(ctx context.Context) error {
+	a := c.attempt
+	c.inputTokens = c.env.Estimate(c.request)
+	var (
+		granted int
+		refusal error
+	)
+	err := a.UpdateUnfenced(ctx, func(tx *store.RunTx) error {
+		if err := c.claim(ctx, tx); err != nil {
+			return err
+		}
+		granted, refusal = tx.Ledger.Reserve(a.Reservation(), ledger.Claim{
+			InputTokens: c.inputTokens, OutputTokens: c.request.MaxOutputTokens, Price: c.model.price(),
+			Finishing: c.purpose == model.ForFinishing, Attempt: a.ID.Order(),
+		})
+		c.state.Streaming = refusal == nil
+		if c.state.Streaming {
+			if err := tx.Emit(ctx, harness.ModelStarted, c.event); err != nil {
+				return err
+			}
+		}
+		return c.record.Put(ctx, tx.Tx, a.Run.Key, c.state)
+	})
+	switch {
+	case err != nil:
+		return err
+	case errors.Is(refusal, ledger.ErrBusy):
+		return &wire.Wait{}
+	case refusal != nil:
+		return step.Stop(harness.ReasonBudgetExhausted, "%v", refusal)
+	}
+	c.reserved, c.budgetLimited = true, granted < c.request.MaxOutputTokens
+	c.request.MaxOutputTokens = granted
+	return nil
+}
+
+// claim makes this attempt the only one that may write.
+func (c *call) claim(ctx context.Context, tx *store.RunTx) error {
+	stored, err := store.OrZero(c.record.Get(ctx, tx.Reader, tx.Run.Key))
+	if err != nil {
+		return err
+	}
+	if stored.Done {
+		return step.ErrSuperseded
+	}
+	if err := c.attempt.CheckNewest(ctx, tx); err != nil {
+		return err
+	}
+	c.state.Epoch = stored.Epoch + 1
+	// This does not depend on stored.Streaming, because the lost attempt may have been
+	// making another of the step's calls.
+	tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(c.attempt.Reservation()))
+	if stored.Streaming {
+		return c.emitRetry(ctx, tx, harness.ModelRetry{Error: interrupted})
+	}
+	return nil
+}
+
+// checkClaim returns an error if this attempt no longer holds the call.
+func (c *call) checkClaim(ctx context.Context, tx *store.RunTx) error {
+	stored, err := c.record.Get(ctx, tx.Reader, tx.Run.Key)
+	reservation, reserved := tx.Ledger.Reservations[c.attempt.Reservation()]
+	switch {
+	case err != nil:
+		return err
+	case stored.Epoch != c.state.Epoch:
+		return step.ErrSuperseded
+	case !reserved:
+		return errAlreadyCharged
+	case !slices.Equal(reservation.Attempt, c.attempt.ID.Order()):
+		return step.ErrSuperseded // A newer attempt is making another of the step's calls.
+	}
+	return nil
+}
+
+// writeWhileStreaming is the [step.Transactor] of the reply's live text.
+func (c *call) writeWhileStreaming(ctx context.Context, f func(*store.RunTx) error) error {
+	return c.attempt.WriteConcurrently(ctx, func(tx *store.RunTx) error {
+		if err := c.checkClaim(ctx, tx); err != nil {
+			return err
+		}
+		return f(tx)
+	})
+}
+
+// end ends the attempt by running f in a transaction, and stores the call's state. If
+// the attempt has been superseded, end only charges its usage.
+//
+// The tokens are spent by now, so end goes on trying while the store is away, and for
+// one heartbeat timeout after the activity's context is done.
+func (c *call) end(activityCtx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) error {
+	ctx, cancel := step.WithGrace(activityCtx, c.env.Worker.HeartbeatTimeout)
+	defer cancel()
+	ctx, cancel = context.WithTimeout(ctx, storeOutageTimeout)
+	defer cancel()
+
+	before := c.state
+	for {
+		superseded, err := c.tryToEnd(ctx, usage, f)
+		switch {
+		case superseded:
+			return cmp.Or(err, step.ErrSuperseded)
+		case err == nil, errors.Is(err, step.ErrFinished), errors.Is(err, errAlreadyCharged), errors.Is(err, store.ErrNotFound):
+			return err
+		case !step.Sleep(ctx, storeRetryInterval):
+			return err
+		}
+		c.state = before
+	}
+}
+
+func (c *call) tryToEnd(ctx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) (superseded bool, err error) {
+	check := c.checkClaim
+	if !c.reserved {
+		check = c.claim // The call failed before it was claimed.
+	}
+	err = c.attempt.UpdateUnfenced(ctx, func(tx *store.RunTx) error {
+		err := check(ctx, tx)
+		superseded = errors.Is(err, step.ErrSuperseded)
+		if superseded {
+			c.replaceEstimate(tx, usage)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		c.state.Streaming = false
+		if err := f(ctx, tx); err != nil {
+			return err
+		}
+		return c.record.Put(ctx, tx.Tx, tx.Run.Key, c.state)
+	})
+	return superseded, err
+}
+
+// releaseAndCharge gives back the reservation of an attempt that yields no reply, and
+// charges whatever usage it reported. The attempt does not count as a model call.
+func (c *call) releaseAndCharge(tx *store.RunTx, usage *model.Usage) {
+	tx.Ledger.Release(c.attempt.Reservation())
+	c.charge(tx, usage)
+}
+
+// replaceEstimate charges what a superseded attempt reports, in place of the estimate
+// at which the next attempt wrote it off.
+func (c *call) replaceEstimate(tx *store.RunTx, usage *model.Usage) {
+	if usage != nil {
+		tx.Ledger.Refund(c.inputTokens, c.model.price())
+		tx.Run.Usage.InputTokens -= c.inputTokens
+		c.charge(tx, usage)
+	}
+}
+
+func (c *call) charge(tx *store.RunTx, usage *model.Usage) {
+	if usage != nil {
+		tx.Ledger.Charge(*usage, c.model.price())
+		tx.Run.Usage = tx.Run.Usage.Add(*usage)
+	}
+}

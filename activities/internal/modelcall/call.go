@@ -1,0 +1,186 @@
+package modelcall
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/belay/belay/activities/internal/runenv"
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// call is one attempt at one call to a model.
+type call struct {
+	env     *runenv.Env
+	attempt *step.Attempt
+	// part tells several calls of one step apart. It is empty for the step's own call.
+	part   string
+	record store.Record[callState]
+	state  callState
+
+	role    string
+	purpose model.Purpose
+	// choice applies to the agent's own calls, and prompt to those outside the conversation.
+	choice harness.Choice
+	prompt Prompt
+
+	// run sets the remaining fields as it goes.
+
+	model resolvedModel
+	// hasFallback reports whether the role has another model to try after this one.
+	hasFallback bool
+	event       harness.ModelCall
+	request     model.Request
+	// suspects lists what could be left out if the provider refuses the request.
+	suspects    [][]store.Omission
+	inputTokens int
+	// reserved is set once the budget is reserved, and budgetLimited if the budget
+	// granted less output than the request asked for.
+	reserved, budgetLimited bool
+}
+
+// callState is what a call keeps in the store from one attempt to the next.
+type callState struct {
+	// Epoch counts the attempts that have claimed the call. Only the last may write.
+	Epoch int `json:"epoch"`
+	// Streaming is set from the start of an attempt to its end, so the next attempt
+	// finds it set after a crash.
+	Streaming bool `json:"streaming,omitempty"`
+
+	// Candidate is an index into the role's model and its fallbacks. The fields that
+	// follow it concern that model.
+	Candidate int `json:"candidate,omitempty"`
+	Failures  int `json:"failures,omitempty"`
+	// Overflowed records that the request has exceeded the model's window once.
+	Overflowed bool `json:"overflowed,omitempty"`
+	// OutputTokens is the larger room for a reply that was cut off while thinking.
+	OutputTokens int `json:"output_tokens,omitempty"`
+	// Rejections counts how often the provider has refused the request's content, and
+	// Rejection is what it said the first time.
+	Rejections int    `json:"rejections,omitempty"`
+	Rejection  string `json:"rejection,omitempty"`
+
+	// Done is set with Result for a call in the conversation, and otherwise with Reply
+	// and Stop.
+	Done   bool             `json:"done,omitempty"`
+	Result wire.Reply       `json:"result,omitzero"`
+	Reply  model.Message    `json:"reply,omitzero"`
+	Stop   model.StopReason `json:"stop,omitempty"`
+}
+
+func stateRecord(a *step.Attempt, part string) store.Record[callState] {
+	return step.Record[callState](a, "model/"+part)
+}
+
+func loadCall(ctx context.Context, env *runenv.Env, a *step.Attempt, part string) (c *call, err error) {
+	c = &call{env: env, attempt: a, part: part, record: stateRecord(a, part)}
+	c.state, err = store.OrZero(c.record.Get(ctx, a.Store.Reader, a.Run.Key))
+	return c, err
+}
+
+// inConversation reports whether the request is built from the run's conversation.
+func (c *call) inConversation() bool {
+	return c.purpose == model.ForAgent || c.purpose == model.ForFinishing
+}
+
+// run prepares the request, sends it, and stores the reply.
+func (c *call) run(ctx context.Context) error {
+	candidates, err := c.env.Candidates(c.role)
+	if err != nil {
+		return err
+	}
+	// For a retry, a controller may choose another role, which has fewer fallbacks.
+	c.state.Candidate = min(c.state.Candidate, len(candidates)-1)
+	chosen := candidates[c.state.Candidate]
+	c.hasFallback = c.state.Candidate < len(candidates)-1
+	c.event = harness.ModelCall{CallID: c.attempt.StableID("model/" + c.part), Model: chosen.Name, Role: c.role, Purpose: c.purpose}
+	if c.model, err = resolveModel(ctx, c.env, c.role, chosen); err != nil {
+		return c.handleProviderError(ctx, err, nil)
+	}
+	if err := c.prepareRequest(ctx); err != nil {
+		return err
+	}
+
+	if err := c.waitForRateLimit(ctx); err != nil {
+		return err
+	}
+	release, err := step.AcquireSlot(ctx, c.attempt, cmp.Or(c.env.Spec.AdmissionLimit, c.prompt.AdmissionLimit))
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := c.reserve(ctx); err != nil {
+		return err
+	}
+
+	deltas := step.NewStream(ctx, harness.TextDelta, c.event.CallID, math.MaxInt, c.writeWhileStreaming)
+	reply, err := c.send(ctx, deltas)
+	deltas.Close()
+	if err != nil {
+		return c.handleProviderError(ctx, err, reply.Usage)
+	}
+	if room := c.moreRoom(reply); room > 0 {
+		return c.retryWithRoom(ctx, reply.Usage, room)
+	}
+	return c.storeReply(ctx, reply, deltas)
+}
+
+func (c *call) send(ctx context.Context, deltas *step.Stream) (reply model.Reply, err error) {
+	onText := func(string) {}
+	if c.inConversation() {
+		onText = deltas.Add
+	} else if c.prompt.OnText != nil {
+		onText = c.prompt.OnText
+	}
+	ctx, span := c.env.Worker.Telemetry.Model(ctx, c.attempt.Run, c.event)
+	err = span.Do(func() (err error) {
+		reply, err = c.model.provider.Generate(ctx, c.request, onText)
+		span.Replied(reply)
+		return err
+	})
+	if continuation := reply.Message.Continuation; err == nil && len(continuation) > 0 && !json.Valid(continuation) {
+		// The reply could never be stored, and each retry would pay for it again.
+		err = errors.New("the provider's continuation is not JSON")
+	}
+	return reply, err
+}
+
+// rateLimitSlack is how long before its time a call may be sent. It lets a short burst
+// through, and saves the workflow a timer for a very short wait.
+const rateLimitSlack = time.Second
+
+// waitForRateLimit reserves a time for the call under the worker's limit on requests
+// to its provider. If that time is still to come it returns a [*wire.Wait], so that
+// waiting holds neither a worker nor budget.
+func (c *call) waitForRateLimit(ctx context.Context) error {
+	a, s := c.attempt, c.state
+	perMinute := c.env.Worker.RequestsPerMinute[c.model.providerName]
+	if perMinute == 0 {
+		return nil
+	}
+	// Each new request to the provider needs a time of its own.
+	record := step.Record[time.Time](a, fmt.Sprint("turn/", c.part, "/", s.Candidate, "/", s.Failures, "/", s.Overflowed, "/", s.Rejections, "/", s.OutputTokens))
+	var at time.Time
+	err := a.Update(ctx, func(tx *store.RunTx) (err error) {
+		at, err = record.Get(ctx, tx.Reader, a.Run.Key)
+		if !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if at, err = tx.TakeTurn(ctx, c.model.providerName, store.Now(), time.Minute/time.Duration(perMinute)); err != nil {
+			return err
+		}
+		return record.Put(ctx, tx.Tx, a.Run.Key, at)
+	})
+	if wait := time.Until(at); err == nil && wait > rateLimitSlack {
+		return &wire.Wait{Provider: c.model.providerName, Timeout: wait}
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package modelcall
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/belay/belay/activities/internal/runenv"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/model"
+)
+
+const (
+	defaultWindow = 32_768
+	// The default limits on the tokens of a reply, without and with thinking.
+	defaultMaxOutput  = 16_384
+	thinkingMaxOutput = 32_768
+)
+
+// resolvedModel is a model with its provider and its limits.
+type resolvedModel struct {
+	harness.Model
+	can      model.Capabilities
+	provider model.Provider
+	// providerName and id are the two parts of Name.
+	providerName, id string
+	// author identifies the model in its role. A reply's continuation, such as signed
+	// thinking, is sent back only to the same author.
+	author string
+
+	window, maxOutput int
+}
+
+// capabilityCache maps the names of a run's models to their [model.Capabilities].
+type capabilityCache struct{ sync.Map }
+
+func resolveModel(ctx context.Context, env *runenv.Env, role string, m harness.Model) (r resolvedModel, err error) {
+	r = resolvedModel{Model: m, author: role + " " + m.Name}
+	r.providerName, r.id, _ = providers.Split(m.Name)
+	r.provider = env.Worker.Providers[r.providerName]
+	if r.provider == nil {
+		return r, errors.New("this worker has no provider for " + m.Name)
+	}
+	cache := runenv.Cached[capabilityCache](env)
+	if known, ok := cache.Load(m.Name); ok {
+		r.can = known.(model.Capabilities)
+	} else {
+		if r.can, err = r.provider.Capabilities(ctx, r.id); err != nil {
+			return r, err
+		}
+		cache.Store(m.Name, r.can)
+	}
+
+	r.window = cmp.Or(m.ContextWindow, r.can.ContextWindow, defaultWindow)
+	r.window = min(r.window, cmp.Or(r.can.MaxContextWindow, r.window))
+	usual := defaultMaxOutput
+	if r.can.Thinking {
+		usual = thinkingMaxOutput
+	}
+	if r.MaxOutputTokens >= r.window {
+		r.MaxOutputTokens = 0 // It would leave no room for input, so the default applies.
+	}
+	r.maxOutput = cmp.Or(r.MaxOutputTokens, max(min(r.window/4, usual), 1))
+	r.maxOutput = min(r.maxOutput, cmp.Or(r.can.MaxOutputTokens, r.maxOutput))
+	return r, nil
+}
+
+func (r resolvedModel) price() budgets.Price { return *cmp.Or(r.Price, &budgets.Price{}) }
+
+// outputFor returns the limit on output for an answer of a given length, where zero is
+// any length. Thinking counts as output, so a model that thinks gets all its room.
+func (r resolvedModel) outputFor(answerTokens int) int {
+	if r.can.Thinking || answerTokens == 0 {
+		return r.maxOutput
+	}
+	return min(answerTokens, r.maxOutput)
+}

@@ -1,0 +1,185 @@
+package modelcall
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+// How often one model may fail in one call. Attempts that are lost in a crash do not count.
+const (
+	triesBeforeFallback = 3
+	// triesIfNeverReached is low because the cause is more likely a wrong address than an outage.
+	triesIfNeverReached  = 2
+	triesWithoutFallback = 12 // about five minutes
+
+	firstDelay    = 500 * time.Millisecond
+	maxDelay      = time.Minute
+	maxRetryAfter = time.Hour
+)
+
+// A reply that is cut off while thinking is tried again with outputGrowth times the
+// room, up to the model's limit or, if that is unknown, assumedOutputLimit.
+const (
+	outputGrowth       = 4
+	assumedOutputLimit = 65_536
+)
+
+const interrupted = "the worker was interrupted"
+
+// handleProviderError records a failed attempt, and returns the error that decides what
+// the workflow does next. It returns nil if the model has been asked to try again.
+func (c *call) handleProviderError(ctx context.Context, cause error, usage *model.Usage) error {
+	if ctx.Err() != nil {
+		return errors.Join(cause, c.handleInterruption(ctx, usage))
+	}
+	failure, ok := errors.AsType[*model.Error](cause)
+	if !ok {
+		failure = &model.Error{Kind: model.Permanent, Message: cause.Error()}
+	}
+	event := harness.ModelRetry{Error: failure.Message, Kind: failure.Kind}
+
+	if failure.Kind == model.Mistake && c.purpose == model.ForAgent && c.reserved {
+		// The model did answer, so this counts as a call.
+		return c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) (err error) {
+			step.ChargeReservation(tx, c.attempt.Reservation(), usage)
+			if err := c.emitRetry(ctx, tx, event); err != nil {
+				return err
+			}
+			c.state.Done = true
+			c.state.Result, err = askModelToRetry(ctx, c.attempt, tx, fmt.Sprintf("it could not be read (%s)", clip.Line(failure.Message, 500)))
+			return err
+		})
+	}
+
+	var next error
+	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
+		c.releaseAndCharge(tx, usage)
+		next = c.nextAfterFailure(tx, failure)
+		_, event.Final = errors.AsType[*step.Ending](next)
+		return c.emitRetry(ctx, tx, event)
+	})
+	return cmp.Or(err, next)
+}
+
+// handleInterruption pays for an attempt whose context ended.
+func (c *call) handleInterruption(ctx context.Context, usage *model.Usage) error {
+	switch {
+	case temporal.IsCanceledError(context.Cause(ctx)) && c.reserved:
+		// The step was cancelled, so no later attempt will end the reservation.
+		return c.end(ctx, usage, func(_ context.Context, tx *store.RunTx) error {
+			step.ChargeReservation(tx, c.attempt.Reservation(), usage)
+			return nil
+		})
+	case usage == nil:
+		return nil // The next attempt writes the reservation off, or the run's end charges it.
+	}
+	return c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
+		c.releaseAndCharge(tx, usage)
+		return c.emitRetry(ctx, tx, harness.ModelRetry{Error: interrupted})
+	})
+}
+
+func (c *call) emitRetry(ctx context.Context, tx *store.RunTx, event harness.ModelRetry) error {
+	event.ModelCall = c.event
+	return tx.Emit(ctx, harness.ModelRetrying, event)
+}
+
+// nextAfterFailure updates the call's state, and returns the error that leads to a retry
+// or to the end of the run. An empty [*wire.Wait] has the step run again at once.
+func (c *call) nextAfterFailure(tx *store.RunTx, failure *model.Error) error {
+	switch failure.Kind {
+	case model.Transient, model.Unreachable, model.Mistake:
+		return c.backOff(tx, failure)
+	case model.Overflow:
+		if c.state.Overflowed || !c.inConversation() {
+			return step.Fail(harness.ReasonContextOverflow, "%s", failure.Message)
+		}
+		// The lower cap makes the next attempt compact the conversation.
+		c.state.Overflowed = true
+		tx.Run.TokenCap, tx.Run.TokenCapModel = c.inputTokens*3/4, c.model.Name
+		return &wire.Wait{}
+	}
+	if !failure.Rejected {
+		return step.Fail(harness.ReasonModelError, "%s", failure.Message)
+	}
+	c.state.Rejections++
+	c.state.Rejection = cmp.Or(c.state.Rejection, failure.Message)
+	if c.state.Rejections > len(c.suspects) {
+		return step.Fail(harness.ReasonModelError, "%s", c.state.Rejection)
+	}
+	return &wire.Wait{}
+}
+
+// backOff tries the same model again after a delay, and then the role's next model.
+func (c *call) backOff(tx *store.RunTx, failure *model.Error) error {
+	tries := triesWithoutFallback
+	if failure.Kind == model.Unreachable && tx.Ledger.ModelCalls == 0 {
+		tries = triesIfNeverReached
+	} else if c.hasFallback {
+		tries = triesBeforeFallback
+	}
+	c.state.Failures++
+	switch {
+	case c.state.Failures < tries && failure.RetryAfter > 0:
+		return step.RetryLater(c.attempt, failure, min(failure.RetryAfter, maxRetryAfter))
+	case c.state.Failures < tries:
+		delay := min(firstDelay<<(c.state.Failures-1), maxDelay)
+		return step.RetryLater(c.attempt, failure, delay-rand.N(delay/4))
+	case c.hasFallback:
+		c.state = callState{Epoch: c.state.Epoch, Candidate: c.state.Candidate + 1}
+		return &wire.Wait{}
+	}
+	return step.Fail(harness.ReasonModelUnavailable, "%s", failure.Message)
+}
+
+// moreRoom returns a larger limit on output for a reply that was cut off because thinking
+// took most of its room. It returns zero for any other reply, and if the budget, the
+// user's own limit or the model allows no more.
+func (c *call) moreRoom(reply model.Reply) int {
+	if reply.Stop != model.Length || c.budgetLimited {
+		return 0
+	}
+	m, had := c.model, c.request.MaxOutputTokens
+	said := reply.Message
+	said.Continuation = nil
+	saidNothing := strings.TrimSpace(said.Text()) == "" && len(said.Calls) == 0
+	mostlyThought := m.can.Thinking && c.env.Estimate(model.Request{Messages: []model.Message{said}}) < had/2
+	if !saidNothing && !mostlyThought {
+		return 0
+	}
+	limit := cmp.Or(m.can.MaxOutputTokens, assumedOutputLimit)
+	room := min(had*outputGrowth, limit, cmp.Or(m.MaxOutputTokens, limit), m.window-c.inputTokens)
+	if room <= had {
+		return 0
+	}
+	return room
+}
+
+// retryWithRoom pays for a reply that was cut off, and has the step run again.
+func (c *call) retryWithRoom(ctx context.Context, usage *model.Usage, room int) error {
+	had := c.request.MaxOutputTokens
+	usage = cmp.Or(usage, &model.Usage{InputTokens: c.inputTokens, OutputTokens: had})
+	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
+		c.releaseAndCharge(tx, usage)
+		c.state.OutputTokens = room
+		return c.emitRetry(ctx, tx, harness.ModelRetry{Error: fmt.Sprintf("the reply was cut off at %d output tokens, and the next try may use %d", had, room)})
+	})
+	if err != nil {
+		return err
+	}
+	return &wire.Wait{}
+}

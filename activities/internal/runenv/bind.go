@@ -1,0 +1,167 @@
+package runenv
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/abilities/sources"
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+)
+
+// maxRebinds limits the attempts to bind a run that has already begun. Such a run is
+// worth retrying, because whatever failed, such as an MCP server, worked before.
+const maxRebinds = 8
+
+// Env is a run's settings and abilities as one activity sees them. Its tools do not
+// change during the activity.
+type Env struct {
+	Worker *Worker
+	*Setup
+	*assembly.Assembly
+	memory *runMemory
+}
+
+// runMemory is what the activities of one run share in a worker's memory. All of it
+// can be rebuilt from the store.
+type runMemory struct {
+	// caches holds one value of each type that [Cached] has been asked for.
+	caches sync.Map
+
+	mu sync.Mutex
+	// releases give back the session's resources that the run's abilities use.
+	releases []func()
+}
+
+// Cached returns the worker's one value of type T for a run. It starts as the zero
+// value, and is lost whenever the worker forgets the run. T must do its own locking.
+func Cached[T any](env *Env) *T {
+	value, _ := env.memory.caches.LoadOrStore(reflect.TypeFor[T](), new(T))
+	return value.(*T)
+}
+
+// runKey identifies a run in the worker's pool. It includes the creation time because
+// an ID can be reused after its run is removed, and the new run must not get the old
+// run's workspace and grants.
+type runKey struct {
+	run     wire.Key
+	created int64
+}
+
+func keyOf(run store.Run) runKey { return runKey{run.Key, run.CreatedAt.UnixMicro()} }
+
+// Bind returns the environment of the attempt's run, which stays open until the
+// attempt ends. It binds the run's abilities unless this worker already has, and
+// picks up any change to their tools.
+func (w *Worker) Bind(ctx context.Context, a *step.Attempt) (*Env, error) {
+	pooled, release, err := w.runs.get(keyOf(a.Run), func() (*Env, error) { return w.bind(ctx, a) })
+	a.OnClose(release)
+	if err != nil {
+		return nil, err
+	}
+	env := *pooled
+	var warnings []string
+	env.Assembly, warnings = pooled.Refreshed(ctx)
+	for _, warning := range warnings {
+		w.Logger.Warn("a problem with a run's changed tools", zap.String("run", string(a.Run.Key)), zap.String("problem", warning))
+	}
+	return &env, nil
+}
+
+// Forget closes a run's abilities as soon as no attempt is using them.
+func (w *Worker) Forget(run store.Run) { w.runs.drop(keyOf(run)) }
+
+func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
+	run := a.Run
+	setup, err := w.resolve(ctx, run.Key)
+	if err != nil {
+		return nil, err
+	}
+	if !run.Begun {
+		if err := w.check(ctx, run, setup); err != nil {
+			return nil, err
+		}
+	}
+	for i, entry := range setup.Spec.Sources {
+		supplied := sources.Text{ID: fmt.Sprint("supplied-", i), Origin: entry.Origin, Text: entry.Text}
+		setup.Definition.Abilities = append(slices.Clip(setup.Definition.Abilities), supplied)
+	}
+
+	env := &Env{Worker: w, Setup: &setup, memory: new(runMemory)}
+	services := services{w, run, env.memory}
+	abilityEnv := &harness.Env{
+		Identity: run.Identity, RunID: run.Key.RunID(), Depth: run.Key.Depth(), Root: setup.Snapshot.Root,
+		Workspace: setup.Spec.Workspace, StateDir: w.StateDir, SecretVariables: w.SecretVariables,
+		Documents: w.Store.Documents(run.Identity), Artifacts: w.Store.Artifacts(run), History: services, Resources: services,
+	}
+	w.confine(abilityEnv, run, setup.Spec)
+	env.Assembly, err = assembly.Bind(ctx, setup.Definition, abilityEnv, setup.Grants)
+	if err == nil {
+		return env, nil
+	}
+	env.memory.releaseResources()
+	switch {
+	case !run.Begun:
+		return nil, step.Invalid("%v", err)
+	case a.ID.Attempt < maxRebinds:
+		return nil, step.RetryLater(a, err, 0)
+	}
+	return nil, step.Fail(harness.ReasonHostError, "%v", err)
+}
+
+// Close is for the worker's pool, which calls it when it forgets the run.
+func (env *Env) Close() error {
+	defer env.memory.releaseResources()
+	return env.Assembly.Close()
+}
+
+func (m *runMemory) releaseResources() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, release := range m.releases {
+		release()
+	}
+}
+
+// ToolContext returns the context in which a tool's functions serve a call.
+func ToolContext(ctx context.Context, run store.Run, call store.Call, note string, progress io.Writer) context.Context {
+	return harness.WithCall(ctx, harness.Call{
+		Key: step.EffectKey(run, call.ID), Identity: run.Identity, RunID: run.Key.RunID(),
+		Note: note, Retries: call.Retries, Progress: progress,
+	})
+}
+
+// services implements the services of a [harness.Env]. Each reaches only the data of
+// the run's own identity.
+type services struct {
+	worker *Worker
+	run    store.Run
+	memory *runMemory
+}
+
+func (s services) Search(ctx context.Context, query string, limit int) ([]harness.Passage, error) {
+	return s.worker.Store.Search(ctx, s.run.Identity, query, limit)
+}
+
+// resourceKey names a resource that the runs of one session share.
+type resourceKey struct {
+	harness.Identity
+	name string
+}
+
+func (s services) Session(name string, open func() (io.Closer, error)) (io.Closer, error) {
+	resource, release, err := s.worker.resources.get(resourceKey{s.run.Identity, name}, open)
+	s.memory.mu.Lock()
+	defer s.memory.mu.Unlock()
+	s.memory.releases = append(s.memory.releases, release)
+	return resource, err
+}

@@ -1,0 +1,114 @@
+package step
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
+)
+
+// The admission limit bounds how many model and tool calls of one tree of runs are
+// live at once. A call takes a place in a queue in the store, and the places at the
+// front of the queue are the slots. Each place has a lease, so a lost worker cannot
+// block the queue.
+//
+// A waiting call is woken when it reaches a slot. In case the wake-up is lost with a
+// worker, the call also checks for itself. Each check adds to the workflow's history,
+// so the interval between checks doubles.
+const (
+	firstCheckInterval = time.Second
+	maxDoublings       = 10
+)
+
+// AcquireSlot takes a slot for one live call, or returns a [*wire.Wait]. The caller
+// must release the slot as soon as the call is over. A limit of zero is no limit.
+func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), err error) {
+	if limit == 0 {
+		return func() {}, nil
+	}
+	slot := store.Ticket{Run: a.Run.Key, Step: a.Step, Slots: limit}
+	isOwn := func(other store.Ticket) bool { return other.Run == slot.Run && other.Step == slot.Step }
+	interval := firstCheckInterval << min(a.ID.Resume, maxDoublings)
+	err = a.Update(ctx, func(tx *store.RunTx) error {
+		slot.Held, slot.LeaseUntil = false, time.Now().Add(interval+leaseOf(a))
+		admitted, err := tx.Admitted(ctx, a.Run.Key)
+		if err != nil {
+			return err
+		}
+		// An attempt that follows a crash takes over the slot of the one before.
+		if !slices.ContainsFunc(admitted, isOwn) {
+			if err := tx.PutTicket(ctx, slot); err != nil {
+				return err
+			}
+			if admitted, err = tx.Admitted(ctx, a.Run.Key); err != nil {
+				return err
+			}
+		}
+		slot.Held = slices.ContainsFunc(admitted, isOwn)
+		if !slot.Held {
+			return nil
+		}
+		return renewSlot(ctx, a, tx, slot)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !slot.Held {
+		WakeNext(ctx, a) // The wake-up of a call that is ahead of this one may have been lost.
+		return nil, &wire.Wait{Turn: wire.TurnOf(a.Step), Timeout: interval}
+	}
+	return holdSlot(context.WithoutCancel(ctx), a, slot), nil
+}
+
+// LeaveQueue gives up the place of a call that may have been waiting for a slot and
+// now cannot run. The calls behind it then need not wait for its lease to end.
+func LeaveQueue(ctx context.Context, a *Attempt, limit int) {
+	if a.ID.Resume > 0 && limit > 0 {
+		dropSlot(ctx, a)
+	}
+}
+
+// WakeNext has the workflow wake the waiting calls that have reached a slot.
+func WakeNext(ctx context.Context, a *Attempt) {
+	admitted, _ := a.Store.Admitted(ctx, a.Run.Key) // After an error, they find out at their next check.
+	for _, slot := range admitted {
+		if !slot.Held {
+			a.Wake(slot.Run, slot.Step)
+		}
+	}
+}
+
+// holdSlot renews a slot's lease until release is called. It can ignore errors,
+// because the end of the lease frees the slot in any case.
+func holdSlot(ctx context.Context, a *Attempt, slot store.Ticket) (release func()) {
+	timeout := a.runner.config.HeartbeatTimeout
+	renewing, stop := context.WithCancel(ctx)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for Sleep(renewing, timeout/2) {
+			_ = a.WriteConcurrently(renewing, func(tx *store.RunTx) error { return renewSlot(renewing, a, tx, slot) })
+		}
+	})
+	return func() {
+		stop()
+		renewer.Wait()
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		dropSlot(ctx, a)
+	}
+}
+
+func renewSlot(ctx context.Context, a *Attempt, tx *store.RunTx, slot store.Ticket) error {
+	slot.LeaseUntil = time.Now().Add(leaseOf(a))
+	return tx.PutTicket(ctx, slot)
+}
+
+func dropSlot(ctx context.Context, a *Attempt) {
+	_ = a.WriteConcurrently(ctx, func(tx *store.RunTx) error { return tx.DropTickets(ctx, a.Step) })
+	WakeNext(ctx, a)
+}
+
+func leaseOf(a *Attempt) time.Duration { return 2 * a.runner.config.HeartbeatTimeout }

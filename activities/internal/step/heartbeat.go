@@ -1,0 +1,87 @@
+package step
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"google.golang.org/grpc/codes"
+
+	"github.com/belay/belay/harness"
+)
+
+// heartbeatInterval is short because an activity learns of a cancellation only in
+// the reply to a heartbeat.
+const heartbeatInterval = 250 * time.Millisecond
+
+// Heartbeat keeps an activity alive until stop is called, and returns the context
+// for its work.
+//
+// The SDK cancels an activity's own context when one heartbeat goes unanswered for a
+// second, however long the heartbeat timeout is. A brief stall of the Temporal server
+// would then throw away every reply that is streaming. The returned context survives
+// such a stall, and ends only when the server says that the attempt is over.
+func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop func()) {
+	r.running.Add(1)
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for sleep(ctx, activityCtx.Done(), heartbeatInterval) {
+			activity.RecordHeartbeat(activityCtx)
+		}
+		err := context.Cause(activityCtx)
+		if activityCtx.Err() == context.Canceled && unanswered(err) {
+			defer context.AfterFunc(r.stopping, func() { cancel(harness.ErrHandover) })()
+			err = heartbeatThroughClient(ctx)
+		}
+		cancel(err)
+	}()
+	return ctx, func() {
+		cancel(nil)
+		<-stopped // Interrupting a heartbeat would cost the server a failed write.
+		r.running.Add(-1)
+	}
+}
+
+// heartbeatThroughClient sends the heartbeats of an attempt that the SDK has given up
+// on. It returns the reason why the attempt must end.
+func heartbeatThroughClient(ctx context.Context) error {
+	for Sleep(ctx, heartbeatInterval) {
+		err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)
+		if err != nil && !unanswered(err) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func unanswered(err error) bool {
+	code := serviceerror.ToStatus(err).Code()
+	return code == codes.DeadlineExceeded || code == codes.Unavailable || code == codes.ResourceExhausted
+}
+
+// Sleep waits for d, and reports whether it did so before ctx was done.
+func Sleep(ctx context.Context, d time.Duration) bool { return sleep(ctx, nil, d) }
+
+func sleep(ctx context.Context, interrupt <-chan struct{}, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+	case <-interrupt:
+	}
+	return false
+}
+
+// WithGrace returns a context that ends a grace period after ctx does. It is for storing
+// the result of work that has already been done.
+func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	graceCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return graceCtx, func() {
+		stopWatching()
+		cancel()
+	}
+}

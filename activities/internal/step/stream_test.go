@@ -1,0 +1,63 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/model"
+)
+
+func TestTextIsShownOnceWhateverBecameOfACommitThatFailed(t *testing.T) {
+	for _, committed := range []bool{false, true} {
+		t.Run(fmt.Sprint("committed ", committed), func(t *testing.T) {
+			ctx, db, key := t.Context(), storetest.Open(t, storetest.SQLite(t)), wire.NewKey("tenant", "run")
+			require.NoError(t, db.CreateRun(ctx, store.NewRun{
+				Key: key, Identity: harness.Identity{Tenant: "tenant", User: "user", Session: "session"},
+				Spec: store.Spec{Input: model.NewMessage(model.User, "Talk.").Parts},
+			}))
+			lost := errors.New("connection lost")
+			works := func(ctx context.Context, f func(*store.RunTx) error) error { return db.UpdateRun(ctx, key, f) }
+			fails := func(ctx context.Context, f func(*store.RunTx) error) error {
+				_ = works(ctx, func(tx *store.RunTx) error {
+					if err := f(tx); err != nil || committed {
+						return err
+					}
+					return lost
+				})
+				// Another call's event may take the number that the batch would have had.
+				require.NoError(t, works(ctx, func(tx *store.RunTx) error {
+					return tx.Emit(ctx, harness.TextDelta, harness.Delta{CallID: "other"})
+				}))
+				return lost
+			}
+
+			s := NewStream(ctx, harness.TextDelta, "call", math.MaxInt, works)
+			s.Close()
+			for i, transact := range []Transactor{fails, works, fails, fails} {
+				s.Add(fmt.Sprint(i))
+				s.send(ctx, transact)
+			}
+			s.Add("!")
+			require.NoError(t, works(ctx, func(tx *store.RunTx) error { return s.Flush(ctx, tx) }))
+
+			events, err := db.Events(ctx, key, 0, 100)
+			require.NoError(t, err)
+			shown := ""
+			for _, event := range events {
+				var delta harness.Delta
+				require.NoError(t, event.Decode(&delta))
+				shown += delta.Text
+			}
+			require.Equal(t, "0123!", shown)
+		})
+	}
+}

@@ -1,0 +1,180 @@
+package toolcall
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/belay/belay/activities/internal/runenv"
+	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/journal"
+	"github.com/belay/belay/internal/store"
+)
+
+// maxLiveBytes bounds the output that one call shows while it runs.
+const maxLiveBytes = 256 << 10
+
+type toolFunc = func(context.Context, json.RawMessage) (harness.Output, error)
+
+// start charges the call to the budget and emits its first event, unless an earlier
+// attempt has.
+func (c *call) start(ctx context.Context, tx *store.RunTx) error {
+	if err := c.reload(ctx, tx.Reader); err != nil {
+		return err
+	}
+	switch {
+	case c.Result != nil:
+		return step.ErrSuperseded
+	case c.Started:
+		return nil
+	case !c.ByHost && !tx.Ledger.SpendToolCall():
+		return refuse(harness.FailBudget, "The run has used all its tool calls.", "Answer with what you have.")
+	}
+	c.Started = true
+	c.event.CallID, c.event.Name, c.event.Arguments, c.event.Summary = c.ID, c.Name, c.Arguments, c.intent.Summary
+	if err := tx.Emit(ctx, harness.ToolStarted, c.event); err != nil {
+		return err
+	}
+	return tx.PutCall(ctx, c.Call)
+}
+
+// runReadOnly runs a read-only tool. It needs no journal, because it may run again, and
+// the first result to be stored stands.
+func (c *call) runReadOnly(ctx context.Context) error {
+	if err := c.attempt.Update(ctx, func(tx *store.RunTx) error { return c.start(ctx, tx) }); err != nil {
+		return err
+	}
+	live := c.liveOutput(ctx)
+	out, err := c.invoke(ctx, c.tool.Run, c.intent.Note, live)
+	live.Close()
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		out = harness.Output{Failure: asFailure(err)}
+	}
+	out = filterOutput(ctx, c.env, c.Call, out)
+	return c.attempt.Update(ctx, func(tx *store.RunTx) error {
+		if err := live.Flush(ctx, tx); err != nil {
+			return err
+		}
+		return c.record(ctx, tx, out, false)
+	})
+}
+
+// runEffect runs a tool through the effect journal; see package journal.
+func (c *call) runEffect(activityCtx context.Context) error {
+	a, w := c.attempt, c.env.Worker
+	ctx, cancel := w.Steps.EffectContext(activityCtx)
+	defer cancel()
+	live := c.liveOutput(ctx)
+	defer live.Close()
+
+	effect := journal.Effect[*store.RunTx, harness.Output]{
+		Key: step.EffectKey(a.Run, c.ID), Owner: string(a.Run.Key), Hash: step.CallHash(a.Run, c.Call),
+		Note: c.intent.Note, Repeatable: c.tool.Repeatable, Lease: w.HeartbeatTimeout,
+		// The journal's transactions are not fenced, because an attempt that has been
+		// superseded must still record what it did. Only taking the effect is fenced.
+		Transact: a.WriteConcurrently,
+		MayTake:  func(ctx context.Context, tx *store.RunTx) error { return mayTakeEffect(ctx, a, tx) },
+		OnStart: func(ctx context.Context, tx *store.RunTx) error {
+			if activityCtx.Err() != nil {
+				return context.Cause(activityCtx)
+			}
+			return c.start(ctx, tx)
+		},
+		Run: func(ctx context.Context, note string) (harness.Output, error) {
+			out, err := c.invoke(ctx, c.tool.Run, note, live)
+			if err != nil && (ctx.Err() != nil || errors.Is(err, harness.ErrUncertain)) {
+				return out, err
+			} else if err != nil {
+				out = harness.Output{Failure: asFailure(err)}
+			}
+			live.Close()
+			return filterEffectOutput(ctx, c.env, c.Call, out)
+		},
+		OnConfirm: func(ctx context.Context, tx *store.RunTx, out harness.Output) error {
+			if err := live.Flush(ctx, tx); err != nil {
+				return err
+			}
+			return c.record(ctx, tx, out, false)
+		},
+		OnUnknown: c.reportUnknown,
+	}
+	if c.tool.Reconcile != nil {
+		effect.Reconcile = func(ctx context.Context, note string) (harness.Output, error) {
+			out, err := c.invoke(ctx, c.tool.Reconcile, note, live)
+			if err != nil {
+				return out, err
+			}
+			live.Close()
+			return filterEffectOutput(ctx, c.env, c.Call, out)
+		}
+	}
+
+	switch err := effect.Perform(ctx); {
+	case errors.Is(err, journal.ErrUnknown):
+		return c.resolveUnknown(activityCtx)
+	case errors.Is(err, harness.ErrNotApplied):
+		return refuse(harness.FailNotStarted, "The call was tried several times, and did not go through.", "Try again later, or go on without it.")
+	case err != nil:
+		return err
+	}
+	return c.reload(context.WithoutCancel(ctx), a.Store.Reader)
+}
+
+// mayTakeEffect refuses an attempt that has been superseded or withdrawn. It refuses any
+// attempt once a cancel is stored, even if Temporal has not delivered the cancel yet.
+func mayTakeEffect(ctx context.Context, a *step.Attempt, tx *store.RunTx) error {
+	if err := a.CheckNewest(ctx, tx); err != nil {
+		return err
+	}
+	cancelling, err := tx.Cancelling(ctx)
+	if cancelling {
+		return step.Cancelled()
+	}
+	return err
+}
+
+// liveOutput returns the stream that shows the call's output while it runs.
+func (c *call) liveOutput(ctx context.Context) *step.Stream {
+	limit := maxLiveBytes
+	if c.env.FiltersOutput() {
+		limit = -1 // Live output would bypass the filter, so there is none.
+	}
+	return step.NewStream(ctx, harness.ToolOutput, c.ID, limit, c.attempt.WriteConcurrently)
+}
+
+// invoke calls one of the tool's functions. A panic becomes [harness.ErrUncertain],
+// because nobody knows how far the function got.
+func (c *call) invoke(ctx context.Context, f toolFunc, note string, live io.Writer) (out harness.Output, err error) {
+	if f == nil {
+		return out, errors.New("this worker has no such tool")
+	}
+	run := c.attempt.Run
+	ctx, span := c.env.Worker.Telemetry.Tool(runenv.ToolContext(ctx, run, c.Call, note, live), run, c.tool.Name, c.ID)
+	panicked := step.Guard(c.attempt, func() error {
+		// The function passed to Do returns an error only to mark the span as failed.
+		_ = span.Do(func() error {
+			out, err = f(ctx, c.Arguments)
+			if err == nil && out.Failure != nil {
+				return out.Failure
+			}
+			return err
+		})
+		return nil
+	})
+	if panicked != nil {
+		return out, fmt.Errorf("%w: %s", harness.ErrUncertain, panicked.Error())
+	}
+	return out, err
+}
+
+func asFailure(err error) *harness.Failure {
+	if failure, ok := errors.AsType[*harness.Failure](err); ok {
+		return failure
+	}
+	return &harness.Failure{Kind: harness.FailTool, Message: err.Error()}
+}

@@ -1,0 +1,15 @@
+// Package toolname names the built-in tools that other parts of Belay treat specially. An
+// ability that supplies a tool of one of these names gets the same treatment.
+package toolname
+
+const (
+	// Shell runs a command. A verify command uses it, and a graph quotes the values that it puts
+	// into its command.
+	Shell = "shell"
+	// ReadFile is the tool whose policy decides whether a model may learn what a file holds.
+	ReadFile = "read_file"
+	// ReadOutput reads the part of a tool's long output that the model was not shown.
+	ReadOutput = "read_output"
+	// UpdatePlan stores the agent's plan, which the terminal shows in full.
+	UpdatePlan = "update_plan"
+)
