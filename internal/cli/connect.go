@@ -51,6 +51,7 @@ func (a *app) connect(ctx context.Context) (*belay.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.Variables = a.workerVariables
 	if options.KeepVariables, err = hasOpenWork(ctx, a.client.AsTenant(cmp.Or(a.tenant, defaultName))); err != nil {
 		return nil, err
 	}

@@ -99,6 +99,7 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, os.Environ(), providers, binary); err != nil {
 		return nil, err
 	}
+	c.record.Environment = hashEnvironment(c.Credential.Token, os.Environ())
 	return c, c.serveControl()
 }
 

@@ -37,6 +37,10 @@ type Options struct {
 	// process's.
 	Env []string
 
+	// Variables names more variables whose values the host must share with Env,
+	// such as those that a run's MCP servers read.
+	Variables []string
+
 	// AnyEnv accepts a running host even if its environment or binary differs from the
 	// caller's. Use it for commands that start no work.
 	AnyEnv bool
@@ -162,6 +166,8 @@ func (o Options) useRunning(ctx context.Context) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
+	want = want.including(hashEnvironment(cred.Token, o.Env), o.Variables)
+	r.Fingerprint = r.Fingerprint.including(r.Environment, o.Variables)
 	differs := want.differences(r.Fingerprint)
 	switch {
 	case len(differs) == 0:

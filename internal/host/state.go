@@ -46,6 +46,8 @@ type record struct {
 	State
 	ControlAddress string      `json:"control_address"`
 	Fingerprint    fingerprint `json:"fingerprint"`
+	// Environment covers all the host's variables, for [Options.Variables].
+	Environment fingerprint `json:"environment"`
 }
 
 // Find returns the state of the host that is running for home, or
