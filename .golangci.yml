@@ -44,7 +44,7 @@ linters:
             - {pkg: go.temporal.io/server, desc: only package local embeds the server}
             - {pkg: github.com/temporalio/ui-server, desc: only package local embeds the UI}
         no-local-host:
-          files: ["!$test", "!**/local/**", "!**/cmd/starter/**", "!**/examples/**", "!**/internal/bench/**"]
+          files: ["!$test", "!**/local/**", "!**/cmd/starter/**", "!**/examples/**", "!**/test/bench/**"]
           deny:
             - {pkg: github.com/belay/belay/local, desc: it links the Temporal server}
         rules:

@@ -45,13 +45,13 @@ fuzz:
 	done
 
 bench: build
-	go run -ldflags '$(LDFLAGS)' ./internal/bench
-	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test ./e2e -run '^$$' -bench . -benchtime 5x
+	go run -ldflags '$(LDFLAGS)' ./test/bench
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test ./test/e2e -run '^$$' -bench . -benchtime 5x
 
 chaos: SEED ?= 1
 chaos: FAULTS ?= 1000
 chaos:
-	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./internal/chaos -seed $(SEED) -faults $(FAULTS)
+	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./test/chaos -seed $(SEED) -faults $(FAULTS)
 
 dist:
 	@set -e; for target in $(DIST_TARGETS); do \

@@ -19,7 +19,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/logging"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
 	"github.com/belay/belay/watch/webhook"
@@ -63,7 +63,7 @@ func runWithWorker(m *testing.M, program string) error {
 	}
 	defer os.RemoveAll(home)
 	server, err := testsuite.StartDevServer(ctx, testsuite.DevServerOptions{
-		ExistingPath: program, ExtraArgs: rig.ServerFlags(), LogLevel: "never", Stdout: io.Discard,
+		ExistingPath: program, ExtraArgs: temporaltest.ServerFlags(), LogLevel: "never", Stdout: io.Discard,
 		ClientOptions: &temporalclient.Options{Logger: logging.Temporal(zap.NewNop())},
 	})
 	if err != nil {

@@ -22,8 +22,8 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/store/storetest"
 	"github.com/belay/belay/internal/telemetry"
+	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )

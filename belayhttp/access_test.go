@@ -14,13 +14,13 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 )
 
 func TestEveryRouteRefusesAMissingTokenAndSomeoneElses(t *testing.T) {
 	s := newSite(t, nil)
 	run := s.start(`{"id": "r", "session": "s", "input": "page"}`)
-	artifact := rig.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).Output
+	artifact := temporaltest.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).Output
 	s.Await(run, harness.ApprovalRequested, 1)
 	before := s.show("r")
 
@@ -68,7 +68,7 @@ func TestEveryRouteRefusesAMissingTokenAndSomeoneElses(t *testing.T) {
 func TestAReviewerCanOnlyReadAndDecide(t *testing.T) {
 	s := newSite(t, nil)
 	run := s.start(`{"id": "r", "input": "page", "reviewers": ["bob"]}`)
-	artifact := rig.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).Output
+	artifact := temporaltest.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).Output
 	s.follow(bob, "/v1/runs/r/events").until(harness.ApprovalRequested)
 
 	assert.Equal(t, "403 wrong_reviewer", s.refusal(bob, "POST /v1/runs/r/steer", `{"text": "Stop."}`))
@@ -76,7 +76,7 @@ func TestAReviewerCanOnlyReadAndDecide(t *testing.T) {
 	assert.Equal(t, "404 not_found", s.refusal(bob, "GET /v1/runs/r/artifacts/"+artifact, ""))
 	assert.Equal(t, "400 invalid_request", s.refusal(bob, "POST /v1/runs", `{"id": "r", "input": "Mine."}`))
 	assert.Equal(t, http.StatusNoContent, s.do(bob, "POST /v1/runs/r/approve", "").status)
-	assert.Equal(t, bob, rig.Data[harness.Decision](t, s.Await(run, harness.ApprovalDecided, 1)).By)
+	assert.Equal(t, bob, temporaltest.Data[harness.Decision](t, s.Await(run, harness.ApprovalDecided, 1)).By)
 }
 
 func TestABodyCannotReachPastTheOperator(t *testing.T) {
@@ -105,7 +105,7 @@ func TestABodyCannotReachPastTheOperator(t *testing.T) {
 	assert.Equal(t, 12, *budget.ModelCalls.Limit, "the harness's")
 	assert.Equal(t, 5, *budget.ToolCalls.Limit, "the operator's")
 	assert.Equal(t, 90_000, *budget.Tokens.Limit, "the caller's")
-	assert.False(t, rig.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).OK)
+	assert.False(t, temporaltest.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).OK)
 	assert.Zero(t, s.refunds.Load())
 }
 

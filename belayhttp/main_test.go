@@ -21,11 +21,11 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/model/script"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { temporaltest.Main(m) }
 
 // The tokens of the tests: the owner of the runs, a colleague, and a user of
 // another tenant who has the owner's name.
@@ -56,7 +56,7 @@ var plays = script.Script{
 // site is the API over a real worker. Every response is checked against the
 // OpenAPI document.
 type site struct {
-	*rig.Rig
+	*temporaltest.Rig
 	t       *testing.T
 	server  *httptest.Server
 	refunds atomic.Int32
@@ -69,7 +69,7 @@ func newSite(t *testing.T, adjust func(*Options)) *site {
 	tool := func(name string, class approvals.Class, run func() (string, error)) harness.Tool {
 		return harness.NewTool(name, "A tool.", class, func(context.Context, struct{}) (string, error) { return run() })
 	}
-	s.Rig = rig.New(t, belay.WorkerOptions{Providers: rig.Script(plays), Harnesses: []harness.Definition{{
+	s.Rig = temporaltest.New(t, belay.WorkerOptions{Providers: temporaltest.Script(plays), Harnesses: []harness.Definition{{
 		ID: "desk", Budgets: budgets.Limits{ModelCalls: new(12), ToolCalls: new(100), Tokens: new(1_000_000)},
 		Abilities: []harness.Ability{
 			tool("refund", approvals.Destructive, func() (string, error) { s.refunds.Add(1); return "ok", nil }),
@@ -78,7 +78,7 @@ func newSite(t *testing.T, adjust func(*Options)) *site {
 			agent.RequestInput{}, agent.Subagents{},
 		},
 	}}})
-	options := Options{Authenticate: s.authenticate, Harnesses: []string{"desk"}, Template: belay.Request{Model: rig.Scripted}, RequestsPerMinute: 1e6}
+	options := Options{Authenticate: s.authenticate, Harnesses: []string{"desk"}, Template: belay.Request{Model: temporaltest.Scripted}, RequestsPerMinute: 1e6}
 	if adjust != nil {
 		adjust(&options)
 	}

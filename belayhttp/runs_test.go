@@ -15,7 +15,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 )
 
 func TestARunIsStartedOnceFollowedAndApproved(t *testing.T) {
@@ -41,7 +41,7 @@ func TestARunIsStartedOnceFollowedAndApproved(t *testing.T) {
 	for i, sent := range events {
 		require.Equal(t, strconv.Itoa(i+1), sent.id)
 		if event := decoded[harness.Event](t, []byte(sent.data)); event.Type == harness.InputApplied {
-			applied = append(applied, rig.Data[harness.Input](t, event).Mode)
+			applied = append(applied, temporaltest.Data[harness.Input](t, event).Mode)
 		}
 	}
 	assert.Subset(t, applied, []string{"steer", "follow_up"})

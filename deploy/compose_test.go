@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/operatorservice/v1"
 
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -87,7 +87,7 @@ func TestImagesHaveTheVersionsThatBelayIsBuiltWith(t *testing.T) {
 }
 
 func TestTheNamespaceScriptCanRunTwice(t *testing.T) {
-	server, namespace := rig.Server(t), "n"+rand.Text()
+	server, namespace := temporaltest.Server(t), "n"+rand.Text()
 	for range 2 {
 		script := exec.CommandContext(t.Context(), "sh", "compose/temporal/namespace.sh")
 		script.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "TEMPORAL_ADDRESS=" + server.FrontendHostPort(), "TEMPORAL_NAMESPACE=" + namespace}

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/fleet"
-	"github.com/belay/belay/internal/rig"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { temporaltest.Main(m) }
 
 // offline runs a program with none of the user's settings, so that it knows of no
 // cluster or engine.

@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/rig"
-	"github.com/belay/belay/internal/store/storetest"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/storetest"
+	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { temporaltest.Main(m) }
 
 func standalone(t *testing.T, args ...string) {
 	t.Helper()
@@ -31,7 +31,7 @@ func TestAnotherModuleTestsItsHarness(t *testing.T) {
 }
 
 func TestAnotherModulesProgramRunsOnARealServer(t *testing.T) {
-	server, database, dir := rig.Server(t), storetest.StartPostgres(t).Database(t), t.TempDir()
+	server, database, dir := temporaltest.Server(t), storetest.StartPostgres(t).Database(t), t.TempDir()
 	program, script := filepath.Join(dir, "standalone"), filepath.Join(dir, "script.yaml")
 	standalone(t, "build", "-o", program, ".")
 	require.NoError(t, os.WriteFile(script, []byte(`replies:

@@ -28,7 +28,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 // listeningAddresses returns the TCP listeners of one process, and fails if any

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 type browser struct {

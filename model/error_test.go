@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/fakellm"
 	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/model"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/fakellm"
+	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/anthropic"
 	"github.com/belay/belay/model/ollama"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/fakellm"
+	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/openai"
 )

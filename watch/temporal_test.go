@@ -24,20 +24,20 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fakegmail"
-	"github.com/belay/belay/internal/fakellm"
-	"github.com/belay/belay/internal/mailtest"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/fakegmail"
+	"github.com/belay/belay/internal/testkit/fakellm"
+	"github.com/belay/belay/internal/testkit/mailtest"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
 	"github.com/belay/belay/watch/webhook"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { temporaltest.Main(m) }
 
 // inbox is a worker, a fake Gmail and a webhook, with a watch that joins them.
 type inbox struct {
-	*rig.Rig
+	*temporaltest.Rig
 	t          *testing.T
 	gmail      *fakegmail.Server
 	hook       *mailtest.Hook
@@ -48,7 +48,7 @@ func newInbox(t *testing.T, options belay.WorkerOptions) *inbox {
 	in, dir := &inbox{t: t, gmail: fakegmail.New(t), hook: mailtest.NewHook(t)}, t.TempDir()
 	t.Setenv("GMAIL_BASE_URL", in.gmail.URL)
 	options.Watches.Access.Folders = []string{dir}
-	in.Rig = rig.New(t, options)
+	in.Rig = temporaltest.New(t, options)
 	in.definition = watch.Definition{
 		ID: "inbox", Root: dir, Rules: watch.Rules{PollInterval: time.Hour, Cooldown: -1}, Notify: webhook.Destination{URL: in.hook.URL},
 		Source: gmail.Source{Mailbox: fakegmail.Mailbox, TokenFile: in.gmail.WriteToken(t, dir), Topic: "projects/test/topics/mail"},

@@ -21,7 +21,7 @@ import (
 	"github.com/belay/belay/abilities/internal/abilitytest"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 // These tests use the protocol's reference servers, from the npm packages

@@ -16,7 +16,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/sandbox"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/sandbox"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 func withAndWithoutNamespaces(t *testing.T, test func(*testing.T, *bench)) {

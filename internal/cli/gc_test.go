@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/wire"
 )
 

@@ -17,11 +17,11 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay/belay/internal/fleet"
-	"github.com/belay/belay/internal/manual"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/doctest"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
-func checkShell(t *testing.T, _ manual.Page, b manual.Block) {
+func checkShell(t *testing.T, _ doctest.Page, b doctest.Block) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(b.Text), b.Place)
 	require.NoError(t, err)
 	config := &expand.Config{CmdSubst: func(w io.Writer, _ *syntax.CmdSubst) error {
@@ -87,7 +87,7 @@ func TestTheManualsSentencesNameOnlyRealCommandsAndFlags(t *testing.T) {
 	require.NoError(t, err)
 	allHelp := workerHelp + helpOfAll(root) + "--recursive \n" // That one is rm's.
 
-	for _, page := range manual.Pages(t) {
+	for _, page := range doctest.Pages(t) {
 		for _, span := range page.Spans {
 			words, help := strings.Fields(span), allHelp
 			switch {

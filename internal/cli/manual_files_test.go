@@ -20,9 +20,9 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/eval"
-	"github.com/belay/belay/internal/manual"
 	"github.com/belay/belay/internal/plan"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/presets"
 )
 
@@ -33,31 +33,31 @@ func save(t *testing.T, path, text string) string {
 	return path
 }
 
-func checkHarnessFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkHarnessFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	_, err := presets.Catalog().Load(save(t, "harness.yaml", b.With("id: shown")))
 	assert.NoError(t, err)
 }
 
-func checkScriptFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkScriptFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	set, err := providers.New(nil)
 	require.NoError(t, err)
 	assert.NoError(t, checkModel(t.Context(), set, "script/"+save(t, "script.yaml", b.Text)))
 }
 
-func checkGraphFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkGraphFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	_, err := graph.Load(save(t, "graph.yaml", b.Text))
 	assert.NoError(t, err)
 }
 
-func checkWatchFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkWatchFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	for alternative := range strings.SplitSeq(b.Text, "---\n") {
-		_, err := belay.LoadWatch(save(t, "watch.yaml", manual.Block{Text: alternative}.With(
+		_, err := belay.LoadWatch(save(t, "watch.yaml", doctest.Block{Text: alternative}.With(
 			"id: shown", "source: {type: gmail, mailbox: me@example.com, token_file: token.json}", "notify: {type: webhook, url_file: url.txt}")))
 		assert.NoError(t, err)
 	}
 }
 
-func checkEvalFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkEvalFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	for _, path := range []string{"fixtures/range/range_test.go", "held-out/range/more_test.go", "solutions/range.yaml"} {
 		save(t, path, "")
 	}
@@ -65,12 +65,12 @@ func checkEvalFile(t *testing.T, _ manual.Page, b manual.Block) {
 	assert.NoError(t, err)
 }
 
-func checkSettingsFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkSettingsFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	_, err := readSettings(save(t, settingsFile, b.Text))
 	assert.NoError(t, err)
 }
 
-func checkWorkerFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkWorkerFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	server := httptest.NewTLSServer(nil)
 	server.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
@@ -86,15 +86,15 @@ func checkWorkerFile(t *testing.T, _ manual.Page, b manual.Block) {
 	assert.NoError(t, err)
 }
 
-func checkTokensFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkTokensFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	save(t, "tokens.yaml", b.Text)
 	_, err := runWorker(t, "--check", "--config", save(t, "worker.yaml", "api: {tokens_file: tokens.yaml}"))
 	assert.NoError(t, err)
 }
 
 // checkPlan gives a plan to the planner of its page's graph.
-func checkPlan(t *testing.T, page manual.Page, b manual.Block) {
-	shown := page.Blocks[slices.IndexFunc(page.Blocks, func(b manual.Block) bool { return b.Is("yaml graph") })]
+func checkPlan(t *testing.T, page doctest.Page, b doctest.Block) {
+	shown := page.Blocks[slices.IndexFunc(page.Blocks, func(b doctest.Block) bool { return b.Is("yaml graph") })]
 	g, err := graph.Parse(shown.Place, []byte(shown.Text))
 	require.NoError(t, err)
 	revision, err := graph.ParseRevision(b.Place, []byte(b.Text))
@@ -108,7 +108,7 @@ func checkPlan(t *testing.T, page manual.Page, b manual.Block) {
 	assert.NoError(t, err)
 }
 
-func checkEvent(t *testing.T, _ manual.Page, b manual.Block) {
+func checkEvent(t *testing.T, _ doctest.Page, b doctest.Block) {
 	var (
 		event harness.Event
 		delta harness.Delta
@@ -122,7 +122,7 @@ func checkEvent(t *testing.T, _ manual.Page, b manual.Block) {
 	assert.JSONEq(t, string(written), b.Text)
 }
 
-func checkSkill(t *testing.T, _ manual.Page, b manual.Block) {
+func checkSkill(t *testing.T, _ doctest.Page, b doctest.Block) {
 	save(t, "shown/SKILL.md", b.Text)
 	dir, err := os.Getwd()
 	require.NoError(t, err)

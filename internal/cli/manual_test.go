@@ -11,13 +11,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/manual"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/doctest"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 // blockChecks holds every kind of block that the manual may have. It is in this package
 // because only here can a command line be parsed without being run.
-var blockChecks = map[string]func(*testing.T, manual.Page, manual.Block){
+var blockChecks = map[string]func(*testing.T, doctest.Page, doctest.Block){
 	"go":             checkGo,
 	"sh":             checkShell,
 	"text output":    checkOutput,
@@ -44,7 +44,7 @@ func TestEveryBlockOfTheManualHolds(t *testing.T) {
 			t.Setenv(name, "")
 		}
 	}
-	for _, page := range manual.Pages(t) {
+	for _, page := range doctest.Pages(t) {
 		for _, block := range page.Blocks {
 			t.Run(block.Place, func(t *testing.T) {
 				for kind, check := range blockChecks {
@@ -66,7 +66,7 @@ func repositoryFile(t *testing.T, path string) string {
 	return string(data)
 }
 
-func checkGo(t *testing.T, _ manual.Page, b manual.Block) {
+func checkGo(t *testing.T, _ doctest.Page, b doctest.Block) {
 	require.Len(t, b.Info, 2, "name the file that this is a piece of")
 	dir, name := filepath.Split(filepath.Join(testenv.Root(), b.Info[1]))
 	built, err := build.Default.MatchFile(dir, name)
@@ -77,11 +77,11 @@ func checkGo(t *testing.T, _ manual.Page, b manual.Block) {
 	assert.True(t, strings.Contains(unindent(repositoryFile(t, b.Info[1])), unindent(b.Text)), "%s no longer holds:\n%s", b.Info[1], b.Text)
 }
 
-func checkOutput(t *testing.T, page manual.Page, _ manual.Block) {
+func checkOutput(t *testing.T, page doctest.Page, _ doctest.Block) {
 	assert.Equal(t, "docs/getting-started.md", page.Path, "only the commands of that page are run")
 }
 
-func checkUnit(t *testing.T, page manual.Page, b manual.Block) {
+func checkUnit(t *testing.T, page doctest.Page, b doctest.Block) {
 	prefix := regexp.MustCompile(`PREFIX \?= \$\(HOME\)(.*)`).FindStringSubmatch(repositoryFile(t, "Makefile"))[1]
 	_, rest, found := strings.Cut(b.Text, "\nExecStart=%h"+prefix+"/bin/")
 	require.True(t, found, "the unit does not start what make install installs")
@@ -89,14 +89,14 @@ func checkUnit(t *testing.T, page manual.Page, b manual.Block) {
 	checkShell(t, page, b)
 }
 
-func checkDockerfile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkDockerfile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	user := regexp.MustCompile(`(?m)^USER .*\n`).FindString(repositoryFile(t, "Dockerfile"))
 	require.NotEmpty(t, user)
 	assert.True(t, strings.HasSuffix(b.Text, user), "an image built on the worker's must go back to %s", user)
 }
 
 // checkDiagram accepts a small part of Mermaid, whose own parser needs a browser.
-func checkDiagram(t *testing.T, _ manual.Page, b manual.Block) {
+func checkDiagram(t *testing.T, _ doctest.Page, b doctest.Block) {
 	const (
 		label = `(?:"[^"\n]+"|\w+)`
 		node  = `\w+(?:\[` + label + `\]|\[\(` + label + `\)\])?`

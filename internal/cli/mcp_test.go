@@ -12,12 +12,12 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
-	"github.com/belay/belay/internal/manual"
 	"github.com/belay/belay/internal/mcpfile"
+	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/presets"
 )
 
-func checkMCPFile(t *testing.T, _ manual.Page, b manual.Block) {
+func checkMCPFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	flags := mcpFlags{paths: []string{save(t, mcpfile.Name, b.Text)}}
 	files, err := flags.files()
 	require.NoError(t, err)

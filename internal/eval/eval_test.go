@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { temporaltest.Main(m) }
 
 // folder saves files, given as names and contents in turn, beside a small fixture.
 func folder(t *testing.T, files ...string) string {

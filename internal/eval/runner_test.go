@@ -16,16 +16,16 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/rig"
 	"github.com/belay/belay/internal/sandbox"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
 )
 
-func newRunner(t *testing.T, s script.Script) (*rig.Rig, Runner) {
-	r := rig.New(t, belay.WorkerOptions{Providers: rig.Script(s)})
-	return r, Runner{Client: r.Client, Home: r.Options.StateDir, Request: belay.Request{Model: rig.Scripted}}
+func newRunner(t *testing.T, s script.Script) (*temporaltest.Rig, Runner) {
+	r := temporaltest.New(t, belay.WorkerOptions{Providers: temporaltest.Script(s)})
+	return r, Runner{Client: r.Client, Home: r.Options.StateDir, Request: belay.Request{Model: temporaltest.Scripted}}
 }
 
 func calling(name string, arguments map[string]any) script.Reply {
@@ -104,7 +104,7 @@ func TestEveryAttemptGetsAFreshCopy(t *testing.T) {
 	s.Replies[0].Usage, s.Replies[1].Usage = &model.Usage{InputTokens: 100}, &model.Usage{InputTokens: 150, OutputTokens: 50}
 	r, runner := newRunner(t, s)
 	runner.Repeat, runner.Parallel = 3, 2
-	runner.Request.Prices = map[string]budgets.Price{rig.Scripted: {Input: 1000 * budgets.Dollar}}
+	runner.Request.Prices = map[string]budgets.Price{temporaltest.Scripted: {Input: 1000 * budgets.Dollar}}
 	evals := evalsOf(t, `checks: [{command: "test $(grep -c three a.txt) = 1"}]`)
 
 	report := runner.Run(r.Ctx, evals)
@@ -123,7 +123,7 @@ func TestEveryAttemptGetsAFreshCopy(t *testing.T) {
 	assert.Len(t, runs, 3)
 }
 
-func infoOf(t *testing.T, r *rig.Rig, id string) belay.Info {
+func infoOf(t *testing.T, r *temporaltest.Rig, id string) belay.Info {
 	run, err := r.Run(r.Ctx, id)
 	require.NoError(t, err)
 	info, err := run.Info(r.Ctx)
@@ -131,7 +131,9 @@ func infoOf(t *testing.T, r *rig.Rig, id string) belay.Info {
 	return info
 }
 
-func workspaceOf(t *testing.T, r *rig.Rig, id string) string { return infoOf(t, r, id).Workspace }
+func workspaceOf(t *testing.T, r *temporaltest.Rig, id string) string {
+	return infoOf(t, r, id).Workspace
+}
 
 func TestAnAttemptFailsBeyondItsBudgets(t *testing.T) {
 	t.Parallel()

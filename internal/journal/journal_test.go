@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/journal"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/testkit/storetest"
 )
 
 type effect = journal.Effect[*store.Tx, string]

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/fakellm"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
 )

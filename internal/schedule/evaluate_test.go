@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/internal/schedule"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 func TestTemplatesKeepTypesAndLiterals(t *testing.T) {

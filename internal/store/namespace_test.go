@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/testkit/storetest"
 )
 
 func TestTheNamespaceChangesOnlyFromTheOneThatTheCallerSaw(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/trace"
 	"github.com/belay/belay/model/script"
 )
@@ -42,9 +42,9 @@ nodes:
 `))
 	require.NoError(t, err)
 	send := harness.NewTool("send", "Send a message.", harness.Process, func(context.Context, message) (string, error) { return "sent", nil })
-	r := rig.New(t, belay.WorkerOptions{
+	r := temporaltest.New(t, belay.WorkerOptions{
 		Harnesses: []harness.Definition{{ID: "traced", Abilities: []harness.Ability{send}}},
-		Providers: rig.Script(script.Script{Replies: []script.Reply{{Text: "Done."}}}),
+		Providers: temporaltest.Script(script.Script{Replies: []script.Reply{{Text: "Done."}}}),
 	})
 	run := r.Begin(belay.Request{Harness: "traced", Graph: &g})
 	r.Await(run, harness.ApprovalRequested, 1)

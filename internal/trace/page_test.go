@@ -19,7 +19,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model"
 )
 

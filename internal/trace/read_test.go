@@ -13,25 +13,25 @@ import (
 	"github.com/belay/belay/abilities/agent"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/rig"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/trace"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { temporaltest.Main(m) }
 
 type message struct {
 	Body   string `json:"body"`
 	APIKey string `json:"api_key"`
 }
 
-func begin(t *testing.T, s script.Script) (*rig.Rig, *belay.Run) {
+func begin(t *testing.T, s script.Script) (*temporaltest.Rig, *belay.Run) {
 	t.Parallel()
 	send := harness.NewTool("send", "Send a message.", harness.Process, func(context.Context, message) (string, error) { return "sent", nil })
 	def := harness.Definition{ID: "traced", Abilities: []harness.Ability{send, agent.Subagents{}, agent.RequestInput{}}}
-	r := rig.New(t, belay.WorkerOptions{Harnesses: []harness.Definition{def}, Providers: rig.Script(s)})
-	prices := map[string]budgets.Price{rig.Scripted: {Input: 1000 * budgets.Dollar}}
+	r := temporaltest.New(t, belay.WorkerOptions{Harnesses: []harness.Definition{def}, Providers: temporaltest.Script(s)})
+	prices := map[string]budgets.Price{temporaltest.Scripted: {Input: 1000 * budgets.Dollar}}
 	return r, r.Begin(belay.Request{Harness: def.ID, Prices: prices})
 }
 
@@ -39,7 +39,7 @@ func calling(name string, arguments map[string]any) script.Reply {
 	return script.Reply{ToolCalls: []script.Call{{Name: name, Arguments: arguments}}, Usage: &model.Usage{InputTokens: 100}}
 }
 
-func read(t *testing.T, r *rig.Rig, id string) *trace.Step {
+func read(t *testing.T, r *temporaltest.Rig, id string) *trace.Step {
 	root, err := trace.Read(r.Ctx, r.Client, id)
 	require.NoError(t, err)
 	return root
@@ -58,7 +58,7 @@ func TestARunIsTracedWhileItWaitsAndAfterADenial(t *testing.T) {
 		ContextWindow: 1_000_000,
 		Replies:       []script.Reply{calling("send", map[string]any{"body": long, "api_key": "hunter2"}), {Text: "Not sent."}},
 	})
-	request := rig.Data[harness.Request](t, r.Await(run, harness.ApprovalRequested, 1))
+	request := temporaltest.Data[harness.Request](t, r.Await(run, harness.ApprovalRequested, 1))
 
 	live := read(t, r, run.ID())
 	assert.Equal(t, trace.Running, live.State)
@@ -89,7 +89,7 @@ func TestASubagentNestsUnderItsCallAndCanBeTracedAlone(t *testing.T) {
 			calling("request_input", map[string]any{"question": "Which colour?"}), {Text: "It is green.", Usage: &model.Usage{}},
 		}}},
 	})
-	question := rig.Data[harness.Request](t, r.Await(run, harness.InputRequested, 1))
+	question := temporaltest.Data[harness.Request](t, r.Await(run, harness.InputRequested, 1))
 	assert.Equal(t, trace.Running, read(t, r, question.RunID).State)
 	require.NoError(t, run.Reply(r.Ctx, question.ID, "green"))
 	r.Result(run)

@@ -3,7 +3,7 @@ package watcher_test
 import (
 	"testing"
 
-	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/testkit/storetest"
 )
 
 func TestOnEachDatabase(t *testing.T) {

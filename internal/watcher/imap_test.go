@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/mailtest"
+	"github.com/belay/belay/internal/testkit/mailtest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/imap"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/fakegmail"
+	"github.com/belay/belay/internal/testkit/fakegmail"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
 )

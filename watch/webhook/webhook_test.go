@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/mailtest"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testkit/mailtest"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/webhook"
 )

@@ -1,3 +1,0 @@
-// Package integration tests graphs, plans and teams on a real Temporal server.
-// It has no code of its own.
-package integration

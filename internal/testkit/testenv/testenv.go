@@ -1,0 +1,54 @@
+// Package testenv finds the programs and data that some tests need and not
+// every machine has.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Program returns the path of a program on PATH. Without it the test is
+// skipped, or fails if CI is set: CI must run everything.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name+" is not on PATH")
+	}
+	return path
+}
+
+// Missing skips a test for want of something that CI provides, and so fails it
+// there.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(what)
+	}
+	t.Skip(what)
+}
+
+// Data returns the path of third-party test data, which is kept outside the
+// repository in the folder that BELAY_TEST_DATA names. Without it the test is
+// skipped.
+func Data(t testing.TB, elem ...string) string {
+	t.Helper()
+	dir := os.Getenv("BELAY_TEST_DATA")
+	if dir == "" {
+		t.Skipf("set BELAY_TEST_DATA to a folder that holds %s", filepath.Join(elem...))
+	}
+	path := filepath.Join(append([]string{dir}, elem...)...)
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("no test data: %v", err)
+	}
+	return path
+}
+
+// Root returns the root of the repository.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}

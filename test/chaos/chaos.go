@@ -1,0 +1,223 @@
+// Package chaos runs agents, graphs and watches on real processes while it injects
+// faults, and has package check judge what came of it. See docs/chaos.md.
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/testkit/fakegmail"
+	"github.com/belay/belay/internal/testkit/fakellm"
+	"github.com/belay/belay/internal/testkit/testenv"
+	"github.com/belay/belay/test/chaos/check"
+	"github.com/belay/belay/test/chaos/outside"
+)
+
+const (
+	jobsAtOnce = 8
+	// patience is how long anything may take before it counts as wedged.
+	patience = 4 * time.Minute
+	// timePerFault bounds a whole trial, generously enough for a loaded machine.
+	timePerFault = 2 * time.Second
+	pollInterval = 50 * time.Millisecond
+)
+
+// works is the rule that the trial itself holds Belay to: its processes stay up,
+// its client's calls go through, and its work comes to an end.
+const works check.Rule = "nothing crashes or wedges"
+
+// Config describes a trial.
+type Config struct {
+	// Worker is the path of a build of ./worker.
+	Worker string
+	// Seed decides the jobs and the pauses between faults.
+	Seed   uint64
+	Faults []Fault
+	// Until, if set, ends the trial as soon as a finished job breaks that rule.
+	Until check.Rule
+}
+
+// trial is one run of [Run].
+type trial struct {
+	testing.TB
+	Config
+	ctx        context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	dir        string
+	// group is the process group of the server and the workers.
+	group int
+
+	injector injector
+	world    outside.World
+	mailbox  *fakegmail.Server
+	provider *provider
+	models   []*fakellm.Server
+	temporal client.Client
+	client   *belay.Client
+
+	// live counts the jobs that are at work.
+	live       atomic.Int64
+	mu         sync.Mutex
+	jobs       []check.Job
+	violations []check.Violation
+}
+
+// Run keeps jobs going while it injects the faults, lets all work finish, and
+// checks the record. If the test fails, the record and the logs are kept.
+func Run(tb testing.TB, config Config) Report {
+	began := time.Now()
+	t := &trial{TB: tb, Config: config, injector: injector{injected: map[Fault]int{}}}
+	t.makeDir()
+	t.group = testenv.ProcessGroup(t)
+	t.ctx, t.end = context.WithTimeout(t.Context(), 2*patience+time.Duration(len(config.Faults))*timePerFault)
+	defer t.background.Wait()
+	defer t.end()
+	t.startCluster(config.Worker)
+	t.addWatches()
+
+	storm, calm := context.WithCancel(t.ctx)
+	var (
+		work sync.WaitGroup
+		next atomic.Int64
+		mail []string
+	)
+	work.Go(func() { mail = t.sendMail(storm) })
+	for range jobsAtOnce {
+		work.Go(func() {
+			for storm.Err() == nil {
+				t.finished(t.attend(newPlan(config.Seed, int(next.Add(1)-1))))
+			}
+		})
+	}
+	t.injector.inject(storm, config.Seed, config.Faults, func() bool { return t.live.Load() > 0 })
+	injected := t.injector.disarm()
+	calm()
+	work.Wait()
+
+	record := t.record(t.jobs...)
+	if config.Until == "" {
+		record = t.conclude(mail)
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(t.dir, "record.json"), []byte(encode(record)), 0o600))
+	_, stale := t.world.Ledger()
+	t.end()
+	t.background.Wait()
+	return Report{Injected: injected, Record: record, Violations: t.violations, stale: stale, took: time.Since(began)}
+}
+
+func (t *trial) makeDir() {
+	var err error
+	t.dir, err = os.MkdirTemp("", "belay-chaos")
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the record, the logs and Temporal's database are in %s", t.dir)
+		} else {
+			_ = os.RemoveAll(t.dir)
+		}
+	})
+}
+
+// finished takes a job that has ended.
+func (t *trial) finished(job check.Job) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.Until == "" {
+		t.jobs = append(t.jobs, job)
+	} else if t.ctx.Err() == nil {
+		t.jobs, t.violations = append(t.jobs, job), append(t.violations, check.Check(t.record(job))...)
+		if slices.ContainsFunc(t.violations, func(v check.Violation) bool { return v.Rule == t.Until }) {
+			t.end()
+		}
+	}
+}
+
+// record returns some jobs with their part of the ledger.
+func (t *trial) record(jobs ...check.Job) check.Record {
+	ledger, _ := t.world.Ledger()
+	return check.Record{
+		Jobs: jobs, CallTokens: usage.Total(), TokenPrice: float64(price) / float64(budgets.Dollar) / 1e6,
+		Ledger: slices.DeleteFunc(ledger, func(e check.Effect) bool {
+			return !slices.ContainsFunc(jobs, func(job check.Job) bool { return job.ID == e.Job })
+		}),
+	}
+}
+
+// conclude waits for whatever might still write, and then checks everything.
+func (t *trial) conclude(mail []string) check.Record {
+	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	defer cancel()
+	for what, done := range map[string]func() bool{
+		"every worker to be back":   func() bool { return t.injector.healthy() == workers },
+		"every workflow to close":   t.closed,
+		"every mail to be sent out": func() bool { return t.announced(mail) },
+	} {
+		if !await(ctx, done) {
+			t.trouble("gave up waiting for %s", what)
+		}
+	}
+	for _, worker := range t.injector.workers {
+		sleep(ctx, time.Until(worker.thaw().Add(lastWords)))
+	}
+
+	record := t.record()
+	record.Ledger, _ = t.world.Ledger()
+	record.Mail = mail
+	for _, job := range t.jobs {
+		record.Jobs = append(record.Jobs, t.review(job))
+	}
+	for _, w := range watches {
+		w.Digests = t.world.Digests(w.ID)
+		record.Watches = append(record.Watches, w)
+	}
+	for _, llm := range t.models {
+		for _, refusal := range llm.Violations() {
+			t.trouble("a provider refused a malformed request: %s", refusal)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.violations = append(t.violations, check.Check(record)...)
+	return record
+}
+
+// trouble records a violation that only the trial can see.
+func (t *trial) trouble(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != context.Canceled {
+		t.violations = append(t.violations, check.Violation{Rule: works, Of: "the trial", Detail: fmt.Sprintf(format, args...)})
+	}
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// await reports whether a condition came to hold before ctx was done.
+func await(ctx context.Context, condition func() bool) bool {
+	for !condition() {
+		if !sleep(ctx, pollInterval) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,106 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"net/http/httptest"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/testkit/fakegmail"
+	"github.com/belay/belay/internal/testkit/fakellm"
+	"github.com/belay/belay/internal/testkit/storetest"
+	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
+)
+
+const workers = 3
+
+// startCluster starts the servers and the workers, and connects the client. No
+// process gets any of this one's environment.
+func (t *trial) startCluster(program string) {
+	database := storetest.StartPostgres(t).Database(t)
+	address := t.startTemporal()
+	var err error
+	t.client, err = belay.Connect(t.ctx, belay.Config{Database: t.proxyStore(database, nil), Temporal: t.temporal})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = t.client.Close() })
+	t.mailbox = fakegmail.New(t)
+	t.provider = &provider{injector: &t.injector, seed: maphash.MakeSeed(), faults: map[uint64]int{}, requests: map[string]int{}}
+	require.True(t, await(t.ctx, t.injector.server.up), "the Temporal server did not start")
+
+	// Each worker has servers of its own, by which a fault finds the one at work.
+	for i := range workers {
+		worker := &process{}
+		t.injector.workers = append(t.injector.workers, worker)
+		llm := fakellm.Start(t, fakellm.Options{Forget: true, AllowViolations: true},
+			func(req fakellm.Request) fakellm.Reply { return t.provider.answer(worker, req) })
+		t.models = append(t.models, llm)
+		world := httptest.NewServer(t.world.Handler(
+			func() { t.injector.reach(worker, AfterEffect) }, func() { t.injector.reach(worker, AfterDigest) }))
+		t.Cleanup(world.Close)
+
+		env := append(llm.Env(), "CHAOS_MODELS="+llm.URL, "CHAOS_KEY="+fakellm.Key, "CHAOS_OUTSIDE="+world.URL,
+			"GMAIL_BASE_URL="+t.mailbox.URL, "TEMPORAL_ADDRESS="+address, "BELAY_DATABASE_URL="+t.proxyStore(database, worker))
+		for _, w := range watches {
+			env = append(env, w.ID+"="+world.URL+"/digests/"+w.ID)
+		}
+		t.supervise(worker, fmt.Sprint("worker-", i), env, []string{program}, printsLine)
+	}
+	require.True(t, await(t.ctx, func() bool { return t.injector.healthy() == workers }), "the workers did not start")
+}
+
+// startTemporal starts a server that keeps its state in a file.
+func (t *trial) startTemporal() (address string) {
+	port := strconv.Itoa(testenv.FreePort(t))
+	address = "127.0.0.1:" + port
+	args := append([]string{
+		testenv.Program(t, "temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port,
+		"--db-filename", filepath.Join(t.dir, "temporal.db"), "--log-level", "error",
+		// What is killed is the process, and not the machine.
+		"--sqlite-pragma", "journal_mode=wal", "--sqlite-pragma", "synchronous=off",
+		"--dynamic-config-value", `history.defaultWorkflowTaskTimeout="3s"`,
+	}, temporaltest.ServerFlags()...)
+
+	options := client.Options{HostPort: address, Logger: logging.Temporal(zap.NewNop())}
+	var err error
+	t.temporal, err = client.NewLazyClient(options)
+	require.NoError(t, err)
+	t.Cleanup(t.temporal.Close)
+	t.injector.server = &process{}
+	t.supervise(t.injector.server, "temporal", nil, args, func(ctx context.Context, _ io.Reader) bool {
+		return await(ctx, func() bool { return serves(ctx, options) })
+	})
+	return address
+}
+
+// serves dials anew, since a connection that has failed waits before it tries again.
+func serves(ctx context.Context, options client.Options) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	c, err := client.DialContext(ctx, options)
+	if err != nil {
+		return false
+	}
+	defer c.Close()
+	_, err = c.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{})
+	return err == nil
+}
+
+// closed reports whether Temporal has no run's workflow left open.
+func (t *trial) closed() bool {
+	open, err := t.temporal.CountWorkflow(t.ctx, &workflowservice.CountWorkflowExecutionsRequest{
+		Query: `WorkflowType = "belay.Run" AND ExecutionStatus = "Running"`,
+	})
+	return err == nil && open.GetCount() == 0
+}

@@ -1,0 +1,171 @@
+// Package outside is the world that a chaos run acts on: a service that records
+// each effect and each digest as it arrives, repeats included.
+package outside
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/test/chaos/check"
+)
+
+// Gate says who lets an effect happen.
+type Gate string
+
+// The gates.
+const (
+	Free      Gate = "free"      // a policy allows it
+	Approved  Gate = "approved"  // the operator is asked, and says yes
+	Refused   Gate = "refused"   // the operator is asked, and says no
+	Forbidden Gate = "forbidden" // a policy denies it
+	Ungranted Gate = "ungranted" // a policy allows it, but the job is not granted its tool
+)
+
+// Args are the arguments of the tools that act on the world.
+type Args struct {
+	Effect string `json:"effect"`
+	Job    string `json:"job"`
+	Gate   Gate   `json:"gate"`
+}
+
+// World is the service. The zero value is ready, and safe for concurrent use.
+type World struct {
+	mu      sync.Mutex
+	ledger  []check.Effect
+	digests map[string][]check.Digest
+	// denied holds when each effect was last said not to have happened.
+	denied map[string]time.Time
+	stale  int
+}
+
+// Happened is the truth about an effect. To keep a "no" true, the world refuses
+// the requests that were already on their way when it said so. It takes any that
+// is made later.
+func (w *World) Happened(name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if slices.ContainsFunc(w.ledger, func(e check.Effect) bool { return e.Name == name }) {
+		return true
+	}
+	if w.denied == nil {
+		w.denied = map[string]time.Time{}
+	}
+	w.denied[name] = time.Now()
+	return false
+}
+
+// apply records an effect whose At is when its tool was called.
+func (w *World) apply(effect check.Effect) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if effect.At.Before(w.denied[effect.Name]) {
+		w.stale++
+		return false
+	}
+	w.ledger = append(w.ledger, effect)
+	return true
+}
+
+// Ledger returns the effects so far, and how many requests came too late.
+func (w *World) Ledger() (effects []check.Effect, stale int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.ledger), w.stale
+}
+
+// Digests returns what a watch has sent so far.
+func (w *World) Digests(watch string) []check.Digest {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.digests[watch])
+}
+
+// Handler serves the world to one worker, with a webhook at /digests/WATCH. It
+// calls a hook when it has recorded an effect or a digest, before it answers.
+func (w *World) Handler(afterEffect, afterDigest func()) http.Handler {
+	mux := http.NewServeMux()
+	route(mux, "/effects", func(_ *http.Request, effect check.Effect) bool {
+		applied := w.apply(effect)
+		if applied {
+			afterEffect()
+		}
+		return applied
+	})
+	route(mux, "/happened", func(_ *http.Request, name string) bool { return w.Happened(name) })
+	route(mux, "/digests/{watch}", func(r *http.Request, body struct {
+		ID     string `json:"digest_id"`
+		Events []struct{ ID string }
+	}) bool {
+		digest := check.Digest{ID: body.ID}
+		for _, event := range body.Events {
+			digest.Mail = append(digest.Mail, event.ID)
+		}
+		w.receive(r.PathValue("watch"), digest)
+		afterDigest()
+		return true
+	})
+	return mux
+}
+
+func (w *World) receive(watch string, digest check.Digest) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.digests == nil {
+		w.digests = map[string][]check.Digest{}
+	}
+	w.digests[watch] = append(w.digests[watch], digest)
+}
+
+func route[In any](mux *http.ServeMux, path string, serve func(*http.Request, In) bool) {
+	mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+		var in In
+		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(serve(r, in)) // The worker may be dead by now.
+	})
+}
+
+// Client is the URL of a [World.Handler].
+type Client string
+
+// Apply makes an effect happen, unless the request is stale.
+func (c Client) Apply(ctx context.Context, args Args, key string, repeatable bool) (applied bool, err error) {
+	return c.post(ctx, "/effects", check.Effect{
+		Name: args.Effect, Job: args.Job, Key: key, Repeatable: repeatable, At: time.Now(),
+		NeedsApproval: args.Gate != Free, Ungranted: args.Gate == Ungranted,
+	})
+}
+
+// Happened calls [World.Happened].
+func (c Client) Happened(ctx context.Context, name string) (bool, error) {
+	return c.post(ctx, "/happened", name)
+}
+
+func (c Client) post(ctx context.Context, path string, in any) (answer bool, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return false, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, string(c)+path, bytes.NewReader(body))
+	if err != nil {
+		return false, err
+	}
+	request.Close = true // On a reused connection, net/http may send a request again.
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return false, err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return false, fmt.Errorf("%s answered %s: %w", path, response.Status, err)
+	}
+	return answer, nil
+}

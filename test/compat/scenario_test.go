@@ -1,0 +1,121 @@
+package compat
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/abilities/agent"
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/testkit/fakegmail"
+	"github.com/belay/belay/internal/testkit/mailtest"
+	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/gmail"
+	"github.com/belay/belay/watch/webhook"
+)
+
+// longOutput is more than a model is shown at once, so it becomes an artifact.
+var longOutput = strings.Repeat("line\n", 400)
+
+func call(name string, arguments map[string]any) script.Reply {
+	return script.Reply{ToolCalls: []script.Call{{Name: name, Arguments: arguments}}}
+}
+
+var replies = script.Script{
+	Replies: []script.Reply{
+		call("send", nil),
+		call("request_input", map[string]any{"question": "Which one?"}),
+		call("task", map[string]any{"prompt": "Assist."}),
+		{ToolCalls: []script.Call{{Name: "look"}, {Name: "look"}}},
+		{Text: "First answer."}, {Text: "Second answer."}, {Text: "Third answer."},
+	},
+	Conversations: []script.Conversation{{When: "Assist.", Replies: []script.Reply{{Text: "Assisted."}}}},
+	Control: []script.Reply{
+		{When: "look@1", Text: `{"base": 0, "steps": [{"id": "one", "use": "look@1", "args": {}}]}`},
+		{Text: "A synthesis."},
+	},
+}
+
+const everyNode = `
+state: {n: 0}
+nodes:
+  - {id: a, tool: look}
+  - {id: b, agent: {prompt: Assist.}}
+  - {id: joined, depends_on: [a, b], join: any, set: {done: "true"}}
+  - {id: skipped, when: "false", set: {never: "true"}}
+  - {id: nested, sequence: [{id: inner, tool: look}]}
+  - {id: loop, repeat: {while: "state.n < 2", max_iterations: 2, nodes: [{id: add, set: {n: "state.n + 1"}}]}}
+  - {id: planned, plan: {goal: Look., catalog: [{tool: look}]}}
+`
+
+func workerOptions() belay.WorkerOptions {
+	desk := harness.Definition{
+		ID: "desk", Root: "/", Context: harness.ContextPolicy{MaxMessages: 9, MaxToolOutput: 600},
+		Abilities: []harness.Ability{
+			agent.RequestInput{}, agent.Subagents{},
+			harness.NewTool("look", "Look.", harness.ReadOnly, func(context.Context, struct{}) (string, error) { return longOutput, nil }),
+			harness.NewTool("send", "Send.", harness.Network, func(context.Context, struct{}) (string, error) { return "sent", nil }),
+		},
+	}
+	team := desk
+	team.ID, team.Driver = "team", harness.Driver{Name: "team", Options: []byte(`{"mode": "broadcast", "members": [{"name": "one"}, {"name": "two"}]}`)}
+	return belay.WorkerOptions{Harnesses: []harness.Definition{desk, team}, Providers: temporaltest.Script(replies), MaxHistoryEvents: 50}
+}
+
+// live does a little of everything, as one user of a tenant.
+func live(t *testing.T, database, tenant string) *temporaltest.Rig {
+	// A fixed folder, since the store keeps its path.
+	secrets := filepath.Join("/tmp", "belay-watch")
+	require.NoError(t, os.MkdirAll(secrets, 0o700))
+	t.Cleanup(func() { _ = os.RemoveAll(secrets) })
+	mailbox, hook := fakegmail.New(t), mailtest.NewHook(t)
+	t.Setenv("GMAIL_BASE_URL", mailbox.URL)
+
+	options := workerOptions()
+	options.Watches.Access.Folders, options.Retention = []string{secrets}, 24*time.Hour
+	r := temporaltest.NewOn(t, database, options)
+	r.Client = r.As(tenant, "owner")
+
+	talk := r.Begin(belay.Request{ID: "talk", Harness: "desk", Timeout: time.Hour, ActiveTimeout: time.Hour})
+	r.Await(talk, harness.ApprovalRequested, 1)
+	require.NoError(t, talk.Steer(r.Ctx, "Be brief."))
+	require.NoError(t, talk.FollowUp(r.Ctx, "And then?"))
+	require.NoError(t, talk.Approve(r.Ctx, ""))
+	r.Await(talk, harness.InputRequested, 1)
+	require.NoError(t, talk.Reply(r.Ctx, "", "That one."))
+	require.Equal(t, "Second answer.", r.Result(talk).Text)
+
+	cancelled := r.Begin(belay.Request{ID: "cancelled", Harness: "desk"})
+	r.Await(cancelled, harness.ApprovalRequested, 1)
+	require.NoError(t, cancelled.Cancel(r.Ctx))
+	require.Equal(t, harness.Cancelled, r.Result(cancelled).Status)
+	require.Equal(t, harness.ReasonDeadlineExceeded, r.Result(r.Begin(belay.Request{ID: "late", Harness: "desk", Timeout: 2 * time.Second})).Reason)
+	r.Await(r.Begin(belay.Request{ID: "waiting", Harness: "desk"}), harness.ApprovalRequested, 1)
+
+	g, err := graph.Parse("graph.yaml", []byte(everyNode))
+	require.NoError(t, err)
+	for _, req := range []belay.Request{{ID: "graph", Harness: "desk", Graph: &g}, {ID: "team", Harness: "team", Input: "Assist."}} {
+		result := r.Result(r.Begin(req))
+		require.Equal(t, harness.Completed, result.Status, result.Error)
+	}
+
+	w, err := r.AddWatch(r.Ctx, watch.Definition{
+		ID: "inbox", Root: secrets, Rules: watch.Rules{PollInterval: time.Hour}, Notify: webhook.Destination{URL: hook.URL},
+		Source: gmail.Source{Mailbox: fakegmail.Mailbox, TokenFile: mailbox.WriteToken(t, secrets)},
+	})
+	require.NoError(t, err)
+	mailbox.Add(fakegmail.Mail{Subject: "Hello"})
+	_, err = w.Poll(r.Ctx)
+	require.NoError(t, err)
+	require.Equal(t, []string{"Hello"}, hook.Subjects())
+	return r
+}
