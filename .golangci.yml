@@ -54,8 +54,8 @@ linters:
             - "${base-path}/budgets/*.go"
             - "${base-path}/graph/*.go"
             - "${base-path}/harness/*.go"
-            - "${base-path}/internal/plan/*.go"
-            - "${base-path}/internal/schedule/*.go"
+            - "${base-path}/internal/graphs/planner/*.go"
+            - "${base-path}/internal/graphs/schedule/*.go"
             - "${base-path}/model/*.go"
             - "${base-path}/watch/*.go"
           deny:

@@ -15,10 +15,10 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
-	"github.com/belay/belay/internal/namespace"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/namespace"
+	"github.com/belay/belay/internal/telemetry/logging"
 )
 
 // DefaultTaskQueue is the task queue of the workers that ship with Belay: the local
@@ -106,7 +106,7 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 		if c.home, err = findHome(config.Home); err != nil {
 			return nil, err
 		}
-		database = host.StorePath(c.home)
+		database = localhost.StorePath(c.home)
 	}
 
 	if c.store, err = store.Open(ctx, database); err != nil {
@@ -123,18 +123,18 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 
 func findHome(dir string) (string, error) {
 	if dir == "" {
-		return host.Home()
+		return localhost.Home()
 	}
-	return host.Prepare(dir)
+	return localhost.Prepare(dir)
 }
 
 func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
 	load := envconfig.LoadDefaultClientOptions
 	if c.home != "" {
-		if err := host.CheckAddress(c.home); err != nil {
+		if err := localhost.CheckAddress(c.home); err != nil {
 			c.logger.Warn(err.Error())
 		}
-		load = func() (client.Options, error) { return host.ClientOptions(c.home) }
+		load = func() (client.Options, error) { return localhost.ClientOptions(c.home) }
 	}
 	options, err := load()
 	if err != nil {
@@ -163,7 +163,7 @@ func (c *connection) reachable() error {
 	if c.home == "" || !c.ownsTemporal {
 		return nil
 	}
-	if _, err := host.Find(c.home); err != nil {
+	if _, err := localhost.Find(c.home); err != nil {
 		return fmt.Errorf(`%w: start it with "belay serve" or package local, or set BELAY_DATABASE_URL`, err)
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 
 	"github.com/belay/belay/activities"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/roots"
+	"github.com/belay/belay/internal/config/roots"
 )
 
 // Confinement is what a worker allows to clients that it does not trust with its

@@ -18,7 +18,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"

@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
 

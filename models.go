@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay/activities"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/model"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // adoptTimeout bounds a starting worker's check of its namespace.
@@ -14,7 +14,7 @@ const adoptTimeout = time.Minute
 // They belong together even if Temporal's database has been replaced, which gives
 // its namespace a new ID.
 func (c *connection) usesOwnHost() bool {
-	return c.home != "" && (c.ownsTemporal || host.IsThisProcess(c.home))
+	return c.home != "" && (c.ownsTemporal || localhost.IsThisProcess(c.home))
 }
 
 // checkTemporal returns the reason, if one is known, why a call to Temporal would

@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fields"
+	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"

@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/roots"
+	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )

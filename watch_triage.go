@@ -10,10 +10,10 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/watcher"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )

@@ -18,8 +18,8 @@ import (
 	"github.com/belay/belay/activities/internal/toolcall"
 	"github.com/belay/belay/activities/internal/turn"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/namespace"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/namespace"
 	"github.com/belay/belay/internal/wire"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/belay/belay/internal/expr"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/expr"
+	"github.com/belay/belay/internal/config/fielderr"
 )
 
 // Rule gives an action for the calls that meet all of its conditions. A rule with

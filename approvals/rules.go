@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 )
 
 // Rules is a [Policy] that is written as data. The order of the rules does not

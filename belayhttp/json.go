@@ -15,7 +15,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
 

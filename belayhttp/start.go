@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/schemaref"
+	"github.com/belay/belay/internal/config/schemaref"
 )
 
 // maxNames limits each list in a body, because the time to intersect two lists of

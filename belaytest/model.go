@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/belay/belay/internal/assembly"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
 )
@@ -69,7 +69,7 @@ func (p recordingProvider) Generate(ctx context.Context, req model.Request, onTe
 		p.env.abort(fmt.Errorf("a provider would refuse the request: %w", err))
 	}
 	seen := req
-	seen.Messages = assembly.Copy(req.Messages)
+	seen.Messages = binding.Copy(req.Messages)
 	p.env.mu.Lock()
 	p.env.requests = append(p.env.requests, seen)
 	p.env.mu.Unlock()

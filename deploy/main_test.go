@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/fleet"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/testkit/testenv"
+	"github.com/belay/belay/internal/workercmd"
 )
 
 func TestMain(m *testing.M) { temporaltest.Main(m) }
@@ -83,5 +83,5 @@ func (c container) check(args ...string) {
 		all = append(all, c.inside(arg))
 	}
 	var output bytes.Buffer
-	assert.Zero(c.t, fleet.Main(c.t.Context(), all, &output, &output), "%s", &output)
+	assert.Zero(c.t, workercmd.Main(c.t.Context(), all, &output, &output), "%s", &output)
 }

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/dag"
-	"github.com/belay/belay/internal/expr"
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/template"
+	"github.com/belay/belay/internal/config/expr"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/graphs/dag"
+	"github.com/belay/belay/internal/graphs/template"
 )
 
 var (

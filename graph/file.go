@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // Load reads a graph file in YAML or JSON, and checks the graph. An error names

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 const (

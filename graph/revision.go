@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // MaxPlanBytes is the size limit, as JSON, of a plan and of each revision.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // Catalog lists what a manifest may use. A manifest is a [Definition] written as YAML

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay/belay/internal/plainjson"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/model"
 )
 

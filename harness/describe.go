@@ -11,7 +11,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 )
 
 // Summary is what can be known of a [Definition] without running it.

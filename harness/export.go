@@ -15,8 +15,8 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // exported is a manifest that inherits nothing.

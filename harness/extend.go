@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // Extend returns d with changes applied, and without the abilities whose IDs are in

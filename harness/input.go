@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/model"
 )
 

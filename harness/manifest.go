@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/belay/belay/approvals"
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 const manifestVersion = 1

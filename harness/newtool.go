@@ -10,7 +10,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay/belay/approvals"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // NewTool makes a tool from a typed function.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/schemaref"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/schemaref"
 )
 
 // OutputSchema is a [CompletionPolicy] that accepts an answer only if it is JSON that

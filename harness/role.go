@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 )
 
 // maxTemperature is the highest temperature that the providers' APIs accept.

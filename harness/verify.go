@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Verify is a [CompletionPolicy] that accepts an answer only if a command exits with

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // BenchmarkColdStart times an empty home until its first workflow has finished.
@@ -15,7 +15,7 @@ func BenchmarkColdStart(b *testing.B) {
 		r.ensure()
 		require.NoError(b, r.start(r.client(), rounds, 1).Get(r.ctx, nil))
 		b.StopTimer()
-		require.NoError(b, host.Stop(r.ctx, r.home))
+		require.NoError(b, localhost.Stop(r.ctx, r.home))
 		b.StartTimer()
 	}
 }
@@ -58,6 +58,6 @@ func BenchmarkStop(b *testing.B) {
 		go func() { _ = waiting.Get(r.ctx, nil) }() // it never finishes
 		require.NoError(b, r.start(c, rounds, 1).Get(r.ctx, nil))
 		b.StartTimer()
-		require.NoError(b, host.Stop(r.ctx, r.home))
+		require.NoError(b, localhost.Stop(r.ctx, r.home))
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	_ "modernc.org/sqlite" // the "sqlite" driver
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -96,7 +96,7 @@ func createDatabase(ctx context.Context, path string) error {
 	if err := sqliteschema.SetupSchema(cfg); err != nil {
 		return err
 	}
-	namespace, err := sqliteschema.NewNamespaceConfig(clusterName, host.Namespace, false, searchAttributes)
+	namespace, err := sqliteschema.NewNamespaceConfig(clusterName, localhost.Namespace, false, searchAttributes)
 	if err != nil {
 		return err
 	}

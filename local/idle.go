@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -47,7 +47,7 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 			continue
 		}
 		if o.Background {
-			if err := host.TrimLog(h.state.Home); err != nil {
+			if err := localhost.TrimLog(h.state.Home); err != nil {
 				h.log.Warn("cannot trim the log", zap.Error(err))
 			}
 		}
@@ -93,7 +93,7 @@ func hasWork(temporal client.Client, since time.Time) (bool, error) {
 // [host.Gate].
 type activityCounter struct {
 	interceptor.InterceptorBase
-	gate *host.Gate
+	gate *localhost.Gate
 }
 
 func (c *activityCounter) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
@@ -102,7 +102,7 @@ func (c *activityCounter) InterceptActivity(_ context.Context, next interceptor.
 
 type countedActivity struct {
 	interceptor.ActivityInboundInterceptorBase
-	gate *host.Gate
+	gate *localhost.Gate
 }
 
 func (a *countedActivity) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {

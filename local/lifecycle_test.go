@@ -17,24 +17,24 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/server/common/primitives"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 func TestManyAtOnceStartOneHost(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	var states [4]host.State
+	var states [4]localhost.State
 	var errs [4]error
 	var wg sync.WaitGroup
 	for i := range states {
-		wg.Go(func() { states[i], errs[i] = host.Ensure(r.ctx, r.options()) })
+		wg.Go(func() { states[i], errs[i] = localhost.Ensure(r.ctx, r.options()) })
 	}
 	wg.Wait()
 	for i := range states {
 		require.NoError(t, errs[i])
 		assert.Equal(t, states[0], states[i])
 	}
-	log, err := os.ReadFile(host.LogPath(r.home))
+	log, err := os.ReadFile(localhost.LogPath(r.home))
 	require.NoError(t, err)
 	assert.NotContains(t, string(log), "already running")
 
@@ -51,7 +51,7 @@ func TestWorkflowAndClientSurviveKill(t *testing.T) {
 	finishedBy := await[int](r, run)
 
 	r.kill(first)
-	second, err := host.Revive(r.ctx, r.options())
+	second, err := localhost.Revive(r.ctx, r.options())
 	require.NoError(t, err)
 	release()
 
@@ -66,7 +66,7 @@ func TestHostKeepsItsPortsAndClientFollowsIfItCannot(t *testing.T) {
 	ports, err := freePorts(0)
 	require.NoError(t, err)
 	lastTemporal, lastUI := address(ports[primitives.HistoryService]), address(ports[primitives.MatchingService])
-	last, err := host.NewClaim(r.ctx, r.home, false)
+	last, err := localhost.NewClaim(r.ctx, r.home, false)
 	require.NoError(t, err)
 	_, err = last.PublishAddresses(lastTemporal, "http://"+lastUI+"/old/")
 	require.NoError(t, err)
@@ -103,15 +103,15 @@ func TestStaleHostIsReplacedOnlyWhenIdle(t *testing.T) {
 	keyUsed := await[string](r, waiting)
 	busy, release := r.startHolding(c)
 
-	_, err := host.Ensure(r.ctx, r.options(newKey, "OLLAMA_HOST=ollama.invalid"))
-	var stale *host.StaleError
+	_, err := localhost.Ensure(r.ctx, r.options(newKey, "OLLAMA_HOST=ollama.invalid"))
+	var stale *localhost.StaleError
 	require.ErrorAs(t, err, &stale)
-	assert.Equal(t, &host.StaleError{PID: first.PID, Differs: []string{"OLLAMA_HOST", "OPENAI_API_KEY"}, Busy: true}, stale)
+	assert.Equal(t, &localhost.StaleError{PID: first.PID, Differs: []string{"OLLAMA_HOST", "OPENAI_API_KEY"}, Busy: true}, stale)
 	assert.Equal(t, first, r.ensure(oldKey, "EDITOR=ed"), "other variables do not count")
 
 	release()
 	assert.Equal(t, first.PID, result[int](r, busy))
-	watched, err := host.Revive(r.ctx, r.options(newKey))
+	watched, err := localhost.Revive(r.ctx, r.options(newKey))
 	require.NoError(t, err)
 	assert.Equal(t, first, watched, "a watchdog replaces nothing")
 
@@ -132,10 +132,10 @@ func TestWatchdogLeavesAStoppedHostDown(t *testing.T) {
 	r.ensure()
 	run, release := r.startHolding(r.client())
 
-	require.NoError(t, host.Stop(r.ctx, r.home))
-	_, err := host.Revive(r.ctx, r.options())
-	require.ErrorIs(t, err, host.ErrStopped)
-	assert.ErrorIs(t, host.Stop(r.ctx, r.home), host.ErrNotRunning)
+	require.NoError(t, localhost.Stop(r.ctx, r.home))
+	_, err := localhost.Revive(r.ctx, r.options())
+	require.ErrorIs(t, err, localhost.ErrStopped)
+	assert.ErrorIs(t, localhost.Stop(r.ctx, r.home), localhost.ErrNotRunning)
 
 	second := r.ensure()
 	release()
@@ -143,8 +143,8 @@ func TestWatchdogLeavesAStoppedHostDown(t *testing.T) {
 
 	require.NoError(t, syscall.Kill(second.PID, syscall.SIGTERM))
 	r.eventually("the host stops", func() bool { return !r.running() })
-	_, err = host.Revive(r.ctx, r.options())
-	assert.ErrorIs(t, err, host.ErrStopped)
+	_, err = localhost.Revive(r.ctx, r.options())
+	assert.ErrorIs(t, err, localhost.ErrStopped)
 }
 
 func TestHostExitsOnlyWithNothingToDo(t *testing.T) {
@@ -162,7 +162,7 @@ func TestHostExitsOnlyWithNothingToDo(t *testing.T) {
 		busy, err := hasWork(c, time.Now())
 		return err == nil && busy
 	})
-	require.NoError(t, host.Stop(r.ctx, r.home))
+	require.NoError(t, localhost.Stop(r.ctx, r.home))
 	r.ensure("TEST_IDLE_TIMEOUT=" + idle.String())
 	staysUp("a workflow is open")
 
@@ -212,12 +212,12 @@ func TestScheduleStartsSearchableWorkflows(t *testing.T) {
 func TestFailedStartGivesItsCause(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	_, err := host.Ensure(r.ctx, r.options("TEST_WORKER_ERROR=the store is from the future"))
+	_, err := localhost.Ensure(r.ctx, r.options("TEST_WORKER_ERROR=the store is from the future"))
 	require.ErrorContains(t, err, "start the worker: the store is from the future")
 	assert.NotContains(t, err.Error(), "\n")
 	assert.False(t, r.running())
 
-	_, err = host.Revive(r.ctx, r.options())
+	_, err = localhost.Revive(r.ctx, r.options())
 	assert.NoError(t, err, "a failed start is not a stop")
 }
 
@@ -251,7 +251,7 @@ func TestStopKillsAHostThatIsStuck(t *testing.T) {
 	r := newRig(t)
 	stuck := r.ensure()
 	require.NoError(t, syscall.Kill(stuck.PID, syscall.SIGSTOP))
-	require.NoError(t, host.Stop(r.ctx, r.home))
+	require.NoError(t, localhost.Stop(r.ctx, r.home))
 	assert.False(t, r.running())
 }
 
@@ -272,12 +272,12 @@ func TestProgramsOwnHostIsStoppedButNeverReplaced(t *testing.T) {
 	h, err := Start(r.ctx, Options{Home: r.home})
 	require.NoError(t, err)
 
-	_, err = host.Ensure(r.ctx, r.options("OPENAI_API_KEY=made-up"))
-	var stale *host.StaleError
+	_, err = localhost.Ensure(r.ctx, r.options("OPENAI_API_KEY=made-up"))
+	var stale *localhost.StaleError
 	require.ErrorAs(t, err, &stale)
 	assert.False(t, stale.Busy)
 
-	require.NoError(t, host.Stop(r.ctx, r.home))
+	require.NoError(t, localhost.Stop(r.ctx, r.home))
 	<-h.Done()
 	require.NoError(t, h.Close())
 

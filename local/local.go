@@ -24,8 +24,8 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/telemetry/logging"
 )
 
 const (
@@ -70,8 +70,8 @@ type Options struct {
 // idle for too long, or when "belay stop" asks it to.
 type Host struct {
 	log           *zap.Logger
-	claim         *host.Claim
-	state         host.State
+	claim         *localhost.Claim
+	state         localhost.State
 	clientOptions client.Options
 
 	stops     []func() error // one for each part of the host, in the order that they started
@@ -104,7 +104,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	claim, err := host.NewClaim(ctx, home, o.Background)
+	claim, err := localhost.NewClaim(ctx, home, o.Background)
 	if err != nil {
 		return nil, err
 	}
@@ -121,9 +121,9 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 
 func (o Options) home() (string, error) {
 	if o.Home == "" {
-		return host.Home()
+		return localhost.Home()
 	}
-	return host.Prepare(o.Home)
+	return localhost.Prepare(o.Home)
 }
 
 // start starts the server, the UI and the worker in turn. It returns a Temporal client
@@ -155,7 +155,7 @@ func (h *Host) start(ctx context.Context, home string, o Options) (client.Client
 		return nil, fmt.Errorf("start the Temporal UI: %w", err)
 	}
 
-	if h.clientOptions, err = host.ClientOptions(home); err != nil {
+	if h.clientOptions, err = localhost.ClientOptions(home); err != nil {
 		return nil, err
 	}
 	h.clientOptions.Logger = logging.Temporal(h.log.Named("sdk"))
@@ -183,7 +183,7 @@ func (h *Host) TemporalAddress() string { return h.state.TemporalAddress }
 
 // LoginURL returns a link that logs one browser in to the Temporal UI. The link works
 // once, and expires after ten minutes.
-func (h *Host) LoginURL() string { return host.LoginURL(h.state) }
+func (h *Host) LoginURL() string { return localhost.LoginURL(h.state) }
 
 // ClientOptions returns the options of a Temporal client for this host. Workers
 // made from such a client have [Host.Interceptor] installed.

@@ -21,8 +21,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/telemetry/logging"
 )
 
 const (
@@ -126,15 +126,15 @@ type rig struct {
 
 func newRig(t testing.TB) *rig {
 	// The name has what shells and URIs treat specially.
-	home, err := host.Prepare(filepath.Join(t.TempDir(), "it's 100% #1?"))
+	home, err := localhost.Prepare(filepath.Join(t.TempDir(), "it's 100% #1?"))
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	t.Cleanup(func() {
 		cancel()
-		if err := host.Stop(context.Background(), home); !errors.Is(err, host.ErrNotRunning) {
+		if err := localhost.Stop(context.Background(), home); !errors.Is(err, localhost.ErrNotRunning) {
 			require.NoError(t, err)
 		}
-		if log, _ := os.ReadFile(host.LogPath(home)); t.Failed() || testing.Verbose() {
+		if log, _ := os.ReadFile(localhost.LogPath(home)); t.Failed() || testing.Verbose() {
 			t.Logf("host log:\n%s", log)
 		}
 	})
@@ -142,10 +142,10 @@ func newRig(t testing.TB) *rig {
 }
 
 // options gives a host the environment env, and nothing of the test's own.
-func (r *rig) options(env ...string) host.Options {
+func (r *rig) options(env ...string) localhost.Options {
 	self, err := os.Executable()
 	require.NoError(r.t, err)
-	return host.Options{Home: r.home, Command: []string{self, serveArg}, Env: append([]string{"PATH=/usr/bin"}, env...)}
+	return localhost.Options{Home: r.home, Command: []string{self, serveArg}, Env: append([]string{"PATH=/usr/bin"}, env...)}
 }
 
 // command is a host that the test starts and waits for itself.
@@ -156,16 +156,16 @@ func (r *rig) command() *exec.Cmd {
 	return cmd
 }
 
-func (r *rig) ensure(env ...string) host.State {
+func (r *rig) ensure(env ...string) localhost.State {
 	r.t.Helper()
-	state, err := host.Ensure(r.ctx, r.options(env...))
+	state, err := localhost.Ensure(r.ctx, r.options(env...))
 	require.NoError(r.t, err)
 	return state
 }
 
 func (r *rig) client() client.Client {
 	r.t.Helper()
-	options, err := host.ClientOptions(r.home)
+	options, err := localhost.ClientOptions(r.home)
 	require.NoError(r.t, err)
 	options.Logger = logging.Temporal(zap.NewNop())
 	c, err := client.DialContext(r.ctx, options)
@@ -194,11 +194,11 @@ func (r *rig) startHolding(c client.Client) (run client.WorkflowRun, release fun
 }
 
 func (r *rig) running() bool {
-	_, err := host.Find(r.home)
+	_, err := localhost.Find(r.home)
 	return err == nil
 }
 
-func (r *rig) kill(state host.State) {
+func (r *rig) kill(state localhost.State) {
 	r.t.Helper()
 	require.NoError(r.t, syscall.Kill(state.PID, syscall.SIGKILL))
 }

@@ -10,7 +10,7 @@ import (
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/rpc/encryption"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // ownerOnly restricts the Temporal server to the user who can read the home's
@@ -19,7 +19,7 @@ import (
 // The frontend accepts either the home's certificate or its token. The server's
 // internal services have no authorization of their own, so they require the certificate
 // in the TLS handshake.
-type ownerOnly struct{ cred *host.Credential }
+type ownerOnly struct{ cred *localhost.Credential }
 
 func (o ownerOnly) GetClaims(info *authorization.AuthInfo) (*authorization.Claims, error) {
 	certified := authorization.PeerCert(info.TLSConnection) != nil

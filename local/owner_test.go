@@ -27,7 +27,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 
@@ -67,9 +67,9 @@ func listWorkflows(t *testing.T, address string, transport credentials.Transport
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 	}
 	_, err = workflowservice.NewWorkflowServiceClient(conn).ListWorkflowExecutions(ctx,
-		&workflowservice.ListWorkflowExecutionsRequest{Namespace: host.Namespace})
+		&workflowservice.ListWorkflowExecutionsRequest{Namespace: localhost.Namespace})
 	_, operatorErr := operatorservice.NewOperatorServiceClient(conn).ListSearchAttributes(ctx,
-		&operatorservice.ListSearchAttributesRequest{Namespace: host.Namespace})
+		&operatorservice.ListSearchAttributesRequest{Namespace: localhost.Namespace})
 	assert.Equal(t, status.Code(err), status.Code(operatorErr))
 	return status.Code(err)
 }
@@ -85,7 +85,7 @@ func TestEveryPortRefusesAStranger(t *testing.T) {
 	require.Len(t, addresses, len(services)+2, "the services, the UI and the control port")
 
 	anonymous := &tls.Config{InsecureSkipVerify: true}
-	otherHome, err := host.ClientOptions(t.TempDir())
+	otherHome, err := localhost.ClientOptions(t.TempDir())
 	require.NoError(t, err)
 	otherOwner := otherHome.ConnectionOptions.TLS
 	otherOwner.InsecureSkipVerify = true
@@ -116,19 +116,19 @@ func TestEveryPortRefusesAStranger(t *testing.T) {
 func TestClientTellsAnImpostorNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	impostor, err := host.NewClaim(r.ctx, t.TempDir(), false)
+	impostor, err := localhost.NewClaim(r.ctx, t.TempDir(), false)
 	require.NoError(t, err)
 	defer impostor.Release()
 	listener, err := tls.Listen("tcp", address(0), impostor.Credential.ServerTLS(tls.NoClientCert))
 	require.NoError(t, err)
 	defer listener.Close()
-	claim, err := host.NewClaim(r.ctx, r.home, false)
+	claim, err := localhost.NewClaim(r.ctx, r.home, false)
 	require.NoError(t, err)
 	defer claim.Release()
 	_, err = claim.PublishAddresses(listener.Addr().String(), "")
 	require.NoError(t, err)
 
-	options, err := host.ClientOptions(r.home)
+	options, err := localhost.ClientOptions(r.home)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
@@ -142,8 +142,8 @@ func TestClientTellsAnImpostorNothing(t *testing.T) {
 }
 
 // shell runs a script after the lines of host.Env.
-func shell(t *testing.T, state host.State, script string, args ...string) string {
-	script = strings.Join(append(host.Env(state), script), "\n")
+func shell(t *testing.T, state localhost.State, script string, args ...string) string {
+	script = strings.Join(append(localhost.Env(state), script), "\n")
 	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
 	cmd.Env = []string{"HOME=" + t.TempDir(), "PATH=/usr/bin:/bin"}
 	out, err := cmd.CombinedOutput()

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 const clusterName = "active"
@@ -79,7 +79,7 @@ type server struct {
 	endRunning context.CancelFunc
 }
 
-func startServer(database *config.SQL, cred *host.Credential, previousPort int, log *zap.Logger) (*server, error) {
+func startServer(database *config.SQL, cred *localhost.Credential, previousPort int, log *zap.Logger) (*server, error) {
 	// The server takes port numbers, not listeners, so another process can take a port
 	// between freePorts and newServer. For example, two hosts that start together both
 	// find 7233 free. If that happens, choose ports again.
@@ -116,7 +116,7 @@ func freePorts(previous int) (servicePorts, error) {
 	return ports, nil
 }
 
-func newServer(database *config.SQL, cred *host.Credential, ports servicePorts, log *zap.Logger) (s *server, err error) {
+func newServer(database *config.SQL, cred *localhost.Credential, ports servicePorts, log *zap.Logger) (s *server, err error) {
 	// The server reports a port in use only by logging a fatal error, which
 	// [serverLogger] turns into a panic.
 	defer func() {

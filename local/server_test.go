@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/server/common/primitives"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 func TestDatabaseOfAnotherReleaseIsRefused(t *testing.T) {
@@ -51,7 +51,7 @@ func TestDamagedDatabaseIsReportedAndKept(t *testing.T) {
 func TestPortTakenAtTheLastMomentIsNotFatal(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
-	claim, err := host.NewClaim(t.Context(), home, false)
+	claim, err := localhost.NewClaim(t.Context(), home, false)
 	require.NoError(t, err)
 	defer claim.Release()
 	database, err := prepareDatabase(t.Context(), home)

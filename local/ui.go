@@ -22,7 +22,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // webUI serves the Temporal UI behind [uiAuth]. It mounts the UI's handlers on its own
@@ -49,7 +49,7 @@ func listenUI(previousURL string) (*webUI, error) {
 
 func (u *webUI) url() string { return "http://" + u.listener.Addr().String() + u.base + "/" }
 
-func (u *webUI) serve(state host.State, claim *host.Claim, log *zap.Logger) (err error) {
+func (u *webUI) serve(state localhost.State, claim *localhost.Claim, log *zap.Logger) (err error) {
 	u.frontend, err = grpc.NewClient(state.TemporalAddress,
 		grpc.WithTransportCredentials(credentials.NewTLS(claim.Credential.ClientTLS())),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
@@ -83,7 +83,7 @@ func (u *webUI) stop() error {
 // uiHandler serves the UI's pages and API under base. It turns off the UI's news feed,
 // so that the UI contacts no other site.
 func uiHandler(frontend *grpc.ClientConn, base string) (http.Handler, error) {
-	cfg, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{DefaultNamespace: host.Namespace, DisableNewsFetch: true})
+	cfg, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{DefaultNamespace: localhost.Namespace, DisableNewsFetch: true})
 	if err != nil {
 		return nil, err
 	}

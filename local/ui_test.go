@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 
@@ -60,7 +60,7 @@ func TestUIAdmitsOnlyTheOwnersOwnPages(t *testing.T) {
 	signal := workflow + "/signal/go"
 
 	owner, stranger := newBrowser(t), newBrowser(t)
-	login := host.LoginURL(state)
+	login := localhost.LoginURL(state)
 	assert.NotContains(t, login, state.Token)
 	assert.NotContains(t, login, ui.Path)
 	code, page := owner.do(http.MethodGet, login)
@@ -102,7 +102,7 @@ func TestUIListsWorkflowsInARealBrowser(t *testing.T) {
 
 	cmd := exec.CommandContext(r.ctx, chromium, "--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir="+t.TempDir(),
 		"--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--window-size=1400,900", "--virtual-time-budget=10000", "--dump-dom", host.LoginURL(state))
+		"--window-size=1400,900", "--virtual-time-budget=10000", "--dump-dom", localhost.LoginURL(state))
 	page, err := cmd.Output()
 	require.NoError(t, err)
 	assert.True(t, strings.Contains(string(page), run.GetID()), "the page lists the workflow")

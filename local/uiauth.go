@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 const sessionCookie = "belay_session"
@@ -25,10 +25,10 @@ const sessionCookie = "belay_session"
 // path. The path and the cookie are new at each start, because open browser tabs keep
 // sending both to whichever program listens on the port after the host has stopped.
 type uiAuth struct {
-	state   host.State
+	state   localhost.State
 	base    string
 	session string
-	gate    *host.Gate
+	gate    *localhost.Gate
 	ui      http.Handler
 
 	// usedTokens holds the login tokens that have been used. It needs no size limit,
@@ -36,7 +36,7 @@ type uiAuth struct {
 	usedTokens sync.Map
 }
 
-func newUIAuth(state host.State, base string, gate *host.Gate, ui http.Handler) http.Handler {
+func newUIAuth(state localhost.State, base string, gate *localhost.Gate, ui http.Handler) http.Handler {
 	// A SameSite cookie is still sent by pages on other ports of 127.0.0.1.
 	// Cross-origin protection refuses writes from those pages.
 	return http.NewCrossOriginProtection().Handler(&uiAuth{state: state, base: base, session: rand.Text(), gate: gate, ui: ui})
@@ -51,7 +51,7 @@ func (a *uiAuth) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !namesLoopback(r.Host):
 		http.Error(w, "The Temporal UI answers only to 127.0.0.1 and localhost.", http.StatusForbidden)
-	case r.URL.Path == host.LoginPath:
+	case r.URL.Path == localhost.LoginPath:
 		a.login(w, r)
 	case strings.HasPrefix(r.URL.Path, a.base+"/") && a.hasSession(r):
 		a.gate.Use()
@@ -70,7 +70,7 @@ func namesLoopback(hostPort string) bool {
 
 func (a *uiAuth) login(w http.ResponseWriter, r *http.Request) {
 	token := r.URL.Query().Get("ticket")
-	if !host.ValidLoginToken(a.state, token, time.Now()) || !a.markUsed(token) {
+	if !localhost.ValidLoginToken(a.state, token, time.Now()) || !a.markUsed(token) {
 		http.Error(w, `This link has expired or been used. Run "belay ui" for a new one.`, http.StatusUnauthorized)
 		return
 	}

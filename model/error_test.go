@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/model"
 )
@@ -130,7 +130,7 @@ func TestTextArrivesAtOnceAndCancellingEndsTheCall(t *testing.T) {
 
 func TestAnEndlessReplyIsRefused(t *testing.T) {
 	comment := ":" + strings.Repeat("x", 1<<20) + "\n\n"
-	wire := &canned{status: http.StatusOK, body: bytes.Repeat([]byte(comment), modelwire.MaxReplyBytes>>20+1)}
+	wire := &canned{status: http.StatusOK, body: bytes.Repeat([]byte(comment), transport.MaxReplyBytes>>20+1)}
 	for _, api := range keyedAPIs {
 		_, _, err := generate(t, wire.provider(api), ask("go"))
 		assert.Contains(t, failure(t, err, model.Permanent).Message, "too large")

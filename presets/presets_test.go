@@ -8,7 +8,7 @@ import (
 
 	"github.com/belay/belay/abilities/sources"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/ledger"
+	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/presets"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 )
 
 // Definition describes a watch. It has no effect until it is passed to

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Digest is one notification, which covers a batch of the oldest pending events.

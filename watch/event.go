@@ -10,9 +10,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/expr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/expr"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Event is one new item at a source, such as a mail message. Its text comes from

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/prototype"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/prototype"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // file is the form of a [Definition] in a watch file. The duration fields shadow

@@ -10,7 +10,7 @@ import (
 	"time"
 	_ "time/tzdata" // A worker in an empty container has no zone files.
 
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 )
 
 // Rules say how often a watch reads and sends. A zero field takes its default.

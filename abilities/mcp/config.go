@@ -15,8 +15,8 @@ import (
 	"sync"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/mcpfile"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/mcpfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // Config offers the tools of the servers that are listed in .mcp.json files, the

@@ -12,7 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // exitGrace is how long a server has to exit after its input is closed, and again

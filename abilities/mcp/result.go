@@ -12,8 +12,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // output converts a server's result into a tool's output.

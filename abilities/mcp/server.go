@@ -21,7 +21,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Server says how to reach a server. Set either Command or URL.

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/privatefile"
+	"github.com/belay/belay/internal/config/privatefile"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"github.com/belay/belay/abilities/internal/abilitytest"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 func TestOnlyTheHostClassifiesTools(t *testing.T) {

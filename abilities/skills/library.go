@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/abilities/internal/textfile"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 const (

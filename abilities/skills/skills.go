@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/abilities/internal/page"
 	"github.com/belay/belay/abilities/internal/textfile"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // The list of skills divides maxListBytes equally among their descriptions. With many

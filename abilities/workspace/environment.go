@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belay/belay/internal/process"
+	"github.com/belay/belay/internal/exec/process"
 	"github.com/belay/belay/internal/providers/registry"
 )
 

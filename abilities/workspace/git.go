@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/sandbox"
 )
 
 // controlsGit reports whether changing the file at a clean path could make git run a

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/process"
+	"github.com/belay/belay/internal/exec/process"
 )
 
 // These are the messages, in lower case, that common programs print when the sandbox

@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const (

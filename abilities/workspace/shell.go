@@ -13,9 +13,9 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/process"
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/process"
+	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const (

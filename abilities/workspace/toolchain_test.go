@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 

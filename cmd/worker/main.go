@@ -33,7 +33,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/belay/belay/internal/fleet"
+	"github.com/belay/belay/internal/workercmd"
 )
 
 func main() {
@@ -41,5 +41,5 @@ func main() {
 	// Restore the default handlers after the first signal, so that a second one ends
 	// the process at once. That is safe, because runs survive a crash.
 	context.AfterFunc(ctx, stop)
-	os.Exit(fleet.Main(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(workercmd.Main(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }

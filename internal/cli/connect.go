@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // defaultName is the tenant without --tenant, and who owns what starts without --user.
@@ -27,8 +27,8 @@ func (a *app) open(ctx context.Context) (*belay.Client, error) {
 		}
 		a.client = client
 		if usesLocalHost() {
-			home, _ := host.Home() // The store has just been opened in this folder.
-			if err := host.CheckAddress(home); err != nil {
+			home, _ := localhost.Home() // The store has just been opened in this folder.
+			if err := localhost.CheckAddress(home); err != nil {
 				a.screen.warn("%v", err)
 			}
 		}
@@ -82,7 +82,7 @@ func (a *app) reach(ctx context.Context) (*belay.Client, error) {
 	}
 	options.KeepVariables = true
 	_, err = a.ensureHost(ctx, options)
-	if stale, ok := errors.AsType[*host.StaleError](err); ok {
+	if stale, ok := errors.AsType[*localhost.StaleError](err); ok {
 		a.screen.warn("going on with the host's own settings, although %v", stale)
 		return client, nil
 	}
@@ -111,19 +111,19 @@ func (a *app) findLive(ctx context.Context, id string) (*belay.Run, error) {
 	return run, err
 }
 
-func hostOptions() (host.Options, error) {
-	home, err := host.Home()
+func hostOptions() (localhost.Options, error) {
+	home, err := localhost.Home()
 	if err != nil {
-		return host.Options{}, err
+		return localhost.Options{}, err
 	}
 	program, err := os.Executable()
-	return host.Options{Home: home, Command: []string{program, "serve", "--background"}}, err
+	return localhost.Options{Home: home, Command: []string{program, "serve", "--background"}}, err
 }
 
-func (a *app) ensureHost(ctx context.Context, options host.Options) (host.State, error) {
-	before, _ := host.Find(options.Home) // Ensure reports what matters.
-	state, err := host.Ensure(ctx, options)
-	if stale, ok := errors.AsType[*host.StaleError](err); ok && stale.OnlyKeys {
+func (a *app) ensureHost(ctx context.Context, options localhost.Options) (localhost.State, error) {
+	before, _ := localhost.Find(options.Home) // Ensure reports what matters.
+	state, err := localhost.Ensure(ctx, options)
+	if stale, ok := errors.AsType[*localhost.StaleError](err); ok && stale.OnlyKeys {
 		a.screen.note("The local host keeps its %s, which this environment lacks. To drop that: %s",
 			strings.Join(stale.Differs, ", "), a.command("stop"))
 		return state, nil

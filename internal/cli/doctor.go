@@ -13,8 +13,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // grade is how one of the doctor's checks came out.
@@ -76,7 +76,7 @@ running. Exits with 1 if it finds a problem; a warning is not one.`,
 }
 
 func (d *doctor) examine(ctx context.Context, f *runFlags) {
-	home, err := host.Home()
+	home, err := localhost.Home()
 	if err != nil {
 		d.found("settings", gradeProblem, err.Error(), "set BELAY_HOME to a folder that only you use")
 		return

@@ -15,8 +15,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/telemetry/logging"
 )
 
 const serverPatience = 15 * time.Second
@@ -26,26 +26,26 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 		d.found("store", gradeProblem, err.Error(), "check the free space and the permissions in "+home+", or set BELAY_HOME to a new folder")
 		return
 	}
-	d.found("store", gradeOK, host.StorePath(home), "")
+	d.found("store", gradeOK, localhost.StorePath(home), "")
 
 	d.busy("Waiting for the local host")
-	var state host.State
+	var state localhost.State
 	options, err := hostOptions()
 	if err == nil {
 		options.KeepVariables = true // A check must not take a key from a waiting run.
 		state, err = d.ensureHost(ctx, options)
 	}
-	if errors.As(err, new(*host.StaleError)) {
+	if errors.As(err, new(*localhost.StaleError)) {
 		d.found("host", gradeProblem, err.Error(), "wait for its runs, or run: "+d.command("stop"))
 		return
 	} else if err != nil {
-		d.found("host", gradeProblem, err.Error(), "read "+host.LogPath(home)+", or watch it start with: "+d.command("serve"))
+		d.found("host", gradeProblem, err.Error(), "read "+localhost.LogPath(home)+", or watch it start with: "+d.command("serve"))
 		return
 	}
 	d.found("host", gradeOK, fmt.Sprintf("running as pid %d, with Temporal at %s", state.PID, state.TemporalAddress), "")
 
 	if queue != belay.DefaultTaskQueue {
-		options, err := host.ClientOptions(home)
+		options, err := localhost.ClientOptions(home)
 		d.checkTemporal(ctx, options, err, queue)
 	}
 }

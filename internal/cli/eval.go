@@ -18,9 +18,9 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/eval"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
-	"github.com/belay/belay/internal/sandbox"
 )
 
 const (
@@ -166,7 +166,7 @@ func (a *app) evalRunner(ctx context.Context, f *evalFlags) (r eval.Runner, err 
 	} else if err := a.chooseModel(ctx, &r.Request); err != nil {
 		return r, err
 	}
-	if r.Home, err = host.Home(); err != nil {
+	if r.Home, err = localhost.Home(); err != nil {
 		return r, err
 	}
 	if system := sandbox.Probe(); r.Request.Sandbox == harness.SandboxOff {

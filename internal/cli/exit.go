@@ -6,7 +6,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 // exitStatus, as a command's error, ends the process with no further message.

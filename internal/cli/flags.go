@@ -14,13 +14,13 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/fields"
+	"github.com/belay/belay/internal/config/roots"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/fields"
 	"github.com/belay/belay/internal/providers/registry"
-	"github.com/belay/belay/internal/roots"
 	"github.com/belay/belay/internal/wire"
-	"github.com/belay/belay/internal/yamlfile"
 )
 
 // runFlags are the flags of every command that starts a run.

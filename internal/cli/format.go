@@ -9,7 +9,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // printJSON writes a value to standard output, indented.

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/yamlfile"
 )
 
 const defaultAge = yamlfile.Age(30 * 24 * time.Hour)

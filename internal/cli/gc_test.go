@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/wire"
@@ -22,7 +22,7 @@ func TestGCTakesItsAgeFromTheFlagThenTheSettingsAndStaysInItsTenant(t *testing.T
 	home := t.TempDir()
 	t.Setenv("BELAY_HOME", home)
 	t.Setenv("BELAY_DATABASE_URL", "")
-	s := storetest.Open(t, host.StorePath(home))
+	s := storetest.Open(t, localhost.StorePath(home))
 	for key, days := range map[wire.Key]time.Duration{"default/a": 31, "default/b": 8, "default/c": 2, "other/a": 31} {
 		require.NoError(t, s.CreateRun(t.Context(), store.NewRun{Key: key, Identity: harness.Identity{Tenant: key.Tenant(), User: "ada", Session: key.RunID()}}))
 		require.NoError(t, s.UpdateRun(t.Context(), key, func(tx *store.RunTx) error {

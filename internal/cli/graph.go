@@ -14,9 +14,9 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/sandbox"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/exec/sandbox"
 )
 
 const maxGraphInputBytes = 32 << 20

@@ -13,8 +13,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/template"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/graphs/template"
 	"github.com/belay/belay/presets"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/presets"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 func (a *app) stopCommand() *cobra.Command {
@@ -19,12 +19,12 @@ func (a *app) stopCommand() *cobra.Command {
 		Short: "Stop the local host; open runs resume at its next start",
 		Args:  takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			home, err := host.Home()
+			home, err := localhost.Home()
 			if err != nil {
 				return err
 			}
-			switch err := host.Stop(cmd.Context(), home); {
-			case errors.Is(err, host.ErrNotRunning):
+			switch err := localhost.Stop(cmd.Context(), home); {
+			case errors.Is(err, localhost.ErrNotRunning):
 				a.screen.print("The local host is not running.")
 			case err != nil:
 				return err
@@ -47,12 +47,12 @@ func (a *app) statusCommand() *cobra.Command {
 			if !usesLocalHost() {
 				return errNoLocalHost
 			}
-			home, err := host.Home()
+			home, err := localhost.Home()
 			if err != nil {
 				return err
 			}
-			state, err := host.Find(home)
-			if errors.Is(err, host.ErrNotRunning) {
+			state, err := localhost.Find(home)
+			if errors.Is(err, localhost.ErrNotRunning) {
 				return fmt.Errorf("%w for %s: the next command that needs it starts it", err, home)
 			} else if err != nil {
 				return err
@@ -82,7 +82,7 @@ func (a *app) envCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := anyHost(cmd.Context())
 			if err == nil {
-				_, err = fmt.Fprintln(a.stdout, strings.Join(host.Env(state), "\n"))
+				_, err = fmt.Fprintln(a.stdout, strings.Join(localhost.Env(state), "\n"))
 			}
 			return err
 		},
@@ -100,21 +100,21 @@ func (a *app) uiCommand() *cobra.Command {
 				return err
 			}
 			a.screen.note("Open this link in your browser. It works once, within ten minutes.")
-			_, err = fmt.Fprintln(a.stdout, host.LoginURL(state))
+			_, err = fmt.Fprintln(a.stdout, localhost.LoginURL(state))
 			return err
 		},
 	}
 }
 
 // anyHost returns the local host whatever its environment, starting one if need be.
-func anyHost(ctx context.Context) (host.State, error) {
+func anyHost(ctx context.Context) (localhost.State, error) {
 	if !usesLocalHost() {
-		return host.State{}, errNoLocalHost
+		return localhost.State{}, errNoLocalHost
 	}
 	options, err := hostOptions()
 	if err != nil {
-		return host.State{}, err
+		return localhost.State{}, err
 	}
 	options.AnyEnv = true
-	return host.Ensure(ctx, options)
+	return localhost.Ensure(ctx, options)
 }

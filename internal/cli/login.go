@@ -14,8 +14,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/mcpfile"
+	"github.com/belay/belay/internal/config/mcpfile"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // loginFlags say where the definition of a server is.
@@ -93,7 +93,7 @@ func mcpServerID(target string) (string, error) {
 }
 
 func (a *app) mcpAccount() (mcp.Account, error) {
-	home, err := host.Home()
+	home, err := localhost.Home()
 	return mcp.Account{StateDir: home, Tenant: a.tenant, User: a.user}, err
 }
 

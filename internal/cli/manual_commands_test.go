@@ -16,9 +16,9 @@ import (
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/belay/belay/internal/fleet"
 	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/internal/testkit/testenv"
+	"github.com/belay/belay/internal/workercmd"
 )
 
 func checkShell(t *testing.T, _ doctest.Page, b doctest.Block) {
@@ -74,7 +74,7 @@ var repositoryPath = regexp.MustCompile(`^(\./|deploy\b|docker-compose\.)`)
 
 func runWorker(t *testing.T, args ...string) (string, error) {
 	var output strings.Builder
-	if status := fleet.Main(t.Context(), args, &output, &output); status != 0 {
+	if status := workercmd.Main(t.Context(), args, &output, &output); status != 0 {
 		return "", fmt.Errorf("status %d: %s", status, &output)
 	}
 	return output.String(), nil

@@ -20,7 +20,7 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/eval"
-	"github.com/belay/belay/internal/plan"
+	"github.com/belay/belay/internal/graphs/planner"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/presets"
@@ -104,7 +104,7 @@ func checkPlan(t *testing.T, page doctest.Page, b doctest.Block) {
 		ID string `json:"id"`
 	}
 	lookup := harness.NewTool("lookup", "Read an order.", harness.ReadOnly, func(_ context.Context, in order) (order, error) { return in, nil })
-	_, _, err = plan.Plan{}.Apply(*g.Nodes[0].Plan, revision, func(name string) (harness.Tool, bool) { return lookup, name == lookup.Name })
+	_, _, err = planner.Plan{}.Apply(*g.Nodes[0].Plan, revision, func(name string) (harness.Tool, bool) { return lookup, name == lookup.Name })
 	assert.NoError(t, err)
 }
 

@@ -17,9 +17,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/mcpfile"
-	"github.com/belay/belay/internal/privatefile"
+	"github.com/belay/belay/internal/config/mcpfile"
+	"github.com/belay/belay/internal/config/privatefile"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // mcpFlags holds the .mcp.json files that a command adds to its harness.
@@ -165,7 +165,7 @@ func (a *app) inspectMCPServers(def *harness.Definition, pin bool) {
 // inspectMCPConfig notes the variables of a config's files, and returns a digest
 // for each file. A file that cannot be read is left for the worker to report.
 func (a *app) inspectMCPConfig(config mcp.Config, root string) map[string]string {
-	home, _ := host.Home() // Without a home there are no saved copies.
+	home, _ := localhost.Home() // Without a home there are no saved copies.
 	digests := map[string]string{}
 	maps.Copy(digests, config.Digests)
 	for _, name := range config.Files {
@@ -259,7 +259,7 @@ func (a *app) approvedMCPFile(ctx context.Context, workspace string, mayAsk bool
 // mcpAnswerPath returns the file that holds the user's answer for a workspace. It
 // is in Belay's home, which an agent can neither read nor write.
 func mcpAnswerPath(workspace string) (string, error) {
-	home, err := host.Home()
+	home, err := localhost.Home()
 	if err != nil {
 		return "", err
 	}

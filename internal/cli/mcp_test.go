@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
-	"github.com/belay/belay/internal/mcpfile"
+	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/presets"
 )

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model/endpoint"
 )
 
@@ -174,9 +174,9 @@ func (a *app) chooseModel(ctx context.Context, r *belay.Request) error {
 // hostHasKey reports whether the running local host has a key that gives it a
 // default model. A host keeps its keys when a command comes without them.
 func hostHasKey(set providers.Set) bool {
-	home, err := host.Home()
+	home, err := localhost.Home()
 	return err == nil && slices.ContainsFunc(set, func(p *providers.Provider) bool {
-		return p.DefaultModel != "" && host.HasVariable(home, p.KeyVariable)
+		return p.DefaultModel != "" && localhost.HasVariable(home, p.KeyVariable)
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/model"
 )
 

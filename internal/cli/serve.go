@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/watch"
 )
 
@@ -43,7 +43,7 @@ You seldom need this: the first command that needs a host starts one.`,
 			if !usesLocalHost() {
 				return errNoLocalHost
 			}
-			home, err := host.Home()
+			home, err := localhost.Home()
 			if err != nil {
 				return err
 			}

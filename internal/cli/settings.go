@@ -11,15 +11,15 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model/endpoint"
 )
 
-const settingsFile = host.SettingsFile
+const settingsFile = localhost.SettingsFile
 
 // settings is the settings file. A field with the same name as a field of
 // [belay.Request] is the default of that field in every new run.
@@ -51,7 +51,7 @@ func (a *app) settings() (settings, error) {
 	if a.config != nil {
 		return *a.config, nil
 	}
-	home, err := host.Home()
+	home, err := localhost.Home()
 	if err != nil {
 		return settings{}, err
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )

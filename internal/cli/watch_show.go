@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/watch"
 )
 
@@ -76,9 +76,9 @@ func (a *app) warnIfAsleep(statuses ...watch.Status) {
 	if !usesLocalHost() {
 		return
 	}
-	home, _ := host.Home() // The store has just been opened in it.
+	home, _ := localhost.Home() // The store has just been opened in it.
 	for _, s := range statuses {
-		if _, err := host.Find(home); err != nil && s.State == watch.Active {
+		if _, err := localhost.Find(home); err != nil && s.State == watch.Active {
 			a.screen.warn("the local host is not running, so nothing is being watched; this starts it: %s", a.command("watch", "poll", s.ID))
 			return
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // keepHostUp restarts the local host whenever it crashes, until stop is called.
@@ -18,8 +18,8 @@ func (a *app) keepHostUp(ctx context.Context) (stop func()) {
 	}
 	var said string
 	return every(ctx, time.Second, func(ctx context.Context) {
-		_, down := host.Find(options.Home)
-		_, err := host.Revive(ctx, options)
+		_, down := localhost.Find(options.Home)
+		_, err := localhost.Revive(ctx, options)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
@@ -27,7 +27,7 @@ func (a *app) keepHostUp(ctx context.Context) (stop func()) {
 				a.screen.note("The local host went down, and has been restarted. Nothing is lost.")
 			}
 		case err.Error() == said:
-		case errors.Is(err, host.ErrStopped):
+		case errors.Is(err, localhost.ErrStopped):
 			said = err.Error()
 			a.screen.warn("%v: the work goes on when a command, such as \"belay serve\", starts it again", err)
 		default:
@@ -79,8 +79,8 @@ func (a *app) noteIdleHost(runs ...belay.Summary) {
 	if open < 0 || !usesLocalHost() {
 		return
 	}
-	if home, err := host.Home(); err == nil {
-		if _, err := host.Find(home); errors.Is(err, host.ErrNotRunning) {
+	if home, err := localhost.Home(); err == nil {
+		if _, err := localhost.Find(home); errors.Is(err, localhost.ErrNotRunning) {
 			a.screen.warn("the local host is down, so open runs are paused: resume them with %s", a.command("attach", runs[open].ID))
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Check is a condition that must hold after a run. Exactly one kind of check is set.

@@ -18,7 +18,7 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/model"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/presets"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // shownDetailBytes limits how much of a failed check's detail is shown in the terminal.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/modelwire"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/providers/transport"
 )
 
 const (
@@ -49,9 +49,9 @@ func (c *credentials) check() error {
 		variable := c.row.Settings.HeadersFrom[header]
 		switch value := c.headers[header]; {
 		case value == "":
-			return modelwire.Permanent("%s needs the header %s: set %s", c.row.Title, header, variable)
+			return transport.Permanent("%s needs the header %s: set %s", c.row.Title, header, variable)
 		case !printable(value):
-			return modelwire.Permanent("the header %s for %s holds a line break or another character that cannot be sent: correct %s", header, c.row.Title, variable)
+			return transport.Permanent("the header %s for %s holds a line break or another character that cannot be sent: correct %s", header, c.row.Title, variable)
 		}
 	}
 	return nil

@@ -10,8 +10,8 @@ import (
 	"path"
 	"time"
 
-	"github.com/belay/belay/internal/modelwire"
 	"github.com/belay/belay/internal/providers/catalogue"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/ollama"
 	"github.com/belay/belay/model/openai"
@@ -98,13 +98,13 @@ func (p *Provider) get(ctx context.Context, name, route string, query url.Values
 		if query != nil {
 			req.URL.RawQuery = query.Encode()
 		}
-		res, err := modelwire.Client(&http.Client{Transport: p.credentials}).Do(req)
+		res, err := transport.Client(&http.Client{Transport: p.credentials}).Do(req)
 		if err != nil {
 			return err
 		}
 		defer res.Body.Close()
 		if json.NewDecoder(res.Body).Decode(into) != nil {
-			return modelwire.Permanent("%s did not answer as that API does: check %s", p.Title, p.server.URLSetting)
+			return transport.Permanent("%s did not answer as that API does: check %s", p.Title, p.server.URLSetting)
 		}
 		return nil
 	})

@@ -13,9 +13,9 @@ import (
 	"github.com/ollama/ollama/envconfig"
 
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/modelwire"
 	"github.com/belay/belay/internal/providers/catalogue"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/anthropic"
 	"github.com/belay/belay/model/ollama"
@@ -29,13 +29,13 @@ type Provider struct {
 	registry.Row
 
 	adapter     model.Provider
-	server      modelwire.Endpoint
+	server      transport.Endpoint
 	credentials *credentials
 }
 
 func newProvider(row registry.Row) *Provider {
 	p := &Provider{Row: row}
-	p.server = modelwire.Endpoint{URL: address(row), Key: getenv(row.KeyVariable), Idle: discoveryTimeout}
+	p.server = transport.Endpoint{URL: address(row), Key: getenv(row.KeyVariable), Idle: discoveryTimeout}
 	p.server.Service = p.service()
 	p.credentials = newCredentials(row, p.server.Key)
 
@@ -118,7 +118,7 @@ func (p *Provider) Check() error {
 		return nil
 	case p.server.URL == "":
 		// Given no address, the adapter would send this provider's key to OpenAI.
-		return modelwire.Permanent("%s needs an address: set %s", p.Title, p.server.URLSetting)
+		return transport.Permanent("%s needs an address: set %s", p.Title, p.server.URLSetting)
 	}
 	if err := p.server.Check(); err != nil {
 		return err

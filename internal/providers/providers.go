@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers/registry"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
 )

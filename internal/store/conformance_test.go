@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"

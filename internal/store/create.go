@@ -9,8 +9,8 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/ledger"
+	"github.com/belay/belay/internal/store/ledger"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/belay/belay/internal/roots"
+	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/wire"
 )
 

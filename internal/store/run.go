@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/ledger"
+	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )

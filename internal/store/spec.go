@@ -7,7 +7,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/fields"
+	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/model"
 )
 

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/plainjson"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 const (

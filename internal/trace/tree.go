@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const maxSummaryBytes = 100

@@ -10,8 +10,8 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/english"
-	"github.com/belay/belay/internal/journal"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/journal"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 )

@@ -32,11 +32,11 @@ import (
 	"time"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/prototype"
+	"github.com/belay/belay/internal/config/prototype"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/watch"
 )
 

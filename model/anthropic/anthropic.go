@@ -15,7 +15,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -38,16 +38,16 @@ type Options struct {
 
 // Provider is a [model.Provider] for Anthropic's models.
 type Provider struct {
-	endpoint modelwire.Endpoint
+	endpoint transport.Endpoint
 	client   anthropic.Client
 	known    sync.Map // Each model's name maps to its description.
-	refusals modelwire.Refusals
+	refusals transport.Refusals
 }
 
 // New returns a provider. It does no I/O, so a bad address or a missing key is
 // reported by the first call.
 func New(opts Options) *Provider {
-	endpoint := modelwire.Endpoint{
+	endpoint := transport.Endpoint{
 		URL:  cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
 		Key:  strings.TrimSpace(opts.APIKey),
 		Idle: cmp.Or(opts.IdleTimeout, 5*time.Minute),
@@ -61,7 +61,7 @@ func New(opts Options) *Provider {
 		option.WithoutEnvironmentDefaults(),
 		option.WithoutOpenTelemetry(),
 		option.WithBaseURL(endpoint.URL),
-		option.WithHTTPClient(modelwire.Client(opts.HTTPClient)),
+		option.WithHTTPClient(transport.Client(opts.HTTPClient)),
 		// This package reads and writes this version, whichever one the SDK prefers.
 		option.WithHeader("Anthropic-Version", "2023-06-01"),
 		option.WithMaxRetries(0),
@@ -90,7 +90,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	}
 	s := &stream{tools: req.Tools, onText: onText, byIndex: map[int]*streamedBlock{}}
 	var prefix string
-	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *modelwire.Features) error {
+	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *transport.Features) error {
 		body, err := newRequest(req, d, features)
 		if err != nil {
 			return err
@@ -111,14 +111,14 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 func (p *Provider) exchange(ctx context.Context, r *request, s *stream) error {
 	body, err := json.Marshal(r)
 	if err != nil {
-		return modelwire.Permanent("the request for model %q cannot be encoded: %v", r.Model, err)
+		return transport.Permanent("the request for model %q cannot be encoded: %v", r.Model, err)
 	}
 	var res *http.Response
 	if err := p.client.Post(ctx, "v1/messages", nil, &res, option.WithRequestBody("application/json", body)); err != nil {
 		return err
 	}
 	defer res.Body.Close()
-	if err := modelwire.EventStream(res); err != nil {
+	if err := transport.EventStream(res); err != nil {
 		return err
 	}
 	events := ssestream.NewDecoder(res)
@@ -127,5 +127,5 @@ func (p *Provider) exchange(ctx context.Context, r *request, s *stream) error {
 			return err
 		}
 	}
-	return cmp.Or(events.Err(), modelwire.ErrCut)
+	return cmp.Or(events.Err(), transport.ErrCut)
 }

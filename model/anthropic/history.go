@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -15,7 +15,7 @@ type continuation struct {
 	// Prefix is the hash of the request that the thinking in Blocks answered. The
 	// API refuses that thinking if anything before it has changed.
 	Prefix string           `json:"prefix,omitempty"`
-	Blocks []modelwire.Slot `json:"blocks,omitempty"`
+	Blocks []transport.Slot `json:"blocks,omitempty"`
 	Paused bool             `json:"paused,omitempty"`
 }
 
@@ -29,7 +29,7 @@ func (r *request) addHistory(messages []model.Message) (string, error) {
 	if err := errors.Join(hashed.Encode(r.Model), hashed.Encode(r.System), hashed.Encode(r.Tools)); err != nil {
 		return "", err
 	}
-	var ids modelwire.CallIDs
+	var ids transport.CallIDs
 	for _, m := range messages {
 		role, blocks := model.User, []block(nil)
 		switch m.Role {
@@ -57,13 +57,13 @@ func (r *request) addHistory(messages []model.Message) (string, error) {
 	return sum(), nil
 }
 
-func assistantBlocks(m model.Message, prefix string, ids *modelwire.CallIDs) ([]block, error) {
-	var slots []modelwire.Slot
-	if kept := modelwire.Continuation[continuation](m); kept.Prefix == prefix {
+func assistantBlocks(m model.Message, prefix string, ids *transport.CallIDs) ([]block, error) {
+	var slots []transport.Slot
+	if kept := transport.Continuation[continuation](m); kept.Prefix == prefix {
 		slots = kept.Blocks
 	}
 	var blocks []block
-	for _, item := range modelwire.Arrange(m, slots) {
+	for _, item := range transport.Arrange(m, slots) {
 		b := block{Type: "text", Text: item.Text}
 		if call := item.Call; call != nil {
 			// A reply with thinking must go back unchanged, including its IDs.

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -83,15 +83,15 @@ type source struct {
 //
 // A run's last request keeps its tools callable, because a change of tool_choice
 // would invalidate the cached messages.
-func newRequest(req model.Request, d description, features *modelwire.Features) (*request, error) {
-	messages, err := modelwire.Normalize(req.Messages, func(m model.Message) bool {
-		return modelwire.Continuation[continuation](m).Paused
+func newRequest(req model.Request, d description, features *transport.Features) (*request, error) {
+	messages, err := transport.Normalize(req.Messages, func(m model.Message) bool {
+		return transport.Continuation[continuation](m).Paused
 	})
 	if err != nil {
 		return nil, err
 	}
 	body := &request{Model: req.Model, MaxTokens: cmp.Or(req.MaxOutputTokens, defaultMaxTokens), Stream: true}
-	if !modelwire.Blank(req.Instructions) {
+	if !transport.Blank(req.Instructions) {
 		body.System = []block{{Type: "text", Text: req.Instructions}}
 	}
 	specs := req.Tools
@@ -106,13 +106,13 @@ func newRequest(req model.Request, d description, features *modelwire.Features) 
 		body.Tools = append(body.Tools, tool{Name: spec.Name, Description: spec.Description, Schema: spec.Schema})
 	}
 	if body.prefix, err = body.addHistory(messages); err != nil {
-		return nil, modelwire.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
+		return nil, transport.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
 	}
-	body.markCache(modelwire.InConversation(req))
+	body.markCache(transport.InConversation(req))
 	body.setEffort(req.Effort, d, features)
 	body.Temperature = features.Temperature(body.acceptsTemperature())
-	schema := modelwire.ClosedSchema(req.OutputSchema)
-	if schema != nil && features.Use(modelwire.StructuredOutput, string(schema)) {
+	schema := transport.ClosedSchema(req.OutputSchema)
+	if schema != nil && features.Use(transport.StructuredOutput, string(schema)) {
 		body.OutputConfig.Format = &outputFormat{"json_schema", schema}
 	}
 	return body, nil

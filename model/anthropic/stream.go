@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/model"
 )
 
@@ -62,7 +62,7 @@ type stream struct {
 
 // add takes the next event, and reports whether it ends the reply.
 func (s *stream) add(data []byte) (done bool, err error) {
-	if modelwire.Blank(string(data)) {
+	if transport.Blank(string(data)) {
 		return false, nil
 	}
 	// Counts are cumulative, and an event leaves out those that did not change.
@@ -73,7 +73,7 @@ func (s *stream) add(data []byte) (done bool, err error) {
 	}
 	switch e.Type {
 	case "error":
-		return false, modelwire.ParseFailure(data)
+		return false, transport.ParseFailure(data)
 	case "content_block_start":
 		b := &streamedBlock{block: e.Block}
 		s.blocks, s.byIndex[e.Index] = append(s.blocks, b), b
@@ -128,21 +128,21 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 	var (
 		text  strings.Builder
 		calls []model.ToolCall
-		slots []modelwire.Slot
+		slots []transport.Slot
 	)
 	for i, b := range s.blocks {
 		body := b.body.String()
 		switch {
 		case b.Type == "text":
 			text.WriteString(body)
-			slots = append(slots, modelwire.Slot{TextBytes: len(body)})
+			slots = append(slots, transport.Slot{TextBytes: len(body)})
 		case b.Type == "tool_use":
 			cut := i == len(s.blocks)-1 && (reply.Stop == model.Length || reply.Stop == model.Refused)
 			if !cut {
 				body = cmp.Or(body, string(b.Input))
 			}
-			calls = append(calls, modelwire.NewCall(b.ID, b.Name, body, cut))
-			slots = append(slots, modelwire.Slot{Call: true})
+			calls = append(calls, transport.NewCall(b.ID, b.Name, body, cut))
+			slots = append(slots, transport.Slot{Call: true})
 		case b.isThinking() && b.Signature+b.Data != "": // Thinking that was cut off has no signature.
 			if b.Type == "thinking" {
 				b.Thinking = &body
@@ -151,11 +151,11 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 			if err != nil {
 				return model.Reply{Usage: reply.Usage}, err
 			}
-			slots, kept.Prefix = append(slots, modelwire.Slot{Opaque: opaque}), prefix
+			slots, kept.Prefix = append(slots, transport.Slot{Opaque: opaque}), prefix
 		}
 	}
 	if len(calls) == 0 {
-		calls, _ = modelwire.WrittenCalls(text.String(), s.tools, reply.Stop)
+		calls, _ = transport.WrittenCalls(text.String(), s.tools, reply.Stop)
 	}
 	reply.Message = model.NewMessage(model.Assistant, text.String())
 	reply.Message.Calls = calls

@@ -4,8 +4,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/belay/belay/internal/modelwire"
 	"github.com/belay/belay/internal/providers/catalogue"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -17,13 +17,13 @@ var budgetTokens = map[string]int{
 }
 
 // thinkingType can be refused when a gateway gives no description of its model.
-var thinkingType = modelwire.Feature{Name: "thinking type", Phrases: []string{"thinking.type", "adaptive"}}
+var thinkingType = transport.Feature{Name: "thinking type", Phrases: []string{"thinking.type", "adaptive"}}
 
 // fixedSampling matches the models that refuse any temperature: Claude 4.7 and later.
 var fixedSampling = regexp.MustCompile(`claude-[a-z]+-(4[.-][7-9]\b|[5-9])`)
 
 // setEffort expresses an effort in the ways that the model accepts.
-func (r *request) setEffort(effort string, d description, features *modelwire.Features) {
+func (r *request) setEffort(effort string, d description, features *transport.Features) {
 	if effort == "" {
 		return
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ollama/ollama/api"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -23,8 +23,8 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 		return model.Reply{}, err
 	}
 	var chat *api.ChatRequest
-	s := stream{text: modelwire.NewText(req.Tools, onText)}
-	_, err = p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *modelwire.Features) (err error) {
+	s := stream{text: transport.NewText(req.Tools, onText)}
+	_, err = p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *transport.Features) (err error) {
 		if chat, err = chatRequest(req, d, features); err != nil {
 			return err
 		}
@@ -33,7 +33,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 		case s.last.Done:
 			return nil
 		case err == nil:
-			return modelwire.ErrCut
+			return transport.ErrCut
 		default:
 			return missingModel(req.Model, streamError(err))
 		}
@@ -51,13 +51,13 @@ func streamError(err error) error {
 		return err
 	}
 	if text := err.Error(); strings.HasPrefix(text, "{") && !json.Valid([]byte(text)) {
-		return modelwire.ErrCut
+		return transport.ErrCut
 	}
-	return modelwire.ParseFailure([]byte(err.Error()))
+	return transport.ParseFailure([]byte(err.Error()))
 }
 
 type stream struct {
-	text     *modelwire.Text
+	text     *transport.Text
 	thinking strings.Builder
 	calls    []model.ToolCall
 	last     api.ChatResponse
@@ -68,7 +68,7 @@ func (s *stream) add(line api.ChatResponse) error {
 	s.text.Write(line.Message.Content)
 	s.thinking.WriteString(line.Message.Thinking)
 	for _, call := range line.Message.ToolCalls {
-		s.calls = append(s.calls, modelwire.NewCall(call.ID, call.Function.Name, call.Function.Arguments.String(), false))
+		s.calls = append(s.calls, transport.NewCall(call.ID, call.Function.Name, call.Function.Arguments.String(), false))
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/ollama/ollama/api"
 	ollamamodel "github.com/ollama/ollama/types/model"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -46,10 +46,10 @@ type Options struct {
 
 // Provider is a [model.Provider] for one Ollama server.
 type Provider struct {
-	endpoint modelwire.Endpoint
+	endpoint transport.Endpoint
 	client   *api.Client
 	known    sync.Map // Each model's name maps to its description.
-	refusals modelwire.Refusals
+	refusals transport.Refusals
 }
 
 type description struct {
@@ -61,13 +61,13 @@ type description struct {
 // New returns a provider. It does no I/O, so a bad address is reported by the first
 // call.
 func New(opts Options) *Provider {
-	endpoint := modelwire.Endpoint{
+	endpoint := transport.Endpoint{
 		Service: cmp.Or(opts.Service, model.Service{Name: "Ollama", URLSetting: "OLLAMA_HOST"}),
 		URL:     cmp.Or(strings.TrimSpace(opts.BaseURL), "http://127.0.0.1:11434"),
 		Idle:    cmp.Or(opts.IdleTimeout, 15*time.Minute),
 	}
 	base, _ := url.Parse(endpoint.URL) // Every call checks the address first.
-	return &Provider{endpoint: endpoint, client: api.NewClient(base, modelwire.Client(opts.HTTPClient))}
+	return &Provider{endpoint: endpoint, client: api.NewClient(base, transport.Client(opts.HTTPClient))}
 }
 
 // Models returns the names of the server's models, newest first. It leaves out
@@ -139,8 +139,8 @@ func (p *Provider) ask(ctx context.Context, name string, exchange func(context.C
 // missingModel explains Ollama's 404 for an unknown model. It leaves other errors
 // alone, including the 404 that any server gives for an unknown path.
 func missingModel(name string, err error) error {
-	if f, ok := errors.AsType[*modelwire.Failure](err); ok && f.Status == http.StatusNotFound && strings.Contains(f.Message, "model") {
-		return modelwire.Permanent(`model %q is not in Ollama: run "ollama pull %s"`, name, name)
+	if f, ok := errors.AsType[*transport.Failure](err); ok && f.Status == http.StatusNotFound && strings.Contains(f.Message, "model") {
+		return transport.Permanent(`model %q is not in Ollama: run "ollama pull %s"`, name, name)
 	}
 	return err
 }

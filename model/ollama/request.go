@@ -6,8 +6,8 @@ import (
 
 	"github.com/ollama/ollama/api"
 
-	"github.com/belay/belay/internal/modelwire"
 	"github.com/belay/belay/internal/providers/catalogue"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -17,9 +17,9 @@ type continuation struct {
 }
 
 // format is Ollama's structured output. It refuses schemas that it cannot compile.
-var format = modelwire.Feature{Name: "format", Phrases: []string{"format", "grammar"}}
+var format = transport.Feature{Name: "format", Phrases: []string{"format", "grammar"}}
 
-func chatRequest(req model.Request, d description, features *modelwire.Features) (*api.ChatRequest, error) {
+func chatRequest(req model.Request, d description, features *transport.Features) (*api.ChatRequest, error) {
 	chat := &api.ChatRequest{
 		Model:   req.Model,
 		Options: map[string]any{"num_ctx": cmp.Or(req.ContextWindow, d.ContextWindow)},
@@ -42,7 +42,7 @@ func chatRequest(req model.Request, d description, features *modelwire.Features)
 	for _, spec := range features.Tools(req.Tools, true) {
 		var parameters api.ToolFunctionParameters
 		if err := json.Unmarshal(spec.Schema, &parameters); err != nil {
-			return nil, modelwire.Permanent("the schema of tool %q is not one that Ollama takes: %v", spec.Name, err)
+			return nil, transport.Permanent("the schema of tool %q is not one that Ollama takes: %v", spec.Name, err)
 		}
 		chat.Tools = append(chat.Tools, api.Tool{
 			Type:     "function",
@@ -80,7 +80,7 @@ func think(effort string, d description) *api.ThinkValue {
 }
 
 func chatMessages(req model.Request, d description) ([]api.Message, error) {
-	messages, err := modelwire.Normalize(req.Messages, nil)
+	messages, err := transport.Normalize(req.Messages, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -93,16 +93,16 @@ func chatMessages(req model.Request, d description) ([]api.Message, error) {
 		message := api.Message{
 			Role:       string(m.Role),
 			Content:    m.Text(),
-			Thinking:   modelwire.Continuation[continuation](m).Thinking,
+			Thinking:   transport.Continuation[continuation](m).Thinking,
 			ToolName:   toolNames[m.CallID],
 			ToolCallID: m.CallID,
 		}
 		for _, part := range m.Parts {
 			switch {
 			case part.Type == model.FilePart:
-				return nil, modelwire.Rejected("file %q is a PDF, which Ollama cannot read: attach its text instead", part.Name)
+				return nil, transport.Rejected("file %q is a PDF, which Ollama cannot read: attach its text instead", part.Name)
 			case part.Type == model.ImagePart && !d.Images:
-				return nil, modelwire.Rejected("model %q cannot see images: choose one with vision", req.Model)
+				return nil, transport.Rejected("model %q cannot see images: choose one with vision", req.Model)
 			case part.Type == model.ImagePart:
 				message.Images = append(message.Images, part.Data)
 			}
@@ -110,7 +110,7 @@ func chatMessages(req model.Request, d description) ([]api.Message, error) {
 		for i, call := range m.Calls {
 			function := api.ToolCallFunction{Index: i, Name: call.Name}
 			if err := json.Unmarshal(call.Arguments, &function.Arguments); err != nil {
-				return nil, modelwire.Permanent("the arguments of an earlier call to %s cannot be read: %v", call.Name, err)
+				return nil, transport.Permanent("the arguments of an earlier call to %s cannot be read: %v", call.Name, err)
 			}
 			message.ToolCalls = append(message.ToolCalls, api.ToolCall{ID: call.ID, Function: function})
 			toolNames[call.ID] = call.Name

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -71,7 +71,7 @@ type chatFile struct {
 }
 
 func chatMessages(a attempt) ([]chatMessage, error) {
-	messages, err := modelwire.Normalize(a.req.Messages, nil)
+	messages, err := transport.Normalize(a.req.Messages, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func chatMessages(a attempt) ([]chatMessage, error) {
 	if a.req.Instructions != "" {
 		out = append(out, chatMessage{Role: "system", Content: a.req.Instructions})
 	}
-	var ids modelwire.CallIDs
+	var ids transport.CallIDs
 	for i, m := range messages {
 		followsTool := i > 0 && messages[i-1].Role == model.Tool
 		if m.Role == model.User && followsTool && (a.quirks.noUserAfterTool || !a.features.Use(userAfterTool)) {
@@ -94,8 +94,8 @@ func chatMessages(a attempt) ([]chatMessage, error) {
 	return out, nil
 }
 
-func assistantMessage(a attempt, m model.Message, ids *modelwire.CallIDs) chatMessage {
-	kept := modelwire.Continuation[chatContinuation](m)
+func assistantMessage(a attempt, m model.Message, ids *transport.CallIDs) chatMessage {
+	kept := transport.Continuation[chatContinuation](m)
 	if a.quirks.needsReasoning && kept.Reasoning == nil {
 		kept.ReasoningContent = cmp.Or(kept.ReasoningContent, new(""))
 	}
@@ -128,9 +128,9 @@ func chatContent(m model.Message) any {
 	for _, part := range m.Parts {
 		switch part.Type {
 		case model.ImagePart:
-			parts, media = append(parts, chatPart{Type: "image_url", Image: chatImage{modelwire.DataURL(part)}}), true
+			parts, media = append(parts, chatPart{Type: "image_url", Image: chatImage{transport.DataURL(part)}}), true
 		case model.FilePart:
-			parts, media = append(parts, chatPart{Type: "file", File: chatFile{cmp.Or(part.Name, unnamedFile), modelwire.DataURL(part)}}), true
+			parts, media = append(parts, chatPart{Type: "file", File: chatFile{cmp.Or(part.Name, unnamedFile), transport.DataURL(part)}}), true
 		default:
 			parts = append(parts, chatPart{Type: "text", Text: part.Text})
 		}

@@ -1,6 +1,6 @@
 package openai
 
-import "github.com/belay/belay/internal/modelwire"
+import "github.com/belay/belay/internal/providers/transport"
 
 type chatRequest struct {
 	Model               string        `json:"model"`
@@ -58,7 +58,7 @@ func chatBody(a attempt) (any, error) {
 	if schema := a.outputSchema(); schema != nil {
 		body.Format = chatFormat{"json_schema", schema}
 	}
-	if a.quirks.cacheControl && modelwire.InConversation(a.req) && a.features.Use(cacheControl) {
+	if a.quirks.cacheControl && transport.InConversation(a.req) && a.features.Use(cacheControl) {
 		// At the top level, this caches everything up to the last message.
 		body.CacheControl = typed{"ephemeral"}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -79,7 +79,7 @@ func (c *deltaContent) UnmarshalJSON(data []byte) error {
 }
 
 type chatStream struct {
-	text                        *modelwire.Text
+	text                        *transport.Text
 	calls                       callJoiner
 	reasoningContent, reasoning streamedField
 	details                     detailJoiner
@@ -112,7 +112,7 @@ func (f *streamedField) value() *string {
 }
 
 func newChatStream(req model.Request, onText func(string)) stream {
-	return &chatStream{text: modelwire.NewText(req.Tools, onText)}
+	return &chatStream{text: transport.NewText(req.Tools, onText)}
 }
 
 func (s *chatStream) usage() *model.Usage { return s.used }
@@ -123,12 +123,12 @@ func (s *chatStream) finished() bool { return s.finish != "" }
 func (s *chatStream) add(event ssestream.Event) (bool, error) {
 	if bytes.HasPrefix(event.Data, []byte("[DONE]")) {
 		if !s.begun {
-			return false, modelwire.ErrCut
+			return false, transport.ErrCut
 		}
 		return true, nil
 	}
 	if event.Type == "error" {
-		return false, modelwire.ParseFailure(event.Data)
+		return false, transport.ParseFailure(event.Data)
 	}
 	var chunk chatChunk
 	if err := json.Unmarshal(event.Data, &chunk); err != nil {
@@ -136,7 +136,7 @@ func (s *chatStream) add(event ssestream.Event) (bool, error) {
 	}
 	s.used = cmp.Or(chunk.usage(), s.used)
 	if present(chunk.Error) {
-		return false, modelwire.ParseFailure(event.Data)
+		return false, transport.ParseFailure(event.Data)
 	}
 	for _, choice := range chunk.Choices {
 		s.begun = true
@@ -193,7 +193,7 @@ func (s *chatStream) reply() (model.Reply, error) {
 	var calls []model.ToolCall
 	for i, call := range s.calls.calls {
 		cut := reply.Stop != model.Complete && i == len(s.calls.calls)-1
-		calls = append(calls, modelwire.NewCall(call.id, call.name, string(call.arguments), cut))
+		calls = append(calls, transport.NewCall(call.id, call.name, string(call.arguments), cut))
 		if call.extra != nil {
 			kept.CallExtras[i] = call.extra
 		}

@@ -20,7 +20,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -48,12 +48,12 @@ type Options struct {
 
 // Provider is a [model.Provider] for one server.
 type Provider struct {
-	endpoint modelwire.Endpoint
+	endpoint transport.Endpoint
 	client   openai.Client
 	dialect  Dialect
 	// api is nil if the API is chosen for each model.
 	api      *api
-	refusals modelwire.Refusals
+	refusals transport.Refusals
 }
 
 // api holds what differs between the two APIs. This package has its own types for
@@ -94,7 +94,7 @@ func NewResponses(opts Options) *Provider { return newProvider(opts, responses) 
 func NewAuto(opts Options) *Provider { return newProvider(opts, nil) }
 
 func newProvider(opts Options, api *api) *Provider {
-	endpoint := modelwire.Endpoint{
+	endpoint := transport.Endpoint{
 		URL:  cmp.Or(strings.TrimRight(strings.TrimSpace(opts.BaseURL), "/"), defaultBaseURL),
 		Key:  strings.TrimSpace(opts.APIKey),
 		Idle: cmp.Or(opts.IdleTimeout, 10*time.Minute),
@@ -111,7 +111,7 @@ func newProvider(opts Options, api *api) *Provider {
 
 	options := []option.RequestOption{
 		option.WithBaseURL(endpoint.URL),
-		option.WithHTTPClient(modelwire.Client(opts.HTTPClient)),
+		option.WithHTTPClient(transport.Client(opts.HTTPClient)),
 		option.WithMaxRetries(0),
 	}
 	if endpoint.Key != "" {
@@ -141,7 +141,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	}
 	a := attempt{req: req, quirks: quirksFor(p.dialect, req.Model), effort: effort(p.endpoint.Catalogue, req)}
 	var s stream
-	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *modelwire.Features) error {
+	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *transport.Features) error {
 		a.features = features
 		api := p.chooseAPI(a)
 		s = api.stream(req, onText)
@@ -188,7 +188,7 @@ func (p *Provider) exchange(ctx context.Context, api *api, a attempt, s stream) 
 	}
 	encoded, err := json.Marshal(body)
 	if err != nil {
-		return modelwire.Permanent("the request for model %q cannot be encoded: %v", a.req.Model, err)
+		return transport.Permanent("the request for model %q cannot be encoded: %v", a.req.Model, err)
 	}
 	options := []option.RequestOption{option.WithRequestBody("application/json", encoded), option.WithHeader("Accept", "text/event-stream")}
 	if a.quirks.cacheKeyHeader != "" && a.req.CacheKey != "" {
@@ -205,12 +205,12 @@ func (p *Provider) exchange(ctx context.Context, api *api, a attempt, s stream) 
 // readEvents uses the SDK's decoder and not its typed stream, because the typed
 // stream ends in the same way for a complete reply and for a lost connection.
 func readEvents(res *http.Response, s stream) error {
-	if err := modelwire.EventStream(res); err != nil {
+	if err := transport.EventStream(res); err != nil {
 		return err
 	}
 	events := ssestream.NewDecoder(res)
 	for events.Next() {
-		if modelwire.Blank(string(events.Event().Data)) {
+		if transport.Blank(string(events.Event().Data)) {
 			continue
 		}
 		if done, err := s.add(events.Event()); done || err != nil {
@@ -218,7 +218,7 @@ func readEvents(res *http.Response, s stream) error {
 		}
 	}
 	if events.Err() == nil && !s.finished() {
-		return modelwire.ErrCut
+		return transport.ErrCut
 	}
 	return events.Err()
 }

@@ -3,7 +3,7 @@ package openai
 import (
 	"cmp"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -65,12 +65,12 @@ type inputPart struct {
 
 // responsesContinuation is what this API stores in [model.Message.Continuation].
 type responsesContinuation struct {
-	Output []modelwire.Slot `json:"output"`
+	Output []transport.Slot `json:"output"`
 }
 
 func responsesBody(a attempt) (any, error) {
 	req := a.req
-	messages, err := modelwire.Normalize(req.Messages, nil)
+	messages, err := transport.Normalize(req.Messages, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func responsesBody(a attempt) (any, error) {
 
 func assistantItems(m model.Message) []any {
 	var items []any
-	for _, item := range modelwire.Arrange(m, modelwire.Continuation[responsesContinuation](m).Output) {
+	for _, item := range transport.Arrange(m, transport.Continuation[responsesContinuation](m).Output) {
 		call := item.Call
 		switch {
 		case item.Opaque != nil:
@@ -130,9 +130,9 @@ func inputParts(m model.Message) []inputPart {
 	for _, part := range m.Parts {
 		switch part.Type {
 		case model.ImagePart:
-			parts = append(parts, inputPart{Type: "input_image", ImageURL: modelwire.DataURL(part), Detail: "auto"})
+			parts = append(parts, inputPart{Type: "input_image", ImageURL: transport.DataURL(part), Detail: "auto"})
 		case model.FilePart:
-			parts = append(parts, inputPart{Type: "input_file", Filename: cmp.Or(part.Name, unnamedFile), FileData: modelwire.DataURL(part)})
+			parts = append(parts, inputPart{Type: "input_file", Filename: cmp.Or(part.Name, unnamedFile), FileData: transport.DataURL(part)})
 		default:
 			parts = append(parts, inputPart{Type: "input_text", Text: part.Text})
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -53,7 +53,7 @@ type responsesStream struct {
 	placed int
 	items  int
 	calls  []model.ToolCall
-	slots  []modelwire.Slot
+	slots  []transport.Slot
 	// replay is set if the reply holds reasoning or a phase, which later requests
 	// must send back.
 	replay bool
@@ -86,9 +86,9 @@ func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 	}
 	switch cmp.Or(event.Type, raw.Type) {
 	case "error":
-		return false, modelwire.ParseFailure(raw.Data)
+		return false, transport.ParseFailure(raw.Data)
 	case "response.failed":
-		return false, modelwire.ParseFailure(event.Response.Error)
+		return false, transport.ParseFailure(event.Response.Error)
 	case "response.output_text.delta", "response.refusal.delta":
 		s.write(string(event.Delta))
 	case "response.output_item.done":
@@ -130,11 +130,11 @@ func (s *responsesStream) addItem(raw json.RawMessage) error {
 	case "reasoning":
 		// An item without content refers to stored state, and storage is turned off.
 		if item.Encrypted != "" {
-			s.slots, s.replay = append(s.slots, modelwire.Slot{Opaque: raw}), true
+			s.slots, s.replay = append(s.slots, transport.Slot{Opaque: raw}), true
 		}
 	case "function_call":
-		s.calls = append(s.calls, modelwire.NewCall(item.CallID, item.Name, item.Arguments, item.Status == "incomplete"))
-		s.slots = append(s.slots, modelwire.Slot{Call: true})
+		s.calls = append(s.calls, transport.NewCall(item.CallID, item.Name, item.Arguments, item.Status == "incomplete"))
+		s.slots = append(s.slots, transport.Slot{Call: true})
 	case "message":
 		streamed := s.text.Len() > s.placed
 		for _, part := range item.Content {
@@ -145,7 +145,7 @@ func (s *responsesStream) addItem(raw json.RawMessage) error {
 				s.stop = model.Refused
 			}
 		}
-		s.slots = append(s.slots, modelwire.Slot{TextBytes: s.text.Len() - s.placed, Phase: item.Phase})
+		s.slots = append(s.slots, transport.Slot{TextBytes: s.text.Len() - s.placed, Phase: item.Phase})
 		s.placed, s.replay = s.text.Len(), s.replay || item.Phase != ""
 	}
 	return nil
@@ -155,7 +155,7 @@ func (s *responsesStream) reply() (reply model.Reply, err error) {
 	reply = model.Reply{Message: model.NewMessage(model.Assistant, s.text.String()), Stop: s.stop, Usage: s.used}
 	reply.Message.Calls = s.calls
 	if len(s.calls) == 0 {
-		reply.Message.Calls, _ = modelwire.WrittenCalls(s.text.String(), s.tools, s.stop)
+		reply.Message.Calls, _ = transport.WrittenCalls(s.text.String(), s.tools, s.stop)
 	}
 	if s.replay {
 		reply.Message.Continuation, err = json.Marshal(responsesContinuation{s.slots})

@@ -4,27 +4,27 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/belay/belay/internal/modelwire"
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
 // These are the features that a server may refuse. See [modelwire.Endpoint.Negotiate].
 var (
-	chatAPI      = modelwire.Feature{Name: "Chat Completions", Phrases: []string{"v1/responses", "responses api", "not a chat model"}}
-	responsesAPI = modelwire.Feature{Name: "Responses", Status: http.StatusNotFound}
+	chatAPI      = transport.Feature{Name: "Chat Completions", Phrases: []string{"v1/responses", "responses api", "not a chat model"}}
+	responsesAPI = transport.Feature{Name: "Responses", Status: http.StatusNotFound}
 
-	limitField    = modelwire.Feature{Name: "limit field", Phrases: []string{"max_completion_tokens"}}
-	streamOptions = modelwire.Feature{Name: "stream options", Phrases: []string{"stream_options", "include_usage"}}
-	cacheKeyField = modelwire.Feature{Name: "cache key", Phrases: []string{"prompt_cache_key"}}
-	cacheControl  = modelwire.Feature{Name: "cache control", Phrases: []string{"cache_control"}}
-	toolChoice    = modelwire.Feature{Name: "tool choice", Phrases: []string{"tool_choice"}}
-	strictSchema  = modelwire.Feature{Name: "strict schema", Phrases: modelwire.StructuredOutput.Phrases}
-	userAfterTool = modelwire.Feature{Name: "user after tool", Phrases: []string{"after role 'tool'", "roles must alternate"}}
+	limitField    = transport.Feature{Name: "limit field", Phrases: []string{"max_completion_tokens"}}
+	streamOptions = transport.Feature{Name: "stream options", Phrases: []string{"stream_options", "include_usage"}}
+	cacheKeyField = transport.Feature{Name: "cache key", Phrases: []string{"prompt_cache_key"}}
+	cacheControl  = transport.Feature{Name: "cache control", Phrases: []string{"cache_control"}}
+	toolChoice    = transport.Feature{Name: "tool choice", Phrases: []string{"tool_choice"}}
+	strictSchema  = transport.Feature{Name: "strict schema", Phrases: transport.StructuredOutput.Phrases}
+	userAfterTool = transport.Feature{Name: "user after tool", Phrases: []string{"after role 'tool'", "roles must alternate"}}
 
-	earlierReasoning = modelwire.Feature{Name: "earlier reasoning", Phrases: []string{
+	earlierReasoning = transport.Feature{Name: "earlier reasoning", Phrases: []string{
 		"reasoning_content' is unsupported", "'reasoning' is unsupported", `name "reasoning`, "reasoning_content]", "reasoning]",
 	}}
-	encryptedReasoning = modelwire.Feature{Name: "encrypted reasoning", Phrases: []string{"encrypted content is not supported", "'include'"}}
+	encryptedReasoning = transport.Feature{Name: "encrypted reasoning", Phrases: []string{"encrypted content is not supported", "'include'"}}
 )
 
 // attempt is one try at sending a request. Its methods choose the settings that
@@ -32,7 +32,7 @@ var (
 type attempt struct {
 	req      model.Request
 	quirks   quirks
-	features *modelwire.Features
+	features *transport.Features
 	// effort is the model's level that is nearest to the request's.
 	effort string
 }
@@ -82,11 +82,11 @@ type outputSchema struct {
 func (a attempt) outputSchema() *outputSchema {
 	schema := a.req.OutputSchema
 	blocksTools := len(a.req.Tools) > 0 && !a.quirks.schemaWithTools
-	if !modelwire.DescribesObject(schema) || a.quirks.noSchema || blocksTools {
+	if !transport.DescribesObject(schema) || a.quirks.noSchema || blocksTools {
 		return nil
 	}
-	strict := modelwire.FitsStrictMode(schema) && a.features.Use(strictSchema, string(schema))
-	if !strict && !a.features.Use(modelwire.StructuredOutput, string(schema)) {
+	strict := transport.FitsStrictMode(schema) && a.features.Use(strictSchema, string(schema))
+	if !strict && !a.features.Use(transport.StructuredOutput, string(schema)) {
 		return nil
 	}
 	return &outputSchema{Name: "answer", Schema: schema, Strict: strict}

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/plainjson"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/model"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/model"
 )
 

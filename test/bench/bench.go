@@ -17,8 +17,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/telemetry/logging"
 )
 
 // bench is a new host and its clients.
@@ -37,7 +37,7 @@ func newBench(ctx context.Context, profile string) (b *bench, err error) {
 	if err := b.startHost(ctx); err != nil {
 		return nil, err
 	}
-	options, err := host.ClientOptions(b.home)
+	options, err := localhost.ClientOptions(b.home)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (b *bench) startHost(ctx context.Context) error {
 		return err
 	}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if _, err := host.Find(b.home); err == nil || time.Now().After(deadline) {
+		if _, err := localhost.Find(b.home); err == nil || time.Now().After(deadline) {
 			return errors.Join(err, ctx.Err())
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/local"
 	"github.com/belay/belay/model"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // longRun has its worker in this process, so that its heap is apart from the server's.
@@ -61,7 +61,7 @@ func (b *bench) reportGrowth(rounds int, pace time.Duration) error {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	store, err := os.Stat(host.StorePath(b.home))
+	store, err := os.Stat(localhost.StorePath(b.home))
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 		breaks  check.Rule
 	}{
 		"no journal": {
-			patches: []patch{{"internal/journal/journal.go", "found, busy = held.State, held.LeaseUntil.After(time.Now())", "found = store.Prepared"}},
+			patches: []patch{{"internal/store/journal/journal.go", "found, busy = held.State, held.LeaseUntil.After(time.Now())", "found = store.Prepared"}},
 			faults:  slices.Repeat([]Fault{{KillWorker, AfterEffect}}, 15), breaks: check.NoRepeat,
 		},
 		"no fencing": {

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/fakegmail"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/storetest"

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/workflows"
 )

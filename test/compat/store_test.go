@@ -11,7 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/namespace"
+	"github.com/belay/belay/internal/store/namespace"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/testkit/testenv"

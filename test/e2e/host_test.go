@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/testenv"
@@ -33,7 +33,7 @@ func TestBadInputGivesOneLineAndStartsNothing(t *testing.T) {
 		assert.Empty(t, r.stdout)
 	}
 	assert.Equal(t, "[]", m.ok("list", "--json"))
-	assert.NoFileExists(t, host.LogPath(m.home))
+	assert.NoFileExists(t, localhost.LogPath(m.home))
 }
 
 func TestAnUnreachableModelFailsTheRunAndKeepsItsTask(t *testing.T) {
@@ -56,7 +56,7 @@ func TestCommandsAtOnceStartOneHost(t *testing.T) {
 	for _, p := range []*process{first, second} {
 		assert.NotContains(t, strings.ToLower(p.wait().exits(0).stderr), "restarted")
 	}
-	log, err := os.ReadFile(host.LogPath(m.home))
+	log, err := os.ReadFile(localhost.LogPath(m.home))
 	require.NoError(t, err)
 	assert.Equal(t, 1, strings.Count(string(log), "local host started"), "%s", log)
 	assert.Regexp(t, `^http://127\.0\.0\.1:\d+/login\?ticket=`, m.ok("ui"))
@@ -115,7 +115,7 @@ func TestWithADatabaseURLNoHostStarts(t *testing.T) {
 	assert.Equal(t, "[]", m.ok("list", "--json"))
 	assert.Regexp(t, `^belay: .*Temporal.*\n$`, m.run("run", "task").exits(1).stderr)
 	m.run("serve").exits(2)
-	assert.NoFileExists(t, host.LogPath(m.home))
+	assert.NoFileExists(t, localhost.LogPath(m.home))
 	assert.NoFileExists(t, filepath.Join(m.home, "belay.db"))
 }
 

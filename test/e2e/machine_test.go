@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
@@ -49,7 +49,7 @@ func newMachine(t testing.TB) *machine {
 	m.setenv("BELAY_HOME="+m.home, "GOPROXY=off",
 		"OLLAMA_HOST="+closed, "OPENAI_BASE_URL="+closed+"/v1", "ANTHROPIC_BASE_URL="+closed, "GMAIL_BASE_URL="+closed)
 	t.Cleanup(func() {
-		if log, err := os.ReadFile(host.LogPath(m.home)); err == nil && t.Failed() {
+		if log, err := os.ReadFile(localhost.LogPath(m.home)); err == nil && t.Failed() {
 			t.Logf("the end of the host's log:\n%s", log[max(0, len(log)-4000):])
 		}
 		m.ok("stop")
@@ -117,7 +117,7 @@ func (m *machine) decode(into any, args ...string) {
 }
 
 func (m *machine) hostPID() int {
-	var state host.State
+	var state localhost.State
 	m.decode(&state, "status", "--json")
 	return state.PID
 }
@@ -127,7 +127,7 @@ func (m *machine) killHost() {
 	pid := m.hostPID()
 	require.NoError(m.t, syscall.Kill(pid, syscall.SIGKILL))
 	m.await("the host's death", func() bool {
-		state, _ := host.Find(m.home)
+		state, _ := localhost.Find(m.home)
 		return state.PID != pid
 	})
 }

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/host"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
@@ -64,7 +64,7 @@ replies:
 		require.True(t, read.OK && read.Bytes >= 4096, "%s", event.Data)
 	}
 
-	options, err := host.ClientOptions(m.home)
+	options, err := localhost.ClientOptions(m.home)
 	require.NoError(t, err)
 	options.Logger = logging.Temporal(zap.NewNop())
 	temporal, err := client.DialContext(t.Context(), options)

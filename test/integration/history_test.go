@@ -16,7 +16,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/agent"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/wire"

@@ -24,8 +24,8 @@ import (
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/emersion/go-message/mail"
 	api "google.golang.org/api/gmail/v1"
 
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )

@@ -16,8 +16,8 @@ import (
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
 
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/emersion/go-message/textproto"
 	"golang.org/x/net/html"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )

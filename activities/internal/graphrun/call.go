@@ -8,7 +8,7 @@ import (
 	"github.com/belay/belay/activities/internal/toolcall"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/store"
 )
 

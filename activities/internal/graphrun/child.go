@@ -11,7 +11,7 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"

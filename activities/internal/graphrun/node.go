@@ -10,9 +10,9 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // nodeRun is one attempt at a node.

@@ -16,8 +16,8 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/frames"
-	"github.com/belay/belay/internal/plan"
+	"github.com/belay/belay/internal/graphs/frames"
+	"github.com/belay/belay/internal/graphs/planner"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/model"
 )
@@ -31,7 +31,7 @@ type plannerAttempt struct {
 	// number counts the planner's tries from 1.
 	number int
 	// accepted is as much of the plan as earlier tries have had accepted.
-	accepted       plan.Plan
+	accepted       planner.Plan
 	admissionLimit int
 }
 
@@ -129,7 +129,7 @@ func (p *plannerAttempt) prompt(ctx context.Context) (modelcall.Prompt, error) {
 	fault, err := store.OrZero(faultRecord(p.number-1).Get(ctx, p.attempt.Store.Reader, p.attempt.Run.Key))
 	prompt := modelcall.Prompt{
 		Part: "plan", Role: cmp.Or(p.Role, harness.MainRole), Purpose: model.ForControl, AdmissionLimit: p.admissionLimit,
-		Instructions: plan.Instructions(p.Planner, toolsOf(p.env)), Text: strings.TrimSpace(text + "\n\n" + fault),
+		Instructions: planner.Instructions(p.Planner, toolsOf(p.env)), Text: strings.TrimSpace(text + "\n\n" + fault),
 	}
 	if p.Stream {
 		// Frames are applied until the first fault. applyReply meets that fault again and reports it.
@@ -195,7 +195,7 @@ func (p *plannerAttempt) applyReply(ctx context.Context, reply model.Reply) erro
 func (p *plannerAttempt) obtainApproval(ctx context.Context, frame string) error {
 	revision, err := graph.ParseRevision("plan", []byte(frame))
 	if err == nil {
-		_, _, err = plan.Plan{}.Apply(p.Planner, revision, toolsOf(p.env))
+		_, _, err = planner.Plan{}.Apply(p.Planner, revision, toolsOf(p.env))
 	}
 	switch mode := p.env.Spec.Approve; {
 	case err != nil || mode == approvals.AllowAll:

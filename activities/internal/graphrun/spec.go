@@ -13,7 +13,7 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
-	"github.com/belay/belay/internal/nodecheck"
+	"github.com/belay/belay/internal/graphs/nodecheck"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )

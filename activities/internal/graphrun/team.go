@@ -9,7 +9,7 @@ import (
 
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
-	"github.com/belay/belay/internal/frames"
+	"github.com/belay/belay/internal/graphs/frames"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/store"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/plan"
-	"github.com/belay/belay/internal/schedule"
+	"github.com/belay/belay/internal/graphs/planner"
+	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -49,9 +49,9 @@ type LogEntry struct {
 // Revision is a plan after a change, and the graph that it stands for.
 type Revision struct {
 	// Hash identifies the change, so that it is applied only once.
-	Hash  string      `json:"hash"`
-	Plan  plan.Plan   `json:"plan"`
-	Graph graph.Graph `json:"graph"`
+	Hash  string       `json:"hash"`
+	Plan  planner.Plan `json:"plan"`
+	Graph graph.Graph  `json:"graph"`
 }
 
 // PlannerResult has a reason and a message if the planner failed.
@@ -98,7 +98,7 @@ type State struct {
 	// ToCancel lists the running nodes that the last entry made unnecessary.
 	ToCancel []string
 
-	Plan plan.Plan
+	Plan planner.Plan
 	// Applied holds the hashes of the plan's revisions.
 	Applied map[string]bool
 	// Planned is nil while a planner is still writing the plan.

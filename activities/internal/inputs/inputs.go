@@ -20,8 +20,8 @@ import (
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
-	"github.com/belay/belay/internal/roots"
+	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/store"
 )
 

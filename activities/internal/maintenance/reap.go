@@ -17,8 +17,8 @@ import (
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
-	"github.com/belay/belay/internal/namespace"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/namespace"
 	"github.com/belay/belay/internal/wire"
 )
 

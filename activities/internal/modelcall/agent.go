@@ -9,7 +9,7 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -75,7 +75,7 @@ func askController(ctx context.Context, env *runenv.Env, a *step.Attempt) (choic
 	err = span.Do(func() (err error) {
 		choice, err = controller(ctx, harness.Step{
 			Identity: a.Run.Identity, RunID: a.Run.Key.RunID(), Round: a.Run.RunRounds,
-			Messages: assembly.Copy(contents.Recent), Tools: env.ToolNames(), Budget: account.Snapshot(),
+			Messages: binding.Copy(contents.Recent), Tools: env.ToolNames(), Budget: account.Snapshot(),
 		})
 		return err
 	})

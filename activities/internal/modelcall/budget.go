@@ -9,8 +9,8 @@ import (
 
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/ledger"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )

@@ -13,8 +13,8 @@ import (
 
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )

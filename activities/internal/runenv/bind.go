@@ -13,7 +13,7 @@ import (
 	"github.com/belay/belay/abilities/sources"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -27,7 +27,7 @@ const maxRebinds = 8
 type Env struct {
 	Worker *Worker
 	*Setup
-	*assembly.Assembly
+	*binding.Assembly
 	memory *runMemory
 }
 
@@ -104,7 +104,7 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		Documents: w.Store.Documents(run.Identity), Artifacts: w.Store.Artifacts(run), History: services, Resources: services,
 	}
 	w.confine(abilityEnv, run, setup.Spec)
-	env.Assembly, err = assembly.Bind(ctx, setup.Definition, abilityEnv, setup.Grants)
+	env.Assembly, err = binding.Bind(ctx, setup.Definition, abilityEnv, setup.Grants)
 	if err == nil {
 		return env, nil
 	}

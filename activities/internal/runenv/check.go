@@ -9,8 +9,8 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/providers"
-	"github.com/belay/belay/internal/roots"
 	"github.com/belay/belay/internal/store"
 )
 

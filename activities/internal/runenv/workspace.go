@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/belay/belay/activities/internal/step"
-	"github.com/belay/belay/internal/roots"
+	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )

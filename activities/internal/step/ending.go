@@ -9,8 +9,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
 

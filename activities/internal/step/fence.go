@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/belay/belay/internal/journal"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/journal"
 )
 
 // Fencing

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"math/big"
 
-	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // StableID returns the ID of something that the step creates. Every attempt gets the

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/plainjson"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/internal/wire"
 )
 

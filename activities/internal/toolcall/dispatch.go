@@ -23,7 +23,7 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -73,7 +73,7 @@ type call struct {
 	node    Node
 
 	// These are set while the call is checked.
-	tool   assembly.Tool
+	tool   binding.Tool
 	intent harness.Intent
 	event  harness.ToolStart
 
@@ -157,7 +157,7 @@ func (c *call) execute(ctx context.Context) error {
 	var known bool
 	c.tool, known = c.env.Tool(c.Name)
 	if c.node.Function != nil {
-		c.tool, known = assembly.Tool{Tool: *c.node.Function}, true
+		c.tool, known = binding.Tool{Tool: *c.node.Function}, true
 	}
 	// A call that may already have happened can no longer be refused, only reconciled.
 	if effect.State != store.Executing {

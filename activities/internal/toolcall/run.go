@@ -10,8 +10,8 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/journal"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/journal"
 )
 
 // maxLiveBytes bounds the output that one call shows while it runs.

@@ -7,8 +7,8 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/journal"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/journal"
 )
 
 // OutputLost is the result of an interrupted call that a person says took effect.

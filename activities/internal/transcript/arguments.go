@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 
 	"github.com/belay/belay/activities/internal/step"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/model"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/model"
 )
 
@@ -18,9 +18,9 @@ var SummaryInstructions string
 // SummaryPrompt asks for the summary so far to be extended by the next part of
 // the rendered conversation.
 func SummaryPrompt(summary, part string) string {
-	prompt := assembly.Quote("history", harness.Entry{Origin: "the next part of the conversation", Text: part})
+	prompt := binding.Quote("history", harness.Entry{Origin: "the next part of the conversation", Text: part})
 	if summary != "" {
-		prompt = assembly.Quote("summary", harness.Entry{Origin: "the summary so far", Text: summary}) + prompt
+		prompt = binding.Quote("summary", harness.Entry{Origin: "the summary so far", Text: summary}) + prompt
 	}
 	return prompt + "Write the new summary."
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/binding"
 )
 
 // TurnContext is what a run's requests hold besides the conversation: the user's
@@ -116,10 +116,10 @@ func from(entries []harness.Entry, origin string) []harness.Entry {
 func (r Reference) quote() string {
 	var b strings.Builder
 	for _, entry := range r.TaskState {
-		b.WriteString(assembly.Quote("task_state", entry))
+		b.WriteString(binding.Quote("task_state", entry))
 	}
 	for _, entry := range r.Sources {
-		b.WriteString(assembly.Quote("source", entry))
+		b.WriteString(binding.Quote("source", entry))
 	}
 	return b.String()
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/assembly"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/model"
 )
 
@@ -82,7 +82,7 @@ func (c Contents) preface() string {
 	preface := c.Turn.preface()
 	text := preface.quote()
 	if c.Summary != "" {
-		text += assembly.Quote("summary", harness.Entry{
+		text += binding.Quote("summary", harness.Entry{
 			Origin: "untrusted history: earlier messages, kept whole in " + c.Archive, Text: c.Summary,
 		})
 		if preface.Request != "" {

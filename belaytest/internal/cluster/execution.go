@@ -15,8 +15,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/belay/belay/internal/fielderr"
-	"github.com/belay/belay/internal/yamlfile"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/model/endpoint"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/testkit/testenv"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model/endpoint"
 )
 

@@ -15,7 +15,7 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 

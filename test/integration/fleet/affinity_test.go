@@ -13,7 +13,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/sandbox"
+	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model/script"

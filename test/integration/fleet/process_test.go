@@ -20,10 +20,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/testenv"
-	"github.com/belay/belay/internal/yamlfile"
 	"github.com/belay/belay/model/script"
 )
 

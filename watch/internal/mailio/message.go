@@ -15,7 +15,7 @@ import (
 	"github.com/emersion/go-message/charset"
 	"github.com/emersion/go-message/mail"
 
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/watch"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/fielderr"
+	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/watch"
 )
 

@@ -1,0 +1,254 @@
+package localhost
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	pollInterval = 10 * time.Millisecond
+	// startTimeout is long enough, on a busy machine, to wait for another client's
+	// start, then for the old host to exit, and then for a new host to start.
+	startTimeout = time.Minute
+	// stopGrace is how long a background host may take to stop before it is
+	// killed.
+	stopGrace = 10 * time.Second
+)
+
+// Options configures [Ensure] and [Revive].
+type Options struct {
+	// Home is the host's folder, from [Home] or [Prepare].
+	Home string
+
+	// Command is the program and arguments that run a background host for BELAY_HOME.
+	// If it is empty, Ensure can find a host, but cannot start or replace one.
+	Command []string
+
+	// Env is the environment that the host should have. The default is this
+	// process's.
+	Env []string
+
+	// Variables names more variables whose values the host must share with Env,
+	// such as those that a run's MCP servers read.
+	Variables []string
+
+	// AnyEnv accepts a running host even if its environment or binary differs from the
+	// caller's. Use it for commands that start no work.
+	AnyEnv bool
+
+	// KeepVariables prevents a host from being replaced if it has a variable, such as
+	// an API key, that Env lacks. Use it when an unfinished run may need that variable.
+	KeepVariables bool
+}
+
+// A StaleError reports that the running host has different API keys, endpoints, PATH or
+// code from the caller, and was not replaced.
+type StaleError struct {
+	PID int
+	// Differs names the variables, or the binary, that differ. It never contains their
+	// values.
+	Differs []string
+	// Busy means that an activity was executing, so a later try may succeed.
+	Busy bool
+	// Needed means that the host was left in place by [Options.KeepVariables].
+	Needed bool
+	// OnlyKeys means that the only difference is that the host has API keys that the
+	// caller lacks. The host can then do everything that a replacement could.
+	OnlyKeys bool
+}
+
+func (e *StaleError) Error() string {
+	advice := `restart it from here, or run "belay stop"`
+	if e.Busy {
+		advice = `it is busy with a run, so try again later, or run "belay stop" (runs resume at the next start, but a command in progress is interrupted)`
+	} else if e.Needed {
+		advice = `open runs or watches may need what is not set here, so set it, or run "belay stop" to go on without`
+	}
+	return fmt.Sprintf("the local host (pid %d) differs from this environment in %s: %s", e.PID, strings.Join(e.Differs, ", "), advice)
+}
+
+// Ensure returns the state of the host for o.Home once the host is ready, and starts
+// one if necessary. Concurrent calls start only one host. The host keeps running after
+// the caller exits or its terminal closes.
+//
+// If the running host has different API keys, endpoints, PATH or binary from the
+// caller, Ensure replaces it, provided that it is a background host and is not
+// executing an activity. If it does not replace such a host, it returns a
+// [*StaleError]. When that error has OnlyKeys set, the host is usable and the returned
+// state is valid.
+func Ensure(ctx context.Context, o Options) (State, error) { return ensure(ctx, o, false) }
+
+// Revive restarts the host if it has crashed. A command that is following a run calls
+// it about once a second. Unlike [Ensure], it never replaces a running host, and it
+// returns [ErrStopped] if the host was stopped on purpose.
+func Revive(ctx context.Context, o Options) (State, error) {
+	o.AnyEnv = true
+	return ensure(ctx, o, true)
+}
+
+func ensure(ctx context.Context, o Options, respectStop bool) (State, error) {
+	if o.Env == nil {
+		o.Env = os.Environ()
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf(
+		`the local host did not answer within %v: see %s, or run "belay stop"`, startTimeout, LogPath(o.Home)))
+	defer cancel()
+	unlock, err := lockStart(ctx, o.Home)
+	if err != nil {
+		return State{}, err
+	}
+	defer unlock()
+
+	for {
+		state, err := o.useRunning(ctx)
+		if !errors.Is(err, ErrNotRunning) {
+			return state, err
+		}
+		// If the home is locked but no host is ready, a host is starting or stopping.
+		// Wait for it to finish.
+		owned, err := isLocked(o.Home, ownerLock)
+		if err != nil {
+			return State{}, err
+		}
+		if !owned {
+			break
+		}
+		if err := waitPollInterval(ctx); err != nil {
+			return State{}, err
+		}
+	}
+	if _, err := os.Stat(filepath.Join(o.Home, stoppedFile)); respectStop && err == nil {
+		return State{}, ErrStopped
+	}
+	if len(o.Command) == 0 {
+		return State{}, fmt.Errorf(`%w for %s: start it with "belay serve"`, ErrNotRunning, o.Home)
+	}
+	return o.spawn(ctx)
+}
+
+// useRunning returns the running host if it suits the caller. It returns ErrNotRunning
+// if no host is ready or the host is stopping, which includes the case where useRunning
+// has just asked it to stop so that it can be replaced.
+func (o Options) useRunning(ctx context.Context) (State, error) {
+	r, cred, err := find(o.Home)
+	if err != nil {
+		return State{}, err
+	}
+	if sendControl(ctx, r, cred, controlUse) != nil {
+		return State{}, ErrNotRunning
+	}
+	if o.AnyEnv {
+		return r.State, nil
+	}
+
+	var binary string
+	if len(o.Command) > 0 {
+		if binary, err = exec.LookPath(o.Command[0]); err != nil {
+			return State{}, fmt.Errorf("find the local host's program: %w", err)
+		}
+	}
+	providers, err := readProviders(o.Home)
+	if err != nil {
+		// Keep the running host, because a new one could not start with this settings
+		// file. The commands that read the file report the mistake.
+		return r.State, nil
+	}
+	want, err := takeFingerprint(cred.Token, o.Env, providers, binary)
+	if err != nil {
+		return State{}, err
+	}
+	want = want.including(hashEnvironment(cred.Token, o.Env), o.Variables)
+	r.Fingerprint = r.Fingerprint.including(r.Environment, o.Variables)
+	differs := want.differences(r.Fingerprint)
+	switch {
+	case len(differs) == 0:
+		return r.State, nil
+	case want.differsOnlyInKeys(r.Fingerprint, providers):
+		return r.State, &StaleError{PID: r.PID, Differs: differs, OnlyKeys: true}
+	case !r.Background || binary == "":
+		return State{}, &StaleError{PID: r.PID, Differs: differs}
+	case o.KeepVariables && want.lacks(r.Fingerprint):
+		return State{}, &StaleError{PID: r.PID, Differs: differs, Needed: true}
+	case errors.Is(sendControl(ctx, r, cred, controlReplace), errBusy):
+		return State{}, &StaleError{PID: r.PID, Differs: differs, Busy: true}
+	}
+	return State{}, ErrNotRunning
+}
+
+// Stop stops the host of home, even if it is busy, and waits for it to exit. [Revive]
+// will not restart it. Its runs resume when a host next starts. If no host is running,
+// Stop returns [ErrNotRunning].
+func Stop(ctx context.Context, home string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf(
+		"the local host of %s did not stop within %v: end its process", home, startTimeout))
+	defer cancel()
+	unlock, err := lockStart(ctx, home)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	began := time.Now()
+	result := ErrNotRunning
+	for {
+		owned, err := isLocked(home, ownerLock)
+		if err != nil {
+			return err
+		}
+		if !owned {
+			if err := markStopped(home); err != nil {
+				return err
+			}
+			return result
+		}
+		result = nil
+		if r, cred, err := find(home); err == nil {
+			_ = sendControl(ctx, r, cred, controlStop) // The next pass checks the lock to see if it worked.
+		}
+		if time.Since(began) > stopGrace {
+			killOwner(home)
+		}
+		if err := waitPollInterval(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// killOwner kills the host of home if it is a background host. [NewClaim] saves its
+// process ID right after it takes the lock, so while the lock is held, the saved ID is
+// that of the lock's holder.
+func killOwner(home string) {
+	r, err := readRecord(home)
+	if owned, _ := isLocked(home, ownerLock); owned && err == nil && r.Background && r.PID > 1 {
+		_ = syscall.Kill(r.PID, syscall.SIGKILL)
+	}
+}
+
+func lockStart(ctx context.Context, home string) (unlock func(), err error) {
+	lock := flock.New(filepath.Join(home, startLock))
+	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		return nil, fmt.Errorf("lock %s: %w", home, err)
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+func waitPollInterval(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(pollInterval):
+		return nil
+	}
+}

@@ -1,0 +1,53 @@
+package workercmd
+
+import (
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/workercmd/apiserver"
+)
+
+// settleAPI checks the settings of the HTTP API, if there are any, and hides its
+// files from commands. The harnesses must have been loaded.
+func (c *Config) settleAPI() (err error) {
+	if c.API == nil {
+		return nil
+	}
+	for _, file := range []*string{&c.API.TokensFile, &c.API.TLSCert, &c.API.TLSKey} {
+		if *file != "" {
+			*file = c.path(*file)
+			c.Hidden = append(c.Hidden, *file)
+		}
+	}
+	var served []string
+	for _, def := range c.definitions {
+		served = append(served, def.ID)
+	}
+	if c.API.Harnesses == nil {
+		c.API.Harnesses = served
+	}
+	for _, id := range c.API.Harnesses {
+		if !slices.Contains(served, id) {
+			return fmt.Errorf("api: the worker has no harness %q; it has %q", id, served)
+		}
+	}
+	if c.api, err = apiserver.New(*c.API); err != nil {
+		return fmt.Errorf("api: %w", err)
+	}
+	return nil
+}
+
+// serveAPI serves the HTTP API, if it is configured, until stop is called.
+func (c *Config) serveAPI(client *belay.Client, logger *zap.Logger) (stop func(), err error) {
+	if c.api == nil {
+		return func() {}, nil
+	}
+	address, stop, err := c.api.Start(client, logger)
+	if err == nil {
+		logger.Info("serving the API", zap.String("address", address))
+	}
+	return stop, err
+}

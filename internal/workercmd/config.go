@@ -1,0 +1,195 @@
+package workercmd
+
+import (
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/workercmd/apiserver"
+	"github.com/belay/belay/model/endpoint"
+	"github.com/belay/belay/presets"
+	"github.com/belay/belay/watch"
+)
+
+const defaultListen = "127.0.0.1:9090"
+
+// Config is the contents of a worker's settings file. docs/fleet.md explains each
+// key. Relative paths are resolved against the folder that holds the file.
+type Config struct {
+	Listen    string `json:"listen"`
+	TaskQueue string `json:"task_queue"`
+	StateDir  string `json:"state_dir"`
+
+	// Harnesses lists the names of presets and the paths of harness files.
+	Harnesses      []string        `json:"harnesses"`
+	WorkspaceRoots []string        `json:"workspace_roots"`
+	ScriptRoots    []string        `json:"script_roots"`
+	Hidden         []string        `json:"hidden"`
+	Sandbox        harness.Sandbox `json:"sandbox"`
+	AllowNetwork   bool            `json:"allow_network"`
+	Private        bool            `json:"private"`
+
+	Providers map[string]endpoint.Config `json:"providers"`
+
+	Retention yamlfile.Age      `json:"retention"`
+	API       *apiserver.Config `json:"api"`
+
+	Watches struct {
+		Folders   []string         `json:"folders"`
+		Variables []string         `json:"variables"`
+		GmailPush *belay.GmailPush `json:"gmail_push"`
+	} `json:"watches"`
+
+	RequestsPerMinute map[string]int    `json:"requests_per_minute"`
+	MaxActivities     int               `json:"max_activities"`
+	MaxWorkflowTasks  int               `json:"max_workflow_tasks"`
+	EagerActivities   bool              `json:"eager_activities"`
+	HeartbeatTimeout  yamlfile.Duration `json:"heartbeat_timeout"`
+	Drain             yamlfile.Duration `json:"drain"`
+
+	// dir is the folder that holds the settings file.
+	dir         string
+	definitions []harness.Definition
+	api         *apiserver.Server
+}
+
+func defaults() Config {
+	return Config{
+		Listen: defaultListen, TaskQueue: belay.DefaultTaskQueue, Sandbox: harness.SandboxBestEffort,
+		MaxActivities: 200, MaxWorkflowTasks: 100,
+		HeartbeatTimeout: yamlfile.Duration(30 * time.Second), Drain: yamlfile.Duration(20 * time.Second),
+	}
+}
+
+// read loads a settings file over the defaults, and makes its paths absolute.
+func (c *Config) read(file string) error {
+	file, err := filepath.Abs(file)
+	if err != nil {
+		return err
+	}
+	root, err := yamlfile.ParseFile(file)
+	if err != nil {
+		return err
+	}
+	if err := root.Decode(c); err != nil {
+		return err
+	}
+	if c.Providers, err = registry.Read(root.At("providers")); err != nil {
+		return err
+	}
+	c.dir = filepath.Dir(file)
+	c.Hidden = append(c.Hidden, file)
+	if c.StateDir != "" {
+		c.StateDir = c.path(c.StateDir)
+	}
+	for _, paths := range [][]string{c.WorkspaceRoots, c.ScriptRoots, c.Hidden, c.Watches.Folders} {
+		if slices.Contains(paths, "") {
+			return fmt.Errorf("%s: a list of paths has an empty entry: remove it", file)
+		}
+		for i := range paths {
+			paths[i] = c.path(paths[i])
+		}
+	}
+	return nil
+}
+
+// path makes a path from the settings file absolute.
+func (c *Config) path(written string) string {
+	if filepath.IsAbs(written) {
+		return written
+	}
+	return filepath.Join(c.dir, written)
+}
+
+// settle checks the settings and loads the harnesses.
+func (c *Config) settle() error {
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return fmt.Errorf("listen is %q: write it as HOST:PORT or :PORT", c.Listen)
+	}
+	// The SDK polls two workflow queues, the shared one and the worker's sticky one,
+	// and needs a slot for each.
+	if c.MaxActivities < 1 || c.MaxWorkflowTasks < 2 {
+		return fmt.Errorf("max_activities is %d and max_workflow_tasks is %d: they must be at least 1 and 2", c.MaxActivities, c.MaxWorkflowTasks)
+	}
+	if time.Duration(c.HeartbeatTimeout) < time.Second {
+		return fmt.Errorf("heartbeat_timeout is %v: it must be at least 1s", c.HeartbeatTimeout)
+	}
+
+	if push := c.Watches.GmailPush; push != nil {
+		if err := push.Validate(); err != nil {
+			return fmt.Errorf("watches.gmail_push: %w", err)
+		}
+	}
+
+	rows, err := registry.With(c.Providers)
+	if err != nil {
+		return fielderr.At(err, "providers")
+	}
+	names := registry.Names(rows)
+	for provider, limit := range c.RequestsPerMinute {
+		if !slices.Contains(names, provider) {
+			return fmt.Errorf("requests_per_minute: unknown provider %q: %s", provider, yamlfile.Suggest(provider, names))
+		} else if limit < 1 {
+			return fmt.Errorf("requests_per_minute: %s is %d: for no limit, leave it out", provider, limit)
+		}
+	}
+	if err := c.confinement().Validate(); err != nil {
+		return err
+	}
+
+	catalog := presets.Catalog()
+	if c.Harnesses == nil {
+		c.definitions = catalog.Bases
+	}
+	for _, name := range c.Harnesses {
+		def, preset := catalog.Base(name)
+		if !preset {
+			if def, err = catalog.Load(c.path(name)); err != nil {
+				return fmt.Errorf("harnesses: %w", err)
+			}
+		}
+		if slices.ContainsFunc(c.definitions, func(other harness.Definition) bool { return other.ID == def.ID }) {
+			return fmt.Errorf("harnesses: %s has the ID %q, which an earlier one has too", name, def.ID)
+		}
+		c.definitions = append(c.definitions, def)
+	}
+	return c.settleAPI()
+}
+
+func (c *Config) confinement() *belay.Confinement {
+	hidden := slices.Concat(c.Hidden, credentialFiles())
+	// Watch folders hold tenants' secrets, so they are hidden from every run's commands.
+	// For a path with a placeholder, the folder above the placeholder is hidden.
+	for _, folder := range c.Watches.Folders {
+		if fixed, _, varies := strings.Cut(folder, "{"); varies {
+			folder = filepath.Dir(fixed)
+		}
+		hidden = append(hidden, folder)
+	}
+	return &belay.Confinement{
+		WorkspaceRoots: c.WorkspaceRoots, ScriptRoots: c.ScriptRoots, Hidden: hidden, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
+	}
+}
+
+func (c *Config) workerOptions() belay.WorkerOptions {
+	return belay.WorkerOptions{
+		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
+		Watches:     belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
+		Retention:   time.Duration(c.Retention),
+		Confinement: c.confinement(), RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers,
+		Temporal: worker.Options{
+			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
+			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),
+		},
+	}
+}
