@@ -67,7 +67,7 @@ func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	pin, err := store.OrZero(store.PinRecord.Get(ctx, r.client.store.Reader, r.key))
+	pin, err := store.OrZero(store.SnapshotRecord.Get(ctx, r.client.store.Reader, r.key))
 	if err != nil {
 		return nil, err
 	}

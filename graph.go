@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -22,7 +23,7 @@ func (r Request) useGraph(spec *store.Spec) error {
 	if err := r.Graph.Check(); err != nil {
 		return invalid("%w", err)
 	}
-	spec.Driver = harness.Driver{Name: wire.GraphDriver}
+	spec.Driver = harness.Driver{Name: drivername.Graph}
 	if len(spec.Input) == 0 {
 		spec.Input = model.NewMessage(model.User, strings.TrimSpace("graph "+r.Graph.Name)).Parts
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
@@ -100,8 +101,8 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 
 func (in input) validate(name string) error {
 	for _, id := range []string{in.ID, in.RequestID, in.EffectID} {
-		if id != "" && !wire.ValidID(id) {
-			return fmt.Errorf("%q is not an ID: use %s", id, wire.IDRule)
+		if id != "" && !runid.Valid(id) {
+			return fmt.Errorf("%q is not an ID: use %s", id, runid.Rule)
 		}
 	}
 	if len(in.Reason) > harness.MaxInputBytes {
@@ -114,7 +115,7 @@ func (in input) validate(name string) error {
 }
 
 // answer returns a run's answer to an input, if it has one or has finished.
-func (r *Run) answer(ctx context.Context, to wire.Key, id string) (answered bool, rejection, err error) {
+func (r *Run) answer(ctx context.Context, to runid.Key, id string) (answered bool, rejection, err error) {
 	run, err := r.client.store.Run(ctx, to)
 	if err != nil {
 		return false, nil, err
@@ -134,7 +135,7 @@ func (r *Run) answer(ctx context.Context, to wire.Key, id string) (answered bool
 // address names the request that an input answers, if the caller left that out,
 // and returns the run to signal: the request's owner, so that a root with many
 // children is not flooded.
-func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, error) {
+func (r *Run) address(ctx context.Context, name string, in *input) (runid.Key, error) {
 	id, kind := &in.RequestID, harness.ApprovalRequest
 	switch name {
 	case wire.SignalSteer, wire.SignalFollowUp, wire.SignalRevise:
@@ -161,7 +162,7 @@ func (r *Run) address(ctx context.Context, name string, in *input) (wire.Key, er
 	}
 	request := pending[len(pending)-1]
 	*id = request.ID
-	return wire.NewKey(request.Tenant, request.RunID), nil
+	return runid.NewKey(request.Tenant, request.RunID), nil
 }
 
 func ambiguous(pending []harness.Request) error {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 const listPage = 100
@@ -29,7 +29,7 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 			Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
 		}
 		if last := options.After; last != nil {
-			filter.After = &store.Run{Key: wire.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}
+			filter.After = &store.Run{Key: runid.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}
 		}
 		for {
 			page, err := c.store.Runs(ctx, filter)

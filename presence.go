@@ -15,7 +15,7 @@ const pickUpGrace = 10 * time.Second
 // missingWorker describes the worker that an unfinished run needs, if no such
 // worker is running. Otherwise it returns "".
 func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue string) (string, error) {
-	post, err := c.store.QueuePost(ctx, taskQueue)
+	post, err := c.store.QueuePresence(ctx, taskQueue)
 	switch unannounced := errors.Is(err, store.ErrNotFound); {
 	case unannounced && (run.Begun || time.Since(run.CreatedAt) < pickUpGrace):
 		return "", nil
@@ -24,7 +24,7 @@ func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue
 	case post.Missing():
 		return "a worker on the task queue " + taskQueue, nil
 	}
-	post, err = c.store.WorkspacePost(ctx, taskQueue, run)
+	post, err = c.store.WorkspacePresence(ctx, taskQueue, run)
 	if err == nil && post.Missing() {
 		return "a worker that holds the workspace root " + string(post.Root), nil
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/presets"
 )
@@ -254,8 +254,8 @@ func absoluteModel(name string) (string, error) {
 }
 
 func checkID(what, id string) error {
-	if !wire.ValidID(id) {
-		return invalid("the %s %q is not valid: use %s", what, strings.ToValidUTF8(id, "?"), wire.IDRule)
+	if !runid.Valid(id) {
+		return invalid("the %s %q is not valid: use %s", what, strings.ToValidUTF8(id, "?"), runid.Rule)
 	}
 	return nil
 }

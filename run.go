@@ -12,14 +12,14 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 // Run is a handle on a run. It holds nothing open, and is safe for concurrent use.
 type Run struct {
 	client   *Client
-	key      wire.Key
+	key      runid.Key
 	identity harness.Identity
 }
 
@@ -31,10 +31,10 @@ func (c *Client) Run(ctx context.Context, id string) (*Run, error) {
 
 func (c *Client) find(ctx context.Context, id string) (*Run, store.Run, error) {
 	absent := notFound("there is no run %q", id)
-	if slices.ContainsFunc(append(strings.Split(id, "/"), c.tenant), func(part string) bool { return !wire.ValidID(part) }) {
+	if slices.ContainsFunc(append(strings.Split(id, "/"), c.tenant), func(part string) bool { return !runid.Valid(part) }) {
 		return nil, store.Run{}, absent
 	}
-	row, err := c.store.Run(ctx, wire.NewKey(c.tenant, id))
+	row, err := c.store.Run(ctx, runid.NewKey(c.tenant, id))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, row, absent
 	} else if err != nil {
@@ -126,7 +126,7 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	if err != nil {
 		return info, err
 	}
-	pin, err := store.OrZero(store.PinRecord.Get(ctx, s.Reader, r.key))
+	pin, err := store.OrZero(store.SnapshotRecord.Get(ctx, s.Reader, r.key))
 	if err != nil {
 		return info, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/roots"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -29,11 +30,11 @@ func (c *Client) Start(ctx context.Context, req Request) (*Run, error) {
 //
 // adjust may change the spec before the defaults are applied.
 func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust func(*store.Spec)) (_ *Run, err error) {
-	id := cmp.Or(req.ID, wire.NewID())
+	id := cmp.Or(req.ID, runid.New())
 	if err := checkID("run ID", id); err != nil {
 		return nil, err
 	}
-	n.Key, n.Graph = wire.NewKey(c.tenant, id), req.Graph
+	n.Key, n.Graph = runid.NewKey(c.tenant, id), req.Graph
 	if n.Identity, err = c.identity(cmp.Or(req.Session, id)); err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 }
 
 // launch starts the workflow of a stored run, unless it is running already.
-func (c *Client) launch(ctx context.Context, key wire.Key) error {
+func (c *Client) launch(ctx context.Context, key runid.Key) error {
 	spec, err := store.SpecRecord.Get(ctx, c.store.Reader, key)
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	register(w, r, wire.CallModel, modelcall.CallModel)
 	register(w, r, wire.CallTool, toolcall.CallTool)
 	register(w, r, wire.EndTurn, turn.End)
-	register(w, r, wire.JudgeLast, turn.JudgeFinishingReply)
+	register(w, r, wire.JudgeFinishingReply, turn.JudgeFinishingReply)
 	register(w, r, wire.Receive, receive)
 	register(w, r, wire.Withdraw, finish.WithdrawStep)
 	register(w, r, wire.Finish, finish.Finish)
@@ -64,17 +64,17 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	register(w, r, wire.CloseGraph, graphrun.Close)
 	register(w, r, wire.RunPass, graphrun.RunPass)
 	register(w, r, wire.WritePlan, graphrun.WritePlan)
-	register(w, r, wire.ReadOrders, graphrun.ReadDelegation)
+	register(w, r, wire.ReadDelegation, graphrun.ReadDelegation)
 
 	prune := func(ctx context.Context) (store.Pruned, error) { return maintenance.Prune(ctx, w) }
-	r.RegisterActivityWithOptions(prune, activity.RegisterOptions{Name: wire.Sweep})
+	r.RegisterActivityWithOptions(prune, activity.RegisterOptions{Name: wire.PruneActivity})
 }
 
 func register[In, Out any](w *runenv.Worker, r worker.ActivityRegistry, name string, f func(context.Context, *runenv.Worker, *step.Attempt, In) (Out, error)) {
 	step.Register(w.Steps, r, name, func(ctx context.Context, a *step.Attempt, in In) (Out, error) { return f(ctx, w, a, in) })
 }
 
-func receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Delivery) ([]wire.Settled, error) {
+func receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Delivery) ([]wire.WakeUp, error) {
 	return inputs.Receive(ctx, w, a, in, graphrun.Revise)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -16,7 +17,7 @@ import (
 
 func TestARequestsHashBindsItsTenantUserRunToolAndArguments(t *testing.T) {
 	hash := func(tenant, user, id, tool, arguments string) string {
-		run := store.Run{Key: wire.NewKey(tenant, id), Identity: harness.Identity{Tenant: tenant, User: user}}
+		run := store.Run{Key: runid.NewKey(tenant, id), Identity: harness.Identity{Tenant: tenant, User: user}}
 		return step.CallHash(run, store.Call{ToolCall: model.ToolCall{Name: tool, Arguments: []byte(arguments)}})
 	}
 	const arguments = `{"n":9007199254740993,"to":"bob"}`

@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/internal/testkit/storetest"
@@ -32,7 +33,7 @@ import (
 // only when a worker is frozen.
 
 const (
-	key       = wire.Key("acme/run")
+	key       = runid.Key("acme/run")
 	estimated = 100
 )
 

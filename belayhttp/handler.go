@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 const (
@@ -146,8 +146,8 @@ func (h *handler) authenticate(r *http.Request) (caller, error) {
 	if err != nil {
 		return caller{}, errUnauthenticated
 	}
-	if !wire.ValidID(tenant) || !wire.ValidID(user) {
-		h.options.Logger.Warn("a token was refused: its tenant and user must each be " + wire.IDRule)
+	if !runid.Valid(tenant) || !runid.Valid(user) {
+		h.options.Logger.Warn("a token was refused: its tenant and user must each be " + runid.Rule)
 		return caller{}, errUnauthenticated
 	}
 	return caller{tenant, user}, nil

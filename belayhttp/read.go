@@ -15,7 +15,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 const (
@@ -52,8 +52,8 @@ type page struct {
 func list(c *call) (err error) {
 	query := c.r.URL.Query()
 	options := belay.ListOptions{Session: query.Get("session")}
-	if options.Session != "" && !wire.ValidID(options.Session) {
-		return badRequest("session must be %s", wire.IDRule)
+	if options.Session != "" && !runid.Valid(options.Session) {
+		return badRequest("session must be %s", runid.Rule)
 	}
 	if options.Open, err = strconv.ParseBool(cmp.Or(query.Get("open"), "false")); err != nil {
 		return badRequest("open must be true or false")
@@ -93,7 +93,7 @@ func parseCursor(cursor string) (*belay.Summary, error) {
 	plain, err := base64.RawURLEncoding.DecodeString(cursor)
 	created, id, _ := strings.Cut(string(plain), "/")
 	micros, notNumber := strconv.ParseInt(created, 10, 64)
-	if err != nil || notNumber != nil || !wire.ValidID(id) {
+	if err != nil || notNumber != nil || !runid.Valid(id) {
 		return nil, badRequest(`cursor must be the "next" of an earlier page`)
 	}
 	return &belay.Summary{ID: id, CreatedAt: time.UnixMicro(micros)}, nil

@@ -29,8 +29,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/belaytest/internal/cluster"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
 )
@@ -59,7 +59,7 @@ type Env struct {
 	reported bool
 
 	mu       sync.Mutex
-	gates    map[wire.Key]*stepGate
+	gates    map[runid.Key]*stepGate
 	requests []model.Request
 }
 
@@ -70,7 +70,7 @@ type Env struct {
 // that you set in options are used as they are.
 func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env {
 	t.Helper()
-	e := &Env{t: t, harnesses: options.Harnesses, gates: map[wire.Key]*stepGate{}}
+	e := &Env{t: t, harnesses: options.Harnesses, gates: map[runid.Key]*stepGate{}}
 	e.ctx, e.abort = context.WithCancelCause(context.Background())
 	e.cluster = cluster.New(e.ctx, e.abort)
 
@@ -120,11 +120,11 @@ func (e *Env) Start(req belay.Request) *Run {
 	if def.Models[harness.MainRole].Name == "" {
 		req.Model = cmp.Or(req.Model, scripted+"/model")
 	}
-	req.ID = cmp.Or(req.ID, wire.NewID())
+	req.ID = cmp.Or(req.ID, runid.New())
 
 	// Create the gate before the run starts, so that the run cannot take a step
 	// unobserved.
-	e.gateFor(wire.NewKey("default", req.ID))
+	e.gateFor(runid.NewKey("default", req.ID))
 	run, err := e.Client.Start(e.ctx, req)
 	e.must(err)
 	return e.Follow(run)
@@ -136,7 +136,7 @@ func (e *Env) Follow(run *belay.Run) *Run {
 	e.t.Helper()
 	info, err := run.Info(e.ctx)
 	e.must(err)
-	key := wire.Key(info.WorkflowID)
+	key := runid.Key(info.WorkflowID)
 	return &Run{Run: run, env: e, key: key, gate: e.gateFor(key)}
 }
 

@@ -9,7 +9,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // stepGate pauses a run and its children. It lets them take steps only while the test
@@ -31,7 +31,7 @@ type stepGate struct {
 
 // gateFor returns the gate of a top-level run, and creates it, paused, if there is
 // none.
-func (e *Env) gateFor(key wire.Key) *stepGate {
+func (e *Env) gateFor(key runid.Key) *stepGate {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.gates[key] == nil {
@@ -53,7 +53,7 @@ func (g *stepGate) release(after int64, until func(harness.Event) bool) {
 // waitAtGate blocks the calling activity while its run is paused. A run that has no
 // gate is never paused.
 func (e *Env) waitAtGate(ctx context.Context) error {
-	key := wire.Key(activity.GetInfo(ctx).WorkflowExecution.ID).Root()
+	key := runid.Key(activity.GetInfo(ctx).WorkflowExecution.ID).Root()
 	e.mu.Lock()
 	g := e.gates[key]
 	e.mu.Unlock()
@@ -72,7 +72,7 @@ func (e *Env) waitAtGate(ctx context.Context) error {
 
 // blocked returns nil if the run may take a step. Otherwise it returns a channel that
 // is closed when the caller should check again.
-func (e *Env) blocked(ctx context.Context, key wire.Key, g *stepGate) (<-chan struct{}, error) {
+func (e *Env) blocked(ctx context.Context, key runid.Key, g *stepGate) (<-chan struct{}, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.until != nil {

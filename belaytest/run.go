@@ -8,7 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // Run is a run under a test's control. It takes steps only while the test is in
@@ -21,7 +21,7 @@ import (
 type Run struct {
 	*belay.Run
 	env  *Env
-	key  wire.Key
+	key  runid.Key
 	gate *stepGate
 	// cursor is the sequence number of the last event that the test waited for.
 	cursor int64

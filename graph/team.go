@@ -9,7 +9,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/graphs/drivername"
 )
 
 const (
@@ -83,17 +83,17 @@ func (t Team) Check() error {
 }
 
 // Driver returns a harness driver that gives each run's task to this team.
-func (t Team) Driver() (harness.Driver, error) { return driver(wire.TeamDriver, t, t.Check()) }
+func (t Team) Driver() (harness.Driver, error) { return driver(drivername.Team, t, t.Check()) }
 
 // Driver returns a harness driver that writes a plan for each run's task, and then
 // runs that plan.
 func (p Planner) Driver() (harness.Driver, error) {
-	return driver(wire.PlanDriver, p, withReason(ReasonInvalid, p.check()))
+	return driver(drivername.Plan, p, withReason(ReasonInvalid, p.check()))
 }
 
 // Driver returns a harness driver that runs this graph. The graph finds the run's
 // task in its state, under the key "task".
-func (g Graph) Driver() (harness.Driver, error) { return driver(wire.GraphDriver, g, g.Check()) }
+func (g Graph) Driver() (harness.Driver, error) { return driver(drivername.Graph, g, g.Check()) }
 
 func driver(name string, options any, invalid error) (harness.Driver, error) {
 	if invalid != nil {

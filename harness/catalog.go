@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Catalog lists what a manifest may use. A manifest is a [Definition] written as YAML
@@ -91,7 +92,7 @@ func (c Catalog) tool(node yamlfile.Node) (Ability, error) {
 		}
 		names = append(names, tool.Name)
 	}
-	return nil, node.At("name").Errorf("this program has no tool %.80q: %s", options.Name, yamlfile.Suggest(options.Name, names))
+	return nil, node.At("name").Errorf("this program has no tool %.80q: %s", options.Name, suggest.For(options.Name, names))
 }
 
 func build[T any](c Catalog, node yamlfile.Node) (made T, err error) {
@@ -138,9 +139,9 @@ func (c Catalog) factory(serves reflect.Type, e entry) (Factory, error) {
 	slices.Sort(names)
 	switch {
 	case name == "":
-		return Factory{}, e.name.Errorf("the type is missing: %s", yamlfile.Suggest(name, slices.Compact(names)))
+		return Factory{}, e.name.Errorf("the type is missing: %s", suggest.For(name, slices.Compact(names)))
 	case len(versions) == 0:
-		return Factory{}, e.name.Errorf("unknown type %.80q: %s", name, yamlfile.Suggest(name, slices.Compact(names)))
+		return Factory{}, e.name.Errorf("unknown type %.80q: %s", name, suggest.For(name, slices.Compact(names)))
 	case len(found) == 0:
 		return Factory{}, e.version.Errorf("%q has no version %d: this program has %v", name, *version, versions)
 	case len(found) > 1:

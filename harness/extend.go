@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Extend returns d with changes applied, and without the abilities whose IDs are in
@@ -91,7 +91,7 @@ func mergeAbilities(inherited, added []Ability, disable []string) ([]Ability, er
 	for i, id := range disable {
 		place, ok := places[id]
 		if !ok {
-			advice := yamlfile.Suggest(id, slices.Sorted(maps.Keys(places)))
+			advice := suggest.For(id, slices.Sorted(maps.Keys(places)))
 			return nil, fielderr.At(fmt.Errorf("no inherited ability has the ID %q: %s", id, advice), "disable", i)
 		}
 		merged[place] = nil

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 const manifestVersion = 1
@@ -84,7 +85,7 @@ func (c Catalog) define(root yamlfile.Node) (Definition, error) {
 		for _, base := range c.Bases {
 			ids = append(ids, base.ID)
 		}
-		return Definition{}, root.At("extends").Errorf("unknown harness %.80q: %s", m.Extends, yamlfile.Suggest(m.Extends, ids))
+		return Definition{}, root.At("extends").Errorf("unknown harness %.80q: %s", m.Extends, suggest.For(m.Extends, ids))
 	}
 	changes, err := c.changes(m, &base)
 	if err != nil {

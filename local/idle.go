@@ -72,7 +72,7 @@ func hasWork(temporal client.Client, since time.Time) (bool, error) {
 	workflows, err := temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
 		PageSize: 1, // Listing one is cheaper than counting, which reads every open run.
 		Query: fmt.Sprintf("WorkflowType != '%s' AND (ExecutionStatus = 'Running' OR CloseTime > '%s')",
-			wire.SweepWorkflow, since.UTC().Format(time.RFC3339Nano)),
+			wire.PruneWorkflow, since.UTC().Format(time.RFC3339Nano)),
 	})
 	if err != nil || len(workflows.GetExecutions()) > 0 {
 		return true, err
@@ -82,7 +82,7 @@ func hasWork(temporal client.Client, since time.Time) (bool, error) {
 		return true, err
 	}
 	for schedules.HasNext() {
-		if schedule, err := schedules.Next(); err != nil || !schedule.Paused && !wire.IsSweepSchedule(schedule.ID) {
+		if schedule, err := schedules.Next(); err != nil || !schedule.Paused && !wire.IsPruneSchedule(schedule.ID) {
 			return true, err
 		}
 	}

@@ -18,9 +18,9 @@ func TestSweepsOfOldRunsKeepNoHostAwake(t *testing.T) {
 	r.ensure()
 	c := r.client()
 	_, err := c.ScheduleClient().Create(r.ctx, client.ScheduleOptions{
-		ID: wire.SweepSchedule(taskQueue), TriggerImmediately: true,
+		ID: wire.PruneSchedule(taskQueue), TriggerImmediately: true,
 		Spec:   client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: time.Hour}}},
-		Action: &client.ScheduleWorkflowAction{Workflow: wire.SweepWorkflow, TaskQueue: "unserved"},
+		Action: &client.ScheduleWorkflowAction{Workflow: wire.PruneWorkflow, TaskQueue: "unserved"},
 	})
 	require.NoError(t, err)
 	r.eventually("the Schedule and its sweep are listed", func() bool {

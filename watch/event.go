@@ -11,8 +11,8 @@ import (
 	"unicode"
 
 	"github.com/belay/belay/internal/config/expr"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Event is one new item at a source, such as a mail message. Its text comes from
@@ -82,7 +82,7 @@ func CompileFilter(source string) (Filter, error) {
 	// the filter on an empty event.
 	for _, use := range fieldUse.FindAllStringSubmatch(source, -1) {
 		if use[1] != "" && !slices.Contains(eventFields, use[1]) {
-			return Filter{}, fmt.Errorf("an event has no field %.40q: %s", use[1], yamlfile.Suggest(use[1], eventFields))
+			return Filter{}, fmt.Errorf("an event has no field %.40q: %s", use[1], suggest.For(use[1], eventFields))
 		}
 	}
 	_, err = program.Bool(context.Background(), expr.Vars{"event": Event{}})

@@ -9,6 +9,7 @@ import (
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/prototype"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // file is the form of a [Definition] in a watch file. The duration fields shadow
@@ -108,5 +109,5 @@ func decodeAdapter[T Adapter](node yamlfile.Node, known []T) (adapter T, err err
 	if name == "" {
 		return adapter, node.At("type").Errorf("is required: use one of %s", strings.Join(names, ", "))
 	}
-	return adapter, node.At("type").Errorf("unknown type %.40q: %s", name, yamlfile.Suggest(name, names))
+	return adapter, node.At("type").Errorf("unknown type %.40q: %s", name, suggest.For(name, names))
 }

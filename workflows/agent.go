@@ -57,6 +57,6 @@ func lastWord(run *Run, err error) error {
 	if failed != nil || reply.Truncated {
 		return err
 	}
-	outcome, err := perform[wire.Outcome](run, wire.JudgeLast, "", wire.LastWord{Ending: ending.outcome(), Text: wire.Text(reply.Text)})
+	outcome, err := perform[wire.Outcome](run, wire.JudgeFinishingReply, "", wire.FinishingReply{Ending: ending.outcome(), Text: wire.Text(reply.Text)})
 	return cmp.Or(err, asError(&outcome))
 }

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -70,7 +71,7 @@ func (r *Run) forgetWaiting(over func(wire.Waiting) bool) {
 }
 
 // signal tells another run of the tree. One that has finished need not know.
-func (r *Run) signal(to wire.Key, name string, payload any) {
+func (r *Run) signal(to runid.Key, name string, payload any) {
 	calm := r.calm()
 	_ = workflow.SignalExternalWorkflow(calm, string(to), "", name, payload).Get(calm, nil)
 }

@@ -6,15 +6,16 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/wire"
 )
 
 // The store knows a graph and its state, and says which nodes to start. These
 // drivers hold only the IDs of the nodes that are running.
 var (
-	graphDriver  = Driver{Name: wire.GraphDriver, Drive: driveGraph}
-	planDriver   = Driver{Name: wire.PlanDriver, Drive: driveGraph}
-	repeatDriver = Driver{Name: wire.RepeatDriver, Drive: driveRepeat}
+	graphDriver  = Driver{Name: drivername.Graph, Drive: driveGraph}
+	planDriver   = Driver{Name: drivername.Plan, Drive: driveGraph}
+	repeatDriver = Driver{Name: drivername.Repeat, Drive: driveRepeat}
 )
 
 const (
@@ -85,7 +86,7 @@ func (c *crew) advance() (done bool, err error) {
 	in := wire.Advance{Ended: c.ended, Hold: c.draining()}
 	c.ended, c.nudged = nil, false
 	delete(c.inbox.settled, wire.Revised)
-	moves, err := perform[wire.Moves](c.Run, wire.AdvanceGraph, "", in)
+	moves, err := perform[wire.NextNodes](c.Run, wire.AdvanceGraph, "", in)
 	for _, id := range moves.Cancel {
 		if cancel := c.cancels[id]; cancel != nil {
 			cancel()

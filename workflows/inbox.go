@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
@@ -129,7 +130,7 @@ func (r *Run) screen(name string, payload *commonpb.Payload) wire.RawSignal {
 
 	signal.Payload = payload.GetData()
 	switch control := Control(name); {
-	case name == wire.SignalRevise && r.driver.Name == wire.PlanDriver:
+	case name == wire.SignalRevise && r.driver.Name == drivername.Plan:
 	case control != Steer && control != FollowUp && name != wire.SignalRevise, slices.Contains(r.driver.Controls, control):
 	case r.driver.Name == "":
 		return refuse(harness.RejectRunFinished, "the run could not start")
@@ -140,7 +141,7 @@ func (r *Run) screen(name string, payload *commonpb.Payload) wire.RawSignal {
 }
 
 func (r *Run) deliver(signals []wire.RawSignal) {
-	answered, err := perform[[]wire.Settled](r, wire.Receive, deliverySummary(signals), wire.Delivery{Signals: signals})
+	answered, err := perform[[]wire.WakeUp](r, wire.Receive, deliverySummary(signals), wire.Delivery{Signals: signals})
 	if ending, ok := errors.AsType[*Ending](err); ok {
 		// The run has ended in the store, or was reset. Nothing else would tell a
 		// driver that is waiting for a person.
@@ -150,7 +151,7 @@ func (r *Run) deliver(signals []wire.RawSignal) {
 }
 
 // tell ends the waits, here or in other runs of the tree, for what is settled.
-func (r *Run) tell(answered []wire.Settled) {
+func (r *Run) tell(answered []wire.WakeUp) {
 	for _, settled := range answered {
 		if settled.Owner == r.key {
 			r.inbox.settled[settled.Request] = true

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -33,7 +34,7 @@ var outlast = temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, Maxi
 // that the activity says to wait for.
 func perform[Out, In any](r *Run, activity, summary string, in In) (none Out, err error) {
 	r.state.Step++
-	task := wire.Task[In]{Step: r.state.Step, Origin: workflow.GetInfo(r.ctx).OriginalRunID, In: in}
+	task := wire.StepInput[In]{Step: r.state.Step, Origin: workflow.GetInfo(r.ctx).OriginalRunID, In: in}
 	options := workflow.ActivityOptions{
 		StartToCloseTimeout: activityTimeout, HeartbeatTimeout: firstHeartbeatTimeout,
 		WaitForCancellation: true, RetryPolicy: &outlast, Summary: fit(summary),
@@ -46,7 +47,7 @@ func perform[Out, In any](r *Run, activity, summary string, in In) (none Out, er
 	}
 
 	for pause := firstPause; r.ctx.Err() == nil; {
-		var done wire.Done[Out]
+		var done wire.StepResult[Out]
 		err := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), activity, task).Get(r.ctx, &done)
 		r.tell(done.Wake)
 		switch {
@@ -117,7 +118,7 @@ func asEnding(err error) error {
 }
 
 // execute runs a child's workflow until it closes. How it ended is in the store.
-func (r *Run) execute(child wire.Key) {
+func (r *Run) execute(child runid.Key) {
 	if r.ctx.Err() != nil {
 		return
 	}
@@ -135,7 +136,7 @@ func (r *Run) execute(child wire.Key) {
 
 // awaitPerson waits until a request is answered or has expired.
 func (r *Run) awaitPerson(wait wire.Wait) (expired bool, err error) {
-	turn, over := wire.TurnOf(wait.Request), wire.Waiting{Run: r.key, Wait: wire.Wait{Request: wait.Request}, Over: true}
+	turn, over := wire.WakeUpName(wait.Request), wire.Waiting{Run: r.key, Wait: wire.Wait{Request: wait.Request}, Over: true}
 	r.announce(wire.Waiting{Run: r.key, Wait: wait})
 	defer func() {
 		r.announce(over)

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/workflows"
@@ -21,9 +22,9 @@ import (
 
 // answerWith registers an activity that always gives the same result.
 func answerWith[Out any](env *testsuite.TestWorkflowEnvironment, name string, out Out, called func()) {
-	env.RegisterActivityWithOptions(func(context.Context, wire.Task[any]) (wire.Done[Out], error) {
+	env.RegisterActivityWithOptions(func(context.Context, wire.StepInput[any]) (wire.StepResult[Out], error) {
 		called()
-		return wire.Done[Out]{Out: out}, nil
+		return wire.StepResult[Out]{Out: out}, nil
 	}, activity.RegisterOptions{Name: name})
 }
 
@@ -40,14 +41,14 @@ func TestAStalledPlannerAddsLittleToTheHistory(t *testing.T) {
 	require.NoError(t, workflows.Register(env))
 
 	var polls []time.Time
-	plan := wire.Plan{Driver: wire.PlanDriver, HeartbeatTimeout: day, MaxHistoryEvents: 2000}
+	plan := wire.RunSettings{Driver: drivername.Plan, HeartbeatTimeout: day, MaxHistoryEvents: 2000}
 	answerWith(env, wire.Begin, plan, func() {})
 	answerWith(env, wire.OpenGraph, wire.Opened{Planning: true, Streaming: true}, func() {})
-	answerWith(env, wire.AdvanceGraph, wire.Moves{}, func() { polls = append(polls, env.Now()) })
+	answerWith(env, wire.AdvanceGraph, wire.NextNodes{}, func() { polls = append(polls, env.Now()) })
 	answerWith(env, wire.WritePlan, false, func() {})
 	answerWith(env, wire.Finish, wire.Outcome{}, func() {})
 	env.OnActivity(wire.WritePlan, mock.Anything, mock.Anything).After(stall).
-		Return(wire.Done[bool]{}, temporal.NewNonRetryableApplicationError("the model gave up", "", nil))
+		Return(wire.StepResult[bool]{}, temporal.NewNonRetryableApplicationError("the model gave up", "", nil))
 	env.ExecuteWorkflow(wire.RunWorkflow, struct{}{})
 
 	require.NoError(t, env.GetWorkflowError())

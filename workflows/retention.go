@@ -16,5 +16,5 @@ func sweep(ctx workflow.Context) error {
 		Summary: "remove old runs", StartToCloseTimeout: time.Hour, HeartbeatTimeout: 30 * time.Second,
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 10 * time.Second, MaximumAttempts: 3},
 	})
-	return workflow.ExecuteActivity(ctx, wire.Sweep).Get(ctx, nil)
+	return workflow.ExecuteActivity(ctx, wire.PruneActivity).Get(ctx, nil)
 }

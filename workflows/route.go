@@ -39,5 +39,5 @@ func (r *Run) awaitHolder(options workflow.ActivityOptions) error {
 	}()
 	options.ScheduleToStartTimeout, options.Summary = 0, "waiting for the worker that holds the workspace"
 	ctx := workflow.WithActivityOptions(r.ctx, options)
-	return asEnding(workflow.ExecuteActivity(ctx, wire.Ping, wire.Task[struct{}]{}).Get(ctx, nil))
+	return asEnding(workflow.ExecuteActivity(ctx, wire.Ping, wire.StepInput[struct{}]{}).Get(ctx, nil))
 }

@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
@@ -28,7 +29,7 @@ func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 		all = append(all, driver)
 	}
 	r.RegisterWorkflowWithOptions(all.runWorkflow, workflow.RegisterOptions{Name: wire.RunWorkflow})
-	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: wire.SweepWorkflow})
+	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: wire.PruneWorkflow})
 	registerWatches(r)
 	return nil
 }
@@ -57,8 +58,8 @@ type Run struct {
 
 // carried is all that a run takes across continue-as-new.
 type carried struct {
-	Plan *wire.Plan `json:"plan,omitempty"`
-	Step int        `json:"step,omitempty"`
+	Plan *wire.RunSettings `json:"plan,omitempty"`
+	Step int               `json:"step,omitempty"`
 	// Queue is the workspace's, if only some workers hold it.
 	Queue string `json:"queue,omitempty"`
 	// Active is the time spent not waiting for a person.
@@ -70,8 +71,8 @@ type carried struct {
 type execution struct {
 	state carried
 	// plan is nil until the run has begun.
-	plan   *wire.Plan
-	key    wire.Key
+	plan   *wire.RunSettings
+	key    runid.Key
 	driver Driver
 	inbox  inbox
 	// working counts the functions that Go started and that have not returned.
@@ -96,7 +97,7 @@ type execution struct {
 
 // runWorkflow is every run. Its ID is the run's key, and all else is in the store.
 func (all registry) runWorkflow(ctx workflow.Context, from carried) (wire.Outcome, error) {
-	e := &execution{state: from, plan: from.Plan, key: wire.Key(workflow.GetInfo(ctx).WorkflowExecution.ID)}
+	e := &execution{state: from, plan: from.Plan, key: runid.Key(workflow.GetInfo(ctx).WorkflowExecution.ID)}
 	// What must happen even after a cancel uses calm.
 	calm, _ := workflow.NewDisconnectedContext(ctx)
 	keeper := &Run{ctx: calm, execution: e}
@@ -121,7 +122,7 @@ func (all registry) runWorkflow(ctx workflow.Context, from carried) (wire.Outcom
 
 func (all registry) begin(run *Run) error {
 	if run.plan == nil {
-		plan, err := perform[wire.Plan](run, wire.Begin, "", struct{}{})
+		plan, err := perform[wire.RunSettings](run, wire.Begin, "", struct{}{})
 		if err != nil {
 			return err
 		}

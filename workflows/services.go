@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -82,13 +83,13 @@ func (r *Run) callModel(summary string, call wire.ModelCall) (Reply, error) {
 // An answer that Drive returns without EndTurn is not judged.
 func (r *Run) EndTurn(answer Text) (more bool, err error) {
 	r.drain()
-	turn, err := undertake[wire.Turn](r, wire.EndTurn, "", wire.Answer{Text: wire.Text(answer)}, wire.Cancelled{})
+	turn, err := undertake[wire.EndTurnResult](r, wire.EndTurn, "", wire.Answer{Text: wire.Text(answer)}, wire.Cancelled{})
 	return turn.More, err
 }
 
 // Append adds a message of the user's or the assistant's to the conversation.
 func (r *Run) Append(role model.Role, text ...Text) error {
-	_, err := perform[struct{}](r, wire.Append, "", wire.Note{Role: role, Text: toWire(text)})
+	_, err := perform[struct{}](r, wire.Append, "", wire.AppendInput{Role: role, Text: toWire(text)})
 	return err
 }
 
@@ -135,7 +136,7 @@ type Child struct {
 // RunChild runs a subagent and returns its answer. If the child does not
 // complete, the error is its [*Ending].
 func (r *Run) RunChild(child Child) (Text, error) {
-	key, err := perform[wire.Key](r, wire.StartChild, child.Name, wire.Child{
+	key, err := perform[runid.Key](r, wire.StartChild, child.Name, wire.Child{
 		Name: child.Name, Harness: child.Harness, Instructions: child.Instructions, Prompt: toWire(child.Prompt), Grants: child.Grants,
 	})
 	if err != nil {
@@ -170,7 +171,7 @@ type Message struct {
 
 // History returns the last n messages of the conversation, and at most 100.
 func (r *Run) History(n int) ([]Message, error) {
-	said, err := perform[[]wire.Said](r, wire.History, "", n)
+	said, err := perform[[]wire.HistoryMessage](r, wire.History, "", n)
 	messages := make([]Message, len(said))
 	for i, s := range said {
 		messages[i] = Message{Role: s.Role, Text: Text(s.Text)}

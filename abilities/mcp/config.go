@@ -16,7 +16,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/mcpfile"
-	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Config offers the tools of the servers that are listed in .mcp.json files, the
@@ -102,7 +102,7 @@ func (c Config) Server(ctx context.Context, env *harness.Env, id string) (Server
 		}
 		ids = append(ids, entry.ID)
 	}
-	return Server{}, fmt.Errorf("there is no MCP server %q in %s: %s", id, strings.Join(c.Files, " or "), yamlfile.Suggest(id, ids))
+	return Server{}, fmt.Errorf("there is no MCP server %q in %s: %s", id, strings.Join(c.Files, " or "), suggest.For(id, ids))
 }
 
 // requireEarlierServers fails if a server that this run has had cannot be reached

@@ -43,7 +43,7 @@ func order(all []harness.Middleware) ([]harness.Middleware, error) {
 
 // Rewrite passes a copy of a request through the middleware, and returns the result.
 // Changes to anything but the instructions, messages and tools are ignored.
-func (a *Assembly) Rewrite(ctx context.Context, req model.Request) (model.Request, error) {
+func (a *Set) Rewrite(ctx context.Context, req model.Request) (model.Request, error) {
 	for _, m := range a.middleware {
 		if m.Request == nil {
 			continue
@@ -66,7 +66,7 @@ func (a *Assembly) Rewrite(ctx context.Context, req model.Request) (model.Reques
 }
 
 // check reports a change to a request that middleware is not allowed to make.
-func (a *Assembly) check(before, after model.Request) error {
+func (a *Set) check(before, after model.Request) error {
 	if !strings.Contains(after.Instructions, a.Instructions) {
 		return errors.New("it dropped the host's instructions")
 	}
@@ -82,17 +82,17 @@ func (a *Assembly) check(before, after model.Request) error {
 }
 
 // RewritesRequests reports whether any middleware changes requests.
-func (a *Assembly) RewritesRequests() bool {
+func (a *Set) RewritesRequests() bool {
 	return slices.ContainsFunc(a.middleware, func(m harness.Middleware) bool { return m.Request != nil })
 }
 
 // FiltersOutput reports whether any middleware changes tool output.
-func (a *Assembly) FiltersOutput() bool {
+func (a *Set) FiltersOutput() bool {
 	return slices.ContainsFunc(a.middleware, func(m harness.Middleware) bool { return m.Output != nil })
 }
 
 // Filter passes a tool's output through the middleware.
-func (a *Assembly) Filter(ctx context.Context, tool, text string) (string, error) {
+func (a *Set) Filter(ctx context.Context, tool, text string) (string, error) {
 	for _, m := range a.middleware {
 		if m.Output == nil {
 			continue
@@ -105,7 +105,7 @@ func (a *Assembly) Filter(ctx context.Context, tool, text string) (string, error
 }
 
 // Observe gives each observer its own copy of a message.
-func (a *Assembly) Observe(ctx context.Context, message model.Message) {
+func (a *Set) Observe(ctx context.Context, message model.Message) {
 	for _, m := range a.middleware {
 		if m.Observe != nil {
 			m.Observe(ctx, Copy([]model.Message{message})[0])

@@ -52,7 +52,7 @@ func specNames(specs []model.ToolSpec) (names []string) {
 }
 
 // search returns the two messages that a search adds to a conversation.
-func search(t *testing.T, a *binding.Assembly, query string) []model.Message {
+func search(t *testing.T, a *binding.Set, query string) []model.Message {
 	t.Helper()
 	tool, _ := a.Tool("search_tools")
 	require.True(t, tool.IsSearch)

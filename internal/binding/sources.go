@@ -26,13 +26,13 @@ type Loaded struct {
 
 // Load loads all sources concurrently, and adds the guides of the toolkits that are
 // not hidden. If not everything fits the limits, the task state is kept first.
-func (a *Assembly) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
+func (a *Set) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
 	return a.load(ctx, query, estimate, nil, true)
 }
 
 // Reload loads the task state again. It does not call the other sources, and returns
 // those of their kept entries that still fit.
-func (a *Assembly) Reload(ctx context.Context, query string, estimate func(model.Request) int, kept []harness.Entry) Loaded {
+func (a *Set) Reload(ctx context.Context, query string, estimate func(model.Request) int, kept []harness.Entry) Loaded {
 	return a.load(ctx, query, estimate, kept, false)
 }
 
@@ -41,7 +41,7 @@ type answer struct {
 	err     error
 }
 
-func (a *Assembly) load(ctx context.Context, query string, estimate func(model.Request) int, others []harness.Entry, all bool) Loaded {
+func (a *Set) load(ctx context.Context, query string, estimate func(model.Request) int, others []harness.Entry, all bool) Loaded {
 	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
 	answers := make([]chan answer, len(a.sources))

@@ -158,7 +158,7 @@ type latestTools struct {
 // A problem never stops the run, and is returned as a warning. An ability that
 // cannot answer keeps its tools, and a new tool is left out if it is invalid or
 // another ability has its name.
-func (a *Assembly) Refreshed(ctx context.Context) (_ *Assembly, warnings []string) {
+func (a *Set) Refreshed(ctx context.Context) (_ *Set, warnings []string) {
 	latest := a.latest
 	latest.mu.Lock()
 	defer latest.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
 
@@ -55,7 +55,7 @@ func upload(ctx context.Context, client *belay.Client, session string, files []a
 // attach adds files to a request. They belong to a session, so it settles that.
 func attach(ctx context.Context, client *belay.Client, r *belay.Request, files []attachment) (err error) {
 	if len(files) > 0 {
-		r.Session = cmp.Or(r.Session, r.ID, wire.NewID())
+		r.Session = cmp.Or(r.Session, r.ID, runid.New())
 		r.Attachments, err = upload(ctx, client, r.Session, files)
 	}
 	return err

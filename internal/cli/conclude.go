@@ -7,9 +7,11 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
 )
 
 // conclude prints a finished run's answer and its last line, and returns the
@@ -120,7 +122,7 @@ func (s *screen) lastLine(info belay.Info) string {
 	if result.Status != harness.Completed && result.Reason != ending {
 		ending += " (" + oneLine(result.Reason) + ")"
 	}
-	tokens := fmt.Sprintf("%s (%s in, %s out)", english.Count(result.Usage.Total(), "token"), english.Number(result.Usage.InputTokens), english.Number(result.Usage.OutputTokens))
+	tokens := fmt.Sprintf("%s (%s in, %s out)", english.Plural(result.Usage.Total(), "token", ""), humanize.Comma(int64(result.Usage.InputTokens)), humanize.Comma(int64(result.Usage.OutputTokens)))
 	if result.Budget.UnknownUsageCalls > 0 {
 		tokens = "about " + tokens
 	}
@@ -129,5 +131,5 @@ func (s *screen) lastLine(info belay.Info) string {
 		cost = dollars(result.Budget.Cost.Used)
 	}
 	return s.paint(look, ending) + s.paint(dim, " · "+joinParts(
-		english.Count(result.Budget.ModelCalls.Used, "model call"), tokens, cost, duration(info.FinishedAt.Sub(info.CreatedAt))))
+		english.Plural(result.Budget.ModelCalls.Used, "model call", ""), tokens, cost, duration(info.FinishedAt.Sub(info.CreatedAt))))
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // addConversation makes the root command, given no other, a conversation.
@@ -99,7 +99,7 @@ func (a *app) converse(ctx context.Context, flags *runFlags, resume bool) error 
 	if err != nil {
 		return err
 	}
-	request.Session = cmp.Or(request.Session, wire.NewID())
+	request.Session = cmp.Or(request.Session, runid.New())
 	if _, err := a.reach(ctx); err != nil {
 		return err
 	}

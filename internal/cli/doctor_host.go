@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
@@ -14,7 +15,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/telemetry/logging"
 )
@@ -87,7 +87,7 @@ func (d *doctor) checkTemporal(ctx context.Context, options client.Options, err 
 		d.found("workers", gradeProblem, fmt.Sprintf("none listens on the queue %q, so runs would wait", queue),
 			"start belay-worker, or your own worker, on that queue; or correct --task-queue")
 	} else {
-		d.found("workers", gradeOK, fmt.Sprintf("%s listened on the queue %q in the last few minutes", english.Count(workers, "worker"), queue), "")
+		d.found("workers", gradeOK, fmt.Sprintf("%s listened on the queue %q in the last few minutes", english.Plural(workers, "worker", ""), queue), "")
 	}
 }
 

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/model"
@@ -163,13 +165,13 @@ func probeRequest(name string, can model.Capabilities, window int) model.Request
 
 func (d *doctor) checkWindow(window int, can model.Capabilities, provider *providers.Provider) {
 	most := cmp.Or(can.MaxContextWindow, window)
-	size := english.Count(min(window, most), "token")
-	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", settingsFile, english.Number(modestWindow))
+	size := english.Plural(min(window, most), "token", "")
+	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", settingsFile, humanize.Comma(int64(modestWindow)))
 	if can.MaxContextWindow > 0 && most < modestWindow {
 		raise = otherModel
 		// Belay sets Ollama's window. The other local servers fix theirs when they load a model.
 		if provider.Local && provider.API != registry.Ollama {
-			raise = fmt.Sprintf("load the model in %s with a context size of %s or more", provider.Title, english.Number(modestWindow))
+			raise = fmt.Sprintf("load the model in %s with a context size of %s or more", provider.Title, humanize.Comma(int64(modestWindow)))
 		}
 	}
 	switch {
@@ -178,12 +180,12 @@ func (d *doctor) checkWindow(window int, can model.Capabilities, provider *provi
 	case min(window, most) < modestWindow:
 		d.found("window", gradeWarning, size+" will fill within a few rounds, and then be summarised", raise)
 	case window > most:
-		d.found("window", gradeWarning, fmt.Sprintf("%s is set, but the model takes only %s", english.Number(window), size),
+		d.found("window", gradeWarning, fmt.Sprintf("%s is set, but the model takes only %s", humanize.Comma(int64(window)), size),
 			"lower --context-window, or context_window in "+settingsFile)
 	case can.MaxContextWindow == 0:
 		d.found("window", gradeOK, size+", which the server does not confirm; --context-window sets another", "")
 	case window < most:
-		d.found("window", gradeOK, fmt.Sprintf("%s; --context-window can raise it to %s", size, english.Number(most)), "")
+		d.found("window", gradeOK, fmt.Sprintf("%s; --context-window can raise it to %s", size, humanize.Comma(int64(most))), "")
 	default:
 		d.found("window", gradeOK, size, "")
 	}

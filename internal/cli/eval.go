@@ -13,10 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/eval"
 	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/localhost"
@@ -248,7 +248,7 @@ func (p *evalProgress) finished(name string, attempt eval.Attempt) {
 	delete(p.running, label)
 	p.drawRunning()
 
-	facts := []string{english.Count(attempt.Turns, "turn"), duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
+	facts := []string{english.Plural(attempt.Turns, "turn", ""), duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
 	report := []string{fmt.Sprintf("[%d/%d] %s %s  %s", p.done, p.total,
 		p.screen.paint(look, fmt.Sprintf("%-6s", attempt.Outcome)), label, p.screen.paint(dim, strings.Join(facts, ", ")))}
 	for _, line := range attempt.Explain() {

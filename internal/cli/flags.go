@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
@@ -18,9 +19,8 @@ import (
 	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers/registry"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // runFlags are the flags of every command that starts a run.
@@ -125,8 +125,8 @@ func (f *runFlags) explicit() (belay.Request, error) {
 		return r, usage("--timeout, --context-window and --max-output-tokens cannot be negative")
 	}
 	for _, id := range [][2]string{{"--id", r.ID}, {"--session", r.Session}} {
-		if id[1] != "" && !wire.ValidID(id[1]) {
-			return r, usage("%s %q is not valid: use %s", id[0], id[1], wire.IDRule)
+		if id[1] != "" && !runid.Valid(id[1]) {
+			return r, usage("%s %q is not valid: use %s", id[0], id[1], runid.Rule)
 		}
 	}
 	if f.changed("output-schema") {
@@ -238,7 +238,7 @@ func (a *app) readText(arg string) (string, error) {
 		}
 	}
 	if len(data) > harness.MaxInputBytes {
-		return "", usage("standard input is over the limit of %s: put it in a file, and name that in the text", english.Count(harness.MaxInputBytes, "byte"))
+		return "", usage("standard input is over the limit of %s: put it in a file, and name that in the text", english.Plural(harness.MaxInputBytes, "byte", ""))
 	}
 	return strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")), nil
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/belay/belay/internal/english"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/internal/text/plainjson"
 )
 
@@ -73,10 +74,10 @@ func ago(moment, now time.Time) string {
 	case since < time.Minute:
 		return "just now"
 	case since < time.Hour:
-		return english.Count(int(since/time.Minute), "minute") + " ago"
+		return english.Plural(int(since/time.Minute), "minute", "") + " ago"
 	case since < 48*time.Hour:
-		return english.Count(int(since/time.Hour), "hour") + " ago"
+		return english.Plural(int(since/time.Hour), "hour", "") + " ago"
 	default:
-		return english.Count(int(since/(24*time.Hour)), "day") + " ago"
+		return english.Plural(int(since/(24*time.Hour)), "day", "") + " ago"
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/english"
 )
 
 const defaultAge = yamlfile.Age(30 * 24 * time.Hour)
@@ -41,7 +41,7 @@ What a newer run or a fork goes on from is kept. A session expires with its last
 			options.OlderThan = time.Duration(cmp.Or(age, settings.Retention, defaultAge))
 			pruned, err := client.Prune(cmd.Context(), options)
 			if err != nil {
-				return fmt.Errorf("stopped after %s (run it again to go on): %w", english.Count(pruned.Runs, "run"), err)
+				return fmt.Errorf("stopped after %s (run it again to go on): %w", english.Plural(pruned.Runs, "run", ""), err)
 			}
 			if asJSON {
 				return a.printJSON(pruned)
@@ -63,10 +63,10 @@ func describePruned(p belay.Pruned, dryRun bool) string {
 	if dryRun {
 		removed, kept = "Would remove", "Would keep"
 	}
-	text := fmt.Sprintf("%s %s, %s, %s and %s (%s).\n", removed, english.Count(p.Runs, "run"), english.Count(p.Sessions, "session"),
-		english.Count(int(p.Events), "event"), english.Count(p.Artifacts, "artifact"), english.Count(int(p.ArtifactBytes), "byte"))
+	text := fmt.Sprintf("%s %s, %s, %s and %s (%s).\n", removed, english.Plural(p.Runs, "run", ""), english.Plural(p.Sessions, "session", ""),
+		english.Plural(int(p.Events), "event", ""), english.Plural(p.Artifacts, "artifact", ""), english.Plural(int(p.ArtifactBytes), "byte", ""))
 	if p.Kept > 0 {
-		text += fmt.Sprintf("%s the transcript of %s that later runs go on from.\n", kept, english.Count(p.Kept, "old run"))
+		text += fmt.Sprintf("%s the transcript of %s that later runs go on from.\n", kept, english.Plural(p.Kept, "old run", ""))
 	}
 	return text
 }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit/storetest"
-	"github.com/belay/belay/internal/wire"
 )
 
 func TestGCTakesItsAgeFromTheFlagThenTheSettingsAndStaysInItsTenant(t *testing.T) {
@@ -23,7 +23,7 @@ func TestGCTakesItsAgeFromTheFlagThenTheSettingsAndStaysInItsTenant(t *testing.T
 	t.Setenv("BELAY_HOME", home)
 	t.Setenv("BELAY_DATABASE_URL", "")
 	s := storetest.Open(t, localhost.StorePath(home))
-	for key, days := range map[wire.Key]time.Duration{"default/a": 31, "default/b": 8, "default/c": 2, "other/a": 31} {
+	for key, days := range map[runid.Key]time.Duration{"default/a": 31, "default/b": 8, "default/c": 2, "other/a": 31} {
 		require.NoError(t, s.CreateRun(t.Context(), store.NewRun{Key: key, Identity: harness.Identity{Tenant: key.Tenant(), User: "ada", Session: key.RunID()}}))
 		require.NoError(t, s.UpdateRun(t.Context(), key, func(tx *store.RunTx) error {
 			tx.Run.Status, tx.Run.FinishedAt = harness.Completed, store.Now().Add(-days*24*time.Hour)

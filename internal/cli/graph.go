@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/exec/sandbox"
 )
 
@@ -143,7 +143,7 @@ func (a *app) graphCheckCommand() *cobra.Command {
 		}
 		nodes := 0
 		uses(g, func(graph.Node) bool { nodes++; return false })
-		_, err = fmt.Fprintf(a.stdout, "%s is valid: %s\n", oneLine(args[0]), english.Count(nodes, "node"))
+		_, err = fmt.Fprintf(a.stdout, "%s is valid: %s\n", oneLine(args[0]), english.Plural(nodes, "node", ""))
 		return err
 	}
 	return cmd

@@ -13,8 +13,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/graphs/template"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/presets"
 )
 
@@ -64,7 +64,7 @@ func (box toolbox) addSchemas(ctx context.Context, ability harness.Ability, root
 // has refuses the tool or the agent of a node or of a catalog's entry.
 func (box toolbox) has(tool string, agent *graph.Agent) error {
 	if _, known := box.schemas[tool]; tool != "" && !known && !box.open {
-		return fmt.Errorf("harness %q has no tool %.80q: %s", box.harness, tool, yamlfile.Suggest(tool, slices.Sorted(maps.Keys(box.schemas))))
+		return fmt.Errorf("harness %q has no tool %.80q: %s", box.harness, tool, suggest.For(tool, slices.Sorted(maps.Keys(box.schemas))))
 	}
 	if agent == nil || agent.Harness == "" {
 		return nil

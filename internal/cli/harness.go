@@ -9,6 +9,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/presets"
 )
 
@@ -90,5 +91,5 @@ func loadHarness(name string) (harness.Definition, error) {
 	for _, def := range catalog.Bases {
 		names = append(names, def.ID)
 	}
-	return harness.Definition{}, usage("there is no harness %q (a file's name needs a / or .yaml): %s", name, yamlfile.Suggest(name, names))
+	return harness.Definition{}, usage("there is no harness %q (a file's name needs a / or .yaml): %s", name, suggest.For(name, names))
 }

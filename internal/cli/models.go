@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/model/endpoint"
 )
 
@@ -137,7 +137,7 @@ func count(n int) string {
 	if n == 0 {
 		return "-"
 	}
-	return english.Number(n)
+	return humanize.Comma(int64(n))
 }
 
 // providers returns the providers that the local host would have if this command started it.
@@ -192,7 +192,7 @@ func checkModel(ctx context.Context, set providers.Set, name string) error {
 	}
 	provider, err := set.Get(providerName)
 	if err != nil {
-		return fmt.Errorf("model %q has an unknown provider: %s", name, yamlfile.Suggest(providerName, registry.Names(set.Rows())))
+		return fmt.Errorf("model %q has an unknown provider: %s", name, suggest.For(providerName, registry.Names(set.Rows())))
 	}
 	if path, isScript := providers.ScriptPath(name); isScript {
 		_, err = provider.Capabilities(ctx, path)

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model"
 )
@@ -32,7 +34,7 @@ var renderers = map[harness.EventType]renderer{
 		v.remark(e, yellow, "Refused the %s signal: %s", in.Mode, cmp.Or(in.Message, in.Reason))
 	}),
 	harness.ContextCompacted: decoded(func(v *view, e harness.Event, c harness.Compaction) {
-		v.remark(e, dim, "Summarised %s: from %s to %s", english.Count(c.Messages, "message"), english.Number(c.TokensBefore), english.Count(c.TokensAfter, "token"))
+		v.remark(e, dim, "Summarised %s: from %s to %s", english.Plural(c.Messages, "message", ""), humanize.Comma(int64(c.TokensBefore)), english.Plural(c.TokensAfter, "token", ""))
 	}),
 	harness.CompletionDecided: decoded((*view).completionDecided),
 	harness.Warning:           decoded(func(v *view, e harness.Event, n harness.Notice) { v.remark(e, yellow, "warning: %s", n.Message) }),

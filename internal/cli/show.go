@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/english"
 )
 
 func (a *app) showCommand() *cobra.Command {
@@ -65,9 +65,9 @@ func (a *app) printInfo(info belay.Info) error {
 		{"harness", info.Harness}, {"model", info.Model}, {"workspace", info.Workspace},
 		{"session", info.Session}, {"workflow", info.WorkflowID},
 		{"started", info.CreatedAt.Local().Format(time.DateTime) + ", " + ago(info.CreatedAt, time.Now())}, {"took", took},
-		{"events", english.Number(int(info.LastSeq))},
-		{"model calls", spent(info.Budget.ModelCalls, english.Number)}, {"tool calls", spent(info.Budget.ToolCalls, english.Number)},
-		{"tokens", spent(info.Budget.Tokens, english.Number)}, {"cost", spent(info.Budget.Cost, dollars)},
+		{"events", humanize.Comma(info.LastSeq)},
+		{"model calls", spent(info.Budget.ModelCalls, number)}, {"tool calls", spent(info.Budget.ToolCalls, number)},
+		{"tokens", spent(info.Budget.Tokens, number)}, {"cost", spent(info.Budget.Cost, dollars)},
 	}
 	if err := a.printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })); err != nil {
 		return err
@@ -99,3 +99,5 @@ func spent[T ~int | ~int64](r budgets.Resource[T], format func(T) string) string
 }
 
 func dollars(m budgets.Money) string { return "$" + m.String() }
+
+func number(n int) string { return humanize.Comma(int64(n)) }

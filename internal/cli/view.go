@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
 )
 
 const (
@@ -139,7 +139,7 @@ func (a *activity) add(delta string) {
 func (v *view) toolRows(a *activity) []string {
 	output := lines(a.text)
 	if skip := max(0, len(output)-outputLines); skip+a.dropped > 0 {
-		output = append([]string{"… " + english.Count(skip+a.dropped, "line") + " before"}, output[skip:]...)
+		output = append([]string{"… " + english.Plural(skip+a.dropped, "line", "") + " before"}, output[skip:]...)
 	}
 	width, _ := v.screen.size()
 	rows := []string{a.heading}

@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/watch"
 )
@@ -38,7 +39,7 @@ func (a *app) watchListCommand() *cobra.Command {
 			}
 			rows := [][]string{{"ID", "STATUS", "HEALTH", "PENDING", "SENT TODAY", "SOURCE"}}
 			for _, s := range statuses {
-				rows = append(rows, []string{s.ID, string(s.State), health(s), english.Number(s.Pending), sendsToday(s), s.Source})
+				rows = append(rows, []string{s.ID, string(s.State), health(s), humanize.Comma(int64(s.Pending)), sendsToday(s), s.Source})
 			}
 			return a.printTable(rows)
 		},
@@ -102,7 +103,7 @@ func watchRows(s watch.Status) (rows [][]string) {
 		add("Backlog", "the source holds more, which the next polls read")
 	}
 	add("Push until", watchTime(s, s.SubscribedUntil))
-	add("Pending", english.Count(s.Pending, "event"))
+	add("Pending", english.Plural(s.Pending, "event", ""))
 	add("Sent today", sendsToday(s))
 	add("Next delivery", nextDelivery(s))
 	for _, problem := range s.Problems {
@@ -125,7 +126,7 @@ func watchTime(s watch.Status, t time.Time) string {
 }
 
 func sendsToday(s watch.Status) string {
-	return english.Number(s.SendsToday) + " of " + english.Number(s.MaxPerDay)
+	return humanize.Comma(int64(s.SendsToday)) + " of " + humanize.Comma(int64(s.MaxPerDay))
 }
 
 func health(s watch.Status) string {
@@ -167,11 +168,11 @@ func describePending(s watch.Status) string {
 	if s.Pending == 0 {
 		return "Nothing is pending."
 	}
-	return fmt.Sprintf("%s pending; next delivery: %s.", english.Count(s.Pending, "event"), nextDelivery(s))
+	return fmt.Sprintf("%s pending; next delivery: %s.", english.Plural(s.Pending, "event", ""), nextDelivery(s))
 }
 
 func describePoll(report watch.Report, s watch.Status) string {
-	text := fmt.Sprintf("%s, %s sent. %s", english.Count(report.Events, "new event"), english.Count(report.Digests, "digest"), describePending(s))
+	text := fmt.Sprintf("%s, %s sent. %s", english.Plural(report.Events, "new event", ""), english.Plural(report.Digests, "digest", ""), describePending(s))
 	if s.Backlog {
 		text += " The source holds more, which the next polls read."
 	}

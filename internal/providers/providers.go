@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
 )
@@ -59,7 +59,7 @@ func (s Set) Get(name string) (*Provider, error) {
 	names := registry.Names(s.Rows())
 	i := slices.Index(names, name)
 	if i < 0 {
-		return nil, fmt.Errorf("there is no provider %q: %s", name, yamlfile.Suggest(name, names))
+		return nil, fmt.Errorf("there is no provider %q: %s", name, suggest.For(name, names))
 	}
 	return s[i], nil
 }

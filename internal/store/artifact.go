@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // Artifact identifies stored bytes by their content.
@@ -32,7 +32,7 @@ func (tx *Tx) PutArtifact(ctx context.Context, id harness.Identity, body []byte)
 
 // Artifact returns an artifact of one session, after checking its hash.
 func (r Reader) Artifact(ctx context.Context, id harness.Identity, artifactID string) ([]byte, error) {
-	if !wire.ValidID(artifactID) {
+	if !runid.Valid(artifactID) {
 		return nil, ErrNotFound
 	}
 	type row struct {

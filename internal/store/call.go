@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -20,16 +21,16 @@ type Call struct {
 	Pageable bool `json:"pageable,omitempty"`
 	// Withheld marks a call to a tool that a controller left out of that step.
 	Withheld bool `json:"withheld,omitempty"`
-	// ByHost marks a call by a completion policy, which needs no approval and
+	// ByCompletionPolicy marks a call by a completion policy, which needs no approval and
 	// spends no budget.
-	ByHost bool `json:"by_host,omitempty"`
+	ByCompletionPolicy bool `json:"by_host,omitempty"`
 
 	// Started is set once the call has passed every check and is paid for.
 	Started bool `json:"started,omitempty"`
 	// Retries counts how often a person has had the call run again.
 	Retries int `json:"retries,omitempty"`
-	// Handed is the tool's output if that was a question or a task.
-	Handed *harness.Output `json:"handed,omitempty"`
+	// Delegated is the tool's output if that was a question or a task.
+	Delegated *harness.Output `json:"handed,omitempty"`
 	// Result closes the call.
 	Result *wire.ToolResult `json:"result,omitempty"`
 	// Output is kept only for a call that has no Position.
@@ -41,12 +42,12 @@ type Call struct {
 func (c Call) FromModel() bool { return c.Position > 0 }
 
 // Call returns one of a run's calls.
-func (r Reader) Call(ctx context.Context, key wire.Key, id string) (Call, error) {
+func (r Reader) Call(ctx context.Context, key runid.Key, id string) (Call, error) {
 	return one(ctx, r, jsonColumn[Call], `SELECT body FROM calls WHERE run_key = $1 AND id = $2`, key, id)
 }
 
 // OpenCalls returns a run's calls that have no result.
-func (r Reader) OpenCalls(ctx context.Context, key wire.Key) ([]Call, error) {
+func (r Reader) OpenCalls(ctx context.Context, key runid.Key) ([]Call, error) {
 	return all(ctx, r, jsonColumn[Call], `SELECT body FROM calls WHERE run_key = $1 AND open`, key)
 }
 

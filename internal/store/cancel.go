@@ -4,14 +4,14 @@ import (
 	"context"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // CancellingRuns returns the runs, of every tenant, that have been asked to cancel
 // and have not ended yet.
-func (r Reader) CancellingRuns(ctx context.Context) ([]wire.Key, error) {
+func (r Reader) CancellingRuns(ctx context.Context) ([]runid.Key, error) {
 	// The status is written out so that the query matches the partial index.
-	return all(ctx, r, plainColumn[wire.Key], `SELECT key FROM runs WHERE status = 'cancelling'`)
+	return all(ctx, r, plainColumn[runid.Key], `SELECT key FROM runs WHERE status = 'cancelling'`)
 }
 
 // Cancelling reports whether the transaction's run, or any run above it, has been

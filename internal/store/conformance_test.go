@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/internal/testkit/storetest"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -90,7 +90,7 @@ func (f *fixture) eventsAreGapless() {
 	root := f.create("r", ann)
 	second := storetest.Open(f, f.location)
 	together(8, func(i int) {
-		var child wire.Key
+		var child runid.Key
 		s := []*store.Store{f.Store, second}[i%2]
 		assert.NoError(f, s.UpdateRun(f.ctx, root, func(tx *store.RunTx) (err error) {
 			child, err = tx.CreateChild(f.ctx, fmt.Sprint("c", i), store.Spec{})
@@ -284,9 +284,9 @@ func (f *fixture) searchIsLiteral() {
 }
 
 func (f *fixture) listsPage() {
-	var want, got []wire.Key
+	var want, got []runid.Key
 	for i := range 7 {
-		want = append([]wire.Key{f.create(fmt.Sprint("r", i), inSession(fmt.Sprint(i)))}, want...)
+		want = append([]runid.Key{f.create(fmt.Sprint("r", i), inSession(fmt.Sprint(i)))}, want...)
 	}
 	for filter := (store.Filter{Tenant: "acme", Limit: 3}); ; {
 		page, err := f.Store.Runs(f.ctx, filter)

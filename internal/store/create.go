@@ -9,9 +9,9 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -26,14 +26,14 @@ var (
 
 // NewRun is a root run to create.
 type NewRun struct {
-	Key      wire.Key
+	Key      runid.Key
 	Identity harness.Identity
 	Spec     Spec
 	// Graph is for a spec that names the graph driver.
 	Graph *graph.Graph
 	// ForkOf, if set, supplies the conversation in place of the session: its
 	// whole rounds up to the event ForkAt.
-	ForkOf wire.Key
+	ForkOf runid.Key
 	ForkAt int64
 }
 
@@ -73,7 +73,7 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 
 // CreateChild stores a child of the transaction's run, with a fresh
 // conversation. It returns [ErrExists] if there is one of that name.
-func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (wire.Key, error) {
+func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (runid.Key, error) {
 	spec.Private = tx.Run.Private
 	n := NewRun{Key: tx.Run.Key.Child(name), Identity: tx.Run.Identity, Spec: spec}
 	if _, err := tx.Tx.Run(ctx, n.Key); err == nil {
@@ -109,7 +109,7 @@ func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) 
 		return Run{}, err
 	}
 	const session = ` WHERE tenant = $1 AND user_id = $2 AND id = $3`
-	lastKey, err := one(ctx, tx.Reader, plainColumn[wire.Key], `SELECT last_key FROM sessions`+session+s.forUpdate(),
+	lastKey, err := one(ctx, tx.Reader, plainColumn[runid.Key], `SELECT last_key FROM sessions`+session+s.forUpdate(),
 		id.Tenant, id.User, id.Session)
 	if err != nil {
 		return Run{}, err

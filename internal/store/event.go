@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // Emit adds an event of the transaction's run to its tree's log.
@@ -16,7 +16,7 @@ func (tx *RunTx) Emit(ctx context.Context, kind harness.EventType, data any) err
 	return tx.emitFor(ctx, tx.Run.Key, kind, data)
 }
 
-func (tx *RunTx) emitFor(ctx context.Context, run wire.Key, kind harness.EventType, data any) error {
+func (tx *RunTx) emitFor(ctx context.Context, run runid.Key, kind harness.EventType, data any) error {
 	body, err := json.Marshal(data)
 	if err != nil {
 		return err
@@ -68,19 +68,19 @@ func (tx *RunTx) spill(ctx context.Context, body []byte) ([]byte, error) {
 }
 
 // Events returns up to limit events of a run's tree that follow the cursor.
-func (r Reader) Events(ctx context.Context, key wire.Key, after int64, limit int) ([]harness.Event, error) {
+func (r Reader) Events(ctx context.Context, key runid.Key, after int64, limit int) ([]harness.Event, error) {
 	events, err := all(ctx, r, func(e *harness.Event) []any {
 		return []any{&e.Seq, &e.RunID, asMicros{&e.Time}, &e.Type, (*[]byte)(&e.Data)}
 	}, `SELECT seq, run_key, time, type, data FROM events WHERE root_key = $1 AND seq > $2 ORDER BY seq LIMIT $3`,
 		key.Root(), after, limit)
 	for i, event := range events {
-		run := wire.Key(event.RunID)
+		run := runid.Key(event.RunID)
 		events[i].RunID, events[i].ParentRunID = run.RunID(), run.Parent().RunID()
 	}
 	return events, err
 }
 
 // LastSeq returns the number of the newest event of a run's tree.
-func (r Reader) LastSeq(ctx context.Context, key wire.Key) (int64, error) {
+func (r Reader) LastSeq(ctx context.Context, key runid.Key) (int64, error) {
 	return one(ctx, r, plainColumn[int64], `SELECT last_seq FROM trees WHERE root_key = $1`, key.Root())
 }

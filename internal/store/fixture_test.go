@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -34,7 +34,7 @@ func together(n int, f func(i int)) {
 
 func newRun(id string, who harness.Identity) store.NewRun {
 	return store.NewRun{
-		Key: wire.NewKey(who.Tenant, id), Identity: who,
+		Key: runid.NewKey(who.Tenant, id), Identity: who,
 		Spec: store.Spec{Harness: "base", Input: model.NewMessage(model.User, "task").Parts},
 	}
 }
@@ -43,19 +43,19 @@ func inSession(session string) harness.Identity {
 	return harness.Identity{Tenant: ann.Tenant, User: ann.User, Session: session}
 }
 
-func (f *fixture) create(id string, who harness.Identity) wire.Key {
+func (f *fixture) create(id string, who harness.Identity) runid.Key {
 	n := newRun(id, who)
 	require.NoError(f, f.Store.CreateRun(f.ctx, n))
 	return n.Key
 }
 
-func (f *fixture) update(key wire.Key, change func(*store.RunTx) error) {
+func (f *fixture) update(key runid.Key, change func(*store.RunTx) error) {
 	f.Helper()
 	require.NoError(f, f.Store.UpdateRun(f.ctx, key, change))
 }
 
 // say appends a message after an event of its own, and returns that event's number.
-func (f *fixture) say(key wire.Key, role model.Role, text string, calls ...model.ToolCall) int64 {
+func (f *fixture) say(key runid.Key, role model.Role, text string, calls ...model.ToolCall) int64 {
 	message := model.NewMessage(role, text)
 	message.Calls = calls
 	return f.announced(key, func(tx *store.RunTx) error {
@@ -64,33 +64,33 @@ func (f *fixture) say(key wire.Key, role model.Role, text string, calls ...model
 	})
 }
 
-func (f *fixture) fill(key wire.Key, position int, text string) int64 {
+func (f *fixture) fill(key runid.Key, position int, text string) int64 {
 	return f.announced(key, func(tx *store.RunTx) error {
 		return tx.Fill(f.ctx, position, store.Entry{Message: model.NewMessage(model.Tool, text)})
 	})
 }
 
-func (f *fixture) announced(key wire.Key, write func(*store.RunTx) error) int64 {
+func (f *fixture) announced(key runid.Key, write func(*store.RunTx) error) int64 {
 	f.update(key, func(tx *store.RunTx) error { return errors.Join(tx.Warn(f.ctx, "written"), write(tx)) })
 	seq, err := f.Store.LastSeq(f.ctx, key)
 	require.NoError(f, err)
 	return seq
 }
 
-func (f *fixture) end(key wire.Key) {
+func (f *fixture) end(key runid.Key) {
 	f.update(key, func(tx *store.RunTx) error {
 		tx.Run.Status, tx.Run.FinishedAt = harness.Completed, store.Now()
 		return nil
 	})
 }
 
-func (f *fixture) row(key wire.Key) store.Run {
+func (f *fixture) row(key runid.Key) store.Run {
 	run, err := f.Store.Run(f.ctx, key)
 	require.NoError(f, err)
 	return run
 }
 
-func (f *fixture) conversation(key wire.Key) (texts []string) {
+func (f *fixture) conversation(key runid.Key) (texts []string) {
 	run := f.row(key)
 	entries, err := f.Store.Entries(f.ctx, run, 0, run.Length)
 	require.NoError(f, err)
@@ -100,7 +100,7 @@ func (f *fixture) conversation(key wire.Key) (texts []string) {
 	return texts
 }
 
-func (f *fixture) events(key wire.Key) []harness.Event {
+func (f *fixture) events(key runid.Key) []harness.Event {
 	events, err := f.Store.Events(f.ctx, key, 0, 1000)
 	require.NoError(f, err)
 	return events

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
 
@@ -17,13 +17,13 @@ type Input struct {
 }
 
 // Input returns an input of a run's tree.
-func (r Reader) Input(ctx context.Context, key wire.Key, id string) (Input, error) {
+func (r Reader) Input(ctx context.Context, key runid.Key, id string) (Input, error) {
 	return one(ctx, r, jsonColumn[Input], `SELECT body FROM inputs WHERE root_key = $1 AND id = $2`, key.Root(), id)
 }
 
 // QueuedInputs returns the inputs that wait for a run's conversation, oldest
 // first: those of one mode, or with "" all.
-func (r Reader) QueuedInputs(ctx context.Context, key wire.Key, mode string) ([]Input, error) {
+func (r Reader) QueuedInputs(ctx context.Context, key runid.Key, mode string) ([]Input, error) {
 	queued, err := all(ctx, r, jsonColumn[Input], `SELECT body FROM inputs WHERE run_key = $1 AND queued ORDER BY seq`, key)
 	var inputs []Input
 	for _, input := range queued {

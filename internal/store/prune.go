@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // The most rows that pruning lists in one query, and deletes in one transaction.
@@ -50,7 +50,7 @@ type Pruned struct {
 //
 // It can be interrupted, and can run beside starts, forks and other prunes.
 func (s *Store) Prune(ctx context.Context, scope Pruning) (Pruned, error) {
-	p := pruner{Store: s, Pruning: scope, pretended: map[wire.Key]bool{}}
+	p := pruner{Store: s, Pruning: scope, pretended: map[runid.Key]bool{}}
 	awaited, err := s.awaitedRuns(ctx)
 	if err == nil {
 		err = p.runs(ctx, awaited)
@@ -66,7 +66,7 @@ type pruner struct {
 	Pruning
 	total Pruned
 	// pretended holds the runs that a dry run would have removed.
-	pretended map[wire.Key]bool
+	pretended map[runid.Key]bool
 }
 
 // batch is one bounded step. It has no transaction in a dry run.
@@ -121,16 +121,16 @@ func (p *pruner) anyRun(ctx context.Context, b *batch, condition string, args ..
 	if !p.DryRun {
 		query += ` LIMIT 1`
 	}
-	keys, err := all(ctx, b.Reader, plainColumn[wire.Key], query, args...)
-	return slices.ContainsFunc(keys, func(key wire.Key) bool { return !p.pretended[key] }), err
+	keys, err := all(ctx, b.Reader, plainColumn[runid.Key], query, args...)
+	return slices.ContainsFunc(keys, func(key runid.Key) bool { return !p.pretended[key] }), err
 }
 
 const inScope = `($1 = '' OR tenant = $1) AND ($2 = '' OR user_id = $2)`
 
 // runs goes from new to old. A run is newer than its base, so one pass removes a
 // whole chain.
-func (p *pruner) runs(ctx context.Context, awaited map[wire.Key]bool) error {
-	for created, key := int64(math.MaxInt64), wire.Key(""); ; {
+func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
+	for created, key := int64(math.MaxInt64), runid.Key(""); ; {
 		page, err := all(ctx, p.Reader, runFields, `SELECT `+runColumns+` FROM runs
 			WHERE `+inScope+` AND parent_key = '' AND finished_at > 0 AND finished_at < $3 AND (created_at, key) < ($4, $5)
 			AND substr(key, 1, length(CAST($7 AS TEXT))) = $7
@@ -184,7 +184,7 @@ func (p *pruner) run(ctx context.Context, b *batch, run Run) error {
 
 // trimEvents removes a tree's oldest events. The last one stays, to show readers
 // where the gap ends.
-func (p *pruner) trimEvents(ctx context.Context, b *batch, key wire.Key) error {
+func (p *pruner) trimEvents(ctx context.Context, b *batch, key runid.Key) error {
 	last, err := b.LastSeq(ctx, key)
 	if err != nil {
 		return err
@@ -203,7 +203,7 @@ func (p *pruner) trimEvents(ctx context.Context, b *batch, key wire.Key) error {
 func expireSession(ctx context.Context, b *batch, run Run) error {
 	const session = `sessions WHERE tenant = $1 AND user_id = $2 AND id = $3`
 	id := []any{run.Identity.Tenant, run.Identity.User, run.Identity.Session}
-	last, err := OrZero(one(ctx, b.Reader, plainColumn[wire.Key], `SELECT last_key FROM `+session, id...))
+	last, err := OrZero(one(ctx, b.Reader, plainColumn[runid.Key], `SELECT last_key FROM `+session, id...))
 	if err != nil || last != run.Key {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/wire"
@@ -37,7 +38,7 @@ func newAttic(t *testing.T, location string) attic {
 }
 
 func runIn(id, session string) store.NewRun {
-	return store.NewRun{Key: wire.NewKey("acme", id), Identity: harness.Identity{Tenant: "acme", User: "ada", Session: session}}
+	return store.NewRun{Key: runid.NewKey("acme", id), Identity: harness.Identity{Tenant: "acme", User: "ada", Session: session}}
 }
 
 func forkOf(base store.NewRun, id string) store.NewRun {
@@ -112,7 +113,7 @@ func (a attic) rows() map[string]int {
 	return counts
 }
 
-func (a attic) conversation(key wire.Key) (texts []string) {
+func (a attic) conversation(key runid.Key) (texts []string) {
 	run, err := a.Run(a.t.Context(), key)
 	require.NoError(a.t, err)
 	entries, err := a.Entries(a.t.Context(), run, 0, run.Length)
@@ -199,7 +200,7 @@ func pruneUnderFork(t *testing.T, a attic) {
 func pruneInScope(t *testing.T, a attic) {
 	for _, id := range []harness.Identity{{Tenant: "acme", User: "ada"}, {Tenant: "acme", User: "bob"}, {Tenant: "zeta", User: "ada"}} {
 		id.Session = "s"
-		a.finished(store.NewRun{Key: wire.NewKey(id.Tenant, id.User), Identity: id}, 0)
+		a.finished(store.NewRun{Key: runid.NewKey(id.Tenant, id.User), Identity: id}, 0)
 	}
 	for _, scope := range []store.Pruning{{Tenant: "acme", User: "ada"}, {Tenant: "acme"}, {}} {
 		scope.Before = moment()

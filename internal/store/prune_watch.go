@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/watch"
 )
 
@@ -27,21 +27,21 @@ func (scope Pruning) prefix() string {
 	if scope.triageOf == "" {
 		return ""
 	}
-	return string(wire.NewKey(scope.Tenant, TriageRunID(scope.triageOf, "")))
+	return string(runid.NewKey(scope.Tenant, TriageRunID(scope.triageOf, "")))
 }
 
 // awaitedRuns returns the runs whose answers watches have yet to read. A watch
 // that found its run gone would start it again.
-func (r Reader) awaitedRuns(ctx context.Context) (map[wire.Key]bool, error) {
+func (r Reader) awaitedRuns(ctx context.Context) (map[runid.Key]bool, error) {
 	watches, err := all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
 	return awaitedBy(watches...), err
 }
 
-func awaitedBy(watches ...Watch) map[wire.Key]bool {
-	awaited := map[wire.Key]bool{}
+func awaitedBy(watches ...Watch) map[runid.Key]bool {
+	awaited := map[runid.Key]bool{}
 	for _, w := range watches {
 		if w.Digest != nil && w.Digest.Triage {
-			awaited[wire.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Digest.ID))] = true
+			awaited[runid.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Digest.ID))] = true
 		}
 	}
 	return awaited

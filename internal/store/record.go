@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -14,10 +15,10 @@ type Record[T any] string
 
 // The records that every run may have.
 const (
-	SpecRecord   Record[Spec]            = "spec"
-	PinRecord    Record[Pin]             = "pin"
-	OutputRecord Record[json.RawMessage] = "output"
-	ResultRecord Record[harness.Result]  = "result"
+	SpecRecord     Record[Spec]            = "spec"
+	SnapshotRecord Record[HarnessSnapshot] = "pin"
+	OutputRecord   Record[json.RawMessage] = "output"
+	ResultRecord   Record[harness.Result]  = "result"
 )
 
 // Turn is where one of the user's requests stands in the conversation.
@@ -33,18 +34,18 @@ func TurnRecord(n int) Record[Turn] { return Record[Turn]("turn/" + strconv.Itoa
 func SignalRecord(id string) Record[wire.Signal] { return Record[wire.Signal]("signal/" + id) }
 
 // Get returns a run's record, or [ErrNotFound].
-func (name Record[T]) Get(ctx context.Context, r Reader, key wire.Key) (T, error) {
+func (name Record[T]) Get(ctx context.Context, r Reader, key runid.Key) (T, error) {
 	return one(ctx, r, jsonColumn[T], `SELECT body FROM records WHERE run_key = $1 AND name = $2`, key, string(name))
 }
 
 // Put sets a run's record.
-func (name Record[T]) Put(ctx context.Context, tx *Tx, key wire.Key, value T) error {
+func (name Record[T]) Put(ctx context.Context, tx *Tx, key runid.Key, value T) error {
 	return tx.exec(ctx, `INSERT INTO records VALUES ($1, $2, $3)
 		ON CONFLICT (run_key, name) DO UPDATE SET body = excluded.body`, key, string(name), asJSON{value})
 }
 
-// Pin is the definition as it stood when a run began.
-type Pin struct {
+// HarnessSnapshot is the definition as it stood when a run began.
+type HarnessSnapshot struct {
 	// Manifest is the whole definition, unless it holds Go code; then only the
 	// fields below are pinned.
 	Manifest []byte `json:"manifest,omitempty"`

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // Request is a request to a person, with the answer once there is one.
@@ -20,19 +20,19 @@ type Request struct {
 }
 
 // Owner returns the run that asks.
-func (r Request) Owner() wire.Key { return wire.NewKey(r.Tenant, r.RunID) }
+func (r Request) Owner() runid.Key { return runid.NewKey(r.Tenant, r.RunID) }
 
 func requestFields(r *Request) []any {
 	return []any{asJSON{&r.Request}, &r.Queued, asJSON{&r.Decision}}
 }
 
 // Request returns a request of a run's tree.
-func (r Reader) Request(ctx context.Context, key wire.Key, id string) (Request, error) {
+func (r Reader) Request(ctx context.Context, key runid.Key, id string) (Request, error) {
 	return one(ctx, r, requestFields, `SELECT body, queued, decision FROM requests WHERE root_key = $1 AND id = $2`, key.Root(), id)
 }
 
 // OpenRequests returns the unanswered requests of a run's tree, oldest first.
-func (r Reader) OpenRequests(ctx context.Context, key wire.Key) ([]Request, error) {
+func (r Reader) OpenRequests(ctx context.Context, key runid.Key) ([]Request, error) {
 	return all(ctx, r, requestFields,
 		`SELECT body, queued, decision FROM requests WHERE root_key = $1 AND decision IS NULL ORDER BY seq, id`, key.Root())
 }

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store/ledger"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
 // Run is a run's row. Only Status, FinishedAt and Progress ever change.
 type Run struct {
-	Key       wire.Key
+	Key       runid.Key
 	Identity  harness.Identity
 	Harness   string
 	Workspace string
@@ -23,7 +23,7 @@ type Run struct {
 	Title     string
 	CreatedAt time.Time
 	// The conversation starts with the first BaseLength entries of Base's.
-	Base       wire.Key
+	Base       runid.Key
 	BaseLength int
 
 	// Status is never [harness.AwaitingInput]: that follows from open requests.
@@ -51,10 +51,10 @@ type Progress struct {
 	// Mistakes counts the unusable replies since the last good one.
 	Mistakes int `json:"mistakes,omitempty"`
 
-	// Turn counts the user's requests, and Briefed is the last turn for which the
+	// Turn counts the user's requests, and SourcesTurn is the last turn for which the
 	// context sources were loaded.
-	Turn    int `json:"turn"`
-	Briefed int `json:"briefed"`
+	Turn        int `json:"turn"`
+	SourcesTurn int `json:"briefed"`
 	// Revising is set from a completion policy's first objection to the end of
 	// the turn.
 	Revising bool `json:"revising,omitempty"`
@@ -90,13 +90,13 @@ func runFields(r *Run) []any {
 }
 
 // Run returns one run.
-func (r Reader) Run(ctx context.Context, key wire.Key) (Run, error) {
+func (r Reader) Run(ctx context.Context, key runid.Key) (Run, error) {
 	return one(ctx, r, runFields, `SELECT `+runColumns+` FROM runs WHERE key = $1`, key)
 }
 
 // OpenChildren returns a run's children that have not finished; for the key "",
 // the root runs of every tenant that have not.
-func (r Reader) OpenChildren(ctx context.Context, parent wire.Key) ([]Run, error) {
+func (r Reader) OpenChildren(ctx context.Context, parent runid.Key) ([]Run, error) {
 	return all(ctx, r, runFields,
 		`SELECT `+runColumns+` FROM runs WHERE parent_key = $1 AND finished_at = 0 ORDER BY created_at, key`, parent)
 }
@@ -141,7 +141,7 @@ func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
 }
 
 // Ledger returns the budget of the tree that a run belongs to.
-func (r Reader) Ledger(ctx context.Context, key wire.Key) (ledger.Ledger, error) {
+func (r Reader) Ledger(ctx context.Context, key runid.Key) (ledger.Ledger, error) {
 	return one(ctx, r, jsonColumn[ledger.Ledger], `SELECT ledger FROM trees WHERE root_key = $1`, key.Root())
 }
 
@@ -159,11 +159,11 @@ type tree struct {
 }
 
 // UpdateRun runs f in a transaction on a run, finished or not.
-func (s *Store) UpdateRun(ctx context.Context, key wire.Key, f func(*RunTx) error) error {
+func (s *Store) UpdateRun(ctx context.Context, key runid.Key, f func(*RunTx) error) error {
 	return s.Update(ctx, func(tx *Tx) error { return s.updateRun(ctx, tx, key, f) })
 }
 
-func (s *Store) updateRun(ctx context.Context, tx *Tx, key wire.Key, f func(*RunTx) error) error {
+func (s *Store) updateRun(ctx context.Context, tx *Tx, key runid.Key, f func(*RunTx) error) error {
 	t, err := one(ctx, tx.Reader, func(t *tree) []any { return []any{&t.lastSeq, asJSON{&t.Ledger}} },
 		`SELECT last_seq, ledger FROM trees WHERE root_key = $1`+s.forUpdate(), key.Root())
 	if err != nil {
@@ -187,7 +187,7 @@ func (s *Store) forUpdate() string {
 }
 
 // With extends the transaction to another run of the same tree.
-func (t *tree) With(ctx context.Context, key wire.Key, f func(*RunTx) error) error {
+func (t *tree) With(ctx context.Context, key runid.Key, f func(*RunTx) error) error {
 	before, err := t.Run(ctx, key)
 	if err != nil {
 		return err

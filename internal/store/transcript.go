@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
 
@@ -85,7 +85,7 @@ func (r Reader) Compaction(ctx context.Context, run Run) (Compaction, error) {
 }
 
 // rewind returns a run as it stood at the last round boundary at or before an event.
-func (r Reader) rewind(ctx context.Context, key wire.Key, seq int64) (Run, error) {
+func (r Reader) rewind(ctx context.Context, key runid.Key, seq int64) (Run, error) {
 	run, err := r.Run(ctx, key)
 	if err != nil {
 		return run, err

@@ -21,7 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	nooptrace "go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 const (
@@ -95,7 +95,7 @@ func (safeExporter) Shutdown(context.Context) error { return nil }
 // run's steps may execute on different workers, and each must name this span as its
 // parent before the span is exported at the end of the run. The IDs are therefore
 // derived from the run's key, so that every worker computes the same ones.
-func runSpanContext(key wire.Key) trace.SpanContext {
+func runSpanContext(key runid.Key) trace.SpanContext {
 	sum := func(text string) []byte {
 		sum := sha256.Sum256([]byte(text))
 		return sum[:]

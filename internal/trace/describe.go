@@ -5,10 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model"
 )
@@ -39,7 +41,7 @@ func (s *Step) facts() []string {
 	switch {
 	case s.Run != nil:
 		add(s.Outcome != "", "%s: %s", s.Outcome, s.Reason)
-		facts = append(facts, english.Count(s.Run.ModelCalls, "model call"), english.Count(s.Run.ToolCalls, "tool call"))
+		facts = append(facts, english.Plural(s.Run.ModelCalls, "model call", ""), english.Plural(s.Run.ToolCalls, "tool call", ""))
 		facts = append(facts, spending(s.Run.Usage, s.Run.Cost)...)
 	case s.Model != nil:
 		m := s.Model
@@ -47,7 +49,7 @@ func (s *Step) facts() []string {
 		add(m.Purpose != model.ForAgent, "for %s", m.Purpose)
 		facts = append(facts, spending(m.Usage, m.Cost)...)
 		add(m.Estimated, "estimated")
-		add(len(m.Retries) > 0, "%s", english.Count(len(m.Retries)+1, "attempt"))
+		add(len(m.Retries) > 0, "%s", english.Plural(len(m.Retries)+1, "attempt", ""))
 		add(s.Outcome != "" && s.Outcome != string(model.Complete), "stop: %s", s.Outcome)
 	case s.Tool != nil:
 		t := s.Tool
@@ -59,8 +61,8 @@ func (s *Step) facts() []string {
 		add(t.Permission == string(approvals.Ask), "%s", s.Reason)
 	case s.Compaction != nil:
 		c := s.Compaction
-		add(true, "%s → %s tokens", english.Number(c.TokensBefore), english.Number(c.TokensAfter))
-		add(true, "%s summarised", english.Count(c.Messages, "message"))
+		add(true, "%s → %s tokens", humanize.Comma(int64(c.TokensBefore)), humanize.Comma(int64(c.TokensAfter)))
+		add(true, "%s summarised", english.Plural(c.Messages, "message", ""))
 	case s.By != "":
 		add(true, "%s by %s", s.Outcome, s.By)
 	default:
@@ -72,10 +74,10 @@ func (s *Step) facts() []string {
 
 func spending(usage model.Usage, cost budgets.Money) (facts []string) {
 	if usage.Total() > 0 {
-		facts = append(facts, english.Number(usage.InputTokens)+" in", english.Number(usage.OutputTokens)+" out")
+		facts = append(facts, humanize.Comma(int64(usage.InputTokens))+" in", humanize.Comma(int64(usage.OutputTokens))+" out")
 	}
 	if usage.CacheReadTokens > 0 {
-		facts = append(facts, fmt.Sprintf("%s cached (%.0f%%)", english.Number(usage.CacheReadTokens), 100*cachedShare(usage)))
+		facts = append(facts, fmt.Sprintf("%s cached (%.0f%%)", humanize.Comma(int64(usage.CacheReadTokens)), 100*cachedShare(usage)))
 	}
 	if cost > 0 {
 		facts = append(facts, "$"+cost.String())

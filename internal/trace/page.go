@@ -12,7 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/english"
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 const slowestShown = 5
@@ -83,11 +84,11 @@ func newPage(root *Step) page {
 	slices.SortStableFunc(p.Slowest, func(a, b row) int { return cmp.Compare(b.DurationMS, a.DurationMS) })
 	p.Slowest = p.Slowest[:min(len(p.Slowest), slowestShown)]
 
-	p.PeakContext = english.Number(peak)
+	p.PeakContext = humanize.Comma(int64(peak))
 	for _, r := range p.Rows {
 		if r.Model != nil && r.Model.Usage.InputTokens > 0 {
 			tokens := r.Model.Usage.InputTokens
-			p.Context = append(p.Context, column{r.Seq, percent(tokens, peak), english.Count(tokens, "token")})
+			p.Context = append(p.Context, column{r.Seq, percent(tokens, peak), english.Plural(tokens, "token", "")})
 		}
 	}
 	for quarter := range time.Duration(4) {
@@ -118,7 +119,7 @@ func (s *Step) fields() []field {
 		fields = append(fields, field{"model", s.Name}, field{"usage", strings.Join(s.facts(), " · ")}, field{"stop", s.Outcome},
 			field{"retries", strings.Join(s.Model.Retries, "\n")})
 	case s.Tool != nil:
-		text = "output, " + english.Count(s.Tool.OutputBytes, "byte")
+		text = "output, " + english.Plural(s.Tool.OutputBytes, "byte", "")
 		var arguments bytes.Buffer
 		_ = json.Indent(&arguments, s.Tool.Arguments, "", "  ") // The buffer stays empty if the call has no arguments.
 		fields = append(fields, field{"permission", strings.TrimSuffix(s.Tool.Permission+": "+s.Reason, ": ")}, field{"arguments", arguments.String()})

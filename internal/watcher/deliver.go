@@ -8,7 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/belay/belay/internal/english"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
@@ -122,7 +123,7 @@ func (e *Engine) closeDigest(ctx context.Context, tx *store.WatchTx, action, det
 	if err := tx.Dequeue(ctx, digest.Events); err != nil {
 		return err
 	}
-	return e.log(ctx, tx, action, digest.ID, detail+english.Count(digest.Events, "event"))
+	return e.log(ctx, tx, action, digest.ID, detail+english.Plural(digest.Events, "event", ""))
 }
 
 type effects interface {

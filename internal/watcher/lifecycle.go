@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/english"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/journal"
 	"github.com/belay/belay/internal/wire"
@@ -137,7 +139,7 @@ func Stream(sourceType, stream string) string { return sourceType + ":" + stream
 // Find returns the owner's watch with the given ID, even if it has been deleted.
 // If owner.User is empty, the watch may belong to any user of the tenant.
 func (e *Engine) Find(ctx context.Context, owner harness.Identity, id string) (store.Watch, error) {
-	if !wire.ValidID(id) || !wire.ValidID(owner.Tenant) {
+	if !runid.Valid(id) || !runid.Valid(owner.Tenant) {
 		return store.Watch{}, store.ErrNotFound
 	}
 	w, err := store.OrZero(e.Store.Watch(ctx, wire.NewWatchKey(owner.Tenant, id)))
@@ -173,7 +175,7 @@ func (e *Engine) SetState(ctx context.Context, key wire.WatchKey, state watch.St
 		if err := tx.ForgetStream(ctx); err != nil {
 			return err
 		}
-		return e.log(ctx, tx, "deleted", "", english.Count(dropped, "event")+" undelivered")
+		return e.log(ctx, tx, "deleted", "", english.Plural(dropped, "event", "")+" undelivered")
 	})
 }
 

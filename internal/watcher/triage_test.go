@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 )
 
@@ -34,7 +34,7 @@ func identityOf(run string) harness.Identity {
 }
 
 func (a archivist) finish(id string) {
-	ctx, run := a.t.Context(), store.NewRun{Key: wire.NewKey(owner.Tenant, id), Identity: identityOf(id)}
+	ctx, run := a.t.Context(), store.NewRun{Key: runid.NewKey(owner.Tenant, id), Identity: identityOf(id)}
 	require.NoError(a.t, a.store.CreateRun(ctx, run))
 	require.NoError(a.t, a.store.UpdateRun(ctx, run.Key, func(tx *store.RunTx) error {
 		artifact, err := tx.PutArtifact(ctx, run.Identity, []byte(id))
@@ -45,7 +45,7 @@ func (a archivist) finish(id string) {
 }
 
 func (a archivist) keeps(id string) bool {
-	_, runErr := a.store.Run(a.t.Context(), wire.NewKey(owner.Tenant, id))
+	_, runErr := a.store.Run(a.t.Context(), runid.NewKey(owner.Tenant, id))
 	_, artifactErr := a.store.Artifact(a.t.Context(), identityOf(id), a.artifacts[id])
 	assert.Equal(a.t, runErr == nil, artifactErr == nil, "the artifact of %s goes with it", id)
 	return runErr == nil

@@ -33,9 +33,9 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/prototype"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 )
@@ -126,7 +126,7 @@ func decodeAdapter[T watch.Adapter](spec store.AdapterSpec, known []T) (adapter 
 		}
 		names = append(names, example.Type())
 	}
-	return adapter, fmt.Errorf("this worker has no type %q: %s", spec.Type, yamlfile.Suggest(spec.Type, names))
+	return adapter, fmt.Errorf("this worker has no type %q: %s", spec.Type, suggest.For(spec.Type, names))
 }
 
 // definition rebuilds a stored watch's definition with this worker's adapters. It

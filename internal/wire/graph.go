@@ -1,28 +1,20 @@
 package wire
 
-// The names of the shipped drivers besides the agent loop.
-const (
-	GraphDriver  = "graph"
-	RepeatDriver = "graph.repeat"
-	PlanDriver   = "plan"
-	TeamDriver   = "team"
-)
-
 // The activities of graphs, plans and teams, each with its input and result.
 const (
-	OpenGraph    = "belay.OpenGraph"    // struct{} → Opened
-	AdvanceGraph = "belay.AdvanceGraph" // Advance → Moves
-	RunNode      = "belay.RunNode"      // the node's ID → harness.NodeStatus
-	CloseGraph   = "belay.CloseGraph"   // struct{} → Text
-	RunPass      = "belay.RunPass"      // the pass, from 1 → whether it ran
-	WritePlan    = "belay.WritePlan"    // the attempt, from 1 → whether to try again
-	ReadOrders   = "belay.ReadOrders"   // LeaderReply → Orders
+	OpenGraph      = "belay.OpenGraph"    // struct{} → Opened
+	AdvanceGraph   = "belay.AdvanceGraph" // Advance → NextNodes
+	RunNode        = "belay.RunNode"      // the node's ID → harness.NodeStatus
+	CloseGraph     = "belay.CloseGraph"   // struct{} → Text
+	RunPass        = "belay.RunPass"      // the pass, from 1 → whether it ran
+	WritePlan      = "belay.WritePlan"    // the attempt, from 1 → whether to try again
+	ReadDelegation = "belay.ReadOrders"   // LeaderReply → Delegation
 )
 
 // SignalRevise changes a running plan. Its text is the revision, as JSON.
 const SignalRevise = "revise"
 
-// Revised stands for a request in the [Settled] that tells a run that its plan
+// Revised stands for a request in the [WakeUp] that tells a run that its plan
 // has changed.
 const Revised = "(revised)"
 
@@ -41,8 +33,8 @@ type Advance struct {
 	Hold bool `json:"hold,omitempty"`
 }
 
-// Moves is what a graph's driver does next.
-type Moves struct {
+// NextNodes is what a graph's driver does next.
+type NextNodes struct {
 	Start  []string `json:"start,omitempty"`
 	Cancel []string `json:"cancel,omitempty"`
 	Done   bool     `json:"done,omitempty"`
@@ -54,8 +46,8 @@ type LeaderReply struct {
 	Members []string `json:"members"`
 }
 
-// Orders is a leader's reply as it was understood. One field is set.
-type Orders struct {
+// Delegation is a leader's reply as it was understood. One field is set.
+type Delegation struct {
 	Assignments []Assignment `json:"assignments,omitempty"`
 	Answer      Text         `json:"answer,omitzero"`
 	// Fault tells the leader what was wrong with it.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/belay/belay/internal/runid"
 )
 
 // ParseSignal reads the payload of an input signal: a [Signal] as JSON, or only
@@ -31,8 +33,8 @@ func ParseSignal(name string, payload []byte) (Signal, error) {
 		return Signal{}, err
 	}
 	for _, id := range []string{signal.ID, signal.RequestID, signal.EffectID} {
-		if id != "" && !ValidID(id) {
-			return Signal{}, errors.New("an ID is " + IDRule)
+		if id != "" && !runid.Valid(id) {
+			return Signal{}, errors.New("an ID is " + runid.Rule)
 		}
 	}
 	return signal, nil

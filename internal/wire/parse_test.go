@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -77,7 +78,7 @@ func FuzzASignalIsRefusedOrCanBeStoredAsItWasRead(f *testing.F) {
 			}
 			require.True(t, utf8.ValidString(signal.Text))
 			for _, id := range []string{signal.ID, signal.RequestID, signal.EffectID} {
-				require.True(t, id == "" || wire.ValidID(id), "%q would reach a text column", id)
+				require.True(t, id == "" || runid.Valid(id), "%q would reach a text column", id)
 			}
 			if name != wire.SignalRevise {
 				require.True(t, json.Valid([]byte(strings.TrimSpace(strings.TrimPrefix(string(payload), "\ufeff")))))

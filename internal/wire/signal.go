@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"regexp"
-
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
 )
@@ -67,12 +65,3 @@ type Signal struct {
 func (s Signal) Content() []model.Part {
 	return append(model.NewMessage(model.User, s.Text).Parts, s.Parts...)
 }
-
-var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$`)
-
-// IDRule says what [ValidID] accepts.
-const IDRule = "1 to 128 letters, digits and ._@+-, starting with a letter or digit"
-
-// ValidID reports whether s can name a tenant, user, session, run, input or
-// request. Such names are safe in keys, paths, URLs and shell commands.
-func ValidID(s string) bool { return validID.MatchString(s) }

@@ -23,7 +23,7 @@ const (
 const PushSignal = "push"
 
 // WatchKey identifies a watch in the store, and is the ID of its Schedule. No
-// run's [Key] is the same, since a tenant has no colon in it.
+// run's [runid.Key] is the same, since a tenant has no colon in it.
 type WatchKey string
 
 // NewWatchKey returns the key of a tenant's watch.

@@ -4,10 +4,10 @@
 package wire
 
 import (
-	"strings"
 	"time"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
 
@@ -19,67 +19,28 @@ const AgentDriver = "agent"
 
 // The activities of a run, each with its input and result.
 const (
-	Begin      = "belay.Begin"      // struct{} → Plan
-	CallModel  = "belay.CallModel"  // ModelCall → Reply
-	CallTool   = "belay.CallTool"   // ToolCall → ToolResult
-	EndTurn    = "belay.EndTurn"    // Answer → Turn
-	JudgeLast  = "belay.JudgeLast"  // LastWord → Outcome
-	Append     = "belay.Append"     // Note → struct{}
-	TakeInput  = "belay.TakeInput"  // struct{} → []Text
-	Ask        = "belay.Ask"        // Question → Asked
-	StartChild = "belay.StartChild" // Child → Key
-	JoinChild  = "belay.JoinChild"  // Key → Outcome
-	Read       = "belay.Read"       // Text → string
-	Budget     = "belay.Budget"     // struct{} → budgets.Snapshot
-	History    = "belay.History"    // int → []Said
-	Receive    = "belay.Receive"    // Delivery → []Settled
-	Withdraw   = "belay.Withdraw"   // Cancelled → struct{}
-	Finish     = "belay.Finish"     // Outcome → Outcome
-	Ping       = "belay.Ping"       // struct{} → struct{}
+	Begin               = "belay.Begin"      // struct{} → RunSettings
+	CallModel           = "belay.CallModel"  // ModelCall → Reply
+	CallTool            = "belay.CallTool"   // ToolCall → ToolResult
+	EndTurn             = "belay.EndTurn"    // Answer → EndTurnResult
+	JudgeFinishingReply = "belay.JudgeLast"  // FinishingReply → Outcome
+	Append              = "belay.Append"     // AppendInput → struct{}
+	TakeInput           = "belay.TakeInput"  // struct{} → []Text
+	Ask                 = "belay.Ask"        // Question → Asked
+	StartChild          = "belay.StartChild" // Child → Key
+	JoinChild           = "belay.JoinChild"  // Key → Outcome
+	Read                = "belay.Read"       // Text → string
+	Budget              = "belay.Budget"     // struct{} → budgets.Snapshot
+	History             = "belay.History"    // int → []HistoryMessage
+	Receive             = "belay.Receive"    // Delivery → []WakeUp
+	Withdraw            = "belay.Withdraw"   // Cancelled → struct{}
+	Finish              = "belay.Finish"     // Outcome → Outcome
+	Ping                = "belay.Ping"       // struct{} → struct{}
 )
 
-// Key identifies a run in the store and is its workflow's ID: the tenant, a
-// slash and the run's ID. A child's ID is its parent's, a slash and its name.
-type Key string
-
-// NewKey returns the key of a tenant's run.
-func NewKey(tenant, runID string) Key { return Key(tenant + "/" + runID) }
-
-// Tenant returns the run's tenant.
-func (k Key) Tenant() string {
-	tenant, _, _ := strings.Cut(string(k), "/")
-	return tenant
-}
-
-// RunID returns the run's ID.
-func (k Key) RunID() string {
-	_, id, _ := strings.Cut(string(k), "/")
-	return id
-}
-
-// Depth is zero for a root run, one for its children, and so on.
-func (k Key) Depth() int { return strings.Count(k.RunID(), "/") }
-
-// Root returns the key of the run's root, which may be the run itself.
-func (k Key) Root() Key {
-	id, _, _ := strings.Cut(k.RunID(), "/")
-	return NewKey(k.Tenant(), id)
-}
-
-// Parent returns the key of the run's parent, or "" for a root.
-func (k Key) Parent() Key {
-	if k.Depth() == 0 {
-		return ""
-	}
-	return k[:strings.LastIndexByte(string(k), '/')]
-}
-
-// Child returns the key of the run's child of that name.
-func (k Key) Child(name string) Key { return k + "/" + Key(name) }
-
-// Task is the input of every activity of a run. The run is the one whose
+// StepInput is the input of every activity of a run. The run is the one whose
 // workflow scheduled it.
-type Task[In any] struct {
+type StepInput[In any] struct {
 	// Step numbers the operation within the run, and with the run makes its
 	// idempotency key. An operation that has to wait is scheduled again with
 	// the same step.
@@ -97,13 +58,13 @@ type Task[In any] struct {
 	In     In     `json:"in,omitzero"`
 }
 
-// Done is the result of every activity of a run.
-type Done[Out any] struct {
+// StepResult is the result of every activity of a run.
+type StepResult[Out any] struct {
 	// Wait, if set, takes the place of Out.
 	Wait *Wait `json:"wait,omitempty"`
 	Out  Out   `json:"out,omitzero"`
 	// Wake holds the operations, of any run of the tree, whose turn has come.
-	Wake []Settled `json:"wake,omitempty"`
+	Wake []WakeUp `json:"wake,omitempty"`
 }
 
 // Wait is what a workflow must wait for before it schedules an operation again.
@@ -114,7 +75,7 @@ type Wait struct {
 	Request string              `json:"request,omitempty"`
 	Kind    harness.RequestKind `json:"kind,omitempty"`
 	// Queued marks a question that waits behind another. Its time begins when it
-	// is woken under the name [TurnOf] its ID.
+	// is woken under the name [WakeUpName] its ID.
 	Queued bool `json:"queued,omitempty"`
 	// Tool and Subject say in a few words what the request is about.
 	Tool    string `json:"tool,omitempty"`
@@ -125,7 +86,7 @@ type Wait struct {
 	// it under the admission limit. It looks again after Timeout in any case.
 	Turn string `json:"turn,omitempty"`
 	// Child is a run to execute.
-	Child Key `json:"child,omitempty"`
+	Child runid.Key `json:"child,omitempty"`
 	// Provider is set if a model call's turn at that provider comes after Timeout.
 	Provider string `json:"provider,omitempty"`
 	// Queue is the task queue of the workers that hold the run's workspace, where
@@ -135,9 +96,9 @@ type Wait struct {
 
 func (w *Wait) Error() string { return "the operation has to wait" }
 
-// TurnOf returns the name under which a step or a question that waits for its
+// WakeUpName returns the name under which a step or a question that waits for its
 // turn is woken.
-func TurnOf(id string) string { return "(turn " + id + ")" }
+func WakeUpName(id string) string { return "(turn " + id + ")" }
 
 // Text is text that the run keeps in the store, or with no Ref a literal.
 type Text struct {
@@ -164,8 +125,8 @@ type Outcome struct {
 	Text   Text           `json:"text,omitzero"`
 }
 
-// Plan is what a workflow needs to know of its run.
-type Plan struct {
+// RunSettings is what a workflow needs to know of its run.
+type RunSettings struct {
 	Driver  string `json:"driver,omitempty"`
 	Options Text   `json:"options,omitzero"`
 	Task    Text   `json:"task,omitzero"`
@@ -239,8 +200,8 @@ type Answer struct {
 	Text Text `json:"text"`
 }
 
-// LastWord is the finishing reply of a run that is ending.
-type LastWord struct {
+// FinishingReply is the finishing reply of a run that is ending.
+type FinishingReply struct {
 	Ending Outcome `json:"ending"`
 	Text   Text    `json:"text"`
 }
@@ -248,25 +209,25 @@ type LastWord struct {
 // Cancelled is a step that was cancelled, with the model's call that it
 // dispatched or the child that it ran.
 type Cancelled struct {
-	Step  int    `json:"step"`
-	Call  string `json:"call,omitempty"`
-	Child Key    `json:"child,omitempty"`
+	Step  int       `json:"step"`
+	Call  string    `json:"call,omitempty"`
+	Child runid.Key `json:"child,omitempty"`
 }
 
-// Turn says what follows an answer.
-type Turn struct {
+// EndTurnResult says what follows an answer.
+type EndTurnResult struct {
 	// More is true if the conversation holds something new for the model.
 	More bool `json:"more,omitempty"`
 }
 
-// Note is a message that a driver adds to the conversation.
-type Note struct {
+// AppendInput is a message that a driver adds to the conversation.
+type AppendInput struct {
 	Role model.Role `json:"role"`
 	Text []Text     `json:"text"`
 }
 
-// Said is a message of the conversation.
-type Said struct {
+// HistoryMessage is a message of the conversation.
+type HistoryMessage struct {
 	Role model.Role `json:"role"`
 	Text Text       `json:"text"`
 }
@@ -307,8 +268,8 @@ type RawSignal struct {
 	Refusal *harness.Rejection `json:"refusal,omitempty"`
 }
 
-// Settled is a request that a signal answered.
-type Settled struct {
-	Request string `json:"request"`
-	Owner   Key    `json:"owner"`
+// WakeUp is a request that a signal answered.
+type WakeUp struct {
+	Request string    `json:"request"`
+	Owner   runid.Key `json:"owner"`
 }

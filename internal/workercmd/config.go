@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/internal/workercmd/apiserver"
 	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/presets"
@@ -138,7 +139,7 @@ func (c *Config) settle() error {
 	names := registry.Names(rows)
 	for provider, limit := range c.RequestsPerMinute {
 		if !slices.Contains(names, provider) {
-			return fmt.Errorf("requests_per_minute: unknown provider %q: %s", provider, yamlfile.Suggest(provider, names))
+			return fmt.Errorf("requests_per_minute: unknown provider %q: %s", provider, suggest.For(provider, names))
 		} else if limit < 1 {
 			return fmt.Errorf("requests_per_minute: %s is %d: for no limit, leave it out", provider, limit)
 		}

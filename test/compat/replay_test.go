@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/workflows"
@@ -64,7 +65,7 @@ func TestEveryRecordedHistoryReplays(t *testing.T) {
 		types, continued = append(types, started.GetWorkflowType().GetName()), continued || started.GetContinuedExecutionRunId() != ""
 		for _, event := range history.Events {
 			for _, payload := range event.GetActivityTaskCompletedEventAttributes().GetResult().GetPayloads() {
-				var done wire.Done[wire.Plan]
+				var done wire.StepResult[wire.RunSettings]
 				if json.Unmarshal(payload.GetData(), &done) == nil && done.Out.HeartbeatTimeout > 0 {
 					drivers = append(drivers, done.Out.Driver)
 				}
@@ -73,7 +74,7 @@ func TestEveryRecordedHistoryReplays(t *testing.T) {
 	})
 	assert.True(t, continued, "no history continues as new")
 	assert.Subset(t, types, r.types, "every workflow type needs a recorded history")
-	assert.Subset(t, drivers, []string{"", wire.GraphDriver, wire.RepeatDriver, wire.PlanDriver, wire.TeamDriver})
+	assert.Subset(t, drivers, []string{"", drivername.Graph, drivername.Repeat, drivername.Plan, drivername.Team})
 }
 
 func TestReplayNoticesAHistoryThatTheCodeWouldNotMake(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/internal/fakellm"
+	"github.com/belay/belay/internal/testkit/fakellm"
 )
 
 func TestAWorkspacesMCPFile(t *testing.T) {

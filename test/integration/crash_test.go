@@ -19,10 +19,10 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -205,7 +205,7 @@ func TestTwentySubagentsShareOneBudgetAcrossAKill(t *testing.T) {
 
 		watched, killed, mostAtOnce := storetest.Open(t, location), false, 0
 		eventually(t, "the run ends", func() bool {
-			ledger, err := watched.Ledger(r.Ctx, wire.NewKey(r.Tenant, run.ID()))
+			ledger, err := watched.Ledger(r.Ctx, runid.NewKey(r.Tenant, run.ID()))
 			assert.NoError(t, err)
 			s := ledger.Snapshot()
 			assert.LessOrEqual(t, s.ModelCalls.Used+s.ModelCalls.Reserved, callLimit)

@@ -16,7 +16,7 @@ import (
 	api "google.golang.org/api/gmail/v1"
 
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )
@@ -188,7 +188,7 @@ func (s Source) open(ctx context.Context, env watch.Env) (*reader, error) {
 			for _, label := range known.Labels {
 				names = append(names, label.Name)
 			}
-			return nil, fmt.Errorf("%s has no label %q: %s", s.Mailbox, name, yamlfile.Suggest(name, names))
+			return nil, fmt.Errorf("%s has no label %q: %s", s.Mailbox, name, suggest.For(name, names))
 		}
 		r.labels = append(r.labels, known.Labels[i].Id)
 	}

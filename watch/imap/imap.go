@@ -17,7 +17,7 @@ import (
 	"github.com/emersion/go-imap/v2/imapclient"
 
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )
@@ -205,7 +205,7 @@ func (s Source) open(ctx context.Context, env watch.Env) (client *imapclient.Cli
 		for _, entry := range listed {
 			names = append(names, entry.Mailbox)
 		}
-		return nil, nil, nil, fmt.Errorf("cannot open the folder %q: %s (%w)", s.folder(), yamlfile.Suggest(s.folder(), names), err)
+		return nil, nil, nil, fmt.Errorf("cannot open the folder %q: %s (%w)", s.folder(), suggest.For(s.folder(), names), err)
 	} else if err != nil {
 		return nil, nil, nil, server.Unreachable(err)
 	}

@@ -59,11 +59,11 @@ func AbortCall(ctx context.Context, w *runenv.Worker, run store.Run, callID, not
 	// The reaper also ends the runs of other task queues.
 	ownQueue := spec.TaskQueue == w.TaskQueue
 	if _, held := w.HeldRoot(run); !held || !ownQueue {
-		presence, err := w.Store.WorkspacePost(ctx, spec.TaskQueue, run)
+		presence, err := w.Store.WorkspacePresence(ctx, spec.TaskQueue, run)
 		switch {
 		case err == nil:
-			orphan := store.Leftover{Run: run.Key, CallID: callID, Queue: presence.Root.Queue(presence.TaskQueue), Note: note}
-			return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutLeftover(ctx, orphan) })
+			orphan := store.OrphanedCall{Run: run.Key, CallID: callID, Queue: presence.Root.Queue(presence.TaskQueue), Note: note}
+			return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutOrphanedCall(ctx, orphan) })
 		case !errors.Is(err, store.ErrNotFound):
 			return err
 		case !ownQueue && w.Confinement != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -54,7 +55,7 @@ func Run(ctx context.Context, w *runenv.Worker, run store.Run, asked harness.Res
 
 // ChildResult returns the result of a child whose workflow has closed. A workflow that
 // was terminated has not finished its run, so ChildResult then does that.
-func ChildResult(ctx context.Context, w *runenv.Worker, tx *store.RunTx, key wire.Key) (result harness.Result, err error) {
+func ChildResult(ctx context.Context, w *runenv.Worker, tx *store.RunTx, key runid.Key) (result harness.Result, err error) {
 	err = tx.With(ctx, key, func(child *store.RunTx) (err error) {
 		result, err = finishRun(ctx, w, child, Terminated())
 		return err
@@ -140,7 +141,7 @@ func closeOpenWork(ctx context.Context, w *runenv.Worker, tx *store.RunTx) error
 			step.ChargeReservation(tx, reservation, nil)
 		}
 	}
-	return tx.DropTickets(ctx, "")
+	return tx.DropAdmissionSlots(ctx, "")
 }
 
 func rejectQueuedInputs(ctx context.Context, tx *store.RunTx) (unapplied []harness.Input, err error) {

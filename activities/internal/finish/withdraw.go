@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -26,7 +27,7 @@ func WithdrawStep(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wir
 
 // Withdraw closes all that a cancelled step may have opened. The target comes from
 // [step.Attempt.Supersede]. The call and the child need not exist.
-func Withdraw(ctx context.Context, w *runenv.Worker, target *step.Attempt, callID string, child wire.Key, reason string) error {
+func Withdraw(ctx context.Context, w *runenv.Worker, target *step.Attempt, callID string, child runid.Key, reason string) error {
 	run := target.Run
 	// Fence off the step's attempts first, so that none can start anything new.
 	if err := target.Update(ctx, func(*store.RunTx) error { return nil }); err != nil {
@@ -35,7 +36,7 @@ func Withdraw(ctx context.Context, w *runenv.Worker, target *step.Attempt, callI
 	if err := abortIfInterrupted(ctx, w, run, callID); err != nil {
 		return err
 	}
-	for _, key := range []wire.Key{child, run.Key.Child(runenv.SubagentName(callID))} {
+	for _, key := range []runid.Key{child, run.Key.Child(runenv.SubagentName(callID))} {
 		childRun, err := w.Store.Run(ctx, key)
 		if err == nil {
 			_, err = Run(ctx, w, childRun, cancelled(reason))
@@ -61,7 +62,7 @@ func Withdraw(ctx context.Context, w *runenv.Worker, target *step.Attempt, callI
 			return err
 		}
 		step.ChargeReservation(tx, target.Reservation(), nil)
-		return tx.DropTickets(ctx, target.Step)
+		return tx.DropAdmissionSlots(ctx, target.Step)
 	})
 }
 

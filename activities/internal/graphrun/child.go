@@ -11,14 +11,13 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/graphs/schedule"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
-
-// maxKeyBytes is the longest workflow ID that Temporal's SQL stores take.
-const maxKeyBytes = 255
 
 func invalidNode(format string, args ...any) error {
 	return &graph.Error{Reason: harness.ReasonInvalidRequest, Err: fmt.Errorf(format, args...)}
@@ -42,15 +41,15 @@ func (n *nodeRun) prepareChild(ctx context.Context) (func(*store.RunTx) error, e
 
 	body, _ := n.Body()
 	child := subgraph{
-		driver: wire.GraphDriver, task: n.Kind() + " " + n.ID, seen: n.seen,
+		driver: drivername.Graph, task: n.Kind() + " " + n.ID, seen: n.seen,
 		spec: graphstate.Spec{Node: n.Node, Scope: cmp.Or(body.Name, n.parent.Scope+"/"+n.ID), AdmissionLimit: n.parent.AdmissionLimit},
 	}
 	var err error
 	switch {
 	case n.Repeat != nil:
-		child.driver = wire.RepeatDriver
+		child.driver = drivername.Repeat
 	case n.Plan != nil:
-		child.driver, child.seen = wire.PlanDriver, nil
+		child.driver, child.seen = drivername.Plan, nil
 		child.task, err = schedule.Render(ctx, n.Plan.Goal, n.seen)
 	}
 	return func(tx *store.RunTx) error { return child.create(ctx, n.env, tx) }, err
@@ -74,8 +73,8 @@ func (g subgraph) create(ctx context.Context, env *runenv.Env, tx *store.RunTx) 
 }
 
 func createChild(ctx context.Context, tx *store.RunTx, name string, spec store.Spec, admissionLimit int) error {
-	if key := tx.Run.Key.Child(name); len(key) > maxKeyBytes {
-		return invalidNode("the workflow ID %s is over %d bytes: shorten the IDs in it", key, maxKeyBytes)
+	if key := tx.Run.Key.Child(name); len(key) > runid.MaxKeyBytes {
+		return invalidNode("the workflow ID %s is over %d bytes: shorten the IDs in it", key, runid.MaxKeyBytes)
 	}
 	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, admissionLimit)
 	_, err := tx.CreateChild(ctx, name, spec)

@@ -49,7 +49,7 @@ func Open(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (o
 
 // Advance is the activity that records which nodes have ended, and returns the nodes to start
 // and to cancel.
-func Advance(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Advance) (next wire.Moves, err error) {
+func Advance(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Advance) (next wire.NextNodes, err error) {
 	env, err := w.Bind(ctx, a)
 	if err != nil {
 		return next, err
@@ -59,7 +59,7 @@ func Advance(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Adv
 			return next, err
 		}
 	}
-	record := step.Record[wire.Moves](a, "")
+	record := step.Record[wire.NextNodes](a, "")
 	err = updateState(ctx, env, a, func(tx *store.RunTx, s *graphstate.State) (err error) {
 		next, err = record.Get(ctx, tx.Reader, a.Run.Key)
 		if !errors.Is(err, store.ErrNotFound) {

@@ -88,7 +88,7 @@ func (p *plannerAttempt) finish(ctx context.Context, reason, message string) err
 	return updateState(ctx, p.env, a, func(tx *store.RunTx, s *graphstate.State) error {
 		// A call that a crash has cut short still holds its reservation and its slot.
 		step.ChargeReservation(tx, a.Reservation(), nil)
-		if err := tx.DropTickets(ctx, a.Step); err != nil || s.Planned != nil {
+		if err := tx.DropAdmissionSlots(ctx, a.Step); err != nil || s.Planned != nil {
 			return err
 		}
 		return s.Append(ctx, tx, graphstate.LogEntry{Planned: &graphstate.PlannerResult{Reason: reason, Message: message}})

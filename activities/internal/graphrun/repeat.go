@@ -12,9 +12,9 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 // passRecord holds all that a repeat has written by the end of a pass.
@@ -90,7 +90,7 @@ func startPass(ctx context.Context, env *runenv.Env, a *step.Attempt, spec graph
 			return launch, err
 		}
 	}
-	child := subgraph{spec: spec, driver: wire.GraphDriver, task: fmt.Sprintf("pass %d of %s", pass, spec.Node.ID), seen: state}
+	child := subgraph{spec: spec, driver: drivername.Graph, task: fmt.Sprintf("pass %d of %s", pass, spec.Node.ID), seen: state}
 	child.spec.Node = graph.Node{ID: name, Graph: &body}
 	launch, record := graphstate.Launch{By: a.ID, At: store.Now()}, graphstate.LaunchRecord(name)
 	return launch, a.Update(ctx, func(tx *store.RunTx) error {

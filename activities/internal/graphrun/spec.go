@@ -13,9 +13,10 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/graphs/nodecheck"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 // storeOwnSpec stores the spec of a run that is not part of a larger graph.
@@ -51,7 +52,7 @@ func storeOwnSpec(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
 // or planner in the options of the harness's driver.
 func assignedNode(ctx context.Context, env *runenv.Env, a *step.Attempt) (graph.Node, error) {
 	driver, source := env.Definition.Driver, "driver.options of harness "+env.Definition.ID
-	if driver.Name == wire.PlanDriver {
+	if driver.Name == drivername.Plan {
 		options, err := graph.ParsePlanner(source, driver.Options)
 		if err != nil {
 			return graph.Node{}, err
@@ -89,7 +90,7 @@ func available(env *runenv.Env) nodecheck.Available {
 
 // putSpec stores a run's spec. The run starts from its graph's own state, overlaid with the
 // state that its node sees in the enclosing graph.
-func putSpec(ctx context.Context, tx *store.RunTx, key wire.Key, spec graphstate.Spec, seen graph.State) (err error) {
+func putSpec(ctx context.Context, tx *store.RunTx, key runid.Key, spec graphstate.Spec, seen graph.State) (err error) {
 	body, _ := spec.Node.Body()
 	// The nodes of a repeat are counted with each pass.
 	if spec.Node.Repeat == nil {

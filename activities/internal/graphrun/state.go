@@ -9,8 +9,8 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 // graphCache is a worker's copy of a run's graph state. It saves reading the whole log in
@@ -66,7 +66,7 @@ func putPatch(ctx context.Context, tx *store.RunTx, record store.Record[store.St
 	return record.Put(ctx, tx.Tx, tx.Run.Key, packed)
 }
 
-func loadPatch(ctx context.Context, a *step.Attempt, record store.Record[store.State], key wire.Key) (graph.State, error) {
+func loadPatch(ctx context.Context, a *step.Attempt, record store.Record[store.State], key runid.Key) (graph.State, error) {
 	packed, err := record.Get(ctx, a.Store.Reader, key)
 	if err != nil {
 		return nil, err

@@ -16,10 +16,10 @@ import (
 
 // ReadDelegation is the activity that parses the reply of a team's leader. The workflow does not
 // parse it itself, so that the text stays out of Temporal's history.
-func ReadDelegation(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in wire.LeaderReply) (wire.Orders, error) {
+func ReadDelegation(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in wire.LeaderReply) (wire.Delegation, error) {
 	text, err := a.LoadText(ctx, in.Text)
 	if err != nil {
-		return wire.Orders{}, err
+		return wire.Delegation{}, err
 	}
 	var reply struct {
 		Delegate []struct{ Member, Task string }
@@ -28,17 +28,17 @@ func ReadDelegation(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in w
 	objects, rest, err := frames.Split(text)
 	switch {
 	case err != nil || rest != "" || len(objects) != 1 || json.Unmarshal([]byte(objects[0]), &reply) != nil:
-		return wire.Orders{Fault: "it was not one JSON object of the form given"}, nil
+		return wire.Delegation{Fault: "it was not one JSON object of the form given"}, nil
 	case (len(reply.Delegate) == 0) == (strings.TrimSpace(reply.Answer) == ""):
-		return wire.Orders{Fault: `it must have either "delegate" or "answer"`}, nil
+		return wire.Delegation{Fault: `it must have either "delegate" or "answer"`}, nil
 	case len(reply.Delegate) > len(in.Members):
-		return wire.Orders{Fault: fmt.Sprintf("it may delegate at most %d tasks at once", len(in.Members))}, nil
+		return wire.Delegation{Fault: fmt.Sprintf("it may delegate at most %d tasks at once", len(in.Members))}, nil
 	}
-	return step.Once(ctx, a, func(tx *store.RunTx) (result wire.Orders, err error) {
+	return step.Once(ctx, a, func(tx *store.RunTx) (result wire.Delegation, err error) {
 		for i, order := range reply.Delegate {
 			member := slices.IndexFunc(in.Members, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(order.Member)) })
 			if member < 0 {
-				return wire.Orders{Fault: "it named someone who is not among " + strings.Join(in.Members, ", ")}, nil
+				return wire.Delegation{Fault: "it named someone who is not among " + strings.Join(in.Members, ", ")}, nil
 			}
 			task, err := a.SaveText(ctx, tx, fmt.Sprint("task/", i), strings.TrimSpace(order.Task))
 			if err != nil {

@@ -34,7 +34,7 @@ type ReviseFunc func(ctx context.Context, env *runenv.Env, tx *store.RunTx, revi
 
 // Receive is the activity that accepts or rejects a batch of signals in one transaction. It
 // returns the requests that they have answered.
-func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Delivery, revise ReviseFunc) (answered []wire.Settled, err error) {
+func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Delivery, revise ReviseFunc) (answered []wire.WakeUp, err error) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(in.Signals, func(raw wire.RawSignal) bool { return raw.Name == name && raw.Refusal == nil })
 	}
@@ -45,7 +45,7 @@ func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Del
 			return nil, err
 		}
 	}
-	answered, err = step.Once(ctx, a, func(tx *store.RunTx) (answered []wire.Settled, _ error) {
+	answered, err = step.Once(ctx, a, func(tx *store.RunTx) (answered []wire.WakeUp, _ error) {
 		for n, raw := range in.Signals {
 			h := handler{tx: tx, env: env, revise: revise}
 			h.input.ID, h.input.Mode = "in-"+a.StableID(fmt.Sprint("signal/", n)), raw.Name
@@ -74,7 +74,7 @@ type handler struct {
 	// input is the record of the signal that is stored and reported in events.
 	input store.Input
 	// answered is set if the signal answers a request for which a workflow is waiting.
-	answered *wire.Settled
+	answered *wire.WakeUp
 }
 
 func reject(reason, format string, args ...any) *harness.Rejection {
@@ -258,7 +258,7 @@ func (h *handler) decide(ctx context.Context, kind harness.RequestKind, decision
 
 func (h *handler) answerRequest(ctx context.Context, request store.Request, decision harness.Decision) error {
 	decision.By = clip.Line(cmp.Or(h.signal.User, h.signal.By, byTemporal), 128)
-	h.answered = &wire.Settled{Request: request.ID, Owner: request.Owner()}
+	h.answered = &wire.WakeUp{Request: request.ID, Owner: request.Owner()}
 	if err := h.tx.PutInput(ctx, harness.InputReceived, h.input); err != nil {
 		return err
 	}
@@ -276,6 +276,6 @@ func (h *handler) revisePlan(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	h.answered = &wire.Settled{Request: wire.Revised, Owner: h.tx.Run.Key}
+	h.answered = &wire.WakeUp{Request: wire.Revised, Owner: h.tx.Run.Key}
 	return h.tx.PutInput(ctx, harness.InputApplied, h.input)
 }

@@ -18,8 +18,8 @@ func ReportPresence(ctx context.Context, w *runenv.Worker) error {
 	until := store.Now().Add(w.HeartbeatTimeout)
 	// Each has its own transaction, so that workers whose roots are in another order cannot deadlock.
 	for _, root := range append([]roots.Root{""}, w.Roots()...) {
-		presence := store.Post{TaskQueue: w.TaskQueue, Root: root, AliveUntil: until}
-		if err := w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutPost(ctx, presence) }); err != nil {
+		presence := store.WorkerPresence{TaskQueue: w.TaskQueue, Root: root, AliveUntil: until}
+		if err := w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutPresence(ctx, presence) }); err != nil {
 			return err
 		}
 	}
@@ -38,7 +38,7 @@ func KeepReportingPresence(ctx context.Context, w *runenv.Worker) {
 // abortOrphanedCalls aborts the calls in this worker's workspaces whose runs another worker has ended.
 func abortOrphanedCalls(ctx context.Context, w *runenv.Worker) error {
 	for _, queue := range w.WorkspaceQueues() {
-		orphans, err := w.Store.Leftovers(ctx, queue)
+		orphans, err := w.Store.OrphanedCalls(ctx, queue)
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func abortOrphanedCalls(ctx context.Context, w *runenv.Worker) error {
 	return nil
 }
 
-func abortOrphan(ctx context.Context, w *runenv.Worker, orphan store.Leftover) error {
+func abortOrphan(ctx context.Context, w *runenv.Worker, orphan store.OrphanedCall) error {
 	run, err := w.Store.Run(ctx, orphan.Run)
 	if err != nil {
 		return err
@@ -60,5 +60,5 @@ func abortOrphan(ctx context.Context, w *runenv.Worker, orphan store.Leftover) e
 	if err := finish.AbortCall(ctx, w, run, orphan.CallID, orphan.Note); err != nil {
 		return err
 	}
-	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.DeleteLeftover(ctx, orphan) })
+	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.DeleteOrphanedCall(ctx, orphan) })
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/namespace"
 	"github.com/belay/belay/internal/wire"
@@ -81,7 +82,7 @@ func (r reaper) reapClosedSince(ctx context.Context, since time.Time) error {
 			return err
 		}
 		for _, workflow := range page.GetExecutions() {
-			run, err := r.worker.Store.Run(ctx, wire.Key(workflow.GetExecution().GetWorkflowId()))
+			run, err := r.worker.Store.Run(ctx, runid.Key(workflow.GetExecution().GetWorkflowId()))
 			if err == nil {
 				err = r.reap(ctx, run)
 			}

@@ -26,11 +26,11 @@ func SchedulePruning(ctx context.Context, w *runenv.Worker, c client.Client) {
 	if w.Retention == 0 {
 		return
 	}
-	id := wire.SweepSchedule(w.TaskQueue)
+	id := wire.PruneSchedule(w.TaskQueue)
 	options := client.ScheduleOptions{
 		ID: id, TriggerImmediately: true,
 		Spec:   client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: pruneInterval}}},
-		Action: &client.ScheduleWorkflowAction{ID: id, Workflow: wire.SweepWorkflow, TaskQueue: w.TaskQueue},
+		Action: &client.ScheduleWorkflowAction{ID: id, Workflow: wire.PruneWorkflow, TaskQueue: w.TaskQueue},
 		// A local host that has been down prunes once when it starts again.
 		CatchupWindow: pruneInterval,
 	}

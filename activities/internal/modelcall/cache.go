@@ -18,9 +18,9 @@ import (
 // only the new ones.
 type transcriptCache struct {
 	mu sync.Mutex
-	// cut and briefed are the run's when the cache was filled. If either changes, the
+	// cut and sourcesTurn are the run's when the cache was filled. If either changes, the
 	// cache starts again.
-	cut, briefed int
+	cut, sourcesTurn int
 
 	turn       window.TurnContext
 	turnStart  int
@@ -51,7 +51,7 @@ func loadContents(ctx context.Context, env *runenv.Env, a *step.Attempt, author 
 }
 
 func (c *transcriptCache) refresh(ctx context.Context, r store.Reader, run store.Run) error {
-	if c.cut != run.Cut || c.briefed != run.Briefed {
+	if c.cut != run.Cut || c.sourcesTurn != run.SourcesTurn {
 		turnContext, err := transcript.TurnContextRecord.Get(ctx, r, run.Key)
 		if err != nil {
 			return err
@@ -64,7 +64,7 @@ func (c *transcriptCache) refresh(ctx context.Context, r store.Reader, run store
 		if err != nil {
 			return err
 		}
-		c.cut, c.briefed, c.entries = run.Cut, run.Briefed, nil
+		c.cut, c.sourcesTurn, c.entries = run.Cut, run.SourcesTurn, nil
 		c.turn, c.turnStart, c.compaction = turnContext, turn.Position, compaction
 	}
 	fresh, err := r.Entries(ctx, run, c.cut+len(c.entries), run.Length)

@@ -174,7 +174,7 @@ func (c *call) waitForRateLimit(ctx context.Context) error {
 		if !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if at, err = tx.TakeTurn(ctx, c.model.providerName, store.Now(), time.Minute/time.Duration(perMinute)); err != nil {
+		if at, err = tx.ReserveRateSlot(ctx, c.model.providerName, store.Now(), time.Minute/time.Duration(perMinute)); err != nil {
 			return err
 		}
 		return record.Put(ctx, tx.Tx, a.Run.Key, at)

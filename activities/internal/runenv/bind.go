@@ -14,8 +14,8 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/binding"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 // maxRebinds limits the attempts to bind a run that has already begun. Such a run is
@@ -27,7 +27,7 @@ const maxRebinds = 8
 type Env struct {
 	Worker *Worker
 	*Setup
-	*binding.Assembly
+	*binding.Set
 	memory *runMemory
 }
 
@@ -53,7 +53,7 @@ func Cached[T any](env *Env) *T {
 // an ID can be reused after its run is removed, and the new run must not get the old
 // run's workspace and grants.
 type runKey struct {
-	run     wire.Key
+	run     runid.Key
 	created int64
 }
 
@@ -70,7 +70,7 @@ func (w *Worker) Bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 	}
 	env := *pooled
 	var warnings []string
-	env.Assembly, warnings = pooled.Refreshed(ctx)
+	env.Set, warnings = pooled.Refreshed(ctx)
 	for _, warning := range warnings {
 		w.Logger.Warn("a problem with a run's changed tools", zap.String("run", string(a.Run.Key)), zap.String("problem", warning))
 	}
@@ -104,7 +104,7 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		Documents: w.Store.Documents(run.Identity), Artifacts: w.Store.Artifacts(run), History: services, Resources: services,
 	}
 	w.confine(abilityEnv, run, setup.Spec)
-	env.Assembly, err = binding.Bind(ctx, setup.Definition, abilityEnv, setup.Grants)
+	env.Set, err = binding.Bind(ctx, setup.Definition, abilityEnv, setup.Grants)
 	if err == nil {
 		return env, nil
 	}
@@ -121,7 +121,7 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 // Close is for the worker's pool, which calls it when it forgets the run.
 func (env *Env) Close() error {
 	defer env.memory.releaseResources()
-	return env.Assembly.Close()
+	return env.Set.Close()
 }
 
 func (m *runMemory) releaseResources() {

@@ -17,7 +17,7 @@ import (
 // CheckSpec reports why this worker would refuse a root run with the given spec.
 func (w *Worker) CheckSpec(ctx context.Context, owner harness.Identity, spec store.Spec) (err error) {
 	s := Setup{Spec: spec}
-	if s.Definition, err = w.definition(spec, store.Pin{}); err != nil {
+	if s.Definition, err = w.definition(spec, store.HarnessSnapshot{}); err != nil {
 		return err
 	}
 	if s.Snapshot, err = w.snapshot(ctx, s, Setup{}); err != nil {

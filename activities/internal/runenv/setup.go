@@ -11,8 +11,8 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -29,7 +29,7 @@ type Setup struct {
 	Definition harness.Definition
 	// Snapshot keeps Definition the same for the rest of the run, even if the worker's
 	// harnesses change.
-	Snapshot store.Pin
+	Snapshot store.HarnessSnapshot
 
 	Grants   harness.Grants
 	Policies []approvals.Policy
@@ -39,7 +39,7 @@ type Setup struct {
 
 // resolve works out a run's setup. Until the run has begun, it follows the worker's
 // harnesses. From then on it follows the snapshot that the run has stored.
-func (w *Worker) resolve(ctx context.Context, key wire.Key) (s Setup, err error) {
+func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error) {
 	// For a root run, the worker takes the place of a parent.
 	parent := Setup{Grants: w.Grants, Policies: w.Policies, childDepth: math.MaxInt}
 	if key.Depth() > 0 {
@@ -50,7 +50,7 @@ func (w *Worker) resolve(ctx context.Context, key wire.Key) (s Setup, err error)
 	if s.Spec, err = store.SpecRecord.Get(ctx, w.Store.Reader, key); err != nil {
 		return s, err
 	}
-	if s.Snapshot, err = store.OrZero(store.PinRecord.Get(ctx, w.Store.Reader, key)); err != nil {
+	if s.Snapshot, err = store.OrZero(store.SnapshotRecord.Get(ctx, w.Store.Reader, key)); err != nil {
 		return s, err
 	}
 
@@ -106,7 +106,7 @@ func addAnswerChecks(def *harness.Definition, spec store.Spec) {
 
 // definition returns a run's harness: from its snapshot, or else from the manifest that the
 // client sent, or else the worker's harness of that name.
-func (w *Worker) definition(spec store.Spec, snapshot store.Pin) (harness.Definition, error) {
+func (w *Worker) definition(spec store.Spec, snapshot store.HarnessSnapshot) (harness.Definition, error) {
 	manifest, root := snapshot.Manifest, snapshot.Root
 	if manifest == nil && spec.Manifest != nil {
 		if !w.AllowManifests {

@@ -15,9 +15,9 @@ import (
 
 // snapshot records a new run's definition as it stands, and fixes the model and the price of
 // each role.
-func (w *Worker) snapshot(ctx context.Context, s, parent Setup) (snapshot store.Pin, err error) {
+func (w *Worker) snapshot(ctx context.Context, s, parent Setup) (snapshot store.HarnessSnapshot, err error) {
 	def := s.Definition
-	snapshot = store.Pin{Instructions: def.Instructions, Grants: def.Grants, Models: map[string]harness.Model{}}
+	snapshot = store.HarnessSnapshot{Instructions: def.Instructions, Grants: def.Grants, Models: map[string]harness.Model{}}
 	if snapshot.Root, err = filepath.Abs(def.Root); err != nil {
 		return snapshot, err
 	}

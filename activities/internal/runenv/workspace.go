@@ -53,7 +53,7 @@ func (w *Worker) BindAtWorkspace(ctx context.Context, a *step.Attempt) (*Env, er
 	if held || w.Confinement == nil || workspace == "" {
 		return w.Bind(ctx, a)
 	}
-	presence, err := w.Store.WorkspacePost(ctx, w.TaskQueue, a.Run)
+	presence, err := w.Store.WorkspacePresence(ctx, w.TaskQueue, a.Run)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, step.Invalid("the workspace %s is in no worker's workspace roots, for tenant %s", workspace, tenant)
 	} else if err != nil {

@@ -29,8 +29,8 @@ func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), er
 	if limit == 0 {
 		return func() {}, nil
 	}
-	slot := store.Ticket{Run: a.Run.Key, Step: a.Step, Slots: limit}
-	isOwn := func(other store.Ticket) bool { return other.Run == slot.Run && other.Step == slot.Step }
+	slot := store.AdmissionSlot{Run: a.Run.Key, Step: a.Step, Slots: limit}
+	isOwn := func(other store.AdmissionSlot) bool { return other.Run == slot.Run && other.Step == slot.Step }
 	interval := firstCheckInterval << min(a.ID.Resume, maxDoublings)
 	err = a.Update(ctx, func(tx *store.RunTx) error {
 		slot.Held, slot.LeaseUntil = false, time.Now().Add(interval+leaseOf(a))
@@ -40,7 +40,7 @@ func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), er
 		}
 		// An attempt that follows a crash takes over the slot of the one before.
 		if !slices.ContainsFunc(admitted, isOwn) {
-			if err := tx.PutTicket(ctx, slot); err != nil {
+			if err := tx.PutAdmissionSlot(ctx, slot); err != nil {
 				return err
 			}
 			if admitted, err = tx.Admitted(ctx, a.Run.Key); err != nil {
@@ -58,7 +58,7 @@ func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), er
 	}
 	if !slot.Held {
 		WakeNext(ctx, a) // The wake-up of a call that is ahead of this one may have been lost.
-		return nil, &wire.Wait{Turn: wire.TurnOf(a.Step), Timeout: interval}
+		return nil, &wire.Wait{Turn: wire.WakeUpName(a.Step), Timeout: interval}
 	}
 	return holdSlot(context.WithoutCancel(ctx), a, slot), nil
 }
@@ -83,7 +83,7 @@ func WakeNext(ctx context.Context, a *Attempt) {
 
 // holdSlot renews a slot's lease until release is called. It can ignore errors,
 // because the end of the lease frees the slot in any case.
-func holdSlot(ctx context.Context, a *Attempt, slot store.Ticket) (release func()) {
+func holdSlot(ctx context.Context, a *Attempt, slot store.AdmissionSlot) (release func()) {
 	timeout := a.runner.config.HeartbeatTimeout
 	renewing, stop := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
@@ -101,13 +101,13 @@ func holdSlot(ctx context.Context, a *Attempt, slot store.Ticket) (release func(
 	}
 }
 
-func renewSlot(ctx context.Context, a *Attempt, tx *store.RunTx, slot store.Ticket) error {
+func renewSlot(ctx context.Context, a *Attempt, tx *store.RunTx, slot store.AdmissionSlot) error {
 	slot.LeaseUntil = time.Now().Add(leaseOf(a))
-	return tx.PutTicket(ctx, slot)
+	return tx.PutAdmissionSlot(ctx, slot)
 }
 
 func dropSlot(ctx context.Context, a *Attempt) {
-	_ = a.WriteConcurrently(ctx, func(tx *store.RunTx) error { return tx.DropTickets(ctx, a.Step) })
+	_ = a.WriteConcurrently(ctx, func(tx *store.RunTx) error { return tx.DropAdmissionSlots(ctx, a.Step) })
 	WakeNext(ctx, a)
 }
 

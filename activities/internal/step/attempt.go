@@ -13,6 +13,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -32,7 +33,7 @@ type Attempt struct {
 
 	runner *Runner
 	// woken lists the waiting steps that the workflow must wake when the attempt ends.
-	woken    []wire.Settled
+	woken    []wire.WakeUp
 	cleanups []func()
 }
 
@@ -47,8 +48,8 @@ func (a *Attempt) Close() {
 }
 
 // Wake has the workflow wake a step, or a queued question, of any run in the tree.
-func (a *Attempt) Wake(run wire.Key, id string) {
-	wakeUp := wire.Settled{Request: wire.TurnOf(id), Owner: run}
+func (a *Attempt) Wake(run runid.Key, id string) {
+	wakeUp := wire.WakeUp{Request: wire.WakeUpName(id), Owner: run}
 	if !slices.Contains(a.woken, wakeUp) {
 		a.woken = append(a.woken, wakeUp)
 	}

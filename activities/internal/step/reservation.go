@@ -2,8 +2,8 @@ package step
 
 import (
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -13,7 +13,7 @@ import (
 func (a *Attempt) Reservation() string { return ReservationPrefix(a.Run.Key) + a.Step }
 
 // ReservationPrefix is the start of the keys of all of a run's reservations.
-func ReservationPrefix(run wire.Key) string { return run.RunID() + "#" }
+func ReservationPrefix(run runid.Key) string { return run.RunID() + "#" }
 
 // ChargeReservation ends a reservation, if there is one, and returns what it charged.
 // With nil usage it charges all that was reserved.

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
@@ -68,11 +69,11 @@ func (r *Runner) NewAttempt(run store.Run, step string, id AttemptID) *Attempt {
 //   - An [*Ending] ends the run, unless the run's driver handles it.
 //   - After any other error, Temporal retries the activity.
 func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name string, f func(context.Context, *Attempt, In) (Out, error)) {
-	registry.RegisterActivityWithOptions(func(ctx context.Context, task wire.Task[In]) (result wire.Done[Out], err error) {
+	registry.RegisterActivityWithOptions(func(ctx context.Context, task wire.StepInput[In]) (result wire.StepResult[Out], err error) {
 		ctx, stop := r.Heartbeat(ctx)
 		defer stop()
 		info := activity.GetInfo(ctx)
-		run, err := r.config.Store.Run(ctx, wire.Key(info.WorkflowExecution.ID))
+		run, err := r.config.Store.Run(ctx, runid.Key(info.WorkflowExecution.ID))
 		if errors.Is(err, store.ErrNotFound) {
 			return result, temporal.NewNonRetryableApplicationError(
 				"the store has no such run: start runs with a Belay client, on the workers' database", "belay.NotFound", nil)
@@ -96,7 +97,7 @@ func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name str
 			})
 		}
 		if wait, ok := errors.AsType[*wire.Wait](err); ok {
-			return wire.Done[Out]{Wait: wait, Wake: a.woken}, nil
+			return wire.StepResult[Out]{Wait: wait, Wake: a.woken}, nil
 		}
 		result.Wake = a.woken
 		return result, Report(ctx, a, err)

@@ -10,16 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit/storetest"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
 func TestTextIsShownOnceWhateverBecameOfACommitThatFailed(t *testing.T) {
 	for _, committed := range []bool{false, true} {
 		t.Run(fmt.Sprint("committed ", committed), func(t *testing.T) {
-			ctx, db, key := t.Context(), storetest.Open(t, storetest.SQLite(t)), wire.NewKey("tenant", "run")
+			ctx, db, key := t.Context(), storetest.Open(t, storetest.SQLite(t)), runid.NewKey("tenant", "run")
 			require.NoError(t, db.CreateRun(ctx, store.NewRun{
 				Key: key, Identity: harness.Identity{Tenant: "tenant", User: "user", Session: "session"},
 				Spec: store.Spec{Input: model.NewMessage(model.User, "Talk.").Parts},

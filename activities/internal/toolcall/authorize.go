@@ -64,7 +64,7 @@ func (c *call) check(ctx context.Context, toolExists bool) error {
 			"If it is among your tools now, call it again. Otherwise go on without it.")
 	case c.Withheld:
 		return deny("the tool was not offered at this step", false)
-	case c.attempt.Run.Revising && !env.Definition.RevisionEffects && !c.ByHost:
+	case c.attempt.Run.Revising && !env.Definition.RevisionEffects && !c.ByCompletionPolicy:
 		return deny("a revision may change only the answer", false)
 	case c.tool.IsSearch:
 		c.event.Permission, c.intent.Summary = approvals.Allow, transcript.Subject(c.Arguments)
@@ -104,7 +104,7 @@ func (c *call) authorize(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if c.ByHost && decision.Action == approvals.Ask {
+	if c.ByCompletionPolicy && decision.Action == approvals.Ask {
 		decision = approvals.Decision{Action: approvals.Allow, Reason: "the host runs it to check the answer"}
 	}
 	decision = c.env.Spec.Approve.Apply(asked, decision)

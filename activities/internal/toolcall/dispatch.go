@@ -126,7 +126,7 @@ func loadOrStore(ctx context.Context, a *step.Attempt, draft store.Call) (store.
 // advance runs the tool, unless it has run. If the tool has delegated its result to the
 // user or a subagent, advance then waits for them.
 func (c *call) advance(ctx context.Context) error {
-	if c.Handed == nil {
+	if c.Delegated == nil {
 		if err := c.execute(ctx); err != nil {
 			return err
 		}
@@ -134,14 +134,14 @@ func (c *call) advance(ctx context.Context) error {
 	if c.Result != nil {
 		return nil
 	}
-	if question := c.Handed.Question; question != nil {
+	if question := c.Delegated.Question; question != nil {
 		answer, err := step.AskForCall(ctx, c.attempt, c.Call, *question)
 		if err != nil {
 			return err
 		}
 		return c.attempt.Update(ctx, func(tx *store.RunTx) error { return c.record(ctx, tx, harness.Output{Text: answer}, false) })
 	}
-	return c.awaitSubagent(ctx, *c.Handed.Task)
+	return c.awaitSubagent(ctx, *c.Delegated.Task)
 }
 
 // execute checks the call and runs its tool.

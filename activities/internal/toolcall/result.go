@@ -60,7 +60,7 @@ func (c *call) record(ctx context.Context, tx *store.RunTx, out harness.Output, 
 		return err
 	}
 	if out.Failure == nil && (out.Question != nil || out.Task != nil) {
-		c.Handed = &out
+		c.Delegated = &out
 		return tx.PutCall(ctx, c.Call)
 	}
 

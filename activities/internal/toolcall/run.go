@@ -30,7 +30,7 @@ func (c *call) start(ctx context.Context, tx *store.RunTx) error {
 		return step.ErrSuperseded
 	case c.Started:
 		return nil
-	case !c.ByHost && !tx.Ledger.SpendToolCall():
+	case !c.ByCompletionPolicy && !tx.Ledger.SpendToolCall():
 		return refuse(harness.FailBudget, "The run has used all its tool calls.", "Answer with what you have.")
 	}
 	c.Started = true

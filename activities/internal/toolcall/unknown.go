@@ -69,7 +69,7 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 	return c.execute(ctx)
 }
 
-func (c *call) unattended() bool { return c.ByHost || !c.env.Spec.Approve.Attended() }
+func (c *call) unattended() bool { return c.ByCompletionPolicy || !c.env.Spec.Approve.Attended() }
 
 // effectRequest drafts the request to resolve a call. Each retry of the call has its own.
 func effectRequest(run store.Run, call store.Call) harness.Request {

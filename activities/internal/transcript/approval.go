@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/wire"
 )
 
 // ApprovalState identifies a call's latest request for approval.
@@ -35,7 +35,7 @@ func (s ApprovalState) RequestID(callID string) string {
 
 // LatestApproval returns a call's latest request for approval, or the zero value if
 // nobody has been asked.
-func LatestApproval(ctx context.Context, r store.Reader, run wire.Key, callID string) (store.Request, ApprovalState, error) {
+func LatestApproval(ctx context.Context, r store.Reader, run runid.Key, callID string) (store.Request, ApprovalState, error) {
 	var state ApprovalState
 	first, err := store.OrZero(r.Request(ctx, run, state.RequestID(callID)))
 	if err != nil || first.ID == "" {

@@ -133,7 +133,7 @@ func Abandon(ctx context.Context, tx *store.RunTx, calls []store.Call) error {
 		}
 		failure := &harness.Failure{Kind: harness.FailNotStarted, Message: "The call never started."}
 		switch decision := request.Decision; {
-		case effect.State != "" && effect.State != store.Prepared, call.Handed != nil && call.Handed.Task != nil:
+		case effect.State != "" && effect.State != store.Prepared, call.Delegated != nil && call.Delegated.Task != nil:
 			failure = PossiblyApplied()
 		case decision != nil && !decision.Approved:
 			failure = Denied(cmp.Or(decision.Reason, "the user said no"))

@@ -44,7 +44,7 @@ func nextTurnContext(ctx context.Context, tx *store.RunTx, request string) (wind
 		tx.Run.Omitted = slices.DeleteFunc(previous.Omitted, func(o store.Omission) bool { return o.Position >= tx.Run.BaseLength })
 	}
 	// With another harness or another summary, no request could match the cache.
-	if previous.Briefed == 0 || previous.Harness != tx.Run.Harness || previous.Cut != tx.Run.Cut {
+	if previous.SourcesTurn == 0 || previous.Harness != tx.Run.Harness || previous.Cut != tx.Run.Cut {
 		return fresh, nil
 	}
 	last, err := TurnContextRecord.Get(ctx, tx.Reader, previous.Key)

@@ -21,37 +21,37 @@ import (
 
 // Begin is a run's first activity. It checks the run, stores a snapshot of its harness,
 // and starts the first turn.
-func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (wire.Plan, error) {
+func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (wire.RunSettings, error) {
 	env, err := w.BindAtWorkspace(ctx, a)
 	if err != nil {
-		return wire.Plan{}, err
+		return wire.RunSettings{}, err
 	}
 	if env.Spec.Verify != "" && !slices.Contains(env.ToolNames(), toolname.Shell) {
-		return wire.Plan{}, step.Invalid("a verify command needs the shell tool, which harness %q does not have", env.Definition.ID)
+		return wire.RunSettings{}, step.Invalid("a verify command needs the shell tool, which harness %q does not have", env.Definition.ID)
 	}
 	input, request, err := firstMessage(ctx, a, env.Spec)
 	if err != nil {
-		return wire.Plan{}, err
+		return wire.RunSettings{}, err
 	}
 
-	settings, err := step.Once(ctx, a, func(tx *store.RunTx) (wire.Plan, error) {
+	settings, err := step.Once(ctx, a, func(tx *store.RunTx) (wire.RunSettings, error) {
 		if a.Run.Key.Depth() == 0 {
 			tx.Ledger.Limits = env.Limits()
 		}
 		if tx.Run.Status == harness.Cancelling {
-			return wire.Plan{}, step.Cancelled() // The run was cancelled before its workflow started.
+			return wire.RunSettings{}, step.Cancelled() // The run was cancelled before its workflow started.
 		}
 		tx.Run.Begun = true
 		snapshot := env.Snapshot
 		snapshot.Driver = env.Definition.Driver.Name
-		if err := store.PinRecord.Put(ctx, tx.Tx, a.Run.Key, snapshot); err != nil {
-			return wire.Plan{}, err
+		if err := store.SnapshotRecord.Put(ctx, tx.Tx, a.Run.Key, snapshot); err != nil {
+			return wire.RunSettings{}, err
 		}
 		if err := transcript.StartTurn(ctx, tx, input, request); err != nil {
-			return wire.Plan{}, err
+			return wire.RunSettings{}, err
 		}
 		if err := tx.Warn(ctx, startWarnings(env, a.Run)...); err != nil {
-			return wire.Plan{}, err
+			return wire.RunSettings{}, err
 		}
 		return workflowSettings(ctx, env, a, tx, request)
 	})
@@ -73,9 +73,9 @@ func startWarnings(env *runenv.Env, run store.Run) (warnings []string) {
 }
 
 // workflowSettings returns what the run's workflow needs to know.
-func workflowSettings(ctx context.Context, env *runenv.Env, a *step.Attempt, tx *store.RunTx, request string) (s wire.Plan, err error) {
+func workflowSettings(ctx context.Context, env *runenv.Env, a *step.Attempt, tx *store.RunTx, request string) (s wire.RunSettings, err error) {
 	w, spec, driver := env.Worker, env.Spec, env.Definition.Driver
-	s = wire.Plan{
+	s = wire.RunSettings{
 		Driver: driver.Name, ActiveTimeout: spec.ActiveTimeout, InputTimeout: spec.InputTimeout,
 		HeartbeatTimeout: w.HeartbeatTimeout, MaxHistoryEvents: w.MaxHistoryEvents,
 	}
@@ -121,7 +121,7 @@ func firstMessage(ctx context.Context, a *step.Attempt, spec store.Spec) (input 
 // loadSources loads the context sources for the current turn, unless that has been done.
 func loadSources(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
 	number := a.Run.Turn
-	if a.Run.Briefed == number {
+	if a.Run.SourcesTurn == number {
 		return nil
 	}
 	turn, err := store.TurnRecord(number).Get(ctx, a.Store.Reader, a.Run.Key)
@@ -135,10 +135,10 @@ func loadSources(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
 	loaded := env.Load(ctx, turn.Request, env.Estimate)
 	turnContext = turnContext.Loaded(turn.Position, window.Reference{Sources: loaded.Sources, TaskState: loaded.TaskState})
 	return a.Update(ctx, func(tx *store.RunTx) error {
-		if tx.Run.Briefed >= number {
+		if tx.Run.SourcesTurn >= number {
 			return nil
 		}
-		tx.Run.Briefed = number
+		tx.Run.SourcesTurn = number
 		if err := tx.Warn(ctx, loaded.Warnings...); err != nil {
 			return err
 		}

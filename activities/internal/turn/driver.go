@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -32,7 +33,7 @@ func TakeInput(ctx context.Context, _ *runenv.Worker, a *step.Attempt, _ struct{
 }
 
 // Append adds a driver's message to the conversation.
-func Append(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in wire.Note) (struct{}, error) {
+func Append(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in wire.AppendInput) (struct{}, error) {
 	text, err := a.LoadText(ctx, in.Text...)
 	if err != nil {
 		return struct{}{}, err
@@ -47,7 +48,7 @@ func Append(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in wire.Note
 }
 
 // History returns references to the last n messages of the conversation.
-func History(ctx context.Context, _ *runenv.Worker, a *step.Attempt, n int) (messages []wire.Said, _ error) {
+func History(ctx context.Context, _ *runenv.Worker, a *step.Attempt, n int) (messages []wire.HistoryMessage, _ error) {
 	// Entries are read one at a time, because the result of an open call leaves a gap.
 	for position := max(a.Run.Length-min(n, maxHistory), 0); position < a.Run.Length; position++ {
 		entries, err := a.Store.Entries(ctx, a.Run, position, position+1)
@@ -55,7 +56,7 @@ func History(ctx context.Context, _ *runenv.Worker, a *step.Attempt, n int) (mes
 			return nil, err
 		}
 		for _, entry := range entries {
-			messages = append(messages, wire.Said{Role: entry.Role, Text: a.TextRef(step.EntryRef(position), entry.Text())})
+			messages = append(messages, wire.HistoryMessage{Role: entry.Role, Text: a.TextRef(step.EntryRef(position), entry.Text())})
 		}
 	}
 	return messages, nil
@@ -102,7 +103,7 @@ func Ask(ctx context.Context, _ *runenv.Worker, a *step.Attempt, in wire.Questio
 }
 
 // StartChild stores a subagent for the driver to run as a child workflow.
-func StartChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Child) (wire.Key, error) {
+func StartChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Child) (runid.Key, error) {
 	env, err := w.Bind(ctx, a)
 	if err != nil {
 		return "", err
@@ -116,10 +117,10 @@ func StartChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.
 		return "", step.UserCodeError("the driver's child", err)
 	}
 	name := cmp.Or(in.Name, "child-"+a.Step)
-	if !wire.ValidID(name) {
-		return "", step.Fail(harness.ReasonHostError, "the driver named a child %q: a name is %s", name, wire.IDRule)
+	if !runid.Valid(name) {
+		return "", step.Fail(harness.ReasonHostError, "the driver named a child %q: a name is %s", name, runid.Rule)
 	}
-	return step.Once(ctx, a, func(tx *store.RunTx) (wire.Key, error) {
+	return step.Once(ctx, a, func(tx *store.RunTx) (runid.Key, error) {
 		key, err := tx.CreateChild(ctx, name, spec)
 		if errors.Is(err, store.ErrExists) {
 			return "", step.Fail(harness.ReasonHostError, "the driver named two children %q", name)
@@ -129,7 +130,7 @@ func StartChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.
 }
 
 // JoinChild returns how a child ended, once its workflow has closed.
-func JoinChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, key wire.Key) (wire.Outcome, error) {
+func JoinChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, key runid.Key) (wire.Outcome, error) {
 	return step.Once(ctx, a, func(tx *store.RunTx) (wire.Outcome, error) {
 		result, err := finish.ChildResult(ctx, w, tx, key)
 		if err != nil {

@@ -17,12 +17,12 @@ import (
 
 // End is the activity that decides what follows an answer: queued steering, a revision,
 // a follow-up, or nothing.
-func End(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Answer) (wire.Turn, error) {
+func End(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Answer) (wire.EndTurnResult, error) {
 	env, err := w.BindAtWorkspace(ctx, a)
 	if err != nil {
-		return wire.Turn{}, err
+		return wire.EndTurnResult{}, err
 	}
-	result, err := step.Record[wire.Turn](a, "").Get(ctx, a.Store.Reader, a.Run.Key)
+	result, err := step.Record[wire.EndTurnResult](a, "").Get(ctx, a.Store.Reader, a.Run.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		result, err = decide(ctx, env, a, in.Text)
 	}
@@ -32,14 +32,14 @@ func End(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Answer)
 	return result, loadSources(ctx, env, a)
 }
 
-func decide(ctx context.Context, env *runenv.Env, a *step.Attempt, answer wire.Text) (wire.Turn, error) {
-	more := wire.Turn{More: true}
+func decide(ctx context.Context, env *runenv.Env, a *step.Attempt, answer wire.Text) (wire.EndTurnResult, error) {
+	more := wire.EndTurnResult{More: true}
 	steered, err := skipsJudging(ctx, env, a)
 	if err != nil {
 		return more, err
 	}
 	if steered {
-		return step.Once(ctx, a, func(*store.RunTx) (wire.Turn, error) { return more, nil })
+		return step.Once(ctx, a, func(*store.RunTx) (wire.EndTurnResult, error) { return more, nil })
 	}
 	verdict, err := loadOrJudge(ctx, env, a, answer)
 	if err != nil {
@@ -54,7 +54,7 @@ func decide(ctx context.Context, env *runenv.Env, a *step.Attempt, answer wire.T
 		feedback = fmt.Sprintf("The user was asked: %s\nThe user replied: %s", verdict.Instruction, reply)
 	}
 
-	return step.Once(ctx, a, func(tx *store.RunTx) (wire.Turn, error) {
+	return step.Once(ctx, a, func(tx *store.RunTx) (wire.EndTurnResult, error) {
 		switch verdict.Action {
 		case harness.Accept:
 			return takeQueuedInput(ctx, a, tx)
@@ -84,28 +84,28 @@ func skipsJudging(ctx context.Context, env *runenv.Env, a *step.Attempt) (bool, 
 
 // takeQueuedInput applies queued steering or starts the next follow-up. If there is
 // neither, the answer stands.
-func takeQueuedInput(ctx context.Context, a *step.Attempt, tx *store.RunTx) (wire.Turn, error) {
+func takeQueuedInput(ctx context.Context, a *step.Attempt, tx *store.RunTx) (wire.EndTurnResult, error) {
 	applied, err := transcript.ApplySteering(ctx, a, tx)
 	if err != nil || len(applied) > 0 {
-		return wire.Turn{More: true}, err
+		return wire.EndTurnResult{More: true}, err
 	}
 	followUps, err := tx.QueuedInputs(ctx, a.Run.Key, wire.SignalFollowUp)
 	if err != nil || len(followUps) == 0 {
 		tx.Run.Answered, tx.Run.Revising = true, false
-		return wire.Turn{}, err
+		return wire.EndTurnResult{}, err
 	}
 	next := followUps[0]
 	if err := transcript.Dequeue(ctx, tx, harness.InputApplied, next); err != nil {
-		return wire.Turn{}, err
+		return wire.EndTurnResult{}, err
 	}
-	return wire.Turn{More: true}, transcript.StartTurn(ctx, tx, next.Parts, next.Text)
+	return wire.EndTurnResult{More: true}, transcript.StartTurn(ctx, tx, next.Parts, next.Text)
 }
 
 // JudgeFinishingReply is the activity that puts the finishing reply of a run that is out of
 // budget to the completion policies, and returns how the run ends. No verdict can complete
 // the run or give it another call. The verdict stop withholds the reply, and any other
 // objection is added to the run's error.
-func JudgeFinishingReply(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.LastWord) (wire.Outcome, error) {
+func JudgeFinishingReply(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.FinishingReply) (wire.Outcome, error) {
 	outcome := in.Ending
 	env, err := w.Bind(ctx, a)
 	if err != nil || len(env.Definition.Completion) == 0 {

@@ -124,7 +124,7 @@ func (s *completionServices) callModel(ctx context.Context, role, instructions, 
 func (s *completionServices) callTool(ctx context.Context, name string, args json.RawMessage) (out harness.Output, err error) {
 	err = s.serve(func(part string) error {
 		draft := toolcall.New(s.attempt, part, name, args)
-		draft.ByHost = true
+		draft.ByCompletionPolicy = true
 		call, err := toolcall.Dispatch(ctx, s.env.Worker, s.attempt, draft, toolcall.Node{})
 		if err == nil {
 			out = *call.Output

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay/harness"
 	"github.com/belay/belay/activities/internal/window"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
 )
 

@@ -78,7 +78,7 @@ func (x *execution) completeActivity(s *pendingCommand, result converter.RawValu
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	var done wire.Done[json.RawMessage]
+	var done wire.StepResult[json.RawMessage]
 	if json.Unmarshal(result.Payload().GetData(), &done) == nil && done.Wait != nil {
 		x.awaited[done.Wait.Request] = true
 	}

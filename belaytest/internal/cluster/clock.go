@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // now returns the simulated time for a run: the real time plus all the time that has
 // been skipped. A run and its children share one clock.
-func (c *Cluster) now(key wire.Key) time.Time { return time.Now().Add(c.skipped[key.Root()]) }
+func (c *Cluster) now(key runid.Key) time.Time { return time.Now().Add(c.skipped[key.Root()]) }
 
 // Skip moves the clock of a run and its children forward by d, and fires the timers
 // that fall due, in order.
@@ -18,7 +18,7 @@ func (c *Cluster) now(key wire.Key) time.Time { return time.Now().Add(c.skipped[
 // pending lists the IDs of the requests, such as approvals, that the store shows as
 // open. Skip first waits until the workflows know about each of them, because the timer
 // that expires a request does not exist before then.
-func (c *Cluster) Skip(ctx context.Context, key wire.Key, d time.Duration, pending []string) error {
+func (c *Cluster) Skip(ctx context.Context, key runid.Key, d time.Duration, pending []string) error {
 	var end time.Time
 	for done := false; !done; {
 		if err := c.waitUntil(ctx, func() bool {
@@ -53,7 +53,7 @@ func (f *workflowState) idle() bool {
 
 // skipToNext moves the clock to the earliest timer that is due by end, and fires it. If
 // there is no such timer, it moves the clock to end and returns false.
-func (c *Cluster) skipToNext(key wire.Key, end time.Time) (fired bool) {
+func (c *Cluster) skipToNext(key runid.Key, end time.Time) (fired bool) {
 	var timers []*pendingCommand
 	c.all(key, func(f *workflowState) bool {
 		for _, s := range f.current.pending {

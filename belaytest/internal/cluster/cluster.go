@@ -30,7 +30,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // Cluster is a Temporal client that can start, signal and cancel workflows, and
@@ -51,15 +51,15 @@ type Cluster struct {
 
 	// mu guards the fields below, and every workflowState and pendingCommand.
 	mu      sync.Mutex
-	flows   map[wire.Key]*workflowState
-	skipped map[wire.Key]time.Duration // time added by Skip, for each top-level run
-	awaited map[string]bool            // IDs of the requests that a workflow has been told to wait for
-	past    []*execution               // executions that have ended, for Replay
+	flows   map[runid.Key]*workflowState
+	skipped map[runid.Key]time.Duration // time added by Skip, for each top-level run
+	awaited map[string]bool             // IDs of the requests that a workflow has been told to wait for
+	past    []*execution                // executions that have ended, for Replay
 }
 
 // workflowState is the state of one workflow that lasts across continue-as-new.
 type workflowState struct {
-	key   wire.Key
+	key   runid.Key
 	queue []arrival
 	// current is nil while an execution is starting.
 	current *execution
@@ -85,7 +85,7 @@ type arrival struct {
 func New(ctx context.Context, abort context.CancelCauseFunc) *Cluster {
 	c := &Cluster{
 		ctx: ctx, abort: abort,
-		flows: map[wire.Key]*workflowState{}, skipped: map[wire.Key]time.Duration{}, awaited: map[string]bool{},
+		flows: map[runid.Key]*workflowState{}, skipped: map[runid.Key]time.Duration{}, awaited: map[string]bool{},
 	}
 	context.AfterFunc(ctx, func() {
 		c.mu.Lock()
@@ -105,12 +105,12 @@ func (c *Cluster) Wait() { c.running.Wait() }
 func (c *Cluster) ExecuteWorkflow(_ context.Context, options client.StartWorkflowOptions, name any, args ...any) (client.WorkflowRun, error) {
 	input, err := converter.GetDefaultDataConverter().ToPayloads(args...)
 	if err == nil {
-		c.start(wire.Key(options.ID), fmt.Sprint(name), input, func(*commonpb.Payloads, error) {})
+		c.start(runid.Key(options.ID), fmt.Sprint(name), input, func(*commonpb.Payloads, error) {})
 	}
 	return nil, err
 }
 
-func (c *Cluster) start(key wire.Key, name string, input *commonpb.Payloads, done func(*commonpb.Payloads, error)) (started bool) {
+func (c *Cluster) start(key runid.Key, name string, input *commonpb.Payloads, done func(*commonpb.Payloads, error)) (started bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := c.flows[key]; f != nil && !f.closed {
@@ -152,25 +152,25 @@ func (c *Cluster) SignalWorkflow(ctx context.Context, id, _, name string, arg an
 	if err != nil {
 		return err
 	}
-	return c.sendAndWait(ctx, wire.Key(id), arrival{signal: name, payload: payload})
+	return c.sendAndWait(ctx, runid.Key(id), arrival{signal: name, payload: payload})
 }
 
 // CancelWorkflow returns once the cancellation has reached the workflow's activities
 // and children.
 func (c *Cluster) CancelWorkflow(ctx context.Context, id, _ string) error {
-	return c.sendAndWait(ctx, wire.Key(id), arrival{cancel: true})
+	return c.sendAndWait(ctx, runid.Key(id), arrival{cancel: true})
 }
 
 // sendAndWait queues an arrival, and waits until the run and its related runs have
 // processed everything in their queues.
-func (c *Cluster) sendAndWait(ctx context.Context, key wire.Key, a arrival) error {
+func (c *Cluster) sendAndWait(ctx context.Context, key runid.Key, a arrival) error {
 	if err := c.send(key, a); err != nil {
 		return err
 	}
 	return c.waitUntil(ctx, func() bool { return c.all(key, func(f *workflowState) bool { return !f.busy }) })
 }
 
-func (c *Cluster) send(key wire.Key, a arrival) error {
+func (c *Cluster) send(key runid.Key, a arrival) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.flows[key]
@@ -198,7 +198,7 @@ func (f *workflowState) wake() {
 
 // all reports whether condition is true of every open workflow that belongs to the same
 // top-level run as key.
-func (c *Cluster) all(key wire.Key, condition func(*workflowState) bool) bool {
+func (c *Cluster) all(key runid.Key, condition func(*workflowState) bool) bool {
 	for _, f := range c.flows {
 		if !f.closed && f.key.Root() == key.Root() && !condition(f) {
 			return false

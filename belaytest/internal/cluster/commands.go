@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 const (
@@ -157,14 +157,14 @@ func (o *outbound) SignalExternalWorkflow(ctx workflow.Context, id, _, name stri
 	return o.x.issue(ctx, func(s *pendingCommand) {
 		payload, err := converter.GetDefaultDataConverter().ToPayloads(arg)
 		if err == nil {
-			err = o.x.send(wire.Key(id), arrival{signal: name, payload: payload})
+			err = o.x.send(runid.Key(id), arrival{signal: name, payload: payload})
 		}
 		s.answer(nil, err)
 	}, func(*pendingCommand) {})
 }
 
 func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {
-	x, key := o.x, wire.Key(workflow.GetChildWorkflowOptions(ctx).WorkflowID)
+	x, key := o.x, runid.Key(workflow.GetChildWorkflowOptions(ctx).WorkflowID)
 	x.record("child", key, args)
 	return child{Future: x.issue(ctx, func(s *pendingCommand) {
 		input, err := converter.GetDefaultDataConverter().ToPayloads(args...)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Decode stores the node's value in the value that v points to. A field that the
@@ -101,7 +103,7 @@ func (n Node) decodeStruct(v reflect.Value) error {
 	for _, key := range n.value.keys {
 		index, ok := fields[key]
 		if !ok {
-			return n.field(key).Errorf("unknown key: %s", Suggest(key, slices.Sorted(maps.Keys(fields))))
+			return n.field(key).Errorf("unknown key: %s", suggest.For(key, slices.Sorted(maps.Keys(fields))))
 		}
 		field := v
 		for _, i := range index {

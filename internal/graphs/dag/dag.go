@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Node names its predecessors. It receives data from those in InputsFrom, and only
@@ -76,7 +76,7 @@ func (s *Shape) connect(nodes []Node, id string, to int, data bool, seen map[str
 		for i, n := range nodes {
 			ids[i] = n.ID
 		}
-		return fmt.Errorf("unknown node %.80q: %s", id, yamlfile.Suggest(id, ids))
+		return fmt.Errorf("unknown node %.80q: %s", id, suggest.For(id, ids))
 	case from == to:
 		return errors.New("a node cannot wait for itself")
 	case seen[id]:

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay/graph"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/graphs/template"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Available is what the nodes of one run can name.
@@ -58,7 +58,7 @@ func (a Available) CheckNode(n graph.Node) error {
 func (a Available) schema(tool string) (json.RawMessage, error) {
 	schema, ok := a.Schema(tool)
 	if !ok {
-		return nil, fmt.Errorf("harness %q has no tool %.80q: %s", a.Harness, tool, yamlfile.Suggest(tool, a.Tools))
+		return nil, fmt.Errorf("harness %q has no tool %.80q: %s", a.Harness, tool, suggest.For(tool, a.Tools))
 	}
 	return schema, nil
 }
@@ -70,5 +70,5 @@ func has(kind string, known []string, name string) error {
 	case len(known) == 0:
 		return fmt.Errorf("the worker has no %s %.80q: a Go program registers these in belay.WorkerOptions", kind, name)
 	}
-	return fmt.Errorf("the worker has no %s %.80q: %s", kind, name, yamlfile.Suggest(name, known))
+	return fmt.Errorf("the worker has no %s %.80q: %s", kind, name, suggest.For(name, known))
 }

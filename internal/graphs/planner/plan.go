@@ -11,8 +11,8 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/text/plainjson"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Plan is a graph in the restricted form that a model may write. Its steps can
@@ -94,7 +94,7 @@ func (plan Plan) compile(p graph.Planner, tools Tools) (graph.Graph, error) {
 	for i, step := range plan.Steps {
 		at := slices.Index(uses, step.Use)
 		if at < 0 {
-			return graph.Graph{}, fmt.Errorf("step %.80q: %.80q is not in the catalog: %s", step.ID, step.Use, yamlfile.Suggest(step.Use, uses))
+			return graph.Graph{}, fmt.Errorf("step %.80q: %.80q is not in the catalog: %s", step.ID, step.Use, suggest.For(step.Use, uses))
 		}
 		entries[i], stepEntries[step.ID] = p.Catalog[at], describeEntry(p.Catalog[at], tools)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/graphs/template"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 const referenceKey = "$from"
@@ -109,7 +109,7 @@ func (l *linker) reference(path string, wanted *jsonschema.Schema) (string, erro
 	parts := strings.Split(path, ".")
 	source, known := l.stepEntries[parts[0]]
 	if !known {
-		return "", fmt.Errorf("unknown step %.80q: %s", parts[0], yamlfile.Suggest(parts[0], slices.Sorted(maps.Keys(l.stepEntries))))
+		return "", fmt.Errorf("unknown step %.80q: %s", parts[0], suggest.For(parts[0], slices.Sorted(maps.Keys(l.stepEntries))))
 	}
 	if len(parts) == 1 {
 		return "", fmt.Errorf("name a part of the step's result, as in %q", path+".text")
@@ -125,7 +125,7 @@ func (l *linker) reference(path string, wanted *jsonschema.Schema) (string, erro
 		} else if field := given.Properties[part]; field != nil {
 			given, expression = field, fmt.Sprintf("%s[%q]", expression, part)
 		} else {
-			return "", fmt.Errorf("%.120q has no %.80q: %s", path, part, yamlfile.Suggest(part, slices.Sorted(maps.Keys(given.Properties))))
+			return "", fmt.Errorf("%.120q has no %.80q: %s", path, part, suggest.For(part, slices.Sorted(maps.Keys(given.Properties))))
 		}
 	}
 	if from, to := typesOf(given), typesOf(wanted); !assignable(from, to) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/model/endpoint"
 )
 
@@ -79,7 +80,7 @@ func newRow(name string, config endpoint.Config) (Row, error) {
 	case i < 0 && config.API == "":
 		return Row{}, errors.New("api is missing: set it to openai, responses, anthropic or ollama")
 	case i < 0:
-		return Row{}, fielderr.At(fmt.Errorf("unknown API %q: %s", base, yamlfile.Suggest(base, Names(bases))), "api")
+		return Row{}, fielderr.At(fmt.Errorf("unknown API %q: %s", base, suggest.For(base, Names(bases))), "api")
 	case base != name && config.BaseURL == "":
 		return Row{}, errors.New("base_url is missing: set it to the server's address")
 	}

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/runid"
 )
 
 // rereadAfter is the longest that a change to the token file takes to apply.
@@ -44,8 +44,8 @@ func readTokens(path string) ([]token, error) {
 		if err != nil || len(sum) != sha256.Size {
 			return nil, fmt.Errorf(`%s: tokens[%d].sha256 must be the 64 hex digits from: printf %%s "$TOKEN" | sha256sum`, path, i)
 		}
-		if !wire.ValidID(entry.Tenant) || !wire.ValidID(entry.User) {
-			return nil, fmt.Errorf("%s: tokens[%d] needs a tenant and a user, each of %s", path, i, wire.IDRule)
+		if !runid.Valid(entry.Tenant) || !runid.Valid(entry.User) {
+			return nil, fmt.Errorf("%s: tokens[%d] needs a tenant and a user, each of %s", path, i, runid.Rule)
 		}
 		tokens[i] = token{[sha256.Size]byte(sum), entry.Tenant, entry.User}
 		if seen[tokens[i].sum] {

@@ -60,7 +60,7 @@ func TestTurnsAreEvenlySpacedAndNotSavedUp(t *testing.T) {
 		s, start := storetest.Open(t, database(t)), store.Now()
 		for _, c := range []struct{ asked, given time.Duration }{{0, 0}, {0, 10}, {5, 20}, {100, 100}, {100, 110}} {
 			require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
-				turn, err := tx.TakeTurn(t.Context(), "p", start.Add(c.asked*time.Minute), 10*time.Minute)
+				turn, err := tx.ReserveRateSlot(t.Context(), "p", start.Add(c.asked*time.Minute), 10*time.Minute)
 				assert.Equal(t, c.given*time.Minute, turn.Sub(start))
 				return err
 			}))

@@ -11,9 +11,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit/storetest"
-	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model/script"
 )
 
@@ -103,11 +103,11 @@ func TestACallThatIsRefusedWhileItWaitsGivesUpItsPlace(t *testing.T) {
 
 func TestTicketsAreFirstInFirstOutAndLapse(t *testing.T) {
 	t.Parallel()
-	s, key := storetest.Open(t, storetest.SQLite(t)), wire.NewKey("tenant", "run")
+	s, key := storetest.Open(t, storetest.SQLite(t)), runid.NewKey("tenant", "run")
 	require.NoError(t, s.CreateRun(t.Context(), store.NewRun{Key: key}))
 	put := func(step string, held bool, lease time.Duration) (admitted []string) {
 		require.NoError(t, s.UpdateRun(t.Context(), key, func(tx *store.RunTx) error {
-			return tx.PutTicket(t.Context(), store.Ticket{Step: step, Slots: 1, Held: held, LeaseUntil: time.Now().Add(lease)})
+			return tx.PutAdmissionSlot(t.Context(), store.AdmissionSlot{Step: step, Slots: 1, Held: held, LeaseUntil: time.Now().Add(lease)})
 		}))
 		tickets, err := s.Admitted(t.Context(), key)
 		require.NoError(t, err)

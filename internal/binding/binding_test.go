@@ -28,7 +28,7 @@ func (a ability) Describe() (harness.Description, error) {
 
 func (a ability) Bind(context.Context, *harness.Env) (harness.Binding, error) { return a.Binding, nil }
 
-func bind(bindings ...harness.Binding) (*binding.Assembly, error) {
+func bind(bindings ...harness.Binding) (*binding.Set, error) {
 	def := harness.Definition{Instructions: "Be careful."}
 	for _, binding := range bindings {
 		def.Abilities = append(def.Abilities, ability{Binding: binding})
@@ -36,7 +36,7 @@ func bind(bindings ...harness.Binding) (*binding.Assembly, error) {
 	return binding.Bind(context.Background(), def, &harness.Env{}, harness.Grants{})
 }
 
-func bound(t *testing.T, binding harness.Binding) *binding.Assembly {
+func bound(t *testing.T, binding harness.Binding) *binding.Set {
 	t.Helper()
 	a, err := bind(binding)
 	require.NoError(t, err)

@@ -1,5 +1,9 @@
 package wire
 
+import (
+	"github.com/belay/belay/internal/runid"
+)
+
 // The search attributes of a run, all of the type Keyword.
 const (
 	HarnessAttribute = "BelayHarness"
@@ -19,8 +23,8 @@ type Index struct {
 
 // Waiting is a run's wait for a person.
 type Waiting struct {
-	Run  Key  `json:"run"`
-	Wait Wait `json:"wait"`
+	Run  runid.Key `json:"run"`
+	Wait Wait      `json:"wait"`
 	// Over says that the wait has ended.
 	Over bool `json:"over,omitempty"`
 	// Unanswered says that it ended by the input timeout, which cancels the tree.

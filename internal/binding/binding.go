@@ -13,9 +13,9 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Assembly holds the bound abilities of one run. It never changes, so it is safe
-// for concurrent use. [Assembly.Refreshed] returns one with the latest tools.
-type Assembly struct {
+// Set holds the bound abilities of one run. It never changes, so it is safe
+// for concurrent use. [Set.Refreshed] returns one with the latest tools.
+type Set struct {
 	// Instructions are the definition's instructions, followed by every fragment.
 	Instructions string
 	// Warnings are the warnings that the abilities gave when they were bound.
@@ -30,7 +30,7 @@ type Assembly struct {
 
 // Bind checks that the requirements of every ability are granted, and then binds
 // the abilities in order. If one fails, it closes those that are already bound.
-func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants harness.Grants) (_ *Assembly, err error) {
+func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants harness.Grants) (_ *Set, err error) {
 	ids := make([]string, len(def.Abilities))
 	for i, ability := range def.Abilities {
 		description, err := ability.Describe()
@@ -45,7 +45,7 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 		ids[i] = description.ID
 	}
 
-	a := &Assembly{Instructions: def.Instructions, latest: &latestTools{grants: grants}}
+	a := &Set{Instructions: def.Instructions, latest: &latestTools{grants: grants}}
 	complete := false
 	defer func() {
 		if !complete {
@@ -71,7 +71,7 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 	return a, nil
 }
 
-func (a *Assembly) add(id string, b harness.Binding, taken names) error {
+func (a *Set) add(id string, b harness.Binding, taken names) error {
 	if b.Close != nil {
 		a.closers = append(a.closers, b.Close)
 	}
@@ -106,7 +106,7 @@ func (n names) claim(kind, name string) error {
 }
 
 // Close closes every binding, in the reverse of the order in which they were bound.
-func (a *Assembly) Close() error {
+func (a *Set) Close() error {
 	var errs []error
 	for _, closeBinding := range slices.Backward(a.closers) {
 		errs = append(errs, guard(closeBinding))

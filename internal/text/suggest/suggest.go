@@ -1,4 +1,5 @@
-package yamlfile
+// Package suggest helps a user who has misspelt a name.
+package suggest
 
 import (
 	"fmt"
@@ -6,9 +7,9 @@ import (
 	"strings"
 )
 
-// Suggest returns advice for a name that is not one of the known names. If a known
+// For returns advice for a name that is not one of the known names. If a known
 // name is close in spelling it suggests that one, and otherwise it lists them.
-func Suggest(name string, known []string) string {
+func For(name string, known []string) string {
 	if len(known) == 0 {
 		return "none is allowed here"
 	}
