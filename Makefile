@@ -12,7 +12,7 @@ DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 DIST_DIR ?= dist
 
-.PHONY: build install demo test lint fuzz bench chaos dist clean
+.PHONY: build install demo test race lint fuzz bench chaos dist clean
 
 build:
 	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
@@ -29,6 +29,13 @@ demo: build
 # Most tests wait on servers and timers, so more of them run at once than there are cores.
 test: build
 	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -vet=off -parallel 4 -timeout 20m ./...
+
+# The race detector would compile the Temporal server again, so it leaves out the packages that
+# link the server, and those that test only other processes. SQLite, which is translated from C,
+# is not instrumented: it would run many times slower.
+race:
+	go test -vet=off -parallel 4 -timeout 30m -race -gcflags='modernc.org/...=-race=false -d=checkptr=0 -dwarf=false' \
+		$$(go list ./... | grep -Ev '/(local|cmd|examples|deploy|test/(e2e|bench|chaos|compat))(/|$$)')
 
 lint:
 	go vet ./...

@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/abilities/internal/abilitytest"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/testkit/leakcheck"
 )
 
 // TestMain lets the test binary stand in as a server on stdio.
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	if len(os.Args) != 2 || os.Args[1] != "serve" {
-		os.Exit(m.Run())
+		leakcheck.Main(m)
 	}
 	server := &remote{Server: sdk.NewServer(&sdk.Implementation{Name: "test"}, nil)}
 	server.add("pid", says(strconv.Itoa(os.Getpid())))

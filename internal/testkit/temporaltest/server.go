@@ -5,7 +5,6 @@ package temporaltest
 import (
 	"context"
 	"io"
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/telemetry/logging"
+	"github.com/belay/belay/internal/testkit/leakcheck"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 
@@ -45,14 +45,14 @@ var shared struct {
 	err    error
 }
 
-// Main is the TestMain of a package that uses the rig. It stops the server when
-// the tests have run.
+// Main is the TestMain of a package that uses the server. When the tests have run,
+// it stops the server and looks for leaked goroutines.
 func Main(m *testing.M) {
 	code := m.Run()
 	if shared.server != nil {
 		_ = shared.server.Stop()
 	}
-	os.Exit(code)
+	leakcheck.Exit(code)
 }
 
 // Server returns the package's Temporal server, starting it at first use.

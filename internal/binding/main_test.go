@@ -1,0 +1,9 @@
+package binding_test
+
+import (
+	"testing"
+
+	"github.com/belay/belay/internal/testkit/leakcheck"
+)
+
+func TestMain(m *testing.M) { leakcheck.Main(m) }
