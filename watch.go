@@ -161,7 +161,7 @@ func (w *Watch) Status(ctx context.Context) (status watch.Status, err error) {
 // skips the back-off that follows a failure. If reading or sending failed, it
 // returns that error together with the report.
 func (w *Watch) Poll(ctx context.Context) (report watch.Report, err error) {
-	run, err := w.wake(ctx, wire.ByHand)
+	run, err := w.wake(ctx, wire.ByUser)
 	if err != nil {
 		return report, err
 	}
@@ -191,7 +191,7 @@ func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.Workflow
 		return nil, invalid("watch %s is %s", w.ID(), row.State)
 	}
 	options := client.StartWorkflowOptions{ID: w.key.Workflow(string(cause) + "-" + uuid.NewString()), TaskQueue: row.Spec.TaskQueue}
-	return w.client.temporal.ExecuteWorkflow(ctx, options, wire.WakeWorkflow, wire.Wake{Watch: w.key, Cause: cause})
+	return w.client.temporal.ExecuteWorkflow(ctx, options, wire.WakeWorkflow, wire.WatchWake{Watch: w.key, Cause: cause})
 }
 
 // Pause stops the watch from reading and sending. The watch keeps its cursor and

@@ -57,8 +57,8 @@ func activateWatch(ctx context.Context, db *store.Store, engine *watcher.Engine,
 
 // recordingFailure stores an activity's error as the watch's current problem. The watch's owner can
 // read it there, even if private mode keeps it out of Temporal's history.
-func recordingFailure[Out any](engine *watcher.Engine, part string, f func(context.Context, wire.Wake) (Out, error)) func(context.Context, wire.Wake) (Out, error) {
-	return func(ctx context.Context, wake wire.Wake) (Out, error) {
+func recordingFailure[Out any](engine *watcher.Engine, part string, f func(context.Context, wire.WatchWake) (Out, error)) func(context.Context, wire.WatchWake) (Out, error) {
+	return func(ctx context.Context, wake wire.WatchWake) (Out, error) {
 		out, err := f(ctx, wake)
 		if err != nil && ctx.Err() == nil {
 			_ = engine.RecordFailure(ctx, wake.Watch, part, err) // The store may be what has failed.

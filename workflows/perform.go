@@ -49,7 +49,7 @@ func perform[Out, In any](r *Run, activity, summary string, in In) (none Out, er
 	for pause := firstPause; r.ctx.Err() == nil; {
 		var done wire.StepResult[Out]
 		err := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), activity, task).Get(r.ctx, &done)
-		r.tell(done.Wake)
+		r.tell(done.WakeUps)
 		switch {
 		case notTaken(err):
 			task.Requeued++
@@ -93,9 +93,9 @@ func (r *Run) waitOut(wait wire.Wait, pause *time.Duration) (expired bool, err e
 		return r.awaitPerson(wait)
 	case wait.Child != "":
 		r.execute(wait.Child)
-	case wait.Turn != "":
-		_, err = r.await(wait.Timeout, "turn under the admission limit", func() bool { return r.inbox.settled[wait.Turn] })
-		delete(r.inbox.settled, wait.Turn)
+	case wait.Slot != "":
+		_, err = r.await(wait.Timeout, "turn under the admission limit", func() bool { return r.inbox.settled[wait.Slot] })
+		delete(r.inbox.settled, wait.Slot)
 	case wait.Provider != "":
 		err = sleep(r.ctx, wait.Timeout, "rate limit of "+inert(wait.Provider))
 	default:

@@ -50,7 +50,7 @@ func changeWatch(ctx workflow.Context, change wire.WatchChange) (refusal string,
 
 // wakeWatch is one turn of a watch. Any number may run at once: the store keeps
 // them from doing anything twice.
-func wakeWatch(ctx workflow.Context, wake wire.Wake) (report watch.Report, err error) {
+func wakeWatch(ctx workflow.Context, wake wire.WatchWake) (report watch.Report, err error) {
 	if wait := wake.At.Sub(workflow.Now(ctx)); wait > 0 {
 		if err := workflow.Sleep(ctx, wait); err != nil {
 			return report, err
@@ -76,7 +76,7 @@ func takePushes(ctx workflow.Context) (pushed bool) {
 	return pushed
 }
 
-func pollWatch(ctx workflow.Context, wake wire.Wake) (events int, err error) {
+func pollWatch(ctx workflow.Context, wake wire.WatchWake) (events int, err error) {
 	for polls := 1; ; polls++ {
 		polled, err := watchActivity[wire.Polled](ctx, wire.PollWatch, wake)
 		if events += polled.Events; err != nil || polled.Busy == 0 || polled.Busy > maxBusyWait || polls == maxBusyPolls {
@@ -89,7 +89,7 @@ func pollWatch(ctx workflow.Context, wake wire.Wake) (events int, err error) {
 }
 
 // deliverDigests sends all that is due, and leaves what is not to another wake.
-func deliverDigests(ctx workflow.Context, wake wire.Wake) (sent int, err error) {
+func deliverDigests(ctx workflow.Context, wake wire.WatchWake) (sent int, err error) {
 	patience := 200 * time.Millisecond
 	for range maxDeliverySteps {
 		step, err := watchActivity[wire.Delivered](ctx, wire.DeliverDigest, wake)
@@ -125,7 +125,7 @@ func wakeAt(ctx workflow.Context, key wire.WatchKey, at time.Time) error {
 // wakeLater starts a wake that outlives this one, unless its name is taken.
 func wakeLater(ctx workflow.Context, key wire.WatchKey, name string, at time.Time) error {
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{WorkflowID: key.Workflow(name), ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON})
-	child := workflow.ExecuteChildWorkflow(ctx, wire.WakeWorkflow, wire.Wake{Watch: key, Cause: wire.ByDigest, At: at})
+	child := workflow.ExecuteChildWorkflow(ctx, wire.WakeWorkflow, wire.WatchWake{Watch: key, Cause: wire.ByDigest, At: at})
 	err := child.GetChildWorkflowExecution().Get(ctx, nil)
 	if _, taken := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); taken {
 		return nil

@@ -18,12 +18,12 @@ import (
 // Deliver does the next step in delivering a watch's oldest pending events: it
 // creates a digest, checks on its triage run, or sends it. The result tells the
 // workflow whether and when to call Deliver again.
-func (e *Engine) Deliver(ctx context.Context, wake wire.Wake) (wire.Delivered, error) {
+func (e *Engine) Deliver(ctx context.Context, wake wire.WatchWake) (wire.Delivered, error) {
 	w, err := store.OrZero(e.Store.Watch(ctx, wake.Watch))
 	if err != nil || w.State != watch.Active || w.Pending() == 0 {
 		return wire.Delivered{}, err
 	}
-	delivered, err := e.deliver(ctx, w, wake.Cause == wire.ByHand)
+	delivered, err := e.deliver(ctx, w, wake.Cause == wire.ByUser)
 	if errors.Is(err, errStale) {
 		return wire.Delivered{More: true}, nil
 	}

@@ -191,7 +191,7 @@ func wakesAtOnceAnnounceEachEventOnce(t *testing.T, r *rig) {
 	r.add(d)
 	want := []string{"a", "b", "c", "d", "e", "f", "g"}
 	r.feed.add(want...)
-	causes := []wire.WakeCause{wire.BySchedule, wire.ByPush, wire.ByHand}
+	causes := []wire.WakeCause{wire.BySchedule, wire.ByPush, wire.ByUser}
 	// All three have read the first page before any of them stores it.
 	arrived, all := make(chan struct{}, 100), make(chan struct{})
 	r.feed.onRead = func() { arrived <- struct{}{}; <-all }

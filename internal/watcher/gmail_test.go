@@ -137,7 +137,7 @@ func TestGmailsRateLimitsAreWaitedOutWithoutLosingProgress(t *testing.T) {
 	g.mail("a")
 	g.mail("b")
 	g.fake.Fail("messages.get", fakegmail.Fault{}, fakegmail.Fault{Status: 403, Reason: "userRateLimitExceeded"}, fakegmail.Fault{Status: 429, RetryAfter: "600"})
-	polled, err := g.Poll(t.Context(), wire.Wake{Watch: key})
+	polled, err := g.Poll(t.Context(), wire.WatchWake{Watch: key})
 	require.NoError(t, err)
 	assert.Equal(t, 1, polled.Events)
 	assert.Positive(t, polled.Busy)

@@ -67,7 +67,7 @@ func aWatchBelongsToItsTenantAndOwner(t *testing.T, r *rig) {
 func pauseKeepsEverythingAndDeleteKeepsTheLog(t *testing.T, r *rig) {
 	r.add(define())
 	r.feed.add("a")
-	_, err := r.Poll(t.Context(), wire.Wake{Watch: key})
+	_, err := r.Poll(t.Context(), wire.WatchWake{Watch: key})
 	require.NoError(t, err)
 	require.NoError(t, r.SetState(t.Context(), key, watch.Paused))
 	r.feed.add("b")

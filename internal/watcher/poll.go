@@ -30,7 +30,7 @@ var errStale = errors.New("the watch has moved on")
 
 // Poll reads a watch's source from its cursor, until it reaches the end or the
 // page limit. It also renews the watch's push subscription if that is due.
-func (e *Engine) Poll(ctx context.Context, wake wire.Wake) (polled wire.Polled, err error) {
+func (e *Engine) Poll(ctx context.Context, wake wire.WatchWake) (polled wire.Polled, err error) {
 	w, err := store.OrZero(e.Store.Watch(ctx, wake.Watch))
 	if err != nil || w.State != watch.Active {
 		return polled, err
@@ -38,7 +38,7 @@ func (e *Engine) Poll(ctx context.Context, wake wire.Wake) (polled wire.Polled, 
 	if err := e.renew(ctx, w); err != nil {
 		return polled, err
 	}
-	if wait := w.PollWait.Until.Sub(e.Now()); wait > 0 && wake.Cause != wire.ByHand {
+	if wait := w.PollWait.Until.Sub(e.Now()); wait > 0 && wake.Cause != wire.ByUser {
 		return wire.Polled{Busy: wait}, nil
 	}
 	for pages := 0; w.State == watch.Active && pages < w.Spec.Rules.MaxPages; {

@@ -67,7 +67,7 @@ func (r *rig) add(d watch.Definition) { require.NoError(r.t, r.activate(owner, d
 
 // wake does what a wake's workflow does, and returns its last step.
 func wake(ctx context.Context, e *watcher.Engine, cause wire.WakeCause) (step wire.Delivered, err error) {
-	w := wire.Wake{Watch: key, Cause: cause}
+	w := wire.WatchWake{Watch: key, Cause: cause}
 	if cause != wire.ByDigest {
 		_, err = e.Poll(ctx, w)
 	}

@@ -58,7 +58,7 @@ func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.W
 		Spec: client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: every, Offset: offset}}},
 		Action: &client.ScheduleWorkflowAction{
 			ID: w.Key.Workflow("poll"), Workflow: wire.WakeWorkflow, TaskQueue: w.Spec.TaskQueue,
-			Args: []any{wire.Wake{Watch: w.Key, Cause: wire.BySchedule}},
+			Args: []any{wire.WatchWake{Watch: w.Key, Cause: wire.BySchedule}},
 		},
 		Overlap: enums.SCHEDULE_OVERLAP_POLICY_SKIP,
 		// After an outage, one poll is enough to make up for all the missed ones.

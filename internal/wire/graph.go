@@ -14,47 +14,50 @@ const (
 // SignalRevise changes a running plan. Its text is the revision, as JSON.
 const SignalRevise = "revise"
 
-// Revised stands for a request in the [WakeUp] that tells a run that its plan
-// has changed.
+// Revised is the name of the [WakeUp] that tells a run that its plan has changed.
 const Revised = "(revised)"
 
-// Opened is what a driver needs to know of its graph.
+// Opened is what a driver needs to know about its graph before it starts.
 type Opened struct {
-	// Planning says that a planner has still to write it, and Streaming that
-	// nodes can start before the planner has finished.
-	Planning  bool `json:"planning,omitempty"`
+	// Planning is true if a planner still has to write the graph.
+	Planning bool `json:"planning,omitempty"`
+	// Streaming is true if nodes can start before the planner has finished.
 	Streaming bool `json:"streaming,omitempty"`
 }
 
-// Advance tells a graph which nodes' work has returned or been cancelled.
+// Advance asks which nodes to start next.
 type Advance struct {
+	// Ended lists the nodes whose steps have returned or been cancelled since the last
+	// Advance.
 	Ended []string `json:"ended,omitempty"`
-	// Hold asks that no node start.
+	// Hold prevents any new node from starting.
 	Hold bool `json:"hold,omitempty"`
 }
 
-// NextNodes is what a graph's driver does next.
+// NextNodes answers an [Advance]: the nodes to start, the nodes to cancel, and whether
+// the graph has finished.
 type NextNodes struct {
 	Start  []string `json:"start,omitempty"`
 	Cancel []string `json:"cancel,omitempty"`
 	Done   bool     `json:"done,omitempty"`
 }
 
-// LeaderReply is what the leader of a team said.
+// LeaderReply is the unparsed reply of a team's leader, with the members that it may
+// name.
 type LeaderReply struct {
 	Text    Text     `json:"text"`
 	Members []string `json:"members"`
 }
 
-// Delegation is a leader's reply as it was understood. One field is set.
+// Delegation is a parsed [LeaderReply]. Only one field is set.
 type Delegation struct {
 	Assignments []Assignment `json:"assignments,omitempty"`
 	Answer      Text         `json:"answer,omitzero"`
-	// Fault tells the leader what was wrong with it.
+	// Fault says why the reply was not valid, in words for the leader.
 	Fault string `json:"fault,omitempty"`
 }
 
-// Assignment is a task for a member, by position.
+// Assignment gives a task to a member. Member is an index into the team's members.
 type Assignment struct {
 	Member int  `json:"member"`
 	Task   Text `json:"task,omitzero"`

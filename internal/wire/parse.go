@@ -11,8 +11,9 @@ import (
 	"github.com/belay/belay/internal/runid"
 )
 
-// ParseSignal reads the payload of an input signal: a [Signal] as JSON, or only
-// its text as a JSON string. It refuses whatever could be read in two ways.
+// ParseSignal reads the payload of an input signal, which is either a [Signal] as a
+// JSON object, or only its text as a JSON string. It refuses a payload that is
+// ambiguous, such as one that gives a field twice.
 func ParseSignal(name string, payload []byte) (Signal, error) {
 	payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\ufeff")))
 	var signal Signal
@@ -28,7 +29,7 @@ func ParseSignal(name string, payload []byte) (Signal, error) {
 
 	switch err := decodeObject(payload, &signal); {
 	case err != nil && name == SignalRevise:
-		return Signal{Text: string(payload)}, nil // A person sends the revision itself.
+		return Signal{Text: string(payload)}, nil // The payload is a bare revision, not wrapped in a Signal.
 	case err != nil:
 		return Signal{}, err
 	}
@@ -40,6 +41,7 @@ func ParseSignal(name string, payload []byte) (Signal, error) {
 	return signal, nil
 }
 
+// decodeObject decodes one JSON object, and refuses unknown and repeated fields.
 func decodeObject(payload []byte, signal *Signal) error {
 	if !json.Valid(payload) || payload[0] != '{' {
 		return errors.New("it is not one JSON object or string")

@@ -2,8 +2,9 @@ package wire
 
 import "strings"
 
-// PruneWorkflow runs the activity PruneActivity once. Neither has an input: the age is a
-// setting of the worker, so that changing it needs no change in Temporal.
+// PruneWorkflow runs PruneActivity once, to remove old runs. Neither has an input.
+// The retention period is a setting of the worker, so that it can be changed without
+// updating the Temporal Schedule.
 const (
 	PruneWorkflow = "belay.Sweep"
 	PruneActivity = "belay.Prune"
@@ -11,8 +12,9 @@ const (
 
 const prunePrefix = "retention:"
 
-// PruneSchedule returns the ID of a task queue's Schedule of sweeps. No run's [runid.Key]
-// is the same, since a tenant has no colon in it.
+// PruneSchedule returns the ID of the Temporal Schedule that starts [PruneWorkflow] on
+// a task queue. It cannot collide with a run's key, because a tenant's name never
+// contains a colon.
 func PruneSchedule(taskQueue string) string { return prunePrefix + taskQueue }
 
 // IsPruneSchedule reports whether an ID is from [PruneSchedule].

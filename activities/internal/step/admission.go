@@ -58,7 +58,7 @@ func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), er
 	}
 	if !slot.Held {
 		WakeNext(ctx, a) // The wake-up of a call that is ahead of this one may have been lost.
-		return nil, &wire.Wait{Turn: wire.WakeUpName(a.Step), Timeout: interval}
+		return nil, &wire.Wait{Slot: wire.WakeUpName(a.Step), Timeout: interval}
 	}
 	return holdSlot(context.WithoutCancel(ctx), a, slot), nil
 }

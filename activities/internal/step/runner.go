@@ -97,9 +97,9 @@ func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name str
 			})
 		}
 		if wait, ok := errors.AsType[*wire.Wait](err); ok {
-			return wire.StepResult[Out]{Wait: wait, Wake: a.woken}, nil
+			return wire.StepResult[Out]{Wait: wait, WakeUps: a.woken}, nil
 		}
-		result.Wake = a.woken
+		result.WakeUps = a.woken
 		return result, Report(ctx, a, err)
 	}, activity.RegisterOptions{Name: name})
 }

@@ -1,0 +1,96 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
+)
+
+// StepInput is the input of every activity of a run. It does not name the run, because
+// the activity takes that from the ID of the workflow that scheduled it.
+type StepInput[In any] struct {
+	// Step numbers the operation within the run. The run and the step together are its
+	// idempotency key. An operation that had to wait is scheduled again with the same
+	// number.
+	Step int `json:"step"`
+	// Resume counts how often the step has been scheduled again after a [Wait].
+	Resume int `json:"resume,omitempty"`
+	// Requeued counts how often the step has been scheduled again only to reach
+	// another worker. Temporal restarts its own count of attempts each time.
+	Requeued int `json:"requeued,omitempty"`
+	// Expired is true if the step last waited for a request, and nobody answered it in
+	// time.
+	Expired bool `json:"expired,omitempty"`
+	// Origin is the ID of the Temporal run that began this history. It differs from
+	// the current Temporal run only if an operator has reset the workflow.
+	Origin string `json:"origin,omitempty"`
+	In     In     `json:"in,omitzero"`
+}
+
+// StepResult is the result of every activity of a run.
+type StepResult[Out any] struct {
+	// Wait, if set, means that the step has not finished, and Out is empty.
+	Wait *Wait `json:"wait,omitempty"`
+	Out  Out   `json:"out,omitzero"`
+	// WakeUps lists the waits, in any run of the tree, that this step has ended. An
+	// activity cannot signal a workflow, so its workflow passes them on.
+	WakeUps []WakeUp `json:"wake,omitempty"`
+}
+
+// Wait is what a workflow must wait for before it schedules a step again. An activity
+// returns it as an error. An empty Wait asks for a short pause, such as when other
+// calls have reserved the rest of the budget.
+type Wait struct {
+	// Request is the ID of a request that a person must answer.
+	Request string              `json:"request,omitempty"`
+	Kind    harness.RequestKind `json:"kind,omitempty"`
+	// Queued marks a question that cannot be shown until an earlier one is answered.
+	// The time to answer it starts with the wake-up named WakeUpName(Request).
+	Queued bool `json:"queued,omitempty"`
+	// Tool and Subject say in a few words what the request is about.
+	Tool    string `json:"tool,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// Timeout is the longest time to wait. Zero means for ever.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Slot is set if the step needs a slot under the admission limit. It names the
+	// wake-up that comes when one is free. The step also tries again after Timeout.
+	Slot string `json:"turn,omitempty"`
+	// Child is a run whose workflow must be executed first.
+	Child runid.Key `json:"child,omitempty"`
+	// Provider is set if a model call must wait for Timeout because of that provider's
+	// rate limit.
+	Provider string `json:"provider,omitempty"`
+	// Queue is set if the step must move to another task queue: that of the workers
+	// that hold the run's workspace.
+	Queue string `json:"queue,omitempty"`
+}
+
+func (w *Wait) Error() string { return "the operation has to wait" }
+
+// WakeUpName returns the name of the [WakeUp] for a step that waits for an admission
+// slot, or for a question that waits behind another.
+func WakeUpName(id string) string { return "(turn " + id + ")" }
+
+// EndingError is the type of the application error with which an activity ends
+// its run. Its detail is an [Outcome].
+const EndingError = "belay.Ending"
+
+// RetryError is the type of the application error with which an activity asks for
+// another attempt. Its message is shortened, since it goes into history.
+const RetryError = "belay.Retry"
+
+// Cancelled identifies a step that was cancelled. Call is set if the step was running
+// a model's tool call, and Child if it was waiting for a child.
+type Cancelled struct {
+	Step  int       `json:"step"`
+	Call  string    `json:"call,omitempty"`
+	Child runid.Key `json:"child,omitempty"`
+}
+
+// WakeUp ends a wait in the run Owner. Request is the ID of a request that has been
+// answered, a name from [WakeUpName], or [Revised].
+type WakeUp struct {
+	Request string    `json:"request"`
+	Owner   runid.Key `json:"owner"`
+}
