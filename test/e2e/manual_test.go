@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,18 @@ func TestGettingStartedWorksAsWritten(t *testing.T) {
 		}
 	}
 	assert.Len(t, llm.Requests(), 2, "the calls to real models")
+}
+
+// assertReadmeShows checks that each line of the README's sample output is in the given
+// output, apart from its numbers.
+func assertReadmeShows(t *testing.T, output string) {
+	blocks := doctest.Read(t, "README.md").Blocks
+	sample := slices.IndexFunc(blocks, func(b doctest.Block) bool { return b.Is("text output") })
+	require.NotEqual(t, -1, sample, "the README shows no output")
+	number := regexp.MustCompile(`\d[\d,.ms]*`)
+	for line := range strings.Lines(blocks[sample].Text) {
+		assert.Regexp(t, outputPattern(number.ReplaceAllString(line, "…")), output)
+	}
 }
 
 // outputPattern matches a screen that has these lines together, however it wraps them.

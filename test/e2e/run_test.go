@@ -213,6 +213,7 @@ func TestTheDemoRepairsACopyOfAGoRepository(t *testing.T) {
 	assert.Contains(t, r.stdout, "scripted replies")
 	assert.Regexp(t, `(?s)--- FAIL: TestEvenCount.*ok\s+example.com/median`, r.stderr)
 	assert.Contains(t, r.stdout, "+\tif len(sorted)%2 == 0 {")
+	assertReadmeShows(t, r.stdout+r.stderr)
 }
 
 func TestVerifySendsFailuresBackToTheAgent(t *testing.T) {

@@ -1,5 +1,5 @@
-// Package doctest reads the README and the pages under docs/, so that tests can check
-// what they show.
+// Package doctest reads the README, CONTRIBUTING.md and the pages under docs/, so that
+// tests can check what they show.
 //
 // The words after a code block's opening fence say what it is:
 //
@@ -53,12 +53,12 @@ type Block struct {
 	Text  string
 }
 
-// Pages returns the README and every page under docs/.
+// Pages returns the README, then CONTRIBUTING.md and every page under docs/.
 func Pages(t testing.TB) (pages []Page) {
 	t.Helper()
 	entries, err := os.ReadDir(filepath.Join(testenv.Root(), "docs"))
 	require.NoError(t, err)
-	pages = append(pages, Read(t, "README.md"))
+	pages = append(pages, Read(t, "README.md"), Read(t, "CONTRIBUTING.md"))
 	for _, entry := range entries {
 		pages = append(pages, Read(t, "docs/"+entry.Name()))
 	}
