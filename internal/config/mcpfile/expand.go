@@ -24,7 +24,10 @@ func (s Server) Expand(project string, lookup func(string) (string, bool)) (_ Se
 	e := expander{project: project, lookup: lookup}
 	s.Command = e.list(s.Command)
 	s.Env, s.Headers = e.object(s.Env), e.object(s.Headers)
-	s.Dir, s.URL = e.text(s.Dir), e.text(s.URL)
+	if len(s.Command) > 0 {
+		s.Command[0] = e.home(s.Command[0])
+	}
+	s.Dir, s.URL = e.home(e.text(s.Dir)), e.text(s.URL)
 	s.ClientID, s.ClientSecret = e.text(s.ClientID), e.text(s.ClientSecret)
 	if !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(project, s.Dir)
@@ -83,11 +86,20 @@ func (e *expander) text(text string) string {
 			return e.text(fallback)
 		case !isSet:
 			e.fail(fmt.Errorf("the environment variable %s is not set", name))
-		case !isLocalPath(value) && name != "USER":
+		case !isSetting(name, value):
 			e.secrets = append(e.secrets, value)
 		}
 		return value
 	})
+}
+
+// home expands the ~ at the start of a path, because no shell is there to do it.
+func (e *expander) home(path string) string {
+	home, err := os.UserHomeDir()
+	if err != nil || path != "~" && !strings.HasPrefix(path, "~/") {
+		return path
+	}
+	return home + path[1:]
 }
 
 // predefined returns the variables that editors define themselves.
@@ -112,14 +124,30 @@ func (e *expander) fail(err error) {
 	}
 }
 
-// isLocalPath reports whether a value names an existing file or folder. Treating
-// such a value as a secret would garble every path in the server's output.
+var (
+	// secretName matches AUTH and Authorization, but not AUTHOR.
+	secretName  = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth($|[^o]|ori[sz])|cookie|bearer|dsn|(^|[_-])pat$`)
+	settingName = regexp.MustCompile(`(?i)(^|_)(user|username|name|email|owner|org|repo|project|region|profile|host|db|database|env|level)$`)
+	plainWord   = regexp.MustCompile(`^[\pL\pN _.@/-]*$`)
+	siteAddress = regexp.MustCompile(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?/?$`)
+)
+
+// isSetting reports whether a variable is clearly not a secret, such as GITHUB_OWNER
+// or the address of a site. Servers repeat such values in their results, which a
+// model cannot use if the values are removed. Any other variable counts as a secret.
+func isSetting(name, value string) bool {
+	if isLocalPath(value) {
+		return true
+	}
+	return !secretName.MatchString(name) &&
+		(siteAddress.MatchString(value) || settingName.MatchString(name) && plainWord.MatchString(value))
+}
+
+// isLocalPath reports whether a value names an existing file or folder.
 func isLocalPath(value string) bool {
 	_, err := os.Stat(value)
 	return filepath.IsAbs(value) && err == nil
 }
-
-var secretName = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth|cookie|bearer|dsn|(^|[_-])pat$`)
 
 // minURLKeyBytes is the length from which a part of a URL's path is
 // taken for a key.

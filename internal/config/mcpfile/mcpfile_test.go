@@ -3,6 +3,7 @@ package mcpfile_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -156,4 +157,43 @@ func TestAVersionComesFromItsCopyOrIsRefused(t *testing.T) {
 	kept, err := mcpfile.ReadVersion(state, path, approved.Digest())
 	require.NoError(t, err)
 	assert.Equal(t, approved, kept)
+}
+
+func TestAVariableIsASecretUnlessItIsClearlyASetting(t *testing.T) {
+	for variable, isSecret := range map[string]bool{
+		"JIRA_URL=https://acme.example.com":       false,
+		"ANYTHING=http://localhost:8080/":         false,
+		"GITHUB_OWNER=acme-widgets":               false,
+		"AWS_REGION=eu-west-1":                    false,
+		"GIT_AUTHOR_NAME=Zoë Example":             false,
+		"USER=adalovelace":                        false,
+		"SHOP=made-up-value":                      true,
+		"HOOK_URL=https://example.com/T0/made-up": true,
+		"API_URL=https://example.com?k=made-up":   true,
+		"API_URL=https://made-up@example.com":     true,
+		"SECRET_URL=https://made-up.example.com":  true,
+		"AUTH_USER=made-up-value":                 true,
+		"ORDERS_DB=host=db password=made-up":      true,
+		"ORDERS_DB=postgres://me:made-up@db":      true,
+	} {
+		name, value, _ := strings.Cut(variable, "=")
+		lookup := func(string) (string, bool) { return value, true }
+		_, secrets, err := mcpfile.Server{Env: map[string]string{name: "${" + name + "}"}}.Expand("", lookup)
+		require.NoError(t, err)
+		assert.Equal(t, isSecret, slices.Contains(secrets, value), variable)
+
+		_, secrets, err = mcpfile.Server{Env: map[string]string{"API_KEY": "${" + name + "}"}}.Expand("", lookup)
+		require.NoError(t, err)
+		assert.Contains(t, secrets, value, "it is used as a key")
+	}
+}
+
+func TestATildeInAProgramOrItsFolderIsTheHomeFolder(t *testing.T) {
+	t.Setenv("HOME", "/home/ada")
+	for written, want := range map[string]string{"~/bin": "/home/ada/bin", "~": "/home/ada", "/a/~/b": "/a/~/b"} {
+		server, _, err := mcpfile.Server{Command: []string{written, "~/query"}, Dir: written}.Expand("/project", lookup)
+		require.NoError(t, err)
+		assert.Equal(t, []string{want, "~/query"}, server.Command)
+		assert.Equal(t, want, server.Dir)
+	}
 }

@@ -1,7 +1,6 @@
 package mcpfile
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,7 +82,7 @@ type reader struct{ err error }
 
 func (r *reader) fail(node yamlfile.Node, problem string) {
 	if r.err == nil {
-		r.err = node.Errorf("%w", errors.New(problem))
+		r.err = node.Errorf("%s", problem)
 	}
 }
 
