@@ -118,12 +118,8 @@ func (c *client) connect(ctx context.Context) (*sdk.ClientSession, error) {
 	if err := c.server.checkEnvironment(); err != nil {
 		return nil, err
 	}
-	if c.server.Transport == transportSSE {
-		// The newer protocol does not have this transport.
-		return c.open(ctx, httpTransport(c.server), lastVersionWithHandshake)
-	}
 	if c.server.URL != "" {
-		return c.open(ctx, httpTransport(c.server), "")
+		return c.dial(ctx, c.server)
 	}
 	// The SDK would start with server/discover, which makes many older programs
 	// exit or fall silent. Silence cannot be told from a slow start, so the older
@@ -136,17 +132,33 @@ func (c *client) connect(ctx context.Context) (*sdk.ClientSession, error) {
 	return session, err
 }
 
+// dial opens a session with a remote server. If no transport is set and the server
+// refuses streamable HTTP, it tries the older transport, as the specification advises.
+func (c *client) dial(ctx context.Context, server Server) (*sdk.ClientSession, error) {
+	if server.Transport == transportSSE {
+		// The newer protocol does not have this transport.
+		return c.open(ctx, httpTransport(server), lastVersionWithHandshake)
+	}
+	var seen delivery
+	session, err := c.open(context.WithValue(ctx, deliveryKey{}, &seen), httpTransport(server), "")
+	if err == nil || server.Transport != "" || !seen.refused.Load() || needsLogin(err) {
+		return session, err
+	}
+	server.Transport = transportSSE
+	if session, sseErr := c.dial(ctx, server); sseErr == nil || needsLogin(sseErr) {
+		return session, sseErr
+	}
+	return nil, err
+}
+
 // start runs the server's program and opens a session with it.
 func (c *client) start(ctx context.Context, version string) (*sdk.ClientSession, error) {
 	child := &process{server: c.server, dir: c.dir}
 	session, err := c.open(ctx, child, version)
-	if err == nil {
-		return session, nil
+	if err != nil {
+		return nil, child.explain(err)
 	}
-	if said := child.lastOutput(); said != "" {
-		err = fmt.Errorf("%w; the server printed: %s", err, said)
-	}
-	return nil, err
+	return session, nil
 }
 
 // open opens a session. An empty version lets the SDK find the newest that works.

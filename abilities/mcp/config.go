@@ -186,9 +186,8 @@ func (e configEntry) expand() (tools Tools, dir string, err error) {
 	}
 	tools = Tools{ID: e.ID, Prefix: e.ID + "__", Only: server.Include}
 	tools.Command, tools.URL = server.Command, server.URL
-	tools.expanded = expandedValues{headers: server.Headers, clientSecret: server.ClientSecret, secrets: secrets, exclude: server.Exclude}
-	for name, value := range server.Env {
-		tools.expanded.env = append(tools.expanded.env, name+"="+value)
+	tools.expanded = expandedValues{
+		env: server.Env, headers: server.Headers, clientSecret: server.ClientSecret, secrets: secrets, exclude: server.Exclude,
 	}
 	if server.SSE {
 		tools.Transport = transportSSE

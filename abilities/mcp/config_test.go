@@ -141,3 +141,37 @@ func TestOneServersNewToolsJoinThoseOfTheOthers(t *testing.T) {
 	require.NotNil(t, latest)
 	assert.Equal(t, []string{"a__first", "a__second", "b__other"}, abilitytest.Bound{Binding: *latest}.Names())
 }
+
+func TestAnSSEServerIsReachedWhateverTypeItsEntryGives(t *testing.T) {
+	t.Parallel()
+	old := serveTool(t, "hello")
+	events := httptest.NewServer(sdk.NewSSEHandler(func(*http.Request) *sdk.Server { return old.Server }, nil))
+	t.Cleanup(events.Close)
+	bound := abilitytest.Bind(t, projectFile, project(t, `"a": {"url": %[1]q}, "b": {"type": "http", "url": "%[1]s/sse"}`, events.URL))
+	assert.Equal(t, "hello", bound.Text("a__hello", `{}`))
+	assert.Equal(t, "hello", bound.Text("b__hello", `{}`))
+
+	_, err := mcp.Tools{Server: mcp.Server{URL: events.URL, Transport: "http"}}.Bind(t.Context(), abilitytest.Env())
+	assert.Error(t, err, "a harness that names a transport gets no other")
+}
+
+func TestAProgramIsFoundInItsOwnPathAndAMissingFolderIsNamed(t *testing.T) {
+	t.Parallel()
+	bin := t.TempDir()
+	require.NoError(t, os.Symlink(stdio(t).Command[0], filepath.Join(bin, "orders-mcp")))
+	bound := abilitytest.Bind(t, projectFile, project(t, `
+		"a": {"command": "orders-mcp serve", "env": {"PATH": "/absent:%s:${PATH}"}, "tools": ["pid"]},
+		"b": {"command": "sh", "cwd": "absent"}`, bin))
+	assert.Equal(t, []string{"a__pid"}, bound.Names())
+	require.Len(t, bound.Warnings, 1)
+	assert.Regexp(t, `working folder: .*/absent`, bound.Warnings[0])
+}
+
+func TestInstructionsSayHowTheServersToolsAreNamed(t *testing.T) {
+	t.Parallel()
+	server := serveTool(t, "unused")
+	server.Server = sdk.NewServer(&sdk.Implementation{Name: "test"}, &sdk.ServerOptions{Instructions: "Call lookup first."})
+	server.add("lookup", says("found"))
+	assert.Contains(t, server.bind(t, mcp.Tools{Prefix: "orders__"}).Tool("orders__lookup").Toolkit.Guide, `put "orders__" before`)
+	assert.Equal(t, "Call lookup first.", server.bind(t, mcp.Tools{}).Tool("lookup").Toolkit.Guide)
+}

@@ -3,8 +3,10 @@ package mcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -45,6 +47,10 @@ type process struct {
 
 // Connect starts the server.
 func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
+	// Starting a program in a missing folder reports that the program is missing.
+	if _, err := os.Stat(p.dir); p.dir != "" && err != nil {
+		return nil, fmt.Errorf("the program's working folder: %w", err)
+	}
 	// These pipes are made by hand because Cmd.Wait closes a command's own pipes, even
 	// if some output has not been read.
 	childIn, stdin, err := os.Pipe()
@@ -58,7 +64,7 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 	}
 	defer childOut.Close()
 
-	cmd := exec.Command(p.server.Command[0], p.server.Command[1:]...)
+	cmd := exec.Command(p.program(), p.server.Command[1:]...)
 	cmd.Dir, cmd.Env = p.dir, p.environment()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, &p.printed
 	cmd.WaitDelay = exitGrace
@@ -76,6 +82,21 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 	return p, err
 }
 
+// program returns the program to start. A PATH that a .mcp.json file gives the
+// server is searched before that of the worker.
+func (p *process) program() string {
+	name := p.server.Command[0]
+	if filepath.Base(name) != name {
+		return name
+	}
+	for _, dir := range filepath.SplitList(p.server.expanded.env["PATH"]) {
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return found
+		}
+	}
+	return name
+}
+
 func (p *process) environment() []string {
 	env := []string{} // A nil Env would inherit every variable.
 	for _, name := range inherited {
@@ -86,7 +107,10 @@ func (p *process) environment() []string {
 	for name, variable := range p.server.EnvFrom {
 		env = append(env, name+"="+os.Getenv(variable))
 	}
-	return append(env, p.server.expanded.env...)
+	for name, value := range p.server.expanded.env {
+		env = append(env, name+"="+value)
+	}
+	return env
 }
 
 // Write sends a message and records its delivery.
@@ -120,14 +144,21 @@ func (p *process) Close() error {
 	return nil
 }
 
-// lastOutput ends a server that failed to connect, and returns the last of what it
-// printed, with secrets removed.
-func (p *process) lastOutput() string {
+// explain ends a server that failed to connect. It adds to the error how the program
+// exited and the last of what it printed, with secrets removed.
+func (p *process) explain(err error) error {
 	if p.Connection == nil {
-		return ""
+		return err
 	}
 	_ = p.Close()
-	return strings.TrimSpace(clip.Tail(p.server.redactor().Replace(p.printed.String()), maxErrorBytes/2))
+	if status := p.cmd.ProcessState.ExitCode(); status > 0 {
+		err = fmt.Errorf("%w; the server exited with status %d", err, status)
+	}
+	printed := strings.TrimSpace(clip.Tail(p.server.redactor().Replace(p.printed.String()), maxErrorBytes/2))
+	if printed != "" {
+		err = fmt.Errorf("%w; the server printed: %s", err, printed)
+	}
+	return err
 }
 
 // tail keeps the end of what is written to it. It keeps much more than is ever

@@ -140,6 +140,7 @@ func TestAServerThatCannotStartSaysWhy(t *testing.T) {
 	for message, tools := range map[string]mcp.Tools{
 		"executable file not found":               {Server: mcp.Server{Command: []string{"belay-absent-server"}}},
 		"the server printed: [redacted] is wrong": {Server: mcp.Server{Command: []string{"sh", "-c", `echo "$KEY is wrong" >&2`}}},
+		"the server exited with status 3":         {Server: mcp.Server{Command: []string{"sh", "-c", "exit 3"}}},
 		"no answer within 1s":                     {Server: mcp.Server{Command: []string{"sleep", "120"}}, ConnectSeconds: 1},
 	} {
 		tools.ID, tools.EnvFrom = "orders", map[string]string{"KEY": "ORDERS_KEY"}

@@ -96,4 +96,10 @@ func TestFilesystemServer(t *testing.T) {
 	written, err := os.ReadFile(filepath.Join(dir, "b.txt"))
 	require.NoError(t, err)
 	require.Equal(t, "second", string(written))
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "c.png"), make([]byte, 10000), 0o600))
+	image, err := tools.Call("read_media_file", fmt.Sprintf(`{"path":%q}`, filepath.Join(dir, "c.png")))
+	require.NoError(t, err)
+	require.Len(t, image.Media.Images, 1)
+	require.Less(t, len(image.Text), 200, "the server repeats the image in its structured content")
 }

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -41,12 +42,13 @@ func (t Tools) output(result *sdk.CallToolResult) harness.Output {
 // each image, and names any other binary content, which is left out.
 func render(result *sdk.CallToolResult) (text string, media *harness.Media) {
 	var parts, texts []string
-	var images [][]byte
+	var images, omitted [][]byte
 	addImage := func(data []byte) {
 		images = append(images, data)
 		parts = append(parts, fmt.Sprintf("[image %d]", len(images)))
 	}
 	leaveOut := func(kind, mediaType string, data []byte) {
+		omitted = append(omitted, data)
 		parts = append(parts, fmt.Sprintf("[%s left out: %s, %d bytes]", kind, mediaType, len(data)))
 	}
 	for _, content := range result.Content {
@@ -73,12 +75,26 @@ func render(result *sdk.CallToolResult) (text string, media *harness.Media) {
 	}
 	structured, _ := json.Marshal(result.StructuredContent) // It was decoded from JSON.
 	if string(structured) != "null" && !repeats(texts, result.StructuredContent) {
-		parts = append(parts, string(structured))
+		parts = append(parts, withoutCopies(string(structured), slices.Concat(images, omitted)))
 	}
 	if len(images) > 0 {
 		media = &harness.Media{Images: images}
 	}
 	return strings.Join(parts, "\n"), media
+}
+
+// minCopyBytes is the size below which base64 could match ordinary text by chance.
+const minCopyBytes = 16
+
+// withoutCopies removes a result's binary content from its structured content.
+// Some servers repeat it there in base64, which would fill the model's context.
+func withoutCopies(structured string, binaries [][]byte) string {
+	for _, data := range binaries {
+		if len(data) >= minCopyBytes {
+			structured = strings.ReplaceAll(structured, base64.StdEncoding.EncodeToString(data), "[the binary content above]")
+		}
+	}
+	return structured
 }
 
 // repeats reports whether a result's texts already hold its structured content.

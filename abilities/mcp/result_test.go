@@ -2,7 +2,9 @@ package mcp_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -57,5 +59,23 @@ func TestStructuredContentIsShownUnlessTheTextRepeatsIt(t *testing.T) {
 		}
 		server.add("lookup", returns(result))
 		assert.Equal(t, c.want, server.bind(t, mcp.Tools{}).Text("lookup", `{}`))
+	}
+}
+
+func TestBinaryContentIsNotRepeatedAsBase64(t *testing.T) {
+	server := serve(t, true)
+	data := []byte(strings.Repeat("\xfb\xff\xfe binary", 100))
+	encoded := base64.StdEncoding.EncodeToString(data)
+	for marker, content := range map[string]sdk.Content{
+		"[image 1]":       &sdk.ImageContent{MIMEType: "image/png", Data: data},
+		"[audio left out": &sdk.AudioContent{MIMEType: "audio/wav", Data: data},
+		"[resource a://b": &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: "a://b", Blob: data}},
+	} {
+		structured := map[string]any{"content": []sdk.Content{content}, "url": "data:;base64," + encoded, "width": 640}
+		server.add("read", returns(&sdk.CallToolResult{Content: []sdk.Content{content}, StructuredContent: structured}))
+		text := server.bind(t, mcp.Tools{}).Text("read", `{}`)
+		assert.Contains(t, text, marker)
+		assert.Contains(t, text, `"width":640`)
+		assert.NotContains(t, text, encoded[:40])
 	}
 }

@@ -43,8 +43,8 @@ type Server struct {
 
 	// URL is the address of a remote server.
 	URL string `json:"url,omitempty"`
-	// Transport is "http", the default, for streamable HTTP. It is "sse" for a
-	// server that only has the older transport with server-sent events.
+	// Transport is "http" for streamable HTTP, or "sse" for the older transport with
+	// server-sent events. By default Belay tries "sse" if the server refuses "http".
 	Transport string `json:"transport,omitempty"`
 	// TokenFrom names the variable that holds a bearer token for all users.
 	TokenFrom string `json:"token_from,omitempty"`
@@ -69,7 +69,7 @@ type Server struct {
 // expandedValues are the settings that only a .mcp.json file can give. They may
 // hold secrets, so they exist only in the memory of the worker.
 type expandedValues struct {
-	env          []string // NAME=VALUE
+	env          map[string]string
 	headers      map[string]string
 	clientSecret string
 	secrets      []string

@@ -71,6 +71,8 @@ type loginNeededError struct{ reason, command string }
 
 func (e *loginNeededError) Error() string { return fmt.Sprintf("%s: run %q", e.reason, e.command) }
 
+func needsLogin(err error) bool { return errors.As(err, new(*loginNeededError)) }
+
 func (s Server) loginNeeded(reason string) error {
 	c := s.caller
 	rootRun, _, _ := strings.Cut(c.runID, "/")

@@ -117,10 +117,7 @@ func (t Tools) refresher(lease lease, seen listVersion) func(context.Context) (*
 // binding converts a listing into tools, with a warning for each that is unusable.
 func (t Tools) binding(lease lease, listed listing) (binding harness.Binding) {
 	redactor := t.redactor()
-	toolkit := &harness.Toolkit{
-		Name:  "MCP server " + t.id(),
-		Guide: clip.Middle(redactor.Replace(strings.TrimSpace(listed.instructions)), maxInstructionBytes),
-	}
+	toolkit := &harness.Toolkit{Name: "MCP server " + t.id(), Guide: t.guide(listed.instructions)}
 	if listed.endless {
 		binding.Warnings = append(binding.Warnings, fmt.Sprintf(
 			"MCP server %q: the cursor of its list of tools never reaches a last page, so some tools may be missing", t.id()))
@@ -158,6 +155,15 @@ func (t Tools) binding(lease lease, listed listing) (binding harness.Binding) {
 		}
 	}
 	return binding
+}
+
+// guide returns a server's instructions as the model should read them.
+func (t Tools) guide(instructions string) string {
+	guide := clip.Middle(t.redactor().Replace(strings.TrimSpace(instructions)), maxInstructionBytes)
+	if guide != "" && t.Prefix != "" {
+		guide += fmt.Sprintf("\n\nTo call a tool that is named above, put %q before its name.", t.Prefix)
+	}
+	return guide
 }
 
 func (t Tools) tool(lease lease, name, description string, schema json.RawMessage) harness.Tool {
