@@ -63,7 +63,8 @@ func protect(t *testing.T, transport string, canRegister bool) *protected {
 	authorization, resource := http.NewServeMux(), http.NewServeMux()
 	authServer, mcpServer := httptest.NewServer(authorization), httptest.NewServer(resource)
 	t.Cleanup(authServer.Close)
-	t.Cleanup(mcpServer.Close)
+	p.remote.http = mcpServer
+	t.Cleanup(p.remote.close)
 	p.URL, p.issuer = mcpServer.URL+"/mcp", authServer.URL
 
 	metadata := oauthex.AuthServerMeta{

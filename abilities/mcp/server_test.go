@@ -39,8 +39,16 @@ func serve(t *testing.T, stateless bool) *remote {
 	r := &remote{Server: sdk.NewServer(&sdk.Implementation{Name: "test"}, &sdk.ServerOptions{PageSize: 2}), stateless: stateless}
 	r.restart()
 	r.http = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { (*r.handler.Load())(w, req) }))
-	t.Cleanup(r.http.Close)
+	t.Cleanup(r.close)
 	return r
+}
+
+// close also ends the sessions that no client could end, such as those from before a restart.
+func (r *remote) close() {
+	for session := range r.Sessions() {
+		_ = session.Close()
+	}
+	r.http.Close()
 }
 
 // restart forgets every session.
