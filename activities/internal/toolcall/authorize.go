@@ -39,8 +39,11 @@ func deny(reason string, final bool) *refusal {
 func (c *call) check(ctx context.Context, toolExists bool) error {
 	env := c.env
 	if !toolExists {
-		return refuse(harness.FailUnknownTool, fmt.Sprintf("There is no tool %q.", clip.Line(c.Name, 100)),
-			"The tools are: "+clip.Line(strings.Join(env.ShownNames(), ", "), maxToolListBytes)+".")
+		recovery := "The tools are: " + clip.Line(strings.Join(env.ShownNames(), ", "), maxToolListBytes) + "."
+		if similar := env.HiddenLike(c.Name); len(similar) > 0 {
+			recovery += " You can also call these, which have similar names: " + strings.Join(similar, ", ") + "."
+		}
+		return refuse(harness.FailUnknownTool, fmt.Sprintf("There is no tool %q.", clip.Line(c.Name, 100)), recovery)
 	}
 	if c.Malformed != "" {
 		return refuse(harness.FailInvalidArguments, "The call did not run: "+c.Malformed,
