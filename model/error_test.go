@@ -218,3 +218,24 @@ func TestARefusalKeepsItsReason(t *testing.T) {
 	assert.Equal(t, model.Refused, reply.Stop)
 	assert.Contains(t, strings.Join(reply.Warnings, ""), "bio: No.")
 }
+
+func TestRefusedContentIsNotMistakenForABadKeyOrAnOutage(t *testing.T) {
+	for _, c := range []struct {
+		status   int
+		says     string
+		rejected bool
+	}{
+		{403, `This model requires moderation. Your input was flagged for "violence"`, true},
+		{403, "Forbidden", false},
+		{500, "failed to process inputs: image: unknown format", true},
+		{500, "out of memory", false},
+	} {
+		req := ask("go")
+		req.Messages[0].Parts = append(req.Messages[0].Parts, model.Part{Type: model.ImagePart, Data: []byte("x")})
+		wire := &canned{status: c.status, body: []byte(c.says)}
+		_, _, err := generate(t, wire.provider(fakellm.OpenAI), req)
+		var got *model.Error
+		require.ErrorAs(t, err, &got)
+		assert.Equal(t, c.rejected, got.Rejected, c.says)
+	}
+}

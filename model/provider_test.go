@@ -152,6 +152,7 @@ func TestBrokenArgumentsAreNeverRepaired(t *testing.T) {
 			{`{path: 'a'}`, "not valid JSON", false},
 			{`{"path":"a"}{"path":"b"}`, "not valid JSON", false},
 			{`["a"]`, "not a JSON object", false},
+			{`"a"`, "not a JSON object", false},
 		} {
 			broken := fakellm.CallTool("read", c.arguments)
 			broken.Length = c.length

@@ -247,3 +247,52 @@ func TestOllamaSeesTheFieldsBehindAReference(t *testing.T) {
 	})
 	assert.Contains(t, body, `"order":{"type":"object","properties":{"sku":{"type":"string"}}}`)
 }
+
+func TestALimitOnOutputThatIsRefusedAsTooHighIsLowered(t *testing.T) {
+	forAPIs(t, keyedAPIs, func(t *testing.T, api fakellm.API) {
+		for _, refusal := range []string{
+			"max_completion_tokens is too large: 20000. This model supports at most 8192 completion tokens",
+			"Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+			"`max_tokens` must be less than or equal to `8192`",
+			"max_tokens: 20000 > 8192, which is the maximum allowed number of output tokens",
+		} {
+			var limits []int
+			server := fakellm.Start(t, fakellm.Options{}, func(r fakellm.Request) fakellm.Reply {
+				if r.MaxOutputTokens > 8192 {
+					return fakellm.Reply{Status: 400, Error: refusal}
+				}
+				return fakellm.Say("ok")
+			})
+			p, req := server.Providers()[string(api)], ask("go")
+			for _, req.MaxOutputTokens = range []int{20_000, 30_000, 5000} {
+				advance(t, p, &req)
+			}
+			for _, seen := range server.Requests() {
+				limits = append(limits, seen.MaxOutputTokens)
+			}
+			assert.Equal(t, []int{20_000, 16_384, 8192, 8192, 5000}, limits, refusal)
+		}
+	})
+}
+
+func TestASecondUserMessageLeavesTheFirstWholeWhereTheCacheNeedsThat(t *testing.T) {
+	for api, name := range map[fakellm.API]string{fakellm.Responses: "gpt-6", fakellm.OpenAI: "anthropic/claude"} {
+		p, server := serve(t, api, fakellm.Options{}, fakellm.Say("ok"))
+		req := ask("go")
+		req.Model = name
+		for range 2 {
+			_, _, err := generate(t, p, req)
+			require.NoError(t, err)
+			req.Messages = append(req.Messages, model.NewMessage(model.User, "again"))
+		}
+		before, _ := promptOf(t, server.Requests()[0])
+		after, _ := promptOf(t, server.Requests()[1])
+		assert.True(t, strings.HasPrefix(after, before), "%s\n%s", before, after)
+	}
+}
+
+func TestArgumentsThatAreEncodedTwiceAreRead(t *testing.T) {
+	p, _ := serve(t, fakellm.OpenAI, fakellm.Options{}, fakellm.CallTool("read", `"{\"path\": \"a\"}"`))
+	req := ask("go")
+	assert.JSONEq(t, `{"path":"a"}`, string(advance(t, p, &req).Message.Calls[0].Arguments))
+}

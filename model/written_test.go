@@ -34,6 +34,9 @@ func TestACallWrittenAsTextRunsIfItsMeaningIsCertain(t *testing.T) {
 		for _, c := range []struct{ prose, markup, want string }{
 			{"", jsonCall + "\n", a},
 			{"", `{"name":"read","parameters":{"path":"a"}}`, a},
+			{"", `{"arguments":{"path":"a"},"name":"read"}`, a},
+			{"", `{"tool":"read","args":{"path":"a"}}`, a},
+			{"", `{"tool_calls":[{"type":"function","function":{"name":"read","arguments":"{\"path\":\"a\"}"}}]}`, a},
 			{"", "[" + jsonCall + "," + jsonCall + "]", a + a},
 			{"", "<tool_call>\n" + xmlCall + "\n</tool_call>", a},
 			{"", strings.ReplaceAll(xmlCall, "\n", "\r\n"), a},
@@ -65,6 +68,9 @@ func TestAnUncertainWrittenCallNeitherRunsNorAnswers(t *testing.T) {
 	forAPIs(t, fakellm.APIs, func(t *testing.T, api fakellm.API) {
 		for _, content := range []string{
 			"Reading.\n<tool_call>",
+			`[read(path="a")]`,
+			`read({"path": "a"})`,
+			"<read>\n<path>a</path>\n</read>",
 			"<tool_call>\n<function=read>\n<parameter=path>\na",
 			"<function=read>\n<parameter=path>\na\n</parameter>",
 			"<function=read>\n<parameter=path>\na\n<parameter=b>\nb\n</parameter>\n</function>",
@@ -105,6 +111,11 @@ func TestAnAnswerAboutCallsStaysText(t *testing.T) {
 			jsonCall + " would read it.",
 			`{"name":"erase","arguments":{}}`,
 			`{"name":"read"}`,
+			`{"tool":"read","function":"opens a file"}`,
+			"[]",
+			`read(path="a") opens the file.`,
+			`print(end="")`,
+			"<answer><b>42</b></answer>",
 			`{"name":"read","arguments":{},"age":3}`,
 			"[a link](b) and <tool",
 		} {

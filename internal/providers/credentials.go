@@ -13,13 +13,8 @@ import (
 	"github.com/belay/belay/internal/providers/transport"
 )
 
-const (
-	// maxErrorBytes is as much of an error's body as an adapter reads.
-	maxErrorBytes = 64 << 10
-	// minSecretBytes is the length below which a value is not treated as a secret,
-	// because removing it would garble messages.
-	minSecretBytes = 6
-)
+// maxErrorBytes is as much of an error's body as an adapter reads.
+const maxErrorBytes = 64 << 10
 
 // credentials is an [http.RoundTripper] that adds what the adapters cannot: a key
 // that changes over time, and the user's extra headers.
@@ -50,15 +45,11 @@ func (c *credentials) check() error {
 		switch value := c.headers[header]; {
 		case value == "":
 			return transport.Permanent("%s needs the header %s: set %s", c.row.Title, header, variable)
-		case !printable(value):
+		case !transport.Printable(value):
 			return transport.Permanent("the header %s for %s holds a line break or another character that cannot be sent: correct %s", header, c.row.Title, variable)
 		}
 	}
 	return nil
-}
-
-func printable(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
 // RoundTrip sends a request. If the server refuses a key from the command, it
@@ -138,10 +129,5 @@ func (c *credentials) redact(text string, others ...string) string {
 		// A server may quote only the token of a value such as "Bearer TOKEN".
 		secrets = append(secrets, value, value[strings.LastIndex(value, " ")+1:])
 	}
-	for _, secret := range secrets {
-		if len(secret) >= minSecretBytes {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
-		}
-	}
-	return text
+	return transport.Redact(text, secrets)
 }

@@ -48,6 +48,11 @@ func (s Set) Default(ctx context.Context) (Choice, error) {
 	if choice, ok := s.defaultForKey(true); ok {
 		return choice, nil
 	}
+	for _, p := range s {
+		if !p.Local && p.hasKey() {
+			return Choice{}, fmt.Errorf("no model is set, and Belay cannot tell which of the models of %s you want: name one with --model %s/NAME or BELAY_MODEL", p.Title, p.Name)
+		}
+	}
 
 	const otherWays = `set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY ("belay models" lists them), or name a model with --model or BELAY_MODEL`
 	switch {

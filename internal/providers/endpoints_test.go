@@ -194,6 +194,7 @@ func TestSettingsOverrideTheCatalogue(t *testing.T) {
 
 	assert.Equal(t, discount, set.Price("work/gpt-4o"))
 	assert.Equal(t, 2*budgets.Dollar, set.Price("Work/gpt-4.1").Input)
+	assert.Equal(t, 2*budgets.Dollar, set.Price("gemini/gemini-3.1-pro-preview").Input)
 	assert.Equal(t, &budgets.Price{}, set.Price("ollama/gpt-4.1"))
 	for _, unknown := range []string{"work/mine", "openai/gpt-9", "script/gpt-4.1", "other/gpt-4.1", ""} {
 		assert.Nil(t, set.Price(unknown), unknown)
@@ -255,6 +256,10 @@ func TestTheDefaultModelComesFromAKeyThenFromALocalServer(t *testing.T) {
 	t.Setenv("OLLAMA_HOST", fakellm.Start(t, fakellm.Options{OllamaCapabilities: []string{"embedding"}}, nil).URL)
 	_, err = setOf(t, nil).Default(t.Context())
 	assert.ErrorContains(t, err, "none in Ollama can call tools")
+
+	t.Setenv("AZURE_OPENAI_API_KEY", "a-key")
+	_, err = setOf(t, nil).Default(t.Context())
+	assert.ErrorContains(t, err, "--model azure/NAME")
 
 	t.Setenv("OPENAI_API_KEY", "a-key")
 	t.Setenv("OPENAI_BASE_URL", listen(t, http.NotFound))

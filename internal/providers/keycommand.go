@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
 
@@ -94,7 +95,7 @@ func (c *keyCommand) run(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("failed (%w)", err)
 	case key == "":
 		return "", errors.New("printed nothing")
-	case !printable(key):
+	case !transport.Printable(key):
 		return "", errors.New("printed more than one line, or a character that no key has")
 	}
 	return key, nil

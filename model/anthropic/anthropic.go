@@ -74,11 +74,9 @@ func New(opts Options) *Provider {
 	return &Provider{endpoint: endpoint, client: anthropic.NewClient(options...)}
 }
 
-func (p *Provider) check() error { return p.endpoint.Check() }
-
 // Generate implements [model.Provider].
 func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Reply, error) {
-	if err := p.check(); err != nil {
+	if err := p.endpoint.Check(); err != nil {
 		return model.Reply{}, err
 	}
 	var d description

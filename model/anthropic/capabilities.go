@@ -29,7 +29,7 @@ type description struct {
 // each model. If the server refuses, as gateways do, the answer comes from
 // Belay's catalogue, and [Provider.Generate] reports any bad key or name.
 func (p *Provider) Capabilities(ctx context.Context, name string) (model.Capabilities, error) {
-	if err := p.check(); err != nil {
+	if err := p.endpoint.Check(); err != nil {
 		return model.Capabilities{}, err
 	}
 	d, err := p.describe(ctx, name)

@@ -90,7 +90,7 @@ func newRequest(req model.Request, d description, features *transport.Features) 
 	if err != nil {
 		return nil, err
 	}
-	body := &request{Model: req.Model, MaxTokens: cmp.Or(req.MaxOutputTokens, defaultMaxTokens), Stream: true}
+	body := &request{Model: req.Model, MaxTokens: cmp.Or(features.OutputLimit(), defaultMaxTokens), Stream: true}
 	if !transport.Blank(req.Instructions) {
 		body.System = []block{{Type: "text", Text: req.Instructions}}
 	}
@@ -105,7 +105,7 @@ func newRequest(req model.Request, d description, features *transport.Features) 
 	for _, spec := range features.Tools(specs, false) {
 		body.Tools = append(body.Tools, tool{Name: spec.Name, Description: spec.Description, Schema: spec.Schema})
 	}
-	if body.prefix, err = body.addHistory(messages); err != nil {
+	if body.prefix, err = body.addHistory(transport.JoinUsers(messages)); err != nil {
 		return nil, transport.Permanent("the request for model %q cannot be encoded: %v", req.Model, err)
 	}
 	body.markCache(transport.InConversation(req))

@@ -89,7 +89,7 @@ func chatMessages(req model.Request, d description) ([]api.Message, error) {
 		out = append(out, api.Message{Role: "system", Content: req.Instructions})
 	}
 	toolNames := map[string]string{}
-	for _, m := range messages {
+	for _, m := range transport.JoinUsers(messages) {
 		message := api.Message{
 			Role:       string(m.Role),
 			Content:    m.Text(),

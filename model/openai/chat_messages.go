@@ -75,6 +75,10 @@ func chatMessages(a attempt) ([]chatMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Claude's cache matches whole messages. The others match token by token.
+	if !a.quirks.cacheControl {
+		messages = transport.JoinUsers(messages)
+	}
 	var out []chatMessage
 	if a.req.Instructions != "" {
 		out = append(out, chatMessage{Role: "system", Content: a.req.Instructions})

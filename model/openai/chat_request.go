@@ -68,7 +68,8 @@ func chatBody(a attempt) (any, error) {
 // setLimit sends the limit on output under one of its two names. A server that
 // refuses either name mentions the newer one, and then gets the other.
 func (r *chatRequest) setLimit(a attempt) {
-	if a.req.MaxOutputTokens == 0 {
+	limit := a.features.OutputLimit()
+	if limit == 0 {
 		return
 	}
 	newName := a.quirks.newLimitField
@@ -76,9 +77,9 @@ func (r *chatRequest) setLimit(a attempt) {
 		newName = !newName
 	}
 	if newName {
-		r.MaxCompletionTokens = a.req.MaxOutputTokens
+		r.MaxCompletionTokens = limit
 	} else {
-		r.MaxTokens = a.req.MaxOutputTokens
+		r.MaxTokens = limit
 	}
 }
 

@@ -66,7 +66,7 @@ type quirks struct {
 	// noUserAfterTool is for a model that needs an assistant message between a
 	// tool message and a user message.
 	noUserAfterTool bool
-	// simpleSchemas restricts tool schemas to [modelwire.SimpleSchema].
+	// simpleSchemas restricts tool schemas to [transport.SimpleSchema].
 	simpleSchemas bool
 	// needsReasoning and needsSignatures are for servers that refuse an earlier
 	// message without reasoning_content, or a call without a thought signature,

@@ -83,8 +83,8 @@ func responsesBody(a attempt) (any, error) {
 		CacheKey:     a.cacheKey(true),
 		Stream:       true,
 	}
-	if req.MaxOutputTokens > 0 {
-		body.MaxTokens = max(req.MaxOutputTokens, minOutputTokens)
+	if limit := a.features.OutputLimit(); limit > 0 {
+		body.MaxTokens = max(limit, minOutputTokens)
 	}
 	// The server stores nothing, so it must hand over reasoning for later requests.
 	if capabilities("", req.Model).Thinking && a.features.Use(encryptedReasoning) {

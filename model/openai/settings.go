@@ -8,7 +8,7 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// These are the features that a server may refuse. See [modelwire.Endpoint.Negotiate].
+// These are the features that a server may refuse. See [transport.Endpoint.Negotiate].
 var (
 	chatAPI      = transport.Feature{Name: "Chat Completions", Phrases: []string{"v1/responses", "responses api", "not a chat model"}}
 	responsesAPI = transport.Feature{Name: "Responses", Status: http.StatusNotFound}

@@ -127,6 +127,9 @@ func (c *call) run(ctx context.Context) error {
 	if err != nil {
 		return c.handleProviderError(ctx, err, reply.Usage)
 	}
+	if c.blockedAgain(reply) {
+		return c.handleProviderError(ctx, errBlocked, reply.Usage)
+	}
 	if room := c.moreRoom(reply); room > 0 {
 		return c.retryWithRoom(ctx, reply.Usage, room)
 	}

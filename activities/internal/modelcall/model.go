@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/catalogue"
 	"github.com/belay/belay/model"
 )
 
@@ -57,7 +58,9 @@ func resolveModel(ctx context.Context, env *runenv.Env, role string, m harness.M
 	r.window = cmp.Or(m.ContextWindow, r.can.ContextWindow, defaultWindow)
 	r.window = min(r.window, cmp.Or(r.can.MaxContextWindow, r.window))
 	usual := defaultMaxOutput
-	if r.can.Thinking {
+	// A model whose own limit is unknown may refuse the larger default. It gets more room
+	// once a reply has needed it.
+	if r.can.Thinking && r.can.MaxOutputTokens > 0 {
 		usual = thinkingMaxOutput
 	}
 	if r.MaxOutputTokens >= r.window {
@@ -66,6 +69,34 @@ func resolveModel(ctx context.Context, env *runenv.Env, role string, m harness.M
 	r.maxOutput = cmp.Or(r.MaxOutputTokens, max(min(r.window/4, usual), 1))
 	r.maxOutput = min(r.maxOutput, cmp.Or(r.can.MaxOutputTokens, r.maxOutput))
 	return r, nil
+}
+
+// widenForInput adds the size of a turn's large input to the window, if the window is only
+// Belay's default for a model that holds more. Compaction cannot make such an input
+// smaller. A run with a limit on cost keeps the default, because the catalogue lacks the
+// higher prices of longer prompts.
+func (c *call) widenForInput(ctx context.Context) error {
+	m := &c.model
+	if m.ContextWindow > 0 || m.window != catalogue.WorkingWindow {
+		return nil
+	}
+	contents, err := loadContents(ctx, c.env, c.attempt, m.author)
+	if err != nil {
+		return err
+	}
+	tokens := c.env.Estimate(model.Request{Messages: []model.Message{contents.TurnInput()}})
+	if tokens < m.window/2 {
+		return nil
+	}
+	account, err := c.attempt.Store.Ledger(ctx, c.attempt.Run.Key)
+	if limit := account.Limits.Cost; err != nil || limit != nil && *limit != budgets.Unlimited {
+		return err
+	}
+	// A model that is newer than the catalogue reports no maximum.
+	relative, _ := catalogue.Find(catalogue.AnyMaker, m.id)
+	largest := cmp.Or(m.can.MaxContextWindow, relative.ContextWindow)
+	m.window = max(m.window, min(m.window+tokens, largest))
+	return nil
 }
 
 func (r resolvedModel) price() budgets.Price { return *cmp.Or(r.Price, &budgets.Price{}) }

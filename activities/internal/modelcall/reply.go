@@ -44,7 +44,7 @@ func (c *call) storeReply(ctx context.Context, reply model.Reply, deltas *step.S
 	}
 
 	err := c.end(ctx, reply.Usage, func(ctx context.Context, tx *store.RunTx) (err error) {
-		warnings := slices.Concat(reply.Warnings, cachePriceWarning(c.model, tx.Run.Usage, reply.Usage), c.keepOmissions(tx))
+		warnings := slices.Concat(reply.Warnings, cachePriceWarning(c.model, tx.Run.Usage, reply.Usage), c.keepOmissions(tx, reply))
 		event.Usage, event.Cost = step.ChargeReservation(tx, a.Reservation(), reply.Usage)
 		if err := deltas.Flush(ctx, tx); err != nil {
 			return err
@@ -87,9 +87,9 @@ func cachePriceWarning(m resolvedModel, before model.Usage, usage *model.Usage) 
 
 // keepOmissions records what had to be left out before the provider took the request,
 // so that the rest of the session leaves it out too. It returns a warning for the user.
-func (c *call) keepOmissions(tx *store.RunTx) []string {
+func (c *call) keepOmissions(tx *store.RunTx, reply model.Reply) []string {
 	omissions := leftOut(c.suspects, c.state.Rejections)
-	if omissions == nil {
+	if omissions == nil || reply.Stop == model.Refused {
 		return nil
 	}
 	tx.Run.Omitted = append(tx.Run.Omitted, omissions...)

@@ -26,6 +26,11 @@ const (
 
 // prepareRequest sets c.request.
 func (c *call) prepareRequest(ctx context.Context) (err error) {
+	if c.inConversation() {
+		if err := c.widenForInput(ctx); err != nil {
+			return err
+		}
+	}
 	var req model.Request
 	answerTokens := c.prompt.AnswerTokens
 	if c.purpose == model.ForFinishing {

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/activities/internal/window"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
@@ -144,6 +146,15 @@ func (c *call) backOff(tx *store.RunTx, failure *model.Error) error {
 		return &wire.Wait{}
 	}
 	return step.Fail(harness.ReasonModelUnavailable, "%s", failure.Message)
+}
+
+var errBlocked = &model.Error{Kind: model.Permanent, Rejected: true, Message: "its filter blocked the reply"}
+
+// blockedAgain reports whether a provider's filter has blocked this reply as it blocked an
+// earlier one, and there is still something to leave out. The first block ends its run.
+// What caused it stays in the conversation, where it would end every later run too.
+func (c *call) blockedAgain(reply model.Reply) bool {
+	return reply.Stop == model.Refused && c.state.Rejections < len(c.suspects) && slices.ContainsFunc(c.request.Messages, window.IsBlankReply)
 }
 
 // moreRoom returns a larger limit on output for a reply that was cut off because thinking

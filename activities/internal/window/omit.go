@@ -22,6 +22,9 @@ func (c Contents) Suspects() [][]store.Omission {
 	for i, m := range c.Recent {
 		position := c.Start + i
 		fromUserNow := m.Role == model.User && position >= c.TurnStart
+		if IsBlankReply(m) {
+			continue
+		}
 		if m.Role == model.Assistant {
 			newMedia, unanswered = nil, nil
 			continue
@@ -38,6 +41,12 @@ func (c Contents) Suspects() [][]store.Omission {
 		allMedia = nil
 	}
 	return slices.DeleteFunc([][]store.Omission{newMedia, unanswered, allMedia}, func(s []store.Omission) bool { return len(s) == 0 })
+}
+
+// IsBlankReply reports whether a message is a reply that says nothing and calls no
+// tool, which is what remains when a provider's filter blocks a reply.
+func IsBlankReply(m model.Message) bool {
+	return m.Role == model.Assistant && len(m.Parts)+len(m.Calls) == 0
 }
 
 // Without returns the contents with a note in place of each thing that the
@@ -71,8 +80,16 @@ func (c Contents) WithoutImages() Contents {
 // AsksAboutImage reports whether the message that starts the current turn holds
 // an image.
 func (c Contents) AsksAboutImage() bool {
-	i := c.TurnStart - c.Start
-	return i >= 0 && i < len(c.Recent) && slices.ContainsFunc(c.Recent[i].Parts, isImage)
+	return slices.ContainsFunc(c.TurnInput().Parts, isImage)
+}
+
+// TurnInput returns the message that starts the current turn. The message is empty
+// if a summary has replaced it.
+func (c Contents) TurnInput() model.Message {
+	if i := c.TurnStart - c.Start; i >= 0 && i < len(c.Recent) {
+		return c.Recent[i]
+	}
+	return model.Message{}
 }
 
 func isImage(part model.Part) bool { return part.Type == model.ImagePart }

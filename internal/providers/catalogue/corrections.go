@@ -27,9 +27,11 @@ var additions = map[Vendor][]Model{
 	},
 }
 
-// aliases maps the names that a vendor moves from model to model to the model
-// that each stood for when the data was taken. Both sides are normalized.
+// aliases maps a model's other names to the one in the data. A name that a vendor
+// moves from model to model maps to the model that it stood for when the data was
+// taken. Both sides are normalized.
 var aliases = map[Vendor]map[string]string{
+	Gemini: {"gemini-3-1-pro-preview": "gemini-3-1-pro-preview-customtools"},
 	Mistral: {
 		"codestral-latest":      "codestral-2508",
 		"mistral-medium-latest": "mistral-medium-3-5",

@@ -36,7 +36,9 @@ var (
 		"invalid model", "invalid_model", "not a valid model", "unknown model", "model not exist", "model not found",
 		"model_decommissioned", "no models loaded",
 	}
-	noImagePhrases = []string{"image input", "does not support image"}
+	// refusedContentPhrases come with statuses that otherwise mean a bad key, an
+	// unknown model or an outage.
+	refusedContentPhrases = []string{"image input", "does not support image", "input was flagged"}
 )
 
 // classify turns any error of an exchange about the named model into a
@@ -118,12 +120,14 @@ func (e Endpoint) judge(f *Failure) verdict {
 		return rejected
 	case tooLarge, f.Status != http.StatusTooManyRequests && containsAny(text, overflowPhrases...):
 		return verdict{kind: model.Overflow, advice: "set --context-window to what the model holds, or shorten the input"}
+	case f.Status != http.StatusTooManyRequests && containsAny(text, refusedContentPhrases...),
+		// Local servers report an image that they cannot decode with status 500.
+		f.Status == http.StatusInternalServerError && f.sentMedia && strings.Contains(text, "image"):
+		return rejected
 	case f.Status == http.StatusUnauthorized, f.Status == http.StatusForbidden,
 		containsAny(code, "authentication", "permission", "invalid_api_key"),
 		badRequest && strings.Contains(text, "api key"):
 		return permanent("check " + cmp.Or(e.KeySetting, "the server's sign-in"))
-	case f.Status != http.StatusTooManyRequests && containsAny(text, noImagePhrases...):
-		return rejected
 	case f.Status == http.StatusNotFound, strings.Contains(code, "not_found"), badRequest && containsAny(text, unknownModelPhrases...):
 		return permanent("check the model's name and " + e.URLSetting)
 	case strings.Contains(text, "requires more system memory"):
@@ -169,10 +173,15 @@ func (e Endpoint) redact(s string) string {
 			secrets = append(secrets, values...)
 		}
 	}
+	return clip.Line(strings.ToValidUTF8(Redact(s, secrets), "?"), maxDetailBytes)
+}
+
+// Redact replaces each of the secrets in a text.
+func Redact(text string, secrets []string) string {
 	for _, secret := range secrets {
 		if len(secret) >= minSecretBytes {
-			s = strings.ReplaceAll(s, secret, "[redacted]")
+			text = strings.ReplaceAll(text, secret, "[redacted]")
 		}
 	}
-	return clip.Line(strings.ToValidUTF8(s, "?"), maxDetailBytes)
+	return text
 }

@@ -51,10 +51,15 @@ func (e Endpoint) Check() error {
 		return Permanent("the address of %s is not an http:// or https:// URL: correct %s", e.Name, e.URLSetting)
 	case e.NeedsKey && e.Key == "":
 		return Permanent("%s needs an API key: set %s", e.Name, e.KeySetting)
-	case strings.ContainsFunc(e.Key, func(r rune) bool { return r < ' ' || r > '~' }):
+	case !Printable(e.Key):
 		return Permanent("the API key for %s holds a line break or another character that no key has: correct %s", e.Name, e.KeySetting)
 	}
 	return nil
+}
+
+// Printable reports whether s is printable ASCII, as a credential in a header must be.
+func Printable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
 // Permanent returns an error that retrying will not fix.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -23,7 +24,6 @@ var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 // Normalize returns a copy of a conversation in the form that every API accepts:
 //   - It starts with a user message, and ends with a user or tool message.
 //   - No message is empty, and no text part is blank.
-//   - Consecutive user messages are joined into one.
 //   - Consecutive assistant messages have a user message between them, unless
 //     resumes (which may be nil) says that the first one is unfinished.
 //   - Every call has a valid tool name, even if the model made up an invalid one.
@@ -45,7 +45,6 @@ func Normalize(messages []model.Message, resumes func(model.Message) bool) ([]mo
 			return nil, err
 		}
 		m.Calls = normalCalls(m.Calls)
-		last := len(out) - 1
 		switch {
 		case m.Role == model.Tool && len(m.Parts) == 0:
 			m.Parts = []model.Part{{Type: model.TextPart, Text: "(no output)"}}
@@ -53,14 +52,27 @@ func Normalize(messages []model.Message, resumes func(model.Message) bool) ([]mo
 			continue
 		case m.Role == model.Assistant:
 			prompt()
-		case m.Role == model.User && last >= 0 && out[last].Role == model.User:
-			out[last].Parts = append(out[last].Parts, m.Parts...)
-			continue
 		}
 		out = append(out, m)
 	}
 	prompt()
 	return out, nil
+}
+
+// JoinUsers joins consecutive user messages into one, because many chat templates
+// need the roles to alternate. It can lengthen the message that ended the previous
+// request, so it does not suit a cache that matches only whole messages.
+func JoinUsers(messages []model.Message) []model.Message {
+	var out []model.Message
+	for _, m := range messages {
+		last := len(out) - 1
+		if m.Role == model.User && last >= 0 && out[last].Role == model.User {
+			out[last].Parts = slices.Concat(out[last].Parts, m.Parts)
+		} else {
+			out = append(out, m)
+		}
+	}
+	return out
 }
 
 func normalParts(parts []model.Part) ([]model.Part, error) {

@@ -38,6 +38,10 @@ var (
 	fullToolSchemas = Feature{Name: "full tool schemas", Phrases: []string{
 		"function_declarations", "invalid schema for function", "function.parameters", "input_schema", "schema conversion failed",
 	}}
+	longOutput = Feature{Name: "long output", Phrases: []string{
+		"tokens is too large", "tokens' is too large", "range of max_tokens", "tokens must be less than", "tokens` must be less than",
+		"maximum allowed number of output tokens", "maxoutputtokens value", "maximum tokens you requested",
+	}}
 	// StructuredOutput is the provider's enforcement of an output schema.
 	StructuredOutput = Feature{Name: "structured output", Phrases: []string{
 		"response_format", "response format", "response_schema", "json_schema", "text.format", "output_config.format",
@@ -225,6 +229,22 @@ func (f *Features) Effort(level string) string {
 	}
 	f.warnings = append(f.warnings, fmt.Sprintf("model %q does not accept the effort %q, so it runs with its default", f.req.Model, f.req.Effort))
 	return ""
+}
+
+// commonOutputLimits are the limits on output that models have, from high to low.
+var commonOutputLimits = []int{65_536, 32_768, 16_384, 8192, 4096}
+
+// OutputLimit returns the limit on output tokens to send. If the server has refused
+// the request's limit as too high, that is the next common limit below it.
+func (f *Features) OutputLimit() int {
+	limit := f.req.MaxOutputTokens
+	for _, lower := range commonOutputLimits {
+		if limit > lower && f.Use(longOutput, fmt.Sprint("more than ", lower)) {
+			break
+		}
+		limit = min(limit, lower)
+	}
+	return limit
 }
 
 // Tools returns tools with the schemas to send. The schemas are simplified if

@@ -37,6 +37,9 @@ var (
 	}, "|"))
 	// bareCall matches a line that starts a call in plain JSON, and captures the name.
 	bareCall = regexp.MustCompile(`(?m)^[ \t]*(?:\[\s*)?\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([^"]*)",\s*"(?:arguments|parameters)"`)
+	// onlyCallLike matches a text that is nothing but a call in Python's syntax, or an
+	// element with other elements in it. It captures the name.
+	onlyCallLike = regexp.MustCompile(`(?s)^\s*(?:\[?([\w-]+)\((?:\w+=.*|\{.*\})?\)\]?|<([\w-]+)>\s*[<{].*</[\w-]+>)\s*$`)
 	// quotedCode matches a fenced block, which may be unfinished, or inline code.
 	quotedCode = regexp.MustCompile("(?s)````.*?(?:````|$)|```.*?(?:```|$)|~~~.*?(?:~~~|$)|``[^\n]+?``|`[^`\n]+`")
 	// onlyFence matches a text that is one fenced block, and captures its content.
@@ -78,6 +81,14 @@ func findCall(text string, tools []model.ToolSpec) (start int, certain bool) {
 		if len(calls) > 0 && rest == "" && isOffered(calls[0].Name, tools) {
 			return fence[2], false
 		}
+	}
+	if value, rest, _ := cutJSON(text); Blank(rest) {
+		if calls := jsonCalls(value); len(calls) > 0 && isOffered(calls[0].Name, tools) {
+			return 0, true
+		}
+	}
+	if name := onlyCallLike.FindStringSubmatch(text); name != nil && isOffered(name[1]+name[2], tools) {
+		return 0, false
 	}
 	prose := quotedCode.ReplaceAllStringFunc(text, func(code string) string { return strings.Repeat("`", len(code)) })
 	markup, bare := callMarkup.FindStringIndex(prose), bareCall.FindStringSubmatchIndex(prose)

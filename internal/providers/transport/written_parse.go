@@ -2,8 +2,10 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/text/plainjson"
@@ -107,16 +109,23 @@ func trimOneLineBreak(value string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(value, lineBreak), lineBreak)
 }
 
+// jsonCall has the fields of a call in JSON, under each of the names that models use.
+type jsonCall struct {
+	ID, Type                    string
+	Name, Tool                  string
+	Arguments, Parameters, Args json.RawMessage
+	// Function and ToolCalls wrap calls as OpenAI's API does.
+	Function  json.RawMessage
+	ToolCalls json.RawMessage `json:"tool_calls"`
+}
+
 // jsonCalls reads a call, or a list of calls, in JSON. It returns nil if the value
 // has any field that a call does not have.
 func jsonCalls(value json.RawMessage) []model.ToolCall {
 	if !bytes.HasPrefix(value, []byte("[")) {
 		value = json.RawMessage("[" + string(value) + "]")
 	}
-	var list []struct {
-		ID, Type, Name        string
-		Arguments, Parameters json.RawMessage
-	}
+	var list []jsonCall
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.DisallowUnknownFields()
 	if decoder.Decode(&list) != nil {
@@ -124,11 +133,11 @@ func jsonCalls(value json.RawMessage) []model.ToolCall {
 	}
 	var calls []model.ToolCall
 	for _, written := range list {
-		// If both fields are present, the result is not valid JSON.
-		arguments := string(written.Arguments) + string(written.Parameters)
-		// The arguments may be JSON within a string, as they are in OpenAI's API.
-		_ = json.Unmarshal([]byte(arguments), &arguments)
-		call := wellFormed(written.Name, []byte(arguments))
+		// If a value is present under two names, the result is not valid JSON.
+		call := wellFormed(cmp.Or(written.Name, written.Tool), slices.Concat(written.Arguments, written.Parameters, written.Args))
+		if wrapped := slices.Concat(written.Function, written.ToolCalls); len(wrapped) > 0 {
+			call = jsonCalls(wrapped)
+		}
 		if call == nil {
 			return nil
 		}
