@@ -23,7 +23,7 @@ func middleware(m harness.Middleware) ability {
 
 func TestBindingsAreClosedInReverseAndNeverChangeTheResult(t *testing.T) {
 	each(t, map[string]error{"after the run": nil, "after a partial failure": errors.New("no server")}, func(t *testing.T, err error) {
-		var d diary
+		var d callLog
 		closing := func(id string) ability {
 			return ability{Description: harness.Description{ID: id}, Binding: harness.Binding{Close: func() error {
 				d.note(id)
@@ -43,7 +43,7 @@ func TestBindingsAreClosedInReverseAndNeverChangeTheResult(t *testing.T) {
 // sessionAbility notes the run that opens its session's resource.
 type sessionAbility struct {
 	ability
-	opened *diary
+	opened *callLog
 }
 
 func (a sessionAbility) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
@@ -56,7 +56,7 @@ func (a sessionAbility) Bind(_ context.Context, env *harness.Env) (harness.Bindi
 
 func TestOnlyTheRunsOfOneSessionShareItsResources(t *testing.T) {
 	t.Parallel()
-	var opened diary
+	var opened callLog
 	s := with(sessionAbility{opened: &opened})
 	s.request.ID, s.request.Session = "first", "chat"
 	run := s.start(t, times(2, done))
@@ -70,7 +70,7 @@ func TestOnlyTheRunsOfOneSessionShareItsResources(t *testing.T) {
 
 func TestAFaultyAssemblyFailsBeforeAnyModelCall(t *testing.T) {
 	each(t, map[string]ability{
-		"duplicate tool":        {Binding: harness.Binding{Tools: []harness.Tool{new(diary).tool("read", harness.ReadOnly)}}},
+		"duplicate tool":        {Binding: harness.Binding{Tools: []harness.Tool{new(callLog).tool("read", harness.ReadOnly)}}},
 		"ungranted requirement": {Description: harness.Description{Requirements: []string{"network"}}},
 		"unknown middleware":    middleware(harness.Middleware{After: []string{"absent"}}),
 	}, func(t *testing.T, faulty ability) {
@@ -94,7 +94,7 @@ func TestMiddlewareChangesTheRequestAndNotTheTranscript(t *testing.T) {
 		Observe: func(_ context.Context, m model.Message) { clear(m.Parts) },
 	})).unattended().start(t, together(call("read", `{}`), call("write", `{}`)), done)
 	assert.Equal(t, "Done.", run.completes().Text)
-	assert.Equal(t, []string{"user: Do the task.!", "assistant: read write", "tool: READ 0"}, run.heard()[:3])
+	assert.Equal(t, []string{"user: Do the task.!", "assistant: read write", "tool: READ 0"}, run.lastConversation()[:3])
 	assert.Equal(t, []string{"ok", harness.FailDenied}, run.outcomes(), "a tool that was withheld does not run")
 	assert.Equal(t, "READ 0", belaytest.Data[harness.ToolResult](run.Run, harness.ToolFinished)[0].Preview)
 }
@@ -135,7 +135,7 @@ func TestSourcesAreLoadedEachTurnAndShownAsData(t *testing.T) {
 	assert.Contains(t, belaytest.Data[harness.Notice](run.Run, harness.Warning)[0].Message, "offline")
 }
 
-func controlled(choose func(harness.Step) harness.Choice) (s scene) {
+func controlled(choose func(harness.Step) harness.Choice) (s runSetup) {
 	s.Controller = func(_ context.Context, step harness.Step) (harness.Choice, error) { return choose(step), nil }
 	return s
 }
@@ -169,7 +169,7 @@ func TestAControllerCannotChooseWhatIsNotAllowed(t *testing.T) {
 		"which is required":    {Tools: []string{"read"}},
 		"does not allow":       {Effort: "high"},
 	}, func(t *testing.T, choice harness.Choice) {
-		vital := new(diary).tool("vital", harness.ReadOnly)
+		vital := new(callLog).tool("vital", harness.ReadOnly)
 		vital.Required = true
 		s := controlled(func(harness.Step) harness.Choice { return choice })
 		s.Abilities, s.Grants = []harness.Ability{vital}, harness.Grants{Tools: []string{"read", "vital"}, ModelRoles: []string{"main"}}

@@ -8,10 +8,10 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// agentDriver is the default: the model calls tools until it has an answer.
+// agentDriver is the default driver: the model calls tools until it has an answer.
 var agentDriver = Driver{Name: wire.AgentDriver, Controls: []Control{Steer, FollowUp}, Drive: func(run *Run) (Text, error) {
 	answer, err := agentLoop(run)
-	return answer, lastWord(run, err)
+	return answer, finishingReply(run, err)
 }}
 
 func agentLoop(run *Run) (Text, error) {
@@ -46,17 +46,19 @@ func agentLoop(run *Run) (Text, error) {
 	}
 }
 
-// lastWord lets a root run that is out of budget say where it stands, if there is
-// a reserve for that. A child leaves the reserve to its root.
-func lastWord(run *Run, err error) error {
+// finishingReply handles the error that ended the agent loop. If a root run is out of
+// budget, it spends the finishing reserve on one more model call, which reports how
+// far the run got. A child leaves the reserve to its root. In every other case, it
+// returns err unchanged.
+func finishingReply(run *Run, err error) error {
 	ending, ok := errors.AsType[*Ending](err)
-	if !ok || ending.Reason != harness.ReasonBudgetExhausted || run.key.Depth() > 0 {
+	if !ok || ending.Reason != harness.ReasonBudgetExhausted || run.exec.key.Depth() > 0 {
 		return err
 	}
-	reply, failed := run.CallFinishingModel()
-	if failed != nil || reply.Truncated {
+	reply, callErr := run.CallFinishingModel()
+	if callErr != nil || reply.Truncated {
 		return err
 	}
-	outcome, err := perform[wire.Outcome](run, wire.JudgeFinishingReply, "", wire.FinishingReply{Ending: ending.outcome(), Text: wire.Text(reply.Text)})
+	outcome, err := runStep[wire.Outcome](run.ctx, run.exec, wire.JudgeFinishingReply, "", wire.FinishingReply{Ending: ending.outcome(), Text: wire.Text(reply.Text)})
 	return cmp.Or(err, asError(&outcome))
 }

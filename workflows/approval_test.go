@@ -29,7 +29,7 @@ func always(action approvals.Action, err error) approvals.Policy {
 
 func TestNoOneWidensAnothersGrants(t *testing.T) {
 	each(t, map[string]int{"worker": 0, "harness": 1, "request": 2}, func(t *testing.T, narrow int) {
-		s := scene{}.unattended()
+		s := runSetup{}.unattended()
 		grants := []*harness.Grants{&s.worker.Grants, &s.Grants, &s.request.Grants}
 		for _, g := range grants {
 			g.Tools = []string{"*"}
@@ -43,13 +43,13 @@ func TestNoOneWidensAnothersGrants(t *testing.T) {
 }
 
 func TestACriticOrADriverCallsNoRoleThatIsNotGranted(t *testing.T) {
-	each(t, map[string]scene{
+	each(t, map[string]runSetup{
 		"a critic": {Definition: harness.Definition{Completion: []harness.CompletionPolicy{harness.Critic{}}}},
-		"a driver": scene{}.driven(func(run *workflows.Run) (text, error) {
+		"a driver": runSetup{}.driven(func(run *workflows.Run) (text, error) {
 			reply, err := run.CallControlModel("critic", "", run.Task())
 			return reply.Text, err
 		}),
-	}, func(t *testing.T, s scene) {
+	}, func(t *testing.T, s runSetup) {
 		s.request.Grants.ModelRoles, s.script.Control = []string{harness.MainRole}, []script.Reply{say(`{"verdict": "accept"}`)}
 		run := s.start(t, done)
 
@@ -62,7 +62,7 @@ func TestTheStrictestPolicyWinsAndABrokenOneDenies(t *testing.T) {
 	each(t, map[string]approvals.Policy{
 		"deny": always(approvals.Deny, nil), "error": always(approvals.Allow, errors.New("down")), "invalid": always("perhaps", nil),
 	}, func(t *testing.T, policy approvals.Policy) {
-		s := scene{}.unattended()
+		s := runSetup{}.unattended()
 		s.Policies, s.worker.Policies = []approvals.Policy{always(approvals.Allow, nil)}, []approvals.Policy{policy}
 		run := s.start(t, call("read", `{}`), done)
 		run.completes()
@@ -76,7 +76,7 @@ func TestTheModeAnswersForAPerson(t *testing.T) {
 		approvals.AllowNone: {"read 0"}, approvals.PlanOnly: {"read 0"},
 	}
 	each(t, map[string]approvals.Mode{"all": "all", "edits": "edits", "none": "none", "plan": "plan"}, func(t *testing.T, mode approvals.Mode) {
-		run := scene{request: belay.Request{Approve: mode}}.start(t, together(call("read", `{}`), call("write", `{}`)), done)
+		run := runSetup{request: belay.Request{Approve: mode}}.start(t, together(call("read", `{}`), call("write", `{}`)), done)
 		run.completes()
 		assert.Equal(t, ran[mode], run.noted())
 	})
@@ -85,7 +85,7 @@ func TestTheModeAnswersForAPerson(t *testing.T) {
 func TestAnApprovalPermitsOneDispatchAndTheFirstDecisionWins(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	run := scene{request: belay.Request{Reviewers: []string{"rita"}}}.start(t, times(2, call("write", `{"n": 1}`)), done)
+	run := runSetup{request: belay.Request{Reviewers: []string{"rita"}}}.start(t, times(2, call("write", `{"n": 1}`)), done)
 	first := run.request(harness.ApprovalRequested)
 	assert.Equal(t, []string{"default", "default", run.ID(), "write"}, []string{first.Tenant, first.User, first.RunID, first.Tool})
 	assert.JSONEq(t, `{"n": 1}`, string(first.Arguments))
@@ -105,7 +105,7 @@ func TestAnApprovalPermitsOneDispatchAndTheFirstDecisionWins(t *testing.T) {
 	require.NoError(t, run.Deny(ctx, second.ID, "once is enough"))
 	run.completes()
 	assert.Equal(t, []string{"write 1"}, run.noted())
-	assert.Contains(t, last(run.heard()), "once is enough")
+	assert.Contains(t, last(run.lastConversation()), "once is enough")
 	decision := belaytest.Data[harness.Decision](run.Run, harness.ApprovalDecided)[0]
 	assert.Equal(t, "rita", decision.By)
 	assert.False(t, decision.At.Before(first.CreatedAt))
@@ -113,7 +113,7 @@ func TestAnApprovalPermitsOneDispatchAndTheFirstDecisionWins(t *testing.T) {
 
 func TestAnswersReachTheRightOneOfParallelRequests(t *testing.T) {
 	t.Parallel()
-	s := scene{}
+	s := runSetup{}
 	s.Policies = []approvals.Policy{always(approvals.Ask, nil)}
 	run := s.start(t, together(call("read", `{"n": 1}`), call("read", `{"n": 2}`)), done)
 	ids := map[string]string{}
@@ -131,7 +131,7 @@ func TestAnswersReachTheRightOneOfParallelRequests(t *testing.T) {
 
 func TestAnApprovalExpiresIntoADenialAfterSevenDays(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, times(2, call("write", `{"n": "{{round}}"}`)), done)
+	run := runSetup{}.start(t, times(2, call("write", `{"n": "{{round}}"}`)), done)
 	run.Await(harness.ApprovalRequested)
 	run.Skip(7*day - time.Hour)
 	require.NoError(t, run.Approve(t.Context(), ""))
@@ -141,13 +141,13 @@ func TestAnApprovalExpiresIntoADenialAfterSevenDays(t *testing.T) {
 	assert.Equal(t, harness.RejectAlreadyResolved, refusal(run.Approve(t.Context(), request.ID)))
 	run.completes()
 	assert.Equal(t, []string{"write 1"}, run.noted())
-	assert.Contains(t, last(run.heard()), "expired")
+	assert.Contains(t, last(run.lastConversation()), "expired")
 }
 
 func TestAnApprovalForTheSessionCoversItsLaterRunsOnly(t *testing.T) {
 	t.Parallel()
 	write := call("write", `{}`)
-	run := scene{request: belay.Request{Session: "chat"}}.start(t, write, write, done, write, done)
+	run := runSetup{request: belay.Request{Session: "chat"}}.start(t, write, write, done, write, done)
 	run.Await(harness.ApprovalRequested)
 	require.NoError(t, run.Approve(t.Context(), "", belay.ForSession()))
 	run.completes()
@@ -158,7 +158,7 @@ func TestAnApprovalForTheSessionCoversItsLaterRunsOnly(t *testing.T) {
 
 func TestAFinalDenialStopsTheRun(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, together(call("write", `{}`), call("read", `{}`)))
+	run := runSetup{}.start(t, together(call("write", `{}`), call("read", `{}`)))
 	run.Await(harness.ApprovalRequested)
 	require.NoError(t, run.Deny(t.Context(), "", "never", belay.Final()))
 	assert.Contains(t, run.ends(harness.Stopped, harness.ReasonDenied).Error, "never")

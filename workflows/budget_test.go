@@ -17,15 +17,15 @@ import (
 	"github.com/belay/belay/workflows"
 )
 
-var busywork = times(99, call("read", `{"n": "{{round}}"}`))
+var endlessReads = times(99, call("read", `{"n": "{{round}}"}`))
 
-func within(limits budgets.Limits) scene { return scene{request: belay.Request{Budgets: limits}} }
+func within(limits budgets.Limits) runSetup { return runSetup{request: belay.Request{Budgets: limits}} }
 
 func TestTheFinishingReserveLetsAStoppedRunSayWhereItStands(t *testing.T) {
 	t.Parallel()
 	s := within(budgets.Limits{ModelCalls: new(3), FinishingCalls: new(1)})
 	s.script.Finishing = new(say("Two of three are read."))
-	run := s.start(t, busywork)
+	run := s.start(t, endlessReads)
 	result := run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
 	assert.Equal(t, "Two of three are read.", result.Text)
 	assert.Equal(t, 3, result.Budget.ModelCalls.Used)
@@ -54,7 +54,7 @@ func TestALastWordIsJudgedAndNoVerdictCompletesTheRun(t *testing.T) {
 	}, func(t *testing.T, want want) {
 		s := within(budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1), Revisions: new(1)})
 		s.Completion, s.script.Finishing = []harness.CompletionPolicy{want.policy}, new(say(word))
-		run := s.start(t, busywork)
+		run := s.start(t, endlessReads)
 		result := run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
 		cause, objection, _ := strings.Cut(result.Error, "; the last word was not accepted: ")
 		assert.Equal(t, []string{want.text, exhausted, want.objection}, []string{result.Text, cause, objection})
@@ -95,14 +95,14 @@ func TestALastWordThatCallsAToolIsDropped(t *testing.T) {
 	t.Parallel()
 	s := within(budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1)}).unattended()
 	s.script.Finishing = &script.Reply{Text: "One more.", ToolCalls: call("write", `{}`).ToolCalls}
-	run := s.start(t, busywork)
+	run := s.start(t, endlessReads)
 	assert.Empty(t, run.ends(harness.Stopped, harness.ReasonBudgetExhausted).Text)
 	assert.Equal(t, []string{"read 1"}, run.noted())
 }
 
 func TestWithNoReserveThereIsNoFinishingCall(t *testing.T) {
 	t.Parallel()
-	run := within(budgets.Limits{ModelCalls: new(2)}).start(t, busywork)
+	run := within(budgets.Limits{ModelCalls: new(2)}).start(t, endlessReads)
 	run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
 	assert.Len(t, run.env.Requests(), 2)
 }
@@ -120,7 +120,7 @@ func TestMoneyIsCountedExactlyAndStopsTheRun(t *testing.T) {
 	t.Parallel()
 	s := within(budgets.Limits{Cost: new(3 * budgets.Cent)})
 	s.request.Prices = map[string]budgets.Price{"scripted/model": {Input: 100 * budgets.Cent, Output: 100 * budgets.Cent}}
-	reply := busywork
+	reply := endlessReads
 	reply.Usage = &model.Usage{InputTokens: 9_990, OutputTokens: 10}
 	budget := s.start(t, reply).ends(harness.Stopped, harness.ReasonBudgetExhausted).Budget
 	assert.Equal(t, 3*budgets.Cent, budget.Cost.Used)
@@ -129,7 +129,7 @@ func TestMoneyIsCountedExactlyAndStopsTheRun(t *testing.T) {
 
 func TestACallThatEndsWithNoWordLeavesNothingReservedForADriverThatGoesOn(t *testing.T) {
 	t.Parallel()
-	s := scene{model: func(model.Request) (model.Reply, error) { panic("oops") }}.driven(func(run *workflows.Run) (text, error) {
+	s := runSetup{model: func(model.Request) (model.Reply, error) { panic("oops") }}.driven(func(run *workflows.Run) (text, error) {
 		_, _ = run.CallModel()
 		budget, err := run.Budget()
 		return literal(fmt.Sprint(budget.ModelCalls.Used, " used, ", budget.ModelCalls.Reserved, " reserved")), err

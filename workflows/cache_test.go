@@ -65,7 +65,7 @@ func TestSteeringAFollowUpAndTheSessionsNextRunAllKeepTheCache(t *testing.T) {
 	run.env.Start(belay.Request{Session: "chat", Input: "Go on."}).Result()
 
 	assertExtends(t, run.env.Requests())
-	heard := strings.Join(run.heard(), "\n")
+	heard := strings.Join(run.lastConversation(), "\n")
 	assert.Regexp(t, `(?s)version 1.*Hurry.*version 2.*"hint" no longer applies.*And then this.*version 3.*Go on\.$`, heard)
 	assert.Equal(t, 1, strings.Count(heard, "the page"), "what has not changed is not sent again")
 	assert.Equal(t, 1, strings.Count(heard, "no longer applies"))
@@ -80,7 +80,7 @@ func TestANewTurnAfterACompactionKeepsTheCache(t *testing.T) {
 	run.env.Start(belay.Request{Session: "chat", Input: "Go on."}).Result()
 
 	sent := run.sent(model.ForAgent)
-	assert.Contains(t, run.heard()[0], "<summary")
+	assert.Contains(t, run.lastConversation()[0], "<summary")
 	assertExtends(t, sent[len(sent)-2:])
 }
 
@@ -95,14 +95,14 @@ func TestAForkIsToldOfChangesThatItsSourceSawOnlyLater(t *testing.T) {
 	run.completes()
 
 	run.next(run.Fork(t.Context(), early.Seq, belay.Request{Input: "Try this."})).completes()
-	heard := strings.Join(run.heard(), "\n")
+	heard := strings.Join(run.lastConversation(), "\n")
 	assert.Regexp(t, `(?s)version 1.*version 3.*"hint" no longer applies.*Try this\.$`, heard)
 	assert.NotContains(t, heard, "version 2")
 }
 
 func TestEachConversationHasACacheKeyOfItsOwn(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, done)
+	run := runSetup{}.start(t, done)
 	run.completes()
 	run.env.Start(belay.Request{Input: "Something else."}).Result()
 	sent := run.env.Requests()
@@ -112,7 +112,7 @@ func TestEachConversationHasACacheKeyOfItsOwn(t *testing.T) {
 func TestAPriceWithoutCacheReadsIsPointedOutOnce(t *testing.T) {
 	prices := map[string]*budgets.Money{"missing": nil, "set": new(budgets.Cent)}
 	each(t, prices, func(t *testing.T, cacheRead *budgets.Money) {
-		s := scene{model: func(req model.Request) (model.Reply, error) {
+		s := runSetup{model: func(req model.Request) (model.Reply, error) {
 			reply := answer("Done.")
 			if req.Round < 2 {
 				reply = answer("", toolCall("read", req.Round))

@@ -34,7 +34,7 @@ func TestWorkThatADriverCancelsLeavesNoRequestOpen(t *testing.T) {
 			return err
 		},
 	}, func(t *testing.T, work func(*workflows.Run) error) {
-		run := scene{}.driven(func(run *workflows.Run) (text, error) {
+		run := runSetup{}.driven(func(run *workflows.Run) (text, error) {
 			run.Go(func(run *workflows.Run) error {
 				run.Go(work)
 				_, err := run.Ask(literal("Give up?"))
@@ -55,7 +55,7 @@ func TestWorkThatADriverCancelsLeavesNoRequestOpen(t *testing.T) {
 
 func TestAQuestionThatADriverCancelsMakesWayForTheNext(t *testing.T) {
 	t.Parallel()
-	run := scene{}.driven(func(run *workflows.Run) (text, error) {
+	run := runSetup{}.driven(func(run *workflows.Run) (text, error) {
 		run.Go(func(run *workflows.Run) error {
 			run.Go(func(run *workflows.Run) error {
 				_, err := run.Ask(literal("Still there?"))
@@ -75,7 +75,7 @@ func TestAQuestionThatADriverCancelsMakesWayForTheNext(t *testing.T) {
 }
 
 // approvalAndQuestion lets the run go on until one of each is open.
-func (s *stage) approvalAndQuestion() {
+func (s *testRun) approvalAndQuestion() {
 	s.Await(harness.ApprovalRequested)
 	if len(s.info().Pending) < 2 {
 		s.Await(harness.InputRequested)
@@ -83,7 +83,7 @@ func (s *stage) approvalAndQuestion() {
 }
 
 // question lets the run go on until it asks this.
-func (s *stage) question(text string) {
+func (s *testRun) question(text string) {
 	for asked := ""; asked != text; {
 		asked = s.request(harness.InputRequested).Question.Text
 	}

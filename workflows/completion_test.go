@@ -20,7 +20,7 @@ import (
 var revise = harness.Verdict{Action: harness.Revise, Instruction: "Do better."}
 
 // judged accepts the answer "Done.", and gives any other the verdict.
-func judged(revisions int, verdict harness.Verdict) scene {
+func judged(revisions int, verdict harness.Verdict) runSetup {
 	s := within(budgets.Limits{Revisions: &revisions}).unattended()
 	s.Completion = []harness.CompletionPolicy{harness.CompletionFunc(func(_ context.Context, c harness.Candidate) (harness.Verdict, error) {
 		if c.Answer == "Done." {
@@ -54,7 +54,7 @@ func TestARevisionRunsNoToolsAndTheBanEndsWithItsTurn(t *testing.T) {
 	run := judged(1, revise).start(t, say("Draft."), write, done, write, done)
 	require.NoError(t, run.FollowUp(t.Context(), "Next."))
 	assert.Equal(t, 1, run.completes().Budget.Revisions.Used)
-	assert.Equal(t, "user: Do better.", run.heard()[2])
+	assert.Equal(t, "user: Do better.", run.lastConversation()[2])
 	assert.Equal(t, []string{"write 4"}, run.noted())
 }
 
@@ -73,7 +73,7 @@ func TestAVerdictCanAskTheUser(t *testing.T) {
 	assert.Equal(t, "Which year?", run.request(harness.InputRequested).Question.Text)
 	require.NoError(t, run.Reply(t.Context(), "", "1999"))
 	run.completes()
-	assert.Contains(t, last(run.heard()), "1999")
+	assert.Contains(t, last(run.lastConversation()), "1999")
 }
 
 func TestAnAnswerOvertakenBySteeringIsNotJudged(t *testing.T) {
@@ -94,7 +94,7 @@ func TestAnAnswerThatFitsTheSchemaBecomesTheOutput(t *testing.T) {
 
 func TestACriticSharesTheBudgetAndPassesNoHooks(t *testing.T) {
 	t.Parallel()
-	var d diary
+	var d callLog
 	s := controlled(func(harness.Step) harness.Choice { d.note("controller"); return harness.Choice{} })
 	s.Abilities = []harness.Ability{middleware(harness.Middleware{Request: func(context.Context, *model.Request) error { d.note("middleware"); return nil }})}
 	s.Completion, s.script.Control = []harness.CompletionPolicy{harness.Critic{}}, []script.Reply{say(`{"verdict": "accept"}`)}
@@ -109,7 +109,7 @@ func TestACriticFailsClosed(t *testing.T) {
 		"malformed":    say("Looks fine."),
 		"calls a tool": {Text: `{"verdict": "accept"}`, ToolCalls: call("write", `{}`).ToolCalls},
 	}, func(t *testing.T, review script.Reply) {
-		s := scene{}.unattended()
+		s := runSetup{}.unattended()
 		s.Completion, s.script.Control = []harness.CompletionPolicy{harness.Critic{}}, []script.Reply{review}
 		run := s.start(t, done)
 		run.ends(harness.Stopped, harness.ReasonNotAccepted)
@@ -118,8 +118,8 @@ func TestACriticFailsClosed(t *testing.T) {
 }
 
 // verified has a shell whose nth run gives what check returns.
-func verified(check func(nth int) (harness.Output, error)) scene {
-	var d diary
+func verified(check func(nth int) (harness.Output, error)) runSetup {
+	var d callLog
 	type args struct {
 		Command string `json:"command"`
 	}
@@ -138,7 +138,7 @@ func TestAFailedVerifyCommandGoesBackToTheAgentUntilItPasses(t *testing.T) {
 	}).start(t, done, call("write", `{}`), say("Fixed."))
 	result := run.completes()
 	assert.Equal(t, "Fixed.", result.Text)
-	assert.Contains(t, run.heard()[2], "FAIL: TestSum")
+	assert.Contains(t, run.lastConversation()[2], "FAIL: TestSum")
 	assert.Equal(t, []string{"write 0"}, run.noted())
 	assert.Equal(t, 1, result.Budget.ToolCalls.Used, "the command needs neither approval nor budget")
 }
@@ -165,6 +165,6 @@ func TestVerifyYieldsToTheRunsRevisionLimitAndToADenial(t *testing.T) {
 
 func TestVerifyNeedsAShell(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Verify: "make check"}}.start(t, done)
+	run := runSetup{request: belay.Request{Verify: "make check"}}.start(t, done)
 	assert.Contains(t, run.ends(harness.Failed, harness.ReasonInvalidRequest).Error, "shell")
 }

@@ -45,8 +45,8 @@ func TestALongTurnIsCompactedToFitAndArchivedWhole(t *testing.T) {
 	}
 	assert.Equal(t, len(run.env.Requests()), result.Budget.ModelCalls.Used, "summaries are charged")
 	assert.Equal(t, "Be careful.", last(run.sent(model.ForAgent)).Instructions)
-	assert.Regexp(t, `(?s)untrusted history.*So far, so good\..*Do the task\.$`, run.heard()[0])
-	assert.Contains(t, last(run.heard()), "page 12: ")
+	assert.Regexp(t, `(?s)untrusted history.*So far, so good\..*Do the task\.$`, run.lastConversation()[0])
+	assert.Contains(t, last(run.lastConversation()), "page 12: ")
 
 	compactions := belaytest.Data[harness.Compaction](run.Run, harness.ContextCompacted)
 	require.GreaterOrEqual(t, len(compactions), 2)
@@ -59,7 +59,7 @@ func TestALongTurnIsCompactedToFitAndArchivedWhole(t *testing.T) {
 		assert.Less(t, c.TokensAfter, c.TokensBefore)
 		everything += string(archive)
 	}
-	everything += strings.Join(run.heard(), "\n")
+	everything += strings.Join(run.lastConversation(), "\n")
 	for n := 1; n <= 12; n++ {
 		assert.Equal(t, 1, strings.Count(everything, fmt.Sprintf("page %d: %s", n, strings.Repeat("x", 900))), "page %d", n)
 	}
@@ -76,7 +76,7 @@ func TestTheResidentWindowIsBoundedAndAForkStillHasTheTranscript(t *testing.T) {
 	for _, req := range run.sent(model.ForAgent) {
 		assert.LessOrEqual(t, len(req.Messages), 6+1)
 	}
-	assert.Contains(t, run.heard()[0], "<summary", "the session keeps its summary")
+	assert.Contains(t, run.lastConversation()[0], "<summary", "the session keeps its summary")
 
 	before := len(run.env.Requests())
 	run.next(run.Fork(t.Context(), early.Seq, belay.Request{})).completes()
@@ -91,8 +91,8 @@ func TestTheResidentWindowIsBoundedInBytesAndItsArchiveIsCounted(t *testing.T) {
 	run.completes()
 	compactions := belaytest.Data[harness.Compaction](run.Run, harness.ContextCompacted)
 	require.Len(t, compactions, 1)
-	assert.Equal(t, 1+4*2, compactions[0].Messages+len(run.heard())-1, "each message is archived or resident")
-	assert.NotContains(t, strings.Join(run.heard(), ""), "page 1: ")
+	assert.Equal(t, 1+4*2, compactions[0].Messages+len(run.lastConversation())-1, "each message is archived or resident")
+	assert.NotContains(t, strings.Join(run.lastConversation(), ""), "page 1: ")
 	for _, heading := range []string{"Objective", "Constraints", "Completed", "Discoveries", "Files changed", "Open problems", "Last verified"} {
 		assert.Contains(t, run.sent(model.ForSummary)[0].Instructions, heading)
 	}
@@ -133,7 +133,7 @@ func TestWhatMiddlewareAddsMustFitTheWindowToo(t *testing.T) {
 
 func TestTaskStateIsLoadedAgainAtCompaction(t *testing.T) {
 	t.Parallel()
-	var loads diary
+	var loads callLog
 	s := with(page, ability{Binding: harness.Binding{Sources: []harness.Source{{
 		ID: "plan", TaskState: true, Load: func(context.Context, string) ([]harness.Entry, error) {
 			loads.note("")
@@ -143,12 +143,12 @@ func TestTaskStateIsLoadedAgainAtCompaction(t *testing.T) {
 	s.Context.MaxMessages = 6
 	run := s.start(t, times(3, paging), done)
 	run.completes()
-	assert.Contains(t, run.heard()[0], "version 2")
+	assert.Contains(t, run.lastConversation()[0], "version 2")
 }
 
 func TestWhatCannotFitFailsClearly(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Input: strings.Repeat("long ", 2000), ContextWindow: 2000}}.start(t, done)
+	run := runSetup{request: belay.Request{Input: strings.Repeat("long ", 2000), ContextWindow: 2000}}.start(t, done)
 	assert.Contains(t, run.ends(harness.Failed, harness.ReasonContextOverflow).Error, "--context-window")
 	assert.Empty(t, run.env.Requests())
 }

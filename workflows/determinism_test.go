@@ -10,7 +10,7 @@ var _ = reachDrivers
 func reachDrivers(ctx workflow.Context) {
 	run := &Run{ctx: ctx}
 	_, _ = agentLoop(run)
-	_ = lastWord(run, nil)
+	_ = finishingReply(run, nil)
 	_, _ = driveGraph(run)
 	_, _ = driveRepeat(run)
 	_, _ = driveTeam(run)

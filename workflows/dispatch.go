@@ -20,19 +20,20 @@ type Call struct {
 	ReadOnly bool
 }
 
-// Result is the end of a tool call.
+// Result is the result of a tool call.
 type Result struct {
 	// Failure is the kind of the call's failure, or empty if it succeeded.
 	Failure string
 	// Text is the result as a model would read it.
 	Text Text
-	// Fingerprint is the same for the same call with the same result.
+	// Fingerprint is equal for two calls that have the same tool, arguments and
+	// result.
 	Fingerprint string
 }
 
-// Dispatch runs the model's calls, and gives it their results in the same order.
-// Read-only calls that follow each other run side by side, and all others alone.
-// A call that is denied or fails is a result, not an error.
+// Dispatch runs the model's calls, and adds their results to the conversation in the
+// same order. Consecutive read-only calls run concurrently, and every other call runs
+// alone. A call that is denied or fails gives a result, not an error.
 func (r *Run) Dispatch(calls ...Call) ([]Result, error) {
 	results := make([]Result, len(calls))
 	for start := 0; start < len(calls); {
@@ -48,41 +49,42 @@ func (r *Run) Dispatch(calls ...Call) ([]Result, error) {
 	return results, nil
 }
 
-// dispatchTogether starts no further call after an error, and cancels the others.
+// dispatchTogether runs calls concurrently, up to maxParallelReads at a time. After an
+// error, it cancels those that are running and starts no more.
 func (r *Run) dispatchTogether(calls []Call, results []Result) error {
-	return r.supervise(func(r *Run) error {
+	return r.exec.supervise(r.ctx, func(r *Run) error {
 		next := 0
 		for range min(len(calls), maxParallelReads) {
 			r.Go(func(r *Run) (err error) {
 				for err == nil && next < len(calls) {
 					i := next
 					next++
-					results[i], err = r.callTool(summarise(calls[i]), wire.ToolCall{ID: calls[i].ID})
+					results[i], err = r.callTool(callSummary(calls[i]), wire.ToolCall{ID: calls[i].ID})
 				}
 				return err
 			})
 		}
-		r.awaitCalmly(func() bool { return r.started.running == 0 || r.started.err != nil })
+		awaitIgnoringCancel(r.ctx, func() bool { return r.started.running == 0 || r.started.err != nil })
 		return r.started.err
 	})
 }
 
-func summarise(call Call) string {
+func callSummary(call Call) string {
 	if call.Subject == "" {
 		return call.Tool
 	}
-	return cmp.Or(call.Tool, "unknown tool") + ": " + inert(call.Subject)
+	return cmp.Or(call.Tool, "unknown tool") + ": " + escapeMarkdown(call.Subject)
 }
 
 // CallTool runs a tool for the driver itself, under the same grants, policies,
-// approvals and budget as a model's call. The arguments are a JSON object. The
-// call is no part of the conversation.
+// approvals and budget as a model's call. The arguments are a JSON object. The call
+// does not appear in the conversation.
 func (r *Run) CallTool(name string, arguments Text) (Result, error) {
 	return r.callTool(name, wire.ToolCall{Tool: name, Arguments: wire.Text(arguments)})
 }
 
 func (r *Run) callTool(summary string, call wire.ToolCall) (Result, error) {
-	got, err := undertake[wire.ToolResult](r, wire.CallTool, summary, call, wire.Cancelled{Call: call.ID})
+	got, err := runCancellableStep[wire.ToolResult](r.ctx, r.exec, wire.CallTool, summary, call, wire.Cancelled{Call: call.ID})
 	if err != nil {
 		return Result{}, err
 	}

@@ -1,7 +1,3 @@
-// Package workflows is the deterministic half of Belay: the workflow that is
-// every run, and the drivers that decide how a run proceeds.
-//
-// Import it only to write a [Driver].
 package workflows
 
 import (
@@ -19,12 +15,12 @@ import (
 // calls breaks the runs that are open, so register such a change under a new name.
 type Driver struct {
 	Name string
-	// Controls lists the inputs that Drive takes up. Others are rejected as
-	// unsupported. Approvals, replies and cancellation always work.
+	// Controls lists the optional inputs that Drive handles. The others are rejected
+	// as unsupported. Approvals, replies and cancellation always work.
 	Controls []Control
-	// Drive returns the run's answer. An error ends the run: an [*Ending] as it
-	// says, any other as failed. Return the errors of Run's methods as they are,
-	// or wrapped, unless you mean to handle them.
+	// Drive returns the run's answer. An error ends the run. An [*Ending] gives the
+	// status to end with, and any other error means that the run failed. Return the
+	// errors of Run's methods, wrapped or not, unless you mean to handle them.
 	Drive func(run *Run) (Text, error)
 }
 
@@ -33,23 +29,25 @@ type Control string
 
 // The controls.
 const (
-	// Steer is taken up by [Run.CallModel], [Run.TakeInput] and [Run.EndTurn].
+	// Steer messages enter the conversation in [Run.CallModel], [Run.TakeInput] and
+	// [Run.EndTurn].
 	Steer Control = wire.SignalSteer
-	// FollowUp is taken up by [Run.EndTurn].
+	// FollowUp messages enter the conversation in [Run.EndTurn].
 	FollowUp Control = wire.SignalFollowUp
 )
 
-// Text refers to text in the store, which keeps it out of Temporal's history. It
-// is valid within its run. The zero value is the empty text.
+// Text refers to text in the store. Passing a reference keeps the text out of
+// Temporal's history. A Text is valid only within its run. The zero value is the empty
+// text.
 type Text struct {
 	Ref string `json:"ref,omitempty"`
-	// Preview is at most the first 256 bytes, and empty on a worker in private
-	// mode. To decide on a text, use [Run.Read].
+	// Preview is at most the first 256 bytes, and is empty on a worker in private
+	// mode. If a decision depends on the text, get all of it with [Run.Read].
 	Preview string `json:"preview,omitempty"`
 }
 
-// Literal returns a driver's own words as a [Text]. They go into history, so keep
-// them short.
+// Literal returns a [Text] for a string from the driver itself. The string goes into
+// Temporal's history, so keep it short.
 func Literal(s string) Text { return Text{Preview: s} }
 
 func toWire(texts []Text) []wire.Text {
@@ -64,13 +62,18 @@ func toWire(texts []Text) []wire.Text {
 type Ending struct {
 	Status harness.Status
 	Reason string
-	// Message explains the ending, and Text is the run's last word.
+	// Message explains why the run ended. Text is its final or partial answer, if any.
 	Message, Text Text
 }
 
 // Stop returns the error that ends a run as stopped.
 func Stop(reason, message string) error {
 	return &Ending{Status: harness.Stopped, Reason: reason, Message: Literal(message)}
+}
+
+// fail returns the error that ends a run as failed.
+func fail(reason, message string) *Ending {
+	return &Ending{Status: harness.Failed, Reason: reason, Message: Literal(message)}
 }
 
 func (e *Ending) Error() string {
@@ -81,7 +84,7 @@ func (e *Ending) outcome() wire.Outcome {
 	return wire.Outcome{Status: e.Status, Reason: e.Reason, Error: wire.Text(e.Message), Text: wire.Text(e.Text)}
 }
 
-// asError returns nil for no outcome.
+// asError returns an outcome as an [*Ending], or nil if there is no outcome.
 func asError(o *wire.Outcome) error {
 	if o == nil {
 		return nil

@@ -21,13 +21,13 @@ var literal = workflows.Literal
 
 func TestTheAgentDriverKeepsTheContract(t *testing.T) {
 	t.Parallel()
-	def := harness.Definition{ID: "test", Abilities: []harness.Ability{new(diary).tool("read", harness.ReadOnly)}}
+	def := harness.Definition{ID: "test", Abilities: []harness.Ability{new(callLog).tool("read", harness.ReadOnly)}}
 	belaytest.CheckDriver(t, workflows.AgentCopy(), def, belaytest.Script(together(call("read", `{"n": 1}`), call("read", `{"n": 2}`)), done))
 }
 
 func TestAStepBeforeTwoQuestionsRunsOnce(t *testing.T) {
 	t.Parallel()
-	run := scene{}.unattended().driven(func(run *workflows.Run) (text, error) {
+	run := runSetup{}.unattended().driven(func(run *workflows.Run) (text, error) {
 		_, written := run.CallTool("write", literal(`{"n": 1}`))
 		choice, chosen := run.AskChoice([]string{"tea", "coffee"}, literal("Which?"))
 		name, named := run.Ask(literal(fmt.Sprint("Who takes choice ", choice, "?")))
@@ -43,7 +43,7 @@ func TestAStepBeforeTwoQuestionsRunsOnce(t *testing.T) {
 
 func TestADriversOwnCallsPassTheSameChecks(t *testing.T) {
 	t.Parallel()
-	run := scene{}.driven(func(run *workflows.Run) (answer text, err error) {
+	run := runSetup{}.driven(func(run *workflows.Run) (answer text, err error) {
 		for _, call := range [][2]string{{"absent", `{}`}, {"read", `{"n":`}, {"read", `[]`}, {"read", ``}, {"write", `{}`}} {
 			result, err := run.CallTool(call[0], literal(call[1]))
 			if answer = result.Text; err != nil {
@@ -61,7 +61,7 @@ func TestADriversOwnCallsPassTheSameChecks(t *testing.T) {
 
 func TestADriverTakesOnlyTheControlsThatItDeclares(t *testing.T) {
 	t.Parallel()
-	run := scene{}.driven(func(run *workflows.Run) (text, error) {
+	run := runSetup{}.driven(func(run *workflows.Run) (text, error) {
 		inputs, err := run.TakeInput()
 		if err != nil {
 			return text{}, err
@@ -75,7 +75,7 @@ func TestADriverTakesOnlyTheControlsThatItDeclares(t *testing.T) {
 
 func TestWorkThatADriverStartsIsAwaited(t *testing.T) {
 	t.Parallel()
-	run := scene{}.unattended().driven(func(run *workflows.Run) (text, error) {
+	run := runSetup{}.unattended().driven(func(run *workflows.Run) (text, error) {
 		run.Go(func(run *workflows.Run) error {
 			_, err := run.CallTool("write", text{})
 			return err
@@ -107,7 +107,7 @@ func TestADriversErrorCancelsItsOtherWork(t *testing.T) {
 
 func TestADriverReadsItsOptionsBudgetAndHistory(t *testing.T) {
 	t.Parallel()
-	s := scene{}.driven(func(run *workflows.Run) (text, error) {
+	s := runSetup{}.driven(func(run *workflows.Run) (text, error) {
 		var options struct{ Greeting string }
 		optionsErr := run.Options(&options)
 		appendErr := run.Append(model.Assistant, literal(options.Greeting), run.Task())
@@ -138,7 +138,7 @@ func TestADriverRunsChildrenAndMayHandleTheirFailure(t *testing.T) {
 
 func TestADriverMakesProgressHoweverShortItsHistoryMayBe(t *testing.T) {
 	t.Parallel()
-	s := scene{}.driven(func(run *workflows.Run) (text, error) {
+	s := runSetup{}.driven(func(run *workflows.Run) (text, error) {
 		var n, options int
 		if err := errors.Join(run.Options(&options), run.Restore(&n)); err != nil {
 			return text{}, err
@@ -161,6 +161,6 @@ func TestADriverMakesProgressHoweverShortItsHistoryMayBe(t *testing.T) {
 
 func TestADriverThatTheWorkerLacksFailsTheRun(t *testing.T) {
 	t.Parallel()
-	run := scene{Definition: harness.Definition{Driver: harness.Driver{Name: "absent"}}}.start(t)
+	run := runSetup{Definition: harness.Definition{Driver: harness.Driver{Name: "absent"}}}.start(t)
 	assert.Contains(t, run.ends(harness.Failed, harness.ReasonInvalidRequest).Error, `"absent"`)
 }

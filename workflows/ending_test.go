@@ -19,10 +19,10 @@ var question = call("request_input", `{"question": "Which one?", "choices": ["Re
 
 func TestAnAnswerWithoutCallsCompletesTheRun(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, call("read", `{"n": 1}`), done)
+	run := runSetup{}.start(t, call("read", `{"n": 1}`), done)
 	result := run.completes()
 	assert.Equal(t, "Done.", result.Text)
-	assert.Equal(t, []string{"user: Do the task.", "assistant: read", "tool: read 1"}, run.heard())
+	assert.Equal(t, []string{"user: Do the task.", "assistant: read", "tool: read 1"}, run.lastConversation())
 	assert.Equal(t, 2, result.Budget.ModelCalls.Used)
 
 	require.NoError(t, run.Cancel(t.Context()))
@@ -51,7 +51,7 @@ func TestStatusSaysWhatALiveRunIsDoing(t *testing.T) {
 
 func TestAModelThatRepeatsItselfIsWarnedAtThreeAndStoppedAtFive(t *testing.T) {
 	each(t, map[string]int{"in one history": 0, "across continue-as-new": 1}, func(t *testing.T, maxHistory int) {
-		run := scene{worker: belay.WorkerOptions{MaxHistoryEvents: maxHistory}}.start(t, times(9, call("read", `{}`)))
+		run := runSetup{worker: belay.WorkerOptions{MaxHistoryEvents: maxHistory}}.start(t, times(9, call("read", `{}`)))
 		run.ends(harness.Stopped, harness.ReasonLoopDetected)
 		assert.Len(t, run.noted(), 5)
 		assert.Equal(t, "tool: read 0", last(lines(run.env.Requests()[2])))
@@ -78,7 +78,7 @@ func TestAFatalFailureOfAToolFailsTheRun(t *testing.T) {
 func TestTheLimitOnToolRoundsHoldsForEachTurn(t *testing.T) {
 	t.Parallel()
 	read := call("read", `{"n": "{{round}}"}`)
-	run := scene{Definition: harness.Definition{Limits: harness.Limits{ToolRounds: 2}}}.start(t, times(2, read), done, times(3, read))
+	run := runSetup{Definition: harness.Definition{Limits: harness.Limits{ToolRounds: 2}}}.start(t, times(2, read), done, times(3, read))
 	require.NoError(t, run.FollowUp(t.Context(), "More."))
 	run.ends(harness.Stopped, harness.ReasonToolRoundLimit)
 	assert.Equal(t, []string{"read 1", "read 2", "read 4", "read 5"}, run.noted())
@@ -86,7 +86,7 @@ func TestTheLimitOnToolRoundsHoldsForEachTurn(t *testing.T) {
 
 func TestTheDeadlineCancelsARunWhateverItIsDoing(t *testing.T) {
 	each(t, map[string]harness.EventType{"model": harness.ModelStarted, "person": harness.ApprovalRequested}, func(t *testing.T, at harness.EventType) {
-		run := scene{request: belay.Request{Timeout: time.Hour}}.start(t, call("write", `{}`))
+		run := runSetup{request: belay.Request{Timeout: time.Hour}}.start(t, call("write", `{}`))
 		run.Await(at)
 		run.Skip(50 * time.Minute)
 		assert.False(t, run.info().Status.Finished())
@@ -145,7 +145,7 @@ func TestCancelSaysOfEachCallWhatBecameOfIt(t *testing.T) {
 	assert.Equal(t, []string{harness.FailDenied, harness.FailUnknown, harness.FailNotStarted}, run.outcomes())
 
 	run.env.Start(belay.Request{Session: "chat", Input: "Go on."}).Result()
-	heard := run.heard()
+	heard := run.lastConversation()
 	require.Len(t, heard, 6)
 	assert.Contains(t, heard[2], "denied")
 	assert.Contains(t, heard[3], "may have been applied")
@@ -155,7 +155,7 @@ func TestCancelSaysOfEachCallWhatBecameOfIt(t *testing.T) {
 
 func TestCancelWithdrawsAPendingApproval(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, call("write", `{}`))
+	run := runSetup{}.start(t, call("write", `{}`))
 	request := run.request(harness.ApprovalRequested)
 	require.NoError(t, run.Cancel(t.Context()))
 	run.ends(harness.Cancelled, harness.ReasonCancelled)
@@ -166,7 +166,7 @@ func TestCancelWithdrawsAPendingApproval(t *testing.T) {
 
 func TestCancelReachesTheModelAndChargesItsReservation(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, done)
+	run := runSetup{}.start(t, done)
 	run.Await(harness.ModelStarted)
 	require.NoError(t, run.Cancel(t.Context()))
 	result := run.ends(harness.Cancelled, harness.ReasonCancelled)
@@ -176,7 +176,7 @@ func TestCancelReachesTheModelAndChargesItsReservation(t *testing.T) {
 
 func TestARunCancelledAtOnceCallsNoModel(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, done)
+	run := runSetup{}.start(t, done)
 	require.NoError(t, run.Cancel(t.Context()))
 	run.ends(harness.Cancelled, harness.ReasonCancelled)
 	assert.Empty(t, run.sent(model.ForAgent))

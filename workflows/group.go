@@ -2,7 +2,7 @@ package workflows
 
 import "go.temporal.io/sdk/workflow"
 
-// group is the work that one function started with Go.
+// group tracks the functions that were started with one Run's Go method.
 type group struct {
 	running int
 	err     error
@@ -10,35 +10,38 @@ type group struct {
 
 // Go runs f concurrently. f must use the Run that it is given, not this one.
 //
-// All that a function starts is awaited before it counts as having returned, and
-// is cancelled first if it returns an error.
+// Work never outlives the function that started it. When Drive, or a function passed
+// to Go, returns, Belay waits for everything that it started. If it returned an error,
+// that work is cancelled first.
 func (r *Run) Go(f func(run *Run) error) {
 	started := r.started
 	started.running++
-	r.working++
+	r.exec.working++
 	workflow.Go(r.ctx, func(ctx workflow.Context) {
-		err := (&Run{ctx: ctx, execution: r.execution}).supervise(f)
+		err := r.exec.supervise(ctx, f)
 		if started.err == nil {
 			started.err = err
 		}
 		started.running--
-		r.working--
+		r.exec.working--
 	})
 }
 
-// Wait waits for all that [Run.Go] started on this Run, also after a cancel, and
-// returns the first error among it since the last Wait.
+// Wait waits for every function that was started with this Run's [Run.Go], even if the
+// run is cancelled. It returns the first error that one of them has returned since the
+// last Wait.
 func (r *Run) Wait() error {
-	r.awaitCalmly(func() bool { return r.started.running == 0 })
+	awaitIgnoringCancel(r.ctx, func() bool { return r.started.running == 0 })
 	err := r.started.err
 	r.started.err = nil
 	return err
 }
 
-// supervise calls f with a Run of its own, and lets nothing that it starts outlive it.
-func (r *Run) supervise(f func(*Run) error) error {
-	ctx, cancel := workflow.WithCancel(r.ctx)
-	run := &Run{ctx: ctx, execution: r.execution, started: &group{}}
+// supervise calls f with a Run of its own, and then waits for the work that f started.
+// If f fails, it cancels that work first.
+func (e *execution) supervise(ctx workflow.Context, f func(*Run) error) error {
+	ctx, cancel := workflow.WithCancel(ctx)
+	run := &Run{ctx: ctx, exec: e, started: &group{}}
 	if err := f(run); err != nil {
 		cancel()
 		_ = run.Wait()
@@ -46,15 +49,4 @@ func (r *Run) supervise(f func(*Run) error) error {
 	}
 	defer cancel()
 	return run.Wait()
-}
-
-// awaitCalmly waits for a condition even if the run is cancelled.
-func (r *Run) awaitCalmly(condition func() bool) {
-	_ = workflow.Await(r.calm(), condition) // It fails only when cancelled.
-}
-
-// calm returns a context that no cancel reaches.
-func (r *Run) calm() workflow.Context {
-	calm, _ := workflow.NewDisconnectedContext(r.ctx)
-	return calm
 }

@@ -17,71 +17,74 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// A delivery is bounded in count and bytes, to stay within Temporal's payloads.
+// These limits keep one batch of signals within Temporal's limit on a payload.
 const (
 	maxDeliverySignals = 64
 	maxDeliveryBytes   = 64 << 10
 	maxNameBytes       = 48
 )
 
-// reservedPrefix begins the names of signals that the SDK lets no workflow read.
+// reservedPrefix starts the names of Temporal's own signals, which a workflow may not
+// read.
 const reservedPrefix = "__temporal_"
 
-// knownSignals is the order in which signals of different names are taken.
+// knownSignals fixes the order in which signals with different names are read.
 var knownSignals = slices.Concat([]string{wire.SignalSettled, wire.SignalWaiting}, wire.InputSignals)
 
-// inbox passes signals to the store, which keeps the queues and the IDs seen. So
-// there is nothing to carry across continue-as-new but an empty inbox.
+// inbox reads a run's signals and passes them to the Receive activity. The store keeps
+// the queued messages and the IDs of the inputs that it has seen. An inbox that has
+// been drained therefore has no state to carry across continue-as-new.
 type inbox struct {
+	exec *execution
+	// delivering is true while a batch of signals is on its way to the store.
 	delivering bool
-	closed     bool
-	// settled holds the IDs of this run's requests that have been answered.
-	settled map[string]bool
+	// closed is set when the run is finishing. Later signals are dropped.
+	closed bool
 }
 
-// unread returns the names of the signals that wait, known or not.
-func (r *Run) unread() []string {
-	names := workflow.GetUnhandledSignalNames(r.ctx) //workflowcheck:ignore They are sorted here.
+// unreadSignals returns the sorted names of the signals that have not been read,
+// including names that Belay does not know.
+func unreadSignals(ctx workflow.Context) []string {
+	names := workflow.GetUnhandledSignalNames(ctx) //workflowcheck:ignore They are sorted here.
 	slices.Sort(names)
 	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, reservedPrefix) })
 }
 
-// listen handles signals until the run ends.
-func (r *Run) listen() {
-	r.inbox.settled = map[string]bool{}
+// listen starts a coroutine that handles signals until the workflow ends.
+func (in *inbox) listen(ctx workflow.Context) {
 	for _, name := range wire.InputSignals {
-		workflow.GetSignalChannel(r.ctx, name) // The Temporal UI offers the signals that have a channel.
+		workflow.GetSignalChannel(ctx, name) // The Temporal UI lists only signals that have a channel.
 	}
-	workflow.Go(r.ctx, func(ctx workflow.Context) {
-		r := &Run{ctx: ctx, execution: r.execution}
-		for workflow.Await(ctx, func() bool { return len(r.unread()) > 0 }) == nil {
-			r.inbox.delivering = true
-			// After the end, clients read the result as the rejection.
-			if signals := r.collect(); len(signals) > 0 && !r.inbox.closed {
-				r.deliver(signals)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for workflow.Await(ctx, func() bool { return len(unreadSignals(ctx)) > 0 }) == nil {
+			in.delivering = true
+			// A client whose signal is dropped sees that the run has finished.
+			if signals := in.collect(ctx); len(signals) > 0 && !in.closed {
+				in.deliver(ctx, signals)
 			}
-			r.inbox.delivering = false
+			in.delivering = false
 		}
 	})
 }
 
-// drain waits until every signal that has arrived is answered.
-func (r *Run) drain() {
-	r.awaitCalmly(func() bool { return !r.inbox.delivering && len(r.unread()) == 0 })
+// drain waits until every signal that has arrived has been accepted or rejected.
+func (in *inbox) drain(ctx workflow.Context) {
+	awaitIgnoringCancel(ctx, func() bool { return !in.delivering && len(unreadSignals(ctx)) == 0 })
 }
 
-// collect takes payloads as they came, so that a malformed one is rejected with
-// an event rather than dropped by the SDK.
-func (r *Run) collect() (signals []wire.RawSignal) {
+// collect reads the next batch of signals. It does not let the SDK decode them,
+// because the SDK would silently drop a malformed one, and Belay rejects it with an
+// event.
+func (in *inbox) collect(ctx workflow.Context) (signals []wire.RawSignal) {
 	size := 0
-	for _, name := range slices.Concat(knownSignals, r.unread()) {
-		for channel := workflow.GetSignalChannel(r.ctx, name); len(signals) < maxDeliverySignals && size < maxDeliveryBytes; {
+	for _, name := range slices.Concat(knownSignals, unreadSignals(ctx)) {
+		for channel := workflow.GetSignalChannel(ctx, name); len(signals) < maxDeliverySignals && size < maxDeliveryBytes; {
 			var value converter.RawValue
 			if !channel.ReceiveAsync(&value) {
 				break
 			}
-			if !r.hearFamily(name, value.Payload().GetData()) {
-				signal := r.screen(name, value.Payload())
+			if !in.handleInternalSignal(ctx, name, value.Payload().GetData()) {
+				signal := in.validateSignal(name, value.Payload())
 				signals, size = append(signals, signal), size+len(signal.Payload)
 			}
 		}
@@ -89,9 +92,9 @@ func (r *Run) collect() (signals []wire.RawSignal) {
 	return signals
 }
 
-// hearFamily handles a signal from another run of the tree, and reports whether
-// it was one.
-func (r *Run) hearFamily(name string, payload []byte) bool {
+// handleInternalSignal handles a signal from another run of the tree. It returns false
+// if the signal is not a valid one of those.
+func (in *inbox) handleInternalSignal(ctx workflow.Context, name string, payload []byte) bool {
 	var (
 		request string
 		waiting wire.Waiting
@@ -100,18 +103,20 @@ func (r *Run) hearFamily(name string, payload []byte) bool {
 	case len(payload) > wire.MaxSignalBytes:
 		return false
 	case name == wire.SignalSettled && json.Unmarshal(payload, &request) == nil && request != "":
-		r.inbox.settled[request] = true
-	case name == wire.SignalWaiting && json.Unmarshal(payload, &waiting) == nil && r.plan != nil &&
-		strings.HasPrefix(string(waiting.Run), string(r.key)+"/"):
-		r.noteWaiting(waiting)
+		in.exec.wakeUps[request] = true
+	case name == wire.SignalWaiting && json.Unmarshal(payload, &waiting) == nil && in.exec.state.Settings != nil &&
+		strings.HasPrefix(string(waiting.Run), string(in.exec.key)+"/"):
+		in.exec.recordWaiting(ctx, waiting)
 	default:
 		return false
 	}
 	return true
 }
 
-// screen finds the faults of a signal that only the workflow can see.
-func (r *Run) screen(name string, payload *commonpb.Payload) wire.RawSignal {
+// validateSignal makes the checks that only the workflow can make: the signal's name,
+// size and encoding, and whether the driver supports it. The Receive activity checks
+// the rest, and records any refusal.
+func (in *inbox) validateSignal(name string, payload *commonpb.Payload) wire.RawSignal {
 	signal := wire.RawSignal{Name: clip.Line(name, maxNameBytes)}
 	refuse := func(reason, format string, args ...any) wire.RawSignal {
 		signal.Refusal = &harness.Rejection{Reason: reason, Message: fmt.Sprintf(format, args...)}
@@ -129,39 +134,31 @@ func (r *Run) screen(name string, payload *commonpb.Payload) wire.RawSignal {
 	}
 
 	signal.Payload = payload.GetData()
-	switch control := Control(name); {
-	case name == wire.SignalRevise && r.driver.Name == drivername.Plan:
-	case control != Steer && control != FollowUp && name != wire.SignalRevise, slices.Contains(r.driver.Controls, control):
-	case r.driver.Name == "":
+	driver, control := in.exec.driver, Control(name)
+	isOptional := control == Steer || control == FollowUp || name == wire.SignalRevise
+	isSupported := slices.Contains(driver.Controls, control) || name == wire.SignalRevise && driver.Name == drivername.Plan
+	switch {
+	case !isOptional || isSupported:
+		return signal
+	case driver.Name == "":
 		return refuse(harness.RejectRunFinished, "the run could not start")
 	default:
-		return refuse(harness.RejectUnsupported, "the %s driver takes no %s", r.driver.Name, name)
+		return refuse(harness.RejectUnsupported, "the %s driver takes no %s", driver.Name, name)
 	}
-	return signal
 }
 
-func (r *Run) deliver(signals []wire.RawSignal) {
-	answered, err := perform[[]wire.WakeUp](r, wire.Receive, deliverySummary(signals), wire.Delivery{Signals: signals})
+func (in *inbox) deliver(ctx workflow.Context, signals []wire.RawSignal) {
+	answered, err := runStep[[]wire.WakeUp](ctx, in.exec, wire.Receive, deliverySummary(signals), wire.Delivery{Signals: signals})
 	if ending, ok := errors.AsType[*Ending](err); ok {
-		// The run has ended in the store, or was reset. Nothing else would tell a
-		// driver that is waiting for a person.
-		r.interrupt(ending)
+		// The run has ended in the store, or its workflow was reset. A driver that is
+		// waiting for a person runs no activity, and so would never find that out.
+		in.exec.interrupt(ending)
 	}
-	r.tell(answered)
+	in.exec.wakeWaiters(ctx, answered)
 }
 
-// tell ends the waits, here or in other runs of the tree, for what is settled.
-func (r *Run) tell(answered []wire.WakeUp) {
-	for _, settled := range answered {
-		if settled.Owner == r.key {
-			r.inbox.settled[settled.Request] = true
-		} else {
-			r.signal(settled.Owner, wire.SignalSettled, settled.Request)
-		}
-	}
-}
-
-// deliverySummary shows no name that Belay does not know, since it may be anything.
+// deliverySummary labels a batch in the Temporal UI. It never shows an unknown name,
+// because the sender chose that text.
 func deliverySummary(signals []wire.RawSignal) string {
 	if name := signals[0].Name; slices.Contains(wire.InputSignals, name) {
 		return name

@@ -18,40 +18,40 @@ import (
 
 func TestSteeringNeverSplitsCallsFromTheirResults(t *testing.T) {
 	t.Parallel()
-	run := scene{}.unattended().start(t, together(call("write", `{"n": 1}`), call("write", `{"n": 2}`)), done)
+	run := runSetup{}.unattended().start(t, together(call("write", `{"n": 1}`), call("write", `{"n": 2}`)), done)
 	run.Await(harness.ToolFinished)
 	require.NoError(t, run.Steer(t.Context(), "First."))
 	require.NoError(t, run.Steer(t.Context(), "Second."))
 	run.completes()
-	assert.Equal(t, []string{"assistant: write write", "tool: write 1", "tool: write 2", "user: First.", "user: Second."}, run.heard()[1:])
+	assert.Equal(t, []string{"assistant: write write", "tool: write 1", "tool: write 2", "user: First.", "user: Second."}, run.lastConversation()[1:])
 }
 
 func TestSteeringDuringTheLastCallStillGetsItsTurn(t *testing.T) {
 	each(t, map[string]harness.EventType{"during": harness.ModelStarted, "after": harness.ModelFinished}, func(t *testing.T, at harness.EventType) {
-		run := scene{}.start(t, say("Hello."), say("Bonjour."))
+		run := runSetup{}.start(t, say("Hello."), say("Bonjour."))
 		run.Await(at)
 		require.NoError(t, run.Steer(t.Context(), "In French."))
 		assert.Equal(t, "Bonjour.", run.completes().Text)
-		assert.Equal(t, []string{"assistant: Hello.", "user: In French."}, run.heard()[1:])
+		assert.Equal(t, []string{"assistant: Hello.", "user: In French."}, run.lastConversation()[1:])
 	})
 }
 
 func TestFollowUpsTakeATurnEachInOneBudget(t *testing.T) {
 	t.Parallel()
-	s := scene{request: belay.Request{Budgets: budgets.Limits{ModelCalls: new(3)}}}
+	s := runSetup{request: belay.Request{Budgets: budgets.Limits{ModelCalls: new(3)}}}
 	run := s.start(t, times(9, say("Answer {{round}}.")))
 	for _, text := range []string{"A", "B", "C", "D"} {
 		require.NoError(t, run.FollowUp(t.Context(), text))
 	}
 	result := run.ends(harness.Stopped, harness.ReasonBudgetExhausted)
-	assert.Equal(t, []string{"assistant: Answer 1.", "user: A", "assistant: Answer 2.", "user: B"}, run.heard()[1:])
+	assert.Equal(t, []string{"assistant: Answer 1.", "user: A", "assistant: Answer 2.", "user: B"}, run.lastConversation()[1:])
 	require.Len(t, result.Unapplied, 1)
 	assert.Equal(t, "D", result.Unapplied[0].Text)
 }
 
 func TestAFullQueueRefusesMoreAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, done)
+	run := runSetup{}.start(t, done)
 	var want []string
 	for i := range harness.MaxQueuedInputs {
 		require.NoError(t, run.Steer(t.Context(), fmt.Sprint(i)))
@@ -59,12 +59,12 @@ func TestAFullQueueRefusesMoreAndLosesNothing(t *testing.T) {
 	}
 	assert.Equal(t, harness.RejectQueueFull, refusal(run.Steer(t.Context(), "too many")))
 	run.completes()
-	assert.Equal(t, want, run.heard()[1:])
+	assert.Equal(t, want, run.lastConversation()[1:])
 }
 
 func TestFollowUpsHaveAQueueOfTheirOwnAndACancelListsThem(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, done)
+	run := runSetup{}.start(t, done)
 	for i := range harness.MaxQueuedInputs {
 		require.NoError(t, run.FollowUp(t.Context(), fmt.Sprint(i)))
 	}
@@ -80,11 +80,11 @@ func TestFollowUpsHaveAQueueOfTheirOwnAndACancelListsThem(t *testing.T) {
 
 func TestAnInputSentAgainEntersOnce(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, done)
+	run := runSetup{}.start(t, done)
 	require.NoError(t, run.Steer(t.Context(), "Once.", belay.WithID("a")))
 	require.NoError(t, run.Steer(t.Context(), "Once.", belay.WithID("a")))
 	run.completes()
-	assert.Equal(t, []string{"user: Once."}, run.heard()[1:])
+	assert.Equal(t, []string{"user: Once."}, run.lastConversation()[1:])
 	assert.NoError(t, run.Steer(t.Context(), "Once.", belay.WithID("a")), "it gets the first answer")
 	assert.Equal(t, harness.RejectRunFinished, refusal(run.Steer(t.Context(), "Late.")))
 	assert.Equal(t, harness.RejectRunFinished, refusal(run.FollowUp(t.Context(), "Late.")))
@@ -102,7 +102,7 @@ func TestARefusedReplyLeavesTheQuestionOpen(t *testing.T) {
 	require.NoError(t, run.Reply(ctx, asked.ID, " blue\r\n"))
 	assert.Equal(t, harness.RejectAlreadyResolved, refusal(run.Reply(ctx, asked.ID, "Red")))
 	run.completes()
-	assert.Equal(t, "tool: Blue", last(run.heard()))
+	assert.Equal(t, "tool: Blue", last(run.lastConversation()))
 	assert.Equal(t, harness.RejectRunFinished, refusal(run.Reply(ctx, asked.ID, "Red")))
 	assert.Equal(t, harness.RejectRunFinished, refusal(run.Reply(ctx, "", "Red")))
 }
@@ -117,7 +117,7 @@ func TestOneQuestionIsPendingAtATime(t *testing.T) {
 		require.NoError(t, run.Reply(t.Context(), "", "to "+asked.Question.Text))
 	}
 	run.completes()
-	assert.Equal(t, []string{"tool: to A?", "tool: to B?"}, run.heard()[2:])
+	assert.Equal(t, []string{"tool: to A?", "tool: to B?"}, run.lastConversation()[2:])
 }
 
 func TestEveryInputPassesTheSameValidator(t *testing.T) {
@@ -136,13 +136,13 @@ func TestEveryInputPassesTheSameValidator(t *testing.T) {
 	require.NoError(t, run.Steer(ctx, longest))
 	require.NoError(t, run.Reply(ctx, "", "Yes."))
 	run.completes()
-	assert.Equal(t, "user: "+longest, last(run.heard()))
+	assert.Equal(t, "user: "+longest, last(run.lastConversation()))
 }
 
 func TestMediaGoesByReferenceWithinItsSession(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	run := scene{request: belay.Request{Session: "mine"}}.start(t, done)
+	run := runSetup{request: belay.Request{Session: "mine"}}.start(t, done)
 	foreign, err := run.env.Client.Upload(ctx, "other", "a.png", "image/png", []byte("other pixels"))
 	require.NoError(t, err)
 	assert.Equal(t, harness.RejectInvalid, refusal(run.Steer(ctx, "Look.", belay.WithAttachments(foreign))))

@@ -18,7 +18,7 @@ import (
 
 func TestAnMCPToolPassesEveryCheckAndTheModelHearsItsError(t *testing.T) {
 	t.Parallel()
-	var reached diary
+	var reached callLog
 	server := sdk.NewServer(&sdk.Implementation{Name: "shop"}, nil)
 	for _, name := range []string{"refund", "wipe"} {
 		sdk.AddTool(server, &sdk.Tool{Name: name}, func(_ context.Context, _ *sdk.CallToolRequest, in numbered) (*sdk.CallToolResult, any, error) {
@@ -42,5 +42,5 @@ func TestAnMCPToolPassesEveryCheckAndTheModelHearsItsError(t *testing.T) {
 	run.completes()
 	assert.Equal(t, []string{harness.FailInvalidArguments, harness.FailDenied, harness.FailDenied, harness.FailTool, harness.FailBudget}, run.outcomes())
 	assert.Equal(t, []string{"refund 2"}, reached.noted())
-	assert.Contains(t, run.heard()[5], "no such order")
+	assert.Contains(t, run.lastConversation()[5], "no such order")
 }

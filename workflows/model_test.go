@@ -34,7 +34,7 @@ func TestEachKindOfModelErrorIsTriedABoundedNumberOfTimes(t *testing.T) {
 		"unreachable": {model.Unreachable, harness.ReasonModelUnavailable, 2},
 		"mistake":     {model.Mistake, harness.ReasonModelError, 4},
 	}, func(t *testing.T, want want) {
-		run := scene{}.start(t, failing(want.kind))
+		run := runSetup{}.start(t, failing(want.kind))
 		assert.Contains(t, run.ends(harness.Failed, want.reason).Error, "mend it")
 		assert.Len(t, run.env.Requests(), want.tries)
 	})
@@ -43,7 +43,7 @@ func TestEachKindOfModelErrorIsTriedABoundedNumberOfTimes(t *testing.T) {
 func TestARetryIsNoNewCallButItsTokensAreCharged(t *testing.T) {
 	t.Parallel()
 	var tries atomic.Int32
-	run := scene{model: func(model.Request) (model.Reply, error) {
+	run := runSetup{model: func(model.Request) (model.Reply, error) {
 		if tries.Add(1) < 3 {
 			return model.Reply{Usage: &model.Usage{InputTokens: 100}}, &model.Error{Kind: model.Transient, Message: "overloaded"}
 		}
@@ -65,7 +65,7 @@ func TestFallbackModelsAnswerInOrderAndOnlyForOutages(t *testing.T) {
 		"transient": {model.Transient, harness.Completed, []string{"a", "a", "a", "b", "b", "b", "c"}},
 		"permanent": {model.Permanent, harness.Failed, []string{"a"}},
 	}, func(t *testing.T, want want) {
-		s := scene{model: func(req model.Request) (model.Reply, error) {
+		s := runSetup{model: func(req model.Request) (model.Reply, error) {
 			if req.Model != "c" {
 				return model.Reply{}, &model.Error{Kind: want.kind, Message: "down"}
 			}
@@ -84,20 +84,20 @@ func TestFallbackModelsAnswerInOrderAndOnlyForOutages(t *testing.T) {
 
 func TestTheModelIsToldOfAnUnusableReply(t *testing.T) {
 	each(t, map[string]error{"empty": nil, "unreadable": &model.Error{Kind: model.Mistake, Message: "bad JSON"}}, func(t *testing.T, err error) {
-		run := scene{model: func(req model.Request) (model.Reply, error) {
+		run := runSetup{model: func(req model.Request) (model.Reply, error) {
 			if len(req.Messages) == 1 {
 				return answer(""), err
 			}
 			return answer("Done."), nil
 		}}.start(t)
 		run.completes()
-		assert.Contains(t, last(run.heard()), "Your last reply was dropped")
+		assert.Contains(t, last(run.lastConversation()), "Your last reply was dropped")
 	})
 }
 
 func TestACallThatWasCutOffNeverRuns(t *testing.T) {
 	each(t, map[string]model.StopReason{"reported": model.Length, "misreported": model.Complete}, func(t *testing.T, stop model.StopReason) {
-		run := scene{model: func(req model.Request) (model.Reply, error) {
+		run := runSetup{model: func(req model.Request) (model.Reply, error) {
 			if req.Round > 0 {
 				return answer("Done."), nil
 			}
@@ -107,14 +107,14 @@ func TestACallThatWasCutOffNeverRuns(t *testing.T) {
 		}}.unattended().start(t)
 		run.completes()
 		assert.Empty(t, run.noted())
-		assert.Contains(t, last(run.heard()), "smaller pieces")
+		assert.Contains(t, last(run.lastConversation()), "smaller pieces")
 	})
 }
 
 func TestAnAnswerThatIsCutOffOrRefusedDoesNotComplete(t *testing.T) {
 	reasons := map[model.StopReason]string{model.Length: harness.ReasonOutputLimit, model.Refused: harness.ReasonModelRefused}
 	each(t, map[string]model.StopReason{"cut off": model.Length, "refused": model.Refused}, func(t *testing.T, stop model.StopReason) {
-		run := scene{model: func(model.Request) (model.Reply, error) {
+		run := runSetup{model: func(model.Request) (model.Reply, error) {
 			reply := answer("Half an")
 			reply.Stop = stop
 			return reply, nil
@@ -125,7 +125,7 @@ func TestAnAnswerThatIsCutOffOrRefusedDoesNotComplete(t *testing.T) {
 
 func TestCallsRunThoughTheProviderReusesTheirID(t *testing.T) {
 	t.Parallel()
-	run := scene{model: func(req model.Request) (model.Reply, error) {
+	run := runSetup{model: func(req model.Request) (model.Reply, error) {
 		if req.Round == 3 {
 			return answer("Done."), nil
 		}
@@ -143,7 +143,7 @@ func TestCallsRunThoughTheProviderReusesTheirID(t *testing.T) {
 
 func TestAReplyWithoutUsageIsNotFree(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Budgets: budgets.Limits{Tokens: new(1000)}}, model: func(req model.Request) (model.Reply, error) {
+	run := runSetup{request: belay.Request{Budgets: budgets.Limits{Tokens: new(1000)}}, model: func(req model.Request) (model.Reply, error) {
 		reply := answer("", toolCall("read", req.Round))
 		reply.Usage = nil
 		return reply, nil

@@ -14,9 +14,9 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// shifting returns a scene with the tool "touch", and a function that changes what
+// shifting returns a runSetup with the tool "touch", and a function that changes what
 // a call to that tool would touch.
-func shifting(reach approvals.Reach) (scene, func(approvals.Reach)) {
+func shifting(reach approvals.Reach) (runSetup, func(approvals.Reach)) {
 	var current atomic.Pointer[approvals.Reach]
 	current.Store(&reach)
 	touch := tool("touch", harness.WorkspaceWrite, func(context.Context) (string, error) { return "touched", nil },

@@ -15,10 +15,10 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// sighted is a model that has vision.
-type sighted struct{ modelFunc }
+// visionModel is a model that has vision.
+type visionModel struct{ modelFunc }
 
-func (sighted) Capabilities(context.Context, string) (model.Capabilities, error) {
+func (visionModel) Capabilities(context.Context, string) (model.Capabilities, error) {
 	return model.Capabilities{ContextWindow: 100_000, Tools: true, Images: true}, nil
 }
 
@@ -36,16 +36,16 @@ func imagesIn(req model.Request) (names []string) {
 }
 
 // askAbout runs the next turn of the session "chat", with an image attached.
-func (s *stage) askAbout(name string) *stage {
+func (s *testRun) askAbout(name string) *testRun {
 	image, err := s.env.Client.Upload(s.t.Context(), "chat", name, "image/png", []byte("\x89PNG\r\n\x1a\n"+name))
 	require.NoError(s.t, err)
-	return &stage{Run: s.env.Start(belay.Request{Session: "chat", Input: "Look.", Attachments: []model.Part{image}}), t: s.t, env: s.env}
+	return &testRun{Run: s.env.Start(belay.Request{Session: "chat", Input: "Look.", Attachments: []model.Part{image}}), t: s.t, env: s.env}
 }
 
 func TestARefusedImageFailsItsOwnRunAndNoLaterOne(t *testing.T) {
 	t.Parallel()
-	s := scene{request: belay.Request{Session: "chat"}}
-	s.worker.Providers = map[string]model.Provider{"scripted": sighted{func(req model.Request) (model.Reply, error) {
+	s := runSetup{request: belay.Request{Session: "chat"}}
+	s.worker.Providers = map[string]model.Provider{"scripted": visionModel{func(req model.Request) (model.Reply, error) {
 		if slices.Contains(imagesIn(req), "huge.png") {
 			return model.Reply{}, errRefused
 		}
@@ -59,7 +59,7 @@ func TestARefusedImageFailsItsOwnRunAndNoLaterOne(t *testing.T) {
 	next := run.askAbout("second.png")
 	next.completes()
 	assert.Equal(t, []string{"first.png", "second.png"}, imagesIn(last(run.env.Requests())))
-	assert.Contains(t, strings.Join(run.heard(), "\n"), `The image "huge.png" here is left out`)
+	assert.Contains(t, strings.Join(run.lastConversation(), "\n"), `The image "huge.png" here is left out`)
 	warnings := belaytest.Data[harness.Notice](next.Run, harness.Warning)
 	require.Len(t, warnings, 1)
 	assert.Contains(t, warnings[0].Message, errRefused.Message)
@@ -71,8 +71,8 @@ func TestARefusedImageFailsItsOwnRunAndNoLaterOne(t *testing.T) {
 
 func TestImagesThatHaveBecomeTooManyAreLeftOut(t *testing.T) {
 	t.Parallel()
-	s := scene{request: belay.Request{Session: "chat"}}
-	s.worker.Providers = map[string]model.Provider{"scripted": sighted{func(req model.Request) (model.Reply, error) {
+	s := runSetup{request: belay.Request{Session: "chat"}}
+	s.worker.Providers = map[string]model.Provider{"scripted": visionModel{func(req model.Request) (model.Reply, error) {
 		if len(imagesIn(req)) > 2 {
 			return model.Reply{}, errRefused
 		}
@@ -88,7 +88,7 @@ func TestImagesThatHaveBecomeTooManyAreLeftOut(t *testing.T) {
 
 func TestARefusedToolResultIsLeftOutAndTheRunGoesOn(t *testing.T) {
 	t.Parallel()
-	run := scene{model: func(req model.Request) (model.Reply, error) {
+	run := runSetup{model: func(req model.Request) (model.Reply, error) {
 		switch {
 		case slices.Contains(lines(req), "tool: read 1"):
 			return model.Reply{}, errRefused
@@ -98,13 +98,13 @@ func TestARefusedToolResultIsLeftOutAndTheRunGoesOn(t *testing.T) {
 		return answer("Done."), nil
 	}}.start(t)
 	run.completes()
-	assert.Regexp(t, `(?s)read 0.*refused it.*read 2`, strings.Join(run.heard(), "\n"))
+	assert.Regexp(t, `(?s)read 0.*refused it.*read 2`, strings.Join(run.lastConversation(), "\n"))
 	assert.Len(t, run.env.Requests(), 5)
 }
 
 func TestARefusalThatNoOmissionMendsLeavesTheConversationWhole(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Session: "chat"}, model: func(req model.Request) (model.Reply, error) {
+	run := runSetup{request: belay.Request{Session: "chat"}, model: func(req model.Request) (model.Reply, error) {
 		switch {
 		case req.Round == 0:
 			return answer("", toolCall("read", 1)), nil
@@ -115,12 +115,12 @@ func TestARefusalThatNoOmissionMendsLeavesTheConversationWhole(t *testing.T) {
 	}}.start(t)
 	assert.Equal(t, errRefused.Message, run.ends(harness.Failed, harness.ReasonModelError).Error)
 	run.env.Start(belay.Request{Session: "chat", Input: "Go on."}).Result()
-	assert.Contains(t, run.heard(), "tool: read 1")
+	assert.Contains(t, run.lastConversation(), "tool: read 1")
 }
 
 func TestAModelWithoutVisionRefusesOnlyTheTurnThatAsksAboutAnImage(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Session: "chat"}, model: func(model.Request) (model.Reply, error) { return answer("Done."), nil }}.start(t)
+	run := runSetup{request: belay.Request{Session: "chat"}, model: func(model.Request) (model.Reply, error) { return answer("Done."), nil }}.start(t)
 	run.completes()
 	assert.Contains(t, run.askAbout("a.png").ends(harness.Failed, harness.ReasonModelError).Error, "cannot read images")
 	assert.Equal(t, harness.Completed, run.env.Start(belay.Request{Session: "chat", Input: "Go on."}).Result().Status)

@@ -10,14 +10,15 @@ const (
 	stopAtRepeats = 5
 )
 
-// repetition notices a model that is stuck: the same call, or the same round of
-// calls, giving the same result again and again.
+// repetition detects a model that is stuck: one that keeps making the same call, or
+// the same round of calls, and getting the same result.
 type repetition struct {
 	Call   streak `json:"call"`
 	Round  streak `json:"round"`
 	Warned bool   `json:"warned,omitempty"`
 }
 
+// streak counts how many times in a row a fingerprint has occurred.
 type streak struct {
 	Fingerprint string `json:"fingerprint"`
 	Length      int    `json:"length"`

@@ -15,21 +15,21 @@ import (
 
 func TestASessionHoldsTheConversationAndHasOneWriter(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Session: "chat"}}.start(t, times(9, say("Answer {{round}}.")))
+	run := runSetup{request: belay.Request{Session: "chat"}}.start(t, times(9, say("Answer {{round}}.")))
 	again := belay.Request{Harness: "test", Model: "scripted/model", Session: "chat", Input: "And then?"}
 	_, err := run.env.Client.Start(t.Context(), again)
 	assert.ErrorIs(t, err, belay.ErrSessionConflict)
 	run.completes()
 
 	assert.Equal(t, 1, run.next(run.env.Client.Start(t.Context(), again)).completes().Budget.ModelCalls.Used)
-	assert.Equal(t, []string{"user: Do the task.", "assistant: Answer 1.", "user: And then?"}, run.heard())
+	assert.Equal(t, []string{"user: Do the task.", "assistant: Answer 1.", "user: And then?"}, run.lastConversation())
 	run.next(run.env.Client.As("default", "other").Start(t.Context(), again)).completes()
-	assert.Equal(t, []string{"user: And then?"}, run.heard(), "another user has another session of that name")
+	assert.Equal(t, []string{"user: And then?"}, run.lastConversation(), "another user has another session of that name")
 }
 
 func TestASessionStillWorksAfterAFailedTurn(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{Session: "chat"}, model: func(req model.Request) (model.Reply, error) {
+	run := runSetup{request: belay.Request{Session: "chat"}, model: func(req model.Request) (model.Reply, error) {
 		switch last(req.Messages).Text() {
 		case "Do the task.":
 			return answer("", toolCall("read", 1)), nil
@@ -40,12 +40,12 @@ func TestASessionStillWorksAfterAFailedTurn(t *testing.T) {
 	}}.start(t)
 	run.ends(harness.Failed, harness.ReasonModelError)
 	assert.Equal(t, "Done.", run.env.Start(belay.Request{Session: "chat", Input: "Try again."}).Result().Text)
-	assert.Equal(t, []string{"user: Do the task.", "assistant: read", "tool: read 1", "user: Try again."}, run.heard())
+	assert.Equal(t, []string{"user: Do the task.", "assistant: read", "tool: read 1", "user: Try again."}, run.lastConversation())
 }
 
 func TestStartingAnIDAgainStartsNoSecondRun(t *testing.T) {
 	t.Parallel()
-	run := scene{request: belay.Request{ID: "once"}}.start(t, done)
+	run := runSetup{request: belay.Request{ID: "once"}}.start(t, done)
 	again := belay.Request{ID: "once", Input: "Another task."}
 	run.env.Start(again)
 	want := run.completes()
@@ -55,7 +55,7 @@ func TestStartingAnIDAgainStartsNoSecondRun(t *testing.T) {
 
 func TestAForkKeepsOnlyTheRoundsThatWereComplete(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, times(2, call("read", `{"n": "{{round}}"}`)), done)
+	run := runSetup{}.start(t, times(2, call("read", `{"n": "{{round}}"}`)), done)
 	run.Await(harness.ToolFinished)
 	midRound := run.Await(harness.ModelFinished)
 	run.completes()
@@ -69,12 +69,12 @@ func TestAForkKeepsOnlyTheRoundsThatWereComplete(t *testing.T) {
 
 func TestAForkAtAnyEventWithNoInputTakesUpTheTask(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, call("read", `{}`), times(2, done))
+	run := runSetup{}.start(t, call("read", `{}`), times(2, done))
 	run.completes()
 	for _, event := range run.Events() {
 		assert.Equal(t, "Done.", run.next(run.Fork(t.Context(), event.Seq, belay.Request{})).completes().Text)
-		require.NotEmpty(t, run.heard(), "at %s", event.Type)
-		assert.Equal(t, "user: Do the task.", run.heard()[0], "at %s", event.Type)
+		require.NotEmpty(t, run.lastConversation(), "at %s", event.Type)
+		assert.Equal(t, "user: Do the task.", run.lastConversation()[0], "at %s", event.Type)
 	}
 }
 
@@ -93,7 +93,7 @@ func TestContinueGoesOnAfterABudgetStopWithoutRepeatingEffects(t *testing.T) {
 
 func TestAReaderThatStallsOrLeavesAffectsNoOtherAndAnyCursorWorks(t *testing.T) {
 	t.Parallel()
-	run := scene{}.start(t, call("read", `{}`), done)
+	run := runSetup{}.start(t, call("read", `{}`), done)
 	stalled, leave := iter.Pull2(run.Run.Run.Events(t.Context(), 0))
 	defer leave()
 	first, _, _ := stalled()

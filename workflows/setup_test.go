@@ -40,8 +40,8 @@ func times(n int, reply script.Reply) script.Reply {
 	return reply
 }
 
-// scene is a run to be. Its harness has the tools read and write, and any others.
-type scene struct {
+// runSetup describes a run for a test to start. Its harness has the tools read and write, and any others.
+type runSetup struct {
 	harness.Definition
 	worker  belay.WorkerOptions
 	request belay.Request
@@ -50,16 +50,17 @@ type scene struct {
 	model modelFunc
 }
 
-type stage struct {
+// testRun is a started run, with methods that check it.
+type testRun struct {
 	*belaytest.Run
-	*diary
+	*callLog
 	t   *testing.T
 	env *belaytest.Env
 }
 
-func (s scene) start(t *testing.T, replies ...script.Reply) *stage {
+func (s runSetup) start(t *testing.T, replies ...script.Reply) *testRun {
 	t.Helper()
-	d := &diary{}
+	d := &callLog{}
 	s.ID = "test"
 	s.Abilities = append([]harness.Ability{d.tool("read", harness.ReadOnly), d.tool("write", harness.WorkspaceWrite)}, s.Abilities...)
 	s.worker.Harnesses = append([]harness.Definition{s.Definition}, s.worker.Harnesses...)
@@ -68,32 +69,32 @@ func (s scene) start(t *testing.T, replies ...script.Reply) *stage {
 	}
 	s.script.Replies, s.request.Input = replies, cmp.Or(s.request.Input, "Do the task.")
 	env := belaytest.New(t, s.worker, s.script)
-	return &stage{Run: env.Start(s.request), diary: d, t: t, env: env}
+	return &testRun{Run: env.Start(s.request), callLog: d, t: t, env: env}
 }
 
-func with(abilities ...harness.Ability) scene {
-	return scene{Definition: harness.Definition{Abilities: abilities}}
+func with(abilities ...harness.Ability) runSetup {
+	return runSetup{Definition: harness.Definition{Abilities: abilities}}
 }
 
-func (s scene) unattended() scene {
+func (s runSetup) unattended() runSetup {
 	s.request.Approve = approvals.AllowAll
 	return s
 }
 
-func (s scene) driven(drive func(*workflows.Run) (workflows.Text, error), controls ...workflows.Control) scene {
+func (s runSetup) driven(drive func(*workflows.Run) (workflows.Text, error), controls ...workflows.Control) runSetup {
 	s.Driver.Name, s.worker.Drivers = "own", []workflows.Driver{{Name: "own", Controls: controls, Drive: drive}}
 	return s
 }
 
-// next is the stage for another run in the same environment.
-func (s *stage) next(run *belay.Run, err error) *stage {
+// next returns the testRun for another run in the same environment.
+func (s *testRun) next(run *belay.Run, err error) *testRun {
 	s.t.Helper()
 	require.NoError(s.t, err)
-	return &stage{Run: s.env.Follow(run), diary: s.diary, t: s.t, env: s.env}
+	return &testRun{Run: s.env.Follow(run), callLog: s.callLog, t: s.t, env: s.env}
 }
 
 // ends checks how the run ends, and that its last event agrees.
-func (s *stage) ends(status harness.Status, reason string) harness.Result {
+func (s *testRun) ends(status harness.Status, reason string) harness.Result {
 	s.t.Helper()
 	result := s.Result()
 	require.Equal(s.t, fmt.Sprint(status, " ", reason), fmt.Sprint(result.Status, " ", result.Reason), result.Error)
@@ -106,17 +107,17 @@ func (s *stage) ends(status harness.Status, reason string) harness.Result {
 	return result
 }
 
-func (s *stage) completes() harness.Result {
+func (s *testRun) completes() harness.Result {
 	s.t.Helper()
 	return s.ends(harness.Completed, harness.ReasonAnswered)
 }
 
-func (s *stage) request(kind harness.EventType) harness.Request {
+func (s *testRun) request(kind harness.EventType) harness.Request {
 	s.t.Helper()
 	return decode[harness.Request](s.t, s.Await(kind))
 }
 
-func (s *stage) info() belay.Info {
+func (s *testRun) info() belay.Info {
 	s.t.Helper()
 	info, err := s.Info(s.t.Context())
 	require.NoError(s.t, err)
@@ -124,7 +125,7 @@ func (s *stage) info() belay.Info {
 }
 
 // outcomes gives, for each finished call, "ok" or the kind of its failure.
-func (s *stage) outcomes() (kinds []string) {
+func (s *testRun) outcomes() (kinds []string) {
 	for _, result := range belaytest.Data[harness.ToolResult](s.Run, harness.ToolFinished) {
 		kinds = append(kinds, cmp.Or(result.Error, &harness.Failure{Kind: "ok"}).Kind)
 	}
@@ -132,12 +133,12 @@ func (s *stage) outcomes() (kinds []string) {
 }
 
 // sent returns the models' requests for one purpose.
-func (s *stage) sent(purpose model.Purpose) []model.Request {
+func (s *testRun) sent(purpose model.Purpose) []model.Request {
 	return slices.DeleteFunc(s.env.Requests(), func(req model.Request) bool { return req.Purpose != purpose })
 }
 
-// heard returns the conversation of the agent's last request, a message a line.
-func (s *stage) heard() []string {
+// lastConversation returns the conversation of the agent's last request, a message a line.
+func (s *testRun) lastConversation() []string {
 	sent := s.sent(model.ForAgent)
 	return lines(sent[len(sent)-1])
 }
@@ -176,19 +177,19 @@ func refusal(err error) string {
 	return fmt.Sprint("not a rejection: ", err)
 }
 
-// diary notes what tools and hooks did.
-type diary struct {
+// callLog records what tools and hooks did.
+type callLog struct {
 	mu      sync.Mutex
 	entries []string
 }
 
-func (d *diary) note(entry string) {
+func (d *callLog) note(entry string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.entries = append(d.entries, entry)
 }
 
-func (d *diary) noted() []string {
+func (d *callLog) noted() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Clone(d.entries)
@@ -198,7 +199,7 @@ type numbered struct {
 	N int `json:"n,omitempty"`
 }
 
-func (d *diary) tool(name string, class approvals.Class) harness.Tool {
+func (d *callLog) tool(name string, class approvals.Class) harness.Tool {
 	return harness.NewTool(name, "A tool.", class, func(_ context.Context, in numbered) (string, error) {
 		d.note(fmt.Sprint(name, " ", in.N))
 		return fmt.Sprint(name, " ", in.N), nil

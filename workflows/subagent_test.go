@@ -21,7 +21,7 @@ import (
 var delegation = call("task", `{"prompt": "Small job."}`)
 
 // delegating gives the replies to the subagent.
-func delegating(replies ...script.Reply) scene {
+func delegating(replies ...script.Reply) runSetup {
 	s := with(agent.Subagents{}, endless)
 	s.script.Conversations = []script.Conversation{{When: "Small job.", Replies: replies}}
 	return s
@@ -34,7 +34,7 @@ func TestASubagentHasItsOwnConversationAndItsParentsBudget(t *testing.T) {
 		run := s.start(t, delegation, done)
 		assert.Equal(t, 4, run.completes().Budget.ModelCalls.Used)
 		assert.Equal(t, []string{"user: Small job."}, lines(run.env.Requests()[1]))
-		assert.Equal(t, []string{"user: Do the task.", "assistant: task", "tool: Job done."}, run.heard())
+		assert.Equal(t, []string{"user: Do the task.", "assistant: task", "tool: Job done."}, run.lastConversation())
 	})
 }
 
@@ -84,7 +84,7 @@ func TestASubagentsOwnPolicyCanOnlyNarrowItsParents(t *testing.T) {
 		s := delegating(call("write", `{}`), say("Job done."))
 		s.Abilities[0] = agent.Subagents{Kinds: map[string]agent.Kind{"own": {Description: "Its own.", Harness: "own"}}}
 		s.worker.Harnesses = []harness.Definition{{
-			ID: "own", Abilities: []harness.Ability{new(diary).tool("write", harness.WorkspaceWrite)}, Policies: onWrites(want.child),
+			ID: "own", Abilities: []harness.Ability{new(callLog).tool("write", harness.WorkspaceWrite)}, Policies: onWrites(want.child),
 		}}
 		s.Policies, s.request.Approve = onWrites(want.parent), approvals.AllowNone
 		run := s.start(t, call("task", `{"kind": "own", "prompt": "Small job."}`), done)
@@ -115,7 +115,7 @@ func TestASubagentsOwnHarnessWidensNothing(t *testing.T) {
 			Abilities: []harness.Ability{ability{Description: harness.Description{Requirements: []string{"network"}}}},
 		}, done, []string{harness.ReasonInvalidRequest}},
 	}, func(t *testing.T, want want) {
-		var d diary
+		var d callLog
 		want.own.ID = "own"
 		want.own.Abilities = append(want.own.Abilities, d.tool("read", harness.ReadOnly), d.tool("write", harness.WorkspaceWrite), agent.Subagents{})
 		s := delegating(want.reply, say("Job done.")).unattended()
@@ -167,12 +167,12 @@ func TestASubagentsFailureIsItsParentsObservation(t *testing.T) {
 	t.Parallel()
 	run := delegating(failing(model.Permanent)).start(t, delegation, done)
 	run.completes()
-	assert.Contains(t, last(run.heard()), "The subagent failed: it broke")
+	assert.Contains(t, last(run.lastConversation()), "The subagent failed: it broke")
 }
 
 func TestASubagentLeavesTheFinishingReserveToItsRoot(t *testing.T) {
 	t.Parallel()
-	s := delegating(busywork)
+	s := delegating(endlessReads)
 	s.request.Budgets = budgets.Limits{ModelCalls: new(4), FinishingCalls: new(1)}
 	run := s.start(t, delegation, done)
 	assert.NotEmpty(t, run.ends(harness.Stopped, harness.ReasonBudgetExhausted).Text)

@@ -16,31 +16,32 @@ import (
 const (
 	// maxShownRequests keeps the details short enough to read.
 	maxShownRequests = 20
-	// maxSummaryBytes is under Temporal's 400, which include the payload's metadata.
+	// maxSummaryBytes leaves room for the payload's metadata within Temporal's limit
+	// of 400.
 	maxSummaryBytes = 360
 )
 
-// describe tells the Temporal UI where the run stands, what it waits for, and how
-// to answer.
-func (r *Run) describe() {
+// updateUI shows in the Temporal UI what state the run is in, what it is waiting for,
+// and how to answer.
+func (e *execution) updateUI(ctx workflow.Context) {
 	var details strings.Builder
 	state := string(harness.Running)
-	for _, waiting := range r.awaited[:min(len(r.awaited), maxShownRequests)] {
+	for _, waiting := range e.openWaits[:min(len(e.openWaits), maxShownRequests)] {
 		state = string(harness.AwaitingInput)
-		r.describeRequest(&details, waiting)
+		e.describeRequest(&details, waiting)
 	}
-	if more := len(r.awaited) - maxShownRequests; more > 0 {
+	if more := len(e.openWaits) - maxShownRequests; more > 0 {
 		fmt.Fprintf(&details, "%d more requests are waiting.\n\n", more)
 	}
-	if r.stranded > 0 {
+	if e.waitingForWorker > 0 {
 		state = wire.AwaitingWorker
-		fmt.Fprintf(&details, "**Waiting for a worker** that holds this run's workspace. None is taking work from the task queue %s.\n", code(r.state.Queue))
+		fmt.Fprintf(&details, "**Waiting for a worker** that holds this run's workspace. None is taking work from the task queue %s.\n", codeSpan(e.state.WorkspaceQueue))
 	}
-	workflow.SetCurrentDetails(r.ctx, details.String())
-	r.index(state)
+	workflow.SetCurrentDetails(ctx, details.String())
+	e.setSearchAttributes(ctx, state)
 }
 
-func (r *Run) describeRequest(details *strings.Builder, waiting wire.Waiting) {
+func (e *execution) describeRequest(details *strings.Builder, waiting wire.Waiting) {
 	wait := waiting.Wait
 	what, signal, payload := "approval", wire.SignalApproval, `{"request_id": %q, "approved": true}`
 	switch wait.Kind {
@@ -50,39 +51,42 @@ func (r *Run) describeRequest(details *strings.Builder, waiting wire.Waiting) {
 		what, signal, payload = "word of what happened (happened, retry or skip)", wire.SignalResolve, `{"effect_id": %q, "as": "happened"}`
 	}
 	fmt.Fprintf(details, "**Waiting for %s**", what)
-	if waiting.Run != r.key {
-		fmt.Fprintf(details, " in %s", code(waiting.Run.RunID()))
+	if waiting.Run != e.key {
+		fmt.Fprintf(details, " in %s", codeSpan(waiting.Run.RunID()))
 	}
 	for _, part := range []string{wait.Tool, wait.Subject} {
 		if part != "" {
-			details.WriteString(" " + code(part))
+			details.WriteString(" " + codeSpan(part))
 		}
 	}
 	fmt.Fprintf(details, "\n\n%s shows all of it. To answer, send the signal `%s` with:\n\n```json\n"+payload+"\n```\n\n",
-		code("belay show "+r.ID()+" --tenant "+r.key.Tenant()), signal, wait.Request)
+		codeSpan("belay show "+e.key.RunID()+" --tenant "+e.key.Tenant()), signal, wait.Request)
 }
 
-// index sets the run's search attributes, if the namespace has them. Each change
-// is an event in history, so it records nothing else.
-func (r *Run) index(state string) {
-	if r.plan == nil || r.plan.Index == nil {
+// setSearchAttributes sets the run's search attributes, if the namespace has them.
+// Each update adds an event to the history, so it does nothing if the state has not
+// changed.
+func (e *execution) setSearchAttributes(ctx workflow.Context, state string) {
+	if e.state.Settings == nil || e.state.Settings.Index == nil {
 		return
 	}
 	key := temporal.NewSearchAttributeKeyKeyword
 	updates := []temporal.SearchAttributeUpdate{key(wire.StateAttribute).ValueSet(state)}
-	switch current, set := workflow.GetTypedSearchAttributes(r.ctx).GetKeyword(key(wire.StateAttribute)); {
+	switch current, set := workflow.GetTypedSearchAttributes(ctx).GetKeyword(key(wire.StateAttribute)); {
 	case current == state:
 		return
 	case !set:
-		updates = append(updates, key(wire.HarnessAttribute).ValueSet(r.plan.Index.Harness),
-			key(wire.TenantAttribute).ValueSet(r.key.Tenant()), key(wire.SessionAttribute).ValueSet(r.plan.Index.Session))
+		updates = append(updates, key(wire.HarnessAttribute).ValueSet(e.state.Settings.Index.Harness),
+			key(wire.TenantAttribute).ValueSet(e.key.Tenant()), key(wire.SessionAttribute).ValueSet(e.state.Settings.Index.Session))
 	}
-	_ = workflow.UpsertTypedSearchAttributes(r.ctx, updates...) // It fails only for values that cannot be encoded.
+	_ = workflow.UpsertTypedSearchAttributes(ctx, updates...) // It fails only for values that cannot be encoded.
 }
 
-// fit drops the subject of a summary that Temporal would refuse for its length.
-func fit(summary string) string {
-	// In JSON, each of these takes six bytes, and each quote or backslash two.
+// truncateSummary shortens a summary that is too long for Temporal. Of the form "tool:
+// subject", it keeps only the tool.
+func truncateSummary(summary string) string {
+	// Temporal measures the summary as JSON, in which a quote or a backslash takes two
+	// bytes, and <, > and & take six.
 	size := len(summary) + strings.Count(summary, `"`) + strings.Count(summary, `\`)
 	for _, c := range []string{"<", ">", "&"} {
 		size += 5 * strings.Count(summary, c)
@@ -94,20 +98,21 @@ func fit(summary string) string {
 	return clip.Line(name, maxSummaryBytes/6)
 }
 
-// inert returns a line that reads as itself in the UI's Markdown: as it is, if
-// nothing in it is syntax or would become a link.
-func inert(line string) string {
+// escapeMarkdown makes a line appear literally in the Temporal UI, which renders
+// Markdown. A line that has any Markdown syntax, or could become a link, is put in a
+// code span.
+func escapeMarkdown(line string) string {
 	syntax := strings.ContainsFunc(line, func(c rune) bool {
 		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune(` ./-=,'"+;?%()`, c)
 	})
 	if syntax || strings.Contains(strings.ToLower(line), "www.") {
-		return code(line)
+		return codeSpan(line)
 	}
 	return line
 }
 
-// code returns a line as a Markdown code span that nothing in it can close.
-func code(line string) string {
+// codeSpan returns a line as a Markdown code span that nothing in the line can close.
+func codeSpan(line string) string {
 	line = strings.Map(func(c rune) rune {
 		if !unicode.IsPrint(c) { // such as a mark that reverses the text
 			return unicode.ReplacementChar

@@ -30,7 +30,7 @@ func thinking(req model.Request, tokens int, reply model.Reply, part string) (mo
 	return reply, nil
 }
 
-func (s scene) thoughtBy(f modelFunc) scene {
+func (s runSetup) thoughtBy(f modelFunc) runSetup {
 	s.worker.Providers = map[string]model.Provider{"scripted": thinker{f}}
 	return s
 }
@@ -57,7 +57,7 @@ func TestAReplyThatIsCutOffWhileThinkingGetsMoreRoom(t *testing.T) {
 		"up to the user's limit":  {needs: 50_000, part: "The", ownLimit: 40_000, limits: []int{40_000}, reason: harness.ReasonOutputLimit},
 		"up to the budget":        {needs: 90_000, budget: 80_000, reason: harness.ReasonBudgetExhausted},
 	}, func(t *testing.T, want want) {
-		s := scene{}.thoughtBy(func(req model.Request) (model.Reply, error) {
+		s := runSetup{}.thoughtBy(func(req model.Request) (model.Reply, error) {
 			return thinking(req, want.needs, answer("Done."), want.part)
 		})
 		s.Models = map[string]harness.Model{harness.MainRole: {MaxOutputTokens: want.ownLimit}}
@@ -100,7 +100,7 @@ func TestASummaryAndAFinishingCallLeaveRoomForThinking(t *testing.T) {
 		}
 		run := s.start(t)
 		assert.Equal(t, "So far, so good.", run.ends(harness.Stopped, harness.ReasonBudgetExhausted).Text)
-		assert.Contains(t, run.heard()[0], "So far, so good.")
+		assert.Contains(t, run.lastConversation()[0], "So far, so good.")
 		assert.Equal(t, known, len(belaytest.Data[harness.ModelRetry](run.Run, harness.ModelRetrying)) == 0)
 	})
 }

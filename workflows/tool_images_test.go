@@ -31,7 +31,7 @@ func screenshot(images ...[]byte) harness.Tool {
 }
 
 // imagesSeen returns the images of the agent's last request.
-func (s *stage) imagesSeen() (images [][]byte) {
+func (s *testRun) imagesSeen() (images [][]byte) {
 	for _, message := range last(s.sent(model.ForAgent)).Messages {
 		for _, part := range message.Parts {
 			if part.Type == model.ImagePart {
@@ -52,7 +52,7 @@ func TestAToolsImageReachesTheModelAlsoInAFork(t *testing.T) {
 
 	fork := run.next(run.Fork(t.Context(), int64(len(run.Events())), belay.Request{Input: "Look again."}))
 	fork.completes()
-	assert.Contains(t, last(fork.heard()), "Look again.")
+	assert.Contains(t, last(fork.lastConversation()), "Look again.")
 	assert.Equal(t, [][]byte{picture}, fork.imagesSeen())
 }
 
@@ -62,9 +62,9 @@ func TestAnImageThatIsLeftOutGetsANote(t *testing.T) {
 		ID: "filter", Output: func(_ context.Context, _, text string) (string, error) { return text, nil },
 	}}}}
 	type testCase struct {
-		scene scene
-		seen  int
-		note  string
+		runSetup runSetup
+		seen     int
+		note     string
 	}
 	each(t, map[string]testCase{
 		"too many":  {with(screenshot(slices.Repeat([][]byte{good}, 9)...)), 4, "first 4 of 9 images"},
@@ -74,9 +74,9 @@ func TestAnImageThatIsLeftOutGetsANote(t *testing.T) {
 		"svg":       {with(screenshot([]byte("<svg/>"), nil)), 0, "not a PNG"},
 		"filtered":  {with(screenshot(good), filter), 0, "cannot filter an image"},
 	}, func(t *testing.T, c testCase) {
-		run := c.scene.unattended().start(t, call("screenshot", `{}`), done)
+		run := c.runSetup.unattended().start(t, call("screenshot", `{}`), done)
 		run.completes()
 		assert.Len(t, run.imagesSeen(), c.seen)
-		assert.Contains(t, strings.Join(run.heard(), "\n"), c.note)
+		assert.Contains(t, strings.Join(run.lastConversation(), "\n"), c.note)
 	})
 }

@@ -21,7 +21,7 @@ import (
 
 func TestChecksComeInOrderAndARefusedCallCostsNothing(t *testing.T) {
 	t.Parallel()
-	s := scene{}
+	s := runSetup{}
 	s.Grants.Tools = []string{"read"}
 	run := s.start(t, together(
 		call("absent", `{"x": 1}`), call("write", `{"x": 1}`), call("read", `{"n": 1001}`), call("read", `{"n": "one"}`), call("write", `{}`),
@@ -34,7 +34,7 @@ func TestChecksComeInOrderAndARefusedCallCostsNothing(t *testing.T) {
 
 func TestNoPolicyOrPersonIsAskedAboutACallThatAnEarlierCheckRefuses(t *testing.T) {
 	t.Parallel()
-	var asked diary
+	var asked callLog
 	s := judged(1, revise)
 	s.request.Approve, s.Grants.Tools = approvals.AskAlways, []string{"read"}
 	s.Policies = []approvals.Policy{approvals.PolicyFunc(func(_ context.Context, call approvals.Call) (approvals.Decision, error) {
@@ -49,7 +49,7 @@ func TestNoPolicyOrPersonIsAskedAboutACallThatAnEarlierCheckRefuses(t *testing.T
 
 func TestAToolsErrorIsAnObservationAfterOneAttempt(t *testing.T) {
 	t.Parallel()
-	var d diary
+	var d callLog
 	fails := func(name string, err error) harness.Tool {
 		return tool(name, harness.Process, func(context.Context) (string, error) { d.note(name); return "", err })
 	}
@@ -60,7 +60,7 @@ func TestAToolsErrorIsAnObservationAfterOneAttempt(t *testing.T) {
 	assert.Equal(t, []string{
 		`tool: {"kind":"tool_error","message":"no luck"}`,
 		`tool: {"kind":"not_found","message":"no <a>","recovery":"List them."}`,
-	}, run.heard()[2:])
+	}, run.lastConversation()[2:])
 }
 
 var verbose = tool("verbose", harness.ReadOnly, func(context.Context) (string, error) {
@@ -82,8 +82,8 @@ func TestLongOutputIsClippedHonestlyAndCanBePaged(t *testing.T) {
 	}
 	run := s.start(t)
 	run.completes()
-	assert.Regexp(t, `(?s)^tool: HEADa{496}\n\[… 99014 bytes left out.*\nz{496}TAIL$`, run.heard()[2])
-	assert.Contains(t, last(run.heard()), "MIDDLE")
+	assert.Regexp(t, `(?s)^tool: HEADa{496}\n\[… 99014 bytes left out.*\nz{496}TAIL$`, run.lastConversation()[2])
+	assert.Contains(t, last(run.lastConversation()), "MIDDLE")
 	whole, err := run.Artifact(t.Context(), belaytest.Data[harness.ToolResult](run.Run, harness.ToolFinished)[0].Output)
 	require.NoError(t, err)
 	assert.Len(t, whole, 100_014)
@@ -93,13 +93,13 @@ func TestClippedOutputPointsToNoToolThatTheRunLacks(t *testing.T) {
 	t.Parallel()
 	run := with(verbose).start(t, call("verbose", `{}`), done)
 	run.completes()
-	assert.Contains(t, last(run.heard()), "bytes left out")
-	assert.NotContains(t, last(run.heard()), "read_output")
+	assert.Contains(t, last(run.lastConversation()), "bytes left out")
+	assert.NotContains(t, last(run.lastConversation()), "read_output")
 }
 
 func TestAnUnclassifiedToolCountsAsAnEffect(t *testing.T) {
 	t.Parallel()
-	run := with(new(diary).tool("vague", "")).start(t, call("vague", `{}`))
+	run := with(new(callLog).tool("vague", "")).start(t, call("vague", `{}`))
 	assert.Equal(t, "vague", run.request(harness.ApprovalRequested).Tool)
 }
 
@@ -131,13 +131,13 @@ func TestFiveReadsRunAtOnceAndResultsKeepTheirOrder(t *testing.T) {
 	}
 	run := with(gather).start(t, together(calls...), done)
 	run.completes()
-	assert.Equal(t, want, run.heard()[2:])
+	assert.Equal(t, want, run.lastConversation()[2:])
 	assert.LessOrEqual(t, peak.Load(), int32(5))
 }
 
 func TestEffectsRunAloneInTheModelsOrder(t *testing.T) {
 	t.Parallel()
-	run := scene{}.unattended().start(t, together(call("read", `{"n": 1}`), call("write", `{"n": 2}`), call("write", `{"n": 3}`), call("read", `{"n": 4}`)), done)
+	run := runSetup{}.unattended().start(t, together(call("read", `{"n": 1}`), call("write", `{"n": 2}`), call("write", `{"n": 3}`), call("read", `{"n": 4}`)), done)
 	run.completes()
 	assert.Equal(t, []string{"read 1", "write 2", "write 3", "read 4"}, run.noted())
 	open := 0
@@ -148,7 +148,7 @@ func TestEffectsRunAloneInTheModelsOrder(t *testing.T) {
 }
 
 // flaky is an effect whose first answer is lost. It notes the key of each attempt.
-func flaky(d *diary, options ...harness.ToolOption) harness.Tool {
+func flaky(d *callLog, options ...harness.ToolOption) harness.Tool {
 	return tool("send", harness.Network, func(ctx context.Context) (string, error) {
 		if d.note(harness.CallFrom(ctx).Key); len(d.noted()) == 1 {
 			return "", harness.ErrUncertain
@@ -173,12 +173,12 @@ func TestAnUncertainEffectRunsAgainOnlyIfThatIsSafe(t *testing.T) {
 		"it is absent":      {reconciling("", harness.ErrNotApplied), 2, "tool: sent"},
 		"the look-up fails": {reconciling("", errors.New("timeout")), 1, "may have been applied"},
 	}, func(t *testing.T, want want) {
-		var d diary
+		var d callLog
 		run := with(flaky(&d, want.option)).unattended().start(t, call("send", `{}`), done)
 		assert.Equal(t, 1, run.completes().Budget.ToolCalls.Used)
 		require.Len(t, d.noted(), want.runs)
 		assert.Equal(t, d.noted()[0], last(d.noted()), "the key stays the same")
-		assert.Contains(t, last(run.heard()), want.heard)
+		assert.Contains(t, last(run.lastConversation()), want.heard)
 	})
 }
 
@@ -191,7 +191,7 @@ func TestAnUnknownEffectParksTheRunUntilItIsResolved(t *testing.T) {
 	each(t, map[string]want{
 		"happened": {harness.Happened, 1, "ok"}, "retry": {harness.Retry, 2, "ok"}, "skip": {harness.Skip, 1, harness.FailSkipped},
 	}, func(t *testing.T, want want) {
-		var d diary
+		var d callLog
 		run := with(flaky(&d)).start(t, call("send", `{}`), done)
 		run.Await(harness.ApprovalRequested)
 		require.NoError(t, run.Approve(t.Context(), ""))
@@ -208,13 +208,13 @@ func TestAnUnknownEffectParksTheRunUntilItIsResolved(t *testing.T) {
 
 func TestARunThatAsksNobodyTellsTheModelOfAnUnknownEffect(t *testing.T) {
 	t.Parallel()
-	var d diary
+	var d callLog
 	s := with(flaky(&d))
 	s.Policies, s.request.Approve = []approvals.Policy{always(approvals.Allow, nil)}, approvals.AllowNone
 	run := s.start(t, call("send", `{}`), done)
 	run.completes()
 	assert.Len(t, d.noted(), 1)
-	assert.Contains(t, last(run.heard()), "may have been applied")
+	assert.Contains(t, last(run.lastConversation()), "may have been applied")
 }
 
 func TestAnEffectThatPanicsMayHaveHappened(t *testing.T) {

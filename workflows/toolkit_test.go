@@ -18,7 +18,7 @@ import (
 
 // shop returns an ability with the tools refund_order and get_item_1 to get_item_299.
 func shop() ability {
-	var d diary
+	var d callLog
 	tools := []harness.Tool{d.tool("refund_order", harness.ReadOnly)}
 	for i := 1; i < 300; i++ {
 		tools = append(tools, d.tool(fmt.Sprint("get_item_", i), harness.ReadOnly))
@@ -60,7 +60,7 @@ func TestAWrongCallGetsAShortErrorThatSaysWhatToUse(t *testing.T) {
 	s.Grants.Tools = []string{"read", "get_*"}
 	run := s.start(t, together(call("absent", `{}`), call("get_item_1", `{"number": 1}`), call("write", `{"number": 1}`)), done)
 	run.completes()
-	heard := run.heard()
+	heard := run.lastConversation()
 	assert.Contains(t, heard[len(heard)-3], "The tools are: read, search_tools.")
 	assert.Contains(t, heard[len(heard)-2], "{n?: integer}")
 	assert.NotContains(t, last(heard), "integer", "the tool is not granted")
@@ -68,8 +68,8 @@ func TestAWrongCallGetsAShortErrorThatSaysWhatToUse(t *testing.T) {
 
 func TestThePolicyTheLogAndTheToolSeeTheSameCorrectedArguments(t *testing.T) {
 	t.Parallel()
-	var asked diary
-	s := scene{}
+	var asked callLog
+	s := runSetup{}
 	s.Policies = []approvals.Policy{approvals.PolicyFunc(func(_ context.Context, call approvals.Call) (approvals.Decision, error) {
 		asked.note(string(call.Arguments))
 		return approvals.Decision{Action: approvals.Allow}, nil
@@ -84,7 +84,7 @@ func TestThePolicyTheLogAndTheToolSeeTheSameCorrectedArguments(t *testing.T) {
 
 func TestChangedToolsAreOfferedFromTheNextRound(t *testing.T) {
 	t.Parallel()
-	var d diary
+	var d callLog
 	var changed atomic.Bool
 	login := tool("login", harness.ReadOnly, func(context.Context) (string, error) {
 		changed.Store(true)
@@ -113,7 +113,7 @@ func TestMiddlewareCanWithholdAHiddenTool(t *testing.T) {
 	}}}
 	run := with(hidden).start(t, times(2, together(call("refund_order", `{}`), call("get_item_1", `{}`))), done)
 	run.completes()
-	heard := run.heard()
+	heard := run.lastConversation()
 	assert.Contains(t, heard[3], "call it again")
 	assert.Contains(t, heard[len(heard)-2], "did not run")
 	assert.Equal(t, "tool: get_item_1 0", last(heard))

@@ -8,7 +8,6 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/internal/wire"
@@ -16,20 +15,16 @@ import (
 )
 
 const (
-	// A busy source is waited for so often and so long; then a later wake tries.
+	// A wake polls a busy source at most maxBusyPolls times, and waits at most
+	// maxBusyWait between polls. Beyond that, it leaves the source to a later wake.
 	maxBusyPolls = 4
 	maxBusyWait  = 30 * time.Second
 	// maxDeliverySteps keeps a wake's history short.
 	maxDeliverySteps = 100
 )
 
-func registerWatches(r worker.WorkflowRegistry) {
-	r.RegisterWorkflowWithOptions(wakeWatch, workflow.RegisterOptions{Name: wire.WakeWorkflow})
-	r.RegisterWorkflowWithOptions(changeWatch, workflow.RegisterOptions{Name: wire.ChangeWatchWorkflow})
-}
-
-// watchActivity runs one of a watch's activities. Its attempts are limited, since
-// a wake that never ended would keep the Schedule from starting the next.
+// watchActivity runs one of a watch's activities. It limits the attempts, because the
+// Schedule starts no new wake while the last one is still running.
 func watchActivity[Out any](ctx workflow.Context, name string, in any) (out Out, err error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: time.Hour, HeartbeatTimeout: 20 * time.Second,
@@ -39,17 +34,19 @@ func watchActivity[Out any](ctx workflow.Context, name string, in any) (out Out,
 	return out, err
 }
 
+// changeWatch is the workflow that adds, updates or deletes a watch.
 func changeWatch(ctx workflow.Context, change wire.WatchChange) (refusal string, err error) {
 	if change.Proposal != "" {
 		refusal, err = watchActivity[string](ctx, wire.ActivateWatch, change)
 	}
-	// An attempt that seemed to fail may have stored the watch.
+	// Sync even after an error, because a failed attempt may still have stored the watch.
 	_, syncErr := watchActivity[struct{}](ctx, wire.SyncWatch, change.Watch)
 	return refusal, cmp.Or(err, syncErr)
 }
 
-// wakeWatch is one turn of a watch. Any number may run at once: the store keeps
-// them from doing anything twice.
+// wakeWatch is the workflow of one wake: it polls the watch's source, and delivers the
+// digests that are due. Several wakes of a watch may run at once, because the store
+// prevents them from doing anything twice.
 func wakeWatch(ctx workflow.Context, wake wire.WatchWake) (report watch.Report, err error) {
 	if wait := wake.At.Sub(workflow.Now(ctx)); wait > 0 {
 		if err := workflow.Sleep(ctx, wait); err != nil {
@@ -68,7 +65,7 @@ func wakeWatch(ctx workflow.Context, wake wire.WatchWake) (report watch.Report, 
 	return report, cmp.Or(pollErr, err)
 }
 
-// takePushes reports whether any push has come since it was last called.
+// takePushes reads all waiting push signals, and reports whether there were any.
 func takePushes(ctx workflow.Context) (pushed bool) {
 	for pushes := workflow.GetSignalChannel(ctx, wire.PushSignal); pushes.ReceiveAsync(nil); {
 		pushed = true
@@ -79,7 +76,8 @@ func takePushes(ctx workflow.Context) (pushed bool) {
 func pollWatch(ctx workflow.Context, wake wire.WatchWake) (events int, err error) {
 	for polls := 1; ; polls++ {
 		polled, err := watchActivity[wire.Polled](ctx, wire.PollWatch, wake)
-		if events += polled.Events; err != nil || polled.Busy == 0 || polled.Busy > maxBusyWait || polls == maxBusyPolls {
+		events += polled.Events
+		if err != nil || polled.Busy == 0 || polled.Busy > maxBusyWait || polls == maxBusyPolls {
 			return events, err
 		}
 		if err := workflow.Sleep(ctx, polled.Busy); err != nil {
@@ -88,9 +86,10 @@ func pollWatch(ctx workflow.Context, wake wire.WatchWake) (events int, err error
 	}
 }
 
-// deliverDigests sends all that is due, and leaves what is not to another wake.
+// deliverDigests sends every digest that is due. For one that is not yet due, it
+// starts a later wake.
 func deliverDigests(ctx workflow.Context, wake wire.WatchWake) (sent int, err error) {
-	patience := 200 * time.Millisecond
+	pause := 200 * time.Millisecond
 	for range maxDeliverySteps {
 		step, err := watchActivity[wire.Delivered](ctx, wire.DeliverDigest, wake)
 		if step.Sent {
@@ -102,16 +101,17 @@ func deliverDigests(ctx workflow.Context, wake wire.WatchWake) (sent int, err er
 		case step.More:
 			continue
 		case step.Triage != "" && (wake.Cause == wire.BySchedule || wake.Cause == wire.ByPush):
-			// Waiting here would hold up the next poll.
+			// Waiting here for the triage run would delay the next poll.
 			return sent, wakeLater(ctx, wake.Watch, "triage-"+step.Triage, time.Time{})
 		case step.Triage == "" && step.Due.IsZero():
 			return sent, nil
 		case step.Triage == "" && !step.Due.Equal(wake.At):
 			return sent, wakeAt(ctx, wake.Watch, step.Due)
 		}
-		// The run is at work, or the worker's clock is behind Temporal's.
-		patience = min(patience*3/2, 15*time.Second)
-		if err := workflow.Sleep(ctx, patience); err != nil {
+		// Either the triage run is still working, or the digest is due by Temporal's clock
+		// but not yet by the worker's.
+		pause = min(pause*3/2, 15*time.Second)
+		if err := workflow.Sleep(ctx, pause); err != nil {
 			return sent, err
 		}
 	}
@@ -122,7 +122,8 @@ func wakeAt(ctx workflow.Context, key wire.WatchKey, at time.Time) error {
 	return wakeLater(ctx, key, fmt.Sprint("due-", at.UTC().Format(time.RFC3339Nano)), at)
 }
 
-// wakeLater starts a wake that outlives this one, unless its name is taken.
+// wakeLater starts a wake that outlives this one, unless a wake with the same name is
+// already running.
 func wakeLater(ctx workflow.Context, key wire.WatchKey, name string, at time.Time) error {
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{WorkflowID: key.Workflow(name), ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON})
 	child := workflow.ExecuteChildWorkflow(ctx, wire.WakeWorkflow, wire.WatchWake{Watch: key, Cause: wire.ByDigest, At: at})

@@ -9,9 +9,9 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// sweep removes old runs. It gives up early, since the next sweep takes up what
-// this one leaves.
-func sweep(ctx workflow.Context) error {
+// prune is the workflow that removes old runs. It makes few attempts, because the next
+// scheduled execution removes whatever this one leaves.
+func prune(ctx workflow.Context) error {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: "remove old runs", StartToCloseTimeout: time.Hour, HeartbeatTimeout: 30 * time.Second,
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 10 * time.Second, MaximumAttempts: 3},
