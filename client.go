@@ -157,9 +157,9 @@ func (c *connection) dial(codec converter.PayloadCodec) (client.Client, error) {
 	return client.NewLazyClient(options)
 }
 
-// reachable returns an error that says what to do if the local host is not
+// checkLocalHost returns an error that says what to do if the local host is not
 // running. Without this check, a call to Temporal would only time out.
-func (c *connection) reachable() error {
+func (c *connection) checkLocalHost() error {
 	if c.home == "" || !c.ownsTemporal {
 		return nil
 	}

@@ -11,64 +11,68 @@ import (
 	"github.com/belay/belay/internal/config/roots"
 )
 
-// Confinement is what a worker allows to clients that it does not trust with its
-// machine. With the zero value, a run can have no workspace here, no script and no
-// network. Give it to all the workers on a task queue, or to none.
+// Confinement limits what untrusted clients can do with a worker's machine. With the
+// zero value, a run on the worker can have no workspace, no scripted model and no
+// network. Set it on all the workers of a task queue, or on none.
 //
-// A confined worker runs only [WorkerOptions.Harnesses]: list any presets there.
+// A confined worker runs only [WorkerOptions.Harnesses], so list there any presets
+// that it should run.
 type Confinement struct {
-	// WorkspaceRoots are the folders of workspaces that this worker holds. A
-	// run's tools go to a worker with the root that its workspace is in, so all
-	// workers that name the same root must see the same files there.
+	// WorkspaceRoots are the folders that contain this worker's workspaces. A run's
+	// tool calls go to a worker that lists the root of the run's workspace, so all
+	// workers that list the same root must see the same files in it.
 	//
-	// In a root that ends in {tenant}, such as /srv/work/{tenant}, a workspace is
-	// a folder directly in its own tenant's, and commands cannot see the others.
-	// Any other root is open to every tenant.
+	// If a root ends in {tenant}, such as /srv/work/{tenant}, a workspace must be a
+	// folder directly inside its own tenant's folder, and its commands cannot see the
+	// folders of other tenants. Any other root is open to every tenant.
 	WorkspaceRoots []string
 	// ScriptRoots are the folders whose files a request may name as script/FILE.
 	ScriptRoots []string
 	// Hidden names more files and folders that commands may not read.
 	Hidden []string
 
-	// Sandbox is the least that commands get; a request can only raise it. The
-	// default is [harness.SandboxBestEffort].
+	// Sandbox is the weakest sandbox that commands may run in. A request can ask only
+	// for a stricter one. The default is [harness.SandboxBestEffort].
 	Sandbox harness.Sandbox
 	// AllowNetwork lets a request or an approval give commands the network.
 	AllowNetwork bool
 }
 
-func (c *Confinement) settle() (_ *activities.Confinement, err error) {
+// parse validates c, and returns it in the form that the activities use, with absolute
+// paths. It returns nil for a worker that is not confined.
+func (c *Confinement) parse() (_ *activities.Confinement, err error) {
 	if c == nil {
 		return nil, nil
 	}
-	settled := &activities.Confinement{Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork}
+	parsed := &activities.Confinement{Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork}
 	if err := c.Sandbox.Validate(); err != nil {
 		return nil, err
 	}
-	if settled.Workspaces, err = roots.Parse(c.WorkspaceRoots); err != nil {
+	if parsed.Workspaces, err = roots.Parse(c.WorkspaceRoots); err != nil {
 		return nil, fmt.Errorf("workspace roots: %w", err)
 	}
-	if settled.Scripts, err = roots.Parse(c.ScriptRoots); err != nil {
+	if parsed.Scripts, err = roots.Parse(c.ScriptRoots); err != nil {
 		return nil, fmt.Errorf("script roots: %w", err)
 	}
 	for _, path := range c.Hidden {
 		if path, err = filepath.Abs(path); err != nil {
 			return nil, err
 		}
-		settled.Hidden = append(settled.Hidden, path)
+		parsed.Hidden = append(parsed.Hidden, path)
 	}
-	for _, root := range settled.Workspaces {
-		if root.PerTenant() && settled.Sandbox == harness.SandboxOff {
+	for _, root := range parsed.Workspaces {
+		if root.PerTenant() && parsed.Sandbox == harness.SandboxOff {
 			return nil, errors.New("only the sandbox keeps a tenant's commands out of the other tenants' folders: turn it on, or use a root without {tenant}")
-		} else if root.PerTenant() {
-			settled.Hidden = append(settled.Hidden, root.Base())
+		}
+		if root.PerTenant() {
+			parsed.Hidden = append(parsed.Hidden, root.Base())
 		}
 	}
-	return settled, nil
+	return parsed, nil
 }
 
 // Validate returns the error that [NewWorker] would give for c.
 func (c Confinement) Validate() error {
-	_, err := c.settle()
+	_, err := c.parse()
 	return err
 }

@@ -10,7 +10,8 @@ import (
 // Errors to test for with [errors.Is]. A run refuses an input with a
 // [*github.com/belay/belay/harness.Rejection].
 var (
-	// ErrNotFound is also the answer for what belongs to someone else.
+	// ErrNotFound means that a run, watch or artifact does not exist, or belongs to
+	// someone else.
 	ErrNotFound = errors.New("not found")
 	// ErrInvalid marks a request that was refused before anything was stored.
 	ErrInvalid = errors.New("invalid request")
@@ -28,7 +29,8 @@ func (e *GapError) Error() string {
 	return fmt.Sprintf("event_gap: the events up to %d are no longer kept", e.Earliest)
 }
 
-// classified is an error that matches a sentinel without repeating its words.
+// classified is an error that also matches the sentinel error class, without having
+// the sentinel's text in its message.
 type classified struct {
 	error
 	class error

@@ -13,20 +13,23 @@ import (
 const (
 	eventPage = 256
 
-	// A reader polls the store quickly after news, and less often in a lull.
+	// A reader polls the store for new events. The pause between polls doubles from
+	// firstPoll up to busyPoll, and becomes idlePoll once nothing has arrived for
+	// idleAfter.
 	firstPoll = 5 * time.Millisecond
 	busyPoll  = 40 * time.Millisecond
 	idlePoll  = 250 * time.Millisecond
 	idleAfter = time.Minute
-	// storePatience is how long a reader outlasts a store that is down.
-	storePatience = 2 * time.Minute
+	// storeOutageTimeout is how long a reader keeps trying while the store is down.
+	storeOutageTimeout = 2 * time.Minute
 )
 
-// Events returns the events of the run and its children that follow the cursor
-// after, which is zero for all. It follows a live run, and ends after the run's
-// own [harness.RunFinished], or with an error.
+// Events returns the events of the run and its children, starting after the event
+// whose Seq is after. Pass zero to get them all. If the run is still going, Events
+// waits for new events. The sequence ends after the run's own [harness.RunFinished],
+// or with an error.
 //
-// Any number of readers can read at their own pace; none affects the run.
+// Any number of readers can read at their own pace, and none of them affects the run.
 func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, error] {
 	return func(yield func(harness.Event, error) bool) {
 		for cursor := max(after, 0); ; {
@@ -42,7 +45,7 @@ func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, 
 			}
 			for _, event := range page {
 				cursor = event.Seq
-				if r.covers(event.RunID) && !yield(event, nil) || event.RunID == r.ID() && event.Type == harness.RunFinished {
+				if r.isSelfOrDescendant(event.RunID) && !yield(event, nil) || event.RunID == r.ID() && event.Type == harness.RunFinished {
 					return
 				}
 			}
@@ -50,11 +53,13 @@ func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, 
 	}
 }
 
-// nextPage waits for events after the cursor. It returns none if none will come.
+// nextPage waits for events after the cursor. It returns an empty page if the run has
+// finished and there are no more.
 func (r *Run) nextPage(ctx context.Context, cursor int64) (page []harness.Event, err error) {
 	s := r.client.store
 	err = r.client.poll(ctx, func() (done bool, err error) {
-		// The status comes first, so that no event can slip in behind it.
+		// Read the status before the events. In the other order, the run could add its
+		// last events and finish between the two reads, and those events would be lost.
 		run, err := s.Run(ctx, r.key)
 		if err != nil {
 			return false, err
@@ -65,11 +70,12 @@ func (r *Run) nextPage(ctx context.Context, cursor int64) (page []harness.Event,
 	return page, err
 }
 
-// poll calls check until it is done. An error from the store is taken for an
-// outage, and returned only if it lasts.
+// poll calls check until it reports that it is done. It treats an error from check as
+// an outage of the store, and returns the error only if the outage lasts for
+// storeOutageTimeout.
 func (c *connection) poll(ctx context.Context, check func() (done bool, err error)) error {
 	start := time.Now()
-	for pause, healthy := firstPoll, start; ; pause = min(2*pause, busyPoll) {
+	for pause, lastSuccess := firstPoll, start; ; pause = min(2*pause, busyPoll) {
 		done, err := check()
 		switch {
 		case err == nil && done:
@@ -77,10 +83,10 @@ func (c *connection) poll(ctx context.Context, check func() (done bool, err erro
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err == nil:
-			healthy = time.Now()
+			lastSuccess = time.Now()
 		case errors.Is(err, store.ErrNotFound):
 			return notFound("the run has been removed")
-		case c.store.Closed(), time.Since(healthy) > storePatience:
+		case c.store.Closed(), time.Since(lastSuccess) > storeOutageTimeout:
 			return err
 		}
 		if err != nil || time.Since(start) > idleAfter {

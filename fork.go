@@ -23,7 +23,7 @@ func (r *Run) Fork(ctx context.Context, at int64, req Request) (*Run, error) {
 	if at < 1 || at > last {
 		return nil, invalid("run %s has the events 1 to %d, and no event %d", r.ID(), last, at)
 	}
-	return r.branch(ctx, at, req)
+	return r.fork(ctx, at, req)
 }
 
 // Continue forks a finished run at its last event, so that the work can go on
@@ -49,11 +49,12 @@ func (r *Run) Continue(ctx context.Context, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.branch(ctx, last, req)
+	return r.fork(ctx, last, req)
 }
 
-func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
-	if err := r.owned(); err != nil {
+// fork starts the new run for [Run.Fork] and [Run.Continue].
+func (r *Run) fork(ctx context.Context, at int64, req Request) (*Run, error) {
+	if err := r.checkOwner(); err != nil {
 		return nil, err
 	}
 	if r.key.Depth() > 0 {
@@ -67,14 +68,14 @@ func (r *Run) branch(ctx context.Context, at int64, req Request) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	pin, err := store.OrZero(store.SnapshotRecord.Get(ctx, r.client.store.Reader, r.key))
+	snapshot, err := store.OrZero(store.SnapshotRecord.Get(ctx, r.client.store.Reader, r.key))
 	if err != nil {
 		return nil, err
 	}
 	// The agent loop finds its position in the conversation. Any other driver
 	// would start again from its first step.
-	if pin.Driver != "" && pin.Driver != wire.AgentDriver {
-		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), pin.Driver)
+	if snapshot.Driver != "" && snapshot.Driver != wire.AgentDriver {
+		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), snapshot.Driver)
 	}
 	owner := r.client.As(r.identity.Tenant, r.identity.User)
 	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, func(spec *store.Spec) {

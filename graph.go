@@ -62,7 +62,7 @@ func (r *Run) Draw(ctx context.Context) (string, error) {
 		}
 		for _, event := range events {
 			var node harness.NodeReport
-			if (event.Type == harness.NodeStarted || event.Type == harness.NodeFinished) && r.covers(event.RunID) && event.Decode(&node) == nil {
+			if (event.Type == harness.NodeStarted || event.Type == harness.NodeFinished) && r.isSelfOrDescendant(event.RunID) && event.Decode(&node) == nil {
 				statuses[nodePath(strings.TrimPrefix(event.RunID, r.ID())+"/"+node.ID)] = node.Status
 			}
 			after = event.Seq

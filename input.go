@@ -18,7 +18,7 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// input is a signal on its way to a run.
+// input is the payload of a signal that a client is about to send.
 type input struct{ wire.Signal }
 
 // Steer sends a message that enters the conversation before the next model call.
@@ -26,18 +26,19 @@ func (r *Run) Steer(ctx context.Context, text string, options ...MessageOption) 
 	return r.send(ctx, wire.SignalSteer, newInput(wire.Signal{Text: text}, options))
 }
 
-// FollowUp sends a message that starts another turn, in the same budget, once the
-// current answer is accepted.
+// FollowUp sends a message that starts another turn once the current answer is
+// accepted. The new turn spends the same budget.
 func (r *Run) FollowUp(ctx context.Context, text string, options ...MessageOption) error {
 	return r.send(ctx, wire.SignalFollowUp, newInput(wire.Signal{Text: text}, options))
 }
 
-// Reply answers a question. With the ID "", it answers the one that is pending.
+// Reply answers a question. The ID may be "" if only one question is pending.
 func (r *Run) Reply(ctx context.Context, requestID, text string, options ...InputOption) error {
 	return r.send(ctx, wire.SignalReply, newInput(wire.Signal{RequestID: requestID, Text: text}, options))
 }
 
-// Approve lets a call run, once. The ID may be "" if only one approval is pending.
+// Approve allows one tool call to run. The ID may be "" if only one approval is
+// pending.
 func (r *Run) Approve(ctx context.Context, requestID string, options ...ApproveOption) error {
 	return r.send(ctx, wire.SignalApproval, newInput(wire.Signal{RequestID: requestID, Approved: new(true)}, options))
 }
@@ -48,14 +49,17 @@ func (r *Run) Deny(ctx context.Context, requestID, reason string, options ...Den
 	return r.send(ctx, wire.SignalApproval, newInput(wire.Signal{RequestID: requestID, Approved: new(false), Reason: reason}, options))
 }
 
-// Resolve says what became of an effect whose outcome is unknown. The ID may be ""
-// if only one is pending.
+// Resolve tells the run what happened to an effect whose outcome is unknown, such as a
+// command that was running during a crash. The ID may be "" if only one such effect is
+// pending.
 func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolution, options ...DecisionOption) error {
 	return r.send(ctx, wire.SignalResolve, newInput(wire.Signal{EffectID: effectID, As: as}, options))
 }
 
 var errRunFinished = &harness.Rejection{Reason: harness.RejectRunFinished, Message: "the run has finished"}
 
+// send delivers an input as the signal of the given name, and waits until the run has
+// accepted or rejected it.
 func (r *Run) send(ctx context.Context, name string, in input) error {
 	in.ID, in.User = cmp.Or(in.ID, "in-"+uuid.NewString()), r.client.user
 	if account, err := user.Current(); err == nil && in.User == "" {
@@ -64,10 +68,10 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 	if err := in.validate(name); err != nil {
 		return &harness.Rejection{Reason: harness.RejectInvalid, Message: err.Error()}
 	}
-	if answered, rejection, err := r.answer(ctx, r.key, in.ID); answered || err != nil {
+	if answered, rejection, err := r.inputResult(ctx, r.key, in.ID); answered || err != nil {
 		return cmp.Or(err, rejection)
 	}
-	to, err := r.address(ctx, name, &in)
+	to, err := r.recipient(ctx, name, &in)
 	if err != nil {
 		return err
 	}
@@ -75,15 +79,18 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 		return err
 	}
 
-	// History gets what the input is about, and the store what it says.
+	// The content goes through the store, so that it stays out of Temporal's history.
+	// The signal carries only IDs and the decision.
 	if err := r.client.store.Update(ctx, func(tx *store.Tx) error {
 		return store.SignalRecord(in.ID).Put(ctx, tx, to, in.Signal)
 	}); err != nil {
 		return err
 	}
 	reference := wire.Signal{ID: in.ID, Stored: true, RequestID: in.RequestID, Approved: in.Approved, EffectID: in.EffectID}
-	if err := r.client.temporal.SignalWorkflow(ctx, string(to), "", name, reference); workflowGone(err) {
-		if answered, rejection, err := r.answer(ctx, to, in.ID); answered || err != nil {
+	err = r.client.temporal.SignalWorkflow(ctx, string(to), "", name, reference)
+	if workflowGone(err) {
+		// The run may have handled an earlier send of this input just before it finished.
+		if answered, rejection, err := r.inputResult(ctx, to, in.ID); answered || err != nil {
 			return cmp.Or(err, rejection)
 		}
 		return errRunFinished
@@ -93,7 +100,7 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 
 	var rejection error
 	err = r.client.poll(ctx, func() (answered bool, err error) {
-		answered, rejection, err = r.answer(ctx, to, in.ID)
+		answered, rejection, err = r.inputResult(ctx, to, in.ID)
 		return answered, err
 	})
 	return cmp.Or(err, rejection)
@@ -114,8 +121,10 @@ func (in input) validate(name string) error {
 	return harness.ValidateInput(in.Content()...)
 }
 
-// answer returns a run's answer to an input, if it has one or has finished.
-func (r *Run) answer(ctx context.Context, to runid.Key, id string) (answered bool, rejection, err error) {
+// inputResult reports whether the run has answered an input and, if it rejected it,
+// why. A run that finished without seeing the input counts as having rejected it. err
+// is an error from the store.
+func (r *Run) inputResult(ctx context.Context, to runid.Key, id string) (answered bool, rejection, err error) {
 	run, err := r.client.store.Run(ctx, to)
 	if err != nil {
 		return false, nil, err
@@ -132,10 +141,10 @@ func (r *Run) answer(ctx context.Context, to runid.Key, id string) (answered boo
 	}
 }
 
-// address names the request that an input answers, if the caller left that out,
-// and returns the run to signal: the request's owner, so that a root with many
-// children is not flooded.
-func (r *Run) address(ctx context.Context, name string, in *input) (runid.Key, error) {
+// recipient returns the run to signal. An answer to a request goes straight to the run
+// that made the request, so that a root with many children is not flooded with
+// signals. If the caller gave no request ID, recipient fills it in.
+func (r *Run) recipient(ctx context.Context, name string, in *input) (runid.Key, error) {
 	id, kind := &in.RequestID, harness.ApprovalRequest
 	switch name {
 	case wire.SignalSteer, wire.SignalFollowUp, wire.SignalRevise:
@@ -158,14 +167,14 @@ func (r *Run) address(ctx context.Context, name string, in *input) (runid.Key, e
 	case len(pending) == 0:
 		return "", &harness.Rejection{Reason: harness.RejectNotPending, Message: fmt.Sprintf("run %s has no pending %s", r.ID(), kind)}
 	case len(pending) > 1 && *id == "":
-		return "", ambiguous(pending)
+		return "", ambiguousRequest(pending)
 	}
 	request := pending[len(pending)-1]
 	*id = request.ID
 	return runid.NewKey(request.Tenant, request.RunID), nil
 }
 
-func ambiguous(pending []harness.Request) error {
+func ambiguousRequest(pending []harness.Request) error {
 	var names []string
 	for _, request := range pending {
 		names = append(names, fmt.Sprintf("%s (%s)", request.ID, clip.Line(cmp.Or(request.Question.Text, request.Tool+" "+request.Summary), 60)))

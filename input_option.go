@@ -5,44 +5,47 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// InputOption adjusts any input to a run. The other types of option each suit
-// only some inputs, so one that would mean nothing does not compile.
+// InputOption is an option that every method for sending input to a run accepts. The
+// other option types are each accepted by only some methods, so passing an option
+// where it has no meaning is a compile error.
 //
-// A method that takes options sends a signal and waits for the run's answer: nil
-// if it took the input, and a [*github.com/belay/belay/harness.Rejection]
-// if it did not.
+// Each of these methods sends a signal and waits for the run to answer. It returns nil
+// if the run accepted the input, and a
+// [*github.com/belay/belay/harness.Rejection] if it did not.
 type InputOption interface {
 	MessageOption
 	DecisionOption
 }
 
-// MessageOption adjusts [Run.Steer] and [Run.FollowUp]. An [InputOption] is one.
+// MessageOption is an option of [Run.Steer] and [Run.FollowUp]. Every [InputOption] is
+// also a MessageOption.
 type MessageOption interface {
 	applier
 	forMessage()
 }
 
-// DecisionOption adjusts [Run.Approve], [Run.Deny] and [Run.Resolve]. An
-// [InputOption] is one.
+// DecisionOption is an option of [Run.Approve], [Run.Deny] and [Run.Resolve]. Every
+// [InputOption] is also a DecisionOption.
 type DecisionOption interface {
 	ApproveOption
 	DenyOption
 }
 
-// ApproveOption adjusts [Run.Approve]. A [DecisionOption] is one.
+// ApproveOption is an option of [Run.Approve]. Every [DecisionOption] is also an
+// ApproveOption.
 type ApproveOption interface {
 	applier
 	forApprove()
 }
 
-// DenyOption adjusts [Run.Deny]. A [DecisionOption] is one.
+// DenyOption is an option of [Run.Deny]. Every [DecisionOption] is also a DenyOption.
 type DenyOption interface {
 	applier
 	forDeny()
 }
 
-// WithID makes an input idempotent: sent again with the same ID, it does nothing
-// and gets the first answer.
+// WithID makes an input idempotent. If it is sent again with the same ID, it has no
+// effect, and gets the same answer as the first time.
 func WithID(id string) InputOption { return option(func(in *input) { in.ID = id }) }
 
 // WithAttachments adds parts from [Client.Upload] to a message.
@@ -50,17 +53,18 @@ func WithAttachments(parts ...model.Part) MessageOption {
 	return option(func(in *input) { in.Parts = append(in.Parts, parts...) })
 }
 
-// WithHash makes a decision count only if the request has this hash, and so is the
-// one that the reviewer saw.
+// WithHash makes a decision apply only if the request has this hash. Use it to be sure
+// that the request is the one that the reviewer saw.
 func WithHash(hash string) DecisionOption { return option(func(in *input) { in.Hash = hash }) }
 
-// WithReason records why a decision was made. It replaces a denial's own reason.
+// WithReason records why a decision was made. It overrides the reason that is passed
+// to [Run.Deny].
 func WithReason(reason string) DecisionOption {
 	return option(func(in *input) { in.Reason = reason })
 }
 
-// ForSession extends an approval to the later calls of the session that have the
-// request's scope.
+// ForSession also approves every later call in the session that has the same scope as
+// this request.
 func ForSession() ApproveOption { return option(func(in *input) { in.ForSession = true }) }
 
 // Final makes a denial stop the run.
@@ -68,7 +72,8 @@ func Final() DenyOption { return option(func(in *input) { in.Final = true }) }
 
 type applier interface{ apply(*input) }
 
-// option is every type of option. The function that makes one says which it is.
+// option implements all the option types. The return type of the function that creates
+// an option decides which methods accept it.
 type option func(*input)
 
 func (o option) apply(in *input) { o(in) }

@@ -10,14 +10,16 @@ import (
 
 const listPage = 100
 
-// ListOptions narrows [Client.List]. The zero value lists all.
+// ListOptions filters [Client.List]. The zero value lists every run.
 type ListOptions struct {
+	// Session keeps only the runs of this session.
 	Session string
-	// Workspace is an absolute path.
+	// Workspace keeps only the runs with this workspace, given as an absolute path.
 	Workspace string
 	// Open leaves out the runs that have finished.
 	Open bool
-	// After resumes a list behind this run. Only its ID and CreatedAt count.
+	// After continues an earlier list from the run after this one. Only its ID and
+	// CreatedAt are used.
 	After *Summary
 }
 
@@ -38,7 +40,7 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 				return
 			}
 			for _, listed := range page {
-				if !yield(summarise(listed.Run, listed.Waiting), nil) {
+				if !yield(newSummary(listed.Run, listed.Waiting), nil) {
 					return
 				}
 			}

@@ -2,6 +2,7 @@ package belay
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -36,8 +37,9 @@ func ListModels(ctx context.Context, endpoints map[string]endpoint.Config, filte
 	return models, nil
 }
 
-// configureModels gives a worker's activities their providers, and what follows
-// from them: prices, the default model and the variables to keep from commands.
+// configureModels sets the parts of the activities' configuration that depend on the
+// providers: the providers themselves, their prices, the default model, and the secret
+// environment variables that commands must not see.
 func configureModels(config *activities.Config, options WorkerOptions) error {
 	set, err := providers.New(options.Endpoints)
 	if err != nil {
@@ -46,10 +48,16 @@ func configureModels(config *activities.Config, options WorkerOptions) error {
 	config.Providers = set.ByName()
 	maps.Copy(config.Providers, options.Providers)
 	maps.DeleteFunc(config.Providers, func(_ string, p model.Provider) bool { return p == nil })
+	for provider, limit := range config.RequestsPerMinute {
+		if config.Providers[provider] == nil || limit < 1 {
+			return fmt.Errorf("requests per minute of %q: name one of the worker's providers, and a limit of at least 1", provider)
+		}
+	}
 	config.Price = set.Price
 	config.SecretVariables = registry.SecretVariables(set.Rows())
 
-	// The environment says nothing about a provider that the program has replaced.
+	// The default model is chosen from the keys in the environment. Those keys say
+	// nothing about a provider that the program has replaced, so leave it out.
 	unreplaced := slices.DeleteFunc(slices.Clone(set), func(p *providers.Provider) bool {
 		_, replaced := options.Providers[p.Name]
 		return replaced

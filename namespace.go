@@ -7,7 +7,7 @@ import (
 	"github.com/belay/belay/internal/localhost"
 )
 
-// adoptTimeout bounds a starting worker's check of its namespace.
+// adoptTimeout limits how long a starting worker spends checking its namespace.
 const adoptTimeout = time.Minute
 
 // usesOwnHost reports whether the store and Temporal are those of one local host.
@@ -17,16 +17,18 @@ func (c *connection) usesOwnHost() bool {
 	return c.home != "" && (c.ownsTemporal || localhost.IsThisProcess(c.home))
 }
 
-// checkTemporal returns the reason, if one is known, why a call to Temporal would
-// not reach the workflows of this store.
+// checkTemporal returns an error if a call to Temporal is known not to reach this
+// store's workflows: the local host is not running, or the client uses another
+// namespace than the store's.
 func (c *connection) checkTemporal(ctx context.Context) error {
 	if c.usesOwnHost() {
-		return c.reachable()
+		return c.checkLocalHost()
 	}
 	return c.namespace.CheckClient(ctx)
 }
 
-// adoptNamespace refuses a worker whose namespace is not the store's.
+// adoptNamespace records the worker's Temporal namespace in the store, or returns an
+// error if the store already belongs to another.
 func (c *connection) adoptNamespace(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, adoptTimeout)
 	defer cancel()

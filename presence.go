@@ -15,18 +15,18 @@ const pickUpGrace = 10 * time.Second
 // missingWorker describes the worker that an unfinished run needs, if no such
 // worker is running. Otherwise it returns "".
 func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue string) (string, error) {
-	post, err := c.store.QueuePresence(ctx, taskQueue)
-	switch unannounced := errors.Is(err, store.ErrNotFound); {
-	case unannounced && (run.Begun || time.Since(run.CreatedAt) < pickUpGrace):
+	presence, err := c.store.QueuePresence(ctx, taskQueue)
+	switch neverReported := errors.Is(err, store.ErrNotFound); {
+	case neverReported && (run.Begun || time.Since(run.CreatedAt) < pickUpGrace):
 		return "", nil
-	case err != nil && !unannounced:
+	case err != nil && !neverReported:
 		return "", err
-	case post.Missing():
+	case presence.Missing():
 		return "a worker on the task queue " + taskQueue, nil
 	}
-	post, err = c.store.WorkspacePresence(ctx, taskQueue, run)
-	if err == nil && post.Missing() {
-		return "a worker that holds the workspace root " + string(post.Root), nil
+	presence, err = c.store.WorkspacePresence(ctx, taskQueue, run)
+	if err == nil && presence.Missing() {
+		return "a worker that holds the workspace root " + string(presence.Root), nil
 	}
 	return store.OrZero("", err)
 }

@@ -11,7 +11,7 @@ import (
 type PruneOptions struct {
 	// OlderThan is how long ago a run must have finished. It must be positive.
 	OlderThan time.Duration
-	// AllTenants reaches past the client's own tenant and user.
+	// AllTenants removes the runs of every tenant and user, not only the client's own.
 	AllTenants bool
 	// DryRun counts what would be removed, and changes nothing.
 	DryRun bool
@@ -19,10 +19,10 @@ type PruneOptions struct {
 
 // Pruned counts what [Client.Prune] removed.
 type Pruned struct {
-	// Runs counts root runs. Their children go with them.
+	// Runs counts the root runs. Their children are removed with them.
 	Runs int `json:"runs"`
-	// Kept counts the old runs whose transcripts later runs go on from. They
-	// lose their events but the last; see [GapError].
+	// Kept counts the old runs that were not removed, because a later run continues
+	// their conversation. All their events but the last are removed; see [GapError].
 	Kept          int   `json:"kept"`
 	Sessions      int   `json:"sessions"`
 	Events        int64 `json:"events"`
@@ -30,12 +30,13 @@ type Pruned struct {
 	ArtifactBytes int64 `json:"artifact_bytes"`
 }
 
-// Prune removes finished runs past an age, with their events, effects and
-// artifacts, but nothing that a newer run or a fork needs. A session expires with
-// its last run. The ID of a removed run can be started again.
+// Prune removes the runs that finished longer ago than a given age, with their events,
+// effects and artifacts. It keeps whatever a newer run or a fork still needs. A
+// session is removed with its last run. The ID of a removed run can be used again.
 //
-// It uses only the store, and is safe beside running work. If it fails, the counts
-// say how far it came. For a regular sweep, see [WorkerOptions.Retention].
+// Prune uses only the store, and is safe to call while runs are working. If it fails,
+// the counts say what it had already removed. To prune regularly, set
+// [WorkerOptions.Retention].
 func (c *Client) Prune(ctx context.Context, options PruneOptions) (Pruned, error) {
 	if options.OlderThan <= 0 {
 		return Pruned{}, invalid("the age must be more than zero, not %s", options.OlderThan)

@@ -133,7 +133,7 @@ func (r Request) Or(defaults Request) Request {
 // For a fork, it includes the settings that the fork inherited. Only the run's
 // owner may read it.
 func (r *Run) Settings(ctx context.Context) (Request, error) {
-	if err := r.owned(); err != nil {
+	if err := r.checkOwner(); err != nil {
 		return Request{}, err
 	}
 	if r.key.Depth() > 0 {

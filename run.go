@@ -16,19 +16,23 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// Run is a handle on a run. It holds nothing open, and is safe for concurrent use.
+// Run is a handle to a run. It does not need to be closed, and is safe for concurrent
+// use.
 type Run struct {
 	client   *Client
 	key      runid.Key
 	identity harness.Identity
 }
 
-// Run returns the run with an ID, which may be a child's, or [ErrNotFound].
+// Run returns the run with the given ID, which may be a child run. If there is none,
+// the error matches [ErrNotFound].
 func (c *Client) Run(ctx context.Context, id string) (*Run, error) {
 	run, _, err := c.find(ctx, id)
 	return run, err
 }
 
+// find returns a run and its row in the store, if the client owns it or is one of its
+// reviewers.
 func (c *Client) find(ctx context.Context, id string) (*Run, store.Run, error) {
 	absent := notFound("there is no run %q", id)
 	if slices.ContainsFunc(append(strings.Split(id, "/"), c.tenant), func(part string) bool { return !runid.Valid(part) }) {
@@ -41,7 +45,7 @@ func (c *Client) find(ctx context.Context, id string) (*Run, store.Run, error) {
 		return nil, row, err
 	}
 	run := &Run{client: c, key: row.Key, identity: row.Identity}
-	if run.owned() != nil {
+	if run.checkOwner() != nil {
 		spec, err := store.SpecRecord.Get(ctx, c.store.Reader, row.Key)
 		if err != nil {
 			return nil, row, err
@@ -53,8 +57,9 @@ func (c *Client) find(ctx context.Context, id string) (*Run, store.Run, error) {
 	return run, row, nil
 }
 
-// owned refuses a client that is only a reviewer.
-func (r *Run) owned() error {
+// checkOwner returns an error unless the client is the run's user, or acts for the
+// whole tenant. A reviewer is not an owner.
+func (r *Run) checkOwner() error {
 	if user := r.client.user; user != "" && user != r.identity.User {
 		return &harness.Rejection{Reason: harness.RejectWrongReviewer, Message: fmt.Sprintf("run %s belongs to %s", r.ID(), r.identity.User)}
 	}
@@ -64,7 +69,7 @@ func (r *Run) owned() error {
 // ID returns the run's ID, which is unique within its tenant.
 func (r *Run) ID() string { return r.key.RunID() }
 
-// Summary is a run's line in a list.
+// Summary holds the facts about a run that [Client.List] returns.
 type Summary struct {
 	ID     string         `json:"id"`
 	Status harness.Status `json:"status"`
@@ -73,13 +78,14 @@ type Summary struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Title is the start of the task, on one line.
 	Title string `json:"title"`
-	// WorkflowID is the run's name in Temporal, to which signals go.
+	// WorkflowID is the ID of the run's Temporal workflow. Use it to send signals with
+	// Temporal's own tools.
 	WorkflowID string    `json:"workflow_id"`
 	CreatedAt  time.Time `json:"created_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
-func summarise(run store.Run, waiting bool) Summary {
+func newSummary(run store.Run, waiting bool) Summary {
 	if run.Status == harness.Running && waiting {
 		run.Status = harness.AwaitingInput
 	}
@@ -89,17 +95,18 @@ func summarise(run store.Run, waiting bool) Summary {
 	}
 }
 
-// Info is where a run stands.
+// Info is the current state of a run.
 type Info struct {
 	Summary
-	// Model is the main model, once a worker has settled it.
+	// Model is the main model. It is empty until a worker has begun the run.
 	Model     string           `json:"model,omitempty"`
 	TaskQueue string           `json:"task_queue"`
 	Budget    budgets.Snapshot `json:"budget"`
-	// Pending lists what the run and its children wait for a person to answer,
-	// oldest first.
+	// Pending lists the requests, of the run and its children, that are waiting for a
+	// person. The oldest is first.
 	Pending []harness.Request `json:"pending"`
-	// WaitingFor names the worker that the run needs, if that is missing.
+	// WaitingFor describes the worker that the run needs, if no such worker is
+	// running.
 	WaitingFor string `json:"waiting_for,omitempty"`
 	// LastSeq is the newest event that the other fields reflect.
 	LastSeq int64 `json:"last_seq"`
@@ -107,7 +114,7 @@ type Info struct {
 	Result *harness.Result `json:"result,omitempty"`
 }
 
-// Info returns where the run stands. It reads only the store.
+// Info returns the current state of the run. It reads only the store.
 func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	s := r.client.store
 	if info.LastSeq, err = s.LastSeq(ctx, r.key); err != nil {
@@ -120,17 +127,17 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	if err != nil {
 		return info, err
 	}
-	info.Summary = summarise(run, len(info.Pending) > 0)
+	info.Summary = newSummary(run, len(info.Pending) > 0)
 
 	spec, err := store.SpecRecord.Get(ctx, s.Reader, r.key)
 	if err != nil {
 		return info, err
 	}
-	pin, err := store.OrZero(store.SnapshotRecord.Get(ctx, s.Reader, r.key))
+	snapshot, err := store.OrZero(store.SnapshotRecord.Get(ctx, s.Reader, r.key))
 	if err != nil {
 		return info, err
 	}
-	info.Model, info.TaskQueue = pin.Models[harness.MainRole].Name, spec.TaskQueue
+	info.Model, info.TaskQueue = snapshot.Models[harness.MainRole].Name, spec.TaskQueue
 
 	if !run.Status.Finished() {
 		if info.WaitingFor, err = r.client.missingWorker(ctx, run, spec.TaskQueue); err != nil {
@@ -139,7 +146,8 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	}
 
 	ledger, err := s.Ledger(ctx, r.key)
-	if info.Budget = ledger.Snapshot(); err != nil || !run.Status.Finished() {
+	info.Budget = ledger.Snapshot()
+	if err != nil || !run.Status.Finished() {
 		return info, err
 	}
 	result, err := store.ResultRecord.Get(ctx, s.Reader, r.key)
@@ -151,21 +159,25 @@ func (r *Run) pending(ctx context.Context) ([]harness.Request, error) {
 	open, err := r.client.store.OpenRequests(ctx, r.key)
 	pending := []harness.Request{}
 	for _, request := range open {
-		if !request.Queued && r.covers(request.RunID) {
+		if !request.Queued && r.isSelfOrDescendant(request.RunID) {
 			pending = append(pending, request.Request)
 		}
 	}
 	return pending, err
 }
 
-// covers reports whether an ID is that of the run or of a descendant.
-func (r *Run) covers(id string) bool { return id == r.ID() || strings.HasPrefix(id, r.ID()+"/") }
+// isSelfOrDescendant reports whether id names this run or one of its descendants.
+func (r *Run) isSelfOrDescendant(id string) bool {
+	return id == r.ID() || strings.HasPrefix(id, r.ID()+"/")
+}
 
-// Result waits for the run to end. A run that fails has a result, not an error.
+// Result waits for the run to end. If the run fails, the failure is in the result, and
+// the error is nil.
 func (r *Run) Result(ctx context.Context) (result harness.Result, err error) {
 	err = r.client.poll(ctx, func() (done bool, err error) {
-		if result, err = store.ResultRecord.Get(ctx, r.client.store.Reader, r.key); errors.Is(err, store.ErrNotFound) {
-			_, err = r.client.store.LastSeq(ctx, r.key) // It may have been removed.
+		result, err = store.ResultRecord.Get(ctx, r.client.store.Reader, r.key)
+		if errors.Is(err, store.ErrNotFound) {
+			_, err = r.client.store.LastSeq(ctx, r.key) // This fails if the run has been removed.
 			return false, err
 		}
 		return true, err
@@ -173,10 +185,11 @@ func (r *Run) Result(ctx context.Context) (result harness.Result, err error) {
 	return result, err
 }
 
-// Cancel asks the run and its children to stop, and returns at once. Work that has
-// started is awaited, and nothing is undone. Cancelling a finished run does nothing.
+// Cancel asks the run and its children to stop, and returns without waiting. The run
+// ends once the work that is in progress has stopped, and nothing is undone.
+// Cancelling a finished run does nothing.
 func (r *Run) Cancel(ctx context.Context) error {
-	if err := r.owned(); err != nil {
+	if err := r.checkOwner(); err != nil {
 		return err
 	}
 	run, err := r.client.store.Run(ctx, r.key)
@@ -186,8 +199,8 @@ func (r *Run) Cancel(ctx context.Context) error {
 	if err := r.client.checkTemporal(ctx); err != nil {
 		return err
 	}
-	// The store comes first. From then on no effect can start, and if this process
-	// dies before it tells Temporal, a worker does so.
+	// Record the cancel in the store first. From then on no effect can start, and if
+	// this process dies before it tells Temporal, a worker tells Temporal instead.
 	if err := r.client.store.UpdateRun(ctx, r.key, func(tx *store.RunTx) error {
 		if !tx.Run.Status.Finished() {
 			tx.Run.Status = harness.Cancelling
@@ -207,16 +220,16 @@ func workflowGone(err error) bool {
 	return gone
 }
 
-// Artifact returns a large value of the run's session: a tool's whole output, an
-// event's whole data, archived turns or an attachment. Only the run's own user
-// can read one.
+// Artifact returns a large value that is stored for the run's session: the full output
+// of a tool, the full data of an event, archived turns or an attachment. Reviewers
+// cannot read artifacts.
 func (r *Run) Artifact(ctx context.Context, id string) ([]byte, error) {
 	run, err := r.client.store.Run(ctx, r.key)
 	if err != nil {
 		return nil, err
 	}
 	body, err := r.client.store.RunArtifact(ctx, run, id)
-	if r.owned() != nil || errors.Is(err, store.ErrNotFound) {
+	if r.checkOwner() != nil || errors.Is(err, store.ErrNotFound) {
 		return nil, notFound("run %s has no artifact %q", r.ID(), id)
 	}
 	return body, err

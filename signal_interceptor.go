@@ -9,21 +9,22 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// onePayload marks a signal that has several payloads, so that its run rejects it.
-// Workflow code is shown only the first, and would lose the others unnoticed.
-type onePayload struct {
+// signalPayloadsInterceptor marks a signal that has several payloads, so that its run
+// rejects it. Without the mark, the SDK would pass only the first payload to the
+// workflow, and silently drop the others.
+type signalPayloadsInterceptor struct {
 	interceptor.WorkerInterceptorBase
 }
 
-func (*onePayload) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
-	return &onePayloadInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}}
+func (*signalPayloadsInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &signalPayloadsInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 
-type onePayloadInbound struct {
+type signalPayloadsInbound struct {
 	interceptor.WorkflowInboundInterceptorBase
 }
 
-func (i *onePayloadInbound) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
+func (i *signalPayloadsInbound) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
 	if len(in.Arg.GetPayloads()) > 1 {
 		mark := &commonpb.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(wire.SeveralPayloads)}}
 		in.Arg = &commonpb.Payloads{Payloads: []*commonpb.Payload{mark}}

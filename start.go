@@ -66,7 +66,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 		return nil, err
 	}
 	run, row, err := c.find(ctx, id)
-	if errors.Is(err, ErrNotFound) || err == nil && run.owned() != nil {
+	if errors.Is(err, ErrNotFound) || err == nil && run.checkOwner() != nil {
 		return nil, invalid("the run ID %s is taken", id)
 	} else if err != nil || row.Begun || row.Status.Finished() {
 		return run, err

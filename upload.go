@@ -25,7 +25,8 @@ func (c *Client) Upload(ctx context.Context, session, name, mediaType string, da
 		part.Type = model.ImagePart
 	case "application/pdf":
 	default:
-		// Once in the conversation, it would fail every later request of the session.
+		// Refuse binary data now. Once it was in the conversation, every later model
+		// call of the session would fail.
 		if !utf8.Valid(data) {
 			return model.Part{}, invalid("no model can read the attachment %q (%s): attach UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image", name, mediaType)
 		}

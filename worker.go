@@ -25,11 +25,13 @@ import (
 )
 
 const (
-	localHeartbeatTimeout = 5 * time.Second
-	fleetHeartbeatTimeout = 30 * time.Second
-	// heartbeatThrottle is how long a cancellation may take to reach an activity.
+	localHeartbeatTimeout   = 5 * time.Second
+	clusterHeartbeatTimeout = 30 * time.Second
+	// heartbeatThrottle is the longest time between an activity's heartbeats. An
+	// activity learns of a cancel only in the reply to one.
 	heartbeatThrottle = 500 * time.Millisecond
-	// stickyTimeout is how long a workflow task waits for a worker that has died.
+	// stickyTimeout is how long a workflow task waits for the worker that last ran its
+	// workflow, which may have died, before another worker may take it.
 	stickyTimeout           = 2 * time.Second
 	defaultMaxHistoryEvents = 2000
 )
@@ -38,7 +40,7 @@ const (
 type WorkerOptions struct {
 	// Harnesses are added to the presets, or replace those with the same IDs.
 	Harnesses []harness.Definition
-	// Drivers are added to the shipped ones.
+	// Drivers are added to the built-in drivers.
 	Drivers []workflows.Driver
 	// Functions and Builders are the Go code that graphs can name.
 	Functions map[string]graph.Function
@@ -52,56 +54,62 @@ type WorkerOptions struct {
 	// value removes it.
 	Providers map[string]model.Provider
 
-	// Grants and Policies bind every run on this worker, whatever its harness says.
+	// Grants and Policies apply to every run on this worker, in addition to those of
+	// its harness.
 	Grants   harness.Grants
 	Policies []approvals.Policy
 
-	// Confinement, if set, limits what requests can do with this machine. Without
-	// it they are trusted as its own user is.
+	// Confinement, if set, limits what requests can do with this machine. Without it,
+	// a request is trusted as much as the user who started the worker.
 	Confinement *Confinement
-	// RequestsPerMinute limits the calls to each provider named, by all workers on
-	// the store together. A call over the limit waits its turn, holding nothing.
+	// RequestsPerMinute limits the model calls to each named provider. All workers
+	// that share the store count towards one limit. A call over the limit waits, and
+	// takes no worker slot while it does.
 	RequestsPerMinute map[string]int
 
-	// AllowManifests lets clients send a [Request.Definition]. That can name
-	// whatever Catalog approves, which by default includes starting programs.
+	// AllowManifests lets clients send a [Request.Definition]. Such a definition can
+	// use anything in Catalog, which by default includes starting programs.
 	AllowManifests bool
-	// Catalog defaults to [presets.Catalog].
+	// Catalog lists the abilities and presets that a definition from a client may
+	// name. The default is [presets.Catalog].
 	Catalog *harness.Catalog
 
 	// Watches says what watches may read and use on this worker.
 	Watches WatchOptions
 
-	// Retention, if set, has an hourly Temporal Schedule remove the runs of every
-	// tenant that finished this long ago; see [Client.Prune]. Give all the workers
-	// of a task queue the same. The default keeps runs for ever.
+	// Retention, if set, removes the runs of every tenant that finished longer ago
+	// than this; see [Client.Prune]. A Temporal Schedule starts the clean-up every
+	// hour. Any worker may run it, and uses its own value, so set the same value on
+	// all the workers of a task queue. The default keeps runs for ever.
 	Retention time.Duration
 
 	// StateDir is where commands that outlive the worker keep their output. The
 	// default is BELAY_HOME.
 	StateDir string
-	// HeartbeatTimeout is how long after a worker dies its work is taken up again.
-	// The default is 5 seconds on the local host, and otherwise 30.
+	// HeartbeatTimeout is how long Temporal waits, after a worker dies, before it
+	// gives that worker's activities to another. The default is 5 seconds on the local
+	// host, and 30 seconds elsewhere.
 	HeartbeatTimeout time.Duration
-	// MaxHistoryEvents is the length of history at which a run continues as new.
-	// The default is 2,000: about 160 rounds.
+	// MaxHistoryEvents is the length of Temporal history at which a run's workflow
+	// continues as new. The default is 2,000, which is about 160 rounds.
 	MaxHistoryEvents int
-	// Private keeps previews, summaries and error text with user content out of
-	// Temporal's history, and so refuses a driver's [workflows.Run.Read]. Set it on
-	// all the workers of a task queue.
+	// Private keeps user content out of Temporal's history: previews, summaries and
+	// the text of errors. A driver's [workflows.Run.Read] then fails, because it would
+	// record a text. Set it on all the workers of a task queue.
 	Private bool
 	// Spans, if set, gets OpenTelemetry spans, which hold no content. The worker
 	// flushes them when it stops, and leaves the exporter open.
 	Spans sdktrace.SpanExporter
 
-	// Temporal tunes the underlying worker: its concurrency, interceptors and so
-	// on. Its WorkerStopTimeout is how long a stopping worker lets calls finish
-	// before it hands them over.
+	// Temporal configures the underlying Temporal worker, such as its concurrency and
+	// interceptors. Its WorkerStopTimeout is how long a stopping worker lets calls
+	// finish before it leaves them to another worker.
 	Temporal worker.Options
 }
 
-// Worker executes the runs on its client's task queue. Stopping or killing it
-// loses nothing: any other worker on the queue, or the next one, goes on with them.
+// Worker executes the runs on its client's task queue. Stopping or killing it loses
+// nothing: any other worker on the queue, or the next one to start, continues its
+// runs.
 type Worker struct {
 	client     *Client
 	options    WorkerOptions
@@ -109,69 +117,77 @@ type Worker struct {
 
 	// stop is set by Start.
 	stop func()
-	// fatal receives the error of a worker that cannot go on.
+	// fatal receives the first fatal error of a Temporal worker.
 	fatal chan error
 }
 
-// NewWorker checks the harnesses and returns a worker that has not started.
+// NewWorker validates the options and returns a worker that has not started.
 func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 	if c.home != "" && c.taskQueue == DefaultTaskQueue && len(options.Harnesses)+len(options.Drivers)+len(options.Functions)+len(options.Builders) > 0 {
 		return nil, errors.New("the local host's own worker cannot run these harnesses: give them a queue of their own in Config.TaskQueue")
 	}
-	config := activities.Config{
-		Store: c.store, Logger: c.logger, Harnesses: map[string]harness.Definition{},
+	config, err := activitiesConfig(c, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Worker{client: c, options: options, activities: activities.New(config), stop: func() {}, fatal: make(chan error, 1)}, nil
+}
+
+// activitiesConfig validates a worker's options and applies their defaults.
+func activitiesConfig(c *Client, options WorkerOptions) (config activities.Config, err error) {
+	heartbeatTimeout := clusterHeartbeatTimeout
+	if c.home != "" {
+		heartbeatTimeout = localHeartbeatTimeout
+	}
+	config = activities.Config{
+		Store: c.store, Logger: c.logger, Functions: options.Functions, Builders: options.Builders,
 		Catalog: *cmp.Or(options.Catalog, new(presets.Catalog())), AllowManifests: options.AllowManifests,
 		Grants: options.Grants, Policies: options.Policies,
-		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, fleetHeartbeatTimeout),
+		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, heartbeatTimeout),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
 	}
-	config.Functions, config.Builders = options.Functions, options.Builders
-	if err := configureModels(&config, options); err != nil {
-		return nil, err
-	}
-	if c.home != "" {
-		config.HeartbeatTimeout = cmp.Or(options.HeartbeatTimeout, localHeartbeatTimeout)
-	}
 	if config.HeartbeatTimeout < time.Second {
-		return nil, errors.New("HeartbeatTimeout must be at least a second")
+		return config, errors.New("HeartbeatTimeout must be at least a second")
 	}
 	if config.Retention < 0 {
-		return nil, fmt.Errorf("the retention is %s: it cannot be negative", config.Retention)
+		return config, fmt.Errorf("the retention is %s: it cannot be negative", config.Retention)
 	}
+	if err := configureModels(&config, options); err != nil {
+		return config, err
+	}
+	if config.Harnesses, err = harnessesByID(options, config.Catalog); err != nil {
+		return config, err
+	}
+	if config.Confinement, err = options.Confinement.parse(); err != nil {
+		return config, err
+	}
+	if config.StateDir, err = findHome(cmp.Or(options.StateDir, c.home)); err != nil {
+		return config, err
+	}
+	config.Telemetry, err = telemetry.New(options.Spans, c.meters)
+	return config, err
+}
 
+// harnessesByID returns the harnesses that a worker runs: those in its options and,
+// unless it is confined, the catalog's presets.
+func harnessesByID(options WorkerOptions, catalog harness.Catalog) (map[string]harness.Definition, error) {
+	harnesses := map[string]harness.Definition{}
 	for _, def := range options.Harnesses {
 		if _, err := def.Describe(); err != nil {
 			return nil, err
 		}
-		if _, taken := config.Harnesses[def.ID]; taken {
+		if _, taken := harnesses[def.ID]; taken {
 			return nil, fmt.Errorf("there are two harnesses with the ID %q", def.ID)
 		}
-		config.Harnesses[def.ID] = def
+		harnesses[def.ID] = def
 	}
-	for _, preset := range config.Catalog.Bases {
-		if _, replaced := config.Harnesses[preset.ID]; !replaced && options.Confinement == nil {
-			config.Harnesses[preset.ID] = preset
+	for _, preset := range catalog.Bases {
+		if _, replaced := harnesses[preset.ID]; !replaced && options.Confinement == nil {
+			harnesses[preset.ID] = preset
 		}
 	}
-
-	for provider, limit := range config.RequestsPerMinute {
-		if config.Providers[provider] == nil || limit < 1 {
-			return nil, fmt.Errorf("requests per minute of %q: name one of the worker's providers, and a limit of at least 1", provider)
-		}
-	}
-
-	var err error
-	if config.Confinement, err = options.Confinement.settle(); err != nil {
-		return nil, err
-	}
-	if config.StateDir, err = findHome(cmp.Or(options.StateDir, c.home)); err != nil {
-		return nil, err
-	}
-	if config.Telemetry, err = telemetry.New(options.Spans, c.meters); err != nil {
-		return nil, err
-	}
-	return &Worker{client: c, options: options, activities: activities.New(config), stop: func() {}, fatal: make(chan error, 1)}, nil
+	return harnesses, nil
 }
 
 // Register registers Belay's workflows and activities with a Temporal test
@@ -184,10 +200,13 @@ func (w *Worker) Register(r worker.Registry) error {
 
 // Start starts the worker in the background. It can be called once.
 func (w *Worker) Start() error {
+	if err := w.client.checkLocalHost(); err != nil {
+		return err
+	}
 	options := w.options.Temporal
 	options.MaxHeartbeatThrottleInterval = cmp.Or(options.MaxHeartbeatThrottleInterval, heartbeatThrottle)
 	options.StickyScheduleToStartTimeout = cmp.Or(options.StickyScheduleToStartTimeout, stickyTimeout)
-	options.Interceptors = append(slices.Clip(options.Interceptors), &onePayload{})
+	options.Interceptors = append(slices.Clip(options.Interceptors), &signalPayloadsInterceptor{})
 	options.OnFatalError = func(err error) {
 		select {
 		case w.fatal <- err:
@@ -195,15 +214,16 @@ func (w *Worker) Start() error {
 		}
 	}
 	temporal := worker.New(w.client.temporal, w.client.taskQueue, options)
-	if err := cmp.Or(w.client.reachable(), w.Register(temporal)); err != nil {
+	if err := w.Register(temporal); err != nil {
 		return err
 	}
 	pollers := []worker.Worker{temporal}
+	// Each workspace root has a task queue of its own, which carries only activities.
 	options.DisableWorkflowWorker = true
 	for _, queue := range w.activities.WorkspaceQueues() {
-		holder := worker.New(w.client.temporal, queue, options)
-		w.activities.Register(holder)
-		pollers = append(pollers, holder)
+		workspaceWorker := worker.New(w.client.temporal, queue, options)
+		w.activities.Register(workspaceWorker)
+		pollers = append(pollers, workspaceWorker)
 	}
 	stopPushes, err := w.servePushes()
 	if err != nil {
@@ -220,15 +240,16 @@ func (w *Worker) Start() error {
 		}
 		background.Wait()
 	})
-	if err := w.poll(ctx, pollers, &background); err != nil {
+	if err := w.startPolling(ctx, pollers, &background); err != nil {
 		w.stop()
 		return fmt.Errorf("start the worker: %w", err)
 	}
 	return nil
 }
 
-// poll starts the pollers, and the chores that go on beside them until ctx is done.
-func (w *Worker) poll(ctx context.Context, pollers []worker.Worker, background *sync.WaitGroup) error {
+// startPolling starts the Temporal workers, and the background maintenance that runs
+// until ctx is done.
+func (w *Worker) startPolling(ctx context.Context, pollers []worker.Worker, background *sync.WaitGroup) error {
 	if err := w.client.adoptNamespace(ctx); err != nil {
 		return err
 	}
@@ -243,13 +264,14 @@ func (w *Worker) poll(ctx context.Context, pollers []worker.Worker, background *
 	return w.activities.RunBackground(ctx, w.client.temporal, w.client.namespace, background, reportPresence)
 }
 
-// Stop stops the worker. Its runs are interrupted, never cancelled.
+// Stop stops the worker. Its runs are not cancelled, and continue when a worker is
+// next available.
 func (w *Worker) Stop() {
 	w.stop()
 	w.activities.Close()
 }
 
-// Run starts the worker, and stops it when ctx is done or it cannot go on.
+// Run starts the worker, and stops it when ctx is done or it has a fatal error.
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.Stop()
 	if err := w.Start(); err != nil {
@@ -258,8 +280,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	return w.Wait(ctx)
 }
 
-// Wait returns nil when ctx is done, or the error of a started worker that cannot
-// go on. It does not stop the worker.
+// Wait blocks until a started worker has a fatal error, and returns that error. It
+// returns nil when ctx is done. It does not stop the worker.
 func (w *Worker) Wait(ctx context.Context) error {
 	select {
 	case <-ctx.Done():

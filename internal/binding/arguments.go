@@ -28,8 +28,8 @@ func (t Tool) Validate(args json.RawMessage) error {
 	return t.schema.Validate(value)
 }
 
-// Correct returns a model's arguments with the mistakes mended whose meaning is
-// certain. At any depth:
+// Correct fixes those mistakes in a model's arguments whose intended meaning is
+// certain. It makes these changes at any depth:
 //
 //   - A null is removed if its parameter does not take null.
 //   - A string that holds a number, a boolean, an array or an object becomes that
@@ -67,8 +67,8 @@ func (s shapes) correct(value json.RawMessage, schema *jsonschema.Schema, depth 
 	return value, nil
 }
 
-// unquote returns the JSON inside a string if that has an allowed type and a
-// string does not. Otherwise it returns the value as it is.
+// unquote returns the JSON value inside a string, if the parameter allows that value's
+// type and does not allow strings. Otherwise it returns the value unchanged.
 func unquote(value json.RawMessage, allowed []string) json.RawMessage {
 	var text string
 	if slices.Contains(allowed, "string") || json.Unmarshal(value, &text) != nil {
@@ -204,7 +204,8 @@ func (s shapes) signature(schema *jsonschema.Schema, depth int) string {
 	return strings.Join(forms, " or ")
 }
 
-// objectSignature puts required parameters first, so that clipping spares them.
+// objectSignature puts required parameters first, so that they survive if the
+// signature is cut short.
 func (s shapes) objectSignature(l layout, depth int) string {
 	var required, optional []string
 	for _, name := range l.names() {

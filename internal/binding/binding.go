@@ -1,6 +1,10 @@
-// Package binding binds a definition's abilities for one run and combines what
-// they supply. It enforces the rules that span abilities: unique names, the order
-// of middleware, the limits on context sources, and which tools a model is shown.
+// Package binding prepares a harness's abilities for one run. Binding an ability
+// gives its tools, instructions, context sources and middleware, and [Bind] combines
+// those of all the abilities in a [Set].
+//
+// The package enforces the rules that involve more than one ability: unique names,
+// the order of middleware, the limits on context sources, and which tools a model is
+// shown.
 package binding
 
 import (
@@ -13,10 +17,11 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// Set holds the bound abilities of one run. It never changes, so it is safe
-// for concurrent use. [Set.Refreshed] returns one with the latest tools.
+// Set holds the bound abilities of one run. It never changes, so it is safe for
+// concurrent use. If an ability's tools change, [Set.Refreshed] returns a new Set.
 type Set struct {
-	// Instructions are the definition's instructions, followed by every fragment.
+	// Instructions are the definition's instructions, followed by those that the
+	// abilities add.
 	Instructions string
 	// Warnings are the warnings that the abilities gave when they were bound.
 	Warnings []string
@@ -45,35 +50,35 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 		ids[i] = description.ID
 	}
 
-	a := &Set{Instructions: def.Instructions, latest: &latestTools{grants: grants}}
+	s := &Set{Instructions: def.Instructions, latest: &latestTools{grants: grants}}
 	complete := false
 	defer func() {
 		if !complete {
-			_ = a.Close() // The caller needs the error from binding, not this one.
+			_ = s.Close() // The caller needs the error from binding, not this one.
 		}
 	}()
 	taken := names{}
 	for i, ability := range def.Abilities {
 		binding, err := ability.Bind(ctx, env)
 		if err == nil {
-			err = a.add(ids[i], binding, taken)
+			err = s.add(ids[i], binding, taken)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("ability %q: %w", ids[i], err)
 		}
 	}
-	if a.middleware, err = order(a.middleware); err != nil {
+	if s.middleware, err = order(s.middleware); err != nil {
 		return nil, err
 	}
-	a.toolset = newToolset(a.latest.groups, grants)
-	a.latest.toolset = a.toolset
+	s.toolset = newToolset(s.latest.groups, grants)
+	s.latest.toolset = s.toolset
 	complete = true
-	return a, nil
+	return s, nil
 }
 
-func (a *Set) add(id string, b harness.Binding, taken names) error {
+func (s *Set) add(id string, b harness.Binding, taken names) error {
 	if b.Close != nil {
-		a.closers = append(a.closers, b.Close)
+		s.closers = append(s.closers, b.Close)
 	}
 	tools, err := compileAll(b.Tools, taken)
 	errs := []error{err}
@@ -85,12 +90,12 @@ func (a *Set) add(id string, b harness.Binding, taken names) error {
 	}
 	for _, fragment := range b.Fragments {
 		errs = append(errs, taken.claim("fragment", fragment.ID))
-		a.Instructions = strings.TrimSpace(a.Instructions + "\n\n" + fragment.Text)
+		s.Instructions = strings.TrimSpace(s.Instructions + "\n\n" + fragment.Text)
 	}
-	a.latest.groups = append(a.latest.groups, toolGroup{ability: id, tools: tools, refresh: b.Refresh})
-	a.sources = append(a.sources, b.Sources...)
-	a.middleware = append(a.middleware, b.Middleware...)
-	a.Warnings = append(a.Warnings, b.Warnings...)
+	s.latest.groups = append(s.latest.groups, toolGroup{ability: id, tools: tools, refresh: b.Refresh})
+	s.sources = append(s.sources, b.Sources...)
+	s.middleware = append(s.middleware, b.Middleware...)
+	s.Warnings = append(s.Warnings, b.Warnings...)
 	return errors.Join(errs...)
 }
 
@@ -106,16 +111,16 @@ func (n names) claim(kind, name string) error {
 }
 
 // Close closes every binding, in the reverse of the order in which they were bound.
-func (a *Set) Close() error {
+func (s *Set) Close() error {
 	var errs []error
-	for _, closeBinding := range slices.Backward(a.closers) {
-		errs = append(errs, guard(closeBinding))
+	for _, closeBinding := range slices.Backward(s.closers) {
+		errs = append(errs, recoverPanic(closeBinding))
 	}
 	return errors.Join(errs...)
 }
 
-// guard calls the host's code, and turns a panic in it into an error.
-func guard(f func() error) (err error) {
+// recoverPanic calls an ability's code, and turns a panic in it into an error.
+func recoverPanic(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v", r)

@@ -43,8 +43,8 @@ func order(all []harness.Middleware) ([]harness.Middleware, error) {
 
 // Rewrite passes a copy of a request through the middleware, and returns the result.
 // Changes to anything but the instructions, messages and tools are ignored.
-func (a *Set) Rewrite(ctx context.Context, req model.Request) (model.Request, error) {
-	for _, m := range a.middleware {
+func (s *Set) Rewrite(ctx context.Context, req model.Request) (model.Request, error) {
+	for _, m := range s.middleware {
 		if m.Request == nil {
 			continue
 		}
@@ -55,7 +55,7 @@ func (a *Set) Rewrite(ctx context.Context, req model.Request) (model.Request, er
 		}
 		err := m.Request(ctx, &draft)
 		if err == nil {
-			err = a.check(req, draft)
+			err = s.check(req, draft)
 		}
 		if err != nil {
 			return req, fmt.Errorf("middleware %q: %w", m.ID, err)
@@ -66,8 +66,8 @@ func (a *Set) Rewrite(ctx context.Context, req model.Request) (model.Request, er
 }
 
 // check reports a change to a request that middleware is not allowed to make.
-func (a *Set) check(before, after model.Request) error {
-	if !strings.Contains(after.Instructions, a.Instructions) {
+func (s *Set) check(before, after model.Request) error {
+	if !strings.Contains(after.Instructions, s.Instructions) {
 		return errors.New("it dropped the host's instructions")
 	}
 	if len(after.Messages) == 0 {
@@ -82,22 +82,22 @@ func (a *Set) check(before, after model.Request) error {
 }
 
 // RewritesRequests reports whether any middleware changes requests.
-func (a *Set) RewritesRequests() bool {
-	return slices.ContainsFunc(a.middleware, func(m harness.Middleware) bool { return m.Request != nil })
+func (s *Set) RewritesRequests() bool {
+	return slices.ContainsFunc(s.middleware, func(m harness.Middleware) bool { return m.Request != nil })
 }
 
 // FiltersOutput reports whether any middleware changes tool output.
-func (a *Set) FiltersOutput() bool {
-	return slices.ContainsFunc(a.middleware, func(m harness.Middleware) bool { return m.Output != nil })
+func (s *Set) FiltersOutput() bool {
+	return slices.ContainsFunc(s.middleware, func(m harness.Middleware) bool { return m.Output != nil })
 }
 
 // Filter passes a tool's output through the middleware.
-func (a *Set) Filter(ctx context.Context, tool, text string) (string, error) {
-	for _, m := range a.middleware {
+func (s *Set) Filter(ctx context.Context, tool, text string) (string, error) {
+	for _, m := range s.middleware {
 		if m.Output == nil {
 			continue
 		}
-		if err := guard(func() (err error) { text, err = m.Output(ctx, tool, text); return err }); err != nil {
+		if err := recoverPanic(func() (err error) { text, err = m.Output(ctx, tool, text); return err }); err != nil {
 			return "", fmt.Errorf("middleware %q: %w", m.ID, err)
 		}
 	}
@@ -105,8 +105,8 @@ func (a *Set) Filter(ctx context.Context, tool, text string) (string, error) {
 }
 
 // Observe gives each observer its own copy of a message.
-func (a *Set) Observe(ctx context.Context, message model.Message) {
-	for _, m := range a.middleware {
+func (s *Set) Observe(ctx context.Context, message model.Message) {
+	for _, m := range s.middleware {
 		if m.Observe != nil {
 			m.Observe(ctx, Copy([]model.Message{message})[0])
 		}

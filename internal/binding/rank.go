@@ -13,16 +13,16 @@ import (
 
 const (
 	maxQueryBytes = 2 << 10
-	// maxRanked and maxNamed bound the tools that one search loads by keywords and
-	// by exact name.
+	// maxRanked limits how many tools one search loads by keywords, and maxNamed how
+	// many it loads by exact name.
 	maxRanked = 5
 	maxNamed  = 20
 	// A tool that scores less than this share of the best score is not loaded.
 	minScoreShare = 0.35
 )
 
-// index ranks tools for a query. A word counts for more the fewer tools have it,
-// and for more in a tool's name than in its description.
+// index ranks tools for a query. A word weighs more if few tools have it, and weighs
+// more in a tool's name than in its description.
 type index struct {
 	entries []indexEntry
 	// toolsWith counts the tools that have each term.

@@ -96,10 +96,10 @@ func (s *toolSearch) run(_ context.Context, in searchInput) (string, error) {
 	return loadedPrefix + strings.Join(names, ", ") + "\n" + strings.Join(details, "\n"), nil
 }
 
-// Offered returns the tools to describe in the request that follows the given
-// messages, which are the conversation since the last compaction. The hidden tools
-// that a search found, or that the model called directly, come last and in that
-// order of events, so the list only grows at its end.
+// Offered returns the tools to describe in the next request. recent is the
+// conversation since the last compaction. A hidden tool is included once a search has
+// found it, or the model has called it. Such tools come last, in the order in which
+// that happened, so the list grows only at its end.
 func (s *toolset) Offered(recent []model.Message) []model.ToolSpec {
 	offered := slices.Clone(s.shown)
 	if s.search == nil {

@@ -57,7 +57,8 @@ func (s shapes) target(ref string) *jsonschema.Schema {
 	return schema
 }
 
-// types returns the types that a value may have. With "number" comes "integer".
+// types returns the types that a value may have. If it may be a "number", the list
+// also has "integer".
 func (s shapes) types(schema *jsonschema.Schema) []string {
 	if known, ok := s.typesOf[schema]; ok {
 		return known
@@ -136,9 +137,9 @@ func typeOf(value json.RawMessage) string {
 	return "integer"
 }
 
-// layout is what a schema and all its branches say about the inside of a value.
-// Each schema in it is the union of what the branches declare, and allows
-// everything if they declare nothing.
+// layout describes the properties or items of a value, according to a schema and all
+// its branches. Each schema in a layout is the union of what the branches declare, and
+// allows everything if they declare nothing.
 type layout struct {
 	properties map[string]*jsonschema.Schema
 	required   []string

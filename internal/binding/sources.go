@@ -26,14 +26,14 @@ type Loaded struct {
 
 // Load loads all sources concurrently, and adds the guides of the toolkits that are
 // not hidden. If not everything fits the limits, the task state is kept first.
-func (a *Set) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
-	return a.load(ctx, query, estimate, nil, true)
+func (s *Set) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
+	return s.load(ctx, query, estimate, nil, true)
 }
 
-// Reload loads the task state again. It does not call the other sources, and returns
-// those of their kept entries that still fit.
-func (a *Set) Reload(ctx context.Context, query string, estimate func(model.Request) int, kept []harness.Entry) Loaded {
-	return a.load(ctx, query, estimate, kept, false)
+// Reload loads the task state again, but not the other sources. kept holds the entries
+// that those sources gave earlier, and Reload returns the ones that still fit.
+func (s *Set) Reload(ctx context.Context, query string, estimate func(model.Request) int, kept []harness.Entry) Loaded {
+	return s.load(ctx, query, estimate, kept, false)
 }
 
 type answer struct {
@@ -41,25 +41,25 @@ type answer struct {
 	err     error
 }
 
-func (a *Set) load(ctx context.Context, query string, estimate func(model.Request) int, others []harness.Entry, all bool) Loaded {
+func (s *Set) load(ctx context.Context, query string, estimate func(model.Request) int, others []harness.Entry, all bool) Loaded {
 	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
-	answers := make([]chan answer, len(a.sources))
-	for i, source := range a.sources {
+	answers := make([]chan answer, len(s.sources))
+	for i, source := range s.sources {
 		if !all && !source.TaskState {
 			continue
 		}
 		answers[i] = make(chan answer, 1)
 		go func() {
 			var got answer
-			got.err = guard(func() (err error) { got.entries, err = source.Load(ctx, query); return err })
+			got.err = recoverPanic(func() (err error) { got.entries, err = source.Load(ctx, query); return err })
 			answers[i] <- got
 		}()
 	}
 
 	var loaded Loaded
 	var state []harness.Entry
-	for i, source := range a.sources {
+	for i, source := range s.sources {
 		if answers[i] == nil {
 			continue
 		}
@@ -74,11 +74,11 @@ func (a *Set) load(ctx context.Context, query string, estimate func(model.Reques
 	}
 
 	if all {
-		others = append(others, a.shownGuides...)
+		others = append(others, s.shownGuides...)
 	}
 
 	room := allowance{entries: maxEntries, bytes: maxSourceBytes, tokens: maxSourceTokens, estimate: estimate}
-	loaded.TaskState, loaded.Sources = room.admit(state), room.admit(others)
+	loaded.TaskState, loaded.Sources = room.takeWhatFits(state), room.takeWhatFits(others)
 	if n := len(room.refused); n > 0 {
 		loaded.Warnings = append(loaded.Warnings, fmt.Sprintf(
 			"%d entries of context are left out, the first from %q: sources share %d entries, %d bytes and %d tokens",
@@ -108,7 +108,9 @@ type allowance struct {
 	refused                []string
 }
 
-func (room *allowance) admit(entries []harness.Entry) (admitted []harness.Entry) {
+// takeWhatFits returns the entries that fit in the allowance, and subtracts them from
+// it. It records the origins of the others in refused.
+func (room *allowance) takeWhatFits(entries []harness.Entry) (taken []harness.Entry) {
 	for _, entry := range entries {
 		size := len(entry.Origin) + len(entry.Text)
 		tokens := room.estimate(model.Request{Messages: []model.Message{model.NewMessage(model.User, entry.Text)}})
@@ -117,7 +119,7 @@ func (room *allowance) admit(entries []harness.Entry) (admitted []harness.Entry)
 			continue
 		}
 		room.entries, room.bytes, room.tokens = room.entries-1, room.bytes-size, room.tokens-tokens
-		admitted = append(admitted, entry)
+		taken = append(taken, entry)
 	}
-	return admitted
+	return taken
 }

@@ -75,7 +75,8 @@ type toolset struct {
 	Specs []model.ToolSpec
 
 	tools map[string]Tool
-	// shown and shownGuides are in every request.
+	// shown and shownGuides are the tools and toolkit guides that every request to the
+	// model includes.
 	shown       []model.ToolSpec
 	shownGuides []harness.Entry
 	// search holds the other granted tools. It is nil if none is hidden.
@@ -142,7 +143,8 @@ func namesOf(specs []model.ToolSpec) []string {
 	return names
 }
 
-// latestTools follows the abilities whose tools change while a run is bound.
+// latestTools holds the current tools of a run, which an ability such as an MCP server
+// may change while it is bound. A Set and its refreshed copies share it.
 type latestTools struct {
 	grants harness.Grants
 
@@ -151,15 +153,15 @@ type latestTools struct {
 	toolset *toolset
 }
 
-// Refreshed asks the abilities whether their tools have changed, and returns an
-// assembly with the latest tools. It shares its bindings with a, so close only
+// Refreshed asks the abilities whether their tools have changed, and returns a
+// Set with the latest tools. The new Set shares its bindings with s, so close only
 // one of the two.
 //
 // A problem never stops the run, and is returned as a warning. An ability that
 // cannot answer keeps its tools, and a new tool is left out if it is invalid or
 // another ability has its name.
-func (a *Set) Refreshed(ctx context.Context) (_ *Set, warnings []string) {
-	latest := a.latest
+func (s *Set) Refreshed(ctx context.Context) (_ *Set, warnings []string) {
+	latest := s.latest
 	latest.mu.Lock()
 	defer latest.mu.Unlock()
 	for i, group := range latest.groups {
@@ -167,7 +169,7 @@ func (a *Set) Refreshed(ctx context.Context) (_ *Set, warnings []string) {
 			continue
 		}
 		var binding *harness.Binding
-		err := guard(func() (err error) {
+		err := recoverPanic(func() (err error) {
 			binding, err = group.refresh(ctx)
 			return err
 		})
@@ -179,7 +181,7 @@ func (a *Set) Refreshed(ctx context.Context) (_ *Set, warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("refresh the tools of ability %q: %v", group.ability, err))
 		}
 	}
-	refreshed := *a
+	refreshed := *s
 	refreshed.toolset = latest.toolset
 	return &refreshed, warnings
 }

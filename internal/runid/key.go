@@ -4,7 +4,8 @@ package runid
 
 import "strings"
 
-// MaxKeyBytes is the longest workflow ID that Temporal's SQL stores take.
+// MaxKeyBytes is the length of the longest workflow ID that Temporal's SQL databases
+// accept.
 const MaxKeyBytes = 255
 
 // Key identifies a run in the store, and is also the ID of its workflow. It has
@@ -43,5 +44,5 @@ func (k Key) Parent() Key {
 	return k[:strings.LastIndexByte(string(k), '/')]
 }
 
-// Child returns the key of the run's child of that name.
+// Child returns the key of the child run with the given name.
 func (k Key) Child(name string) Key { return k + "/" + Key(name) }

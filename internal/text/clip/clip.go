@@ -17,7 +17,7 @@ func Head(s string, n int) string {
 			return s[:end]
 		}
 	}
-	return s[:max(n, 0)] // It is not UTF-8 here.
+	return s[:max(n, 0)] // The text is not valid UTF-8 at the cut.
 }
 
 // Tail returns at most the last n bytes of s.
@@ -32,8 +32,8 @@ func Tail(s string, n int) string {
 	return tail
 }
 
-// Middle keeps n bytes of s, half from each end, and says between them how many
-// it left out.
+// Middle keeps n bytes of s, half from each end. Between the halves, it puts a note
+// that says how many bytes it left out.
 func Middle(s string, n int) string {
 	if len(s) <= n {
 		return s

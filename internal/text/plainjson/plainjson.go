@@ -1,5 +1,6 @@
-// Package plainjson is encoding/json for what people and models read, and for
-// values of no known type.
+// Package plainjson wraps encoding/json with two other defaults. It does not escape
+// HTML characters, since people and models read the output, and it decodes numbers
+// without rounding them.
 package plainjson
 
 import (
@@ -10,7 +11,8 @@ import (
 // Marshal is [json.Marshal], but leaves <, > and & as they are.
 func Marshal(value any) ([]byte, error) { return MarshalIndent(value, "") }
 
-// MarshalIndent is [Marshal] with a line for each element, unless indent is empty.
+// MarshalIndent is like [Marshal], but puts each element on its own indented line.
+// With an empty indent, the output is compact.
 func MarshalIndent(value any, indent string) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
@@ -20,8 +22,8 @@ func MarshalIndent(value any, indent string) ([]byte, error) {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
 
-// Decode reads the first value in data. Numbers of no known type become
-// [json.Number], and so keep all their digits.
+// Decode reads the first value in data. A number that is decoded into an interface
+// becomes a [json.Number], and so keeps all its digits.
 func Decode(data []byte, value any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
