@@ -51,41 +51,6 @@ type Definition struct {
 	Root string
 }
 
-// Belay itself uses these roles. A harness may add others.
-const (
-	MainRole      = "main"
-	SummaryRole   = "summary"   // summarises old messages when the window is full
-	FinishingRole = "finishing" // writes the final reply of a run that is out of budget
-)
-
-// Model names the model of one role, and says how to call it.
-type Model struct {
-	// Name is PROVIDER/NAME.
-	Name string `json:"model,omitempty"`
-	// Fallback lists the models to try, in order, if this one stays unavailable. A
-	// fallback inherits none of this model's fields. In JSON, a fallback may be just
-	// a name.
-	Fallback []Model `json:"fallback,omitempty"`
-	// Price overrides the request's price for the model, and the worker's. A run
-	// with a limit on cost needs one of the three.
-	Price *budgets.Price `json:"price,omitempty"`
-	// ContextWindow defaults to the provider's figure for the model.
-	ContextWindow int `json:"context_window,omitempty"`
-	// MaxOutputTokens limits one reply, including its reasoning. By default, Belay
-	// derives a limit from the window, and raises it if a reply is cut off while the
-	// model is still reasoning. A limit that leaves no room for input in the window
-	// is replaced by the default.
-	MaxOutputTokens int `json:"max_output_tokens,omitempty"`
-	// Effort is the [model.Request.Effort] of each call: "none", "minimal", "low",
-	// "medium", "high", "xhigh" or "max". By default the provider chooses.
-	Effort string `json:"effort,omitempty"`
-	// Efforts lists the other efforts that a [Controller] may choose.
-	Efforts []string `json:"efforts,omitempty"`
-	// Temperature is the sampling temperature of each call, from 0 to 2. By default
-	// the provider chooses.
-	Temperature *float64 `json:"temperature,omitempty"`
-}
-
 // Limits are the bounds of a harness that no request can raise.
 type Limits struct {
 	// ToolRounds is the most replies with tool calls that one turn may have. With
