@@ -122,6 +122,7 @@ func (c *call) run(ctx context.Context) error {
 	}
 
 	deltas := step.NewStream(ctx, harness.TextDelta, c.event.CallID, math.MaxInt, c.writeWhileStreaming)
+	defer deltas.Close() // This stops the stream if the provider panics.
 	reply, err := c.send(ctx, deltas)
 	deltas.Close()
 	if err != nil {
