@@ -17,14 +17,15 @@ type Artifact struct {
 	SHA256 string `json:"sha256"`
 }
 
-func identify(body []byte) Artifact {
+func artifactOf(body []byte) Artifact {
 	sum := fmt.Sprintf("%x", sha256.Sum256(body))
 	return Artifact{ID: "art-" + sum[:20], SHA256: sum}
 }
 
-// PutArtifact stores bytes for one session. Storing them again resets their age.
+// PutArtifact stores bytes for one session. Storing the same bytes again resets their
+// age, which postpones their pruning.
 func (tx *Tx) PutArtifact(ctx context.Context, id harness.Identity, body []byte) (Artifact, error) {
-	artifact := identify(body)
+	artifact := artifactOf(body)
 	return artifact, tx.exec(ctx, `INSERT INTO artifacts VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (tenant, user_id, session, id) DO UPDATE SET created_at = excluded.created_at`,
 		id.Tenant, id.User, id.Session, artifact.ID, artifact.SHA256, asMicros{new(Now())}, append([]byte{}, body...))
@@ -42,14 +43,14 @@ func (r Reader) Artifact(ctx context.Context, id harness.Identity, artifactID st
 	found, err := one(ctx, r, func(a *row) []any { return []any{&a.sum, &a.body} },
 		`SELECT sha256, body FROM artifacts WHERE tenant = $1 AND user_id = $2 AND session = $3 AND id = $4`,
 		id.Tenant, id.User, id.Session, artifactID)
-	if err == nil && identify(found.body).SHA256 != found.sum {
+	if err == nil && artifactOf(found.body).SHA256 != found.sum {
 		return nil, fmt.Errorf("artifact %s is damaged: it does not match its SHA-256", artifactID)
 	}
 	return found.body, err
 }
 
-// RunArtifact returns an artifact that a run can read: one of its session, or
-// of a session that its conversation was forked from.
+// RunArtifact returns an artifact that a run can read. It looks in the run's session,
+// and then in the sessions that the run's conversation was forked from.
 func (r Reader) RunArtifact(ctx context.Context, run Run, artifactID string) ([]byte, error) {
 	for {
 		body, err := r.Artifact(ctx, run.Identity, artifactID)

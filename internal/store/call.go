@@ -9,31 +9,34 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Call is a tool call on its way from being asked for to having a result.
+// Call is the stored state of a tool call. A call is open until it has a result.
 type Call struct {
 	model.ToolCall
-	// Position is the place of the result in the conversation. It is zero for a
-	// call that no model asked for.
+	// Position is the place in the conversation that is reserved for the result. It is
+	// zero for a call that no model asked for.
 	Position int `json:"position,omitempty"`
 	// OutputLimit is how many bytes of the output the model is shown.
 	OutputLimit int `json:"output_limit,omitempty"`
-	// Pageable says that the model has the tool that reads the rest.
+	// Pageable says that the model has the tool that reads the rest of a long output.
 	Pageable bool `json:"pageable,omitempty"`
-	// Withheld marks a call to a tool that a controller left out of that step.
+	// Withheld marks a call to a tool that the model was not offered in that round.
 	Withheld bool `json:"withheld,omitempty"`
 	// ByCompletionPolicy marks a call by a completion policy, which needs no approval and
 	// spends no budget.
 	ByCompletionPolicy bool `json:"by_host,omitempty"`
 
-	// Started is set once the call has passed every check and is paid for.
+	// Started is set once the call has passed every check and has been counted against
+	// the budget.
 	Started bool `json:"started,omitempty"`
 	// Retries counts how often a person has had the call run again.
 	Retries int `json:"retries,omitempty"`
-	// Delegated is the tool's output if that was a question or a task.
+	// Delegated holds the tool's output if the tool did not produce a result itself, but
+	// returned a question for the user or a task for a child run.
 	Delegated *harness.Output `json:"handed,omitempty"`
-	// Result closes the call.
+	// Result is nil while the call is open.
 	Result *wire.ToolResult `json:"result,omitempty"`
-	// Output is kept only for a call that has no Position.
+	// Output is the tool's output. It is stored here only if the call has no Position,
+	// and otherwise in the conversation.
 	Output *harness.Output `json:"output,omitempty"`
 }
 

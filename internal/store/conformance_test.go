@@ -147,7 +147,7 @@ func (f *fixture) budgetIsExact() {
 	var granted atomic.Int64
 	together(20, func(i int) {
 		err := []*store.Store{f.Store, second}[i%2].UpdateRun(f.ctx, key, func(tx *store.RunTx) error {
-			_, err := tx.Ledger.Reserve(fmt.Sprint(i), ledger.Claim{InputTokens: 60, OutputTokens: 40})
+			_, err := tx.Ledger.Reserve(fmt.Sprint(i), ledger.Reservation{InputTokens: 60, OutputTokens: 40})
 			return err
 		})
 		if err == nil {

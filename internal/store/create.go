@@ -29,19 +29,20 @@ type NewRun struct {
 	Key      runid.Key
 	Identity harness.Identity
 	Spec     Spec
-	// Graph is for a spec that names the graph driver.
+	// Graph is the graph to execute, if Spec names the graph driver.
 	Graph *graph.Graph
-	// ForkOf, if set, supplies the conversation in place of the session: its
-	// whole rounds up to the event ForkAt.
+	// ForkOf, if set, is the run whose conversation the new run continues, instead of
+	// its session's. The new run gets the rounds that were complete at the event
+	// numbered ForkAt.
 	ForkOf runid.Key
 	ForkAt int64
 }
 
-// CreateRun stores a root run with its first event, and makes it the writer of
-// its session. An error changes nothing; [ErrNotFound] means that ForkOf is gone.
+// CreateRun stores a root run with its first event, and makes it the one run that may
+// write to its session. [ErrNotFound] means that the run n.ForkOf no longer exists.
 func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 	return s.Update(ctx, func(tx *Tx) error {
-		if err := s.lockUser(ctx, tx, n.Identity, toRefer); err != nil {
+		if err := s.lockUser(ctx, tx, n.Identity, sharedLock); err != nil {
 			return err
 		}
 		fresh, err := tx.changed(ctx, `INSERT INTO trees VALUES ($1, 0, $2) ON CONFLICT DO NOTHING`,
@@ -67,12 +68,12 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 		if err := tx.insertRun(ctx, n, base); err != nil {
 			return err
 		}
-		return s.updateRun(ctx, tx, n.Key, func(tx *RunTx) error { return tx.announce(ctx, n) })
+		return s.updateRun(ctx, tx, n.Key, func(tx *RunTx) error { return tx.emitStarted(ctx, n) })
 	})
 }
 
-// CreateChild stores a child of the transaction's run, with a fresh
-// conversation. It returns [ErrExists] if there is one of that name.
+// CreateChild stores a child of the transaction's run, with an empty conversation. It
+// returns [ErrExists] if the run already has a child of that name.
 func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (runid.Key, error) {
 	spec.Private = tx.Run.Private
 	n := NewRun{Key: tx.Run.Key.Child(name), Identity: tx.Run.Identity, Spec: spec}
@@ -84,7 +85,7 @@ func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (runid
 	if err := tx.insertRun(ctx, n, Run{}); err != nil {
 		return "", err
 	}
-	return n.Key, tx.With(ctx, n.Key, func(child *RunTx) error { return child.announce(ctx, n) })
+	return n.Key, tx.With(ctx, n.Key, func(child *RunTx) error { return child.emitStarted(ctx, n) })
 }
 
 func (tx *Tx) checkAttachments(ctx context.Context, n NewRun) error {
@@ -101,11 +102,13 @@ func (tx *Tx) checkAttachments(ctx context.Context, n NewRun) error {
 	return nil
 }
 
-// takeSession makes n the session's last run and returns the one before, if any.
+// takeSession makes n the session's latest run, and returns the run that was the latest
+// before, if any. It fails if that run has not finished.
 func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) {
 	id := n.Identity
-	if fresh, err := tx.changed(ctx, `INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
-		id.Tenant, id.User, id.Session, n.Key); err != nil || fresh {
+	fresh, err := tx.changed(ctx, `INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+		id.Tenant, id.User, id.Session, n.Key)
+	if err != nil || fresh {
 		return Run{}, err
 	}
 	const session = ` WHERE tenant = $1 AND user_id = $2 AND id = $3`
@@ -125,7 +128,8 @@ func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) 
 	return last, tx.exec(ctx, `UPDATE sessions SET last_key = $4`+session, id.Tenant, id.User, id.Session, n.Key)
 }
 
-// insertRun stores a run whose conversation goes on from base's, if it has one.
+// insertRun stores a run that continues the conversation of base. With the zero base,
+// the conversation starts empty.
 func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
 	run := Run{
 		Key: n.Key, Identity: n.Identity, Harness: n.Spec.Harness, Workspace: n.Spec.Workspace,
@@ -150,12 +154,13 @@ func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
 	return SpecRecord.Put(ctx, tx, n.Key, n.Spec)
 }
 
-func (tx *RunTx) announce(ctx context.Context, n NewRun) error {
+func (tx *RunTx) emitStarted(ctx context.Context, n NewRun) error {
 	return tx.Emit(ctx, harness.RunStarted, harness.RunStart{
 		Harness: n.Spec.Harness, Task: n.Spec.Task(), Session: n.Identity.Session,
 		Workspace: n.Spec.Workspace, ForkOf: n.ForkOf.RunID(),
 	})
 }
 
-// asColumn makes any string fit a text column.
+// asColumn replaces the bytes that PostgreSQL refuses in a text column: NUL and invalid
+// UTF-8.
 func asColumn(s string) string { return strings.ReplaceAll(strings.ToValidUTF8(s, " "), "\x00", " ") }

@@ -5,30 +5,31 @@ import (
 	"time"
 )
 
-// EffectState is how far an effect has come.
+// EffectState says what is known about whether an effect has happened.
 type EffectState string
 
 // The states of an effect.
 const (
 	Prepared  EffectState = "prepared"  // it has not happened, and may be run
-	Executing EffectState = "executing" // it may be happening
-	Confirmed EffectState = "confirmed" // it is dealt with
-	Unknown   EffectState = "unknown"   // nothing can tell; a person decides
+	Executing EffectState = "executing" // it may be happening, or may have happened
+	Confirmed EffectState = "confirmed" // its result is recorded
+	Unknown   EffectState = "unknown"   // nothing can tell whether it happened
 )
 
-// Effect is a row of the journal. Package journal holds its rules.
+// Effect is a row of the effect journal. Package journal explains how it is used.
 type Effect struct {
 	Key string
 	// Owner is the run or the watch that the effect belongs to.
 	Owner string
-	// Hash is that of the effect's arguments.
+	// Hash is a hash of the effect's arguments.
 	Hash  string
 	State EffectState
-	// Epoch counts the attempts that have taken the effect. Only the last may
-	// write, and others keep off until its lease has lapsed.
+	// Epoch counts the attempts that have taken the effect. Only the latest may write,
+	// and other attempts wait until its lease ends at LeaseUntil.
 	Epoch      int64
 	LeaseUntil time.Time
-	Note       string
+	// Note is stored when the effect starts, for later attempts to read.
+	Note string
 }
 
 // Effect returns an effect by its idempotency key.

@@ -11,6 +11,38 @@ import (
 	"github.com/belay/belay/internal/runid"
 )
 
+// The event log
+//
+// Clients learn what a run is doing by reading its events. A client may disconnect at
+// any time and a worker may crash at any time, and the client must still see every
+// event once and in order. Each tree has one log, which the root run shares with its
+// children, and a client's position in it is just the number of the last event read.
+//
+// The invariants are:
+//
+//  1. An event is written in the same transaction as the change that it reports. So
+//     no event reports a change that was rolled back, and a crash cannot separate a
+//     change from its event.
+//  2. A tree's events are numbered 1, 2, 3 and so on, without gaps. The counter is in
+//     the tree's row, so a rollback gives the numbers back.
+//  3. Events are committed in the order of their numbers, because the transaction
+//     holds the tree's lock. Once a reader has seen event n, no event with a lower
+//     number can appear.
+//  4. An event never changes. Only [Store.Prune] deletes events. It deletes the oldest
+//     first and keeps the last for as long as the run exists, so a reader can tell
+//     from the numbers that some are missing.
+//  5. An event's data is limited to [harness.MaxEventBytes]. Larger data is stored as
+//     an artifact, which the event names.
+//
+// [Store.UpdateRun] reads the counter when it locks the tree, [RunTx.Emit] increases
+// it and inserts a row, and UpdateRun saves it before the commit. Readers take no lock
+// and poll [Reader.Events], so a slow reader never delays a run.
+//
+// A database sequence would number events without the lock, but it breaks invariants 2
+// and 3: event 8 could be committed before event 7, and a reader that had moved on to 8
+// would never see 7. Temporal's history cannot serve as the log either. Its size is
+// limited, and it cannot be written in a transaction of the store.
+
 // Emit adds an event of the transaction's run to its tree's log.
 func (tx *RunTx) Emit(ctx context.Context, kind harness.EventType, data any) error {
 	return tx.emitFor(ctx, tx.Run.Key, kind, data)
@@ -22,7 +54,7 @@ func (tx *RunTx) emitFor(ctx context.Context, run runid.Key, kind harness.EventT
 		return err
 	}
 	if len(body) > harness.MaxEventBytes {
-		if body, err = tx.spill(ctx, body); err != nil {
+		if body, err = tx.moveToArtifact(ctx, body); err != nil {
 			return err
 		}
 	}
@@ -44,9 +76,9 @@ func (tx *RunTx) Warn(ctx context.Context, messages ...string) error {
 	return nil
 }
 
-// spill stores an event's data as an artifact, and returns its smallest fields
-// with the artifact's ID.
-func (tx *RunTx) spill(ctx context.Context, body []byte) ([]byte, error) {
+// moveToArtifact stores an event's oversized data as an artifact. It returns the data
+// to log instead: as many of the smallest fields as fit, and the artifact's ID.
+func (tx *RunTx) moveToArtifact(ctx context.Context, body []byte) ([]byte, error) {
 	artifact, err := tx.PutArtifact(ctx, tx.Run.Identity, body)
 	if err != nil {
 		return nil, err
@@ -55,11 +87,12 @@ func (tx *RunTx) spill(ctx context.Context, body []byte) ([]byte, error) {
 	if err := json.Unmarshal(body, &fields); err != nil {
 		return nil, err
 	}
-	room := harness.MaxEventBytes - 1024 // for the names
-	for _, name := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(fields))), func(a, b string) int {
-		return len(fields[a]) - len(fields[b])
-	}) {
-		if room -= len(fields[name]); room < 0 {
+	room := harness.MaxEventBytes - 1024 // Leave space for the fields' names.
+	names := slices.Sorted(maps.Keys(fields))
+	slices.SortStableFunc(names, func(a, b string) int { return len(fields[a]) - len(fields[b]) })
+	for _, name := range names {
+		room -= len(fields[name])
+		if room < 0 {
 			delete(fields, name)
 		}
 	}
@@ -67,7 +100,7 @@ func (tx *RunTx) spill(ctx context.Context, body []byte) ([]byte, error) {
 	return json.Marshal(fields)
 }
 
-// Events returns up to limit events of a run's tree that follow the cursor.
+// Events returns up to limit events of a run's tree whose numbers are above after.
 func (r Reader) Events(ctx context.Context, key runid.Key, after int64, limit int) ([]harness.Event, error) {
 	events, err := all(ctx, r, func(e *harness.Event) []any {
 		return []any{&e.Seq, &e.RunID, asMicros{&e.Time}, &e.Type, (*[]byte)(&e.Data)}

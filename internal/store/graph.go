@@ -8,15 +8,15 @@ import (
 	"github.com/belay/belay/graph"
 )
 
-// GraphRecord holds the graph that a client asked for, or a plan's as it stands.
-// It is no part of the spec, which every child reads.
+// GraphRecord holds the graph that a client asked for, or the current graph of a
+// planner. It is kept apart from the spec, because every child run reads the spec.
 const GraphRecord Record[graph.Graph] = "graph"
 
 // maxInlineBytes is the size of the largest value that a [State] holds itself.
 const maxInlineBytes = 4096
 
-// State is a graph's state as it is stored. A large value is an artifact, so the
-// nodes, passes and children that share it cost one copy.
+// State is a graph's state in its stored form. A large value is kept as an artifact, so
+// it is stored once however many nodes, loop passes and children use it.
 type State map[string]storedValue
 
 type storedValue struct {
@@ -28,7 +28,8 @@ type storedValue struct {
 func (tx *RunTx) PackState(ctx context.Context, state graph.State) (State, error) {
 	packed := make(State, len(state))
 	for key, value := range state {
-		if packed[key] = (storedValue{Value: value}); len(value) <= maxInlineBytes {
+		if len(value) <= maxInlineBytes {
+			packed[key] = storedValue{Value: value}
 			continue
 		}
 		artifact, err := tx.PutArtifact(ctx, tx.Run.Identity, value)
@@ -44,11 +45,13 @@ func (tx *RunTx) PackState(ctx context.Context, state graph.State) (State, error
 func (r Reader) UnpackState(ctx context.Context, run Run, packed State) (state graph.State, err error) {
 	state = make(graph.State, len(packed))
 	for key, stored := range packed {
-		if state[key] = stored.Value; stored.Artifact == "" {
+		if stored.Artifact == "" {
+			state[key] = stored.Value
 			continue
 		}
 		if state[key], err = r.Artifact(ctx, run.Identity, stored.Artifact); err != nil {
-			// It must not read as the absence of the record that refers to it.
+			// Do not wrap the error. A caller would take ErrNotFound to mean that the
+			// state itself does not exist.
 			return nil, fmt.Errorf("load the artifact %s of a graph's state: %s", stored.Artifact, err.Error())
 		}
 	}

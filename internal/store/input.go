@@ -8,10 +8,11 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Input is a signal that a run has answered, by taking it or by rejecting it.
+// Input is something that was sent to a run, and that the run has accepted or rejected.
 type Input struct {
 	harness.Input
-	// Parts is the message of an input that is Queued for the conversation.
+	// Parts is the message to add to the conversation. Queued is true while it is
+	// waiting to be added.
 	Parts  []model.Part `json:"parts,omitempty"`
 	Queued bool         `json:"queued,omitempty"`
 }
@@ -21,8 +22,8 @@ func (r Reader) Input(ctx context.Context, key runid.Key, id string) (Input, err
 	return one(ctx, r, jsonColumn[Input], `SELECT body FROM inputs WHERE root_key = $1 AND id = $2`, key.Root(), id)
 }
 
-// QueuedInputs returns the inputs that wait for a run's conversation, oldest
-// first: those of one mode, or with "" all.
+// QueuedInputs returns the inputs of one mode that are waiting to be added to a run's
+// conversation, oldest first. If mode is empty, it returns those of every mode.
 func (r Reader) QueuedInputs(ctx context.Context, key runid.Key, mode string) ([]Input, error) {
 	queued, err := all(ctx, r, jsonColumn[Input], `SELECT body FROM inputs WHERE run_key = $1 AND queued ORDER BY seq`, key)
 	var inputs []Input
@@ -34,8 +35,8 @@ func (r Reader) QueuedInputs(ctx context.Context, key runid.Key, mode string) ([
 	return inputs, err
 }
 
-// PutInput stores an input of the transaction's run, with the event that tells
-// what became of it.
+// PutInput stores an input of the transaction's run, and emits an event of the given
+// kind about it.
 func (tx *RunTx) PutInput(ctx context.Context, kind harness.EventType, input Input) error {
 	if err := tx.Emit(ctx, kind, input.Input); err != nil {
 		return err

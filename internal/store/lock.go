@@ -7,17 +7,19 @@ import (
 	"github.com/belay/belay/harness"
 )
 
-// userLock is a PostgreSQL function that locks until the transaction ends.
+// userLock names a PostgreSQL function that takes an advisory lock and holds it until
+// the transaction ends.
 type userLock string
 
 const (
-	toRefer  userLock = "pg_advisory_xact_lock_shared"
-	toRemove userLock = "pg_advisory_xact_lock"
+	sharedLock    userLock = "pg_advisory_xact_lock_shared"
+	exclusiveLock userLock = "pg_advisory_xact_lock"
 )
 
-// lockUser keeps a new run from referring to what is being removed. A run refers
-// only to the runs, sessions and artifacts of its own user, so one lock covers
-// them. A SQLite transaction already has the whole database.
+// lockUser keeps a new run from referring to data that is being pruned. Creating a run
+// takes the shared lock, and pruning takes the exclusive one. A run refers only to the
+// runs, sessions and artifacts of its own user, so one lock for each user is enough. On
+// SQLite it does nothing, because a transaction locks the whole database.
 func (s *Store) lockUser(ctx context.Context, tx *Tx, id harness.Identity, lock userLock) error {
 	if s.writer != nil {
 		return nil

@@ -12,8 +12,8 @@ func (r Reader) Namespace(ctx context.Context) (Namespace, error) {
 	return OrZero(one(ctx, r, func(n *Namespace) []any { return []any{&n.Name, &n.ID} }, `SELECT name, id FROM temporal_namespace`))
 }
 
-// ReplaceNamespace sets the store's namespace, unless it is no longer the old one.
-// The zero value stands for none.
+// ReplaceNamespace sets the store's namespace to next, unless another process has
+// changed it from old in the meantime. The zero value of old stands for no namespace.
 func (s *Store) ReplaceNamespace(ctx context.Context, old, next Namespace) error {
 	return s.Update(ctx, func(tx *Tx) error {
 		return tx.exec(ctx, `INSERT INTO temporal_namespace VALUES (1, $1, $2) ON CONFLICT (singleton)

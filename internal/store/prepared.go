@@ -22,7 +22,7 @@ func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first, lost := s.compiled.LoadOrStore(query, stmt); lost {
+	if first, loaded := s.compiled.LoadOrStore(query, stmt); loaded {
 		return first.(*sql.Stmt), stmt.Close()
 	}
 	return stmt, nil

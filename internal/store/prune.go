@@ -11,8 +11,9 @@ import (
 	"github.com/belay/belay/internal/runid"
 )
 
-// The most rows that pruning lists in one query, and deletes in one transaction.
-// A run's rows other than its events go at once; its budget bounds them.
+// These limit how many rows pruning lists in one query and deletes in one transaction.
+// Apart from its events, a run's rows are deleted all at once, because the run's budget
+// limits their number.
 const (
 	prunePage     = 100
 	eventBatch    = 1000
@@ -21,9 +22,9 @@ const (
 
 // Pruning selects what [Store.Prune] removes.
 type Pruning struct {
-	// Before is the time by which a run must have finished.
+	// Before selects the runs that finished before this time.
 	Before time.Time
-	// Tenant and User are optional.
+	// Tenant and User, if set, select only the data of that tenant or user.
 	Tenant, User string
 	// DryRun counts what would be removed, and changes nothing.
 	DryRun bool
@@ -35,7 +36,8 @@ type Pruning struct {
 // Pruned counts what [Store.Prune] removed.
 type Pruned struct {
 	Runs int `json:"runs"`
-	// Kept counts the old runs whose transcripts later runs go on from.
+	// Kept counts the old runs that stay because a later run continues their
+	// conversation.
 	Kept          int   `json:"kept"`
 	Sessions      int   `json:"sessions"`
 	Events        int64 `json:"events"`
@@ -43,14 +45,15 @@ type Pruned struct {
 	ArtifactBytes int64 `json:"artifact_bytes"`
 }
 
-// Prune removes old root runs with all that they own, the sessions whose last
-// runs they are, and the old artifacts of sessions that have no run left. An old
-// run that another's conversation starts from loses only its events, all but the
-// last.
+// Prune removes old root runs with everything that they own. It also removes each
+// session whose latest run is old, and the old artifacts of sessions that have no run
+// left. If a later run continues an old run's conversation, the old run stays and loses
+// only its events, except for the last one.
 //
-// It can be interrupted, and can run beside starts, forks and other prunes.
+// It is safe to interrupt Prune, and to call it while runs are being started, forked or
+// pruned by another process.
 func (s *Store) Prune(ctx context.Context, scope Pruning) (Pruned, error) {
-	p := pruner{Store: s, Pruning: scope, pretended: map[runid.Key]bool{}}
+	p := pruner{Store: s, Pruning: scope, wouldRemove: map[runid.Key]bool{}}
 	awaited, err := s.awaitedRuns(ctx)
 	if err == nil {
 		err = p.runs(ctx, awaited)
@@ -65,16 +68,17 @@ type pruner struct {
 	*Store
 	Pruning
 	total Pruned
-	// pretended holds the runs that a dry run would have removed.
-	pretended map[runid.Key]bool
+	// wouldRemove holds the runs that a dry run would have removed.
+	wouldRemove map[runid.Key]bool
 }
 
-// batch is one bounded step. It has no transaction in a dry run.
+// batch is a limited amount of pruning that is done in one transaction. In a dry run,
+// tx is nil.
 type batch struct {
 	Reader
 	tx  *Tx
 	did Pruned
-	// more asks for another batch.
+	// more is set if there is work left for another batch.
 	more bool
 }
 
@@ -85,8 +89,8 @@ func (b *batch) delete(ctx context.Context, query string, args ...any) error {
 	return b.tx.exec(ctx, `DELETE FROM `+query, args...)
 }
 
-// inBatches calls step under a user's lock until it has no more to do, and counts
-// what is committed.
+// inBatches calls step repeatedly, each time in a new transaction that holds the user's
+// lock, until step has no more to do. It adds what each batch removed to p.total.
 func (p *pruner) inBatches(ctx context.Context, id harness.Identity, step func(*batch) error) (err error) {
 	for more := true; more; {
 		b := batch{Reader: p.Reader}
@@ -94,7 +98,7 @@ func (p *pruner) inBatches(ctx context.Context, id harness.Identity, step func(*
 			err = step(&b)
 		} else {
 			err = p.Update(ctx, func(tx *Tx) error {
-				if err := p.lockUser(ctx, tx, id, toRemove); err != nil {
+				if err := p.lockUser(ctx, tx, id, exclusiveLock); err != nil {
 					return err
 				}
 				b.Reader, b.tx = tx.Reader, tx
@@ -102,7 +106,7 @@ func (p *pruner) inBatches(ctx context.Context, id harness.Identity, step func(*
 			})
 		}
 		if errors.Is(err, ErrNotFound) {
-			return nil // Another prune was first.
+			return nil // Another process has pruned it already.
 		} else if err != nil {
 			return err
 		}
@@ -115,20 +119,22 @@ func (p *pruner) inBatches(ctx context.Context, id harness.Identity, step func(*
 	return nil
 }
 
-// anyRun reports whether a root run that stays meets a condition.
+// anyRun reports whether any root run meets an SQL condition. In a dry run, it ignores
+// the runs that would have been removed by now.
 func (p *pruner) anyRun(ctx context.Context, b *batch, condition string, args ...any) (bool, error) {
 	query := `SELECT key FROM runs WHERE key = root_key AND ` + condition
 	if !p.DryRun {
 		query += ` LIMIT 1`
 	}
 	keys, err := all(ctx, b.Reader, plainColumn[runid.Key], query, args...)
-	return slices.ContainsFunc(keys, func(key runid.Key) bool { return !p.pretended[key] }), err
+	return slices.ContainsFunc(keys, func(key runid.Key) bool { return !p.wouldRemove[key] }), err
 }
 
 const inScope = `($1 = '' OR tenant = $1) AND ($2 = '' OR user_id = $2)`
 
-// runs goes from new to old. A run is newer than its base, so one pass removes a
-// whole chain.
+// runs prunes the selected runs, except for those in awaited. It goes from the newest
+// to the oldest. A run is newer than the run whose conversation it continues, so one
+// pass can remove a whole chain of them.
 func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 	for created, key := int64(math.MaxInt64), runid.Key(""); ; {
 		page, err := all(ctx, p.Reader, runFields, `SELECT `+runColumns+` FROM runs
@@ -145,7 +151,7 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 				continue
 			}
 			err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) })
-			if err == nil && p.triageOf != "" { // No pass over all artifacts follows.
+			if err == nil && p.triageOf != "" { // PruneTriage does not call p.artifacts.
 				err = p.inBatches(ctx, run.Identity, func(b *batch) error { return p.sessionArtifacts(ctx, b, run.Identity) })
 			}
 			if err != nil {
@@ -174,7 +180,7 @@ func (p *pruner) run(ctx context.Context, b *batch, run Run) error {
 	b.did.Runs++
 	b.did.Events++
 	if p.DryRun {
-		p.pretended[run.Key] = true
+		p.wouldRemove[run.Key] = true
 	}
 	if err := b.delete(ctx, `effects WHERE owner IN (SELECT key FROM runs WHERE root_key = $1)`, run.Key); err != nil {
 		return err
@@ -182,8 +188,8 @@ func (p *pruner) run(ctx context.Context, b *batch, run Run) error {
 	return b.delete(ctx, `trees WHERE root_key = $1`, run.Key)
 }
 
-// trimEvents removes a tree's oldest events. The last one stays, to show readers
-// where the gap ends.
+// trimEvents removes one batch of a tree's oldest events. The last event stays, so that
+// a reader can tell from its number that the others are missing.
 func (p *pruner) trimEvents(ctx context.Context, b *batch, key runid.Key) error {
 	last, err := b.LastSeq(ctx, key)
 	if err != nil {
@@ -193,13 +199,14 @@ func (p *pruner) trimEvents(ctx context.Context, b *batch, key runid.Key) error 
 	if err != nil || first == last {
 		return err
 	}
-	if b.did.Events = last - first; !p.DryRun && b.did.Events > eventBatch {
+	b.did.Events = last - first
+	if !p.DryRun && b.did.Events > eventBatch {
 		b.did.Events, b.more = eventBatch, true
 	}
 	return b.delete(ctx, `events WHERE root_key = $1 AND seq < $2`, key, first+b.did.Events)
 }
 
-// expireSession removes the session whose last run is this old one, if any.
+// expireSession removes an old run's session, unless the session has a later run.
 func expireSession(ctx context.Context, b *batch, run Run) error {
 	const session = `sessions WHERE tenant = $1 AND user_id = $2 AND id = $3`
 	id := []any{run.Identity.Tenant, run.Identity.User, run.Identity.Session}
@@ -234,13 +241,15 @@ func (p *pruner) artifacts(ctx context.Context) error {
 	}
 }
 
-// sessionArtifacts spares a session that has any run. That covers forks too: they
-// keep the runs whose sessions they read from.
+// sessionArtifacts removes one batch of a session's old artifacts, unless the session
+// still has a run. This also protects the artifacts that a fork reads, because the run
+// that it was forked from is kept.
 func (p *pruner) sessionArtifacts(ctx context.Context, b *batch, id harness.Identity) error {
 	if used, err := p.anyRun(ctx, b, ofSession, id.Tenant, id.User, id.Session); err != nil || used {
 		return err
 	}
-	// The outer test of the age spares an artifact that is being uploaded again.
+	// The DELETE tests the age again outside its subquery, so that it keeps an artifact
+	// that is being uploaded again at this moment.
 	const old = ` FROM artifacts WHERE ` + ofSession + ` AND created_at < $4`
 	query, args := `SELECT length(body)`+old, []any{id.Tenant, id.User, id.Session, asMicros{&p.Before}}
 	if !p.DryRun {

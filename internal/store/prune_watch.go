@@ -19,10 +19,11 @@ func (s *Store) PruneTriage(ctx context.Context, w Watch, before time.Time) erro
 	return p.runs(ctx, awaitedBy(w))
 }
 
-// digestID keeps the runs of the watch "a" apart from those of "a-b".
+// digestID matches the end of a triage run's ID. The prefix alone is not enough,
+// because the prefix for the watch "a" also matches the runs of the watch "a-b".
 var digestID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
-// prefix starts the key of every run in the scope.
+// prefix returns the text with which the key of every selected run starts.
 func (scope Pruning) prefix() string {
 	if scope.triageOf == "" {
 		return ""
@@ -30,8 +31,8 @@ func (scope Pruning) prefix() string {
 	return string(runid.NewKey(scope.Tenant, TriageRunID(scope.triageOf, "")))
 }
 
-// awaitedRuns returns the runs whose answers watches have yet to read. A watch
-// that found its run gone would start it again.
+// awaitedRuns returns the triage runs whose answers a watch has not read yet. They must
+// not be pruned, because the watch would start them again.
 func (r Reader) awaitedRuns(ctx context.Context) (map[runid.Key]bool, error) {
 	watches, err := all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
 	return awaitedBy(watches...), err

@@ -10,7 +10,7 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// Record names a value of type T that a run keeps.
+// Record is the name under which a run stores one value of type T, as JSON.
 type Record[T any] string
 
 // The records that every run may have.
@@ -21,7 +21,7 @@ const (
 	ResultRecord   Record[harness.Result]  = "result"
 )
 
-// Turn is where one of the user's requests stands in the conversation.
+// Turn records one of the user's requests and its position in the conversation.
 type Turn struct {
 	Position int    `json:"position"`
 	Request  string `json:"request"`
@@ -44,10 +44,11 @@ func (name Record[T]) Put(ctx context.Context, tx *Tx, key runid.Key, value T) e
 		ON CONFLICT (run_key, name) DO UPDATE SET body = excluded.body`, key, string(name), asJSON{value})
 }
 
-// HarnessSnapshot is the definition as it stood when a run began.
+// HarnessSnapshot is a copy of a run's harness, taken when the run began, so that later
+// edits to the harness do not change the run.
 type HarnessSnapshot struct {
-	// Manifest is the whole definition, unless it holds Go code; then only the
-	// fields below are pinned.
+	// Manifest is the whole harness. It is empty if the harness contains Go code, which
+	// cannot be stored. Then only the fields of the next group are saved.
 	Manifest []byte `json:"manifest,omitempty"`
 	Root     string `json:"root,omitempty"`
 

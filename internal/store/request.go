@@ -13,8 +13,8 @@ import (
 // Request is a request to a person, with the answer once there is one.
 type Request struct {
 	harness.Request
-	// Queued marks a question that waits behind another. It is announced when
-	// its turn comes, so that one question is pending at a time.
+	// Queued marks a question that waits behind another. A person is asked one question
+	// at a time, so its event is not emitted until it is the next one.
 	Queued   bool
 	Decision *harness.Decision
 }
@@ -44,7 +44,8 @@ var requestEvents = map[harness.RequestKind]struct{ opened, decided harness.Even
 	harness.QuestionRequest: {opened: harness.InputRequested},
 }
 
-// OpenRequest stores a request of the transaction's run, and announces it.
+// OpenRequest stores a request of the transaction's run, and emits its event. For a
+// question, the event waits until the earlier questions have been answered.
 func (tx *RunTx) OpenRequest(ctx context.Context, request harness.Request) error {
 	question := request.Kind == harness.QuestionRequest
 	if err := tx.exec(ctx, `INSERT INTO requests VALUES ($1, $2, $3, $4, $5, NULL)`,
@@ -57,7 +58,8 @@ func (tx *RunTx) OpenRequest(ctx context.Context, request harness.Request) error
 	return tx.Emit(ctx, requestEvents[request.Kind].opened, request)
 }
 
-// NextQuestion announces the tree's oldest open question, unless one is pending.
+// NextQuestion emits the event of the tree's oldest queued question, unless another
+// question is still waiting for its answer.
 func (tx *RunTx) NextQuestion(ctx context.Context) error {
 	questions, err := tx.OpenRequests(ctx, tx.Run.Key)
 	questions = slices.DeleteFunc(questions, func(r Request) bool { return r.Kind != harness.QuestionRequest })
@@ -71,7 +73,8 @@ func (tx *RunTx) NextQuestion(ctx context.Context) error {
 	return tx.emitFor(ctx, next.Owner(), requestEvents[next.Kind].opened, next.Request)
 }
 
-// Decide answers an open request of the tree, and announces it.
+// Decide stores the answer to an open request of the tree. It also emits an event,
+// unless the request is a question.
 func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.Decision) error {
 	decision.ID, decision.Tool, decision.At = request.ID, request.Tool, Now()
 	if err := tx.putDecision(ctx, request.ID, decision); err != nil {
@@ -91,8 +94,8 @@ func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.D
 	return tx.emitFor(ctx, request.Owner(), kind, decision)
 }
 
-// Revoke turns the answer to a request into a denial, without an event. An
-// allowance for the session that came with the answer stays.
+// Revoke turns the answer to a request into a denial, and emits no event. If the answer
+// also approved such calls for the rest of the session, that approval stays.
 func (tx *RunTx) Revoke(ctx context.Context, id, reason string) error {
 	request, err := tx.Request(ctx, tx.Run.Key, id)
 	if err != nil || request.Decision == nil {
@@ -112,5 +115,6 @@ func (r Reader) Allowed(ctx context.Context, id harness.Identity, scope string) 
 		WHERE tenant = $1 AND user_id = $2 AND session = $3 AND scope = $4)`, id.Tenant, id.User, id.Session, scopeHash(scope))
 }
 
-// A scope can hold a whole command, which is too long for an index.
+// scopeHash shortens a scope, which can hold a whole command and so be too long for an
+// index.
 func scopeHash(scope string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(scope))) }

@@ -22,11 +22,13 @@ type Run struct {
 	// Title is the start of the task.
 	Title     string
 	CreatedAt time.Time
-	// The conversation starts with the first BaseLength entries of Base's.
+	// Base is the run whose conversation this run continues, if any. The first
+	// BaseLength entries are read from that run and are not copied.
 	Base       runid.Key
 	BaseLength int
 
-	// Status is never [harness.AwaitingInput]: that follows from open requests.
+	// Status is never [harness.AwaitingInput]. Readers derive that status from the open
+	// requests.
 	Status     harness.Status
 	FinishedAt time.Time
 	Progress
@@ -34,16 +36,17 @@ type Run struct {
 
 // Progress is how far a run's conversation has come.
 type Progress struct {
-	// Begun is set once the run is checked and its first message stored.
+	// Begun is set once a worker has checked the run and stored its first message.
 	Begun bool `json:"begun,omitempty"`
 	// Private is the run's [Spec.Private].
 	Private bool `json:"private,omitempty"`
-	// Length counts the conversation's entries, with the places that are kept
-	// for the results of open calls.
+	// Length counts the conversation's entries, including the positions that are
+	// reserved for the results of open calls.
 	Length int `json:"length"`
 	// Cut is the position of the first entry that is not summarised.
 	Cut int `json:"cut,omitempty"`
-	// Round counts the conversation's replies, and RunRounds those of this run.
+	// Round counts the model's replies in the whole conversation. RunRounds counts only
+	// those of this run.
 	Round     int `json:"round"`
 	RunRounds int `json:"run_rounds"`
 	// ToolRounds counts this turn's replies with tool calls.
@@ -58,11 +61,13 @@ type Progress struct {
 	// Revising is set from a completion policy's first objection to the end of
 	// the turn.
 	Revising bool `json:"revising,omitempty"`
-	// Answered is set while the last answer stands; no more input is taken.
+	// Answered is set when the run's final answer has been accepted. The run takes no
+	// more input while it is set.
 	Answered bool `json:"answered,omitempty"`
 
-	// TokenCap is set when TokenCapModel refused a request that should have
-	// fitted its window. Later requests to it stay below.
+	// TokenCap is set when the model TokenCapModel has refused a request as too long,
+	// although it seemed to fit the context window. Later requests to that model are
+	// kept below this number of tokens.
 	TokenCap      int    `json:"token_cap,omitempty"`
 	TokenCapModel string `json:"token_cap_model,omitempty"`
 
@@ -72,8 +77,8 @@ type Progress struct {
 	Usage model.Usage `json:"usage"`
 }
 
-// Omission names the images and files of one transcript entry or, with Whole,
-// its text too.
+// Omission says that the images and files of one transcript entry are left out of
+// requests. If Whole is set, the entry's text is left out too.
 type Omission struct {
 	Position int  `json:"position"`
 	Whole    bool `json:"whole,omitempty"`
@@ -94,8 +99,8 @@ func (r Reader) Run(ctx context.Context, key runid.Key) (Run, error) {
 	return one(ctx, r, runFields, `SELECT `+runColumns+` FROM runs WHERE key = $1`, key)
 }
 
-// OpenChildren returns a run's children that have not finished; for the key "",
-// the root runs of every tenant that have not.
+// OpenChildren returns a run's unfinished children. If parent is empty, it returns the
+// unfinished root runs of every tenant.
 func (r Reader) OpenChildren(ctx context.Context, parent runid.Key) ([]Run, error) {
 	return all(ctx, r, runFields,
 		`SELECT `+runColumns+` FROM runs WHERE parent_key = $1 AND finished_at = 0 ORDER BY created_at, key`, parent)
@@ -105,7 +110,7 @@ func (r Reader) OpenChildren(ctx context.Context, parent runid.Key) ([]Run, erro
 type Filter struct {
 	Tenant, User, Session, Workspace string
 	OpenOnly                         bool
-	// After is the last run of the page before.
+	// After is the last run of the previous page, or nil for the first page.
 	After *Run
 	Limit int
 }
@@ -145,20 +150,22 @@ func (r Reader) Ledger(ctx context.Context, key runid.Key) (ledger.Ledger, error
 	return one(ctx, r, jsonColumn[ledger.Ledger], `SELECT ledger FROM trees WHERE root_key = $1`, key.Root())
 }
 
-// RunTx is a transaction on one run, and holds the lock of its tree. Changes to
-// Run and Ledger are saved with it.
+// RunTx is a transaction on one run, which holds the lock of the run's tree. Changes to
+// its Run and Ledger fields are saved when it commits.
 type RunTx struct {
 	*tree
 	Run *Run
 }
 
+// tree is the state that all the runs in one transaction share.
 type tree struct {
 	*Tx
 	Ledger  ledger.Ledger
 	lastSeq int64
 }
 
-// UpdateRun runs f in a transaction on a run, finished or not.
+// UpdateRun runs f in a transaction that holds the lock of the run's tree, and commits
+// if f returns nil. It does not check whether the run has finished.
 func (s *Store) UpdateRun(ctx context.Context, key runid.Key, f func(*RunTx) error) error {
 	return s.Update(ctx, func(tx *Tx) error { return s.updateRun(ctx, tx, key, f) })
 }
@@ -177,8 +184,8 @@ func (s *Store) updateRun(ctx context.Context, tx *Tx, key runid.Key, f func(*Ru
 		key.Root(), t.lastSeq, asJSON{t.Ledger})
 }
 
-// forUpdate locks the rows that a query reads. A SQLite transaction already has
-// the whole database.
+// forUpdate returns the clause that locks the rows that a query reads. SQLite needs
+// none, because a transaction locks the whole database.
 func (s *Store) forUpdate() string {
 	if s.writer != nil {
 		return ""
@@ -186,7 +193,8 @@ func (s *Store) forUpdate() string {
 	return " FOR UPDATE"
 }
 
-// With extends the transaction to another run of the same tree.
+// With calls f on a run of the same tree, within the same transaction, and saves the
+// changes that f makes to that run.
 func (t *tree) With(ctx context.Context, key runid.Key, f func(*RunTx) error) error {
 	before, err := t.Run(ctx, key)
 	if err != nil {

@@ -109,8 +109,8 @@ func (s Spec) Inherited() Spec {
 	}
 }
 
-// ForFork returns the spec of a fork of this run. It is asked, with the harness
-// and the settings that asked leaves unset taken from this run.
+// ForFork returns the spec of a fork of this run. It starts from asked, and takes from
+// this run the harness and the settings that asked leaves unset.
 func (s Spec) ForFork(asked Spec) Spec {
 	if asked.Harness == "" {
 		asked.Harness, asked.Manifest, asked.Root, asked.Driver = s.Harness, s.Manifest, s.Root, s.Driver

@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// Reader holds the queries, for a [Store] and a [Tx] alike.
+// Reader has the store's queries. Both [Store] and [Tx] embed it, so a query works
+// inside or outside a transaction.
 type Reader struct{ db querier }
 
 type querier interface {
@@ -34,7 +35,7 @@ func (tx *Tx) changed(ctx context.Context, query string, args ...any) (bool, err
 	return n > 0, err
 }
 
-// all returns a query's rows; fields says where in a T each column goes.
+// all returns the rows of a query. fields returns a pointer into a T for each column.
 func all[T any](ctx context.Context, r Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	rows, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
@@ -52,7 +53,7 @@ func all[T any](ctx context.Context, r Reader, fields func(*T) []any, query stri
 	return values, rows.Err()
 }
 
-// one is like all, for a query that has one row or gives [ErrNotFound].
+// one returns the first row of a query, or [ErrNotFound] if it has none.
 func one[T any](ctx context.Context, r Reader, fields func(*T) []any, query string, args ...any) (value T, err error) {
 	values, err := all(ctx, r, fields, query, args...)
 	if err != nil {
@@ -130,5 +131,5 @@ func (m asMicros) Scan(column any) error {
 	return nil
 }
 
-// Now returns the time as the store keeps it.
+// Now returns the current time in UTC, at the precision with which times are stored.
 func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

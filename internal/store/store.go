@@ -1,5 +1,3 @@
-// Package store keeps what runs remember: transcripts, events, budgets, effects
-// and artifacts. One implementation serves SQLite and PostgreSQL.
 package store
 
 import (
@@ -38,10 +36,11 @@ var migrations embed.FS
 type Store struct {
 	Reader
 	db *sql.DB
-	// writer queues this process's writes to SQLite, which otherwise sleeps and
-	// polls for its lock. It is nil for PostgreSQL.
+	// writer makes this process's transactions wait their turn. Without it, each would
+	// sleep and poll for SQLite's lock. It is nil for PostgreSQL.
 	writer chan struct{}
-	// statements is nil for PostgreSQL too, whose driver keeps its own.
+	// statements caches compiled queries. It is nil for PostgreSQL, whose driver has its
+	// own cache.
 	statements *statements
 	closed     atomic.Bool
 }
@@ -146,7 +145,8 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, options []g
 		return fmt.Errorf("it has format version %d and this Belay knows only %d: upgrade Belay", version, latest)
 	}
 	if version < latest {
-		// Unlike Up, this takes the lock before it looks for the version table.
+		// GetDBVersion creates the version table under the migration lock. Up alone would
+		// look for the table before it takes the lock.
 		if _, err = provider.GetDBVersion(ctx); err == nil {
 			_, err = provider.Up(ctx)
 		}
@@ -163,7 +163,8 @@ func (s *Store) Close() error {
 	return s.db.Close()
 }
 
-// Closed tells a store that was closed from one that is down.
+// Closed reports whether Close has been called. A caller that retries while the
+// database is down uses it to know when to stop.
 func (s *Store) Closed() bool { return s.closed.Load() }
 
 // Tx is a transaction. Only a transaction can write.
@@ -172,7 +173,8 @@ type Tx struct {
 	committed []func()
 }
 
-// OnCommit has f called once the transaction is committed, if it is.
+// OnCommit registers f to be called after the transaction commits. After a rollback, f
+// is not called.
 func (tx *Tx) OnCommit(f func()) { tx.committed = append(tx.committed, f) }
 
 // Update runs f in a transaction, and commits it if f returns nil. To change a

@@ -15,13 +15,14 @@ import (
 // Entry is a message of the transcript.
 type Entry struct {
 	model.Message
-	// Author is the role and model that wrote a reply. Its continuation goes
-	// back to no other.
+	// Author is the role and the model that wrote a reply. The reply's continuation,
+	// which is the provider's own state, is sent back only to the same author.
 	Author string `json:"author,omitempty"`
 }
 
-// Append adds an entry to the conversation and returns its position. The
-// positions after it are kept for the results of its calls, in their order.
+// Append adds an entry to the conversation and returns its position. If the entry has
+// tool calls, the following positions are reserved for their results, in the order of
+// the calls.
 func (tx *RunTx) Append(ctx context.Context, entry Entry) (int, error) {
 	position := tx.Run.Length
 	tx.Run.Length += 1 + len(entry.Calls)
@@ -31,8 +32,8 @@ func (tx *RunTx) Append(ctx context.Context, entry Entry) (int, error) {
 	return position, tx.Fill(ctx, position, entry)
 }
 
-// Fill writes the entry at a position that was kept for it. No entry is ever
-// written twice.
+// Fill writes an entry at a position that [RunTx.Append] has reserved. It fails if the
+// position has already been written.
 func (tx *RunTx) Fill(ctx context.Context, position int, entry Entry) error {
 	var words string
 	if entry.Role != model.Tool && tx.Run.Key.Depth() == 0 {
@@ -42,8 +43,8 @@ func (tx *RunTx) Fill(ctx context.Context, position int, entry Entry) error {
 		tx.Run.Key, position, tx.lastSeq, entry.Role, words, asJSON{entry})
 }
 
-// Entries returns the entries of a run's conversation at positions from up to
-// but not including to, leaving out results that are still to come.
+// Entries returns the entries of a run's conversation whose positions are at least from
+// and below to. It leaves out the results of calls that are still open.
 func (r Reader) Entries(ctx context.Context, run Run, from, to int) ([]Entry, error) {
 	var spans [][]Entry
 	for from < to {
@@ -64,11 +65,11 @@ func (r Reader) Entries(ctx context.Context, run Run, from, to int) ([]Entry, er
 	return slices.Concat(spans...), nil
 }
 
-// Compaction is a summary that stands in for the start of a conversation.
+// Compaction is a summary that replaces the start of a conversation.
 type Compaction struct {
 	Summary string `json:"summary"`
-	// Archive is the artifact that holds the messages last summarised. It names
-	// the archive before it.
+	// Archive is the artifact that holds the messages that were summarised most
+	// recently. Each archive names the one before it.
 	Archive  Artifact `json:"archive"`
 	Messages int      `json:"messages"`
 }
@@ -79,12 +80,13 @@ func (tx *RunTx) Compact(ctx context.Context, cut int, c Compaction) error {
 	return tx.exec(ctx, `INSERT INTO compactions VALUES ($1, $2, $3, $4)`, tx.Run.Key, cut, tx.Run.Length, asJSON{c})
 }
 
-// Compaction returns the summary of the entries before a run's cut.
+// Compaction returns the summary of the entries before run.Cut.
 func (r Reader) Compaction(ctx context.Context, run Run) (Compaction, error) {
 	return one(ctx, r, jsonColumn[Compaction], `SELECT body FROM compactions WHERE run_key = $1 AND cut = $2`, run.Key, run.Cut)
 }
 
-// rewind returns a run as it stood at the last round boundary at or before an event.
+// rewind returns a run as it was after the last round that was complete at the event
+// numbered seq.
 func (r Reader) rewind(ctx context.Context, key runid.Key, seq int64) (Run, error) {
 	run, err := r.Run(ctx, key)
 	if err != nil {
@@ -104,7 +106,8 @@ func (r Reader) rewind(ctx context.Context, key runid.Key, seq int64) (Run, erro
 	for n < len(marks) && marks[n].position == run.BaseLength+n && marks[n].seq <= seq {
 		n++
 	}
-	// A position that holds a result, or waits for one, is inside a round.
+	// Do not cut inside a round: step back while the next position holds a tool result
+	// or is reserved for one.
 	for n > 0 && run.BaseLength+n < run.Length &&
 		(n == len(marks) || marks[n].position != run.BaseLength+n || marks[n].role == model.Tool) {
 		n--

@@ -10,12 +10,13 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// Watch is a watch's row. Package watcher holds its rules.
+// Watch is the stored state of a watch. Package watcher has the logic that changes it.
 type Watch struct {
 	Key   wire.WatchKey
 	Owner harness.Identity
 	State watch.State
-	// Stream is what the cursor is a place in.
+	// Stream identifies what the watch reads, such as one mailbox. Cursor is a position
+	// in that stream.
 	Stream string
 	Spec   WatchSpec
 	WatchProgress
@@ -31,8 +32,8 @@ type WatchSpec struct {
 	Rules     watch.Rules   `json:"rules"`
 	Root      string        `json:"root"`
 	TaskQueue string        `json:"task_queue"`
-	// Manifest is the triage harness, if that was a file, and ManifestRoot the
-	// folder of its relative paths.
+	// Manifest is the triage harness, if it was given as a file. ManifestRoot is the
+	// folder against which its relative paths are resolved.
 	Manifest     []byte `json:"manifest,omitempty"`
 	ManifestRoot string `json:"manifest_root,omitempty"`
 }
@@ -44,15 +45,15 @@ type AdapterSpec struct {
 	Options json.RawMessage `json:"options,omitempty"`
 }
 
-// WatchProgress is what changes as a watch works.
+// WatchProgress is the part of a watch's state that changes while it runs.
 type WatchProgress struct {
 	AddedAt time.Time `json:"added_at"`
 	// AwakeAt is when the watch was last activated or resumed.
 	AwakeAt time.Time `json:"awake_at"`
 
 	Cursor string `json:"cursor"`
-	// Revision rises whenever the cursor is written or the spec changes. A page
-	// is stored only if it was read at the current one.
+	// Revision increases whenever the cursor or the spec changes. A page of events is
+	// discarded if the revision has changed since the page was requested.
 	Revision int64     `json:"revision"`
 	PolledAt time.Time `json:"polled_at,omitzero"`
 	Backlog  bool      `json:"backlog,omitempty"`
@@ -61,7 +62,8 @@ type WatchProgress struct {
 	RenewAt         time.Time `json:"renew_at,omitzero"`
 	SubscribedUntil time.Time `json:"subscribed_until,omitzero"`
 
-	// The pending events are those numbered above Done, up to Queued.
+	// Events are numbered as they are queued. Queued is the number of the newest, and
+	// Done is the number of the last one that has left the queue.
 	Done   int64 `json:"done"`
 	Queued int64 `json:"queued"`
 
@@ -74,29 +76,30 @@ type WatchProgress struct {
 // Pending counts the events that are not yet delivered.
 func (p WatchProgress) Pending() int { return int(p.Queued - p.Done) }
 
-// Backoff is a wait after failures in a row.
+// Backoff counts consecutive failures, and says when to try again.
 type Backoff struct {
 	Failures int       `json:"failures"`
 	Until    time.Time `json:"until"`
 }
 
-// OpenDigest is a digest that is made and not yet delivered: the first Events
-// of the pending events.
+// OpenDigest is a digest that has been made but not yet delivered. A digest is a batch
+// of events that are sent in one notification. Events says how many of the oldest
+// pending events it contains.
 type OpenDigest struct {
 	ID     string `json:"id"`
 	Events int    `json:"events"`
-	// Triage is true until the digest's run has answered or been given up.
+	// Triage is true until the digest's triage run has answered or been abandoned.
 	Triage bool      `json:"triage,omitempty"`
 	Answer string    `json:"answer,omitempty"`
 	MadeAt time.Time `json:"made_at"`
 
-	// Attempts counts the times it was dispatched, the last of them at
-	// Dispatched, to the destination whose hash is Via.
+	// Attempts counts the tries to send the digest. Dispatched is the time of the
+	// latest, and Via is a hash of its destination.
 	Attempts   int       `json:"attempts,omitempty"`
 	Dispatched time.Time `json:"dispatched,omitzero"`
 	Via        string    `json:"via,omitempty"`
 	Note       string    `json:"note,omitempty"`
-	// Slot is the day of which it holds a slot.
+	// Slot is the day whose limit on sends this digest has been counted against.
 	Slot string  `json:"slot,omitempty"`
 	Wait Backoff `json:"wait,omitzero"`
 }
@@ -112,13 +115,14 @@ func (r Reader) Watch(ctx context.Context, key wire.WatchKey) (Watch, error) {
 	return one(ctx, r, watchFields, selectWatches+`WHERE key = $1`, key)
 }
 
-// Watches returns the watches of a user, or with no user of the tenant, that are
-// not deleted, in no order.
+// Watches returns a user's watches in no particular order, leaving out deleted ones. If
+// owner.User is empty, it returns those of the whole tenant.
 func (r Reader) Watches(ctx context.Context, owner harness.Identity) ([]Watch, error) {
 	return all(ctx, r, watchFields, selectWatches+`WHERE tenant = $1 AND $2 IN ('', user_id) AND state <> $3`, owner.Tenant, owner.User, watch.Deleted)
 }
 
-// WatchesOf returns every tenant's watches of a stream that are not deleted.
+// WatchesOf returns the watches of every tenant that read a stream, leaving out deleted
+// ones.
 func (r Reader) WatchesOf(ctx context.Context, stream string) ([]Watch, error) {
 	return all(ctx, r, watchFields, selectWatches+`WHERE stream = $1 AND state <> $2`, stream, watch.Deleted)
 }
@@ -154,11 +158,12 @@ func (s *Store) UpdateWatch(ctx context.Context, key wire.WatchKey, f func(*Watc
 type WatchProposal struct {
 	Owner harness.Identity `json:"owner"`
 	Spec  WatchSpec        `json:"spec"`
-	// Refusal is why the worker would not take it.
+	// Refusal is the reason for which the worker rejected the definition.
 	Refusal string `json:"refusal,omitempty"`
 }
 
-// PutWatchProposal stores a proposal, and drops those abandoned a day ago.
+// PutWatchProposal stores a proposal. It also deletes proposals that are more than a
+// day old, since their clients have abandoned them.
 func (s *Store) PutWatchProposal(ctx context.Context, id string, p WatchProposal) error {
 	now := Now()
 	return s.Update(ctx, func(tx *Tx) error {
@@ -174,14 +179,14 @@ func (r Reader) WatchProposal(ctx context.Context, id string) (WatchProposal, er
 	return one(ctx, r, jsonColumn[WatchProposal], `SELECT body FROM watch_proposals WHERE id = $1`, id)
 }
 
-// ReplaceWatchProposal changes a proposal, unless it has been dropped.
+// ReplaceWatchProposal changes a proposal, unless it has been deleted.
 func (s *Store) ReplaceWatchProposal(ctx context.Context, id string, p WatchProposal) error {
 	return s.Update(ctx, func(tx *Tx) error {
 		return tx.exec(ctx, `UPDATE watch_proposals SET body = $2 WHERE id = $1`, id, asJSON{p})
 	})
 }
 
-// DeleteWatchProposal drops a proposal.
+// DeleteWatchProposal deletes a proposal.
 func (s *Store) DeleteWatchProposal(ctx context.Context, id string) error {
 	return s.Update(ctx, func(tx *Tx) error { return tx.exec(ctx, `DELETE FROM watch_proposals WHERE id = $1`, id) })
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// WatchDecision is what a watch made of an ID that it saw.
+// WatchDecision is what a watch did with an event from its source.
 type WatchDecision string
 
-// The decisions on an ID.
+// The decisions that a watch can make about an event.
 const (
 	EventQueued   WatchDecision = "queued"
 	EventFiltered WatchDecision = "filtered"
@@ -24,12 +24,14 @@ const (
 // MaxWatchLog is how many entries of a watch's log are kept.
 const MaxWatchLog = 1000
 
-// See records the decision on an ID, and reports false if it had one already.
+// See records the decision about the event with this ID. If the event has been seen
+// before, it changes nothing and reports false.
 func (tx *WatchTx) See(ctx context.Context, id string, decision WatchDecision, now time.Time) (bool, error) {
 	return tx.changed(ctx, `INSERT INTO watch_seen VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, tx.W.Key, id, decision, asMicros{&now})
 }
 
-// Unseen returns, in order, the IDs on which a watch has made no decision.
+// Unseen returns the event IDs for which the watch has recorded no decision, in their
+// given order.
 func (r Reader) Unseen(ctx context.Context, key wire.WatchKey, ids []string) ([]string, error) {
 	seen := map[string]bool{}
 	for batch := range slices.Chunk(ids, 100) {
@@ -53,7 +55,7 @@ func (tx *WatchTx) ForgetSeen(ctx context.Context, before time.Time) error {
 	return tx.exec(ctx, `DELETE FROM watch_seen WHERE watch_key = $1 AND time < $2`, tx.W.Key, asMicros{&before})
 }
 
-// ForgetStream drops all that the watch remembers of its source's IDs.
+// ForgetStream deletes the event IDs and thread counts that the watch has recorded.
 func (tx *WatchTx) ForgetStream(ctx context.Context) error {
 	if err := tx.exec(ctx, `DELETE FROM watch_threads WHERE watch_key = $1`, tx.W.Key); err != nil {
 		return err
@@ -73,13 +75,14 @@ func (tx *WatchTx) Dequeue(ctx context.Context, n int) error {
 	return tx.exec(ctx, `DELETE FROM watch_events WHERE watch_key = $1 AND seq <= $2`, tx.W.Key, tx.W.Done)
 }
 
-// PendingEvents returns those of w's n oldest pending events that still are.
+// PendingEvents returns the n oldest events that were pending when w was read. It
+// leaves out any that have been dequeued since.
 func (r Reader) PendingEvents(ctx context.Context, w Watch, n int) ([]watch.Event, error) {
 	return all(ctx, r, jsonColumn[watch.Event], `SELECT body FROM watch_events WHERE watch_key = $1 AND seq <= $2 ORDER BY seq`, w.Key, w.Done+int64(n))
 }
 
-// CountThreads counts one more run for each thread on a day, forgetting other
-// days, and returns the lowest count.
+// CountThreads adds one to the number of triage runs that each thread has caused on a
+// day, and returns the lowest of the new counts. It deletes the counts of other days.
 func (tx *WatchTx) CountThreads(ctx context.Context, day string, threads []string) (lowest int, err error) {
 	if err := tx.exec(ctx, `DELETE FROM watch_threads WHERE watch_key = $1 AND day <> $2`, tx.W.Key, day); err != nil {
 		return 0, err
@@ -97,12 +100,12 @@ func (tx *WatchTx) CountThreads(ctx context.Context, day string, threads []strin
 	return lowest, nil
 }
 
-// ForgetEffects drops the watch's rows of the journal.
+// ForgetEffects deletes the watch's effects from the effect journal.
 func (tx *WatchTx) ForgetEffects(ctx context.Context) error {
 	return tx.exec(ctx, `DELETE FROM effects WHERE owner = $1`, tx.W.Key)
 }
 
-// Log adds to the watch's audit record, and prunes it.
+// Log adds an entry to the watch's log, which keeps the newest [MaxWatchLog] entries.
 func (tx *WatchTx) Log(ctx context.Context, entry watch.LogEntry) error {
 	tx.W.Logged++
 	if err := tx.exec(ctx, `DELETE FROM watch_log WHERE watch_key = $1 AND seq <= $2`, tx.W.Key, tx.W.Logged-MaxWatchLog); err != nil {
@@ -111,7 +114,7 @@ func (tx *WatchTx) Log(ctx context.Context, entry watch.LogEntry) error {
 	return tx.exec(ctx, `INSERT INTO watch_log VALUES ($1, $2, $3)`, tx.W.Key, tx.W.Logged, asJSON{entry})
 }
 
-// WatchLog returns a watch's audit record, oldest first.
+// WatchLog returns a watch's log, oldest entry first.
 func (r Reader) WatchLog(ctx context.Context, key wire.WatchKey) ([]watch.LogEntry, error) {
 	return all(ctx, r, jsonColumn[watch.LogEntry], `SELECT body FROM watch_log WHERE watch_key = $1 ORDER BY seq`, key)
 }

@@ -19,15 +19,15 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// Step measures one piece of a run's work, such as a model call. Use [Step.Do] to run
-// the work and end the step.
-type Step struct {
+// Span measures one piece of a run's work, such as a model call, as a trace span and as
+// metrics. Use [Span.Do] to run the work and end the span.
+type Span struct {
 	// ctx is the context of the work. If it has been cancelled, an error from the work
 	// is reported as an interruption.
 	ctx   context.Context
 	span  trace.Span
 	start time.Time
-	// timer records the step's duration, and is nil if the step has no metric. Each
+	// timer records the span's duration, and is nil if the span has no metric. Each
 	// distinct set of labels becomes a time series, so labels must not contain IDs.
 	timer  metric.Float64Histogram
 	labels []attribute.KeyValue
@@ -41,16 +41,16 @@ func runAttributes(run store.Run) []attribute.KeyValue {
 	}
 }
 
-func (r *Recorder) step(ctx context.Context, run store.Run, name string, kind trace.SpanKind, labels ...attribute.KeyValue) (context.Context, *Step) {
+func (r *Recorder) start(ctx context.Context, run store.Run, name string, kind trace.SpanKind, labels ...attribute.KeyValue) (context.Context, *Span) {
 	ctx, span := r.tracer.Start(trace.ContextWithSpanContext(ctx, runSpanContext(run.Key)), name,
 		trace.WithSpanKind(kind), trace.WithAttributes(slices.Concat(labels, runAttributes(run))...))
-	return ctx, &Step{ctx: ctx, span: span, start: time.Now(), labels: labels}
+	return ctx, &Span{ctx: ctx, span: span, start: time.Now(), labels: labels}
 }
 
-// Model starts a step for a request to a model. call.Model has the form PROVIDER/NAME.
-func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelCall) (context.Context, *Step) {
+// Model starts a span for a request to a model. call.Model has the form PROVIDER/NAME.
+func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelCall) (context.Context, *Span) {
 	provider, name, _ := strings.Cut(call.Model, "/")
-	ctx, s := r.step(ctx, run, "chat "+name, trace.SpanKindClient,
+	ctx, s := r.start(ctx, run, "chat "+name, trace.SpanKindClient,
 		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameKey.String(provider), semconv.GenAIRequestModel(name))
 	s.span.SetAttributes(attribute.String("belay.model.purpose", string(call.Purpose)))
 	s.timer, s.tokens = r.modelTime, r.tokens
@@ -59,7 +59,7 @@ func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelC
 
 // Replied records a reply's stop reason and token usage. Call it even if the request
 // failed, because a failed request may still have used tokens.
-func (s *Step) Replied(reply model.Reply) {
+func (s *Span) Replied(reply model.Reply) {
 	if reply.Stop != "" {
 		s.span.SetAttributes(semconv.GenAIResponseFinishReasons(string(reply.Stop)))
 	}
@@ -71,22 +71,22 @@ func (s *Step) Replied(reply model.Reply) {
 	}
 }
 
-// Tool starts a step for one execution of a tool.
-func (r *Recorder) Tool(ctx context.Context, run store.Run, name, callID string) (context.Context, *Step) {
-	ctx, s := r.step(ctx, run, "execute_tool "+name, trace.SpanKindInternal, semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
+// Tool starts a span for one execution of a tool.
+func (r *Recorder) Tool(ctx context.Context, run store.Run, name, callID string) (context.Context, *Span) {
+	ctx, s := r.start(ctx, run, "execute_tool "+name, trace.SpanKindInternal, semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
 	s.span.SetAttributes(semconv.GenAIToolCallID(callID))
 	s.timer = r.toolTime
 	return ctx, s
 }
 
-// Host starts a step for a call to code that the user's program supplied. what names
-// the kind of code, such as "controller" or "completion".
-func (r *Recorder) Host(ctx context.Context, run store.Run, what string) (context.Context, *Step) {
-	return r.step(ctx, run, what, trace.SpanKindInternal)
+// UserCode starts a span for a call to code that the user's program supplied. kind
+// names that code, as "controller" or "completion" does.
+func (r *Recorder) UserCode(ctx context.Context, run store.Run, kind string) (context.Context, *Span) {
+	return r.start(ctx, run, kind, trace.SpanKindInternal)
 }
 
-// Do runs the step's work and ends the step, even if the work panics.
-func (s *Step) Do(work func() error) (err error) {
+// Do runs the span's work and ends the span, even if the work panics.
+func (s *Span) Do(work func() error) (err error) {
 	failure := "panic"
 	defer func() { s.end(failure) }()
 	err = work()
@@ -94,9 +94,9 @@ func (s *Step) Do(work func() error) (err error) {
 	return err
 }
 
-// classify returns the kind of an error, or "" if the step succeeded or is only
+// classify returns the kind of an error, or "" if the span succeeded or is only
 // waiting. The error's text is never recorded, because it may quote private data.
-func (s *Step) classify(err error) string {
+func (s *Span) classify(err error) string {
 	if _, waits := errors.AsType[*wire.Wait](err); err == nil || waits {
 		return ""
 	}
@@ -112,7 +112,7 @@ func (s *Step) classify(err error) string {
 	return semconv.ErrorTypeOther.Value.AsString()
 }
 
-func (s *Step) end(failure string) {
+func (s *Span) end(failure string) {
 	if failure != "" {
 		s.labels = append(s.labels, markFailed(s.span, failure))
 	}

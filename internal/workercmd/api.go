@@ -10,9 +10,10 @@ import (
 	"github.com/belay/belay/internal/workercmd/apiserver"
 )
 
-// settleAPI checks the settings of the HTTP API, if there are any, and hides its
-// files from commands. The harnesses must have been loaded.
-func (c *Config) settleAPI() (err error) {
+// validateAPI checks the settings of the HTTP API, if there are any. It also hides the
+// API's token and TLS files from the commands that runs execute. Call it after the
+// harnesses have been loaded.
+func (c *Config) validateAPI() (err error) {
 	if c.API == nil {
 		return nil
 	}

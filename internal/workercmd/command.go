@@ -1,5 +1,5 @@
-// Package workercmd is belay-worker: its settings, and the serving of runs, probes and
-// metrics.
+// Package workercmd implements the belay-worker command. It reads the worker's
+// settings, executes runs, and serves health checks, metrics and the HTTP API.
 package workercmd
 
 import (
@@ -69,13 +69,15 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) (status 
 	return status
 }
 
-// flags are the settings that may differ between workers that share a file.
+// flags holds the command line. Flags exist for the settings that may differ between
+// workers that share one settings file.
 type flags struct {
 	file, listen, taskQueue, stateDir string
 	roots                             []string
 }
 
-// load returns the checked settings: from a flag, else the environment, else the file.
+// load reads and validates the settings. Flags override environment variables, which
+// override the settings file.
 func (f flags) load() (Config, error) {
 	config := defaults()
 	if file := cmp.Or(f.file, os.Getenv("BELAY_WORKER_CONFIG")); file != "" {
@@ -92,5 +94,5 @@ func (f flags) load() (Config, error) {
 	if len(f.roots) > 0 {
 		config.WorkspaceRoots = f.roots
 	}
-	return config, config.settle()
+	return config, config.validate()
 }

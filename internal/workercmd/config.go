@@ -112,8 +112,8 @@ func (c *Config) path(written string) string {
 	return filepath.Join(c.dir, written)
 }
 
-// settle checks the settings and loads the harnesses.
-func (c *Config) settle() error {
+// validate checks the settings and loads the harnesses.
+func (c *Config) validate() error {
 	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
 		return fmt.Errorf("listen is %q: write it as HOST:PORT or :PORT", c.Listen)
 	}
@@ -164,7 +164,7 @@ func (c *Config) settle() error {
 		}
 		c.definitions = append(c.definitions, def)
 	}
-	return c.settleAPI()
+	return c.validateAPI()
 }
 
 func (c *Config) confinement() *belay.Confinement {

@@ -9,11 +9,12 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 )
 
-// credentialFiles returns the files that let this worker into Temporal and
-// PostgreSQL. A command that read one could hand every tenant's runs to its user.
+// credentialFiles returns the files that hold this worker's credentials for Temporal
+// and PostgreSQL. They are hidden from the commands that runs execute, because they
+// give access to the runs of every tenant.
 func credentialFiles() []string {
 	files := []string{os.Getenv("TEMPORAL_CONFIG_FILE"), os.Getenv("PGPASSFILE"), os.Getenv("PGSERVICEFILE"), os.Getenv("PGSSLKEY")}
-	// Settings that cannot be read stop the worker when it connects.
+	// The error can be ignored here, because the worker reports it when it connects.
 	if profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{}); err == nil && profile.TLS != nil {
 		files = append(files, profile.TLS.ClientKeyPath)
 	}

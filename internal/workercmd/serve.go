@@ -21,13 +21,13 @@ const (
 	headerTimeout = 10 * time.Second
 )
 
-// serve runs the worker until ctx is done and it has drained.
+// serve runs the worker until ctx is done, and then lets the work in progress finish.
 func serve(ctx context.Context, config Config, logger *zap.Logger) error {
 	meters, metrics, err := telemetry.Prometheus()
 	if err != nil {
 		return err
 	}
-	// ready is set while the worker takes work.
+	// ready holds the client while the worker accepts work, and is nil otherwise.
 	var ready atomic.Pointer[belay.Client]
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metrics)
@@ -89,8 +89,8 @@ func listen(address string, handler http.Handler, logger *zap.Logger) (stop func
 	return func() { _ = server.Close() }, nil
 }
 
-// readiness tells only the log why a service does not answer: the cause names
-// hosts and accounts, and the probe is open to all.
+// readiness handles /readyz. If the store or Temporal does not answer, the cause goes
+// only to the log, because it names hosts and accounts and anyone can call /readyz.
 func readiness(serving context.Context, ready *atomic.Pointer[belay.Client], logger *zap.Logger) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)

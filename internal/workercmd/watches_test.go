@@ -20,5 +20,5 @@ func TestWatchesReadOnlyWhatTheFileAllowsAndRunsNoneOfIt(t *testing.T) {
 	require.NoError(t, config.read(file))
 	assert.Equal(t, watch.Access{Folders: []string{filepath.Join(dir, "secrets", "{tenant}")}, Variables: []string{"HOOK"}}, config.workerOptions().Watches.Access)
 	assert.Contains(t, config.confinement().Hidden, filepath.Join(dir, "secrets"))
-	assert.ErrorContains(t, config.settle(), "watches.gmail_push: a push endpoint needs the audience")
+	assert.ErrorContains(t, config.validate(), "watches.gmail_push: a push endpoint needs the audience")
 }

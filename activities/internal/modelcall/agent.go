@@ -71,7 +71,7 @@ func askController(ctx context.Context, env *runenv.Env, a *step.Attempt) (choic
 	if err != nil {
 		return choice, err
 	}
-	ctx, span := env.Worker.Telemetry.Host(ctx, a.Run, "controller")
+	ctx, span := env.Worker.Telemetry.UserCode(ctx, a.Run, "controller")
 	err = span.Do(func() (err error) {
 		choice, err = controller(ctx, harness.Step{
 			Identity: a.Run.Identity, RunID: a.Run.Key.RunID(), Round: a.Run.RunRounds,

@@ -48,7 +48,7 @@ func (c *call) reserve(ctx context.Context) error {
 		if err := c.claim(ctx, tx); err != nil {
 			return err
 		}
-		granted, refusal = tx.Ledger.Reserve(a.Reservation(), ledger.Claim{
+		granted, refusal = tx.Ledger.Reserve(a.Reservation(), ledger.Reservation{
 			InputTokens: c.inputTokens, OutputTokens: c.request.MaxOutputTokens, Price: c.model.price(),
 			Finishing: c.purpose == model.ForFinishing, Attempt: a.ID.Order(),
 		})

@@ -18,7 +18,7 @@ func ReservationPrefix(run runid.Key) string { return run.RunID() + "#" }
 // ChargeReservation ends a reservation, if there is one, and returns what it charged.
 // With nil usage it charges all that was reserved.
 func ChargeReservation(tx *store.RunTx, reservation string, usage *model.Usage) (model.Usage, budgets.Money) {
-	charged, cost := tx.Ledger.Settle(reservation, usage)
+	charged, cost := tx.Ledger.ChargeReservation(reservation, usage)
 	tx.Run.Usage = tx.Run.Usage.Add(charged)
 	return charged, cost
 }

@@ -61,7 +61,7 @@ func judge(ctx context.Context, env *runenv.Env, a *step.Attempt, answer wire.Te
 	for i, policy := range env.Definition.Completion {
 		services := &completionServices{env: env, attempt: a, policy: i}
 		candidate.CallModel, candidate.CallTool = services.callModel, services.callTool
-		ctx, span := env.Worker.Telemetry.Host(ctx, a.Run, "completion")
+		ctx, span := env.Worker.Telemetry.UserCode(ctx, a.Run, "completion")
 		err = span.Do(func() (err error) {
 			verdict, err = policy.Judge(ctx, candidate)
 			return err

@@ -1,5 +1,43 @@
-// Package ledger keeps a run's account: it reserves, settles and refuses calls
-// against [budgets.Limits].
+// Package ledger keeps the model calls and tool calls of a run within its
+// [budgets.Limits]. A root run and all its children share one [Ledger].
+//
+// The cost of a model call is known only when the call has ended. Meanwhile other
+// workers may be making calls on the same budget, and any worker may crash. So each
+// call reserves the most that it can use before it is sent, and the reservation is
+// later replaced by what the call really used.
+//
+// # Invariants
+//
+//  1. The ledger changes only in a transaction that holds the lock of the run's tree
+//     (see package store), so two calls never reserve the same tokens.
+//  2. A reservation is granted only if it fits within every limit, together with what
+//     has been used and what other calls have reserved. It covers one call, the
+//     estimated input and the largest allowed output, at the highest price that could
+//     apply.
+//  3. A key has at most one reservation. All attempts at a step use the same key, so a
+//     retry finds what a crashed attempt left reserved.
+//  4. Usage that a provider reports is charged in full, even if it is more than was
+//     reserved. The input is only estimated, so this can take a total past its limit.
+//     No further model call is granted then.
+//  5. Usage that nobody reports is estimated from the reservation, and the call is
+//     counted in UnknownUsageCalls.
+//  6. Only a finishing call may reserve the calls and tokens that the limits set aside
+//     for it. That is the last call, in which a run that is out of budget reports how
+//     far it got.
+//
+// # Outline
+//
+// [Ledger.Reserve] makes a reservation, and one of three methods ends it:
+//
+//	ChargeReservation  the call counts, and is charged its reported or reserved usage
+//	Release            the attempt failed, and does not count as a call
+//	WriteOff           the attempt was lost with its worker, and is charged its input
+//
+// Tool calls and revisions need no reservation, because each simply counts as one.
+//
+// It would be simpler to check the totals before a call and add its usage afterwards.
+// But calls that run at the same time would all pass the check and together exceed the
+// limit, and a call whose worker crashed would never be charged.
 package ledger
 
 import (
@@ -15,13 +53,13 @@ import (
 var (
 	// ErrExhausted means that the budget cannot cover a call, now or later.
 	ErrExhausted = errors.New("budget exhausted")
-	// ErrBusy means that a call is short only because of other calls'
-	// reservations, and should wait for them to settle.
+	// ErrBusy means that a call would fit in the budget if other calls had not reserved
+	// part of it. The caller should try again when they have ended.
 	ErrBusy = errors.New("budget is reserved by other calls")
 )
 
-// Ledger is the account of one root run. It is a plain value, which the store keeps
-// and changes in transactions.
+// Ledger is the budget of one root run and its children. It is a plain value, which
+// package store loads and saves in each transaction on one of those runs.
 type Ledger struct {
 	Limits budgets.Limits `json:"limits"`
 
@@ -36,57 +74,60 @@ type Ledger struct {
 	FinishingCalls  int `json:"finishing_calls"`
 	FinishingTokens int `json:"finishing_tokens"`
 
-	// Reservations holds the calls in flight, by their idempotency keys.
-	Reservations map[string]Claim `json:"reservations,omitempty"`
+	// Reservations holds the reservations of the model calls in progress, by key.
+	Reservations map[string]Reservation `json:"reservations,omitempty"`
 }
 
-// Claim is what one model call may use.
-type Claim struct {
+// Reservation is the most that one model call may use.
+type Reservation struct {
 	InputTokens  int           `json:"input_tokens"`
 	OutputTokens int           `json:"output_tokens"`
 	Price        budgets.Price `json:"price"`
-	// Finishing lets the call spend the finishing reserve.
+	// Finishing lets the call use what the limits set aside for a finishing call.
 	Finishing bool `json:"finishing,omitempty"`
-	// Attempt tells apart the claimants that use one key.
+	// Attempt identifies the attempt that made the reservation, since all attempts at a
+	// step use the same key.
 	Attempt []int `json:"attempt,omitempty"`
 }
 
-// Reserve sets aside one call, its input and its output, and returns the output
-// tokens granted: those claimed, or fewer if no more are left. Reserving a key
-// again replaces its reservation, so a retry is not another call. The error is
-// [ErrExhausted] or [ErrBusy].
-func (l *Ledger) Reserve(key string, claim Claim) (outputTokens int, err error) {
+// Reserve sets aside one call with its input and output tokens, and returns the number
+// of output tokens granted. That is fewer than were wanted if the budget has no more.
+// It replaces any reservation that has the same key. The error is [ErrExhausted] or
+// [ErrBusy].
+func (l *Ledger) Reserve(key string, reservation Reservation) (outputTokens int, err error) {
 	delete(l.Reservations, key)
 
+	// First find what the call could have if no other call were in progress.
 	alone := *l
 	alone.Reservations = nil
-	if claim.OutputTokens, err = alone.afford(claim); err != nil {
+	if reservation.OutputTokens, err = alone.affordableOutput(reservation); err != nil {
 		return 0, err
 	}
-	if now, err := l.afford(claim); err != nil || now < claim.OutputTokens {
+	if now, err := l.affordableOutput(reservation); err != nil || now < reservation.OutputTokens {
 		return 0, ErrBusy
 	}
 	if l.Reservations == nil {
-		l.Reservations = map[string]Claim{}
+		l.Reservations = map[string]Reservation{}
 	}
-	l.Reservations[key] = claim
-	return claim.OutputTokens, nil
+	l.Reservations[key] = reservation
+	return reservation.OutputTokens, nil
 }
 
-// afford returns how much of a claim's output fits in what is left.
-func (l *Ledger) afford(claim Claim) (int, error) {
+// affordableOutput returns how many of a reservation's output tokens fit in the
+// remaining budget.
+func (l *Ledger) affordableOutput(reservation Reservation) (int, error) {
 	s := l.Snapshot()
-	if available(s.ModelCalls, claim.Finishing) < 1 {
+	if available(s.ModelCalls, reservation.Finishing) < 1 {
 		return 0, fmt.Errorf("%w: %d of %d model calls are used", ErrExhausted, l.ModelCalls, *s.ModelCalls.Limit)
 	}
-	tokens := available(s.Tokens, claim.Finishing)
-	if tokens <= claim.InputTokens {
+	tokens := available(s.Tokens, reservation.Finishing)
+	if tokens <= reservation.InputTokens {
 		return 0, fmt.Errorf("%w: the next call needs about %d input tokens, and %d of %d tokens are left for it",
-			ErrExhausted, claim.InputTokens, tokens, *s.Tokens.Limit)
+			ErrExhausted, reservation.InputTokens, tokens, *s.Tokens.Limit)
 	}
-	money := available(s.Cost, claim.Finishing)
-	output := sort.Search(min(claim.OutputTokens, tokens-claim.InputTokens), func(n int) bool {
-		return dearest(claim.Price, claim.InputTokens, n+1) > money
+	money := available(s.Cost, reservation.Finishing)
+	output := sort.Search(min(reservation.OutputTokens, tokens-reservation.InputTokens), func(n int) bool {
+		return maxCost(reservation.Price, reservation.InputTokens, n+1) > money
 	})
 	if output == 0 {
 		return 0, fmt.Errorf("%w: the next call costs more than the $%s that is left", ErrExhausted, money)
@@ -94,48 +135,49 @@ func (l *Ledger) afford(claim Claim) (int, error) {
 	return output, nil
 }
 
-// Settle ends a reservation and counts its call. Reported usage replaces the
-// reservation even if it is larger; nil usage is charged as reserved. Settle
-// returns what it charged, which is nothing for a key with no reservation.
-func (l *Ledger) Settle(key string, reported *model.Usage) (model.Usage, budgets.Money) {
-	claim, ok := l.Reservations[key]
+// ChargeReservation ends a reservation and counts its call. It charges the reported
+// usage, even if that is more than was reserved. If reported is nil, it charges all
+// that was reserved. It returns what it charged, which is nothing if the key has no
+// reservation.
+func (l *Ledger) ChargeReservation(key string, reported *model.Usage) (model.Usage, budgets.Money) {
+	reservation, ok := l.Reservations[key]
 	if !ok {
 		return model.Usage{}, 0
 	}
 	delete(l.Reservations, key)
 
-	usage := *cmp.Or(reported, &model.Usage{InputTokens: claim.InputTokens, OutputTokens: claim.OutputTokens})
+	usage := *cmp.Or(reported, &model.Usage{InputTokens: reservation.InputTokens, OutputTokens: reservation.OutputTokens})
 	if reported == nil {
 		l.UnknownUsageCalls++
 	}
-	if claim.Finishing {
+	if reservation.Finishing {
 		l.FinishingCalls++
 		l.FinishingTokens += usage.Total()
 	}
 	l.ModelCalls++
-	return usage, l.Charge(usage, claim.Price)
+	return usage, l.Charge(usage, reservation.Price)
 }
 
-// Release ends a reservation whose call produced nothing, and gives it all back.
+// Release ends a reservation without charging anything or counting its call.
 func (l *Ledger) Release(key string) { delete(l.Reservations, key) }
 
-// WriteOff ends the reservation of an attempt that was sent and then lost with
-// its worker, along with whatever it reported. It charges the input as reserved,
-// and returns that. The call and its output are left for the retry: the output
-// may be all that remains, and a crash must not end a run.
+// WriteOff ends the reservation of an attempt that was lost with its worker, so that
+// its real usage is unknown. It charges the reserved input, and returns that usage. It
+// does not charge the call or its output. The reserved output may be all that is left
+// of the budget, and charging it would let a crash end the run.
 func (l *Ledger) WriteOff(key string) model.Usage {
-	claim, ok := l.Reservations[key]
+	reservation, ok := l.Reservations[key]
 	if !ok {
 		return model.Usage{}
 	}
 	delete(l.Reservations, key)
-	usage := model.Usage{InputTokens: claim.InputTokens}
+	usage := model.Usage{InputTokens: reservation.InputTokens}
 	l.UnknownUsageCalls++
-	l.Charge(usage, claim.Price)
+	l.Charge(usage, reservation.Price)
 	return usage
 }
 
-// Refund takes back a [Ledger.WriteOff], for an attempt that has reported after all.
+// Refund undoes a [Ledger.WriteOff] when the lost attempt reports its usage after all.
 func (l *Ledger) Refund(inputTokens int, price budgets.Price) {
 	l.UnknownUsageCalls--
 	l.Usage.InputTokens -= inputTokens
@@ -152,10 +194,10 @@ func (l *Ledger) Charge(usage model.Usage, price budgets.Price) budgets.Money {
 }
 
 // SpendToolCall counts a tool call, unless none is left.
-func (l *Ledger) SpendToolCall() bool { return spend(&l.ToolCalls, bound(l.Limits.ToolCalls)) }
+func (l *Ledger) SpendToolCall() bool { return spend(&l.ToolCalls, limitOf(l.Limits.ToolCalls)) }
 
 // SpendRevision counts a revision, unless none is left.
-func (l *Ledger) SpendRevision() bool { return spend(&l.Revisions, bound(l.revisionLimit())) }
+func (l *Ledger) SpendRevision() bool { return spend(&l.Revisions, limitOf(l.revisionLimit())) }
 
 func (l *Ledger) revisionLimit() *int { return cmp.Or(l.Limits.Revisions, new(0)) }
 
@@ -167,8 +209,9 @@ func spend(used *int, limit int) bool {
 	return true
 }
 
-// dearest returns the most that a call can cost, whatever the cache does.
-func dearest(p budgets.Price, input, output int) budgets.Money {
+// maxCost returns the most that a call can cost, whether or not its input is read from
+// or written to the provider's cache.
+func maxCost(p budgets.Price, input, output int) budgets.Money {
 	p.Input = max(p.Input, *cmp.Or(p.CacheRead, &p.Input), *cmp.Or(p.CacheWrite, &p.Input))
 	return p.Cost(model.Usage{InputTokens: input, OutputTokens: output})
 }

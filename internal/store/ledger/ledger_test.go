@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func reserve(t *testing.T, ledger *Ledger, key string, claim Claim) int {
+func reserve(t *testing.T, ledger *Ledger, key string, claim Reservation) int {
 	t.Helper()
 	output, err := ledger.Reserve(key, claim)
 	require.NoError(t, err)
@@ -29,7 +29,7 @@ func reserve(t *testing.T, ledger *Ledger, key string, claim Claim) int {
 }
 
 func TestOutputIsClampedToWhatIsLeft(t *testing.T) {
-	claim := Claim{InputTokens: 60, OutputTokens: 500, Price: budgets.Price{Output: 10_000 * budgets.Dollar}}
+	claim := Reservation{InputTokens: 60, OutputTokens: 500, Price: budgets.Price{Output: 10_000 * budgets.Dollar}}
 	assert.Equal(t, 500, reserve(t, &Ledger{}, "a", claim))
 	assert.Equal(t, 40, reserve(t, &Ledger{Limits: budgets.Limits{Tokens: new(100)}}, "a", claim))
 	assert.Equal(t, 25, reserve(t, &Ledger{Limits: budgets.Limits{Cost: new(25 * budgets.Cent)}}, "a", claim))
@@ -42,7 +42,7 @@ func TestOutputIsClampedToWhatIsLeft(t *testing.T) {
 
 func TestACallThatIsShortOnlyBecauseOfOthersWaits(t *testing.T) {
 	ledger := &Ledger{Limits: budgets.Limits{Tokens: new(100)}}
-	claim := Claim{InputTokens: 10, OutputTokens: 50}
+	claim := Reservation{InputTokens: 10, OutputTokens: 50}
 	reserve(t, ledger, "a", claim)
 	assert.Equal(t, 50, reserve(t, ledger, "a", claim), "a retry is not another call")
 
@@ -55,12 +55,12 @@ func TestACallThatIsShortOnlyBecauseOfOthersWaits(t *testing.T) {
 
 func TestReportedUsageReplacesTheReservation(t *testing.T) {
 	ledger := &Ledger{Limits: budgets.Limits{Tokens: new(100)}}
-	claim := Claim{InputTokens: 10, OutputTokens: 20}
+	claim := Reservation{InputTokens: 10, OutputTokens: 20}
 	reserve(t, ledger, "silent", claim)
 	reserve(t, ledger, "large", claim)
-	ledger.Settle("silent", nil)
+	ledger.ChargeReservation("silent", nil)
 	for range 2 {
-		ledger.Settle("large", &model.Usage{InputTokens: 90, OutputTokens: 5})
+		ledger.ChargeReservation("large", &model.Usage{InputTokens: 90, OutputTokens: 5})
 	}
 	ledger.Charge(model.Usage{InputTokens: 1}, budgets.Price{})
 
@@ -74,15 +74,15 @@ func TestReportedUsageReplacesTheReservation(t *testing.T) {
 
 func TestOnlyAFinishingCallSpendsTheReserve(t *testing.T) {
 	ledger := &Ledger{Limits: budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1), Tokens: new(100), FinishingTokens: new(30)}}
-	claim := Claim{InputTokens: 10, OutputTokens: 500}
+	claim := Reservation{InputTokens: 10, OutputTokens: 500}
 	assert.Equal(t, 60, reserve(t, ledger, "work", claim))
-	ledger.Settle("work", nil)
+	ledger.ChargeReservation("work", nil)
 	_, err := ledger.Reserve("more", claim)
 	require.ErrorIs(t, err, ErrExhausted)
 
 	claim.Finishing = true
 	assert.Equal(t, 20, reserve(t, ledger, "finish", claim))
-	ledger.Settle("finish", nil)
+	ledger.ChargeReservation("finish", nil)
 	_, err = ledger.Reserve("again", claim)
 	assert.ErrorIs(t, err, ErrExhausted)
 }
@@ -108,12 +108,12 @@ func TestInterleavedCallsNeverShareAnAllowance(t *testing.T) {
 		keys := rapid.SampledFrom([]string{"a", "b", "c", "d"})
 
 		// The test keeps its own account of what each call was promised.
-		open := map[string]Claim{}
-		var spent []Claim
+		open := map[string]Reservation{}
+		var spent []Reservation
 		t.Repeat(map[string]func(*rapid.T){
 			"reserve": func(t *rapid.T) {
 				key := keys.Draw(t, "key")
-				claim := Claim{
+				claim := Reservation{
 					InputTokens: rapid.IntRange(0, 400).Draw(t, "input"), OutputTokens: rapid.IntRange(1, 400).Draw(t, "output"),
 					Price: price, Finishing: rapid.IntRange(0, 4).Draw(t, "kind") == 4,
 				}
@@ -127,11 +127,11 @@ func TestInterleavedCallsNeverShareAnAllowance(t *testing.T) {
 					require.ErrorIs(t, err, ErrExhausted, "there is nobody to wait for")
 				}
 			},
-			"settle": func(t *rapid.T) {
+			"charge": func(t *rapid.T) {
 				key := keys.Draw(t, "key")
 				claim, ok := open[key]
 				claim.OutputTokens = rapid.IntRange(0, claim.OutputTokens).Draw(t, "output")
-				ledger.Settle(key, &model.Usage{InputTokens: claim.InputTokens, CacheWriteTokens: claim.InputTokens, OutputTokens: claim.OutputTokens})
+				ledger.ChargeReservation(key, &model.Usage{InputTokens: claim.InputTokens, CacheWriteTokens: claim.InputTokens, OutputTokens: claim.OutputTokens})
 				if delete(open, key); ok {
 					spent = append(spent, claim)
 				}
@@ -149,7 +149,7 @@ func TestInterleavedCallsNeverShareAnAllowance(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				var allTokens, ordinaryCalls, ordinaryTokens int
-				count := func(claim Claim) {
+				count := func(claim Reservation) {
 					allTokens += claim.InputTokens + claim.OutputTokens
 					if !claim.Finishing {
 						ordinaryCalls++

@@ -60,9 +60,10 @@ func Describe(ctx context.Context, temporal client.Client) (store.Namespace, err
 	return store.Namespace{Name: request.GetNamespace(), ID: described.GetNamespaceInfo().GetId()}, nil
 }
 
-// Adopt is the check of a worker that is starting. If the store has no namespace
-// yet, it takes Temporal's, unless the store's open runs are somewhere else. With
-// move, or if [MoveVariable] names Temporal's namespace, it takes that in any case.
+// Adopt is called by a worker that is starting. If the store has no namespace yet,
+// Adopt records the client's, unless the store's open runs have their workflows
+// somewhere else. If move is true, or [MoveVariable] names the client's namespace,
+// Adopt records it in any case. Otherwise a mismatch is an error.
 func (g *Guard) Adopt(ctx context.Context, move bool) error {
 	actual, err := Describe(ctx, g.Temporal)
 	if err != nil {

@@ -1,0 +1,53 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/belay/belay/internal/config/roots"
+)
+
+// WorkerPresence records that some worker serves a task queue or, if Root is set, the
+// workspaces under that folder. Workers renew it while they run. The row stays after
+// they have gone, so that runs wait for them to come back.
+type WorkerPresence struct {
+	TaskQueue string
+	Root      roots.Root
+	// AliveUntil is when the workers count as missing, unless one renews the record.
+	AliveUntil time.Time
+}
+
+// Missing reports whether the record has expired.
+func (p WorkerPresence) Missing() bool { return time.Now().After(p.AliveUntil) }
+
+// PutPresence creates or renews a presence record.
+func (tx *Tx) PutPresence(ctx context.Context, p WorkerPresence) error {
+	return tx.exec(ctx, `INSERT INTO posts VALUES ($1, $2, $3)
+		ON CONFLICT (task_queue, root) DO UPDATE SET alive_until = excluded.alive_until`, p.TaskQueue, p.Root, asMicros{&p.AliveUntil})
+}
+
+func presenceFields(p *WorkerPresence) []any {
+	return []any{&p.TaskQueue, &p.Root, asMicros{&p.AliveUntil}}
+}
+
+// QueuePresence returns the presence record of a task queue, or [ErrNotFound] if no
+// worker has ever served it.
+func (r Reader) QueuePresence(ctx context.Context, taskQueue string) (WorkerPresence, error) {
+	return one(ctx, r, presenceFields, `SELECT task_queue, root, alive_until FROM posts WHERE task_queue = $1 AND root = ''`, taskQueue)
+}
+
+// WorkspacePresence returns the presence record whose root contains a run's workspace,
+// or [ErrNotFound]. If there are several, it returns the one that expires last.
+func (r Reader) WorkspacePresence(ctx context.Context, taskQueue string, run Run) (WorkerPresence, error) {
+	records, err := all(ctx, r, presenceFields,
+		`SELECT task_queue, root, alive_until FROM posts WHERE task_queue = $1 AND root <> '' ORDER BY alive_until DESC`, taskQueue)
+	if err != nil {
+		return WorkerPresence{}, err
+	}
+	for _, presence := range records {
+		if presence.Root.Admits(run.Identity.Tenant, run.Workspace) {
+			return presence, nil
+		}
+	}
+	return WorkerPresence{}, ErrNotFound
+}
