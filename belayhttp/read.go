@@ -12,9 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/goccy/go-yaml"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/runid"
 )
 
@@ -26,7 +25,13 @@ const (
 //go:embed openapi.yaml
 var openAPISource []byte
 
-var openAPI = sync.OnceValues(func() ([]byte, error) { return yaml.YAMLToJSON(openAPISource) })
+var openAPI = sync.OnceValues(func() ([]byte, error) {
+	document, err := yamlfile.Parse("openapi.yaml", openAPISource)
+	if err != nil {
+		return nil, err
+	}
+	return document.MarshalJSON()
+})
 
 func describe(c *call) error {
 	document, err := openAPI()

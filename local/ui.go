@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 	"github.com/temporalio/ui-server/v2/server/api"
@@ -22,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/localhost"
 )
 
@@ -29,10 +29,10 @@ import (
 // HTTP server, because the UI's standard server always opens a port, and that port
 // would bypass authentication.
 type webUI struct {
-	listener net.Listener
-	base     string // the secret path prefix under which the UI is served
-	server   *http.Server
-	frontend *grpc.ClientConn
+	listener   net.Listener
+	base       string // the secret path prefix under which the UI is served
+	stopServer func()
+	frontend   *grpc.ClientConn
 }
 
 func listenUI(previousURL string) (*webUI, error) {
@@ -60,20 +60,16 @@ func (u *webUI) serve(state localhost.State, claim *localhost.Claim, log *zap.Lo
 	if err != nil {
 		return err
 	}
-	u.server = &http.Server{
-		Handler:           newUIAuth(state, u.base, claim.Gate, pages),
-		ReadHeaderTimeout: 10 * time.Second,
-		ErrorLog:          zap.NewStdLog(log.Named("ui")),
-	}
-	go func() { _ = u.server.Serve(u.listener) }() // Serve returns when stop is called.
+	server := &http.Server{Handler: newUIAuth(state, u.base, claim.Gate, pages)}
+	u.stopServer = httpserver.Start(server, u.listener, 0, log.Named("ui"))
 	return nil
 }
 
 func (u *webUI) stop() error {
-	_ = u.listener.Close() // The server does not close it if serve was never called.
-	if u.server != nil {
-		_ = u.server.Close() // The only possible error is that the listener is already closed.
+	if u.stopServer != nil {
+		u.stopServer()
 	}
+	_ = u.listener.Close() // It is still open if serve was never called.
 	if u.frontend != nil {
 		return u.frontend.Close()
 	}

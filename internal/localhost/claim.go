@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"log"
 	"net"
 	"net/http"
 	"os"
@@ -16,7 +14,9 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/providers/registry"
 )
 
@@ -35,7 +35,7 @@ type Claim struct {
 
 	home         string
 	owner, ready *flock.Flock
-	control      *http.Server
+	stopControl  func()
 	record       record
 }
 
@@ -112,13 +112,9 @@ func (c *Claim) serveControl() error {
 		return fmt.Errorf("open the control port: %w", err)
 	}
 	c.record.ControlAddress = listener.Addr().String()
-	c.control = &http.Server{
-		Handler:           c.controlHandler(),
-		ReadHeaderTimeout: 10 * time.Second,
-		ErrorLog:          log.New(io.Discard, "", 0), // Do not log failed handshakes from other programs.
-	}
 	guarded := tls.NewListener(listener, c.Credential.ServerTLS(tls.RequireAndVerifyClientCert))
-	go func() { _ = c.control.Serve(guarded) }() // Serve returns when Release is called.
+	// Log nothing, because other programs may connect and fail the handshake.
+	c.stopControl = httpserver.Start(&http.Server{Handler: c.controlHandler()}, guarded, 0, zap.NewNop())
 	return nil
 }
 
@@ -166,8 +162,8 @@ func (c *Claim) BeginShutdown() error {
 
 // Release closes the control port and unlocks the home, so that another host can start.
 func (c *Claim) Release() {
-	if c.control != nil {
-		_ = c.control.Close()
+	if c.stopControl != nil {
+		c.stopControl()
 	}
 	_ = c.ready.Close()
 	_ = c.owner.Close()

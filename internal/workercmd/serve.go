@@ -2,7 +2,6 @@ package workercmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -13,13 +12,11 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/telemetry"
 )
 
-const (
-	probeTimeout  = 2 * time.Second
-	headerTimeout = 10 * time.Second
-)
+const probeTimeout = 2 * time.Second
 
 // serve runs the worker until ctx is done, and then lets the work in progress finish.
 func serve(ctx context.Context, config Config, logger *zap.Logger) error {
@@ -79,14 +76,8 @@ func listen(address string, handler http.Handler, logger *zap.Logger) (stop func
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address", err)
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: 2 * time.Minute, ErrorLog: zap.NewStdLog(logger)}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("the listener failed", zap.String("address", address), zap.Error(err))
-		}
-	}()
 	logger.Info("listening", zap.Stringer("address", listener.Addr()))
-	return func() { _ = server.Close() }, nil
+	return httpserver.Start(&http.Server{Handler: handler, IdleTimeout: 2 * time.Minute}, listener, 0, logger), nil
 }
 
 // readiness handles /readyz. If the store or Temporal does not answer, the cause goes

@@ -8,17 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/oauth2"
 	api "google.golang.org/api/gmail/v1"
 
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/watch"
 )
 
@@ -126,33 +124,13 @@ func consent(ctx context.Context, config *oauth2.Config, options AuthOptions) (*
 	}
 	config.RedirectURL = "http://" + listener.Addr().String()
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	answers := make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Get("state") != state {
-			http.Error(w, "This is not the answer that Belay is waiting for.", http.StatusBadRequest)
-			return
-		}
-		fmt.Fprintln(w, "Belay has your answer. You can close this page and return to the terminal.")
-		select {
-		case answers <- r.URL.Query():
-		default:
-		}
-	})}
-	go server.Serve(listener) //nolint:errcheck // It ends with Shutdown.
-	defer func() {
-		grace, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_ = server.Shutdown(grace)
-	}()
-
-	options.Visit(config.AuthCodeURL(state, oauth2.AccessTypeOffline, oauth2.ApprovalForce, oauth2.S256ChallengeOption(verifier)))
-	select {
-	case <-ctx.Done():
-		return nil, fmt.Errorf("no answer came from the browser: %w", context.Cause(ctx))
-	case answer := <-answers:
-		if answer.Has("error") {
-			return nil, fmt.Errorf("access was not granted: %.80q", answer.Get("error"))
-		}
-		return config.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(verifier))
+	page := config.AuthCodeURL(state, oauth2.AccessTypeOffline, oauth2.ApprovalForce, oauth2.S256ChallengeOption(verifier))
+	answer, err := httpserver.AwaitRedirect(ctx, listener, state, func() { options.Visit(page) })
+	if err != nil {
+		return nil, err
 	}
+	if answer.Has("error") {
+		return nil, fmt.Errorf("access was not granted: %.80q", answer.Get("error"))
+	}
+	return config.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(verifier))
 }

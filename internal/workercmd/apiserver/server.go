@@ -4,7 +4,6 @@ package apiserver
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -21,6 +20,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/httpserver"
 )
 
 const (
@@ -112,19 +112,8 @@ func (s *Server) Start(client *belay.Client, logger *zap.Logger) (address string
 		listener = tls.NewListener(listener, s.tls)
 	}
 	server := &http.Server{
-		Handler: handler, ErrorLog: zap.NewStdLog(logger), MaxHeaderBytes: 32 << 10,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		Handler: handler, MaxHeaderBytes: 32 << 10,
+		ReadTimeout: 30 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("the API's listener failed", zap.Error(err))
-		}
-	}()
-	return listener.Addr().String(), func() {
-		ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close()
-		}
-	}, nil
+	return listener.Addr().String(), httpserver.Start(server, listener, shutdownGrace, logger), nil
 }
