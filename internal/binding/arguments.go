@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,17 +32,19 @@ func (t Tool) Validate(args json.RawMessage) error {
 // Correct fixes those mistakes in a model's arguments whose intended meaning is
 // certain. It makes these changes at any depth:
 //
-//   - A null is removed if its parameter does not take null.
+//   - A null, quoted or not, is removed if its parameter takes neither null nor that string.
+//   - A whole number such as 2.0 loses its fraction if its parameter takes only integers.
 //   - A string that holds a number, a boolean, an array or an object becomes that
 //     value, if its parameter takes such a value and no string.
 //   - A name that differs from exactly one parameter only in letter case,
 //     underscores and dashes becomes that parameter's name.
 //
-// Arguments that are valid, or are not complete JSON, are returned as they are.
+// Other valid arguments, and any that are not complete JSON, are returned as they are.
 // Numbers keep all their digits. The result may still be invalid for another
 // reason, so the caller must validate it.
 func (t Tool) Correct(args json.RawMessage) json.RawMessage {
-	if t.schema == nil || !json.Valid(args) || t.Validate(args) == nil {
+	// JSON Schema counts 2.0 as an integer, but a Go tool cannot decode it as one.
+	if t.schema == nil || !json.Valid(args) || t.Validate(args) == nil && !hasZeroFraction(args) {
 		return args
 	}
 	corrected, err := newShapes(t.Schema).correct(bytes.TrimSpace(args), t.schema.Schema(), 0)
@@ -51,13 +54,36 @@ func (t Tool) Correct(args json.RawMessage) json.RawMessage {
 	return corrected
 }
 
+// zeroFraction matches a whole number that is written with a fraction, and captures the
+// number without it.
+var zeroFraction = regexp.MustCompile(`^(-?\d+)\.0+$`)
+
+func hasZeroFraction(args json.RawMessage) bool {
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.UseNumber()
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		if number, ok := token.(json.Number); ok && zeroFraction.MatchString(string(number)) {
+			return true
+		}
+	}
+	return false
+}
+
+// asInteger removes a zero fraction from a number, unless any number is allowed.
+func asInteger(value json.RawMessage, allowed []string) json.RawMessage {
+	if slices.Contains(allowed, "number") || !slices.Contains(allowed, "integer") {
+		return value
+	}
+	return zeroFraction.ReplaceAll(value, []byte("$1"))
+}
+
 var errNotCorrectable = errors.New("the arguments give a name twice, or are nested too deeply")
 
 func (s shapes) correct(value json.RawMessage, schema *jsonschema.Schema, depth int) (json.RawMessage, error) {
 	if depth > maxArgumentDepth {
 		return nil, errNotCorrectable
 	}
-	value = unquote(value, s.types(schema))
+	value = unquote(asInteger(value, s.types(schema)), s.types(schema))
 	switch typeOf(value) {
 	case "array":
 		return s.correctArray(value, s.layout(schema), depth)
@@ -78,7 +104,7 @@ func unquote(value json.RawMessage, allowed []string) json.RawMessage {
 	if lower := strings.ToLower(text); lower == "true" || lower == "false" {
 		text = lower
 	}
-	inner := json.RawMessage(text)
+	inner := asInteger(json.RawMessage(text), allowed)
 	if json.Valid(inner) && slices.Contains(allowed, typeOf(inner)) {
 		return inner
 	}
@@ -110,7 +136,8 @@ func (s shapes) correctObject(value json.RawMessage, l layout, depth int) (json.
 		if !declared {
 			schema = l.others
 		}
-		if typeOf(values[given]) == "null" {
+		quotedNull := declared && string(values[given]) == `"null"` && !slices.Contains(s.types(schema), "string")
+		if quotedNull || typeOf(values[given]) == "null" {
 			// In a map, a null may ask for the key to be deleted, so it stays.
 			if declared && !slices.Contains(s.types(schema), "null") || !declared && len(l.properties) > 0 && !l.isMap() {
 				continue

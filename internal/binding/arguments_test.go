@@ -49,6 +49,9 @@ func TestArgumentsAreCorrectedWhereTheMeaningIsCertain(t *testing.T) {
 	tool := toolWith(t, editSchema)
 	for given, want := range map[string]string{
 		`{"path":"a","start_line":null,"mode":null,"note":null,"limit":null}`:      `{"path":"a","note":null,"limit":null}`,
+		`{"path":"null","start_line":"null","force":"null"}`:                       `{"path":"null"}`,
+		`{"path":"2.0","start_line":2.0,"ratio":1.0}`:                              `{"path":"2.0","start_line":2,"ratio":1.0}`,
+		`{"path":"a","start_line":"-30.00","counts":{"x":0.0}}`:                    `{"path":"a","start_line":-30,"counts":{"x":0}}`,
 		`{"path":"a","offset":null}`:                                               `{"path":"a"}`,
 		`{"start_line":"3","path":"7","ratio":" -0.5 "}`:                           `{"start_line":3,"path":"7","ratio":-0.5}`,
 		`{"path":"true","force":"False","id":"42"}`:                                `{"path":"true","force":false,"id":"42"}`,
@@ -77,6 +80,7 @@ func TestDoubtfulArgumentsStayInvalid(t *testing.T) {
 		`{"path":"a","edits":{"old_text":"x"}}`,
 		`{"path":"a","edits":[null]}`,
 		`{"path":"a","start_line":"3.5"}`,
+		`{"path":"a","start_line":2.05}`,
 		`{"path":"a","start_line":"007"}`,
 		`{"path":"a","start_line":"1,000"}`,
 		`{"path":"a","start_line":""}`,
