@@ -7,19 +7,24 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/settings"
 )
 
-// tell delivers something to a run, and says so once the run has taken it.
-func (a *app) tell(ctx context.Context, id, done string, deliver delivery) error {
-	run, err := a.findLive(ctx, id)
+// sendInput delivers something to a run, and says so once the run has taken it.
+func sendInput(ctx context.Context, a *app.App, id, done string, send func(context.Context, *belay.Run) error) error {
+	run, err := a.FindLiveRun(ctx, id)
 	if err != nil {
 		return err
 	}
-	defer a.keepHostUp(ctx)()
-	if err := deliver(ctx, run); err != nil {
+	defer a.KeepHostUp(ctx)()
+	if err := send(ctx, run); err != nil {
 		return err
 	}
-	a.screen.print(done)
+	a.Screen.Print(done)
 	return nil
 }
 
@@ -31,7 +36,7 @@ func optional(args []string, i int) string {
 	return ""
 }
 
-func (a *app) approveCommand() *cobra.Command {
+func approveCommand(a *app.App) *cobra.Command {
 	var (
 		reason     string
 		forSession bool
@@ -46,7 +51,7 @@ func (a *app) approveCommand() *cobra.Command {
 			if forSession {
 				options = append(options, belay.ForSession())
 			}
-			return a.tell(cmd.Context(), args[0], "Approved.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], "Approved.", func(ctx context.Context, run *belay.Run) error {
 				return run.Approve(ctx, optional(args, 1), options...)
 			})
 		},
@@ -56,7 +61,7 @@ func (a *app) approveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) denyCommand() *cobra.Command {
+func denyCommand(a *app.App) *cobra.Command {
 	var (
 		reason string
 		stop   bool
@@ -71,7 +76,7 @@ func (a *app) denyCommand() *cobra.Command {
 			if stop {
 				options = append(options, belay.Final())
 			}
-			return a.tell(cmd.Context(), args[0], "Denied.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], "Denied.", func(ctx context.Context, run *belay.Run) error {
 				return run.Deny(ctx, optional(args, 1), reason, options...)
 			})
 		},
@@ -81,7 +86,7 @@ func (a *app) denyCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) resolveCommand() *cobra.Command {
+func resolveCommand(a *app.App) *cobra.Command {
 	var as, reason string
 	cmd := &cobra.Command{
 		Use:   "resolve RUN [EFFECT] --as happened|retry|skip",
@@ -93,11 +98,11 @@ func (a *app) resolveCommand() *cobra.Command {
   skip      go on without it`,
 		Args: takes("RUN [EFFECT]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			resolution := fold(harness.Resolution(as))
+			resolution := settings.Fold(harness.Resolution(as))
 			if resolution.Validate() != nil {
-				return usage("--as must be happened, retry or skip")
+				return exit.Usagef("--as must be happened, retry or skip")
 			}
-			return a.tell(cmd.Context(), args[0], "Resolved.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], "Resolved.", func(ctx context.Context, run *belay.Run) error {
 				return run.Resolve(ctx, optional(args, 1), resolution, belay.WithReason(reason))
 			})
 		},
@@ -107,18 +112,18 @@ func (a *app) resolveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) replyCommand() *cobra.Command {
+func replyCommand(a *app.App) *cobra.Command {
 	var request string
 	cmd := &cobra.Command{
 		Use:   "reply RUN TEXT",
 		Short: "Answer a question that a run has asked",
 		Args:  takes("RUN TEXT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			text, err := a.readText(args[1])
+			text, err := a.ReadText(args[1])
 			if err != nil {
 				return err
 			}
-			return a.tell(cmd.Context(), args[0], "Replied.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], "Replied.", func(ctx context.Context, run *belay.Run) error {
 				return run.Reply(ctx, request, text)
 			})
 		},
@@ -127,15 +132,15 @@ func (a *app) replyCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) steerCommand() *cobra.Command {
-	return a.messageCommand("steer", "Send a message that the agent reads before its next step", (*belay.Run).Steer)
+func steerCommand(a *app.App) *cobra.Command {
+	return messageCommand(a, "steer", "Send a message that the agent reads before its next step", (*belay.Run).Steer)
 }
 
-func (a *app) followUpCommand() *cobra.Command {
-	return a.messageCommand("follow-up", "Send a message that the agent takes up after its current answer", (*belay.Run).FollowUp)
+func followUpCommand(a *app.App) *cobra.Command {
+	return messageCommand(a, "follow-up", "Send a message that the agent takes up after its current answer", (*belay.Run).FollowUp)
 }
 
-func (a *app) messageCommand(name, short string, send func(*belay.Run, context.Context, string, ...belay.MessageOption) error) *cobra.Command {
+func messageCommand(a *app.App, name, short string, send func(*belay.Run, context.Context, string, ...belay.MessageOption) error) *cobra.Command {
 	var paths []string
 	cmd := &cobra.Command{
 		Use:   name + " RUN TEXT",
@@ -143,20 +148,24 @@ func (a *app) messageCommand(name, short string, send func(*belay.Run, context.C
 		Long:  short + ". TEXT may be - for standard input.",
 		Args:  takes("RUN TEXT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			text, err := a.readText(args[1])
+			text, err := a.ReadText(args[1])
 			if err != nil {
 				return err
 			}
-			files, err := readAttachments(paths)
+			files, err := launch.ReadAttachments(paths)
 			if err != nil {
 				return err
 			}
-			return a.tell(cmd.Context(), args[0], "Sent.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], "Sent.", func(ctx context.Context, run *belay.Run) error {
 				info, err := run.Info(ctx)
 				if err != nil {
 					return err
 				}
-				parts, err := upload(ctx, a.client.As(info.Tenant, info.User), info.Session, files)
+				client, err := a.OpenStore(ctx)
+				if err != nil {
+					return err
+				}
+				parts, err := launch.Upload(ctx, client.As(info.Tenant, info.User), info.Session, files)
 				if err != nil {
 					return err
 				}
@@ -168,7 +177,7 @@ func (a *app) messageCommand(name, short string, send func(*belay.Run, context.C
 	return cmd
 }
 
-func (a *app) cancelCommand() *cobra.Command {
+func cancelCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "cancel RUN",
 		Short: "Cancel a run and its children",
@@ -176,25 +185,25 @@ func (a *app) cancelCommand() *cobra.Command {
 		Args:  takes("RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			run, err := a.findLive(ctx, args[0])
+			run, err := a.FindLiveRun(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			defer a.keepHostUp(ctx)()
+			defer a.KeepHostUp(ctx)()
 			if err := run.Cancel(ctx); err != nil {
 				return err
 			}
-			ending, stop := context.WithTimeout(ctx, cancelPatience)
+			ending, stop := context.WithTimeout(ctx, follow.CancelTimeout)
 			defer stop()
 			switch result, err := run.Result(ending); {
 			case err != nil && ending.Err() != nil:
-				a.screen.print("The run has been asked to stop, and will once a worker gets to it.")
+				a.Screen.Print("The run has been asked to stop, and will once a worker gets to it.")
 			case err != nil:
 				return err
 			case result.Status == harness.Cancelled:
-				a.screen.print("Cancelled.")
+				a.Screen.Print("Cancelled.")
 			default:
-				a.screen.print("The run had already ended: " + string(result.Status) + ".")
+				a.Screen.Print("The run had already ended: " + string(result.Status) + ".")
 			}
 			return nil
 		},

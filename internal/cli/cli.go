@@ -1,15 +1,37 @@
-// Package cli is the belay command. It does not link the Temporal server: the
-// program that calls [Main] passes in the function that serves a local host.
+// Package cli defines the commands and flags of belay. It does not link the Temporal
+// server: the program that calls [Main] passes in the function that runs a local host.
 //
-// A command lives in a file of its own, and is listed in app.root. What it
-// answers goes to app.stdout, and all else through app.screen.
+// The commands use these packages, each of which imports only those listed before it:
+//
+//	exit      exit statuses, and the errors that mean bad usage
+//	terminal  the screen, the keyboard, signals, and making text safe to print
+//	settings  the settings file, and how flags override it
+//	app       one invocation: its terminal, its settings, the store and the local host
+//	launch    turning flags into a request, and starting the run
+//	follow    showing a run as it goes, and taking the user's answers
+//	doctor    the checks of "belay doctor"
+//
+// To add a command:
+//
+//  1. In a new file, write a function that takes an [app.App] and returns a cobra
+//     command. attach.go is a short example.
+//  2. List the function in rootCommand.
+//
+// A command writes its answer to a.Stdout, and everything else to a.Screen. Text from
+// a model, a tool or a user must first pass through [terminal.Clean].
+//
+// To add a flag to a run:
+//
+//  1. Add a field with the same name to belay.Request and to store.Settings.
+//  2. In addRunFlags, in flags.go, bind the flag to that field. Every command that calls
+//     addRunFlags then has the flag, and forks and continued runs keep its value.
+//  3. If the settings file should give a default, add the field to settings.File too.
 package cli
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -17,48 +39,25 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/terminal"
 )
-
-// app is one invocation of the command.
-type app struct {
-	stdin  io.Reader
-	stdout io.Writer
-	// screen is standard error.
-	screen *screen
-	serve  ServeFunc
-	// program is how the user calls this command.
-	program string
-
-	tenant, user string
-
-	// sandboxLine says how the commands of the run being started are confined.
-	sandboxLine string
-	// workerVariables names the environment variables that the run's MCP servers read.
-	workerVariables []string
-
-	signals signals
-	// keyboard is set while what the user types is being read.
-	keyboard *keyboard
-	// client and config are made at first use.
-	client *belay.Client
-	config *settings
-}
 
 // Main runs the command line of this process and returns its exit status.
 func Main(serve ServeFunc) int {
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, screen: newScreen(os.Stderr), serve: serve, program: programName()}
-	ctx, stop := a.signals.watch(context.Background())
+	a := &app.App{Terminal: terminal.New(os.Stdin, os.Stdout, os.Stderr), Program: programName()}
+	ctx, stop := a.Signals.Watch(context.Background())
 	defer stop()
-	return a.execute(ctx, os.Args[1:])
+	return execute(ctx, a, serve, os.Args[1:])
 }
 
-func (a *app) execute(ctx context.Context, args []string) int {
-	root := a.root()
+func execute(ctx context.Context, a *app.App, serve ServeFunc, args []string) int {
+	root := rootCommand(a, serve)
 	root.SetArgs(args)
-	root.SetIn(a.stdin)
-	root.SetOut(a.stdout)
-	root.SetErr(a.screen)
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Screen)
 
 	// Whatever cobra refuses before a command runs is bad usage.
 	parsed := false
@@ -68,19 +67,24 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)
-	if a.client != nil {
-		_ = a.client.Close() // All that it wrote is committed.
+	a.Close()
+	if err == nil {
+		return 0
 	}
-	if err != nil && !parsed {
-		err = usage(`%w (see "%s --help")`, err, cmd.CommandPath())
+	if !parsed {
+		err = exit.Usagef(`%w (see "%s --help")`, err, cmd.CommandPath())
 	}
-	if err != nil && ctx.Err() != nil && !errors.As(err, new(exitStatus)) {
+	if ctx.Err() != nil && !errors.As(err, new(exit.Status)) {
 		err = context.Cause(ctx)
 	}
-	return a.report(err)
+	if status, ok := errors.AsType[exit.Status](err); ok {
+		return int(status)
+	}
+	a.Screen.Print("belay: " + terminal.OneLine(err.Error()))
+	return int(exit.ForError(err))
 }
 
-func (a *app) root() *cobra.Command {
+func rootCommand(a *app.App, serve ServeFunc) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "belay",
 		Short: "Run AI agents that survive any crash",
@@ -95,9 +99,9 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	a.addConversation(root)
-	root.PersistentFlags().StringVar(&a.tenant, "tenant", "", "act for the tenant with this `ID`")
-	root.PersistentFlags().StringVar(&a.user, "user", "", "act as the user with this `ID`")
+	addConversation(a, root)
+	root.PersistentFlags().StringVar(&a.Tenant, "tenant", "", "act for the tenant with this `ID`")
+	root.PersistentFlags().StringVar(&a.User, "user", "", "act as the user with this `ID`")
 	group := func(id, title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, cmd := range commands {
@@ -105,14 +109,14 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		}
 		root.AddCommand(commands...)
 	}
-	group("run", "Start and follow runs:", a.runCommand(), a.attachCommand(), a.forkCommand(), a.continueCommand(), a.graphCommand())
-	group("answer", "Talk to a run:", a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.replyCommand(),
-		a.steerCommand(), a.followUpCommand(), a.cancelCommand())
-	group("inspect", "Look at runs:", a.listCommand(), a.showCommand(), a.traceCommand())
-	group("build", "Build agents:", a.modelsCommand(), a.harnessCommand(), a.evalCommand(), a.watchCommand())
-	group("account", "Log in to services:", a.loginCommand(), a.logoutCommand())
-	group("host", "The local host:", a.serveCommand(), a.stopCommand(), a.statusCommand(), a.envCommand(), a.uiCommand(),
-		a.doctorCommand(), a.gcCommand())
+	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a))
+	group("answer", "Talk to a run:", approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
+		steerCommand(a), followUpCommand(a), cancelCommand(a))
+	group("inspect", "Look at runs:", listCommand(a), showCommand(a), traceCommand(a))
+	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchCommand(a))
+	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))
+	group("host", "The local host:", serveCommand(a, serve), stopCommand(a), statusCommand(a), envCommand(a), uiCommand(a),
+		doctorCommand(a), gcCommand(a))
 	return root
 }
 
@@ -160,19 +164,6 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf(`unknown command %q: to give an agent a task, use "belay run TASK"`, args[0])
 	}
 	return fmt.Errorf("unknown command %q", args[0])
-}
-
-// command returns the shell command by which the user would run belay with these
-// arguments, for the same tenant and user.
-func (a *app) command(args ...string) string {
-	words := append([]string{a.program}, args...)
-	if a.tenant != "" {
-		words = append(words, "--tenant", a.tenant)
-	}
-	if a.user != "" {
-		words = append(words, "--user", a.user)
-	}
-	return shellWords(words...)
 }
 
 // programName is "belay" if that finds this program, and otherwise as it was typed.

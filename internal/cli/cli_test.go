@@ -15,7 +15,10 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/localhost"
 )
 
 // homeWithSettings gives a test its own home, with this settings file.
@@ -25,13 +28,13 @@ func homeWithSettings(t *testing.T, text string) {
 	for _, name := range []string{"BELAY_MODEL", "BELAY_DATABASE_URL", "TEMPORAL_ADDRESS"} {
 		t.Setenv(name, "")
 	}
-	require.NoError(t, os.WriteFile(filepath.Join(home, settingsFile), []byte(text), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(home, localhost.SettingsFile), []byte(text), 0o600))
 }
 
 func commandLine(t *testing.T, args ...string) (stdout, stderr string, status int) {
 	var out, progress strings.Builder
-	a := &app{stdin: strings.NewReader(strings.Repeat("x", 1<<17)), stdout: &out, screen: newScreen(&progress), program: "belay"}
-	status = a.execute(t.Context(), args)
+	a := &app.App{Terminal: terminal.New(strings.NewReader(strings.Repeat("x", 1<<17)), &out, &progress), Program: "belay"}
+	status = execute(t.Context(), a, nil, args)
 	return out.String(), progress.String(), status
 }
 
@@ -75,7 +78,7 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 		cmd := new(cobra.Command)
 		flags := addRunFlags(cmd)
 		require.NoError(t, cmd.ParseFlags(args))
-		r, err := new(app).request(flags)
+		r, err := launch.Request(new(app.App), flags)
 		require.NoError(t, err)
 		return r
 	}
@@ -97,7 +100,7 @@ func TestAMistakeInTheSettingsNamesItsLine(t *testing.T) {
 		homeWithSettings(t, "model: openai/x\n"+mistake+"\n")
 		_, stderr, status := commandLine(t, "run", "task")
 		assert.Equal(t, 2, status)
-		assert.Contains(t, stderr, settingsFile+":2")
+		assert.Contains(t, stderr, localhost.SettingsFile+":2")
 	}
 }
 
@@ -107,10 +110,4 @@ func TestAHarnessHashIsThatOfItsExport(t *testing.T) {
 	assert.Equal(t, fmt.Sprintf("%x\n", sha256.Sum256([]byte(export))), hash)
 	description, _, _ := commandLine(t, "harness", "describe", "coder")
 	assert.Contains(t, description, "edit_file")
-}
-
-func TestJSONCannotDriveATerminal(t *testing.T) {
-	var out strings.Builder
-	require.NoError(t, (&app{stdout: &out}).printJSONLine(harness.Notice{Message: "<é>\u009b\u202e\U000E0041"}))
-	assert.Equal(t, `{"message":"<é>\u009b\u202e\udb40\udc41"}`+"\n", out.String())
 }

@@ -3,20 +3,23 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/runid"
 )
 
 // addConversation makes the root command, given no other, a conversation.
-func (a *app) addConversation(root *cobra.Command) {
+func addConversation(a *app.App, root *cobra.Command) {
 	flags := addRunFlags(root)
 	resume := addContinueFlag(root)
 	onlyForRuns := []string{"id", "detach", "json"}
@@ -25,13 +28,13 @@ func (a *app) addConversation(root *cobra.Command) {
 	}
 	root.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, name := range onlyForRuns {
-			if flags.changed(name) {
-				return usage(`--%s is for "belay run", and not for a conversation`, name)
+			if flags.Changed(name) {
+				return exit.Usagef(`--%s is for "belay run", and not for a conversation`, name)
 			}
 		}
 		switch {
-		case isTerminal(a.stdin) && isTerminal(a.screen.out):
-			return a.converse(cmd.Context(), flags, *resume)
+		case a.Interactive():
+			return converse(cmd.Context(), a, flags, *resume)
 		case cmd.Flags().NFlag() == 0:
 			return cmd.Help()
 		}
@@ -39,104 +42,62 @@ func (a *app) addConversation(root *cobra.Command) {
 	}
 }
 
-var errNoKeyboard = usage(`a conversation needs a terminal: use "belay run TASK"`)
-
-func addContinueFlag(cmd *cobra.Command) *bool {
-	resume := cmd.Flags().BoolP("continue", "c", false, "go on with this workspace's last session, and its settings")
-	cmd.MarkFlagsMutuallyExclusive("continue", "session")
-	return resume
-}
-
-// lastRunHere returns the user's newest run in a workspace.
-func (a *app) lastRunHere(ctx context.Context, workspace string) (last belay.Summary, err error) {
-	client, err := a.open(ctx)
-	if err != nil {
-		return last, err
-	}
-	if workspace, err = filepath.Abs(workspace); err != nil {
-		return last, err
-	}
-	for run, err := range client.As(cmp.Or(a.tenant, defaultName), cmp.Or(a.user, defaultName)).List(ctx, belay.ListOptions{Workspace: workspace}) {
-		return run, err
-	}
-	return last, usage("there is no session to continue in %s: leave out --continue to start one", workspace)
-}
-
-// resume has the flags go on with the workspace's last session, and returns its last run.
-func (a *app) resume(ctx context.Context, flags *runFlags) (belay.Summary, error) {
-	last, err := a.lastRunHere(ctx, cmp.Or(flags.given.Workspace, "."))
-	if err != nil {
-		return last, err
-	}
-	run, err := a.find(ctx, last.ID)
-	if err != nil {
-		return last, err
-	}
-	kept, err := run.Settings(ctx)
-	if err != nil {
-		return last, err
-	}
-	flags.given.Session, flags.kept = last.Session, &kept
-	if !flags.changed("approve") && (kept.Approve == approvals.AllowEdits || kept.Approve == approvals.AllowAll) {
-		a.screen.note("Going on with this session's --approve %s.", kept.Approve)
-	}
-	return last, nil
-}
+var errNoKeyboard = exit.Usagef(`a conversation needs a terminal: use "belay run TASK"`)
 
 // converse makes each thing that the user says a run, all in one session.
-func (a *app) converse(ctx context.Context, flags *runFlags, resume bool) error {
-	files, err := readAttachments(flags.attachments)
+func converse(ctx context.Context, a *app.App, flags *launch.Options, resume bool) error {
+	files, err := launch.ReadAttachments(flags.Attachments)
 	if err != nil {
 		return err
 	}
 	var last belay.Summary
 	if resume {
-		if last, err = a.resume(ctx, flags); err != nil {
+		if last, err = launch.Resume(ctx, a, flags); err != nil {
 			return err
 		}
 	}
-	request, err := a.prepare(ctx, flags)
+	request, err := launch.Prepare(ctx, a, flags)
 	if err != nil {
 		return err
 	}
 	request.Session = cmp.Or(request.Session, runid.New())
-	if _, err := a.reach(ctx); err != nil {
+	if _, err := a.ConnectToExisting(ctx); err != nil {
 		return err
 	}
 	workspace, _ := filepath.Abs(request.Workspace) // It is only shown.
-	a.screen.note("%s", joinParts("session "+request.Session, modelLabel(request.Model), workspace))
-	a.saySandbox()
+	a.Screen.Note("%s", terminal.JoinParts("session "+request.Session, providers.Label(request.Model), workspace))
+	printSandboxNote(a, flags)
 
-	defer a.listen()()
-	if a.keyboard == nil {
+	defer a.Listen()()
+	if a.Keyboard == nil {
 		return errNoKeyboard
 	}
 	var said string
 	if resume {
-		said, err = a.recall(ctx, last)
+		said, err = showLastRun(ctx, a, last)
 	}
 	for err == nil {
 		if said == "" {
-			if said, err = a.awaitMessage(ctx); err != nil {
+			if said, err = awaitMessage(ctx, a); err != nil {
 				break
 			}
 		}
-		a.screen.print(append([]string{""}, a.screen.echo(said)...)...)
+		a.Screen.Print(append([]string{""}, a.Screen.Echo(said)...)...)
 		request.Input = said
-		run, refused := a.start(ctx, request, files)
+		run, refused := launch.Start(ctx, a, request, files)
 		if said = ""; refused != nil {
-			a.screen.warn("%v (the up arrow brings your message back)", refused)
+			a.Screen.Warn("%v (the up arrow brings your message back)", refused)
 			continue
 		}
 		files = nil
-		said, err = a.turn(ctx, run)
+		said, err = follow.Turn(ctx, a, run)
 	}
 	return err
 }
 
-// recall shows where a session left off, and follows its run if that is still going.
-func (a *app) recall(ctx context.Context, last belay.Summary) (next string, err error) {
-	run, err := a.find(ctx, last.ID)
+// showLastRun shows where a session left off, and follows its run if that is still going.
+func showLastRun(ctx context.Context, a *app.App, last belay.Summary) (next string, err error) {
+	run, err := a.FindRun(ctx, last.ID)
 	if err != nil {
 		return "", err
 	}
@@ -144,51 +105,38 @@ func (a *app) recall(ctx context.Context, last belay.Summary) (next string, err 
 	if err != nil {
 		return "", err
 	}
-	a.screen.note("The last message was %s:", ago(last.CreatedAt, time.Now()))
-	a.screen.print(a.screen.echo(last.Title)...)
+	a.Screen.Note("The last message was %s:", terminal.Ago(last.CreatedAt, time.Now()))
+	a.Screen.Print(a.Screen.Echo(last.Title)...)
 	if info.Result == nil {
-		return a.turn(ctx, run)
+		return follow.Turn(ctx, a, run)
 	}
-	return "", a.printAnswer(*info.Result)
-}
-
-// turn follows one run of a conversation, however that ends. It returns what the
-// user typed too late for it.
-func (a *app) turn(ctx context.Context, run *belay.Run) (next string, err error) {
-	f := a.newFollower(run, followOptions{leavable: true, conversation: true})
-	if err := f.watch(ctx); err != nil {
-		return "", err
-	}
-	if err := f.conclude(ctx); err != nil && !errors.As(err, new(exitStatus)) {
-		return "", err
-	}
-	return strings.Join(f.undelivered, "\n"), nil
+	return "", follow.PrintAnswer(a, *info.Result)
 }
 
 // awaitMessage returns the next thing that the user says, or errLeft.
-func (a *app) awaitMessage(ctx context.Context) (string, error) {
-	interrupts, restore := a.signals.divert()
+func awaitMessage(ctx context.Context, a *app.App) (string, error) {
+	interrupts, restore := a.Signals.Divert()
 	defer restore()
-	defer a.screen.setLive(nil)
+	defer a.Screen.SetLive(nil)
 	hint := func(text string) {
-		if a.screen.terminal == nil {
-			a.screen.print(text)
+		if !a.Screen.CanRedraw() {
+			a.Screen.Print(text)
 		}
-		a.screen.setLive([]string{"", a.screen.paint(dim, text)})
+		a.Screen.SetLive([]string{"", a.Screen.Paint(terminal.Dim, text)})
 	}
 	hint("Type a task, or Ctrl-D to leave.")
 	for warned := false; ; {
 		select {
-		case typed, open := <-a.keyboard.entries:
-			if !open || typed.end || typed.text == "/exit" || typed.text == "/quit" {
-				return "", errLeft
+		case typed, open := <-a.Keyboard.Entries:
+			if !open || typed.EOF || typed.Text == "/exit" || typed.Text == "/quit" {
+				return "", exit.OK
 			}
-			if typed.text != "" {
-				return typed.text, nil
+			if typed.Text != "" {
+				return typed.Text, nil
 			}
 		case <-interrupts:
 			if warned {
-				return "", errLeft
+				return "", exit.OK
 			}
 			warned = true
 			hint("Press Ctrl-C again, or Ctrl-D, to leave.")

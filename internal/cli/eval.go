@@ -17,6 +17,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/eval"
 	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/localhost"
@@ -30,13 +34,13 @@ const (
 )
 
 type evalFlags struct {
-	run    runFlags
+	run    launch.Options
 	runner eval.Runner
 	// These are paths of files.
 	output, junit, compare string
 }
 
-func (a *app) evalCommand() *cobra.Command {
+func evalCommand(a *app.App) *cobra.Command {
 	var f evalFlags
 	cmd := &cobra.Command{
 		Use:   "eval [flags] [PATH...]",
@@ -55,14 +59,14 @@ Exit status: 0 all passed, 1 some did not, 2 bad usage or input, 130 cancelled.`
 			if len(paths) == 0 {
 				paths = []string{defaultEvalFolder}
 			}
-			return a.evaluate(cmd.Context(), paths, &f)
+			return evaluate(cmd.Context(), a, paths, &f)
 		},
 	}
-	r, flags := &f.run.given, cmd.Flags()
-	f.run.changed, flags.SortFlags = flags.Changed, false
+	r, flags := &f.run.Given, cmd.Flags()
+	f.run.Changed, flags.SortFlags = flags.Changed, false
 	flags.StringVar(&r.Harness, "harness", "", "the agent's `NAME|FILE` (default coder)")
 	flags.StringVarP(&r.Model, "model", "m", "", "the `PROVIDER/NAME` to measure")
-	f.run.mcp.register(cmd)
+	addMCPFlag(cmd, &f.run.MCP)
 	flags.BoolVar(&f.runner.Scripted, "scripted", false, "play each eval's scripted solution in place of a model")
 	flags.StringVar(&f.runner.JudgeModel, "judge-model", "", "the `PROVIDER/NAME` that judges (default the one that is measured)")
 	flags.IntVar(&f.runner.Repeat, "repeat", 1, "make `N` attempts at each eval")
@@ -72,7 +76,7 @@ Exit status: 0 all passed, 1 some did not, 2 bad usage or input, 130 cancelled.`
 	flags.BoolVar(&r.AllowNetwork, "allow-network", false, "let commands and checks reach the network")
 	flags.IntVar(&r.ContextWindow, "context-window", 0, "the model's window in `TOKENS`")
 	flags.StringVar(&r.TaskQueue, "task-queue", "", "run on the workers of the queue with this `NAME`")
-	flags.BoolVar(&f.run.json, "json", false, "print the result as JSON, in place of the table")
+	flags.BoolVar(&f.run.JSON, "json", false, "print the result as JSON, in place of the table")
 	flags.StringVarP(&f.output, "output", "o", "", "save the result as JSON in `FILE`")
 	flags.StringVar(&f.junit, "junit", "", "save the result as JUnit XML in `FILE`")
 	flags.StringVar(&f.compare, "compare", "", "compare with the JSON result in `FILE`")
@@ -80,44 +84,44 @@ Exit status: 0 all passed, 1 some did not, 2 bad usage or input, 130 cancelled.`
 	return cmd
 }
 
-func (a *app) evaluate(ctx context.Context, paths []string, f *evalFlags) (err error) {
+func evaluate(ctx context.Context, a *app.App, paths []string, f *evalFlags) (err error) {
 	evals, err := eval.Load(paths...)
 	if err != nil {
-		for _, mistake := range lines(err.Error()) {
-			a.screen.print("belay: " + oneLine(mistake))
+		for _, mistake := range terminal.Lines(err.Error()) {
+			a.Screen.Print("belay: " + terminal.OneLine(mistake))
 		}
-		return exitUsage
+		return exit.BadUsage
 	}
 	if err := errors.Join(f.validate(), f.runner.Validate(evals)); err != nil {
-		return usageError{err}
+		return exit.Usage(err)
 	}
 	var earlier eval.Report
 	if f.compare != "" {
 		if earlier, err = eval.ReadReport(f.compare); err != nil {
-			return usage("--compare: %w", err)
+			return exit.Usagef("--compare: %w", err)
 		}
 	}
-	runner, err := a.evalRunner(ctx, f)
+	runner, err := evalRunner(ctx, a, f)
 	if err != nil {
 		return err
 	}
 
 	progress := evalProgress{app: a, total: len(evals) * runner.Repeat, repeated: runner.Repeat > 1, running: map[string]string{}}
 	runner.Started, runner.Finished = progress.started, progress.finished
-	stopWatching := a.keepHostUp(ctx)
-	stopTelling := context.AfterFunc(ctx, func() { a.screen.note("Cancelling the runs under way.") })
+	stopWatching := a.KeepHostUp(ctx)
+	stopTelling := context.AfterFunc(ctx, func() { a.Screen.Note("Cancelling the runs under way.") })
 	report := runner.Run(ctx, evals)
 	stopTelling()
 	stopWatching()
-	a.screen.setLive(nil)
+	a.Screen.SetLive(nil)
 
-	switch err := errors.Join(f.save(report), a.showEvals(report, earlier, f)); {
+	switch err := errors.Join(f.save(report), showEvals(a, report, earlier, f)); {
 	case err != nil:
 		return err
 	case report.Interrupted:
 		return context.Cause(ctx)
 	case !report.Passed():
-		return exitFailed
+		return exit.Failed
 	}
 	return nil
 }
@@ -156,25 +160,25 @@ func checkWritable(path string) error {
 	return file.Close()
 }
 
-func (a *app) evalRunner(ctx context.Context, f *evalFlags) (r eval.Runner, err error) {
+func evalRunner(ctx context.Context, a *app.App, f *evalFlags) (r eval.Runner, err error) {
 	r = f.runner
-	if r.Request, err = a.request(&f.run); err != nil {
+	if r.Request, err = launch.Request(a, &f.run); err != nil {
 		return r, err
 	}
 	if r.Scripted {
-		r.Request.ContextWindow = f.run.given.ContextWindow // The settings' is another model's.
-	} else if err := a.chooseModel(ctx, &r.Request); err != nil {
+		r.Request.ContextWindow = f.run.Given.ContextWindow // The settings' is another model's.
+	} else if err := launch.ChooseModel(ctx, a, &r.Request); err != nil {
 		return r, err
 	}
 	if r.Home, err = localhost.Home(); err != nil {
 		return r, err
 	}
 	if system := sandbox.Probe(); r.Request.Sandbox == harness.SandboxOff {
-		a.screen.warn("the sandbox is off, and the model's commands run without asking")
+		a.Screen.Warn("the sandbox is off, and the model's commands run without asking")
 	} else if !system.Complete() {
-		a.screen.warn("the model's commands run without asking, with %s", system)
+		a.Screen.Warn("the model's commands run without asking, with %s", system)
 	}
-	r.Client, err = a.connect(ctx)
+	r.Client, err = a.ConnectToStart(ctx)
 	return r, err
 }
 
@@ -196,23 +200,23 @@ func (f *evalFlags) save(report eval.Report) error {
 	}))
 }
 
-func (a *app) showEvals(report, earlier eval.Report, f *evalFlags) error {
+func showEvals(a *app.App, report, earlier eval.Report, f *evalFlags) error {
 	tables := report.Table()
 	if f.compare != "" {
 		tables += "\nCompared with " + f.compare + ":\n" + report.Comparison(earlier)
 	}
-	a.screen.print("")
-	if f.run.json {
-		a.screen.print(lines(clean(tables))...)
-		return a.printJSON(report)
+	a.Screen.Print("")
+	if f.run.JSON {
+		a.Screen.Print(terminal.Lines(terminal.Clean(tables))...)
+		return a.PrintJSON(report)
 	}
-	_, err := io.WriteString(a.stdout, clean(tables))
+	_, err := io.WriteString(a.Stdout, terminal.Clean(tables))
 	return err
 }
 
 // evalProgress prints a line for each attempt that ends, above those under way.
 type evalProgress struct {
-	*app
+	app         *app.App
 	done, total int
 	repeated    bool
 	// running maps the attempts under way to their runs.
@@ -221,9 +225,9 @@ type evalProgress struct {
 
 func (p *evalProgress) label(name string, attempt eval.Attempt) string {
 	if p.repeated {
-		return fmt.Sprintf("%s #%d", oneLine(name), attempt.Number)
+		return fmt.Sprintf("%s #%d", terminal.OneLine(name), attempt.Number)
 	}
-	return oneLine(name)
+	return terminal.OneLine(name)
 }
 
 func (p *evalProgress) started(name string, attempt eval.Attempt) {
@@ -234,28 +238,28 @@ func (p *evalProgress) started(name string, attempt eval.Attempt) {
 func (p *evalProgress) drawRunning() {
 	var rows []string
 	for _, label := range slices.Sorted(maps.Keys(p.running)) {
-		rows = append(rows, p.screen.paint(dim, fmt.Sprintf("running %s; to watch: %s", label, p.command("attach", p.running[label]))))
+		rows = append(rows, p.app.Screen.Paint(terminal.Dim, fmt.Sprintf("running %s; to watch: %s", label, p.app.ShellCommand("attach", p.running[label]))))
 	}
-	p.screen.setLive(rows)
+	p.app.Screen.SetLive(rows)
 }
 
 func (p *evalProgress) finished(name string, attempt eval.Attempt) {
-	label, look := p.label(name, attempt), red
+	label, look := p.label(name, attempt), terminal.Red
 	if attempt.Outcome == eval.Passed {
-		look = green
+		look = terminal.Green
 	}
 	p.done++
 	delete(p.running, label)
 	p.drawRunning()
 
-	facts := []string{english.Plural(attempt.Turns, "turn", ""), duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
+	facts := []string{english.Plural(attempt.Turns, "turn", ""), terminal.Duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
 	report := []string{fmt.Sprintf("[%d/%d] %s %s  %s", p.done, p.total,
-		p.screen.paint(look, fmt.Sprintf("%-6s", attempt.Outcome)), label, p.screen.paint(dim, strings.Join(facts, ", ")))}
+		p.app.Screen.Paint(look, fmt.Sprintf("%-6s", attempt.Outcome)), label, p.app.Screen.Paint(terminal.Dim, strings.Join(facts, ", ")))}
 	for _, line := range attempt.Explain() {
-		report = append(report, "    "+clean(line))
+		report = append(report, "    "+terminal.Clean(line))
 	}
 	if attempt.Outcome != eval.Passed && attempt.RunID != "" {
-		report = append(report, "    to see the steps: "+p.command("trace", attempt.RunID))
+		report = append(report, "    to see the steps: "+p.app.ShellCommand("trace", attempt.RunID))
 	}
-	p.screen.print(report...)
+	p.app.Screen.Print(report...)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/launch"
 )
 
 // requestOf returns the request that some flags make. kept, if set, holds the
@@ -18,11 +20,11 @@ import (
 func requestOf(t *testing.T, kept *belay.Request, args ...string) (belay.Request, error) {
 	cmd := new(cobra.Command)
 	flags := addRunFlags(cmd)
-	flags.kept = kept
+	flags.Earlier = kept
 	if err := cmd.ParseFlags(args); err != nil {
 		return belay.Request{}, err
 	}
-	return new(app).request(flags)
+	return launch.Request(new(app.App), flags)
 }
 
 func tempFile(t *testing.T, name, text string) string {

@@ -6,12 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/launch"
 )
 
 const inheritance = `The new run has a fresh budget. It keeps the model, workspace and other settings of
 the old run, except those that you override with flags.`
 
-func (a *app) forkCommand() *cobra.Command {
+func forkCommand(a *app.App) *cobra.Command {
 	var at int64
 	cmd := &cobra.Command{
 		Use:   "fork RUN --at SEQ [TASK]",
@@ -27,10 +29,10 @@ func (a *app) forkCommand() *cobra.Command {
 	_ = cmd.MarkFlagRequired("at") // It exists.
 	flags := addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.branch(cmd.Context(), args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
+		return startFromRun(cmd.Context(), a, args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
 			run, err := from.Fork(cmd.Context(), at, request)
 			if err == nil {
-				a.screen.note("Forked the conversation of %s at event %d. Files are not rewound: they stay as they are now.", from.ID(), at)
+				a.Screen.Note("Forked the conversation of %s at event %d. Files are not rewound: they stay as they are now.", from.ID(), at)
 			}
 			return run, err
 		})
@@ -38,7 +40,7 @@ func (a *app) forkCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) continueCommand() *cobra.Command {
+func continueCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "continue RUN [TASK]",
 		Short: "Go on with a run that has stopped or failed",
@@ -47,35 +49,35 @@ func (a *app) continueCommand() *cobra.Command {
 	}
 	flags := addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.branch(cmd.Context(), args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
+		return startFromRun(cmd.Context(), a, args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
 			return from.Continue(cmd.Context(), request)
 		})
 	}
 	return cmd
 }
 
-// branch starts a run from the run that args names. It takes only the prices from
+// startFromRun starts a run from the run that args names. It takes only the prices from
 // the settings file, because other defaults would override the old run's settings.
-func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start func(*belay.Run, belay.Request) (*belay.Run, error)) error {
-	request, err := flags.explicit()
+func startFromRun(ctx context.Context, a *app.App, args []string, flags *launch.Options, start func(*belay.Run, belay.Request) (*belay.Run, error)) error {
+	request, err := flags.Explicit()
 	if err != nil {
 		return err
 	}
-	settings, err := a.settings()
+	file, err := a.Settings()
 	if err != nil {
 		return err
 	}
-	request.Prices = settings.Prices
+	request.Prices = file.Prices
 	if len(args) > 1 {
-		if request.Input, err = a.readTask(args[1]); err != nil {
+		if request.Input, err = readTask(a, args[1]); err != nil {
 			return err
 		}
 	}
-	files, err := readAttachments(flags.attachments)
+	files, err := launch.ReadAttachments(flags.Attachments)
 	if err != nil {
 		return err
 	}
-	from, err := a.find(ctx, args[0])
+	from, err := a.FindRun(ctx, args[0])
 	if err != nil {
 		return err
 	}
@@ -87,14 +89,14 @@ func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start 
 	if err != nil {
 		return err
 	}
-	if err := a.addMCPServers(&request, &flags.mcp, &earlier); err != nil {
+	if err := launch.AddMCPServers(a, &request, &flags.MCP, &earlier); err != nil {
 		return err
 	}
-	client, err := a.connect(ctx)
+	client, err := a.ConnectToStart(ctx)
 	if err != nil {
 		return err
 	}
-	if err := attach(ctx, client.As(info.Tenant, info.User), &request, files); err != nil {
+	if err := launch.Attach(ctx, client.As(info.Tenant, info.User), &request, files); err != nil {
 		return err
 	}
 	run, err := start(from, request)
@@ -102,10 +104,8 @@ func (a *app) branch(ctx context.Context, args []string, flags *runFlags, start 
 		return err
 	}
 	// The run has started, so an error here must not stop the command from reporting it.
-	if settled, err := run.Settings(ctx); err == nil && onOwnWorker(settled) {
-		if def, err := harnessOf(settled); err == nil {
-			a.noteSandbox(settled, def)
-		}
+	if inherited, err := run.Settings(ctx); err == nil {
+		flags.SandboxNote = launch.SandboxNote(inherited)
 	}
-	return a.started(ctx, run, flags)
+	return followOrDetach(ctx, a, run, flags)
 }

@@ -9,12 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 const defaultAge = yamlfile.Age(30 * 24 * time.Hour)
 
-func (a *app) gcCommand() *cobra.Command {
+func gcCommand(a *app.App) *cobra.Command {
 	var (
 		age     yamlfile.Age
 		options belay.PruneOptions
@@ -27,26 +29,26 @@ func (a *app) gcCommand() *cobra.Command {
 What a newer run or a fork goes on from is kept. A session expires with its last run.`,
 		Args: takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if options.AllTenants && a.tenant+a.user != "" {
-				return usage("--all-tenants cannot go with --tenant or --user")
+			if options.AllTenants && a.Tenant+a.User != "" {
+				return exit.Usagef("--all-tenants cannot go with --tenant or --user")
 			}
-			settings, err := a.settings()
+			file, err := a.Settings()
 			if err != nil {
 				return err
 			}
-			client, err := a.open(cmd.Context())
+			client, err := a.OpenStore(cmd.Context())
 			if err != nil {
 				return err
 			}
-			options.OlderThan = time.Duration(cmp.Or(age, settings.Retention, defaultAge))
+			options.OlderThan = time.Duration(cmp.Or(age, file.Retention, defaultAge))
 			pruned, err := client.Prune(cmd.Context(), options)
 			if err != nil {
 				return fmt.Errorf("stopped after %s (run it again to go on): %w", english.Plural(pruned.Runs, "run", ""), err)
 			}
 			if asJSON {
-				return a.printJSON(pruned)
+				return a.PrintJSON(pruned)
 			}
-			_, err = fmt.Fprint(a.stdout, describePruned(pruned, options.DryRun))
+			_, err = fmt.Fprint(a.Stdout, describePruned(pruned, options.DryRun))
 			return err
 		},
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,13 +31,9 @@ func TestGCTakesItsAgeFromTheFlagThenTheSettingsAndStaysInItsTenant(t *testing.T
 	}
 	gc := func(status int, flags string) string {
 		t.Helper()
-		var stdout bytes.Buffer
-		stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
-		require.NoError(t, err)
-		defer stderr.Close()
-		a := &app{stdout: &stdout, screen: newScreen(stderr)}
-		require.Equal(t, status, a.execute(t.Context(), strings.Fields("gc "+flags)), flags)
-		return stdout.String()
+		stdout, _, got := commandLine(t, strings.Fields("gc "+flags)...)
+		require.Equal(t, status, got, flags)
+		return stdout
 	}
 
 	for _, flags := range []string{"--older-than 0s", "--older-than=-1h", "--older-than 7", "--older-than 999999999d", "--all-tenants --tenant other"} {
@@ -46,7 +41,7 @@ func TestGCTakesItsAgeFromTheFlagThenTheSettingsAndStaysInItsTenant(t *testing.T
 	}
 	assert.Equal(t, "Would remove 3 runs, 3 sessions, 3 events and 0 artifacts (0 bytes).\n", gc(0, "--dry-run --older-than 1D"))
 	assert.JSONEq(t, `{"runs": 1, "kept": 0, "sessions": 1, "events": 1, "artifacts": 0, "artifact_bytes": 0}`, gc(0, "--json"))
-	require.NoError(t, os.WriteFile(filepath.Join(home, settingsFile), []byte("retention: 7d\n"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(home, localhost.SettingsFile), []byte("retention: 7d\n"), 0o600))
 	assert.Contains(t, gc(0, "--older-than 240h"), "Removed 0 runs")
 	assert.Contains(t, gc(0, "--all-tenants"), "Removed 2 runs")
 	_, err := s.Run(t.Context(), "default/c")

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -15,18 +14,21 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/exec/sandbox"
 )
 
 const maxGraphInputBytes = 32 << 20
 
-func (a *app) graphCommand() *cobra.Command {
+func graphCommand(a *app.App) *cobra.Command {
 	return parent("graph", "Run, check or draw a graph of tools and agents",
-		a.graphRunCommand(), a.graphCheckCommand(), a.graphDrawCommand(), a.graphReviseCommand())
+		graphRunCommand(a), graphCheckCommand(a), graphDrawCommand(a), graphReviseCommand(a))
 }
 
-func (a *app) graphRunCommand() *cobra.Command {
+func graphRunCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] FILE",
 		Short: "Run a graph, and follow its nodes",
@@ -42,79 +44,38 @@ The graph's answer, or else its final state, goes to standard output.`,
 	admission := cmd.Flags().Int("admission-limit", 0, "keep at most `N` model and tool calls live at once, at any depth")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		if len(flags.attachments) > 0 {
-			return usage("a graph takes no --attach: give it data with --input, or read a file in a node")
+		if len(flags.Attachments) > 0 {
+			return exit.Usagef("a graph takes no --attach: give it data with --input, or read a file in a node")
 		}
 		if cmd.Flags().Changed("admission-limit") && *admission < 1 {
-			return usage("--admission-limit must be at least 1")
+			return exit.Usagef("--admission-limit must be at least 1")
 		}
-		request, err := a.prepareGraph(ctx, flags, args[0])
+		request, err := launch.PrepareGraph(ctx, a, flags, args[0])
 		if err != nil {
 			return err
 		}
 		if cmd.Flags().Changed("input") {
-			state, err := a.readState(*input)
+			state, err := readState(a, *input)
 			if err != nil {
-				return usage("--input: %w", err)
+				return exit.Usagef("--input: %w", err)
 			}
 			request.Graph.State = request.Graph.State.With(state)
 		}
 		request.AdmissionLimit = *admission
-		run, err := a.start(ctx, request, nil)
+		run, err := launch.Start(ctx, a, request, nil)
 		if err != nil {
 			return err
 		}
-		return a.started(ctx, run, flags)
+		return followOrDetach(ctx, a, run, flags)
 	}
 	return cmd
 }
 
-// prepareGraph settles the request for a graph. It looks for a model, and speaks
-// of the sandbox, only if a node has a use for them.
-func (a *app) prepareGraph(ctx context.Context, flags *runFlags, path string) (belay.Request, error) {
-	if err := a.offerWorkspaceMCP(ctx, flags); err != nil {
-		return belay.Request{}, err
-	}
-	request, g, err := a.loadGraph(ctx, flags, path)
-	if err != nil {
-		return request, err
-	}
-	if uses(g, func(n graph.Node) bool { return n.Agent != nil || n.Plan != nil }) {
-		request, err = a.prepare(ctx, flags)
-	} else if onOwnWorker(request) && uses(g, func(n graph.Node) bool { return n.Tool == "shell" }) {
-		a.sandboxLine = describeSandbox(request, sandbox.Probe)
-	}
-	request.Graph = &g
-	return request, err
-}
-
-// loadGraph reads a graph, and checks it as far as can be done here for the worker
-// that the flags choose.
-func (a *app) loadGraph(ctx context.Context, flags *runFlags, path string) (request belay.Request, g graph.Graph, err error) {
-	if request, err = a.request(flags); err != nil {
-		return request, g, err
-	}
-	if g, err = graph.Load(path); err == nil && onOwnWorker(request) {
-		err = checkForLocalHost(ctx, g, request)
-	}
-	if err != nil {
-		err = usageError{err}
-	}
-	return request, g, err
-}
-
-func uses(g graph.Graph, matches func(graph.Node) bool) bool {
-	return slices.ContainsFunc(g.Nodes, func(n graph.Node) bool {
-		body, _ := n.Body()
-		return matches(n) || uses(body, matches)
-	})
-}
-
-func (a *app) readState(arg string) (graph.State, error) {
+func readState(a *app.App, arg string) (graph.State, error) {
 	data := []byte(arg)
 	if arg == "-" {
 		var err error
-		if data, err = io.ReadAll(io.LimitReader(a.stdin, maxGraphInputBytes+1)); err != nil {
+		if data, err = io.ReadAll(io.LimitReader(a.Stdin, maxGraphInputBytes+1)); err != nil {
 			return nil, err
 		}
 	}
@@ -131,55 +92,55 @@ func (a *app) readState(arg string) (graph.State, error) {
 	return state, nil
 }
 
-func (a *app) graphCheckCommand() *cobra.Command {
+func graphCheckCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{Use: "check FILE", Short: "Check a graph without running any of it", Args: takes("FILE")}
-	flags := &runFlags{changed: cmd.Flags().Changed}
-	cmd.Flags().StringVar(&flags.given.Harness, "harness", "", "the `NAME|FILE` of the harness whose tools it uses (default coder)")
-	cmd.Flags().StringVar(&flags.given.TaskQueue, "task-queue", "", "leave names to the workers of the queue with this `NAME`")
+	flags := &launch.Options{Changed: cmd.Flags().Changed}
+	cmd.Flags().StringVar(&flags.Given.Harness, "harness", "", "the `NAME|FILE` of the harness whose tools it uses (default coder)")
+	cmd.Flags().StringVar(&flags.Given.TaskQueue, "task-queue", "", "leave names to the workers of the queue with this `NAME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, g, err := a.loadGraph(cmd.Context(), flags, args[0])
+		_, g, err := launch.LoadGraph(cmd.Context(), a, flags, args[0])
 		if err != nil {
 			return err
 		}
 		nodes := 0
-		uses(g, func(graph.Node) bool { nodes++; return false })
-		_, err = fmt.Fprintf(a.stdout, "%s is valid: %s\n", oneLine(args[0]), english.Plural(nodes, "node", ""))
+		launch.AnyNode(g, func(graph.Node) bool { nodes++; return false })
+		_, err = fmt.Fprintf(a.Stdout, "%s is valid: %s\n", terminal.OneLine(args[0]), english.Plural(nodes, "node", ""))
 		return err
 	}
 	return cmd
 }
 
-func (a *app) graphDrawCommand() *cobra.Command {
+func graphDrawCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use: "draw FILE|RUN", Short: "Print a graph as a Mermaid flowchart; a run's is coloured by status", Args: takes("FILE|RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			drawing, err := a.drawGraph(cmd.Context(), args[0])
+			drawing, err := drawGraph(cmd.Context(), a, args[0])
 			if err == nil {
-				_, err = io.WriteString(a.stdout, drawing)
+				_, err = io.WriteString(a.Stdout, drawing)
 			}
 			return err
 		},
 	}
 }
 
-func (a *app) drawGraph(ctx context.Context, name string) (string, error) {
+func drawGraph(ctx context.Context, a *app.App, name string) (string, error) {
 	if info, err := os.Stat(name); err == nil && !info.IsDir() {
 		g, err := graph.Load(name)
 		if err != nil {
-			return "", usageError{err}
+			return "", exit.Usage(err)
 		}
 		return g.Mermaid(nil), nil
 	}
-	run, err := a.find(ctx, name)
+	run, err := a.FindRun(ctx, name)
 	if errors.Is(err, belay.ErrNotFound) {
-		return "", usage("there is no file or run %q", name)
+		return "", exit.Usagef("there is no file or run %q", name)
 	} else if err != nil {
 		return "", err
 	}
 	return run.Draw(ctx)
 }
 
-func (a *app) graphReviseCommand() *cobra.Command {
+func graphReviseCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use: "revise RUN FILE", Short: "Change the steps of a running plan that have not started", Args: takes("RUN FILE"),
 		Long: `Change the steps of a running plan that have not started. For a plan within a
@@ -187,9 +148,9 @@ graph, RUN is that of its node, such as ID/NODE. FILE holds base, steps and remo
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var revision graph.Revision
 			if err := yamlfile.ReadFile(args[1], &revision); err != nil {
-				return usageError{err}
+				return exit.Usage(err)
 			}
-			return a.tell(cmd.Context(), args[0], "Revised.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], "Revised.", func(ctx context.Context, run *belay.Run) error {
 				return run.Revise(ctx, revision)
 			})
 		},

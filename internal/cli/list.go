@@ -1,15 +1,21 @@
 package cli
 
 import (
+	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/localhost"
 )
 
-func (a *app) listCommand() *cobra.Command {
+func listCommand(a *app.App) *cobra.Command {
 	var (
 		options belay.ListOptions
 		most    int
@@ -22,9 +28,9 @@ func (a *app) listCommand() *cobra.Command {
 		Args:    takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if most < 0 {
-				return usage("--limit cannot be negative")
+				return exit.Usagef("--limit cannot be negative")
 			}
-			client, err := a.open(cmd.Context())
+			client, err := a.OpenStore(cmd.Context())
 			if err == nil && options.Workspace != "" {
 				options.Workspace, err = filepath.Abs(options.Workspace)
 			}
@@ -40,16 +46,16 @@ func (a *app) listCommand() *cobra.Command {
 					return err
 				}
 				if most > 0 && len(runs) == most {
-					defer a.screen.note("There are older runs: --limit 0 lists all.")
+					defer a.Screen.Note("There are older runs: --limit 0 lists all.")
 					break
 				}
 				runs = append(runs, run)
 			}
 			if asJSON {
-				return a.printJSON(runs)
+				return a.PrintJSON(runs)
 			}
-			defer a.noteIdleHost(runs...)
-			return a.printRuns(runs)
+			defer warnIfRunsHaveNoHost(a, runs...)
+			return printRuns(a, runs)
 		},
 	}
 	flags := cmd.Flags()
@@ -61,14 +67,27 @@ func (a *app) listCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printRuns(runs []belay.Summary) error {
+func printRuns(a *app.App, runs []belay.Summary) error {
 	if len(runs) == 0 {
-		a.screen.print(`No runs. Start one with "belay run TASK".`)
+		a.Screen.Print(`No runs. Start one with "belay run TASK".`)
 		return nil
 	}
 	rows := [][]string{{"RUN", "STATUS", "STARTED", "HARNESS", "TASK"}}
 	for _, run := range runs {
-		rows = append(rows, []string{run.ID, string(run.Status), ago(run.CreatedAt, time.Now()), run.Harness, shorten(run.Title, 60)})
+		rows = append(rows, []string{run.ID, string(run.Status), terminal.Ago(run.CreatedAt, time.Now()), run.Harness, terminal.Shorten(run.Title, 60)})
 	}
-	return a.printTable(rows)
+	return a.PrintTable(rows)
+}
+
+// warnIfRunsHaveNoHost says when runs that look alive have no host to work on them.
+func warnIfRunsHaveNoHost(a *app.App, runs ...belay.Summary) {
+	open := slices.IndexFunc(runs, func(run belay.Summary) bool { return !run.Status.Finished() })
+	if open < 0 || !app.UsesLocalHost() {
+		return
+	}
+	if home, err := localhost.Home(); err == nil {
+		if _, err := localhost.Find(home); errors.Is(err, localhost.ErrNotRunning) {
+			a.Screen.Warn("the local host is down, so open runs are paused: resume them with %s", a.ShellCommand("attach", runs[open].ID))
+		}
+	}
 }

@@ -14,6 +14,11 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/settings"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/localhost"
 )
@@ -21,11 +26,11 @@ import (
 // loginFlags say where the definition of a server is.
 type loginFlags struct {
 	run, harness, workspace string
-	mcp                     mcpFlags
+	mcp                     launch.MCPFiles
 	port                    int
 }
 
-func (a *app) loginCommand() *cobra.Command {
+func loginCommand(a *app.App) *cobra.Command {
 	var f loginFlags
 	cmd := &cobra.Command{
 		Use:   "login mcp:ID",
@@ -43,21 +48,21 @@ no flag, it looks in the workspace's .mcp.json, or else in the workspace's last 
 			if err != nil {
 				return err
 			}
-			return a.logInToMCP(cmd.Context(), id, &f)
+			return logInToMCP(cmd.Context(), a, id, &f)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.run, "run", "", "find the server in the harness of the run with this `ID`")
 	flags.StringVar(&f.harness, "harness", "", "find the server in this harness `FILE`")
-	f.mcp.register(cmd)
+	addMCPFlag(cmd, &f.mcp)
 	flags.StringVarP(&f.workspace, "workspace", "w", "", "the `DIR` that the server works in (default .)")
 	flags.IntVar(&f.port, "port", 0, "take the browser's answer on this loopback `PORT`, such as one forwarded by ssh")
 	cmd.MarkFlagsMutuallyExclusive("run", "harness", "mcp-config")
 	return cmd
 }
 
-func (a *app) logoutCommand() *cobra.Command {
+func logoutCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "logout mcp:ID",
 		Short: "Delete your tokens for an MCP server",
@@ -67,17 +72,17 @@ func (a *app) logoutCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			account, err := a.mcpAccount()
+			account, err := mcpAccount(a)
 			if err != nil {
 				return err
 			}
 			switch err := account.Logout(cmd.Context(), id); {
 			case errors.Is(err, fs.ErrNotExist):
-				a.screen.note("You are not logged in to mcp:%s.", id)
+				a.Screen.Note("You are not logged in to mcp:%s.", id)
 			case err != nil:
 				return err
 			default:
-				a.screen.note("Logged out of mcp:%s.", id)
+				a.Screen.Note("Logged out of mcp:%s.", id)
 			}
 			return nil
 		},
@@ -86,81 +91,81 @@ func (a *app) logoutCommand() *cobra.Command {
 
 func mcpServerID(target string) (string, error) {
 	kind, id, _ := strings.Cut(strings.TrimSpace(target), ":")
-	if fold(kind) != "mcp" || id == "" {
-		return "", usage(`%q does not name an MCP server: write "mcp:" and the server's ID, as in mcp:linear`, target)
+	if settings.Fold(kind) != "mcp" || id == "" {
+		return "", exit.Usagef(`%q does not name an MCP server: write "mcp:" and the server's ID, as in mcp:linear`, target)
 	}
 	return id, nil
 }
 
-func (a *app) mcpAccount() (mcp.Account, error) {
+func mcpAccount(a *app.App) (mcp.Account, error) {
 	home, err := localhost.Home()
-	return mcp.Account{StateDir: home, Tenant: a.tenant, User: a.user}, err
+	return mcp.Account{StateDir: home, Tenant: a.Tenant, User: a.User}, err
 }
 
-func (a *app) logInToMCP(ctx context.Context, id string, f *loginFlags) error {
-	account, err := a.mcpAccount()
+func logInToMCP(ctx context.Context, a *app.App, id string, f *loginFlags) error {
+	account, err := mcpAccount(a)
 	if err != nil {
 		return err
 	}
-	request, err := a.requestWithServer(ctx, id, f)
+	request, err := requestWithServer(ctx, a, id, f)
 	if err != nil {
 		return err
 	}
 	server, err := findMCPServer(ctx, request, account.StateDir, id)
 	if err != nil {
-		return usageError{err}
+		return exit.Usage(err)
 	}
 	server.OAuth.CallbackPort = cmp.Or(f.port, server.OAuth.CallbackPort)
 
 	ctx, cancel := context.WithTimeout(ctx, consentTimeout)
 	defer cancel()
 	err = account.Login(ctx, id, server, func(url string) {
-		a.screen.print("Open this page in a browser on this machine, and allow access:\n\n" + clean(url) + "\n")
+		a.Screen.Print("Open this page in a browser on this machine, and allow access:\n\n" + terminal.Clean(url) + "\n")
 	})
 	if err != nil {
 		return err
 	}
-	a.screen.note("Logged in to mcp:%s.", id)
-	if !usesLocalHost() {
-		a.screen.note("The tokens are in %s, so only workers with that state folder can use them.", account.StateDir)
+	a.Screen.Note("Logged in to mcp:%s.", id)
+	if !app.UsesLocalHost() {
+		a.Screen.Note("The tokens are in %s, so only workers with that state folder can use them.", account.StateDir)
 	}
 	return nil
 }
 
 // requestWithServer returns a request whose harness should define the server.
-func (a *app) requestWithServer(ctx context.Context, id string, f *loginFlags) (request belay.Request, err error) {
+func requestWithServer(ctx context.Context, a *app.App, id string, f *loginFlags) (request belay.Request, err error) {
 	if f.run != "" {
-		return a.settingsOf(ctx, f.run)
+		return a.RunSettings(ctx, f.run)
 	}
 	if request.Workspace, err = filepath.Abs(f.workspace); err != nil {
 		return request, err
 	}
 	if f.harness != "" {
-		def, err := loadHarness(f.harness)
+		def, err := launch.LoadHarness(f.harness)
 		request.Definition = &def
 		return request, err
 	}
 	// A login sends the server the variables in its URL and headers, so the
 	// workspace's own file needs the same approval as for a run.
-	if len(f.mcp.paths) == 0 && workspaceListsServer(f.workspace, id) {
-		if f.mcp.approved, err = a.approvedMCPFile(ctx, f.workspace, true); err != nil {
+	if len(f.mcp.Paths) == 0 && workspaceListsServer(f.workspace, id) {
+		if f.mcp.Approved, err = launch.ApprovedMCPFile(ctx, a, f.workspace, true); err != nil {
 			return request, err
 		}
-		if f.mcp.approved == nil {
-			return request, exitUsage
+		if f.mcp.Approved == nil {
+			return request, exit.BadUsage
 		}
 	}
-	if len(f.mcp.paths) > 0 || f.mcp.approved != nil {
-		err = a.addMCPServers(&request, &f.mcp, nil)
+	if len(f.mcp.Paths) > 0 || f.mcp.Approved != nil {
+		err = launch.AddMCPServers(a, &request, &f.mcp, nil)
 		return request, err
 	}
-	last, err := a.lastRunHere(ctx, request.Workspace)
-	if errors.As(err, new(usageError)) {
+	last, err := a.LastRunIn(ctx, request.Workspace)
+	if exit.IsUsage(err) {
 		return request, nil // The workspace has had no run.
 	} else if err != nil {
 		return request, err
 	}
-	return a.settingsOf(ctx, last.ID)
+	return a.RunSettings(ctx, last.ID)
 }
 
 func workspaceListsServer(workspace, id string) bool {
@@ -173,32 +178,24 @@ func workspaceListsServer(workspace, id string) bool {
 	return false
 }
 
-func (a *app) settingsOf(ctx context.Context, runID string) (belay.Request, error) {
-	run, err := a.find(ctx, runID)
-	if err != nil {
-		return belay.Request{}, err
-	}
-	return run.Settings(ctx)
-}
-
 // findMCPServer returns the server that has an ID in a request's harness.
 func findMCPServer(ctx context.Context, request belay.Request, stateDir, id string) (mcp.Server, error) {
 	hasID := func(ability harness.Ability) bool {
 		description, err := ability.Describe()
 		return err == nil && description.ID == id
 	}
-	for _, tools := range abilitiesOf[mcp.Tools](request.Definition) {
+	for _, tools := range launch.AbilitiesOf[mcp.Tools](request.Definition) {
 		if hasID(tools) {
 			return tools.Server, nil
 		}
 	}
-	for _, resources := range abilitiesOf[mcp.Resources](request.Definition) {
+	for _, resources := range launch.AbilitiesOf[mcp.Resources](request.Definition) {
 		if hasID(resources) {
 			return resources.Server, nil
 		}
 	}
 	err := fmt.Errorf("no MCP server %q was found: say where it is defined, with --mcp-config FILE or --harness FILE", id)
-	for _, config := range abilitiesOf[mcp.Config](request.Definition) {
+	for _, config := range launch.AbilitiesOf[mcp.Config](request.Definition) {
 		var server mcp.Server
 		env := &harness.Env{Root: request.Definition.Root, Workspace: request.Workspace, StateDir: stateDir}
 		if server, err = config.Server(ctx, env, id); err == nil {

@@ -19,8 +19,11 @@ import (
 	"github.com/belay/belay/abilities/skills"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/eval"
 	"github.com/belay/belay/internal/graphs/planner"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/presets"
@@ -41,7 +44,7 @@ func checkHarnessFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 func checkScriptFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	set, err := providers.New(nil)
 	require.NoError(t, err)
-	assert.NoError(t, checkModel(t.Context(), set, "script/"+save(t, "script.yaml", b.Text)))
+	assert.NoError(t, launch.CheckModel(t.Context(), set, "script/"+save(t, "script.yaml", b.Text)))
 }
 
 func checkGraphFile(t *testing.T, _ doctest.Page, b doctest.Block) {
@@ -66,7 +69,7 @@ func checkEvalFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 }
 
 func checkSettingsFile(t *testing.T, _ doctest.Page, b doctest.Block) {
-	_, err := readSettings(save(t, settingsFile, b.Text))
+	_, err := settings.Read(save(t, localhost.SettingsFile, b.Text))
 	assert.NoError(t, err)
 }
 

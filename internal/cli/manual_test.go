@@ -54,7 +54,7 @@ func TestEveryBlockOfTheManualHolds(t *testing.T) {
 						return
 					}
 				}
-				t.Errorf("nothing checks a block of the kind %q: see package manual", block.Info)
+				t.Errorf("nothing checks a block of the kind %q: see package doctest", block.Info)
 			})
 		}
 	}
@@ -78,7 +78,7 @@ func checkGo(t *testing.T, _ doctest.Page, b doctest.Block) {
 }
 
 func checkOutput(t *testing.T, page doctest.Page, _ doctest.Block) {
-	assert.Equal(t, "docs/getting-started.md", page.Path, "only the commands of that page are run")
+	assert.Contains(t, []string{"README.md", "docs/getting-started.md"}, page.Path, "only the commands of those pages are run")
 }
 
 func checkUnit(t *testing.T, page doctest.Page, b doctest.Block) {

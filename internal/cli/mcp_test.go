@@ -12,14 +12,16 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/presets"
 )
 
 func checkMCPFile(t *testing.T, _ doctest.Page, b doctest.Block) {
-	flags := mcpFlags{paths: []string{save(t, mcpfile.Name, b.Text)}}
-	files, err := flags.files()
+	flags := launch.MCPFiles{Paths: []string{save(t, mcpfile.Name, b.Text)}}
+	files, err := flags.Read()
 	require.NoError(t, err)
 	assert.NotEmpty(t, files[0].Servers)
 }
@@ -30,12 +32,12 @@ func inEmptyProject(t *testing.T) {
 	t.Chdir(t.TempDir())
 }
 
-func requestFor(t *testing.T, a *app, kept *belay.Request, args ...string) belay.Request {
+func requestFor(t *testing.T, a *app.App, kept *belay.Request, args ...string) belay.Request {
 	cmd := new(cobra.Command)
 	flags := addRunFlags(cmd)
-	flags.kept = kept
+	flags.Earlier = kept
 	require.NoError(t, cmd.ParseFlags(args))
-	request, err := a.request(flags)
+	request, err := launch.Request(a, flags)
 	require.NoError(t, err)
 	return request
 }
@@ -45,24 +47,24 @@ func TestARunSavesOnlyThePathAndDigestOfAnMCPFile(t *testing.T) {
 	t.Setenv("ORDERS_KEY", "made-up-variable")
 	file, err := mcpfile.Read(save(t, "a.json", `{"a": {"command": "s", "env": {"A": "${ORDERS_KEY}", "B": "made-up-literal"}}}`))
 	require.NoError(t, err)
-	a := new(app)
+	a := new(app.App)
 	manifest, err := presets.Catalog().Export(*requestFor(t, a, nil, "--mcp-config", "a.json").Definition)
 	require.NoError(t, err)
 	assert.Contains(t, string(manifest), file.Digest())
 	assert.NotContains(t, string(manifest), "made-up")
-	assert.Equal(t, []string{"ORDERS_KEY"}, a.workerVariables)
+	assert.Equal(t, []string{"ORDERS_KEY"}, a.WorkerVariables)
 }
 
 func TestAContinuedSessionKeepsItsMCPServersUntilTheFlagReplacesThem(t *testing.T) {
 	inEmptyProject(t)
-	configs := func(r belay.Request) []mcp.Config { return abilitiesOf[mcp.Config](r.Definition) }
-	first := requestFor(t, new(app), nil, "--mcp-config", save(t, "a.json", `{"a": {"command": "approved"}}`))
+	configs := func(r belay.Request) []mcp.Config { return launch.AbilitiesOf[mcp.Config](r.Definition) }
+	first := requestFor(t, new(app.App), nil, "--mcp-config", save(t, "a.json", `{"a": {"command": "approved"}}`))
 	want := configs(first)
 	save(t, "a.json", `{"a": {"command": "edited"}}`)
 
-	assert.Equal(t, want, configs(requestFor(t, new(app), &first)))
-	assert.Equal(t, want, configs(requestFor(t, new(app), &first, "--harness", "research")))
-	replaced := configs(requestFor(t, new(app), &first, "--mcp-config", "a.json"))
+	assert.Equal(t, want, configs(requestFor(t, new(app.App), &first)))
+	assert.Equal(t, want, configs(requestFor(t, new(app.App), &first, "--harness", "research")))
+	replaced := configs(requestFor(t, new(app.App), &first, "--mcp-config", "a.json"))
 	require.Len(t, replaced, 1)
 	assert.NotEqual(t, want[0].Digests, replaced[0].Digests)
 }
@@ -71,22 +73,11 @@ func TestAHarnessFilesMCPFileIsPinnedAndItsVariablesAreNoted(t *testing.T) {
 	inEmptyProject(t)
 	file, err := mcpfile.Read(save(t, "agent/servers.json", `{"a": {"command": "${A}"}}`))
 	require.NoError(t, err)
-	a := new(app)
+	a := new(app.App)
 	request := requestFor(t, a, nil, "--harness", save(t, "agent/h.yaml",
 		"id: h\nabilities: [{type: mcp_config, files: [servers.json]}, {type: mcp, command: [s], env_from: {X: B}}]"))
-	assert.Equal(t, map[string]string{"servers.json": file.Digest()}, abilitiesOf[mcp.Config](request.Definition)[0].Digests)
-	assert.Subset(t, a.workerVariables, []string{"A", "B"})
-}
-
-func TestTheQuestionShowsAllThatAFileWouldDo(t *testing.T) {
-	file, err := mcpfile.Parse(mcpfile.Name, []byte(`{
-		"a": {"command": "sh", "args": ["-c", "x\u001b[2K\ny"], "cwd": "sub", "env": {"NODE_OPTIONS": "-r ./z"}},
-		"b": {"url": "https://example.com/${A}", "headers": {"X": "${B}"}, "oauth": {"clientId": "c", "clientSecret": "${C}"}}}`))
-	require.NoError(t, err)
-	shown := strings.Join((&app{screen: newScreen(new(strings.Builder))}).describeMCPFile(file, false), "\n")
-	for _, want := range []string{`x\x1b[2K\ny`, "sub", "NODE_OPTIONS=-r ./z", "https://example.com/${A}", "X: ${B}", "A, B, C"} {
-		assert.Contains(t, shown, want)
-	}
+	assert.Equal(t, map[string]string{"servers.json": file.Digest()}, launch.AbilitiesOf[mcp.Config](request.Definition)[0].Digests)
+	assert.Subset(t, a.WorkerVariables, []string{"A", "B"})
 }
 
 func TestMistakesWithMCPServersAreBadUsage(t *testing.T) {

@@ -3,20 +3,19 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/model"
 )
 
-const startPatience = time.Minute
-
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] TASK",
 		Short: "Give an agent a task, and follow its work",
@@ -35,121 +34,56 @@ Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancell
 	resume := addContinueFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		task, err := a.readTask(args[0])
+		task, err := readTask(a, args[0])
 		if err != nil {
 			return err
 		}
-		files, err := readAttachments(flags.attachments)
+		files, err := launch.ReadAttachments(flags.Attachments)
 		if err != nil {
 			return err
 		}
 		if *resume {
-			if _, err := a.resume(ctx, flags); err != nil {
+			if _, err := launch.Resume(ctx, a, flags); err != nil {
 				return err
 			}
 		}
-		request, err := a.prepare(ctx, flags)
+		request, err := launch.Prepare(ctx, a, flags)
 		if err != nil {
 			return err
 		}
 		request.Input = task
-		run, err := a.start(ctx, request, files)
+		run, err := launch.Start(ctx, a, request, files)
 		if err != nil {
 			return err
 		}
-		return a.started(ctx, run, flags)
+		return followOrDetach(ctx, a, run, flags)
 	}
 	return cmd
 }
 
-// prepare settles the request for a new agent run, less its input, and says what
-// the user should know before it starts.
-func (a *app) prepare(ctx context.Context, flags *runFlags) (belay.Request, error) {
-	if err := a.offerWorkspaceMCP(ctx, flags); err != nil {
-		return belay.Request{}, err
-	}
-	request, err := a.request(flags)
-	if err != nil || !onOwnWorker(request) {
-		return request, err
-	}
-	def, err := harnessOf(request)
-	if err != nil {
-		return request, err
-	}
-	if err := a.chooseModel(ctx, &request); err != nil {
-		return request, err
-	}
-	set, err := a.providers()
-	if err != nil {
-		return request, err
-	}
-	if err := checkModel(ctx, set, request.Model); err != nil {
-		return request, usageError{err}
-	}
-	a.noteSandbox(request, def)
-	return request, nil
-}
-
-// noteSandbox has the run's start say how commands are confined, if it can run any.
-func (a *app) noteSandbox(request belay.Request, def harness.Definition) {
-	if summary, err := def.Describe(); err == nil && slices.Contains(summary.Tools, "shell") {
-		a.sandboxLine = describeSandbox(request, sandbox.Probe)
-	}
-}
-
-// describeSandbox says in one line how a request's commands are confined.
-func describeSandbox(r belay.Request, probe func() sandbox.Report) string {
-	if r.Sandbox == harness.SandboxOff {
-		return "sandbox: off, so commands can do all that you can"
-	}
-	if r.AllowNetwork {
-		return probe().String() + "; this run is granted the network"
-	}
-	return probe().String()
-}
-
-func (a *app) start(ctx context.Context, request belay.Request, files []attachment) (*belay.Run, error) {
-	client, err := a.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := attach(ctx, client, &request, files); err != nil {
-		return nil, err
-	}
-	if request.ID != "" {
-		if _, err := client.Run(ctx, request.ID); err == nil {
-			a.screen.note("Run %s exists already, so nothing new starts: it keeps its own task and settings.", request.ID)
-		}
-	}
-	// A Ctrl-C here must not leave a run that was started and that nobody knows of.
-	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startPatience)
-	defer cancel()
-	return client.Start(starting, request)
-}
-
-func (a *app) readTask(arg string) (string, error) {
-	task, err := a.readText(arg)
+func readTask(a *app.App, arg string) (string, error) {
+	task, err := a.ReadText(arg)
 	if err != nil {
 		return "", err
 	}
 	if err := harness.ValidateInput(model.Part{Type: model.TextPart, Text: task}); err != nil {
-		return "", usage("the task: %w", err)
+		return "", exit.Usagef("the task: %w", err)
 	}
 	return task, nil
 }
 
-// started does with a new run what the flags ask: it prints its ID, or follows it.
-func (a *app) started(ctx context.Context, run *belay.Run, flags *runFlags) error {
-	a.saySandbox()
-	if flags.detach {
-		_, err := fmt.Fprintln(a.stdout, run.ID())
+// followOrDetach does with a new run what the flags ask: it prints its ID, or follows it.
+func followOrDetach(ctx context.Context, a *app.App, run *belay.Run, flags *launch.Options) error {
+	printSandboxNote(a, flags)
+	if flags.Detach {
+		_, err := fmt.Fprintln(a.Stdout, run.ID())
 		return err
 	}
-	return a.follow(ctx, run, followOptions{json: flags.json})
+	return follow.Run(ctx, a, run, follow.Options{JSON: flags.JSON})
 }
 
-func (a *app) saySandbox() {
-	if a.sandboxLine != "" {
-		a.screen.note("%s", a.sandboxLine)
+func printSandboxNote(a *app.App, flags *launch.Options) {
+	if flags.SandboxNote != "" {
+		a.Screen.Note("%s", flags.SandboxNote)
 	}
 }

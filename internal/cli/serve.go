@@ -12,6 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/watch"
@@ -29,9 +32,7 @@ type Host struct {
 	Worker func(context.Context, client.Options) (stop func(), err error)
 }
 
-var errNoLocalHost = usage("BELAY_DATABASE_URL is set, so there is no local host: runs go to your Temporal cluster and belay-worker")
-
-func (a *app) serveCommand() *cobra.Command {
+func serveCommand(a *app.App, serve ServeFunc) *cobra.Command {
 	var background bool
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -40,18 +41,18 @@ func (a *app) serveCommand() *cobra.Command {
 You seldom need this: the first command that needs a host starts one.`,
 		Args: takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !usesLocalHost() {
-				return errNoLocalHost
+			if !app.UsesLocalHost() {
+				return app.ErrNoLocalHost
 			}
 			home, err := localhost.Home()
 			if err != nil {
 				return err
 			}
-			logger, err := logging.New(a.screen, zap.InfoLevel)
+			logger, err := logging.New(a.Screen, zap.InfoLevel)
 			if err != nil {
-				return usageError{err}
+				return exit.Usage(err)
 			}
-			return a.serve(cmd.Context(), Host{
+			return serve(cmd.Context(), Host{
 				Home: home, Logger: logger, Background: background,
 				Worker: func(ctx context.Context, options client.Options) (func(), error) {
 					return startWorker(ctx, home, logger, options)
@@ -65,7 +66,7 @@ You seldom need this: the first command that needs a host starts one.`,
 }
 
 func startWorker(ctx context.Context, home string, logger *zap.Logger, options client.Options) (stop func(), err error) {
-	settings, err := readSettings(filepath.Join(home, settingsFile))
+	file, err := settings.Read(filepath.Join(home, localhost.SettingsFile))
 	if err != nil {
 		return nil, err
 	}
@@ -85,9 +86,9 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 	// Only the home's owner can reach this worker, and they can run anything anyway.
 	worker, err := belay.NewWorker(c, belay.WorkerOptions{
 		AllowManifests: true,
-		Endpoints:      settings.Providers,
-		Retention:      time.Duration(settings.Retention),
-		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: settings.Watches.GmailPush},
+		Endpoints:      file.Providers,
+		Retention:      time.Duration(file.Retention),
+		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: file.Watches.GmailPush},
 	})
 	if err == nil {
 		err = worker.Start()

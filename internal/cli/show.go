@@ -11,9 +11,12 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
-func (a *app) showCommand() *cobra.Command {
+func showCommand(a *app.App) *cobra.Command {
 	var (
 		asJSON   bool
 		artifact string
@@ -23,7 +26,7 @@ func (a *app) showCommand() *cobra.Command {
 		Short: "Show a run's status, budget and pending requests",
 		Args:  takes("RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			run, err := a.find(cmd.Context(), args[0])
+			run, err := a.FindRun(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -32,10 +35,10 @@ func (a *app) showCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if isTerminal(a.stdout) {
-					body = []byte(clean(string(body)))
+				if terminal.IsTTY(a.Stdout) {
+					body = []byte(terminal.Clean(string(body)))
 				}
-				_, err = a.stdout.Write(body)
+				_, err = a.Stdout.Write(body)
 				return err
 			}
 			info, err := run.Info(cmd.Context())
@@ -43,10 +46,10 @@ func (a *app) showCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return a.printJSON(info)
+				return a.PrintJSON(info)
 			}
-			defer a.noteIdleHost(info.Summary)
-			return a.printInfo(info)
+			defer warnIfRunsHaveNoHost(a, info.Summary)
+			return printInfo(a, info)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -55,35 +58,35 @@ func (a *app) showCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printInfo(info belay.Info) error {
+func printInfo(a *app.App, info belay.Info) error {
 	status, took := string(info.Status), ""
 	if result := info.Result; result != nil {
-		status, took = joinParts(status, result.Reason, result.Error), duration(info.FinishedAt.Sub(info.CreatedAt))
+		status, took = terminal.JoinParts(status, result.Reason, result.Error), terminal.Duration(info.FinishedAt.Sub(info.CreatedAt))
 	}
 	rows := [][]string{
 		{"run", info.ID}, {"status", status}, {"waiting for", info.WaitingFor}, {"task", info.Title},
 		{"harness", info.Harness}, {"model", info.Model}, {"workspace", info.Workspace},
 		{"session", info.Session}, {"workflow", info.WorkflowID},
-		{"started", info.CreatedAt.Local().Format(time.DateTime) + ", " + ago(info.CreatedAt, time.Now())}, {"took", took},
+		{"started", info.CreatedAt.Local().Format(time.DateTime) + ", " + terminal.Ago(info.CreatedAt, time.Now())}, {"took", took},
 		{"events", humanize.Comma(info.LastSeq)},
-		{"model calls", spent(info.Budget.ModelCalls, number)}, {"tool calls", spent(info.Budget.ToolCalls, number)},
-		{"tokens", spent(info.Budget.Tokens, number)}, {"cost", spent(info.Budget.Cost, dollars)},
+		{"model calls", spent(info.Budget.ModelCalls, terminal.Number)}, {"tool calls", spent(info.Budget.ToolCalls, terminal.Number)},
+		{"tokens", spent(info.Budget.Tokens, terminal.Number)}, {"cost", spent(info.Budget.Cost, terminal.Dollars)},
 	}
-	if err := a.printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })); err != nil {
+	if err := a.PrintTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })); err != nil {
 		return err
 	}
 
 	var more []string
 	for _, request := range info.Pending {
-		more = slices.Concat(more, []string{""}, newScreen(a.stdout).describeRequest(request), a.answerCommands(info.ID, request))
+		more = slices.Concat(more, []string{""}, follow.DescribeRequest(terminal.NewScreen(a.Stdout), request), follow.AnswerCommands(a, info.ID, request))
 	}
 	if info.Result != nil && info.Result.Text != "" {
-		more = slices.Concat(more, []string{""}, lines(clean(info.Result.Text)))
+		more = slices.Concat(more, []string{""}, terminal.Lines(terminal.Clean(info.Result.Text)))
 	}
-	if canContinue(info) {
-		more = append(more, "", a.continueHint(info))
+	if follow.CanContinue(info) {
+		more = append(more, "", follow.ContinueHint(a, info))
 	}
-	_, err := fmt.Fprint(a.stdout, strings.Join(append(more, ""), "\n"))
+	_, err := fmt.Fprint(a.Stdout, strings.Join(append(more, ""), "\n"))
 	return err
 }
 
@@ -97,7 +100,3 @@ func spent[T ~int | ~int64](r budgets.Resource[T], format func(T) string) string
 	}
 	return ""
 }
-
-func dollars(m budgets.Money) string { return "$" + m.String() }
-
-func number(n int) string { return humanize.Comma(int64(n)) }

@@ -9,10 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/trace"
 )
 
-func (a *app) traceCommand() *cobra.Command {
+func traceCommand(a *app.App) *cobra.Command {
 	var asJSON, asPage bool
 	cmd := &cobra.Command{
 		Use:   "trace RUN [--json | --html [FILE]]",
@@ -31,7 +34,7 @@ Each line starts with the step's first event, which "belay fork --at" takes.`,
 		},
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := a.open(cmd.Context())
+			client, err := a.OpenStore(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -40,11 +43,11 @@ Each line starts with the step's first event, which "belay fork --at" takes.`,
 			case err != nil:
 				return err
 			case asJSON:
-				return a.printJSON(root)
+				return a.PrintJSON(root)
 			case asPage:
-				return a.writeTracePage(root, args[1:])
+				return writeTracePage(a, root, args[1:])
 			}
-			_, err = io.WriteString(a.stdout, reveal(trace.Tree(root)))
+			_, err = io.WriteString(a.Stdout, terminal.EscapeInvisible(trace.Tree(root)))
 			return err
 		},
 	}
@@ -55,25 +58,25 @@ Each line starts with the step's first event, which "belay fork --at" takes.`,
 }
 
 // writeTracePage writes to the file, if one is named.
-func (a *app) writeTracePage(root *trace.Step, file []string) error {
+func writeTracePage(a *app.App, root *trace.Step, file []string) error {
 	var page bytes.Buffer
 	if err := trace.WritePage(&page, root); err != nil {
 		return err
 	}
 	// Unlike clean, this cannot take markup for the rest of a control sequence.
 	text := strings.Map(func(r rune) rune {
-		if isControl(r) {
+		if terminal.IsControl(r) {
 			return utf8.RuneError
 		}
 		return r
 	}, strings.ReplaceAll(page.String(), "\r", ""))
 	if len(file) == 0 {
-		_, err := io.WriteString(a.stdout, text)
+		_, err := io.WriteString(a.Stdout, text)
 		return err
 	}
 	if err := os.WriteFile(file[0], []byte(text), 0o600); err != nil {
-		return usage("save the page: %w", err)
+		return exit.Usagef("save the page: %w", err)
 	}
-	a.screen.note("Saved the timeline as %s.", file[0])
+	a.Screen.Note("Saved the timeline as %s.", file[0])
 	return nil
 }

@@ -9,23 +9,27 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )
 
-func (a *app) watchCommand() *cobra.Command {
+func watchCommand(a *app.App) *cobra.Command {
 	return parent("watch", "Watch a mailbox, and send digests of its new mail",
-		a.watchAddCommand(), a.watchListCommand(), a.watchShowCommand(), a.watchPollCommand(), a.watchResolveCommand(),
-		a.watchChangeCommand("pause", "Stop reading and sending, and keep the cursor and unsent events", "Paused", (*belay.Watch).Pause),
-		a.watchChangeCommand("resume", "Go on after a pause, with the mail that came meanwhile", "Resumed", (*belay.Watch).Resume),
-		a.watchChangeCommand("delete", "End a watch and drop its unsent events; its log is kept", "Deleted", (*belay.Watch).Delete),
-		parent("auth", "Get a token for a mailbox", a.watchAuthGmailCommand()),
+		watchAddCommand(a), watchListCommand(a), watchShowCommand(a), watchPollCommand(a), watchResolveCommand(a),
+		watchChangeCommand(a, "pause", "Stop reading and sending, and keep the cursor and unsent events", "Paused", (*belay.Watch).Pause),
+		watchChangeCommand(a, "resume", "Go on after a pause, with the mail that came meanwhile", "Resumed", (*belay.Watch).Resume),
+		watchChangeCommand(a, "delete", "End a watch and drop its unsent events; its log is kept", "Deleted", (*belay.Watch).Delete),
+		parent("auth", "Get a token for a mailbox", watchAuthGmailCommand(a)),
 	)
 }
 
-func (a *app) watchAddCommand() *cobra.Command {
+func watchAddCommand(a *app.App) *cobra.Command {
 	var taskQueue string
 	cmd := &cobra.Command{
 		Use:   "add FILE",
@@ -45,13 +49,13 @@ A file with a higher version updates the watch. The same version repairs it.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d, err := belay.LoadWatch(args[0])
 			if err != nil {
-				return usageError{err}
+				return exit.Usage(err)
 			}
 			d.TaskQueue = taskQueue
-			if err := a.completeWatch(&d); err != nil {
+			if err := completeWatch(a, &d); err != nil {
 				return err
 			}
-			client, err := a.connect(cmd.Context())
+			client, err := a.ConnectToStart(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -63,9 +67,9 @@ A file with a higher version updates the watch. The same version repairs it.`,
 			if err != nil {
 				return err
 			}
-			a.screen.note("Watch %s, version %d, is %s: %s, to %s.", status.ID, status.Version, status.State, status.Source, status.Notify)
+			a.Screen.Note("Watch %s, version %d, is %s: %s, to %s.", status.ID, status.Version, status.State, status.Source, status.Notify)
 			if status.State == watch.Active {
-				a.screen.note("It polls every %s. To poll now: %s", d.WithDefaults().PollInterval, a.command("watch", "poll", status.ID))
+				a.Screen.Note("It polls every %s. To poll now: %s", d.WithDefaults().PollInterval, a.ShellCommand("watch", "poll", status.ID))
 			}
 			return nil
 		},
@@ -75,14 +79,14 @@ A file with a higher version updates the watch. The same version repairs it.`,
 }
 
 // completeWatch takes from the settings what a run would.
-func (a *app) completeWatch(d *watch.Definition) error {
-	settings, err := a.settings()
-	d.TaskQueue = cmp.Or(d.TaskQueue, settings.TaskQueue)
+func completeWatch(a *app.App, d *watch.Definition) error {
+	file, err := a.Settings()
+	d.TaskQueue = cmp.Or(d.TaskQueue, file.TaskQueue)
 	if err != nil || d.Triage == nil {
 		return err
 	}
 	if d.Triage.Prices == nil {
-		d.Triage.Prices = settings.Prices
+		d.Triage.Prices = file.Prices
 	}
 	if d.Triage.Model != "" {
 		return nil
@@ -90,19 +94,19 @@ func (a *app) completeWatch(d *watch.Definition) error {
 	if name := d.Triage.Harness; yamlfile.IsPath(name) {
 		def, err := presets.Catalog().Load(watch.Env{Root: d.Root}.Path(name))
 		if err != nil {
-			return usage("triage: %w", err)
-		} else if namesModel(&def) {
+			return exit.Usagef("triage: %w", err)
+		} else if launch.NamesModel(&def) {
 			return nil
 		}
 	}
 	here, err := os.Getwd()
-	d.Triage.Model, d.Triage.ContextWindow = providers.Anchor(settings.Model, here), cmp.Or(d.Triage.ContextWindow, settings.ContextWindow)
+	d.Triage.Model, d.Triage.ContextWindow = providers.Anchor(file.Model, here), cmp.Or(d.Triage.ContextWindow, file.ContextWindow)
 	return err
 }
 
 // findWatch returns a watch from the store, and starts no host.
-func (a *app) findWatch(ctx context.Context, id string) (*belay.Watch, error) {
-	client, err := a.open(ctx)
+func findWatch(ctx context.Context, a *app.App, id string) (*belay.Watch, error) {
+	client, err := a.OpenStore(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -110,32 +114,32 @@ func (a *app) findWatch(ctx context.Context, id string) (*belay.Watch, error) {
 }
 
 // findLiveWatch returns a watch, and makes sure of a host for it.
-func (a *app) findLiveWatch(ctx context.Context, id string) (*belay.Watch, error) {
-	w, err := a.findWatch(ctx, id)
+func findLiveWatch(ctx context.Context, a *app.App, id string) (*belay.Watch, error) {
+	w, err := findWatch(ctx, a, id)
 	if err == nil {
-		_, err = a.reach(ctx)
+		_, err = a.ConnectToExisting(ctx)
 	}
 	return w, err
 }
 
-func (a *app) watchChangeCommand(name, short, done string, change func(*belay.Watch, context.Context) error) *cobra.Command {
+func watchChangeCommand(a *app.App, name, short, done string, change func(*belay.Watch, context.Context) error) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " ID", Short: short, Args: takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.findLiveWatch(cmd.Context(), args[0])
+			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
 				return err
 			}
 			if err := change(w, cmd.Context()); err != nil {
 				return err
 			}
-			a.screen.note("%s watch %s.", done, w.ID())
+			a.Screen.Note("%s watch %s.", done, w.ID())
 			return nil
 		},
 	}
 }
 
-func (a *app) watchPollCommand() *cobra.Command {
+func watchPollCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "poll ID",
@@ -144,7 +148,7 @@ func (a *app) watchPollCommand() *cobra.Command {
 cooldown and the daily cap still hold. The exit status is 1 if reading or sending failed.`,
 		Args: takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.findLiveWatch(cmd.Context(), args[0])
+			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
 				return err
 			}
@@ -158,20 +162,20 @@ cooldown and the daily cap still hold. The exit status is 1 if reading or sendin
 			}
 			for _, problem := range status.Problems {
 				if failure == nil {
-					a.screen.warn("%s: %s", problem.Part, problem.Message)
+					a.Screen.Warn("%s: %s", problem.Part, problem.Message)
 				}
 			}
 			if asJSON {
-				return cmp.Or(failure, a.printJSON(report))
+				return cmp.Or(failure, a.PrintJSON(report))
 			}
-			return cmp.Or(failure, a.printTable([][]string{{describePoll(report, status)}}))
+			return cmp.Or(failure, a.PrintTable([][]string{{describePoll(report, status)}}))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func (a *app) watchResolveCommand() *cobra.Command {
+func watchResolveCommand(a *app.App) *cobra.Command {
 	var as string
 	cmd := &cobra.Command{
 		Use:   "resolve ID --as happened|retry|skip",
@@ -184,18 +188,18 @@ the newer ones.
   skip       go on without it; its events are not announced`,
 		Args: takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.findLiveWatch(cmd.Context(), args[0])
+			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
 				return err
 			}
-			if err := w.Resolve(cmd.Context(), fold(harness.Resolution(as))); err != nil {
+			if err := w.Resolve(cmd.Context(), settings.Fold(harness.Resolution(as))); err != nil {
 				return err
 			}
 			status, err := w.Status(cmd.Context())
 			if err != nil {
 				return err
 			}
-			a.screen.note("Resolved. %s", describePending(status))
+			a.Screen.Note("Resolved. %s", describePending(status))
 			return nil
 		},
 	}

@@ -8,12 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/watch/gmail"
 )
 
 const consentTimeout = 10 * time.Minute
 
-func (a *app) watchAuthGmailCommand() *cobra.Command {
+func watchAuthGmailCommand(a *app.App) *cobra.Command {
 	var options gmail.AuthOptions
 	cmd := &cobra.Command{
 		Use:   "gmail --client FILE",
@@ -29,13 +32,13 @@ A watch that names the token file uses the new token from its next poll.`,
 			asked := false
 			options.Visit = func(url string) {
 				asked = true
-				a.screen.print("Open this page in a browser on this machine, and allow access:\n\n" + clean(url) + "\n")
+				a.Screen.Print("Open this page in a browser on this machine, and allow access:\n\n" + terminal.Clean(url) + "\n")
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), consentTimeout)
 			defer cancel()
 			mailbox, err := gmail.Authorize(ctx, options)
 			if err != nil && !asked {
-				return usageError{err}
+				return exit.Usage(err)
 			} else if err != nil {
 				return err
 			}
@@ -43,8 +46,8 @@ A watch that names the token file uses the new token from its next poll.`,
 			if err != nil {
 				return err
 			}
-			a.screen.note("Saved the token. In a watch file, write:")
-			_, err = fmt.Fprintf(a.stdout, "source: {type: gmail, mailbox: %+q, token_file: %+q}\n", mailbox, path)
+			a.Screen.Note("Saved the token. In a watch file, write:")
+			_, err = fmt.Fprintf(a.Stdout, "source: {type: gmail, mailbox: %+q, token_file: %+q}\n", mailbox, path)
 			return err
 		},
 	}

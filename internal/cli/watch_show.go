@@ -6,22 +6,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/watch"
 )
 
 const shownLogEntries = 5
 
-func (a *app) watchListCommand() *cobra.Command {
+func watchListCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the watches and their health", Args: takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := a.open(cmd.Context())
+			client, err := a.OpenStore(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -29,31 +30,31 @@ func (a *app) watchListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer a.warnIfAsleep(statuses...)
+			defer warnIfHostIsDown(a, statuses...)
 			if asJSON {
-				return a.printJSON(statuses)
+				return a.PrintJSON(statuses)
 			}
 			if len(statuses) == 0 {
-				a.screen.note("There are no watches. To add one: %s", a.command("watch", "add", "FILE"))
+				a.Screen.Note("There are no watches. To add one: %s", a.ShellCommand("watch", "add", "FILE"))
 				return nil
 			}
 			rows := [][]string{{"ID", "STATUS", "HEALTH", "PENDING", "SENT TODAY", "SOURCE"}}
 			for _, s := range statuses {
-				rows = append(rows, []string{s.ID, string(s.State), health(s), humanize.Comma(int64(s.Pending)), sendsToday(s), s.Source})
+				rows = append(rows, []string{s.ID, string(s.State), health(s), terminal.Number(s.Pending), sendsToday(s), s.Source})
 			}
-			return a.printTable(rows)
+			return a.PrintTable(rows)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func (a *app) watchShowCommand() *cobra.Command {
+func watchShowCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "show ID", Short: "Show where a watch stands, what it waits for and what is wrong", Args: takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.findWatch(cmd.Context(), args[0])
+			w, err := findWatch(cmd.Context(), a, args[0])
 			if err != nil {
 				return err
 			}
@@ -61,26 +62,26 @@ func (a *app) watchShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer a.warnIfAsleep(status)
+			defer warnIfHostIsDown(a, status)
 			if asJSON {
-				return a.printJSON(status)
+				return a.PrintJSON(status)
 			}
-			return a.printTable(watchRows(status))
+			return a.PrintTable(watchRows(status))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the whole log")
 	return cmd
 }
 
-// warnIfAsleep tells of active watches that have no host, as after a reboot.
-func (a *app) warnIfAsleep(statuses ...watch.Status) {
-	if !usesLocalHost() {
+// warnIfHostIsDown tells of active watches that have no host, as after a reboot.
+func warnIfHostIsDown(a *app.App, statuses ...watch.Status) {
+	if !app.UsesLocalHost() {
 		return
 	}
 	home, _ := localhost.Home() // The store has just been opened in it.
 	for _, s := range statuses {
 		if _, err := localhost.Find(home); err != nil && s.State == watch.Active {
-			a.screen.warn("the local host is not running, so nothing is being watched; this starts it: %s", a.command("watch", "poll", s.ID))
+			a.Screen.Warn("the local host is not running, so nothing is being watched; this starts it: %s", a.ShellCommand("watch", "poll", s.ID))
 			return
 		}
 	}
@@ -126,7 +127,7 @@ func watchTime(s watch.Status, t time.Time) string {
 }
 
 func sendsToday(s watch.Status) string {
-	return humanize.Comma(int64(s.SendsToday)) + " of " + humanize.Comma(int64(s.MaxPerDay))
+	return terminal.Number(s.SendsToday) + " of " + terminal.Number(s.MaxPerDay)
 }
 
 func health(s watch.Status) string {

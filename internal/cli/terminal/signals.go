@@ -1,4 +1,4 @@
-package cli
+package terminal
 
 import (
 	"context"
@@ -6,15 +6,17 @@ import (
 	"os/signal"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/belay/belay/internal/cli/exit"
 )
 
-// signals turns Ctrl-C, SIGTERM and a closed terminal into the end of the
+// Signals turns Ctrl-C, SIGTERM and a closed terminal into the end of the
 // command's context, whose cause is then the status to exit with.
-type signals struct {
+type Signals struct {
 	diverted atomic.Pointer[chan struct{}]
 }
 
-func (s *signals) watch(parent context.Context) (context.Context, func()) {
+func (s *Signals) Watch(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM)
@@ -28,7 +30,7 @@ func (s *signals) watch(parent context.Context) (context.Context, func()) {
 			}
 			// A command that is slow to end yields to the next of these.
 			signal.Reset(syscall.SIGINT, syscall.SIGTERM)
-			cancel(exitStatus(128 + sig.(syscall.Signal)))
+			cancel(exit.Status(128 + sig.(syscall.Signal)))
 		}
 	}()
 	return ctx, func() {
@@ -38,15 +40,15 @@ func (s *signals) watch(parent context.Context) (context.Context, func()) {
 	}
 }
 
-// divert sends Ctrl-C to a channel, and not to the context, until restore is called.
-func (s *signals) divert() (interrupts <-chan struct{}, restore func()) {
+// Divert sends Ctrl-C to a channel, and not to the context, until restore is called.
+func (s *Signals) Divert() (interrupts <-chan struct{}, restore func()) {
 	channel := make(chan struct{}, 1)
 	previous := s.diverted.Swap(&channel)
 	return channel, func() { s.diverted.Store(previous) }
 }
 
 // interrupt delivers a Ctrl-C to whoever diverted it, and reports whether anyone did.
-func (s *signals) interrupt() bool {
+func (s *Signals) interrupt() bool {
 	channel := s.diverted.Load()
 	if channel != nil {
 		select {

@@ -1,8 +1,9 @@
-package cli
+package terminal
 
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -21,13 +22,13 @@ const (
 )
 
 // A stripper removes from a stream all that a terminal would act on and not show,
-// wherever the stream is cut. No sequence outlasts its line, so one that is left
+// Stripper the stream is cut. No sequence outlasts its line, so one that is left
 // open cannot hide the rest.
-type stripper struct{ state escapeState }
+type Stripper struct{ state escapeState }
 
-func (s *stripper) strip(text string) string {
+func (s *Stripper) Strip(text string) string {
 	return strings.Map(func(r rune) rune {
-		if s.advance(r) && !isControl(r) {
+		if s.advance(r) && !IsControl(r) {
 			return r
 		}
 		return -1
@@ -35,7 +36,7 @@ func (s *stripper) strip(text string) string {
 }
 
 // advance reports whether r lies outside every sequence.
-func (s *stripper) advance(r rune) bool {
+func (s *Stripper) advance(r rune) bool {
 	switch {
 	case r == '\n':
 		s.state = inText
@@ -54,25 +55,25 @@ func (s *stripper) advance(r rune) bool {
 	return false
 }
 
-// isControl reports whether r moves the cursor, reorders text or smuggles some.
-func isControl(r rune) bool {
+// IsControl reports whether r moves the cursor, reorders text or smuggles some.
+func IsControl(r rune) bool {
 	const firstTag, lastTag = 0xE0000, 0xE007F
 	return unicode.IsControl(r) && r != '\n' && r != '\t' ||
 		unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) || firstTag <= r && r <= lastTag
 }
 
-// clean makes text from a model, a tool or a user safe to print.
-func clean(text string) string { return new(stripper).strip(text) }
+// Clean makes text from a model, a tool or a user safe to print.
+func Clean(text string) string { return new(Stripper).Strip(text) }
 
-// oneLine is clean for a place that has room for one line.
-func oneLine(text string) string { return strings.Join(strings.Fields(clean(text)), " ") }
+// OneLine is clean for a place that has room for one line.
+func OneLine(text string) string { return strings.Join(strings.Fields(Clean(text)), " ") }
 
-// shorten is oneLine for a place of a given width.
-func shorten(text string, width int) string { return ansi.Truncate(oneLine(text), width, "…") }
+// Shorten is oneLine for a place of a given width.
+func Shorten(text string, width int) string { return ansi.Truncate(OneLine(text), width, "…") }
 
-// reveal is clean for text that a person is to judge: it drops nothing, and spells
+// EscapeInvisible is clean for text that a person is to judge: it drops nothing, and spells
 // out whatever would not be seen for what it is.
-func reveal(text string) string {
+func EscapeInvisible(text string) string {
 	var b strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -91,8 +92,8 @@ func reveal(text string) string {
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
 
-// shellWords returns a command line that a POSIX shell reads as these words.
-func shellWords(words ...string) string {
+// ShellWords returns a command line that a POSIX shell reads as these words.
+func ShellWords(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		if quoted[i] = word; !plainWord.MatchString(word) {
@@ -102,10 +103,25 @@ func shellWords(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-// lines splits text at its line ends. Empty text has none.
-func lines(text string) []string {
+// Lines splits text at its line ends. Empty text has none.
+func Lines(text string) []string {
 	if text = strings.TrimRight(text, "\n"); text == "" {
 		return nil
 	}
 	return strings.Split(text, "\n")
+}
+
+func EscapeLine(text string) string { return strings.ReplaceAll(EscapeInvisible(text), "\n", `\n`) }
+
+func Indent(prefix string, lines []string) []string {
+	indented := make([]string, len(lines))
+	for i, line := range lines {
+		indented[i] = prefix + line
+	}
+	return indented
+}
+
+// JoinParts makes one line of the parts that are not empty.
+func JoinParts(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
 }

@@ -1,4 +1,4 @@
-package cli
+package launch
 
 import (
 	"cmp"
@@ -11,37 +11,38 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
 
-// attachment is a file that goes with a message.
-type attachment struct {
+// Attachment is a file that goes with a message.
+type Attachment struct {
 	name, mediaType string
 	data            []byte
 }
 
-func readAttachments(paths []string) (files []attachment, err error) {
+func ReadAttachments(paths []string) (files []Attachment, err error) {
 	for _, path := range paths {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, usage("--attach: %w", err)
+			return nil, exit.Usagef("--attach: %w", err)
 		}
 		data, err := io.ReadAll(io.LimitReader(file, harness.MaxArtifactBytes+1))
 		_ = file.Close() // It was only read.
 		if err != nil {
-			return nil, usage("--attach: %w", err)
+			return nil, exit.Usagef("--attach: %w", err)
 		}
 		if len(data) == 0 || len(data) > harness.MaxArtifactBytes {
-			return nil, usage("--attach: %s must hold between 1 byte and %d MiB", path, harness.MaxArtifactBytes>>20)
+			return nil, exit.Usagef("--attach: %s must hold between 1 byte and %d MiB", path, harness.MaxArtifactBytes>>20)
 		}
 		mediaType, _, _ := strings.Cut(http.DetectContentType(data), ";")
-		files = append(files, attachment{filepath.Base(path), mediaType, data})
+		files = append(files, Attachment{filepath.Base(path), mediaType, data})
 	}
 	return files, nil
 }
 
-func upload(ctx context.Context, client *belay.Client, session string, files []attachment) (parts []model.Part, err error) {
+func Upload(ctx context.Context, client *belay.Client, session string, files []Attachment) (parts []model.Part, err error) {
 	for _, file := range files {
 		part, err := client.Upload(ctx, session, file.name, file.mediaType, file.data)
 		if err != nil {
@@ -52,11 +53,11 @@ func upload(ctx context.Context, client *belay.Client, session string, files []a
 	return parts, nil
 }
 
-// attach adds files to a request. They belong to a session, so it settles that.
-func attach(ctx context.Context, client *belay.Client, r *belay.Request, files []attachment) (err error) {
+// Attach adds files to a request. They belong to a session, so it settles that.
+func Attach(ctx context.Context, client *belay.Client, r *belay.Request, files []Attachment) (err error) {
 	if len(files) > 0 {
 		r.Session = cmp.Or(r.Session, r.ID, runid.New())
-		r.Attachments, err = upload(ctx, client, r.Session, files)
+		r.Attachments, err = Upload(ctx, client, r.Session, files)
 	}
 	return err
 }

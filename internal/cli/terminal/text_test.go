@@ -1,4 +1,4 @@
-package cli
+package terminal
 
 import (
 	"os/exec"
@@ -24,37 +24,21 @@ func TestControlSequencesAreStrippedWhereverAStreamIsCut(t *testing.T) {
 		"tab\tå 漢 👩\u200d🔬 [31m\r\nnext\n": "tab\tå 漢 👩\u200d🔬 [31m\nnext\n",
 	} {
 		for cut := range text {
-			var s stripper
-			assert.Equal(t, want, s.strip(text[:cut])+s.strip(text[cut:]), "%q cut at %d", text, cut)
+			var s Stripper
+			assert.Equal(t, want, s.Strip(text[:cut])+s.Strip(text[cut:]), "%q cut at %d", text, cut)
 		}
-	}
-}
-
-func TestAnApprovalSpellsOutWhatIsHidden(t *testing.T) {
-	rows := newScreen(nil).describeRequest(harness.Request{
-		Kind: harness.ApprovalRequest, Tool: "shell", Summary: "ls\nAllow?",
-		Detail: "ls\r\x1b[2K\u202e\u200b\u00a0\u3164\ufe0f\xff é\nrm -r x",
-	})
-	assert.Equal(t, []string{
-		`? Approval needed: shell ls\nAllow?`,
-		`│ ls\r\x1b[2K\u202e\u200b\u00a0\u3164\ufe0f\xff é`,
-		`│ rm -r x`,
-	}, rows)
-}
-
-func TestOnlyAWholeWordAnswersAnApproval(t *testing.T) {
-	request := harness.Request{Kind: harness.ApprovalRequest, Scope: "shell: ls"}
-	for _, line := range []string{"y", "YES", "a", "n", "No, use make"} {
-		assert.NotNil(t, parseAnswer(request, line), line)
-	}
-	for _, line := range []string{"", "yes but", "a thought", "now run it", "yy"} {
-		assert.Nil(t, parseAnswer(request, line), line)
 	}
 }
 
 func TestAShellReadsPrintedCommandsAsTheirWords(t *testing.T) {
 	words := []string{"plain-1/2", "", "two words", "it's", "$HOME", "`id`", "a;b", "*", "~", "x\ny"}
-	output, err := exec.Command("sh", "-c", `printf '%s\0' `+shellWords(words...)).Output()
+	output, err := exec.Command("sh", "-c", `printf '%s\0' `+ShellWords(words...)).Output()
 	require.NoError(t, err)
 	assert.Equal(t, append(words, ""), strings.Split(string(output), "\x00"))
+}
+
+func TestJSONCannotDriveATerminal(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, New(nil, &out, nil).PrintJSONLine(harness.Notice{Message: "<é>\u009b\u202e\U000E0041"}))
+	assert.Equal(t, `{"message":"<é>\u009b\u202e\udb40\udc41"}`+"\n", out.String())
 }

@@ -1,4 +1,4 @@
-package cli
+package follow
 
 import (
 	"strings"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/belaytest"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
 func TestWithASchemaStandardOutputHoldsOnlyJSONThatFits(t *testing.T) {
@@ -18,9 +20,7 @@ func TestWithASchemaStandardOutputHoldsOnlyJSONThatFits(t *testing.T) {
 		env := belaytest.New(t, belay.WorkerOptions{}, belaytest.Script(reply))
 		run := env.Start(belay.Request{Harness: "base", Input: "Add it up.", OutputSchema: []byte(`{"type": "object"}`)})
 		var out, progress strings.Builder
-		a := &app{stdout: &out, screen: newScreen(&progress)}
-		var f follower
-		f.app, f.run, f.screen = a, run.Run, a.screen
+		f := newFollower(&app.App{Terminal: terminal.New(nil, &out, &progress)}, run.Run, Options{})
 		require.NoError(t, f.printResult(t.Context(), run.Result()))
 		return out.String(), progress.String()
 	}

@@ -1,4 +1,4 @@
-package cli
+package follow
 
 import (
 	"bytes"
@@ -11,87 +11,87 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
 var resolutions = []harness.Resolution{harness.Happened, harness.Retry, harness.Skip}
 
-// describeRequest returns all that a person needs to answer a request. Nothing in
+// DescribeRequest returns all that a person needs to answer a request. Nothing in
 // it is dropped, and a rule down its side shows where the model's text ends.
-func (s *screen) describeRequest(request harness.Request) []string {
-	heading, body := "The agent asks:", lines(clean(request.Question.Text))
+func DescribeRequest(s *terminal.Screen, request harness.Request) []string {
+	heading, body := "The agent asks:", terminal.Lines(terminal.Clean(request.Question.Text))
 	for i, choice := range request.Question.Choices {
-		body = append(body, fmt.Sprintf("  %d. %s", i+1, oneLine(choice)))
+		body = append(body, fmt.Sprintf("  %d. %s", i+1, terminal.OneLine(choice)))
 	}
 	switch request.Kind {
 	case harness.ApprovalRequest:
-		heading, body = "Approval needed: "+subject(request), s.callDetail(request)
+		heading, body = "Approval needed: "+subject(request), callDetail(s, request)
 	case harness.EffectRequest:
-		heading, body = "Did this happen? "+subject(request), s.callDetail(request)
+		heading, body = "Did this happen? "+subject(request), callDetail(s, request)
 	}
-	rows := append([]string{s.paint(yellow, "? ") + s.paint(bold, heading)}, indent(s.paint(yellow, "│ "), body)...)
+	rows := append([]string{s.Paint(terminal.Yellow, "? ") + s.Paint(terminal.Bold, heading)}, terminal.Indent(s.Paint(terminal.Yellow, "│ "), body)...)
 	if request.Reason != "" {
-		rows = append(rows, s.paint(dim, "  "+revealLine(request.Reason)))
+		rows = append(rows, s.Paint(terminal.Dim, "  "+terminal.EscapeLine(request.Reason)))
 	}
 	return rows
 }
 
 func subject(request harness.Request) string {
-	return strings.TrimSpace(revealLine(request.Tool + " " + request.Summary))
+	return strings.TrimSpace(terminal.EscapeLine(request.Tool + " " + request.Summary))
 }
 
-func revealLine(text string) string { return strings.ReplaceAll(reveal(text), "\n", `\n`) }
-
-func (s *screen) callDetail(request harness.Request) []string {
+func callDetail(s *terminal.Screen, request harness.Request) []string {
 	detail := request.Detail
 	if indented := new(bytes.Buffer); detail == "" && json.Indent(indented, request.Arguments, "", "  ") == nil {
 		detail = indented.String()
 	}
-	rows := lines(reveal(detail))
+	rows := terminal.Lines(terminal.EscapeInvisible(detail))
 	if !strings.HasPrefix(detail, "--- ") {
 		return rows
 	}
 	for i, row := range rows {
 		switch {
 		case i < 2, strings.HasPrefix(row, "@@"):
-			rows[i] = s.paint(dim, row)
+			rows[i] = s.Paint(terminal.Dim, row)
 		case strings.HasPrefix(row, "+"):
-			rows[i] = s.paint(green, row)
+			rows[i] = s.Paint(terminal.Green, row)
 		case strings.HasPrefix(row, "-"):
-			rows[i] = s.paint(red, row)
+			rows[i] = s.Paint(terminal.Red, row)
 		}
 	}
 	return rows
 }
 
-// answerCommands returns the commands that answer a request, ready to paste.
-func (a *app) answerCommands(runID string, request harness.Request) []string {
+// AnswerCommands returns the commands that answer a request, ready to paste.
+func AnswerCommands(a *app.App, runID string, request harness.Request) []string {
 	var commands []string
 	switch request.Kind {
 	case harness.ApprovalRequest:
-		commands = []string{a.command("approve", runID, request.ID), a.command("deny", runID, request.ID)}
+		commands = []string{a.ShellCommand("approve", runID, request.ID), a.ShellCommand("deny", runID, request.ID)}
 	case harness.EffectRequest:
 		for _, as := range resolutions {
-			commands = append(commands, a.command("resolve", runID, request.ID, "--as", string(as)))
+			commands = append(commands, a.ShellCommand("resolve", runID, request.ID, "--as", string(as)))
 		}
 	default:
-		commands = []string{a.command("reply", runID, "--request", request.ID, "your answer")}
+		commands = []string{a.ShellCommand("reply", runID, "--request", request.ID, "your answer")}
 	}
-	return indent("  ", commands)
+	return terminal.Indent("  ", commands)
 }
 
 // choices returns the lines that say what can be typed at a request.
-func (s *screen) choices(request harness.Request) []string {
+func choices(s *terminal.Screen, request harness.Request) []string {
 	switch request.Kind {
 	case harness.ApprovalRequest:
-		rows := []string{s.paint(bold, "Allow? ") + "[y]es, [n]o, or no and a reason"}
+		rows := []string{s.Paint(terminal.Bold, "Allow? ") + "[y]es, [n]o, or no and a reason"}
 		if request.Scope != "" {
-			rows = append(rows, "       [a]lways: allow "+revealLine(request.Scope)+" for the session")
+			rows = append(rows, "       [a]lways: allow "+terminal.EscapeLine(request.Scope)+" for the session")
 		}
 		return rows
 	case harness.EffectRequest:
-		return []string{s.paint(bold, "What now? ") + "it [h]appened, [r]etry it, or [s]kip it"}
+		return []string{s.Paint(terminal.Bold, "What now? ") + "it [h]appened, [r]etry it, or [s]kip it"}
 	}
-	return []string{s.paint(bold, "Type your answer.")}
+	return []string{s.Paint(terminal.Bold, "Type your answer.")}
 }
 
 // delivery sends something that the user typed to a run.
@@ -103,7 +103,7 @@ var denial = regexp.MustCompile(`(?is)^(?:n|no)(?:$|[\s,:.!]+(.*))`)
 // is no answer to it. Only a whole word approves, so that a sentence that was being
 // typed when the prompt appeared cannot.
 func parseAnswer(request harness.Request, line string) delivery {
-	word := fold(line)
+	word := strings.ToLower(strings.TrimSpace(line))
 	approve := func(options ...belay.ApproveOption) delivery {
 		return func(ctx context.Context, run *belay.Run) error {
 			return run.Approve(ctx, request.ID, append(options, belay.WithHash(request.Hash))...)

@@ -1,50 +1,56 @@
-package cli
+// Package follow shows a run to a person as it goes. It prints the events, asks for
+// approvals and answers, sends what the user types, and prints the result.
+package follow
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
 const (
 	frameInterval = 80 * time.Millisecond
 	// cancelPatience is how long a command that is leaving tries to get its
 	// cancellation through.
-	cancelPatience = 15 * time.Second
+	CancelTimeout = 15 * time.Second
 )
 
-// errLeft means that the user stopped following, and left the run going.
-var errLeft = exitStatus(0)
-
-type followOptions struct {
+type Options struct {
 	// after is the last event to leave out.
-	after int64
-	json  bool
+	After int64
+	JSON  bool
 	// leavable lets Ctrl-D stop the following.
-	leavable bool
+	CanLeave bool
 	// conversation leaves out what a conversation says once for all its runs.
 	conversation bool
 }
 
-// follow shows a run until it ends, lets the user answer and steer it, and returns
+// Run shows a run until it ends, lets the user answer and steer it, and returns
 // the command's error.
-func (a *app) follow(ctx context.Context, run *belay.Run, options followOptions) error {
-	f := a.newFollower(run, options)
+func Run(ctx context.Context, a *app.App, run *belay.Run, options Options) error {
+	f := newFollower(a, run, options)
 	if err := f.watch(ctx); err != nil {
 		return err
 	}
-	return f.conclude(ctx)
+	return f.printOutcome(ctx)
 }
 
 // follower is one following of a run. Only the goroutine in watch touches it.
 type follower struct {
-	view
-	options followOptions
+	app     *app.App
+	screen  *terminal.Screen
+	run     *belay.Run
+	view    view
+	options Options
 
 	// seen is the last event shown, and backlog the last that there was at the start.
 	seen, backlog int64
@@ -65,20 +71,34 @@ type follower struct {
 	catchingUp   bool
 }
 
-func (a *app) newFollower(run *belay.Run, options followOptions) *follower {
+// Turn follows one run of a conversation, however that ends. It returns what the
+// user typed too late for it.
+func Turn(ctx context.Context, a *app.App, run *belay.Run) (next string, err error) {
+	f := newFollower(a, run, Options{CanLeave: true, conversation: true})
+	if err := f.watch(ctx); err != nil {
+		return "", err
+	}
+	if err := f.printOutcome(ctx); err != nil && !errors.As(err, new(exit.Status)) {
+		return "", err
+	}
+	return strings.Join(f.undelivered, "\n"), nil
+}
+
+func newFollower(a *app.App, run *belay.Run, options Options) *follower {
 	return &follower{
-		view:    view{app: a, screen: a.screen, run: run, quietStart: options.conversation},
-		options: options, seen: options.after, stale: true, offered: map[string]bool{}, answered: map[string]bool{},
+		app: a, screen: a.Screen, run: run,
+		view:    view{screen: a.Screen, run: run, quietStart: options.conversation},
+		options: options, seen: options.After, stale: true, offered: map[string]bool{}, answered: map[string]bool{},
 	}
 }
 
 // watch returns nil once the run has ended.
 func (f *follower) watch(outer context.Context) error {
-	interrupts, restore := f.app.signals.divert()
+	interrupts, restore := f.app.Signals.Divert()
 	defer restore()
-	if errors.Is(context.Cause(outer), exitCancelled) { // Ctrl-C came while the run was starting.
+	if errors.Is(context.Cause(outer), exit.Cancelled) { // Ctrl-C came while the run was starting.
 		f.cancel(outer)
-		return f.leave(exitCancelled)
+		return f.leave(exit.Cancelled)
 	}
 	ctx, stop := context.WithCancel(outer)
 	defer stop()
@@ -87,18 +107,18 @@ func (f *follower) watch(outer context.Context) error {
 		return err
 	}
 	f.backlog = info.LastSeq
-	var entries <-chan entry
+	var entries <-chan terminal.Entry
 	if !info.Status.Finished() {
-		defer f.app.keepHostUp(ctx)()
-		defer f.app.reportMissingWorker(ctx, f.run)()
-		if !f.options.json {
-			defer f.app.listen()()
+		defer f.app.KeepHostUp(ctx)()
+		defer f.app.ReportMissingWorker(ctx, f.run)()
+		if !f.options.JSON {
+			defer f.app.Listen()()
 		}
-		if f.app.keyboard != nil {
-			entries = f.app.keyboard.entries
+		if f.app.Keyboard != nil {
+			entries = f.app.Keyboard.Entries
 		}
 	}
-	defer f.screen.setLive(nil)
+	defer f.screen.SetLive(nil)
 
 	events, frames := f.stream(ctx), time.NewTicker(frameInterval)
 	defer frames.Stop()
@@ -124,17 +144,17 @@ func (f *follower) watch(outer context.Context) error {
 		case typed, open := <-entries:
 			if !open {
 				entries = nil
-			} else if typed.end && f.options.leavable {
-				return f.leave(errLeft)
+			} else if typed.EOF && f.options.CanLeave {
+				return f.leave(exit.OK)
 			}
-			f.send(ctx, typed.text)
+			f.send(ctx, typed.Text)
 		case err := <-f.outbox.done:
 			f.delivered(ctx, err)
 		case <-f.cancelFailed:
-			return f.leave(exitCancelled)
+			return f.leave(exit.Cancelled)
 		case <-interrupts:
 			if f.cancelled != nil {
-				return f.leave(exitCancelled)
+				return f.leave(exit.Cancelled)
 			}
 			f.cancel(ctx)
 		}
@@ -151,7 +171,7 @@ func (f *follower) stream(ctx context.Context) <-chan streamed {
 	events := make(chan streamed)
 	go func() {
 		defer close(events)
-		for event, err := range f.run.Events(ctx, f.options.after) {
+		for event, err := range f.run.Events(ctx, f.options.After) {
 			select {
 			case events <- streamed{whole(ctx, f.run, event), err}:
 			case <-ctx.Done():
@@ -189,10 +209,10 @@ func (f *follower) take(next streamed) error {
 		return next.err
 	}
 	f.seen, f.stale = next.event.Seq, f.stale || slices.Contains(changesPending, next.event.Type)
-	if f.options.json {
-		return f.app.printJSONLine(next.event)
+	if f.options.JSON {
+		return f.app.PrintJSONLine(next.event)
 	}
-	return f.show(next.event)
+	return f.view.show(next.event)
 }
 
 // offerRequests shows the requests that wait for a person. It asks the store, since
@@ -209,65 +229,65 @@ func (f *follower) offerRequests(ctx context.Context) {
 	}
 	f.stale = false
 	f.pending = slices.DeleteFunc(info.Pending, func(r harness.Request) bool { return f.answered[r.ID] })
-	typing := f.app.keyboard != nil
+	typing := f.app.Keyboard != nil
 	for i, request := range f.pending {
 		if f.offered[request.ID] || typing && i > 0 {
 			continue
 		}
 		f.offered[request.ID] = true
-		f.release()
-		rows := f.mark(harness.Event{RunID: request.RunID}, f.screen.describeRequest(request))
+		f.view.release()
+		rows := f.view.mark(harness.Event{RunID: request.RunID}, DescribeRequest(f.screen, request))
 		if !typing {
-			rows = append(append(rows, "The run waits until you answer with:"), f.app.answerCommands(f.run.ID(), request)...)
-		} else if f.screen.terminal == nil {
-			rows = append(rows, f.screen.choices(request)...)
+			rows = append(append(rows, "The run waits until you answer with:"), AnswerCommands(f.app, f.run.ID(), request)...)
+		} else if !f.screen.CanRedraw() {
+			rows = append(rows, choices(f.screen, request)...)
 		}
-		f.screen.print(rows...)
+		f.screen.Print(rows...)
 	}
 }
 
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 
 func (f *follower) draw() {
-	if f.screen.terminal == nil || f.options.json {
+	if !f.screen.CanRedraw() || f.options.JSON {
 		return
 	}
 	f.frame++
 	spin := string(spinner[f.frame%len(spinner)]) + " "
-	rows, typing := f.liveRows(), f.app.keyboard != nil
+	rows, typing := f.view.liveRows(), f.app.Keyboard != nil
 	switch {
 	case f.cancelled != nil:
-		rows = append(rows, f.screen.paint(dim, spin+"Cancelling · Ctrl-C again to stop waiting"))
+		rows = append(rows, f.screen.Paint(terminal.Dim, spin+"Cancelling · Ctrl-C again to stop waiting"))
 	case len(f.pending) > 0 && typing:
-		rows = f.screen.choices(f.pending[0]) // Nothing else may come between a request and its prompt.
+		rows = choices(f.screen, f.pending[0]) // Nothing else may come between a request and its prompt.
 	case len(f.pending) > 0:
 	case typing:
-		rows = append(rows, f.screen.paint(dim, spin+f.doing()+" · type to steer · Ctrl-C cancels"))
+		rows = append(rows, f.screen.Paint(terminal.Dim, spin+f.view.doing()+" · type to steer · Ctrl-C cancels"))
 	default:
-		rows = append(rows, f.screen.paint(dim, spin+f.doing()+" · Ctrl-C cancels"))
+		rows = append(rows, f.screen.Paint(terminal.Dim, spin+f.view.doing()+" · Ctrl-C cancels"))
 	}
-	f.screen.setLive(rows)
+	f.screen.SetLive(rows)
 }
 
 // cancel asks the run to stop. It starts a host if it must, since one that is down
 // would take the run up again later.
 func (f *follower) cancel(ctx context.Context) {
-	if f.screen.terminal == nil || f.options.json {
-		f.screen.note("Cancelling. Press Ctrl-C again to stop waiting.")
+	if !f.screen.CanRedraw() || f.options.JSON {
+		f.screen.Note("Cancelling. Press Ctrl-C again to stop waiting.")
 	}
-	outcome, failed := make(chan error, 1), make(chan struct{})
-	f.cancelled, f.cancelFailed = outcome, failed
+	done, failed := make(chan error, 1), make(chan struct{})
+	f.cancelled, f.cancelFailed = done, failed
 	go func() {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
+		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), CancelTimeout)
 		defer stop()
 		var err error
-		if usesLocalHost() {
-			_, err = anyHost(ctx)
+		if app.UsesLocalHost() {
+			_, err = app.AnyHost(ctx)
 		}
 		if err == nil {
 			err = f.run.Cancel(ctx)
 		}
-		if outcome <- err; err != nil {
+		if done <- err; err != nil {
 			close(failed)
 		}
 	}()
@@ -276,10 +296,10 @@ func (f *follower) cancel(ctx context.Context) {
 // leave says what becomes of a run that is no longer followed, and returns why.
 func (f *follower) leave(why error) error {
 	if f.cancelled == nil {
-		f.screen.print("The run goes on. To follow it: " + f.app.command("attach", f.run.ID()))
+		f.screen.Print("The run goes on. To follow it: " + f.app.ShellCommand("attach", f.run.ID()))
 	} else if err := <-f.cancelled; err != nil {
-		f.screen.warn("could not cancel the run: %v", err)
-		f.screen.print("To try again: " + f.app.command("cancel", f.run.ID()))
+		f.screen.Warn("could not cancel the run: %v", err)
+		f.screen.Print("To try again: " + f.app.ShellCommand("cancel", f.run.ID()))
 	}
 	return why
 }

@@ -1,4 +1,4 @@
-package cli
+package terminal
 
 import (
 	"bufio"
@@ -25,18 +25,18 @@ const (
 	ctrlC, ctrlE, ctrlU, ctrlZ = 0x03, 0x05, 0x15, 0x1a
 )
 
-// entry is a line that the user typed, or else Ctrl-D.
-type entry struct {
-	text string
-	end  bool
+// Entry is a line that the user typed, or else Ctrl-D.
+type Entry struct {
+	Text string
+	EOF  bool
 }
 
-// keyboard reads lines from the terminal while output goes on above them.
-type keyboard struct {
+// Keyboard reads lines from the terminal while output goes on above them.
+type Keyboard struct {
 	// entries is closed if the terminal goes away.
-	entries chan entry
-	screen  *screen
-	signals *signals
+	Entries chan Entry
+	screen  *Screen
+	signals *Signals
 	fd      int
 	reader  cancelreader.CancelReader
 	closing chan struct{}
@@ -51,34 +51,34 @@ type keyboard struct {
 	recent  string // the last bytes read, in which the marks around a paste are seen
 }
 
-// listen opens the keyboard, if a person is at one and it is not open yet.
-func (a *app) listen() (stop func()) {
-	stdin, _ := a.stdin.(*os.File)
-	if a.keyboard != nil || !isTerminal(a.stdin) || !isTerminal(a.screen.out) || inBackground(stdin) {
+// Listen opens the keyboard, if a person is at one and it is not open yet.
+func (t *Terminal) Listen() (stop func()) {
+	stdin, _ := t.Stdin.(*os.File)
+	if t.Keyboard != nil || !t.Interactive() || inBackground(stdin) {
 		return func() {}
 	}
 	reader, err := cancelreader.NewReader(stdin)
 	if err != nil {
 		return func() {}
 	}
-	k := &keyboard{
-		entries: make(chan entry), closing: make(chan struct{}),
-		screen: a.screen, signals: &a.signals, fd: int(stdin.Fd()), reader: reader, keys: bufio.NewReader(reader),
+	k := &Keyboard{
+		Entries: make(chan Entry), closing: make(chan struct{}),
+		screen: t.Screen, signals: &t.Signals, fd: int(stdin.Fd()), reader: reader, keys: bufio.NewReader(reader),
 	}
 	read := k.readPlainly
-	if a.screen.terminal != nil && k.takeScreen() == nil {
+	if t.Screen.tty != nil && k.takeScreen() == nil {
 		read = k.edit
 	}
 	go func() {
-		defer close(k.entries)
+		defer close(k.Entries)
 		read()
 	}()
-	a.keyboard = k
+	t.Keyboard = k
 	return func() {
-		a.keyboard = nil
+		t.Keyboard = nil
 		close(k.closing)
 		if reader.Cancel() {
-			for range k.entries {
+			for range k.Entries {
 			}
 		}
 		_ = reader.Close() // Standard input stays open.
@@ -86,33 +86,33 @@ func (a *app) listen() (stop func()) {
 }
 
 // inBackground reports whether reading the terminal would suspend this process.
-func inBackground(terminal *os.File) bool {
-	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+func inBackground(tty *os.File) bool {
+	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
 	return err == nil && group != syscall.Getpgrp()
 }
 
-func (k *keyboard) deliver(e entry) {
+func (k *Keyboard) deliver(e Entry) {
 	select {
-	case k.entries <- e:
+	case k.Entries <- e:
 	case <-k.closing:
 	}
 }
 
 // readPlainly leaves the editing to the terminal.
-func (k *keyboard) readPlainly() {
+func (k *Keyboard) readPlainly() {
 	for {
 		line, err := k.keys.ReadString('\n')
 		if err != nil {
-			k.deliver(entry{end: true})
+			k.deliver(Entry{EOF: true})
 			return
 		}
-		k.deliver(entry{text: strings.TrimSpace(line)})
+		k.deliver(Entry{Text: strings.TrimSpace(line)})
 	}
 }
 
 // takeScreen enters raw mode and has the screen write through the editor, in one step:
 // a line printed between the two would leave the cursor at its end.
-func (k *keyboard) takeScreen() error {
+func (k *Keyboard) takeScreen() error {
 	k.screen.mu.Lock()
 	defer k.screen.mu.Unlock()
 	err := k.enterRawMode()
@@ -125,7 +125,7 @@ func (k *keyboard) takeScreen() error {
 
 // edit runs the line editor. It holds the screen but for the time that it waits,
 // so that the cursor is always where the screen expects it.
-func (k *keyboard) edit() {
+func (k *Keyboard) edit() {
 	s := k.screen
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,20 +142,20 @@ func (k *keyboard) edit() {
 		case err != nil && !errors.Is(err, term.ErrPasteIndicator):
 			return
 		default:
-			width, _ := s.size()
+			width, _ := s.Size()
 			rows := (len(inputPrompt)+utf8.RuneCountInString(line))/width + 1
 			k.output.WriteString(ansi.CursorUp(rows) + ansi.EraseScreenBelow)
 		}
 		k.flush()
 		text := strings.NewReplacer(pastedNewline, "\n", pastedTab, "\t").Replace(line)
 		s.mu.Unlock()
-		k.deliver(entry{text: strings.TrimSpace(text), end: errors.Is(err, io.EOF)})
+		k.deliver(Entry{Text: strings.TrimSpace(text), EOF: errors.Is(err, io.EOF)})
 		s.mu.Lock()
 	}
 }
 
 // newEditor makes an empty editor, with the history of the last.
-func (k *keyboard) newEditor() {
+func (k *Keyboard) newEditor() {
 	editor := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
@@ -167,10 +167,10 @@ func (k *keyboard) newEditor() {
 	k.resize()
 }
 
-func (k *keyboard) resize() { _ = k.editor.SetSize(k.screen.size()) } // It writes to a buffer.
+func (k *Keyboard) resize() { _ = k.editor.SetSize(k.screen.Size()) } // It writes to a buffer.
 
 // eraseInput takes the input line off the screen, and forgets what it held.
-func (k *keyboard) eraseInput() {
+func (k *Keyboard) eraseInput() {
 	k.editor.SetPrompt("")
 	_, _ = k.editor.Write([]byte(ansi.SaveCursor)) // The editor writes this where its line starts.
 	k.output.WriteString(ansi.RestoreCursor + ansi.EraseScreenBelow)
@@ -178,20 +178,20 @@ func (k *keyboard) eraseInput() {
 }
 
 // writeAbove writes whole lines above the input line.
-func (k *keyboard) writeAbove(text string) {
+func (k *Keyboard) writeAbove(text string) {
 	k.resize()
 	_, _ = k.editor.Write([]byte(text)) // It writes to a buffer.
 	k.flush()
 }
 
-func (k *keyboard) flush() {
+func (k *Keyboard) flush() {
 	_, _ = k.output.WriteTo(k.screen.out) // There is nowhere else to say so.
 	k.output.Reset()
 }
 
 // Read gives the editor its keys, a character at a time, less those that are not
-// for editing.
-func (k *keyboard) Read(p []byte) (int, error) {
+// Read editing.
+func (k *Keyboard) Read(p []byte) (int, error) {
 	for len(k.unread) == 0 {
 		k.flush()
 		k.screen.mu.Unlock()
@@ -207,7 +207,7 @@ func (k *keyboard) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (k *keyboard) translate(key rune) string {
+func (k *Keyboard) translate(key rune) string {
 	afterReturn := strings.HasSuffix(k.recent, "\r")
 	k.recent = k.recent[max(0, len(k.recent)-len(ansi.BracketedPasteStart)):] + string(key)
 	k.pasting = k.pasting && !strings.HasSuffix(k.recent, ansi.BracketedPasteEnd) || strings.HasSuffix(k.recent, ansi.BracketedPasteStart)
@@ -229,7 +229,7 @@ func (k *keyboard) translate(key rune) string {
 }
 
 // suspend does what Ctrl-Z would have done outside raw mode.
-func (k *keyboard) suspend() {
+func (k *Keyboard) suspend() {
 	k.leaveRawMode()
 	_ = syscall.Kill(0, syscall.SIGTSTP) // A process may signal its own group.
 	time.Sleep(100 * time.Millisecond)   // for the signal to arrive
@@ -238,14 +238,14 @@ func (k *keyboard) suspend() {
 	k.writeAbove("")
 }
 
-func (k *keyboard) enterRawMode() (err error) {
+func (k *Keyboard) enterRawMode() (err error) {
 	if k.cooked, err = term.MakeRaw(k.fd); err == nil {
 		k.output.WriteString(ansi.SetModeBracketedPaste)
 	}
 	return err
 }
 
-func (k *keyboard) leaveRawMode() {
+func (k *Keyboard) leaveRawMode() {
 	k.output.WriteString(ansi.ResetModeBracketedPaste)
 	k.flush()
 	if k.cooked != nil {

@@ -1,4 +1,4 @@
-package cli
+package follow
 
 import (
 	"context"
@@ -6,16 +6,17 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
 // outbox sends what the user types to the run, in order, while the screen goes on.
 type outbox struct {
-	queue []letter
+	queue []queuedInput
 	// done receives the answer to the first of the queue.
 	done chan error
 }
 
-type letter struct {
+type queuedInput struct {
 	deliver delivery
 	text    string
 	// request is the one that it answers. With none, it steers.
@@ -27,7 +28,7 @@ func (f *follower) send(ctx context.Context, line string) {
 	if line == "" {
 		return
 	}
-	l := letter{text: line, deliver: func(ctx context.Context, run *belay.Run) error { return run.Steer(ctx, line) }}
+	l := queuedInput{text: line, deliver: func(ctx context.Context, run *belay.Run) error { return run.Steer(ctx, line) }}
 	if len(f.pending) > 0 {
 		if answer := parseAnswer(f.pending[0], line); answer != nil {
 			l.deliver, l.request = answer, f.pending[0].ID
@@ -58,7 +59,7 @@ func (f *follower) delivered(ctx context.Context, err error) {
 		f.undelivered = append(f.undelivered, sent.text)
 		return
 	}
-	f.screen.warn("%q was not taken: %v", shorten(sent.text, 60), err)
+	f.screen.Warn("%q was not taken: %v", terminal.Shorten(sent.text, 60), err)
 	delete(f.answered, sent.request)
 	f.stale = true
 }

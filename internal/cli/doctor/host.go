@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"cmp"
@@ -15,14 +15,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/telemetry/logging"
 )
 
-const serverPatience = 15 * time.Second
+const serverTimeout = 15 * time.Second
 
 func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
-	if _, err := d.open(ctx); err != nil {
+	if _, err := d.app.OpenStore(ctx); err != nil {
 		d.found("store", gradeProblem, err.Error(), "check the free space and the permissions in "+home+", or set BELAY_HOME to a new folder")
 		return
 	}
@@ -30,16 +32,16 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 
 	d.busy("Waiting for the local host")
 	var state localhost.State
-	options, err := hostOptions()
+	options, err := app.HostOptions()
 	if err == nil {
 		options.KeepVariables = true // A check must not take a key from a waiting run.
-		state, err = d.ensureHost(ctx, options)
+		state, err = d.app.EnsureHost(ctx, options)
 	}
 	if errors.As(err, new(*localhost.StaleError)) {
-		d.found("host", gradeProblem, err.Error(), "wait for its runs, or run: "+d.command("stop"))
+		d.found("host", gradeProblem, err.Error(), "wait for its runs, or run: "+d.app.ShellCommand("stop"))
 		return
 	} else if err != nil {
-		d.found("host", gradeProblem, err.Error(), "read "+localhost.LogPath(home)+", or watch it start with: "+d.command("serve"))
+		d.found("host", gradeProblem, err.Error(), "read "+localhost.LogPath(home)+", or watch it start with: "+d.app.ShellCommand("serve"))
 		return
 	}
 	d.found("host", gradeOK, fmt.Sprintf("running as pid %d, with Temporal at %s", state.PID, state.TemporalAddress), "")
@@ -52,9 +54,9 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 
 func (d *doctor) checkCluster(ctx context.Context, queue string) {
 	d.busy("Connecting to PostgreSQL")
-	bounded, cancel := context.WithTimeout(ctx, serverPatience)
+	bounded, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
-	if _, err := d.open(bounded); err != nil {
+	if _, err := d.app.OpenStore(bounded); err != nil {
 		d.found("store", gradeProblem, err.Error(), "start PostgreSQL or correct BELAY_DATABASE_URL; without that variable, Belay uses its local host")
 	} else {
 		d.found("store", gradeOK, "the PostgreSQL of BELAY_DATABASE_URL answers, and its schema is current", "")
@@ -74,7 +76,7 @@ func (d *doctor) checkTemporal(ctx context.Context, options client.Options, err 
 	switch {
 	case errors.As(err, new(*serviceerror.NamespaceNotFound)):
 		d.found("temporal", gradeProblem, fmt.Sprintf("%s has no namespace %q", address, namespace),
-			"correct TEMPORAL_NAMESPACE, or run: "+shellWords("temporal", "operator", "namespace", "create", "--namespace", namespace))
+			"correct TEMPORAL_NAMESPACE, or run: "+terminal.ShellWords("temporal", "operator", "namespace", "create", "--namespace", namespace))
 		return
 	case err != nil:
 		d.found("temporal", gradeProblem, fmt.Sprintf("%s: %v", address, err),
@@ -92,7 +94,7 @@ func (d *doctor) checkTemporal(ctx context.Context, options client.Options, err 
 }
 
 func countWorkers(ctx context.Context, options client.Options, queue string) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	options.Logger = logging.Temporal(zap.NewNop())
 	temporal, err := client.DialContext(ctx, options)

@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"cmp"
@@ -10,11 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/model"
@@ -101,7 +103,7 @@ func (d *doctor) checkModel(ctx context.Context, set providers.Set, r belay.Requ
 		d.found("model", gradeOK, chosen.Name+" is a valid script", "")
 		return
 	default:
-		d.found("model", gradeOK, fmt.Sprintf("%s answered in %s%s", chosen.Name, duration(time.Since(start)), why), "")
+		d.found("model", gradeOK, fmt.Sprintf("%s answered in %s%s", chosen.Name, terminal.Duration(time.Since(start)), why), "")
 	}
 	d.checkWindow(window, can, provider)
 	d.checkTools(can, reply)
@@ -114,7 +116,7 @@ func modelOf(ctx context.Context, set providers.Set, r belay.Request) (m harness
 	switch {
 	case r.Model != "":
 		m.Name = r.Model
-	case namesModel(r.Definition):
+	case launch.NamesModel(r.Definition):
 		m = r.Definition.Models[harness.MainRole]
 		m.Name = providers.Anchor(m.Name, r.Definition.Root)
 	default:
@@ -137,11 +139,11 @@ func (d *doctor) checkPrice(r belay.Request, m harness.Model, set providers.Set)
 	switch {
 	case price == nil:
 		d.found("price", gradeWarning, "it is unknown, so no cost is shown and --max-cost is refused",
-			fmt.Sprintf("add %s to prices in %s", m.Name, settingsFile))
+			fmt.Sprintf("add %s to prices in %s", m.Name, localhost.SettingsFile))
 	case price.Input == 0 && price.Output == 0:
 		d.found("price", gradeOK, "the model costs nothing", "")
 	default:
-		d.found("price", gradeOK, fmt.Sprintf("%s in and %s out for a million tokens", dollars(price.Input), dollars(price.Output)), "")
+		d.found("price", gradeOK, fmt.Sprintf("%s in and %s out for a million tokens", terminal.Dollars(price.Input), terminal.Dollars(price.Output)), "")
 	}
 }
 
@@ -166,12 +168,12 @@ func probeRequest(name string, can model.Capabilities, window int) model.Request
 func (d *doctor) checkWindow(window int, can model.Capabilities, provider *providers.Provider) {
 	most := cmp.Or(can.MaxContextWindow, window)
 	size := english.Plural(min(window, most), "token", "")
-	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", settingsFile, humanize.Comma(int64(modestWindow)))
+	raise := fmt.Sprintf("set --context-window, or context_window in %s, to %s or more", localhost.SettingsFile, terminal.Number(modestWindow))
 	if can.MaxContextWindow > 0 && most < modestWindow {
 		raise = otherModel
 		// Belay sets Ollama's window. The other local servers fix theirs when they load a model.
 		if provider.Local && provider.API != registry.Ollama {
-			raise = fmt.Sprintf("load the model in %s with a context size of %s or more", provider.Title, humanize.Comma(int64(modestWindow)))
+			raise = fmt.Sprintf("load the model in %s with a context size of %s or more", provider.Title, terminal.Number(modestWindow))
 		}
 	}
 	switch {
@@ -180,12 +182,12 @@ func (d *doctor) checkWindow(window int, can model.Capabilities, provider *provi
 	case min(window, most) < modestWindow:
 		d.found("window", gradeWarning, size+" will fill within a few rounds, and then be summarised", raise)
 	case window > most:
-		d.found("window", gradeWarning, fmt.Sprintf("%s is set, but the model takes only %s", humanize.Comma(int64(window)), size),
-			"lower --context-window, or context_window in "+settingsFile)
+		d.found("window", gradeWarning, fmt.Sprintf("%s is set, but the model takes only %s", terminal.Number(window), size),
+			"lower --context-window, or context_window in "+localhost.SettingsFile)
 	case can.MaxContextWindow == 0:
 		d.found("window", gradeOK, size+", which the server does not confirm; --context-window sets another", "")
 	case window < most:
-		d.found("window", gradeOK, fmt.Sprintf("%s; --context-window can raise it to %s", size, humanize.Comma(int64(most))), "")
+		d.found("window", gradeOK, fmt.Sprintf("%s; --context-window can raise it to %s", size, terminal.Number(most)), "")
 	default:
 		d.found("window", gradeOK, size, "")
 	}

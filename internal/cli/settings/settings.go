@@ -1,6 +1,9 @@
-package cli
+// Package settings reads the user's settings file, and merges it with the flags of a run.
+// Flags override environment variables, which override the settings file.
+package settings
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,6 +14,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/localhost"
@@ -19,11 +23,9 @@ import (
 	"github.com/belay/belay/model/endpoint"
 )
 
-const settingsFile = localhost.SettingsFile
-
-// settings is the settings file. A field with the same name as a field of
+// File is the settings file. A field with the same name as a field of
 // [belay.Request] is the default of that field in every new run.
-type settings struct {
+type File struct {
 	Model           string                   `json:"model"`
 	ContextWindow   int                      `json:"context_window"`
 	Effort          string                   `json:"effort"`
@@ -45,29 +47,27 @@ type settings struct {
 	} `json:"watches"`
 }
 
-// settings returns the settings file of the home, with environment variables
-// overriding it. The file is read once for each command.
-func (a *app) settings() (settings, error) {
-	if a.config != nil {
-		return *a.config, nil
-	}
+// Load returns the settings file in Belay's home, overridden by the environment.
+func Load() (File, error) {
 	home, err := localhost.Home()
 	if err != nil {
-		return settings{}, err
+		return File{}, err
 	}
-	s, err := readSettings(filepath.Join(home, settingsFile))
+	s, err := Read(filepath.Join(home, localhost.SettingsFile))
 	if err != nil {
-		return s, usageError{err}
+		return s, exit.Usage(err)
 	}
-	if name := strings.TrimSpace(os.Getenv("BELAY_MODEL")); name != "" {
-		s.Model = name
-	}
-	a.config = &s
-	return s, nil
+	return s.WithEnvironment(), nil
 }
 
-// readSettings reads and checks a settings file. A missing or empty file sets nothing.
-func readSettings(path string) (s settings, err error) {
+// WithEnvironment returns the settings with environment variables overriding them.
+func (s File) WithEnvironment() File {
+	s.Model = cmp.Or(strings.TrimSpace(os.Getenv("BELAY_MODEL")), s.Model)
+	return s
+}
+
+// Read reads and checks a settings file. A missing or empty file sets nothing.
+func Read(path string) (s File, err error) {
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		return s, nil
 	}
@@ -81,8 +81,8 @@ func readSettings(path string) (s settings, err error) {
 	if s.Providers, err = registry.Read(root.At("providers")); err != nil {
 		return s, err
 	}
-	s.Approve, s.Sandbox = fold(s.Approve), fold(s.Sandbox)
-	s.Effort = fold(s.Effort)
+	s.Approve, s.Sandbox = Fold(s.Approve), Fold(s.Sandbox)
+	s.Effort = Fold(s.Effort)
 	main := harness.Model{ContextWindow: s.ContextWindow, Effort: s.Effort, Temperature: s.Temperature, MaxOutputTokens: s.MaxOutputTokens}
 	if field, err := fielderr.Split(main.Validate()); err != nil {
 		return s, root.At(field...).Errorf("%w", err)
@@ -108,5 +108,5 @@ func readSettings(path string) (s settings, err error) {
 	return s, nil
 }
 
-// fold trims a keyword and puts it in lower case, since people type keywords either way.
-func fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }
+// Fold trims a keyword and puts it in lower case, since people type keywords either way.
+func Fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }

@@ -1,4 +1,4 @@
-package cli
+package follow
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
 const (
@@ -25,8 +26,7 @@ const (
 // On a terminal, what is under way is in the screen's live area, and stays only
 // once it has ended. That is how the text of a failed attempt can be taken back.
 type view struct {
-	app    *app
-	screen *screen
+	screen *terminal.Screen
 	run    *belay.Run
 	// quietStart leaves out the run's heading.
 	quietStart bool
@@ -50,7 +50,7 @@ type activity struct {
 	heading string
 	doing   string
 
-	stripper stripper
+	stripper terminal.Stripper
 	// text is the end of the output, after dropped lines.
 	text    string
 	dropped int
@@ -79,11 +79,11 @@ func (v *view) show(event harness.Event) error {
 
 // print adds lines about an event, marked if it is a child's. The caller has
 // cleaned them.
-func (v *view) print(event harness.Event, lines ...string) { v.screen.print(v.mark(event, lines)...) }
+func (v *view) print(event harness.Event, lines ...string) { v.screen.Print(v.mark(event, lines)...) }
 
 // remark prints one line in a style, and cleans it.
-func (v *view) remark(event harness.Event, look style, format string, args ...any) {
-	v.print(event, v.screen.paint(look, oneLine(fmt.Sprintf(format, args...))))
+func (v *view) remark(event harness.Event, look terminal.Style, format string, args ...any) {
+	v.print(event, v.screen.Paint(look, terminal.OneLine(fmt.Sprintf(format, args...))))
 }
 
 func (v *view) mark(event harness.Event, lines []string) []string {
@@ -91,15 +91,7 @@ func (v *view) mark(event harness.Event, lines []string) []string {
 	if !ok {
 		return lines
 	}
-	return indent(v.screen.paint(cyan, "["+oneLine(child)+"] "), lines)
-}
-
-func indent(prefix string, lines []string) []string {
-	indented := make([]string, len(lines))
-	for i, line := range lines {
-		indented[i] = prefix + line
-	}
-	return indented
+	return terminal.Indent(v.screen.Paint(terminal.Cyan, "["+terminal.OneLine(child)+"] "), lines)
 }
 
 func (v *view) isRoot(event harness.Event) bool { return event.RunID == v.run.ID() }
@@ -108,7 +100,7 @@ func (v *view) isRoot(event harness.Event) bool { return event.RunID == v.run.ID
 func (v *view) release() {
 	held := v.held
 	v.held = ""
-	v.screen.print(lines(held)...)
+	v.screen.Print(terminal.Lines(held)...)
 }
 
 // activity returns the one that an event is about, beginning it if need be.
@@ -128,7 +120,7 @@ func (v *view) end(event harness.Event, id string) *activity {
 }
 
 func (a *activity) add(delta string) {
-	a.text += a.stripper.strip(delta)
+	a.text += a.stripper.Strip(delta)
 	if cut := len(a.text) - tailBytes; cut > 0 {
 		a.dropped += strings.Count(a.text[:cut], "\n")
 		a.text = strings.ToValidUTF8(a.text[cut:], "")
@@ -137,24 +129,24 @@ func (a *activity) add(delta string) {
 
 // toolRows returns a tool call's heading and the end of its output.
 func (v *view) toolRows(a *activity) []string {
-	output := lines(a.text)
+	output := terminal.Lines(a.text)
 	if skip := max(0, len(output)-outputLines); skip+a.dropped > 0 {
 		output = append([]string{"… " + english.Plural(skip+a.dropped, "line", "") + " before"}, output[skip:]...)
 	}
-	width, _ := v.screen.size()
+	width, _ := v.screen.Size()
 	rows := []string{a.heading}
 	for _, line := range output {
-		rows = append(rows, "  "+v.screen.paint(dim, ansi.Truncate(line, 4*width, "…")))
+		rows = append(rows, "  "+v.screen.Paint(terminal.Dim, ansi.Truncate(line, 4*width, "…")))
 	}
 	return rows
 }
 
 // liveRows returns what is under way.
 func (v *view) liveRows() (rows []string) {
-	width, _ := v.screen.size()
+	width, _ := v.screen.Size()
 	wrap := func(text string) []string {
 		text = strings.ToValidUTF8(text[max(0, len(text)-tailBytes):], "")
-		return lines(ansi.Wrap(strings.ReplaceAll(text, "\t", "    "), width-1, ""))
+		return terminal.Lines(ansi.Wrap(strings.ReplaceAll(text, "\t", "    "), width-1, ""))
 	}
 	rows = wrap(v.held)
 	for _, a := range v.active {

@@ -1,0 +1,132 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/localhost"
+)
+
+// defaultName is the tenant without --tenant, and who owns what starts without --user.
+const defaultName = "default"
+
+// OpenStore returns a client for reading the store, and starts no host. It is closed
+// when the command ends.
+func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
+	if a.client == nil {
+		client, err := belay.Connect(ctx, belay.Config{})
+		if err != nil {
+			return nil, err
+		}
+		a.client = client
+		if UsesLocalHost() {
+			home, _ := localhost.Home() // The store has just been opened in this folder.
+			if err := localhost.CheckAddress(home); err != nil {
+				a.Screen.Warn("%v", err)
+			}
+		}
+	}
+	tenant := cmp.Or(a.Tenant, defaultName)
+	if a.User == "" {
+		return a.client.AsTenant(tenant), nil
+	}
+	return a.client.As(tenant, a.User), nil
+}
+
+// ConnectToStart returns a client for starting work: a local host is running, with this
+// command's keys and code.
+func (a *App) ConnectToStart(ctx context.Context) (*belay.Client, error) {
+	client, err := a.OpenStore(ctx)
+	if err != nil || !UsesLocalHost() {
+		return client, err
+	}
+	options, err := HostOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.Variables = a.WorkerVariables
+	if options.KeepVariables, err = hasOpenWork(ctx, a.client.AsTenant(cmp.Or(a.Tenant, defaultName))); err != nil {
+		return nil, err
+	}
+	_, err = a.EnsureHost(ctx, options)
+	return client, err
+}
+
+// hasOpenWork reports whether a tenant has an unfinished run or a watch.
+func hasOpenWork(ctx context.Context, client *belay.Client) (bool, error) {
+	for _, err := range client.List(ctx, belay.ListOptions{Open: true}) {
+		return true, err
+	}
+	watches, err := client.Watches(ctx)
+	return len(watches) > 0, err
+}
+
+// ConnectToExisting is connect for work that is under way. A host that differs and cannot be
+// replaced draws only a warning, or a busy run could never be steered or cancelled.
+// So does one with a key that this shell lacks, or the run would lose its model.
+func (a *App) ConnectToExisting(ctx context.Context) (*belay.Client, error) {
+	client, err := a.OpenStore(ctx)
+	if err != nil || !UsesLocalHost() {
+		return client, err
+	}
+	options, err := HostOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.KeepVariables = true
+	_, err = a.EnsureHost(ctx, options)
+	if stale, ok := errors.AsType[*localhost.StaleError](err); ok {
+		a.Screen.Warn("going on with the host's own settings, although %v", stale)
+		return client, nil
+	}
+	return client, err
+}
+
+// FindRun returns a run from the store, and starts no host.
+func (a *App) FindRun(ctx context.Context, id string) (*belay.Run, error) {
+	client, err := a.OpenStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return client.Run(ctx, id)
+}
+
+// FindLiveRun returns a run, and unless it has finished makes sure of a host for it.
+func (a *App) FindLiveRun(ctx context.Context, id string) (*belay.Run, error) {
+	run, err := a.FindRun(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	info, err := run.Info(ctx)
+	if err == nil && !info.Status.Finished() {
+		_, err = a.ConnectToExisting(ctx)
+	}
+	return run, err
+}
+
+func (a *App) RunSettings(ctx context.Context, runID string) (belay.Request, error) {
+	run, err := a.FindRun(ctx, runID)
+	if err != nil {
+		return belay.Request{}, err
+	}
+	return run.Settings(ctx)
+}
+
+// LastRunIn returns the user's newest run in a workspace.
+func (a *App) LastRunIn(ctx context.Context, workspace string) (last belay.Summary, err error) {
+	client, err := a.OpenStore(ctx)
+	if err != nil {
+		return last, err
+	}
+	if workspace, err = filepath.Abs(workspace); err != nil {
+		return last, err
+	}
+	for run, err := range client.As(cmp.Or(a.Tenant, defaultName), cmp.Or(a.User, defaultName)).List(ctx, belay.ListOptions{Workspace: workspace}) {
+		return run, err
+	}
+	return last, exit.Usagef("there is no session to continue in %s: leave out --continue to start one", workspace)
+}

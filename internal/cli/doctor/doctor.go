@@ -1,0 +1,152 @@
+// Package doctor checks the settings, the model, the sandbox and the host, and says how to
+// fix each fault that it finds.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/localhost"
+)
+
+// grade is how one of the doctor's checks came out.
+type grade string
+
+const (
+	gradeOK      grade = "ok"
+	gradeWarning grade = "warning" // runs work, but not as well as they could
+	gradeProblem grade = "problem" // runs will fail
+)
+
+type finding struct {
+	Check  string `json:"check"`
+	Status grade  `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// doctor gathers findings. A check that depends on one that failed is left out.
+type doctor struct {
+	app      *app.App
+	asJSON   bool
+	findings []finding
+	// elsewhere is set while checking what only the worker's own machine and
+	// environment can settle, if that is not this one's.
+	elsewhere bool
+}
+
+// Run makes every check, and prints the findings. It returns [exit.Failed] if any is a problem.
+func Run(ctx context.Context, a *app.App, flags *launch.Options) error {
+	if _, err := flags.Explicit(); err != nil {
+		return err
+	}
+	d := &doctor{app: a, asJSON: flags.JSON}
+	d.checkAll(ctx, flags)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return d.finish()
+}
+
+func (d *doctor) checkAll(ctx context.Context, f *launch.Options) {
+	home, err := localhost.Home()
+	if err != nil {
+		d.found("settings", gradeProblem, err.Error(), "set BELAY_HOME to a folder that only you use")
+		return
+	}
+	d.checkSettings(filepath.Join(home, localhost.SettingsFile))
+	request, err := launch.Request(d.app, f)
+	if err != nil {
+		d.found("model", gradeProblem, err.Error(), "correct --model or BELAY_MODEL")
+	}
+	d.elsewhere = !launch.OnOwnWorker(request)
+	set, _ := d.app.Providers() // checkSettings has replaced settings that are not valid.
+	if err == nil {
+		d.checkModel(ctx, set, request)
+	}
+	d.checkProviders(set)
+	d.checkSandbox(request.Sandbox, sandbox.Probe())
+	d.elsewhere = false
+
+	queue := cmp.Or(request.TaskQueue, belay.DefaultTaskQueue)
+	if app.UsesLocalHost() {
+		d.checkLocalHost(ctx, home, queue)
+	} else {
+		d.checkCluster(ctx, queue)
+	}
+}
+
+func (d *doctor) checkSettings(path string) {
+	if _, err := d.app.Settings(); err != nil {
+		d.found("settings", gradeProblem, err.Error(), "correct the file or move it away; the other checks ignore it")
+		d.app.IgnoreSettingsFile()
+	} else if _, err := os.Stat(path); err != nil {
+		d.found("settings", gradeOK, "the defaults: there is no "+path, "")
+	} else {
+		d.found("settings", gradeOK, path, "")
+	}
+}
+
+func (d *doctor) checkSandbox(level harness.Sandbox, system sandbox.Report) {
+	advice := strings.Join(system.Advice, "; ")
+	switch {
+	case level == harness.SandboxOff:
+		d.found("sandbox", gradeWarning, "it is turned off, so commands can do whatever you can", "set the sandbox to best-effort or required")
+	case system.Complete():
+		d.found("sandbox", gradeOK, system.String(), "")
+	case level == harness.SandboxRequired:
+		d.found("sandbox", gradeProblem, "one is required, and this system has "+system.String(), advice+"; or set the sandbox to best-effort")
+	default:
+		d.found("sandbox", gradeWarning, system.String(), advice)
+	}
+}
+
+// found records a finding and shows it at once, since the next may take a while.
+func (d *doctor) found(check string, status grade, detail, fix string) {
+	if d.elsewhere && status != gradeOK {
+		status, detail = gradeWarning, detail+" (this matters only if the workers are set up as this machine is)"
+	}
+	f := finding{Check: check, Status: status, Detail: terminal.OneLine(detail), Fix: terminal.OneLine(fix)}
+	d.findings = append(d.findings, f)
+	if d.app.Screen.SetLive(nil); d.asJSON {
+		return
+	}
+	look := map[grade]terminal.Style{gradeOK: terminal.Green, gradeWarning: terminal.Yellow, gradeProblem: terminal.Red}[status]
+	fmt.Fprintf(d.app.Stdout, "%s  %-8s  %s\n", terminal.NewScreen(d.app.Stdout).Paint(look, fmt.Sprintf("%-7s", status)), check, f.Detail)
+	if f.Fix != "" {
+		fmt.Fprintf(d.app.Stdout, "%19sfix: %s\n", "", f.Fix)
+	}
+}
+
+// busy says on a terminal what the next finding waits for.
+func (d *doctor) busy(doing string) {
+	d.app.Screen.SetLive([]string{d.app.Screen.Paint(terminal.Dim, terminal.OneLine(doing)+"…")})
+}
+
+func (d *doctor) finish() error {
+	ok := !slices.ContainsFunc(d.findings, func(f finding) bool { return f.Status == gradeProblem })
+	if d.asJSON {
+		if err := d.app.PrintJSON(struct {
+			OK     bool      `json:"ok"`
+			Checks []finding `json:"checks"`
+		}{ok, d.findings}); err != nil {
+			return err
+		}
+	}
+	if !ok {
+		return exit.Failed
+	}
+	return nil
+}

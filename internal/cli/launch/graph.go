@@ -1,0 +1,121 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/graph"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/graphs/nodecheck"
+	"github.com/belay/belay/internal/toolname"
+)
+
+// PrepareGraph settles the request for a graph. It looks for a model, and speaks
+// of the sandbox, only if a node has a use for them.
+func PrepareGraph(ctx context.Context, a *app.App, flags *Options, path string) (belay.Request, error) {
+	if err := offerWorkspaceMCP(ctx, a, flags); err != nil {
+		return belay.Request{}, err
+	}
+	request, g, err := LoadGraph(ctx, a, flags, path)
+	if err != nil {
+		return request, err
+	}
+	if AnyNode(g, func(n graph.Node) bool { return n.Agent != nil || n.Plan != nil }) {
+		request, err = Prepare(ctx, a, flags)
+	} else if OnOwnWorker(request) && AnyNode(g, func(n graph.Node) bool { return n.Tool == toolname.Shell }) {
+		flags.SandboxNote = describeSandbox(request)
+	}
+	request.Graph = &g
+	return request, err
+}
+
+// LoadGraph reads a graph, and checks it as far as can be done here for the worker
+// that the flags choose.
+func LoadGraph(ctx context.Context, a *app.App, flags *Options, path string) (request belay.Request, g graph.Graph, err error) {
+	if request, err = Request(a, flags); err != nil {
+		return request, g, err
+	}
+	if g, err = graph.Load(path); err == nil && OnOwnWorker(request) {
+		err = checkForLocalHost(ctx, g, request)
+	}
+	if err != nil {
+		err = exit.Usage(err)
+	}
+	return request, g, err
+}
+
+func AnyNode(g graph.Graph, matches func(graph.Node) bool) bool {
+	return slices.ContainsFunc(g.Nodes, func(n graph.Node) bool {
+		body, _ := n.Body()
+		return matches(n) || AnyNode(body, matches)
+	})
+}
+
+// checkForLocalHost reports the faults that the local host's worker would find in a
+// graph. Unlike the worker, it can give their line numbers.
+func checkForLocalHost(ctx context.Context, g graph.Graph, request belay.Request) error {
+	def, err := HarnessOf(request)
+	if err != nil {
+		return err
+	}
+	available, err := availableWith(ctx, def)
+	if err != nil {
+		return err
+	}
+	return g.Check(func(n graph.Node) error {
+		if n.Function != "" || n.Repeat != nil && n.Repeat.Build != "" {
+			return errors.New("the local host has no Go code of yours: name the queue of your program's worker with --task-queue")
+		}
+		return available.CheckNode(n)
+	})
+}
+
+// availableWith returns what nodes can name on the local host, when a run has this harness.
+// It starts no MCP server, so a harness that has one is assumed to have a tool of any name.
+func availableWith(ctx context.Context, def harness.Definition) (nodecheck.Available, error) {
+	summary, err := def.Describe()
+	if err != nil {
+		return nodecheck.Available{}, err
+	}
+	schemas, hasMCP := map[string]json.RawMessage{}, false
+	for i, ability := range summary.Abilities {
+		for _, name := range ability.Tools {
+			schemas[name] = nil
+		}
+		if slices.ContainsFunc(ability.Requirements, func(r string) bool { return strings.HasPrefix(r, "mcp") }) {
+			hasMCP = true
+		} else if len(ability.Tools) > 0 {
+			addSchemas(ctx, schemas, def.Abilities[i], def.Root)
+		}
+	}
+	return nodecheck.Available{
+		Harness: def.ID, Tools: slices.Sorted(maps.Keys(schemas)), Harnesses: presetNames(),
+		Schema: func(tool string) (json.RawMessage, bool) {
+			schema, known := schemas[tool]
+			return schema, known || hasMCP
+		},
+	}, nil
+}
+
+// addSchemas binds a shipped ability other than an MCP server, which starts and
+// writes nothing. One that cannot be bound here is left to the worker.
+func addSchemas(ctx context.Context, schemas map[string]json.RawMessage, ability harness.Ability, root string) {
+	binding, err := ability.Bind(ctx, &harness.Env{Root: root, Workspace: ".", StateDir: os.DevNull, Sandbox: harness.SandboxOff})
+	if err != nil {
+		return
+	}
+	for _, tool := range binding.Tools {
+		schemas[tool.Name] = tool.Schema
+	}
+	if binding.Close != nil {
+		_ = binding.Close() // Nothing was used.
+	}
+}

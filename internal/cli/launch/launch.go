@@ -1,0 +1,108 @@
+// Package launch turns the flags of a command into a request, and starts the run. It
+// reports every mistake that it can find before a run exists.
+package launch
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/toolname"
+)
+
+const startTimeout = time.Minute
+
+// Resume has the flags go on with the workspace's last session, and returns its last run.
+func Resume(ctx context.Context, a *app.App, flags *Options) (belay.Summary, error) {
+	last, err := a.LastRunIn(ctx, cmp.Or(flags.Given.Workspace, "."))
+	if err != nil {
+		return last, err
+	}
+	kept, err := a.RunSettings(ctx, last.ID)
+	if err != nil {
+		return last, err
+	}
+	flags.Given.Session, flags.Earlier = last.Session, &kept
+	if !flags.Changed("approve") && (kept.Approve == approvals.AllowEdits || kept.Approve == approvals.AllowAll) {
+		a.Screen.Note("Going on with this session's --approve %s.", kept.Approve)
+	}
+	return last, nil
+}
+
+// Prepare settles the request for a new agent run, less its input, and says what
+// the user should know before it starts.
+func Prepare(ctx context.Context, a *app.App, flags *Options) (belay.Request, error) {
+	if err := offerWorkspaceMCP(ctx, a, flags); err != nil {
+		return belay.Request{}, err
+	}
+	request, err := Request(a, flags)
+	if err != nil || !OnOwnWorker(request) {
+		return request, err
+	}
+	if _, err := HarnessOf(request); err != nil {
+		return request, err
+	}
+	if err := ChooseModel(ctx, a, &request); err != nil {
+		return request, err
+	}
+	set, err := a.Providers()
+	if err != nil {
+		return request, err
+	}
+	if err := CheckModel(ctx, set, request.Model); err != nil {
+		return request, exit.Usage(err)
+	}
+	flags.SandboxNote = SandboxNote(request)
+	return request, nil
+}
+
+func Start(ctx context.Context, a *app.App, request belay.Request, files []Attachment) (*belay.Run, error) {
+	client, err := a.ConnectToStart(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := Attach(ctx, client, &request, files); err != nil {
+		return nil, err
+	}
+	if request.ID != "" {
+		if _, err := client.Run(ctx, request.ID); err == nil {
+			a.Screen.Note("Run %s exists already, so nothing new starts: it keeps its own task and settings.", request.ID)
+		}
+	}
+	// A Ctrl-C here must not leave a run that was started and that nobody knows of.
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
+	defer cancel()
+	return client.Start(starting, request)
+}
+
+// SandboxNote says how a run's commands are confined. It returns "" if the run cannot
+// SandboxNote commands, or if it goes to a worker whose machine is unknown.
+func SandboxNote(request belay.Request) string {
+	def, err := HarnessOf(request)
+	if err != nil || !OnOwnWorker(request) {
+		return ""
+	}
+	summary, err := def.Describe()
+	if err != nil || !slices.Contains(summary.Tools, toolname.Shell) {
+		return ""
+	}
+	return describeSandbox(request)
+}
+
+// describeSandbox says in one line how a request's commands are confined.
+func describeSandbox(r belay.Request) string {
+	if r.Sandbox == harness.SandboxOff {
+		return "sandbox: off, so commands can do all that you can"
+	}
+	if r.AllowNetwork {
+		return sandbox.Probe().String() + "; this run is granted the network"
+	}
+	return sandbox.Probe().String()
+}
