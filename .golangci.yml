@@ -69,7 +69,6 @@ linters:
             - $gostd
             - cel.dev/
             - github.com/google/
-            - github.com/goccy/go-yaml
             - github.com/landlock-lsm/
             - github.com/tidwall/
             - go.yaml.in/
@@ -132,6 +131,7 @@ linters:
             - github.com/belay/belay/model
             - github.com/belay/belay/watch
             - github.com/belay/belay/internal/exec/
+            - github.com/belay/belay/internal/httpserver
             - github.com/belay/belay/internal/providers/
             - github.com/belay/belay/internal/toolname
             - github.com/belay/belay/internal/config/

@@ -67,7 +67,7 @@ dist:
 		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
 		$(DIST_BUILD) -ldflags '$(LDFLAGS)' -o '$(DIST_DIR)'/$$name/belay ./cmd/starter; \
 		$(DIST_BUILD) -ldflags '$(LDFLAGS)' -o '$(DIST_DIR)'/$$name/belay-worker ./cmd/worker; \
-		cp -R README.md docs '$(DIST_DIR)'/$$name; \
+		cp -R README.md CONTRIBUTING.md docs '$(DIST_DIR)'/$$name; \
 		tar -C '$(DIST_DIR)' -czf '$(DIST_DIR)'/$$name.tar.gz $$name; \
 		rm -r '$(DIST_DIR)'/$$name; \
 	done

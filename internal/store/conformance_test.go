@@ -3,6 +3,7 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -252,7 +253,7 @@ func (f *fixture) ownersAreApart() {
 		_, err := f.Store.Artifact(f.ctx, other, artifact.ID)
 		assert.ErrorIs(f, err, store.ErrNotFound)
 		_, err = f.Store.Documents(other).Get(f.ctx, "notes", "n")
-		assert.ErrorIs(f, err, store.ErrNotFound)
+		assert.ErrorIs(f, err, fs.ErrNotExist)
 		require.NoError(f, f.Store.Documents(other).Delete(f.ctx, "notes", "n"))
 	}
 	_, err := f.Store.Artifact(f.ctx, inSession("another"), artifact.ID)

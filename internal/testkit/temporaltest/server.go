@@ -50,6 +50,7 @@ var shared struct {
 func Main(m *testing.M) {
 	code := m.Run()
 	if shared.server != nil {
+		shared.server.Client().Close()
 		_ = shared.server.Stop()
 	}
 	leakcheck.Exit(code)
