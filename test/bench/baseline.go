@@ -15,19 +15,21 @@ const baselineQueue = "baseline"
 func registerBaselines(w worker.Registry) {
 	w.RegisterWorkflow(floor)
 	w.RegisterWorkflow(plain)
-	w.RegisterWorkflow(gauge)
+	w.RegisterWorkflow(hostCPUTime)
 	w.RegisterActivity(nothing)
 	w.RegisterActivity(plainModel)
 	w.RegisterActivity(plainTool)
 	w.RegisterActivity(cpuTime)
 }
 
-// withTimeout outlasts the measure: a timer that fired would cost whoever ran next.
+// withTimeout sets an activity timeout that is longer than the benchmark. If the timer
+// fired, it would slow down whatever was being measured at that time.
 func withTimeout(ctx workflow.Context) workflow.Context {
 	return workflow.WithStartToCloseTimeout(ctx, time.Hour)
 }
 
-// floor is the least that a round of two activities can cost.
+// floor is a workflow with two empty activities in each round, which is the least that
+// a round can cost.
 func floor(ctx workflow.Context, rounds int) error {
 	ctx = withTimeout(ctx)
 	for range 2 * rounds {
@@ -40,7 +42,7 @@ func floor(ctx workflow.Context, rounds int) error {
 
 func nothing(context.Context) error { return nil }
 
-// plain is an agent as one would first write it on Temporal.
+// plain is a simple Temporal agent, which passes its transcript to each activity.
 func plain(ctx workflow.Context, rounds int) error {
 	ctx = withTimeout(ctx)
 	var transcript []string
@@ -61,8 +63,8 @@ func plainModel(context.Context, []string) (string, error) { return `{"bytes":40
 
 func plainTool(context.Context, string) (string, error) { return strings.Repeat("x", resultBytes), nil }
 
-// gauge returns the CPU time that the host's process has used.
-func gauge(ctx workflow.Context) (used time.Duration, err error) {
+// hostCPUTime returns the CPU time that the host's process has used.
+func hostCPUTime(ctx workflow.Context) (used time.Duration, err error) {
 	err = workflow.ExecuteActivity(withTimeout(ctx), cpuTime).Get(ctx, &used)
 	return used, err
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/belay/belay/internal/telemetry/logging"
 )
 
-// bench is a new host and its clients.
+// bench is a newly started local host and its clients.
 type bench struct {
 	home, profile string
 	host          *exec.Cmd
@@ -78,7 +78,8 @@ func (b *bench) close() {
 	_ = os.RemoveAll(b.home)
 }
 
-// contender runs some rounds to their end, and returns its workflow's ID.
+// contender is one of the agents being compared. It runs a number of rounds, and
+// returns its workflow's ID.
 type contender struct {
 	name string
 	run  func(ctx context.Context, rounds int) (workflowID string, err error)
@@ -94,7 +95,8 @@ func (b *bench) baseline(workflow string) contender {
 	}}
 }
 
-// agent waits as the baselines do, on Temporal, so that all have the same reader.
+// agent returns Belay's contender. It waits for the result through Temporal, as the
+// baselines do, so that the cost of waiting is the same for all.
 func (b *bench) agent(tool string, bytes int) contender {
 	return contender{"belay " + tool, func(ctx context.Context, rounds int) (string, error) {
 		run, err := b.belay.Start(ctx, work{Tool: tool, Rounds: rounds, Bytes: bytes}.request(approvals.AllowAll))
@@ -105,7 +107,7 @@ func (b *bench) agent(tool string, bytes int) contender {
 		if err != nil {
 			return "", err
 		}
-		_ = b.temporal.GetWorkflow(ctx, info.WorkflowID, "").Get(ctx, nil) // The result says more.
+		_ = b.temporal.GetWorkflow(ctx, info.WorkflowID, "").Get(ctx, nil) // The run's result gives a better error.
 		return info.WorkflowID, completes(ctx, run)
 	}}
 }
@@ -119,7 +121,7 @@ func completes(ctx context.Context, run *belay.Run) error {
 }
 
 func (b *bench) hostCPU(ctx context.Context) (used time.Duration, err error) {
-	run, err := b.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: baselineQueue}, gauge)
+	run, err := b.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: baselineQueue}, hostCPUTime)
 	if err != nil {
 		return 0, err
 	}

@@ -25,7 +25,7 @@ const (
 	resultBytes = 4096
 )
 
-// serve is the host's process.
+// serve is the main function of the host's process.
 func serve(ctx context.Context, home, profile string) error {
 	if profile != "" {
 		file, err := os.Create(profile)
@@ -81,16 +81,19 @@ type produceArgs struct {
 	Bytes int `json:"bytes"`
 }
 
-// produce gives each round its own result, so that the store cannot share them.
+// produce returns a different result in each round, so that the store cannot save space
+// by keeping one copy.
 func produce(_ context.Context, in produceArgs) (string, error) {
 	return fmt.Sprintf("%08d", in.Round) + strings.Repeat("x", in.Bytes-8), nil
 }
 
-// work is what a run does. It travels as the name of the run's model.
+// work describes what a run does. It reaches the worker encoded in the name of the
+// run's model.
 type work struct {
 	Tool          string
 	Rounds, Bytes int
-	// Tokens is how many the answer has. Each is the time at which it was sent.
+	// Tokens is the number of tokens in the answer. The text of each token is the time
+	// at which it was sent.
 	Tokens int
 }
 

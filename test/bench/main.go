@@ -60,7 +60,8 @@ func measureAll(ctx context.Context, only, profile string) error {
 			continue
 		}
 		fmt.Printf("\n%s (target: %s)\n", m.name, m.target)
-		// Each measure has a new host, so that none pays for another's leftovers.
+		// Each measurement gets a new host, so that the data of an earlier one cannot
+		// slow it down.
 		b, err := newBench(ctx, profile)
 		if err != nil {
 			return err

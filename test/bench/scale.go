@@ -14,7 +14,8 @@ import (
 	"github.com/belay/belay/internal/localhost"
 )
 
-// longRun has its worker in this process, so that its heap is apart from the server's.
+// longRun measures one run of many rounds. Its worker is in this process, so that the
+// worker's heap can be measured without the server's.
 func longRun(ctx context.Context, b *bench) error {
 	const rounds, sample, stage = 10_000, 500, 2500
 	c, err := belay.Connect(ctx, belay.Config{Home: b.home, Temporal: b.temporal, TaskQueue: "long"})
@@ -41,7 +42,8 @@ func longRun(ctx context.Context, b *bench) error {
 		case harness.ContextCompacted:
 			compactions++
 		case harness.ToolFinished:
-			if ends = append(ends, event.Time); len(ends)%stage == 0 {
+			ends = append(ends, event.Time)
+			if len(ends)%stage == 0 {
 				if err := b.reportGrowth(len(ends), event.Time.Sub(ends[len(ends)-stage])/(stage-1)); err != nil {
 					return err
 				}
@@ -113,12 +115,13 @@ func waitingRuns(ctx context.Context, b *bench) error {
 	return nil
 }
 
-// idleCPU returns the host's share of a core, in percent, once it has settled.
+// idleCPU returns the percentage of one core that the host uses while it is idle.
 func (b *bench) idleCPU(ctx context.Context) (float64, error) {
-	// An idle Go program collects its garbage once in this span.
-	const settle, span = 20 * time.Second, 2 * time.Minute
+	// An idle Go program collects garbage every two minutes, so span includes one
+	// collection.
+	const warmUp, span = 20 * time.Second, 2 * time.Minute
 	var readings [2]time.Duration
-	for i, pause := range []time.Duration{settle, span} {
+	for i, pause := range []time.Duration{warmUp, span} {
 		time.Sleep(pause)
 		var err error
 		if readings[i], err = b.hostCPU(ctx); err != nil {

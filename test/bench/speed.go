@@ -18,8 +18,9 @@ func (b *bench) contenders() []contender {
 	return []contender{b.baseline("floor"), b.agent("read", resultBytes), b.agent("write", resultBytes), b.baseline("plain")}
 }
 
-// race returns each contender's median time for some runs at once. They take
-// turns, so that a drift of the machine's speed hits all alike.
+// race returns the median time that each contender takes for a number of concurrent
+// runs. The contenders take turns, so that changes in the machine's speed affect them
+// equally.
 func race(ctx context.Context, contenders []contender, trials, runs, rounds int) ([]time.Duration, error) {
 	times := make([][]time.Duration, len(contenders))
 	for trial := range 1 + trials {

@@ -1,5 +1,6 @@
 // Package chaos runs agents, graphs and watches on real processes while it injects
-// faults, and has package check judge what came of it. See docs/chaos.md.
+// faults, and then has package check verify the outcome. A job is one root run, and a
+// trial is a whole test with many jobs. See docs/chaos.md.
 package chaos
 
 import (
@@ -27,15 +28,15 @@ import (
 
 const (
 	jobsAtOnce = 8
-	// patience is how long anything may take before it counts as wedged.
-	patience = 4 * time.Minute
-	// timePerFault bounds a whole trial, generously enough for a loaded machine.
+	// stuckTimeout is how long anything may take before it counts as stuck.
+	stuckTimeout = 4 * time.Minute
+	// timePerFault is added to the trial's time limit for each fault.
 	timePerFault = 2 * time.Second
 	pollInterval = 50 * time.Millisecond
 )
 
-// works is the rule that the trial itself holds Belay to: its processes stay up,
-// its client's calls go through, and its work comes to an end.
+// works is the rule that the trial checks itself: Belay's processes stay up, the
+// client's calls succeed, and all work finishes.
 const works check.Rule = "nothing crashes or wedges"
 
 // Config describes a trial.
@@ -68,7 +69,7 @@ type trial struct {
 	temporal client.Client
 	client   *belay.Client
 
-	// live counts the jobs that are at work.
+	// live counts the jobs in progress.
 	live       atomic.Int64
 	mu         sync.Mutex
 	jobs       []check.Job
@@ -82,34 +83,34 @@ func Run(tb testing.TB, config Config) Report {
 	t := &trial{TB: tb, Config: config, injector: injector{injected: map[Fault]int{}}}
 	t.makeDir()
 	t.group = testenv.ProcessGroup(t)
-	t.ctx, t.end = context.WithTimeout(t.Context(), 2*patience+time.Duration(len(config.Faults))*timePerFault)
+	t.ctx, t.end = context.WithTimeout(t.Context(), 2*stuckTimeout+time.Duration(len(config.Faults))*timePerFault)
 	defer t.background.Wait()
 	defer t.end()
 	t.startCluster(config.Worker)
 	t.addWatches()
 
-	storm, calm := context.WithCancel(t.ctx)
+	injecting, stopInjecting := context.WithCancel(t.ctx)
 	var (
 		work sync.WaitGroup
 		next atomic.Int64
 		mail []string
 	)
-	work.Go(func() { mail = t.sendMail(storm) })
+	work.Go(func() { mail = t.sendMail(injecting) })
 	for range jobsAtOnce {
 		work.Go(func() {
-			for storm.Err() == nil {
+			for injecting.Err() == nil {
 				t.finished(t.attend(newPlan(config.Seed, int(next.Add(1)-1))))
 			}
 		})
 	}
-	t.injector.inject(storm, config.Seed, config.Faults, func() bool { return t.live.Load() > 0 })
+	t.injector.inject(injecting, config.Seed, config.Faults, func() bool { return t.live.Load() > 0 })
 	injected := t.injector.disarm()
-	calm()
+	stopInjecting()
 	work.Wait()
 
 	record := t.record(t.jobs...)
 	if config.Until == "" {
-		record = t.conclude(mail)
+		record = t.checkAll(mail)
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(t.dir, "record.json"), []byte(encode(record)), 0o600))
 	_, stale := t.world.Ledger()
@@ -131,7 +132,7 @@ func (t *trial) makeDir() {
 	})
 }
 
-// finished takes a job that has ended.
+// finished records a job that has ended. If t.Until is set, it checks the job at once.
 func (t *trial) finished(job check.Job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -145,7 +146,7 @@ func (t *trial) finished(job check.Job) {
 	}
 }
 
-// record returns some jobs with their part of the ledger.
+// record returns a record of the given jobs and of the effects that they caused.
 func (t *trial) record(jobs ...check.Job) check.Record {
 	ledger, _ := t.world.Ledger()
 	return check.Record{
@@ -156,21 +157,21 @@ func (t *trial) record(jobs ...check.Job) check.Record {
 	}
 }
 
-// conclude waits for whatever might still write, and then checks everything.
-func (t *trial) conclude(mail []string) check.Record {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
+// checkAll waits until nothing can write any more, and then checks the whole record.
+func (t *trial) checkAll(mail []string) check.Record {
+	ctx, cancel := context.WithTimeout(t.ctx, stuckTimeout)
 	defer cancel()
 	for what, done := range map[string]func() bool{
 		"every worker to be back":   func() bool { return t.injector.healthy() == workers },
 		"every workflow to close":   t.closed,
-		"every mail to be sent out": func() bool { return t.announced(mail) },
+		"every mail to be sent out": func() bool { return t.allMailReported(mail) },
 	} {
 		if !await(ctx, done) {
-			t.trouble("gave up waiting for %s", what)
+			t.violation("gave up waiting for %s", what)
 		}
 	}
 	for _, worker := range t.injector.workers {
-		sleep(ctx, time.Until(worker.thaw().Add(lastWords)))
+		sleep(ctx, time.Until(worker.frozenUntil().Add(resumeGrace)))
 	}
 
 	record := t.record()
@@ -185,7 +186,7 @@ func (t *trial) conclude(mail []string) check.Record {
 	}
 	for _, llm := range t.models {
 		for _, refusal := range llm.Violations() {
-			t.trouble("a provider refused a malformed request: %s", refusal)
+			t.violation("a provider refused a malformed request: %s", refusal)
 		}
 	}
 	t.mu.Lock()
@@ -194,8 +195,8 @@ func (t *trial) conclude(mail []string) check.Record {
 	return record
 }
 
-// trouble records a violation that only the trial can see.
-func (t *trial) trouble(format string, args ...any) {
+// violation records a fault in Belay that package check cannot find in the record.
+func (t *trial) violation(format string, args ...any) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ctx.Err() != context.Canceled {
@@ -203,7 +204,7 @@ func (t *trial) trouble(format string, args ...any) {
 	}
 }
 
-// sleep reports whether ctx outlasted d.
+// sleep waits for d or until ctx is done, and reports whether ctx is still live.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

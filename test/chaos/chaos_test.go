@@ -22,7 +22,7 @@ var (
 
 func TestNoFaultBreaksAPromise(t *testing.T) {
 	t.Parallel()
-	report := Run(t, Config{Worker: build(t), Seed: *seed, Faults: Deal(*seed, *faults)})
+	report := Run(t, Config{Worker: build(t), Seed: *seed, Faults: RandomFaults(*seed, *faults)})
 	t.Logf("seed %d\n%s", *seed, report)
 	for _, violation := range report.Violations {
 		t.Error(violation)
@@ -57,13 +57,13 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 	}
 }
 
-func TestADealHasEveryFaultAndFollowsItsSeed(t *testing.T) {
-	deal := Deal(7, len(mix))
+func TestRandomFaultsIncludeEveryFaultAndFollowTheSeed(t *testing.T) {
+	drawn := RandomFaults(7, len(mix))
 	for _, entry := range mix {
-		require.Contains(t, deal, entry.Fault)
+		require.Contains(t, drawn, entry.Fault)
 	}
-	require.Equal(t, Deal(7, 100), Deal(7, 100))
-	require.NotEqual(t, Deal(7, 100), Deal(8, 100))
+	require.Equal(t, RandomFaults(7, 100), RandomFaults(7, 100))
+	require.NotEqual(t, RandomFaults(7, 100), RandomFaults(8, 100))
 	require.Equal(t, newPlan(7, 1).request, newPlan(7, 1).request)
 }
 

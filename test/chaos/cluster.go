@@ -26,8 +26,8 @@ import (
 
 const workers = 3
 
-// startCluster starts the servers and the workers, and connects the client. No
-// process gets any of this one's environment.
+// startCluster starts the servers and the workers, and connects the client. The new
+// processes inherit no environment variables.
 func (t *trial) startCluster(program string) {
 	database := storetest.StartPostgres(t).Database(t)
 	address := t.startTemporal()
@@ -39,7 +39,8 @@ func (t *trial) startCluster(program string) {
 	t.provider = &provider{injector: &t.injector, seed: maphash.MakeSeed(), faults: map[uint64]int{}, requests: map[string]int{}}
 	require.True(t, await(t.ctx, t.injector.server.up), "the Temporal server did not start")
 
-	// Each worker has servers of its own, by which a fault finds the one at work.
+	// Each worker gets its own fake servers, so that a server knows which worker is
+	// calling it and can inject a fault into that worker.
 	for i := range workers {
 		worker := &process{}
 		t.injector.workers = append(t.injector.workers, worker)
@@ -67,7 +68,8 @@ func (t *trial) startTemporal() (address string) {
 	args := append([]string{
 		testenv.Program(t, "temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port,
 		"--db-filename", filepath.Join(t.dir, "temporal.db"), "--log-level", "error",
-		// What is killed is the process, and not the machine.
+		// Only the process is killed, not the machine, so writes need not be synced to
+		// disk.
 		"--sqlite-pragma", "journal_mode=wal", "--sqlite-pragma", "synchronous=off",
 		"--dynamic-config-value", `history.defaultWorkflowTaskTimeout="3s"`,
 	}, temporaltest.ServerFlags()...)
@@ -84,7 +86,8 @@ func (t *trial) startTemporal() (address string) {
 	return address
 }
 
-// serves dials anew, since a connection that has failed waits before it tries again.
+// serves reports whether Temporal answers. It dials a new connection each time, because
+// a connection that has failed waits before it tries again.
 func serves(ctx context.Context, options client.Options) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -97,7 +100,7 @@ func serves(ctx context.Context, options client.Options) bool {
 	return err == nil
 }
 
-// closed reports whether Temporal has no run's workflow left open.
+// closed reports whether the workflows of all runs have closed.
 func (t *trial) closed() bool {
 	open, err := t.temporal.CountWorkflow(t.ctx, &workflowservice.CountWorkflowExecutionsRequest{
 		Query: `WorkflowType = "belay.Run" AND ExecutionStatus = "Running"`,

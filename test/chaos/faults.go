@@ -23,7 +23,7 @@ const (
 	Answer500    Kind = "answer 500"
 )
 
-// Moment is the point in some live work at which a fault strikes.
+// Moment is the point in a run's work at which a fault is injected.
 type Moment string
 
 // The moments. A journal commit is one that moves an effect to another state.
@@ -47,8 +47,8 @@ type Fault struct {
 	At   Moment
 }
 
-// mix gives each fault's share of a thousand. Those that stop all work for
-// seconds are the rarest.
+// mix says how many of every thousand faults are of each kind. Faults that stop all
+// work for several seconds are the rarest.
 var mix = []struct {
 	Fault
 	share int
@@ -78,35 +78,37 @@ var mix = []struct {
 	{Fault{Answer500, AtRequest}, 90},
 }
 
-// Deal returns n faults in an order that the seed decides: one of each, and the
-// rest by their shares.
-func Deal(seed uint64, n int) []Fault {
+// RandomFaults returns n faults in an order that the seed decides. It takes one of each
+// fault in mix, and draws the rest according to their shares.
+func RandomFaults(seed uint64, n int) []Fault {
 	random := rand.New(rand.NewPCG(seed, 0))
-	var deck, pool []Fault
+	var faults, pool []Fault
 	for _, entry := range mix {
-		deck, pool = append(deck, entry.Fault), append(pool, slices.Repeat([]Fault{entry.Fault}, entry.share)...)
+		faults, pool = append(faults, entry.Fault), append(pool, slices.Repeat([]Fault{entry.Fault}, entry.share)...)
 	}
-	for len(deck) < n {
-		deck = append(deck, pool[random.IntN(len(pool))])
+	for len(faults) < n {
+		faults = append(faults, pool[random.IntN(len(pool))])
 	}
-	random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-	return deck[:n]
+	random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	return faults[:n]
 }
 
 const (
-	// A freeze outlasts the heartbeat timeout, a lease and a workflow task. A long
-	// one also outlasts a watch's activity and an idle transaction.
+	// A short freeze is longer than the heartbeat timeout, an effect's lease and a
+	// workflow task's timeout. A long freeze is also longer than the timeouts of a
+	// watch's activity and of an idle transaction.
 	shortFreeze, longFreeze = 4 * time.Second, 33 * time.Second
 	freezesPerLong          = 25
 	maxPause                = 150 * time.Millisecond
 )
 
-// maxSpared is for the moments that come in bursts, whose first would otherwise
-// take every fault.
-var maxSpared = map[Moment]int{AtQuery: 30, MidTransaction: 5, BeforeCommit: 3, AfterCommit: 3}
+// maxSkipped is how many occurrences of a moment a fault may skip. These moments come
+// in bursts, and every fault would otherwise land on the first of a burst.
+var maxSkipped = map[Moment]int{AtQuery: 30, MidTransaction: 5, BeforeCommit: 3, AfterCommit: 3}
 
-// injector arms one fault at a time. The servers around the workers tell it of
-// each moment as it comes, and hold the work there while the fault strikes.
+// injector injects one fault at a time. The fake servers and proxies that the workers
+// talk to report each moment to it, and delay their answer until the fault has been
+// injected.
 type injector struct {
 	server  *process
 	workers []*process
@@ -114,25 +116,26 @@ type injector struct {
 	mu     sync.Mutex
 	armed  Fault
 	struck chan struct{}
-	// spare is how many more of its moments the armed fault lets pass.
-	spare    int
+	// skip is how many more occurrences of its moment the armed fault will skip.
+	skip     int
 	injected map[Fault]int
 	freezes  int
 }
 
-// inject goes through the faults. Their effects overlap: it waits neither for a
-// worker to come back nor for any work to recover.
+// inject injects the faults in order. Their consequences overlap, because it does not
+// wait for a worker to restart or for a run to recover.
 func (in *injector) inject(ctx context.Context, seed uint64, faults []Fault, live func() bool) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	for _, fault := range faults {
 		pause, victim := time.Duration(random.Int64N(int64(maxPause))), random.IntN(len(in.workers))
-		// One worker is left to take over, or a freeze would only be a delay.
+		// Wait until another worker could take over. Otherwise a freeze would only be a
+		// delay.
 		if !sleep(ctx, pause) || !await(ctx, func() bool { return in.server.up() && in.healthy() > 1 }) {
 			return
 		}
 		struck := make(chan struct{})
 		in.mu.Lock()
-		in.armed, in.struck, in.spare = fault, struck, random.IntN(1+maxSpared[fault.At])
+		in.armed, in.struck, in.skip = fault, struck, random.IntN(1+maxSkipped[fault.At])
 		in.mu.Unlock()
 		for fault.At == AnyTime && (!live() || in.reach(in.workers[victim], AnyTime) == "") && sleep(ctx, pollInterval) {
 			victim = (victim + 1) % len(in.workers)
@@ -153,9 +156,9 @@ func (in *injector) healthy() (n int) {
 	return n
 }
 
-// reach says that a worker, or with nil the client, is at some moments. It returns
-// the kind of fault that strikes there, if any. One that is aimed at a process has
-// then been injected, and the caller must inject any other.
+// reach reports that a worker is at the given moments. A nil worker means the client.
+// It returns the kind of fault that is due there, or "" if there is none. reach itself
+// kills or freezes a process, and the caller must inject any other kind of fault.
 func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -163,7 +166,8 @@ func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	if !slices.Contains(moments, fault.At) || worker == nil && (fault.Kind != CutStore || fault.At == AtQuery) || worker != nil && !worker.up() {
 		return ""
 	}
-	if in.spare--; in.spare >= 0 {
+	in.skip--
+	if in.skip >= 0 {
 		return ""
 	}
 	switch fault.Kind {
@@ -172,7 +176,8 @@ func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	case KillWorker:
 		worker.kill()
 	case FreezeWorker:
-		if in.freezes++; in.freezes%freezesPerLong == 0 {
+		in.freezes++
+		if in.freezes%freezesPerLong == 0 {
 			worker.freeze(longFreeze)
 		} else {
 			worker.freeze(shortFreeze)
@@ -184,7 +189,7 @@ func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	return fault.Kind
 }
 
-// disarm ends the injecting, and returns the count of each fault.
+// disarm cancels the armed fault, and returns how often each fault was injected.
 func (in *injector) disarm() map[Fault]int {
 	in.mu.Lock()
 	defer in.mu.Unlock()

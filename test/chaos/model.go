@@ -17,21 +17,21 @@ import (
 const (
 	// streamTime is long enough for a reply's first deltas to be stored.
 	streamTime = 60 * time.Millisecond
-	// maxFaultsPerRequest keeps a provider's trouble transient: a run is right to
-	// give up on one that never answers.
+	// maxFaultsPerRequest keeps a provider's failures temporary. A run would be right to
+	// give up on a provider that never answers.
 	maxFaultsPerRequest = 3
 )
 
 var (
 	usage = model.Usage{InputTokens: 100, OutputTokens: 20}
-	// marked matches what the operator says.
+	// marked matches the messages that the operator sends.
 	marked = regexp.MustCompile(`\[said [^\]]+\]`)
 	// Every script names its job.
 	jobID = regexp.MustCompile(`job-\d+`)
 )
 
-// script is the calls that a model makes in each round. It travels as the task,
-// so the model needs no memory, and answers a retry as it did the first time.
+// script lists the tool calls that the model makes in each round. It is sent as the
+// run's task, so the model needs no state and gives a retry the same answer.
 type script [][]fakellm.Call
 
 func (s script) String() string { return encode(s) }
@@ -43,7 +43,7 @@ type provider struct {
 
 	mu     sync.Mutex
 	faults map[uint64]int
-	// requests counts by job.
+	// requests counts the requests of each job.
 	requests map[string]int
 }
 
@@ -99,7 +99,8 @@ func (p *provider) fault(worker *process, req fakellm.Request) (kind Kind) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if id := maphash.String(p.seed, fmt.Sprint(req.Round, req.Messages[0].Text)); p.faults[id] < maxFaultsPerRequest {
-		if kind = p.injector.reach(worker, AtRequest); kind != "" {
+		kind = p.injector.reach(worker, AtRequest)
+		if kind != "" {
 			p.faults[id]++
 		}
 	}

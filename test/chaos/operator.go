@@ -14,7 +14,8 @@ import (
 	"github.com/belay/belay/test/chaos/outside"
 )
 
-// operator is the person who attends one job, through the public client.
+// operator plays the person who steers one job and answers its requests, using the
+// public client.
 type operator struct {
 	*trial
 	plan *plan
@@ -24,19 +25,19 @@ type operator struct {
 	mu      sync.Mutex
 }
 
-// attend starts a job and sees it to its end, or until it is taken for wedged.
+// attend starts a job and acts as its operator until it ends or stuckTimeout passes.
 func (t *trial) attend(p *plan) check.Job {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	ctx, cancel := context.WithTimeout(t.ctx, stuckTimeout)
 	defer cancel()
 	o := &operator{trial: t, plan: p}
-	if o.insist(ctx, "start", func() (err error) { o.run, err = t.client.Start(ctx, p.request); return err }) != nil {
+	if o.retry(ctx, "start", func() (err error) { o.run, err = t.client.Start(ctx, p.request); return err }) != nil {
 		return p.Job
 	}
 	t.live.Add(1)
 	calls := 0
 	for event, err := range o.run.Events(ctx, 0) {
 		if err != nil {
-			t.trouble("follow %s: %v", p.ID, err)
+			t.violation("follow %s: %v", p.ID, err)
 			break
 		}
 		p.Events = append(p.Events, recode[check.Event](t, event))
@@ -56,7 +57,8 @@ func (t *trial) attend(p *plan) check.Job {
 	return t.review(p.Job)
 }
 
-// review brings a job up to date with whatever has been written since its end.
+// review reads a finished job's state again, to include anything that was written after
+// it ended.
 func (t *trial) review(job check.Job) check.Job {
 	run, err := t.client.Run(t.ctx, job.ID)
 	var info belay.Info
@@ -64,7 +66,7 @@ func (t *trial) review(job check.Job) check.Job {
 		info, err = run.Info(t.ctx)
 	}
 	if err != nil {
-		t.trouble("review %s: %v", job.ID, err)
+		t.violation("review %s: %v", job.ID, err)
 		return job
 	}
 	job.Budget, job.Requests = recode[check.Budget](t, info.Budget), t.provider.requestsOf(job.ID)
@@ -73,7 +75,7 @@ func (t *trial) review(job check.Job) check.Job {
 	}
 	for event, err := range run.Events(t.ctx, int64(job.Events[len(job.Events)-1].Seq)) {
 		if err != nil {
-			t.trouble("review %s: %v", job.ID, err)
+			t.violation("review %s: %v", job.ID, err)
 			break
 		}
 		job.Events = append(job.Events, recode[check.Event](t, event))
@@ -89,7 +91,7 @@ func (o *operator) interfere(ctx context.Context, cue, id string) {
 	case "follow_up":
 		o.send(ctx, in, func(id belay.InputOption) error { return o.run.FollowUp(ctx, in.Text, id) })
 	case "cancel":
-		_ = o.insist(ctx, cue, func() error { return o.run.Cancel(ctx) })
+		_ = o.retry(ctx, cue, func() error { return o.run.Cancel(ctx) })
 	}
 }
 
@@ -122,12 +124,12 @@ func truth(happened bool) harness.Resolution {
 	return harness.Retry
 }
 
-// send sends an input twice, as a client would whose first answer was lost, and
+// send sends an input twice, as a client does when the first answer is lost, and
 // records the second answer.
 func (o *operator) send(ctx context.Context, in check.Input, send func(id belay.InputOption) error) {
 	in.SentAt = time.Now()
 	for range 2 {
-		if o.insist(ctx, in.ID, func() error {
+		if o.retry(ctx, in.ID, func() error {
 			err := send(belay.WithID(in.ID))
 			if rejection, ok := errors.AsType[*harness.Rejection](err); ok {
 				in.Rejection, err = rejection.Reason, nil
@@ -142,18 +144,19 @@ func (o *operator) send(ctx context.Context, in check.Input, send func(id belay.
 	o.plan.Inputs = append(o.plan.Inputs, in)
 }
 
-// insist repeats a call of the client until it goes through.
-func (o *operator) insist(ctx context.Context, what string, call func() error) (err error) {
+// retry repeats a client call until it succeeds or is rejected as invalid.
+func (o *operator) retry(ctx context.Context, what string, call func() error) (err error) {
 	if !await(ctx, func() bool { err = call(); return err == nil || errors.Is(err, belay.ErrInvalid) }) || err != nil {
-		o.trouble("%s of %s: %v", what, o.plan.ID, err)
+		o.violation("%s of %s: %v", what, o.plan.ID, err)
 	}
 	return err
 }
 
-// recode passes a value through JSON, which is all that the checker shares with Belay.
+// recode converts a value through JSON, because package check shares no types with
+// Belay.
 func recode[T any](t *trial, value any) (recoded T) {
 	if err := json.Unmarshal([]byte(encode(value)), &recoded); err != nil {
-		t.trouble("read %s: %v", encode(value), err)
+		t.violation("read %s: %v", encode(value), err)
 	}
 	return recoded
 }

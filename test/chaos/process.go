@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// process is a program that is started again whenever it dies, as by systemd.
+// process is a program that is restarted whenever it dies, as systemd would do.
 type process struct {
 	mu sync.Mutex
 	// running is set from when the program is ready until it is killed or exits.
@@ -23,8 +23,9 @@ type process struct {
 	frozen  bool
 }
 
-// supervise keeps a program running until the trial ends. The function ready
-// returns when it is, or with false once ctx says that it has exited.
+// supervise keeps a program running until the trial ends. ready must return true when
+// the program is ready, or false when its ctx is done, which means that the program has
+// exited.
 func (t *trial) supervise(p *process, name string, env, args []string, ready func(ctx context.Context, stdout io.Reader) bool) {
 	log, err := os.Create(filepath.Join(t.dir, name+".log"))
 	require.NoError(t, err)
@@ -39,7 +40,7 @@ func (t *trial) supervise(p *process, name string, env, args []string, ready fun
 				err = cmd.Start()
 			}
 			if err != nil {
-				t.trouble("start %s: %v", name, err)
+				t.violation("start %s: %v", name, err)
 				return
 			}
 			alive, exited := context.WithCancel(t.ctx)
@@ -53,7 +54,7 @@ func (t *trial) supervise(p *process, name string, env, args []string, ready fun
 			}
 			<-alive.Done()
 			if p.swap(nil) != nil && t.ctx.Err() == nil {
-				t.trouble("%s exited by itself", name)
+				t.violation("%s exited by itself", name)
 			}
 		}
 	})
@@ -97,8 +98,8 @@ func (p *process) freeze(d time.Duration) {
 	})
 }
 
-// thaw returns the end of the latest freeze.
-func (p *process) thaw() time.Time {
+// frozenUntil returns the time at which the latest freeze ends.
+func (p *process) frozenUntil() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.thawAt

@@ -13,7 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// workTables leaves out a worker's housekeeping, where a fault would test little.
+// workTables matches the tables that runs and watches use. It leaves out a worker's
+// housekeeping, where a fault would test little.
 const workTables = `(trees|runs|events|entries|compactions|records|calls|requests|inputs|effects|artifacts|documents|allowances|tickets|watch\w+)\b`
 
 var (
@@ -23,8 +24,9 @@ var (
 	writesJournal = regexp.MustCompile(`(?i)\binsert into effects\b`)
 )
 
-// proxyStore returns a URL by which one worker, or with nil the client, reaches
-// PostgreSQL through a proxy that can cut it off on either side of a commit.
+// proxyStore returns a URL that reaches PostgreSQL through a proxy, which can cut the
+// connection just before or after a commit. The URL is for one worker, or for the
+// client if worker is nil.
 func (t *trial) proxyStore(database string, worker *process) string {
 	location, err := url.Parse(database)
 	require.NoError(t, err)
@@ -50,9 +52,10 @@ func (t *trial) proxyStore(database string, worker *process) string {
 // session follows one connection through PostgreSQL's protocol.
 type session struct {
 	reach func(...Moment) Kind
-	// statements holds the prepared ones, by name.
+	// statements holds the prepared statements, by name.
 	statements map[string]string
-	// work and journal say what the open transaction has written.
+	// work and journal say whether the open transaction has written to workTables and to
+	// the effect journal.
 	work, journal atomic.Bool
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/belay/belay/test/chaos/check"
 )
 
-// Report is what came of a trial.
+// Report is the outcome of a trial.
 type Report struct {
-	// Injected counts the faults that struck live work.
+	// Injected counts the faults that were injected while work was in progress.
 	Injected   map[Fault]int
 	Record     check.Record
 	Violations []check.Violation

@@ -18,12 +18,12 @@ import (
 
 const (
 	mailInterval = 300 * time.Millisecond
-	// lastWords is how long a worker that has thawed may need to finish a request.
-	lastWords = 3 * time.Second
+	// resumeGrace is how long a worker may need to finish a request after a freeze.
+	resumeGrace = 3 * time.Second
 )
 
-// watches read the same mailbox. An ID is also the variable that holds the URL of
-// the webhook, which differs by worker.
+// watches all read the same mailbox. A watch's ID is also the name of the environment
+// variable that holds its webhook's URL, which is different for each worker.
 var watches = []check.Watch{{ID: "PLAIN"}, {ID: "IDEMPOTENT", Idempotent: true}}
 
 func (t *trial) addWatches() {
@@ -48,7 +48,8 @@ func (t *trial) sendMail(ctx context.Context) (ids []string) {
 	return ids
 }
 
-// attendWatch tells a watch the truth about each send that it cannot account for.
+// attendWatch resolves each send whose outcome is unknown to the watch, according to
+// whether the digest really arrived.
 func (t *trial) attendWatch(w *belay.Watch) {
 	for sleep(t.ctx, time.Second) {
 		status, err := w.Status(t.ctx)
@@ -58,18 +59,19 @@ func (t *trial) attendWatch(w *belay.Watch) {
 		arrived := func() bool {
 			return slices.ContainsFunc(t.world.Digests(w.ID()), func(d check.Digest) bool { return d.ID == status.Digest })
 		}
-		// That it has not arrived proves nothing while its sender may be frozen.
+		// A digest that has not arrived may still do so while its sender is frozen.
 		for _, worker := range t.injector.workers {
 			if !arrived() {
-				sleep(t.ctx, time.Until(worker.thaw().Add(lastWords)))
+				sleep(t.ctx, time.Until(worker.frozenUntil().Add(resumeGrace)))
 			}
 		}
 		_ = w.Resolve(t.ctx, truth(arrived())) // If that fails, the send is still unknown.
 	}
 }
 
-// announced reports whether the watches have sent the last message, and are idle.
-func (t *trial) announced(mail []string) bool {
+// allMailReported reports whether the watches have reported the last message and have
+// nothing pending.
+func (t *trial) allMailReported(mail []string) bool {
 	statuses, err := t.client.Watches(t.ctx)
 	return err == nil && !slices.ContainsFunc(statuses, func(status watch.Status) bool {
 		return status.Pending > 0 || len(mail) > 0 && !slices.ContainsFunc(t.world.Digests(status.ID), func(d check.Digest) bool {

@@ -15,15 +15,16 @@ import (
 	"github.com/belay/belay/test/chaos/outside"
 )
 
-// price is that of a million tokens.
+// price is the price of a million tokens.
 const price = budgets.Dollar
 
 // plan is a job, and what the operator will do to it.
 type plan struct {
 	check.Job
 	request belay.Request
-	// cues holds what to do when a model call or a tool call starts, by how many
-	// have before: "steer", "follow_up" or "cancel".
+	// cues holds what the operator does when a model call or a tool call starts:
+	// "steer", "follow_up" or "cancel". The key is the number of calls that started
+	// before it.
 	cues map[int]string
 
 	random *rand.Rand
@@ -46,14 +47,14 @@ func newPlan(seed uint64, n int) *plan {
 			outside.Free, outside.Free, outside.Free, outside.Approved, outside.Approved, outside.Refused, outside.Forbidden, outside.Ungranted,
 		},
 	}
-	// The cycles have no common factor, so that every combination comes up.
+	// The periods have no common factor, so that every combination occurs.
 	switch twist := n % 7; {
 	case n%3 == 2:
 		p.request.Graph = new(p.graph())
 	case twist == 0:
 		p.gates, p.request.Approve = p.gates[:1], approvals.AllowAll
 		p.request.Input = p.script(4, n%3).String()
-		p.Effects = nil // Nobody is there to have an unknown one run again.
+		p.Effects = nil // No operator is there to retry an unknown effect.
 	default:
 		p.request.Input = p.script(3+p.random.IntN(3), n%3*2).String()
 		for _, mode := range []string{"steer", "follow_up", "steer"} {
@@ -100,8 +101,8 @@ func (p *plan) effect(gates []outside.Gate) (tool string, args outside.Args) {
 	return pick(p.random, "repeatable", "reconcilable", "neither"), args
 }
 
-// script returns rounds of effects and questions. With depth, one of them hands
-// work to subagents side by side.
+// script returns rounds of effects and questions. If depth is above zero, one round
+// starts subagents that run in parallel.
 func (p *plan) script(rounds, depth int) script {
 	s := make(script, rounds)
 	for i := range s {
@@ -123,7 +124,7 @@ func (p *plan) script(rounds, depth int) script {
 	return s
 }
 
-// graph returns one with agents, branches, a loop and a race.
+// graph returns a graph with agents, branches, a loop and a race.
 func (p *plan) graph() graph.Graph {
 	// A denial would fail the node.
 	node := func(id string) graph.Node {

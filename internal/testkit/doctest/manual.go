@@ -33,10 +33,10 @@ import (
 
 // Page is one Markdown file.
 type Page struct {
-	// Path starts at the top of the repository.
+	// Path is relative to the root of the repository.
 	Path   string
 	Blocks []Block
-	// Spans holds the code within sentences and tables.
+	// Spans holds the inline code in sentences and tables.
 	Spans []string
 	// Links holds the targets of links and images, and Anchors the names that GitHub
 	// gives the headings.
@@ -47,7 +47,7 @@ type Page struct {
 type Block struct {
 	// Place is PATH:LINE.
 	Place string
-	// Info holds the words after the fence, less "norun".
+	// Info holds the words after the opening fence, without "norun".
 	Info  []string
 	NoRun bool
 	Text  string
@@ -135,8 +135,9 @@ func (b Block) Is(kind string) bool {
 	return strings.HasPrefix(strings.Join(b.Info, " ")+" ", kind+" ")
 }
 
-// With returns a YAML block's text and, of the lines "KEY: VALUE", those whose key it
-// lacks. That makes a whole file of a block that shows only some keys.
+// With returns a YAML block's text, with each of the given "KEY: VALUE" lines added if
+// the block lacks that key. This makes a complete file from an example that shows only
+// some keys.
 func (b Block) With(lines ...string) string {
 	whole := b.Text
 	for _, line := range lines {

@@ -30,7 +30,7 @@ func (s *Server) labels(*http.Request) (any, *Fault) {
 	return object{"labels": []object{{"id": "INBOX", "name": "INBOX"}, {"id": "Label_7", "name": "Invoices"}}}, nil
 }
 
-// page cuts the requested page from a list, and puts it in a reply under key.
+// page returns a reply that holds, under key, the page of messages that r asks for.
 func page(r *http.Request, messages []*message, key string, format func(*message) object) (object, *Fault) {
 	size, err := strconv.Atoi(r.FormValue("maxResults"))
 	if err != nil {
@@ -44,7 +44,8 @@ func page(r *http.Request, messages []*message, key string, format func(*message
 		messages = messages[i:]
 	}
 	reply := object{}
-	if size = min(size, 500); len(messages) > size {
+	size = min(size, 500)
+	if len(messages) > size {
 		reply["nextPageToken"], messages = "at-"+messages[size].id, messages[:size]
 	}
 	var items []object
@@ -154,7 +155,7 @@ func (s *Server) getDraft(r *http.Request) (any, *Fault) {
 	return nil, notFound
 }
 
-// sendDraft makes a new message of a draft, with a new Message-ID.
+// sendDraft turns a draft into a new message, which gets a new Message-ID.
 func (s *Server) sendDraft(r *http.Request) (any, *Fault) {
 	var request struct{ ID string }
 	if json.NewDecoder(r.Body).Decode(&request) != nil {

@@ -27,7 +27,7 @@ type Server struct {
 	// skew is how far Advance has moved the fake's clock.
 	skew      time.Duration
 	historyID uint64
-	// forgotten is the lowest history ID that can still be listed from.
+	// forgotten is the lowest history ID from which the history can still be listed.
 	forgotten uint64
 	messages  []*message // in the order of their addition
 	byID      map[string]*message
@@ -44,7 +44,7 @@ type Mail struct {
 	From, Subject, Snippet, Thread string
 	// Labels default to INBOX.
 	Labels []string
-	// Headers holds any others.
+	// Headers holds any further headers.
 	Headers map[string]string
 }
 
@@ -54,18 +54,20 @@ type message struct {
 	added    uint64
 	modified uint64
 	received time.Time
-	// firstLabels are those that the history records.
+	// firstLabels are the labels that the message had when it was added. The history
+	// reports these.
 	firstLabels []string
 	deleted     bool
 	raw         []byte
 }
 
-// Fault is what happens to one call.
+// Fault describes how one API call fails.
 type Fault struct {
-	// Status and Reason refuse the call.
+	// Status and Reason are the HTTP status and the reason with which the call is
+	// refused.
 	Status int
 	Reason string
-	// RetryAfter is that header's value.
+	// RetryAfter is the value of the Retry-After header.
 	RetryAfter string
 	// LoseRequest drops the connection before the call takes effect, and
 	// LoseReply after.
@@ -196,8 +198,8 @@ func (s *Server) ForgetHistory() {
 // DelaySearch hides each message from searches until it is that old.
 func (s *Server) DelaySearch(d time.Duration) { s.locked(func() { s.searchLag = d }) }
 
-// Fail sets what happens to the next calls of a method, such as "messages.get".
-// A zero Fault lets one through.
+// Fail sets the faults for the next calls of a method, such as "messages.get", one for
+// each call. A zero Fault lets its call succeed.
 func (s *Server) Fail(method string, faults ...Fault) { s.locked(func() { s.faults[method] = faults }) }
 
 // Calls counts the calls of a method.

@@ -113,10 +113,10 @@ func (s *Server) token(r *http.Request) object {
 	return reply
 }
 
-// ExpireAccess ends every access token.
+// ExpireAccess invalidates every access token.
 func (s *Server) ExpireAccess() { s.locked(func() { clear(s.access) }) }
 
-// Revoke ends every token.
+// Revoke invalidates every access token and refresh token.
 func (s *Server) Revoke() { s.locked(func() { clear(s.access); clear(s.refresh) }) }
 
 // WriteClient writes an OAuth client as Google's console gives it, as
@@ -157,8 +157,8 @@ var signingKey = sync.OnceValue(func() *rsa.PrivateKey {
 	return key
 })
 
-// Push returns the request with which Pub/Sub tells an endpoint of a mailbox's
-// news. Any claims replace those of its token before it is signed.
+// Push returns the request with which Pub/Sub tells an endpoint that a mailbox has
+// changed. The given claims replace those in the request's token before it is signed.
 func Push(t testing.TB, endpoint, mailbox string, claims map[string]any) *http.Request {
 	payload := object{"iss": "https://accounts.google.com", "aud": Audience, "email": ServiceAccount, "email_verified": true,
 		"iat": time.Now().Add(-50 * time.Minute).Unix(), "exp": time.Now().Add(10 * time.Minute).Unix()}
@@ -168,7 +168,8 @@ func Push(t testing.TB, endpoint, mailbox string, claims map[string]any) *http.R
 	signature, err := rsa.SignPKCS1v15(nil, signingKey(), crypto.SHA256, hash[:])
 	require.NoError(t, err)
 
-	// The history ID is far ahead: a watch that believed it would lose mail.
+	// The history ID is far ahead of the real one, so a watch that used it as its cursor
+	// would lose mail.
 	body := marshal(object{"subscription": "projects/test/subscriptions/belay",
 		"message": object{"messageId": "1", "data": marshal(object{"emailAddress": mailbox, "historyId": 999_999_999})}})
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint, strings.NewReader(string(body)))

@@ -21,7 +21,7 @@ import (
 
 // Dovecot is a running Dovecot 2.3.
 type Dovecot struct {
-	// MailServer reaches it with STARTTLS.
+	// MailServer holds the options for connecting with STARTTLS.
 	watch.MailServer
 	// TLSPort is its port for implicit TLS.
 	TLSPort int
@@ -73,7 +73,7 @@ service imap-login {
 // NewDovecot starts a server with one empty account.
 func NewDovecot(t testing.TB) *Dovecot {
 	program := testenv.Program(t, "dovecot")
-	// Dovecot's sockets need a short path, which its own user can enter.
+	// Dovecot's sockets need a short path that Dovecot's own user can access.
 	dir, err := os.MkdirTemp("", "dovecot")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })

@@ -23,8 +23,8 @@ const (
 	Password = "correct horse battery"
 )
 
-// account writes the password, a certificate for 127.0.0.1 and its key to dir,
-// and returns the options that use the first two.
+// account writes the password, a certificate for 127.0.0.1 and its key to dir. It
+// returns the client options that name the password and the certificate.
 func account(t testing.TB, dir string) (options watch.MailServer, keyFile string, config *tls.Config) {
 	donor := httptest.NewTLSServer(nil)
 	donor.Close()

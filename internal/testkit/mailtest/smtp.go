@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// SMTP is a server that wants a login, and takes mail only for example.com.
+// SMTP is a mail server that requires a login, and accepts mail only for example.com.
 type SMTP struct {
 	watch.MailServer
 
@@ -23,7 +23,8 @@ type SMTP struct {
 	script   []int
 }
 
-// LoseReply in a script takes the message and drops the connection.
+// LoseReply, given to [SMTP.Script], makes the server accept a message and then drop
+// the connection without replying.
 const LoseReply = -1
 
 // NewSMTP starts a server with a kind of TLS: implicit, starttls or none.
@@ -53,7 +54,7 @@ func (s *SMTP) Script(codes ...int) {
 	s.script = codes
 }
 
-// Messages returns what the server has taken.
+// Messages returns the messages that the server has accepted.
 func (s *SMTP) Messages() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -72,7 +73,8 @@ func (*session) AuthMechanisms() []string { return []string{sasl.Plain} }
 
 func (s *session) Auth(string) (sasl.Server, error) {
 	return sasl.NewPlainServer(func(_, username, password string) error {
-		if s.loggedIn = username == Username && password == Password; !s.loggedIn {
+		s.loggedIn = username == Username && password == Password
+		if !s.loggedIn {
 			return &smtp.SMTPError{Code: 535, Message: "bad password " + password}
 		}
 		return nil

@@ -13,7 +13,8 @@ import (
 	"github.com/belay/belay/watch/webhook"
 )
 
-// HookSecret is in the path of a [Hook]'s URL, as Slack's token is.
+// HookSecret is part of the path of a [Hook]'s URL, like the token in a Slack webhook's
+// URL.
 const HookSecret = "hook-secret-T0KEN"
 
 // Hook is a webhook receiver. It keeps duplicates.
@@ -59,14 +60,14 @@ func (h *Hook) Script(codes ...int) {
 	h.script = codes
 }
 
-// Payloads returns what the receiver has taken.
+// Payloads returns the payloads that the receiver has accepted.
 func (h *Hook) Payloads() []webhook.Payload {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Clone(h.payloads)
 }
 
-// Subjects returns those of every event that the receiver has taken, in order.
+// Subjects returns the subject of every event in the accepted payloads, in order.
 func (h *Hook) Subjects() (subjects []string) {
 	for _, payload := range h.Payloads() {
 		for _, event := range payload.Events {

@@ -33,8 +33,8 @@ func Open(t testing.TB, location string) *store.Store {
 	return s
 }
 
-// Each runs a suite once for each kind of database. The suite calls its argument
-// for the location of each new, empty one.
+// Each runs a suite once on SQLite and once on PostgreSQL. Each call of database
+// returns the location of a new, empty database.
 func Each(t *testing.T, suite func(t *testing.T, database func(testing.TB) string)) {
 	t.Run("sqlite", func(t *testing.T) {
 		t.Parallel()
@@ -57,7 +57,7 @@ type Postgres struct {
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
 	testenv.Program(t, "initdb")
-	// Not t.TempDir: its parent would be closed to the server's account.
+	// t.TempDir would not do, because the server's account cannot enter its parent.
 	dir, err := os.MkdirTemp("", "belay-postgres")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })

@@ -18,13 +18,14 @@ import (
 	"github.com/belay/belay/model/script"
 )
 
-// patience bounds every wait of a test, generously enough for a loaded machine.
-const patience = 4 * time.Minute
+// testTimeout limits a whole test. It is long enough for a heavily loaded machine.
+const testTimeout = 4 * time.Minute
 
-// Rig is a client and a worker with a store, a tenant and a task queue of their own.
+// Rig is what one test needs to execute runs: a client and a worker, with their own
+// store, tenant and task queue.
 type Rig struct {
 	*belay.Client
-	// Ctx ends with the test, or when that has taken far too long.
+	// Ctx is cancelled when the test ends, or after testTimeout.
 	Ctx      context.Context
 	Temporal client.Client
 	Config   belay.Config
@@ -35,8 +36,8 @@ type Rig struct {
 	t testing.TB
 }
 
-// New returns a rig on SQLite whose worker has started. No model can be reached
-// but scripts and the providers in options.
+// New returns a [Rig] that uses SQLite, with its worker started. The only models
+// available are scripts and the providers in options.
 func New(t testing.TB, options belay.WorkerOptions) *Rig {
 	t.Helper()
 	return NewOn(t, storetest.SQLite(t), options)
@@ -47,7 +48,7 @@ func NewOn(t testing.TB, database string, options belay.WorkerOptions) *Rig {
 	t.Helper()
 	r := &Rig{Temporal: Server(t).Client(), Tenant: "t" + rand.Text()[:10], Options: options, t: t}
 	var cancel context.CancelFunc
-	r.Ctx, cancel = context.WithTimeout(t.Context(), patience)
+	r.Ctx, cancel = context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 
 	r.Config = belay.Config{Database: database, Temporal: r.Temporal, TaskQueue: r.Tenant}
@@ -74,10 +75,10 @@ func (r *Rig) StartWorker() {
 	r.Worker = w
 }
 
-// Scripted is the model that [Script] serves.
+// Scripted is the name of the model that [Script] provides.
 const Scripted = "scripted/model"
 
-// Script returns the providers of a worker on which [Scripted] plays a script.
+// Script returns providers for a worker, in which the model [Scripted] replies from s.
 func Script(s script.Script) map[string]model.Provider {
 	return map[string]model.Provider{"scripted": script.New(script.Options{Script: &s})}
 }
@@ -117,8 +118,10 @@ func (r *Rig) Await(run *belay.Run, kind harness.EventType, nth int) harness.Eve
 	var last harness.Event
 	for event, err := range run.Events(r.Ctx, 0) {
 		require.NoError(r.t, err)
-		if last = event; event.Type == kind {
-			if nth--; nth == 0 {
+		last = event
+		if event.Type == kind {
+			nth--
+			if nth == 0 {
 				return event
 			}
 		}

@@ -1,5 +1,5 @@
-// Package temporaltest runs Belay on a real Temporal server for tests. The server is
-// Temporal's own command-line one, so a test binary need not link it.
+// Package temporaltest runs Belay on a real Temporal server for tests. It starts the
+// server with Temporal's command-line tool, so a test binary need not link the server.
 package temporaltest
 
 import (
@@ -19,7 +19,8 @@ import (
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 
-// The defaults pace a shared cluster, and would make each round take 200 ms.
+// Temporal's default rate limits are meant for a shared cluster, and would make each
+// round take 200 ms.
 var settings = []string{
 	"history.transferProcessorMaxPollRPS=1000",
 	"history.timerProcessorMaxPollRPS=1000",
@@ -30,7 +31,7 @@ var settings = []string{
 	"system.enableActivityEagerExecution=true",
 }
 
-// ServerFlags returns the flags that suit "temporal server start-dev" to tests.
+// ServerFlags returns the flags that tests pass to "temporal server start-dev".
 func ServerFlags() []string {
 	flags := []string{"--disable-config-env", "--disable-config-file", "--dynamic-config-value", "frontend.enableServerVersionCheck=false"}
 	for _, setting := range settings {
@@ -45,8 +46,8 @@ var shared struct {
 	err    error
 }
 
-// Main is the TestMain of a package that uses the server. When the tests have run,
-// it stops the server and looks for leaked goroutines.
+// Main is the TestMain of a package that uses [Rig] or [Server]. It stops the server
+// when the tests have run.
 func Main(m *testing.M) {
 	code := m.Run()
 	if shared.server != nil {

@@ -7,12 +7,12 @@ import (
 	"testing"
 )
 
-// AtExit runs a command when the test ends, even if its process is killed or
-// times out, which runs no cleanup. It returns the ID of the process group in
+// AtExit runs a command when the test ends. Unlike t.Cleanup, it works even if the
+// test's process is killed or times out. It returns the ID of the process group in
 // which the command will run.
 func AtExit(t testing.TB, command *exec.Cmd) (group int) {
 	t.Helper()
-	// The pipe closes with this process, however that ends.
+	// The pipe closes when this process ends, whatever ends it.
 	janitor := exec.Command("sh", append([]string{"-c", `trap '' HUP; read -r _; exec "$@"`, "sh", command.Path}, command.Args[1:]...)...)
 	janitor.Dir, janitor.Env = command.Dir, command.Env
 	janitor.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})

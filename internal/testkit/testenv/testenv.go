@@ -21,8 +21,8 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Missing skips a test for want of something that CI provides, and so fails it
-// there.
+// Missing skips a test because the machine lacks something. In CI, which must have
+// everything, it fails the test instead.
 func Missing(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {

@@ -2,7 +2,8 @@ package check
 
 import "math"
 
-// budget holds the account against the events, the providers and the limits.
+// budget compares the usage that Belay reports with the events, with the requests that
+// providers received, and with the limits.
 func (a audit) budget(callTokens int, tokenPrice float64) {
 	b := a.Budget
 	if result := a.result(a.ID); result.Status != "" && result.Budget != b {
@@ -20,8 +21,8 @@ func (a audit) budget(callTokens int, tokenPrice float64) {
 	for _, event := range replies {
 		tokens += event.Data.Usage.Input + event.Data.Usage.Output
 	}
-	// An attempt that gave no reply may have reported usage all the same. One that
-	// was cancelled or lost is charged an estimate, which no event shows.
+	// An attempt that gave no reply may still have reported usage. An attempt that was
+	// cancelled or lost is charged an estimate, which appears in no event.
 	broken := len(attempts) - len(replies)
 	if b.UnknownUsage < 0 || b.UnknownUsage > broken {
 		a.add(Budgets, "%d calls are of unknown usage, and %d attempts gave no reply", b.UnknownUsage, broken)

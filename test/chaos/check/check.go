@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Rule is a promise that a record can break.
+// Rule is a guarantee of Belay's that is checked against a record.
 type Rule string
 
 // The rules.
@@ -26,7 +26,7 @@ const (
 // Violation is one breach of a rule.
 type Violation struct {
 	Rule Rule
-	// Of is the job or the watch.
+	// Of names the job or the watch that broke the rule.
 	Of, Detail string
 }
 
@@ -68,7 +68,7 @@ func (f findings) add(rule Rule, format string, args ...any) {
 	*f.found = append(*f.found, Violation{rule, f.of, fmt.Sprintf(format, args...)})
 }
 
-// audit is the check of one job.
+// audit holds the state for checking one job.
 type audit struct {
 	Job
 	findings

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// effects holds the ledger against what the operator allowed.
+// effects compares the effects that happened with what the operator allowed.
 func (a audit) effects() {
 	byName, byKey := map[string]Effect{}, map[string]Effect{}
 	for _, effect := range a.ledger {
@@ -31,18 +31,18 @@ func (a audit) effects() {
 	}
 }
 
-// reports holds the ledger against what the events say.
+// reports compares the effects that happened with what the events say.
 func (a audit) reports() {
 	happened := map[string]bool{}
 	for _, effect := range a.ledger {
 		happened[effect.Name] = true
 	}
-	effectOf, announced := map[string]string{}, map[string]bool{}
+	effectOf, inEvents := map[string]string{}, map[string]bool{}
 	for _, event := range a.events("tool.started") {
-		effectOf[event.Data.CallID], announced[event.Data.Arguments.Effect] = event.Data.Arguments.Effect, true
+		effectOf[event.Data.CallID], inEvents[event.Data.Arguments.Effect] = event.Data.Arguments.Effect, true
 	}
 	for _, effect := range a.ledger {
-		if !announced[effect.Name] {
+		if !inEvents[effect.Name] {
 			a.add(NoLoss, "%s happened, and no event says that it started", effect.Name)
 		}
 	}
@@ -77,11 +77,11 @@ func announcements(watch Watch, mail []string, f findings) {
 	}
 	for _, id := range mail {
 		if times[id] != 1 {
-			f.add(Announcing, "%s was announced %d times", id, times[id])
+			f.add(Announcing, "%s was inEvents %d times", id, times[id])
 		}
 		delete(times, id)
 	}
 	for id := range times {
-		f.add(Announcing, "%s was announced, and never arrived", id)
+		f.add(Announcing, "%s was inEvents, and never arrived", id)
 	}
 }

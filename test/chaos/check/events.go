@@ -15,7 +15,8 @@ func (a audit) sequence() {
 	}
 }
 
-// lifetimes checks that whatever starts ends, and is then heard of no more.
+// lifetimes checks that everything that starts also ends, and has no events after its
+// end.
 func (a audit) lifetimes() {
 	open, ended := map[string]bool{"run " + a.ID: true}, map[string]bool{}
 	for _, event := range a.Events {
@@ -41,7 +42,8 @@ func (a audit) lifetimes() {
 			ended[thing] = true
 			delete(open, thing)
 		case family == "model":
-			// It starts anew with each attempt, and a cancel leaves it without an end.
+			// A model call has a start event for each attempt, and no end event if it is
+			// cancelled.
 		case stage == "started" || stage == "requested":
 			if open[thing] && event.Seq > 1 {
 				a.add(EndsOnce, "%s started again at event %d", thing, event.Seq)
@@ -61,7 +63,7 @@ func (a audit) lifetimes() {
 	}
 }
 
-// streams plays a reader that shows deltas, and drops them on a retry.
+// streams acts like a client that shows streamed text, and discards it on a retry.
 func (a audit) streams() {
 	shown := map[string]string{}
 	for _, event := range a.Events {

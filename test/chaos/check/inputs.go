@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// inputs holds what the client told the operator against what the run did.
+// inputs compares the client's answer to each input with what the run did with it.
 func (a audit) inputs() {
 	for _, in := range a.Inputs {
 		about := func(kind string) []Event {
@@ -29,8 +29,8 @@ func (a audit) inputs() {
 	}
 }
 
-// heard checks that an input is in the conversation once from when it was applied,
-// and that a run which completed has answered it.
+// heard checks that an applied input appears exactly once in the conversation from then
+// on, and that the run has answered it if the run completed.
 func (a audit) heard(in Input, applied Event) {
 	asked, answered := map[string]int{}, false
 	for _, event := range a.events("model.started", "model.finished") {

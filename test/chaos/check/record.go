@@ -1,6 +1,6 @@
-// Package check judges the record of a chaos run. It imports nothing of Belay
-// and reads events with types of its own, so that a mistake in the product
-// cannot be made here too.
+// Package check verifies the record of a chaos trial. It imports nothing from Belay and
+// decodes events into its own types, so that it cannot share a bug with the code that
+// it checks.
 package check
 
 import (
@@ -15,7 +15,7 @@ type Record struct {
 	// Ledger has an entry for each time that an effect reached the outside.
 	Ledger []Effect
 
-	// Mail holds the IDs of the messages that each of the Watches must announce.
+	// Mail holds the IDs of the messages that every watch must report.
 	Mail    []string
 	Watches []Watch
 
@@ -28,14 +28,14 @@ type Record struct {
 // Job is one root run, with its children.
 type Job struct {
 	ID string
-	// Endings lists the STATUS/REASON that the job may have, whatever the faults.
+	// Endings lists the allowed outcomes of the job, each as STATUS/REASON.
 	Endings []string
-	// Effects must all have happened if it completes.
+	// Effects lists the effects that must have happened if the job completes.
 	Effects []string
 	Limits  Limits
 	Inputs  []Input
 
-	// Requests counts those that reached a provider.
+	// Requests counts the model requests that reached a provider.
 	Requests int
 
 	Events []Event
@@ -43,7 +43,7 @@ type Job struct {
 	Budget Budget
 }
 
-// Limits are those that a job was started with. Zero is none.
+// Limits are the budget that a job was started with. Zero means no limit.
 type Limits struct{ ModelCalls, ToolCalls, Tokens int }
 
 // Input is something that the operator sent to a job.
@@ -51,9 +51,9 @@ type Input struct {
 	ID string
 	// Mode is "steer", "follow_up", "reply", "approve", "deny" or "resolve".
 	Mode string
-	// Text is what the model should hear. It repeats that in every later reply.
+	// Text is the message for the model. The fake model repeats it in every later reply.
 	Text string
-	// Effect is the one that a decision is about.
+	// Effect names the effect that a decision is about.
 	Effect string
 	SentAt time.Time
 	// Rejection is the reason that the client gave, or empty if it was accepted.
@@ -73,7 +73,7 @@ type Effect struct {
 // Watch is what one watch's webhook received.
 type Watch struct {
 	ID string
-	// Idempotent says that the webhook takes the same digest any number of times.
+	// Idempotent says that the webhook may safely receive a digest more than once.
 	Idempotent bool
 	Digests    []Digest
 }
@@ -92,7 +92,7 @@ type Event struct {
 	Data  Data   `json:"data"`
 }
 
-// Data holds the fields that matter here, of any type of event.
+// Data holds the fields that the checks use, from events of any type.
 type Data struct {
 	ID        string `json:"id,omitempty"`
 	CallID    string `json:"call_id,omitempty"`
@@ -114,7 +114,7 @@ type Data struct {
 	Unapplied []Data `json:"unapplied,omitempty"`
 }
 
-// Budget is a job's account.
+// Budget is a job's use of its budget, as Belay reports it.
 type Budget struct {
 	ModelCalls   Line `json:"model_calls"`
 	ToolCalls    Line `json:"tool_calls"`

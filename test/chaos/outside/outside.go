@@ -1,5 +1,5 @@
-// Package outside is the world that a chaos run acts on: a service that records
-// each effect and each digest as it arrives, repeats included.
+// Package outside stands for the outside world in a chaos trial. It is a service that
+// records each effect and each digest as it arrives, including repeats.
 package outside
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/test/chaos/check"
 )
 
-// Gate says who lets an effect happen.
+// Gate says whether an effect is allowed, and by whom.
 type Gate string
 
 // The gates.
@@ -39,14 +39,14 @@ type World struct {
 	mu      sync.Mutex
 	ledger  []check.Effect
 	digests map[string][]check.Digest
-	// denied holds when each effect was last said not to have happened.
+	// denied holds the last time at which Happened returned false for each effect.
 	denied map[string]time.Time
 	stale  int
 }
 
-// Happened is the truth about an effect. To keep a "no" true, the world refuses
-// the requests that were already on their way when it said so. It takes any that
-// is made later.
+// Happened reports whether an effect has happened. To keep the answer "no" true, the
+// world then refuses the requests for that effect that were already on their way. It
+// accepts requests that are made later.
 func (w *World) Happened(name string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -60,7 +60,8 @@ func (w *World) Happened(name string) bool {
 	return false
 }
 
-// apply records an effect whose At is when its tool was called.
+// apply records an effect, unless its request is stale. effect.At is the time at which
+// its tool was called.
 func (w *World) apply(effect check.Effect) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,6 +1,6 @@
-// Command worker is the process that a chaos run kills and freezes: a program on
-// Belay's public API whose tools act on package outside. It has no fault of its
-// own to inject, and prints a line when it has started.
+// Command worker is the process that a chaos trial kills and freezes. It uses only
+// Belay's public API, and its tools act on the service in package outside. It contains
+// no code for injecting faults. It prints a line when it has started.
 package main
 
 import (
@@ -25,7 +25,7 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-// timeout is short, so that a few seconds of freezing or stalling outlast it.
+// timeout is short, so that a freeze or a stall of a few seconds exceeds it.
 const timeout = 2 * time.Second
 
 func main() { log.Fatal(serve(context.Background())) }
