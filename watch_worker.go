@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
@@ -117,7 +118,6 @@ func (w *Worker) servePushes() (stop func(), err error) {
 		return nil, fmt.Errorf("serve Gmail's pushes: %w", err)
 	}
 	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 32 << 10}
-	go server.Serve(listener) //nolint:errcheck // It ends with Close.
 	// There is no need for a graceful shutdown: Pub/Sub resends an interrupted push.
-	return func() { _ = server.Close() }, nil
+	return httpserver.Start(server, listener, 0, nil), nil
 }

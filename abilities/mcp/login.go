@@ -10,12 +10,12 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
+
+	"github.com/belay/belay/internal/httpserver"
 )
 
 // OAuth says how Belay identifies itself when a user logs in to a server. With
@@ -239,36 +239,12 @@ func (s Server) requestChallenge(ctx context.Context) (*http.Request, *http.Resp
 // the browser brings back to listener.
 func awaitConsent(ctx context.Context, listener net.Listener, page *url.URL, visit func(url string)) (*auth.AuthorizationResult, error) {
 	state := page.Query().Get("state")
-	answers := make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: oauthTimeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if req.URL.Query().Get("state") != state {
-			http.Error(w, "This is not the answer that Belay is waiting for.", http.StatusBadRequest)
-			return
-		}
-		fmt.Fprintln(w, "Belay has your answer. You can close this page and return to the terminal.")
-		select {
-		case answers <- req.URL.Query():
-		default: // The page was loaded twice.
-		}
-	})}
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) }) // It ends when the server is closed.
-	defer func() {
-		grace, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_ = server.Shutdown(grace) // This lets the browser get its page.
-		_ = server.Close()
-		serving.Wait()
-	}()
-
-	visit(page.String())
-	select {
-	case <-ctx.Done():
-		return nil, fmt.Errorf("no answer came from the browser: %w", context.Cause(ctx))
-	case answer := <-answers:
-		if answer.Has("error") {
-			return nil, fmt.Errorf("access was not granted: %.200q", strings.TrimSpace(answer.Get("error")+" "+answer.Get("error_description")))
-		}
-		return &auth.AuthorizationResult{Code: answer.Get("code"), State: state, Iss: answer.Get("iss")}, nil
+	answer, err := httpserver.AwaitRedirect(ctx, listener, state, func() { visit(page.String()) })
+	if err != nil {
+		return nil, err
 	}
+	if answer.Has("error") {
+		return nil, fmt.Errorf("access was not granted: %.200q", strings.TrimSpace(answer.Get("error")+" "+answer.Get("error_description")))
+	}
+	return &auth.AuthorizationResult{Code: answer.Get("code"), State: state, Iss: answer.Get("iss")}, nil
 }
