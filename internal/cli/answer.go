@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/internal/cli/settings"
 )
 
-// sendInput delivers something to a run, and says so once the run has taken it.
+// sendInput sends an input to a run, and prints done once the run has accepted it.
 func sendInput(ctx context.Context, a *app.App, id, done string, send func(context.Context, *belay.Run) error) error {
 	run, err := a.FindLiveRun(ctx, id)
 	if err != nil {

@@ -52,6 +52,8 @@ func Main(serve ServeFunc) int {
 	return execute(ctx, a, serve, os.Args[1:])
 }
 
+// execute runs one command line, prints any error as a single line, and returns the exit
+// status.
 func execute(ctx context.Context, a *app.App, serve ServeFunc, args []string) int {
 	root := rootCommand(a, serve)
 	root.SetArgs(args)
@@ -59,7 +61,7 @@ func execute(ctx context.Context, a *app.App, serve ServeFunc, args []string) in
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Screen)
 
-	// Whatever cobra refuses before a command runs is bad usage.
+	// Any error that comes before the command starts to run is bad usage.
 	parsed := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
@@ -120,8 +122,8 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	return root
 }
 
-// takes accepts the positional arguments that a command's usage line names, such
-// as "RUN [REQUEST]".
+// takes returns a check that a command has the positional arguments named, such as "RUN
+// [REQUEST]". Brackets mark an optional argument.
 func takes(names string) cobra.PositionalArgs {
 	all := strings.Fields(names)
 	required := len(all) - strings.Count(names, "[")
@@ -138,8 +140,7 @@ func takes(names string) cobra.PositionalArgs {
 	}
 }
 
-// parent returns a command that only holds others, and refuses a name that is not
-// among them.
+// parent returns a command that only groups subcommands.
 func parent(name, short string, children ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: knownCommand,
@@ -149,6 +150,7 @@ func parent(name, short string, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// knownCommand refuses an unknown subcommand, and suggests the nearest one.
 func knownCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
@@ -166,7 +168,8 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q", args[0])
 }
 
-// programName is "belay" if that finds this program, and otherwise as it was typed.
+// programName returns "belay" if PATH finds this program by that name. Otherwise it
+// returns the name as the user typed it.
 func programName() string {
 	if path, err := exec.LookPath("belay"); err == nil {
 		found, _ := os.Stat(path)

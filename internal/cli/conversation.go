@@ -18,7 +18,7 @@ import (
 	"github.com/belay/belay/internal/runid"
 )
 
-// addConversation makes the root command, given no other, a conversation.
+// addConversation makes belay open a conversation when it is given no subcommand.
 func addConversation(a *app.App, root *cobra.Command) {
 	flags := addRunFlags(root)
 	resume := addContinueFlag(root)
@@ -44,7 +44,8 @@ func addConversation(a *app.App, root *cobra.Command) {
 
 var errNoKeyboard = exit.Usagef(`a conversation needs a terminal: use "belay run TASK"`)
 
-// converse makes each thing that the user says a run, all in one session.
+// converse runs a conversation. Each message of the user starts a run, and all the runs
+// share one session.
 func converse(ctx context.Context, a *app.App, flags *launch.Options, resume bool) error {
 	files, err := launch.ReadAttachments(flags.Attachments)
 	if err != nil {
@@ -72,30 +73,32 @@ func converse(ctx context.Context, a *app.App, flags *launch.Options, resume boo
 	if a.Keyboard == nil {
 		return errNoKeyboard
 	}
-	var said string
+	var message string
 	if resume {
-		said, err = showLastRun(ctx, a, last)
+		message, err = showLastRun(ctx, a, last)
 	}
 	for err == nil {
-		if said == "" {
-			if said, err = awaitMessage(ctx, a); err != nil {
+		if message == "" {
+			if message, err = awaitMessage(ctx, a); err != nil {
 				break
 			}
 		}
-		a.Screen.Print(append([]string{""}, a.Screen.Echo(said)...)...)
-		request.Input = said
+		a.Screen.Print(append([]string{""}, a.Screen.Echo(message)...)...)
+		request.Input = message
 		run, refused := launch.Start(ctx, a, request, files)
-		if said = ""; refused != nil {
+		message = ""
+		if refused != nil {
 			a.Screen.Warn("%v (the up arrow brings your message back)", refused)
 			continue
 		}
 		files = nil
-		said, err = follow.Turn(ctx, a, run)
+		message, err = follow.Turn(ctx, a, run)
 	}
 	return err
 }
 
-// showLastRun shows where a session left off, and follows its run if that is still going.
+// showLastRun shows the last message of a session and its answer. If that run is still
+// going, it follows the run.
 func showLastRun(ctx context.Context, a *app.App, last belay.Summary) (next string, err error) {
 	run, err := a.FindRun(ctx, last.ID)
 	if err != nil {
@@ -113,7 +116,8 @@ func showLastRun(ctx context.Context, a *app.App, last belay.Summary) (next stri
 	return "", follow.PrintAnswer(a, *info.Result)
 }
 
-// awaitMessage returns the next thing that the user says, or errLeft.
+// awaitMessage returns the next message that the user types. It returns [exit.OK] if the
+// user leaves.
 func awaitMessage(ctx context.Context, a *app.App) (string, error) {
 	interrupts, restore := a.Signals.Divert()
 	defer restore()

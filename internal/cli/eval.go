@@ -126,7 +126,8 @@ func evaluate(ctx context.Context, a *app.App, paths []string, f *evalFlags) (er
 	return nil
 }
 
-// validate refuses now what would otherwise fail after hours of runs.
+// validate checks the flags first, so that a mistake does not appear only after hours of
+// runs.
 func (f *evalFlags) validate() error {
 	switch r := f.runner; {
 	case r.Repeat < 1 || r.Repeat > maxEvalRepeat:
@@ -143,7 +144,7 @@ func (f *evalFlags) validate() error {
 	return errors.Join(checkWritable(f.output), checkWritable(f.junit))
 }
 
-// checkWritable leaves the path as it finds it.
+// checkWritable reports whether a file can be written, without changing or leaving one.
 func checkWritable(path string) error {
 	if path == "" {
 		return nil
@@ -166,7 +167,7 @@ func evalRunner(ctx context.Context, a *app.App, f *evalFlags) (r eval.Runner, e
 		return r, err
 	}
 	if r.Scripted {
-		r.Request.ContextWindow = f.run.Given.ContextWindow // The settings' is another model's.
+		r.Request.ContextWindow = f.run.Given.ContextWindow // The window in the settings belongs to another model.
 	} else if err := launch.ChooseModel(ctx, a, &r.Request); err != nil {
 		return r, err
 	}
@@ -214,7 +215,8 @@ func showEvals(a *app.App, report, earlier eval.Report, f *evalFlags) error {
 	return err
 }
 
-// evalProgress prints a line for each attempt that ends, above those under way.
+// evalProgress prints a line for each attempt that ends, and lists the running attempts
+// below.
 type evalProgress struct {
 	app         *app.App
 	done, total int

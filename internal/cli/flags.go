@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/providers/registry"
 )
 
+// addRunFlags defines the flags of every command that starts a run.
 func addRunFlags(cmd *cobra.Command) *launch.Options {
 	f := &launch.Options{Changed: cmd.Flags().Changed}
 	r, flags := &f.Given, cmd.Flags()
@@ -55,6 +56,7 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	return f
 }
 
+// limit returns the parser of a budget's flag.
 func limit(field **int) func(string) error {
 	return func(value string) error {
 		n, err := strconv.Atoi(value)

@@ -52,7 +52,7 @@ func harnessCommand(a *app.App) *cobra.Command {
 		if terminal.IsTTY(a.Stdout) {
 			return a.PrintJSON(json.RawMessage(manifest))
 		}
-		_, err = a.Stdout.Write(manifest) // the very bytes that are hashed
+		_, err = a.Stdout.Write(manifest) // These are exactly the bytes that "harness hash" hashes.
 		return err
 	})
 	hash := child("hash", "Print a digest that changes whenever a harness does", func(def harness.Definition) error {

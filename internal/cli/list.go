@@ -79,7 +79,8 @@ func printRuns(a *app.App, runs []belay.Summary) error {
 	return a.PrintTable(rows)
 }
 
-// warnIfRunsHaveNoHost says when runs that look alive have no host to work on them.
+// warnIfRunsHaveNoHost warns if any of the runs is unfinished while the local host is
+// down.
 func warnIfRunsHaveNoHost(a *app.App, runs ...belay.Summary) {
 	open := slices.IndexFunc(runs, func(run belay.Summary) bool { return !run.Status.Finished() })
 	if open < 0 || !app.UsesLocalHost() {

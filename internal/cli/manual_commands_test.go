@@ -95,7 +95,8 @@ func TestTheManualsSentencesNameOnlyRealCommandsAndFlags(t *testing.T) {
 			case strings.HasPrefix(span, "belay "):
 				cmd, rest, err := root.Find(words[1:])
 				require.NoError(t, err, "%s: %s", page.Path, span)
-				if help = cmd.UsageString() + "--help \n"; cmd.HasSubCommands() && len(rest) > 0 && rest[0][0] >= 'a' && rest[0][0] <= 'z' {
+				help = cmd.UsageString() + "--help \n"
+				if cmd.HasSubCommands() && len(rest) > 0 && rest[0][0] >= 'a' && rest[0][0] <= 'z' {
 					for name := range strings.SplitSeq(rest[0], "|") {
 						assert.Contains(t, help, "\n  "+name+" ", "%s: %s", page.Path, span)
 					}

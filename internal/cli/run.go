@@ -72,7 +72,7 @@ func readTask(a *app.App, arg string) (string, error) {
 	return task, nil
 }
 
-// followOrDetach does with a new run what the flags ask: it prints its ID, or follows it.
+// followOrDetach follows a new run or, with --detach, prints its ID.
 func followOrDetach(ctx context.Context, a *app.App, run *belay.Run, flags *launch.Options) error {
 	printSandboxNote(a, flags)
 	if flags.Detach {

@@ -23,7 +23,7 @@ import (
 // ServeFunc runs a local host until ctx is done or the host stops.
 type ServeFunc func(ctx context.Context, h Host) error
 
-// Host is the local host that a [ServeFunc] is to run.
+// Host describes the local host that a [ServeFunc] must run.
 type Host struct {
 	Home       string
 	Logger     *zap.Logger
@@ -83,7 +83,8 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 		defer temporal.Close()
 		return c.Close()
 	}
-	// Only the home's owner can reach this worker, and they can run anything anyway.
+	// Manifests are safe here: only the home's owner can reach this worker, and they can
+	// already run any program.
 	worker, err := belay.NewWorker(c, belay.WorkerOptions{
 		AllowManifests: true,
 		Endpoints:      file.Providers,

@@ -90,7 +90,8 @@ func printInfo(a *app.App, info belay.Info) error {
 	return err
 }
 
-// spent says how much of a budget is used, or nothing if it has no use and no limit.
+// spent says how much of a budget is used. It returns "" if nothing is used and there is
+// no limit.
 func spent[T ~int | ~int64](r budgets.Resource[T], format func(T) string) string {
 	switch {
 	case r.Limit != nil:

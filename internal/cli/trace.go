@@ -57,13 +57,14 @@ Each line starts with the step's first event, which "belay fork --at" takes.`,
 	return cmd
 }
 
-// writeTracePage writes to the file, if one is named.
+// writeTracePage writes the HTML page to the file, if one is named, and otherwise to
+// standard output.
 func writeTracePage(a *app.App, root *trace.Step, file []string) error {
 	var page bytes.Buffer
 	if err := trace.WritePage(&page, root); err != nil {
 		return err
 	}
-	// Unlike clean, this cannot take markup for the rest of a control sequence.
+	// terminal.Clean would also remove any markup that follows an escape character.
 	text := strings.Map(func(r rune) rune {
 		if terminal.IsControl(r) {
 			return utf8.RuneError

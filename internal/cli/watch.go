@@ -78,7 +78,8 @@ A file with a higher version updates the watch. The same version repairs it.`,
 	return cmd
 }
 
-// completeWatch takes from the settings what a run would.
+// completeWatch fills in a watch's task queue, and the model and prices of its triage,
+// from the settings.
 func completeWatch(a *app.App, d *watch.Definition) error {
 	file, err := a.Settings()
 	d.TaskQueue = cmp.Or(d.TaskQueue, file.TaskQueue)
@@ -113,7 +114,7 @@ func findWatch(ctx context.Context, a *app.App, id string) (*belay.Watch, error)
 	return client.Watch(ctx, id)
 }
 
-// findLiveWatch returns a watch, and makes sure of a host for it.
+// findLiveWatch returns a watch, and makes sure that a host is running.
 func findLiveWatch(ctx context.Context, a *app.App, id string) (*belay.Watch, error) {
 	w, err := findWatch(ctx, a, id)
 	if err == nil {

@@ -73,7 +73,8 @@ func watchShowCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
-// warnIfHostIsDown tells of active watches that have no host, as after a reboot.
+// warnIfHostIsDown warns if any of the watches is active while the local host is down, as
+// after a reboot.
 func warnIfHostIsDown(a *app.App, statuses ...watch.Status) {
 	if !app.UsesLocalHost() {
 		return
@@ -118,7 +119,7 @@ func watchRows(s watch.Status) (rows [][]string) {
 	return rows
 }
 
-// watchTime writes a time in the watch's zone, and the zero time as nothing.
+// watchTime formats a time in the watch's time zone. It returns "" for the zero time.
 func watchTime(s watch.Status, t time.Time) string {
 	if t.IsZero() {
 		return ""

@@ -32,7 +32,7 @@ func (a *App) Close() {
 	}
 }
 
-// ShellCommand returns the shell command by which the user would run belay with these
+// ShellCommand returns a command line that the user can paste. It runs belay with these
 // arguments, for the same tenant and user.
 func (a *App) ShellCommand(args ...string) string {
 	words := append([]string{a.Program}, args...)

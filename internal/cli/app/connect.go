@@ -11,11 +11,12 @@ import (
 	"github.com/belay/belay/internal/localhost"
 )
 
-// defaultName is the tenant without --tenant, and who owns what starts without --user.
+// defaultName is the tenant if there is no --tenant, and the owner of new runs if there is
+// no --user.
 const defaultName = "default"
 
-// OpenStore returns a client for reading the store, and starts no host. It is closed
-// when the command ends.
+// OpenStore returns a client for reading the store. It starts no host. The client is
+// closed when the command ends.
 func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
 	if a.client == nil {
 		client, err := belay.Connect(ctx, belay.Config{})
@@ -37,8 +38,8 @@ func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
 	return a.client.As(tenant, a.User), nil
 }
 
-// ConnectToStart returns a client for starting work: a local host is running, with this
-// command's keys and code.
+// ConnectToStart returns a client for starting a run or a watch. If runs go to the local
+// host, it makes sure that the host is running with this command's keys and program.
 func (a *App) ConnectToStart(ctx context.Context) (*belay.Client, error) {
 	client, err := a.OpenStore(ctx)
 	if err != nil || !UsesLocalHost() {
@@ -65,9 +66,15 @@ func hasOpenWork(ctx context.Context, client *belay.Client) (bool, error) {
 	return len(watches) > 0, err
 }
 
-// ConnectToExisting is connect for work that is under way. A host that differs and cannot be
-// replaced draws only a warning, or a busy run could never be steered or cancelled.
-// So does one with a key that this shell lacks, or the run would lose its model.
+// ConnectToExisting returns a client for a run or a watch that already exists. It differs
+// from [App.ConnectToStart] in two cases, in which it keeps the running host and only
+// warns:
+//
+// The host is busy and cannot be replaced. An error here would make it impossible to steer
+// or cancel a busy run.
+//
+// The host has a key that this command lacks. Replacing it could leave a run without its
+// model.
 func (a *App) ConnectToExisting(ctx context.Context) (*belay.Client, error) {
 	client, err := a.OpenStore(ctx)
 	if err != nil || !UsesLocalHost() {
@@ -95,7 +102,8 @@ func (a *App) FindRun(ctx context.Context, id string) (*belay.Run, error) {
 	return client.Run(ctx, id)
 }
 
-// FindLiveRun returns a run, and unless it has finished makes sure of a host for it.
+// FindLiveRun returns a run. If the run has not finished, it also makes sure that a host
+// is running.
 func (a *App) FindLiveRun(ctx context.Context, id string) (*belay.Run, error) {
 	run, err := a.FindRun(ctx, id)
 	if err != nil {
@@ -108,6 +116,7 @@ func (a *App) FindLiveRun(ctx context.Context, id string) (*belay.Run, error) {
 	return run, err
 }
 
+// RunSettings returns the settings of the run with this ID.
 func (a *App) RunSettings(ctx context.Context, runID string) (belay.Request, error) {
 	run, err := a.FindRun(ctx, runID)
 	if err != nil {

@@ -15,8 +15,11 @@ import (
 // UsesLocalHost reports whether runs go to the local host, and not to a cluster.
 func UsesLocalHost() bool { return os.Getenv("BELAY_DATABASE_URL") == "" }
 
+// ErrNoLocalHost is the error of a command that needs the local host when runs go to a
+// cluster.
 var ErrNoLocalHost = exit.Usagef("BELAY_DATABASE_URL is set, so there is no local host: runs go to your Temporal cluster and belay-worker")
 
+// HostOptions returns the options that start this program as the local host.
 func HostOptions() (localhost.Options, error) {
 	home, err := localhost.Home()
 	if err != nil {
@@ -26,8 +29,10 @@ func HostOptions() (localhost.Options, error) {
 	return localhost.Options{Home: home, Command: []string{program, "serve", "--background"}}, err
 }
 
+// EnsureHost starts or replaces the local host if necessary, and tells the user if it
+// replaced the host or left it with other keys.
 func (a *App) EnsureHost(ctx context.Context, options localhost.Options) (localhost.State, error) {
-	before, _ := localhost.Find(options.Home) // Ensure reports what matters.
+	before, _ := localhost.Find(options.Home) // Ensure reports any error that matters.
 	state, err := localhost.Ensure(ctx, options)
 	if stale, ok := errors.AsType[*localhost.StaleError](err); ok && stale.OnlyKeys {
 		a.Screen.Note("The local host keeps its %s, which this environment lacks. To drop that: %s",
@@ -40,7 +45,8 @@ func (a *App) EnsureHost(ctx context.Context, options localhost.Options) (localh
 	return state, err
 }
 
-// AnyHost returns the local host whatever its environment, starting one if need be.
+// AnyHost returns the running local host, even if its environment differs. If none is
+// running, it starts one.
 func AnyHost(ctx context.Context) (localhost.State, error) {
 	if !UsesLocalHost() {
 		return localhost.State{}, ErrNoLocalHost
@@ -59,43 +65,46 @@ func (a *App) KeepHostUp(ctx context.Context) (stop func()) {
 	if err != nil || !UsesLocalHost() {
 		return func() {}
 	}
-	var said string
+	var lastWarning string
 	return every(ctx, time.Second, func(ctx context.Context) {
 		_, down := localhost.Find(options.Home)
 		_, err := localhost.Revive(ctx, options)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			if said = ""; down != nil {
+			lastWarning = ""
+			if down != nil {
 				a.Screen.Note("The local host went down, and has been restarted. Nothing is lost.")
 			}
-		case err.Error() == said:
+		case err.Error() == lastWarning:
 		case errors.Is(err, localhost.ErrStopped):
-			said = err.Error()
+			lastWarning = err.Error()
 			a.Screen.Warn("%v: the work goes on when a command, such as \"belay serve\", starts it again", err)
 		default:
-			said = err.Error()
+			lastWarning = err.Error()
 			a.Screen.Warn("%v; still trying", err)
 		}
 	})
 }
 
-// ReportMissingWorker says when a run cannot go on for want of a worker, until stop
-// is called.
+// ReportMissingWorker warns whenever a run starts to wait for a worker, until stop is
+// called.
 func (a *App) ReportMissingWorker(ctx context.Context, run *belay.Run) (stop func()) {
-	var said string
+	var lastWarning string
 	return every(ctx, 5*time.Second, func(ctx context.Context) {
 		info, err := run.Info(ctx)
-		if err != nil || info.WaitingFor == said {
+		if err != nil || info.WaitingFor == lastWarning {
 			return
 		}
-		if said = info.WaitingFor; said != "" {
-			a.Screen.Warn("the run is waiting for %s", said)
+		lastWarning = info.WaitingFor
+		if lastWarning != "" {
+			a.Screen.Warn("the run is waiting for %s", lastWarning)
 		}
 	})
 }
 
-// every calls f in the background after each pause. stop waits for it to return.
+// every calls f repeatedly in the background, with a pause before each call. stop ends the
+// calls, and waits for the current one to return.
 func every(ctx context.Context, pause time.Duration, f func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})

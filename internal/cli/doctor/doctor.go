@@ -42,8 +42,8 @@ type doctor struct {
 	app      *app.App
 	asJSON   bool
 	findings []finding
-	// elsewhere is set while checking what only the worker's own machine and
-	// environment can settle, if that is not this one's.
+	// elsewhere is set during the checks that concern a worker's environment, if the worker is
+	// not the local host's. Their problems are then only warnings.
 	elsewhere bool
 }
 
@@ -113,14 +113,16 @@ func (d *doctor) checkSandbox(level harness.Sandbox, system sandbox.Report) {
 	}
 }
 
-// found records a finding and shows it at once, since the next may take a while.
+// found records a finding. It prints the finding at once, because the next check may be
+// slow.
 func (d *doctor) found(check string, status grade, detail, fix string) {
 	if d.elsewhere && status != gradeOK {
 		status, detail = gradeWarning, detail+" (this matters only if the workers are set up as this machine is)"
 	}
 	f := finding{Check: check, Status: status, Detail: terminal.OneLine(detail), Fix: terminal.OneLine(fix)}
 	d.findings = append(d.findings, f)
-	if d.app.Screen.SetLive(nil); d.asJSON {
+	d.app.Screen.SetLive(nil)
+	if d.asJSON {
 		return
 	}
 	look := map[grade]terminal.Style{gradeOK: terminal.Green, gradeWarning: terminal.Yellow, gradeProblem: terminal.Red}[status]
@@ -130,11 +132,13 @@ func (d *doctor) found(check string, status grade, detail, fix string) {
 	}
 }
 
-// busy says on a terminal what the next finding waits for.
+// busy shows, on a terminal, what the doctor is waiting for.
 func (d *doctor) busy(doing string) {
 	d.app.Screen.SetLive([]string{d.app.Screen.Paint(terminal.Dim, terminal.OneLine(doing)+"…")})
 }
 
+// finish prints the JSON report if one was asked for, and returns an error if any finding
+// is a problem.
 func (d *doctor) finish() error {
 	ok := !slices.ContainsFunc(d.findings, func(f finding) bool { return f.Status == gradeProblem })
 	if d.asJSON {

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.uber.org/zap"
@@ -18,6 +21,8 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/namespace"
 	"github.com/belay/belay/internal/telemetry/logging"
 )
 
@@ -47,8 +52,7 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 	d.found("host", gradeOK, fmt.Sprintf("running as pid %d, with Temporal at %s", state.PID, state.TemporalAddress), "")
 
 	if queue != belay.DefaultTaskQueue {
-		options, err := localhost.ClientOptions(home)
-		d.checkTemporal(ctx, options, err, queue)
+		d.checkTemporal(ctx, func() (client.Options, error) { return localhost.ClientOptions(home) }, "", queue)
 	}
 }
 
@@ -56,36 +60,55 @@ func (d *doctor) checkCluster(ctx context.Context, queue string) {
 	d.busy("Connecting to PostgreSQL")
 	bounded, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
+	var database string
 	if _, err := d.app.OpenStore(bounded); err != nil {
 		d.found("store", gradeProblem, err.Error(), "start PostgreSQL or correct BELAY_DATABASE_URL; without that variable, Belay uses its local host")
 	} else {
 		d.found("store", gradeOK, "the PostgreSQL of BELAY_DATABASE_URL answers, and its schema is current", "")
+		database = os.Getenv("BELAY_DATABASE_URL")
 	}
-	options, err := envconfig.LoadDefaultClientOptions()
-	d.checkTemporal(ctx, options, err, queue)
+	d.checkTemporal(ctx, envconfig.LoadDefaultClientOptions, database, queue)
 }
 
-// checkTemporal takes a client's options together with the error of loading them.
-func (d *doctor) checkTemporal(ctx context.Context, options client.Options, err error, queue string) {
+// checkTemporal checks that Temporal answers, and that a worker listens on the queue. If
+// database is not empty, it also checks that the store there belongs to Temporal's
+// namespace.
+func (d *doctor) checkTemporal(ctx context.Context, load func() (client.Options, error), database, queue string) {
 	d.busy("Connecting to Temporal")
-	workers := 0
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
+	defer cancel()
+	var (
+		temporal  client.Client
+		described *workflowservice.DescribeTaskQueueResponse
+	)
+	options, err := load()
 	if err == nil {
-		workers, err = countWorkers(ctx, options, queue)
+		options.Logger = logging.Temporal(zap.NewNop())
+		temporal, err = client.DialContext(ctx, options)
 	}
-	address, namespace := cmp.Or(options.HostPort, client.DefaultHostPort), cmp.Or(options.Namespace, client.DefaultNamespace)
+	if err == nil {
+		defer temporal.Close()
+		described, err = temporal.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
+	}
+	address, name := cmp.Or(options.HostPort, client.DefaultHostPort), cmp.Or(options.Namespace, client.DefaultNamespace)
 	switch {
 	case errors.As(err, new(*serviceerror.NamespaceNotFound)):
-		d.found("temporal", gradeProblem, fmt.Sprintf("%s has no namespace %q", address, namespace),
-			"correct TEMPORAL_NAMESPACE, or run: "+terminal.ShellWords("temporal", "operator", "namespace", "create", "--namespace", namespace))
+		d.found("temporal", gradeProblem, fmt.Sprintf("%s has no namespace %q", address, name),
+			"correct TEMPORAL_NAMESPACE, or run: "+terminal.ShellWords("temporal", "operator", "namespace", "create", "--namespace", name))
 		return
 	case err != nil:
 		d.found("temporal", gradeProblem, fmt.Sprintf("%s: %v", address, err),
 			"start Temporal, or correct TEMPORAL_ADDRESS and its TLS and API key settings")
 		return
 	}
-	d.found("temporal", gradeOK, fmt.Sprintf("%s, namespace %q", address, namespace), "")
+	if err := checkNamespace(ctx, temporal, database); err != nil {
+		what, fix, _ := strings.Cut(err.Error(), ": ")
+		d.found("temporal", gradeProblem, what, fix)
+		return
+	}
+	d.found("temporal", gradeOK, fmt.Sprintf("%s, namespace %q", address, name), "")
 
-	if workers == 0 {
+	if workers := len(described.GetPollers()); workers == 0 {
 		d.found("workers", gradeProblem, fmt.Sprintf("none listens on the queue %q, so runs would wait", queue),
 			"start belay-worker, or your own worker, on that queue; or correct --task-queue")
 	} else {
@@ -93,15 +116,16 @@ func (d *doctor) checkTemporal(ctx context.Context, options client.Options, err 
 	}
 }
 
-func countWorkers(ctx context.Context, options client.Options, queue string) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
-	defer cancel()
-	options.Logger = logging.Temporal(zap.NewNop())
-	temporal, err := client.DialContext(ctx, options)
-	if err != nil {
-		return 0, err
+// checkNamespace returns an error if the store in a database belongs to another namespace.
+func checkNamespace(ctx context.Context, temporal client.Client, database string) error {
+	if database == "" {
+		return nil
 	}
-	defer temporal.Close()
-	described, err := temporal.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
-	return len(described.GetPollers()), err
+	s, err := store.Open(ctx, database)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	guard := namespace.Guard{Store: s, Temporal: temporal}
+	return guard.CheckClient(ctx)
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/belay/belay/internal/config/yamlfile"
 )
 
-// exitStatus, as a command's error, ends the process with no further message.
+// Status is an exit status. A command that returns one as its error ends with that status,
+// and prints no further message.
 type Status int
 
 // The exit statuses that the manual lists.
@@ -29,10 +30,11 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
-// Usagef returns an error of bad usage or input.
+// Usagef is [Usage] for a formatted message.
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// ForResult returns the error with which a command that followed a run ends.
+// ForResult returns the error of a command that followed a run to this result. It is nil
+// if the run completed.
 func ForResult(result harness.Result) error {
 	switch {
 	case result.Status == harness.Completed:

@@ -19,23 +19,24 @@ import (
 
 const (
 	frameInterval = 80 * time.Millisecond
-	// cancelPatience is how long a command that is leaving tries to get its
-	// cancellation through.
+	// CancelTimeout is how long a command waits for a cancellation to take effect.
 	CancelTimeout = 15 * time.Second
 )
 
+// Options says how to follow a run.
 type Options struct {
-	// after is the last event to leave out.
+	// After is the sequence number of the last event to skip.
 	After int64
 	JSON  bool
-	// leavable lets Ctrl-D stop the following.
+	// CanLeave lets Ctrl-D end the command while the run goes on.
 	CanLeave bool
-	// conversation leaves out what a conversation says once for all its runs.
+	// conversation leaves out the headings and hints that a conversation does not repeat for
+	// each run.
 	conversation bool
 }
 
-// Run shows a run until it ends, lets the user answer and steer it, and returns
-// the command's error.
+// Run shows a run until it ends, and lets the user answer and steer it. It returns the
+// error that the command should end with.
 func Run(ctx context.Context, a *app.App, run *belay.Run, options Options) error {
 	f := newFollower(a, run, options)
 	if err := f.watch(ctx); err != nil {
@@ -44,7 +45,8 @@ func Run(ctx context.Context, a *app.App, run *belay.Run, options Options) error
 	return f.printOutcome(ctx)
 }
 
-// follower is one following of a run. Only the goroutine in watch touches it.
+// follower holds the state of following one run. Only the goroutine that calls watch uses
+// it.
 type follower struct {
 	app     *app.App
 	screen  *terminal.Screen
@@ -52,27 +54,30 @@ type follower struct {
 	view    view
 	options Options
 
-	// seen is the last event shown, and backlog the last that there was at the start.
+	// seen is the last event that was shown. backlog is the last event that is known to be
+	// stored.
 	seen, backlog int64
-	// pending may be out of date if stale is set.
+	// pending holds the requests that wait for a person. If stale is set, it must be read
+	// again.
 	pending []harness.Request
 	stale   bool
-	// offered holds the requests that have been shown, and answered those for which
-	// an answer is on its way.
+	// offered holds the IDs of the requests that have been shown. answered holds the IDs of
+	// those whose answer is being sent.
 	offered, answered map[string]bool
 
 	outbox outbox
 	// undelivered holds what the user typed too late for this run.
 	undelivered []string
-	// cancelled receives the outcome of the cancellation, once there is one.
+	// cancelled is nil until the user cancels. It then receives the result of the
+	// cancellation.
 	cancelled    chan error
 	cancelFailed chan struct{}
 	frame        int
 	catchingUp   bool
 }
 
-// Turn follows one run of a conversation, however that ends. It returns what the
-// user typed too late for it.
+// Turn follows one run of a conversation. A run that fails is not an error. next is any
+// text that the user typed too late for the run to read.
 func Turn(ctx context.Context, a *app.App, run *belay.Run) (next string, err error) {
 	f := newFollower(a, run, Options{CanLeave: true, conversation: true})
 	if err := f.watch(ctx); err != nil {
@@ -92,7 +97,8 @@ func newFollower(a *app.App, run *belay.Run, options Options) *follower {
 	}
 }
 
-// watch returns nil once the run has ended.
+// watch shows events and handles the keyboard. It returns nil once the run has ended, or
+// an error if the user or a failure stops the following first.
 func (f *follower) watch(outer context.Context) error {
 	interrupts, restore := f.app.Signals.Divert()
 	defer restore()
@@ -147,9 +153,9 @@ func (f *follower) watch(outer context.Context) error {
 			} else if typed.EOF && f.options.CanLeave {
 				return f.leave(exit.OK)
 			}
-			f.send(ctx, typed.Text)
+			f.queueInput(ctx, typed.Text)
 		case err := <-f.outbox.done:
-			f.delivered(ctx, err)
+			f.handleSent(ctx, err)
 		case <-f.cancelFailed:
 			return f.leave(exit.Cancelled)
 		case <-interrupts:
@@ -166,14 +172,14 @@ type streamed struct {
 	err   error
 }
 
-// stream delivers the run's events, each with its whole data.
+// stream delivers the run's events, each with its full data.
 func (f *follower) stream(ctx context.Context) <-chan streamed {
 	events := make(chan streamed)
 	go func() {
 		defer close(events)
 		for event, err := range f.run.Events(ctx, f.options.After) {
 			select {
-			case events <- streamed{whole(ctx, f.run, event), err}:
+			case events <- streamed{withFullData(ctx, f.run, event), err}:
 			case <-ctx.Done():
 				return
 			}
@@ -182,9 +188,9 @@ func (f *follower) stream(ctx context.Context) <-chan streamed {
 	return events
 }
 
-// whole returns an event with the data that was too large for the log, or as it is
-// if the user may not read that.
-func whole(ctx context.Context, run *belay.Run, event harness.Event) harness.Event {
+// withFullData loads the data of an event that was too large for the log and is stored as
+// an artifact. If the user may not read the artifact, it returns the event unchanged.
+func withFullData(ctx context.Context, run *belay.Run, event harness.Event) harness.Event {
 	var data struct {
 		Artifact string `json:"artifact"`
 	}
@@ -222,8 +228,10 @@ func (f *follower) offerRequests(ctx context.Context) {
 	if err != nil {
 		return // The next frame tries again, and the stream reports a lasting outage.
 	}
-	// Let the events before a request be shown first, but wait for them only once.
-	if f.catchingUp = !f.catchingUp && f.seen < info.LastSeq; f.catchingUp {
+	// Show the events that precede a request first. Wait for them only once, or a busy run
+	// would never have its requests shown.
+	f.catchingUp = !f.catchingUp && f.seen < info.LastSeq
+	if f.catchingUp {
 		f.backlog = info.LastSeq
 		return
 	}
@@ -269,8 +277,8 @@ func (f *follower) draw() {
 	f.screen.SetLive(rows)
 }
 
-// cancel asks the run to stop. It starts a host if it must, since one that is down
-// would take the run up again later.
+// cancel asks the run to stop. If the local host is down, cancel starts it, because the
+// host would otherwise resume the run at its next start.
 func (f *follower) cancel(ctx context.Context) {
 	if !f.screen.CanRedraw() || f.options.JSON {
 		f.screen.Note("Cancelling. Press Ctrl-C again to stop waiting.")
@@ -293,7 +301,8 @@ func (f *follower) cancel(ctx context.Context) {
 	}()
 }
 
-// leave says what becomes of a run that is no longer followed, and returns why.
+// leave tells the user what happens to a run that is no longer followed. It returns its
+// argument.
 func (f *follower) leave(why error) error {
 	if f.cancelled == nil {
 		f.screen.Print("The run goes on. To follow it: " + f.app.ShellCommand("attach", f.run.ID()))

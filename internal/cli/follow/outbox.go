@@ -9,22 +9,26 @@ import (
 	"github.com/belay/belay/internal/cli/terminal"
 )
 
-// outbox sends what the user types to the run, in order, while the screen goes on.
+// outbox holds what the user has typed and the run has not yet accepted. Inputs are sent
+// in order, in the background, so that events keep being shown.
 type outbox struct {
 	queue []queuedInput
-	// done receives the answer to the first of the queue.
+	// done receives the result of sending the first input in the queue.
 	done chan error
 }
 
+// queuedInput is one typed line in the outbox.
 type queuedInput struct {
 	deliver delivery
 	text    string
-	// request is the one that it answers. With none, it steers.
+	// request is the ID of the request that the line answers. It is empty if the line steers
+	// the run.
 	request string
 }
 
-// send takes a typed line as the answer to the request on show, or else as steering.
-func (f *follower) send(ctx context.Context, line string) {
+// queueInput queues a typed line. The line answers the request that is being shown if it can,
+// and otherwise steers the run.
+func (f *follower) queueInput(ctx context.Context, line string) {
 	if line == "" {
 		return
 	}
@@ -36,21 +40,25 @@ func (f *follower) send(ctx context.Context, line string) {
 			f.draw()
 		}
 	}
-	if f.outbox.queue = append(f.outbox.queue, l); len(f.outbox.queue) == 1 {
-		f.post(ctx)
+	f.outbox.queue = append(f.outbox.queue, l)
+	if len(f.outbox.queue) == 1 {
+		f.sendFirst(ctx)
 	}
 }
 
-func (f *follower) post(ctx context.Context) {
+// sendFirst starts to send the first input in the queue.
+func (f *follower) sendFirst(ctx context.Context) {
 	done, first := make(chan error, 1), f.outbox.queue[0]
 	f.outbox.done = done
 	go func() { done <- first.deliver(ctx, f.run) }()
 }
 
-func (f *follower) delivered(ctx context.Context, err error) {
+// handleSent handles the result of sending the first input, and starts to send the next.
+func (f *follower) handleSent(ctx context.Context, err error) {
 	sent := f.outbox.queue[0]
-	if f.outbox.queue = f.outbox.queue[1:]; len(f.outbox.queue) > 0 {
-		f.post(ctx)
+	f.outbox.queue = f.outbox.queue[1:]
+	if len(f.outbox.queue) > 0 {
+		f.sendFirst(ctx)
 	}
 	if err == nil {
 		return
@@ -64,9 +72,9 @@ func (f *follower) delivered(ctx context.Context, err error) {
 	f.stale = true
 }
 
-// drainOutbox waits for the answers that a finished run owes.
+// drainOutbox waits until a finished run has accepted or refused every queued input.
 func (f *follower) drainOutbox(ctx context.Context) {
 	for len(f.outbox.queue) > 0 {
-		f.delivered(ctx, <-f.outbox.done)
+		f.handleSent(ctx, <-f.outbox.done)
 	}
 }

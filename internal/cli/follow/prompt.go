@@ -17,8 +17,8 @@ import (
 
 var resolutions = []harness.Resolution{harness.Happened, harness.Retry, harness.Skip}
 
-// DescribeRequest returns all that a person needs to answer a request. Nothing in
-// it is dropped, and a rule down its side shows where the model's text ends.
+// DescribeRequest returns everything that a person needs to answer a request. A line down
+// the left side marks the model's text, so that the model cannot imitate Belay's own.
 func DescribeRequest(s *terminal.Screen, request harness.Request) []string {
 	heading, body := "The agent asks:", terminal.Lines(terminal.Clean(request.Question.Text))
 	for i, choice := range request.Question.Choices {
@@ -99,9 +99,9 @@ type delivery func(context.Context, *belay.Run) error
 
 var denial = regexp.MustCompile(`(?is)^(?:n|no)(?:$|[\s,:.!]+(.*))`)
 
-// parseAnswer returns how to answer a request with a typed line, or nil if the line
-// is no answer to it. Only a whole word approves, so that a sentence that was being
-// typed when the prompt appeared cannot.
+// parseAnswer returns the answer that a typed line gives to a request, or nil if it gives
+// none. Only a whole word approves, so a sentence that the user was typing when the prompt
+// appeared cannot approve by accident.
 func parseAnswer(request harness.Request, line string) delivery {
 	word := strings.ToLower(strings.TrimSpace(line))
 	approve := func(options ...belay.ApproveOption) delivery {

@@ -92,11 +92,11 @@ func (v *view) modelRetrying(event harness.Event, retry harness.ModelRetry) {
 	before := v.failure
 	v.failure = failure{call: retry.CallID, told: retry.Error}
 	switch {
-	case retry.Final: // The run's end, or a warning, tells of the last failure.
+	case retry.Final: // The run's result, or a warning, reports the last failure.
 	case before == v.failure:
 		v.remark(event, terminal.Yellow, "Trying the model again.")
 	case before.call != retry.CallID && retry.Kind == model.Unreachable:
-		// The next try is at once and is often the last, which would say it all again.
+		// The next try is immediate and often the last, and its failure will give the full error.
 		v.failure.told = ""
 		v.remark(event, terminal.Yellow, "Trying the model again: it cannot be reached.")
 	default:
@@ -129,7 +129,7 @@ func (v *view) toolStarted(event harness.Event, start harness.ToolStart) {
 
 func (v *view) toolOutput(event harness.Event, delta harness.Delta) {
 	a := v.activity(event, delta.CallID)
-	a.heading = cmp.Or(a.heading, v.toolHeading("…", "")) // It began before the cursor.
+	a.heading = cmp.Or(a.heading, v.toolHeading("…", "")) // The call started before the first event shown.
 	if v.screen.CanRedraw() {
 		a.add(delta.Text)
 		return

@@ -14,8 +14,8 @@ import (
 	"github.com/belay/belay/internal/cli/terminal"
 )
 
-// printOutcome prints a finished run's answer and its last line, and returns the
-// command's error.
+// printOutcome prints a finished run's answer and a summary line. It returns the error
+// that the command should end with.
 func (f *follower) printOutcome(ctx context.Context) error {
 	info, err := f.run.Info(ctx)
 	if err != nil {
@@ -53,12 +53,13 @@ func (f *follower) printOutcome(ctx context.Context) error {
 	return exit.ForResult(result)
 }
 
-// CanContinue reports whether "belay continue" has work to take up.
+// CanContinue reports whether "belay continue" would be useful for a run.
 func CanContinue(info belay.Info) bool {
 	worked := info.Status == harness.Stopped || info.Status == harness.Failed && info.Budget.ModelCalls.Used > 0
 	return worked && len(info.Result.Nodes) == 0 && !strings.Contains(info.ID, "/")
 }
 
+// ContinueHint tells the user how to continue a run.
 func ContinueHint(a *app.App, info belay.Info) string {
 	if info.Result.Reason == harness.ReasonBudgetExhausted && info.Budget.ModelCalls.Used == 0 {
 		return "The budget did not cover one call. To go on, add a higher limit to: " + a.ShellCommand("continue", info.ID)
@@ -82,7 +83,7 @@ func (f *follower) printResult(ctx context.Context, result harness.Result) error
 	return nil
 }
 
-// PrintAnswer writes a run's text to standard output, or failing that its
+// PrintAnswer writes a run's text to standard output. If there is no text, it writes the
 // structured output.
 func PrintAnswer(a *app.App, result harness.Result) error {
 	text := strings.TrimRight(terminal.Clean(result.Text), "\n")
@@ -95,7 +96,7 @@ func PrintAnswer(a *app.App, result harness.Result) error {
 	return a.PrintText(text)
 }
 
-// lastLine says how a run ended and what it took.
+// lastLine says how a run ended, and what it used in calls, tokens, money and time.
 func lastLine(s *terminal.Screen, info belay.Info) string {
 	result, look := info.Result, terminal.Yellow
 	ending := string(result.Status)

@@ -17,14 +17,14 @@ import (
 const (
 	// outputLines is how much of a command's output a terminal shows and keeps.
 	outputLines = 12
-	// tailBytes is how much of a stream's end can matter to a screen.
+	// tailBytes is how much of the end of a stream is kept for display.
 	tailBytes = 16 << 10
 )
 
 // view shows the events of one run to a person.
 //
-// On a terminal, what is under way is in the screen's live area, and stays only
-// once it has ended. That is how the text of a failed attempt can be taken back.
+// On a terminal, a call in progress is drawn in the screen's live area, and is printed
+// permanently only when it ends. The text of a failed attempt can therefore be erased.
 type view struct {
 	screen *terminal.Screen
 	run    *belay.Run
@@ -32,14 +32,14 @@ type view struct {
 	quietStart bool
 
 	active []*activity
-	// held is the root's last reply. If nothing follows it is the answer, which
-	// goes to standard output and not among the progress.
+	// held is the last reply of the root run, which is not printed yet. If nothing follows it,
+	// it is the answer, and goes to standard output instead.
 	held string
-	// failure is the latest of any model call.
+	// failure is the most recent failure of a model call.
 	failure failure
 }
 
-// failure is a model call, and the error that the user has been told of.
+// failure identifies a model call, and the last of its errors that was shown.
 type failure struct{ call, told string }
 
 // activity is a model call or a tool call that is under way.
@@ -51,14 +51,14 @@ type activity struct {
 	doing   string
 
 	stripper terminal.Stripper
-	// text is the end of the output, after dropped lines.
+	// text is the end of the output. dropped counts the earlier lines that were discarded.
 	text    string
 	dropped int
 }
 
 type renderer func(*view, harness.Event) error
 
-// decoded makes a renderer of a function that takes an event's data.
+// decoded turns a function that takes an event's decoded data into a renderer.
 func decoded[T any](render func(v *view, event harness.Event, data T)) renderer {
 	return func(v *view, event harness.Event) error {
 		var data T
@@ -77,8 +77,8 @@ func (v *view) show(event harness.Event) error {
 	return nil
 }
 
-// print adds lines about an event, marked if it is a child's. The caller has
-// cleaned them.
+// print prints lines about an event, with the run's name in front if it is a child run.
+// The caller must clean the lines.
 func (v *view) print(event harness.Event, lines ...string) { v.screen.Print(v.mark(event, lines)...) }
 
 // remark prints one line in a style, and cleans it.
@@ -96,14 +96,14 @@ func (v *view) mark(event harness.Event, lines []string) []string {
 
 func (v *view) isRoot(event harness.Event) bool { return event.RunID == v.run.ID() }
 
-// release prints the held reply, which has turned out not to be the answer.
+// release prints the held reply, once it is known not to be the answer.
 func (v *view) release() {
 	held := v.held
 	v.held = ""
 	v.screen.Print(terminal.Lines(held)...)
 }
 
-// activity returns the one that an event is about, beginning it if need be.
+// activity returns the activity that an event is about, and adds it if it is new.
 func (v *view) activity(event harness.Event, id string) *activity {
 	at := slices.IndexFunc(v.active, func(a *activity) bool { return a.id == id && a.event.RunID == event.RunID })
 	if at < 0 {
@@ -141,7 +141,7 @@ func (v *view) toolRows(a *activity) []string {
 	return rows
 }
 
-// liveRows returns what is under way.
+// liveRows returns the rows of the live area, which show the calls in progress.
 func (v *view) liveRows() (rows []string) {
 	width, _ := v.screen.Size()
 	wrap := func(text string) []string {
@@ -161,7 +161,7 @@ func (v *view) liveRows() (rows []string) {
 	return rows
 }
 
-// doing says in a few words what the run is at.
+// doing says in a few words what the run is doing, and for how long.
 func (v *view) doing() string {
 	if len(v.active) == 0 {
 		return "Working"

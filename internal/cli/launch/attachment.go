@@ -22,6 +22,7 @@ type Attachment struct {
 	data            []byte
 }
 
+// ReadAttachments reads the files that --attach names.
 func ReadAttachments(paths []string) (files []Attachment, err error) {
 	for _, path := range paths {
 		file, err := os.Open(path)
@@ -42,6 +43,7 @@ func ReadAttachments(paths []string) (files []Attachment, err error) {
 	return files, nil
 }
 
+// Upload stores files in a session, and returns the message parts that refer to them.
 func Upload(ctx context.Context, client *belay.Client, session string, files []Attachment) (parts []model.Part, err error) {
 	for _, file := range files {
 		part, err := client.Upload(ctx, session, file.name, file.mediaType, file.data)
@@ -53,7 +55,8 @@ func Upload(ctx context.Context, client *belay.Client, session string, files []A
 	return parts, nil
 }
 
-// Attach adds files to a request. They belong to a session, so it settles that.
+// Attach uploads files and adds them to a request. An upload belongs to a session, so
+// Attach gives the request a session if it has none.
 func Attach(ctx context.Context, client *belay.Client, r *belay.Request, files []Attachment) (err error) {
 	if len(files) > 0 {
 		r.Session = cmp.Or(r.Session, r.ID, runid.New())

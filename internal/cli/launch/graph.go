@@ -18,8 +18,8 @@ import (
 	"github.com/belay/belay/internal/toolname"
 )
 
-// PrepareGraph settles the request for a graph. It looks for a model, and speaks
-// of the sandbox, only if a node has a use for them.
+// PrepareGraph returns the complete request for the graph in a file. It chooses a model,
+// and describes the sandbox, only if a node needs them.
 func PrepareGraph(ctx context.Context, a *app.App, flags *Options, path string) (belay.Request, error) {
 	if err := offerWorkspaceMCP(ctx, a, flags); err != nil {
 		return belay.Request{}, err
@@ -37,8 +37,8 @@ func PrepareGraph(ctx context.Context, a *app.App, flags *Options, path string) 
 	return request, err
 }
 
-// LoadGraph reads a graph, and checks it as far as can be done here for the worker
-// that the flags choose.
+// LoadGraph reads a graph. If the graph would run on the local host's worker, it also
+// checks that the worker has everything that the nodes name.
 func LoadGraph(ctx context.Context, a *app.App, flags *Options, path string) (request belay.Request, g graph.Graph, err error) {
 	if request, err = Request(a, flags); err != nil {
 		return request, g, err
@@ -52,6 +52,7 @@ func LoadGraph(ctx context.Context, a *app.App, flags *Options, path string) (re
 	return request, g, err
 }
 
+// AnyNode reports whether any node of a graph, or of a nested graph, matches.
 func AnyNode(g graph.Graph, matches func(graph.Node) bool) bool {
 	return slices.ContainsFunc(g.Nodes, func(n graph.Node) bool {
 		body, _ := n.Body()
@@ -105,8 +106,9 @@ func availableWith(ctx context.Context, def harness.Definition) (nodecheck.Avail
 	}, nil
 }
 
-// addSchemas binds a shipped ability other than an MCP server, which starts and
-// writes nothing. One that cannot be bound here is left to the worker.
+// addSchemas records the schemas of an ability's tools. It must bind the ability to get
+// them, which has no side effects for any built-in ability except an MCP server. If
+// binding fails here, the worker checks those tools later.
 func addSchemas(ctx context.Context, schemas map[string]json.RawMessage, ability harness.Ability, root string) {
 	binding, err := ability.Bind(ctx, &harness.Env{Root: root, Workspace: ".", StateDir: os.DevNull, Sandbox: harness.SandboxOff})
 	if err != nil {
@@ -116,6 +118,6 @@ func addSchemas(ctx context.Context, schemas map[string]json.RawMessage, ability
 		schemas[tool.Name] = tool.Schema
 	}
 	if binding.Close != nil {
-		_ = binding.Close() // Nothing was used.
+		_ = binding.Close() // No tool was called, so nothing can be lost.
 	}
 }

@@ -17,9 +17,11 @@ import (
 	"github.com/belay/belay/internal/toolname"
 )
 
+// startTimeout bounds the call that starts a run, which Ctrl-C does not interrupt.
 const startTimeout = time.Minute
 
-// Resume has the flags go on with the workspace's last session, and returns its last run.
+// Resume implements --continue. It gives the flags the session and settings of the
+// workspace's last run, and returns that run.
 func Resume(ctx context.Context, a *app.App, flags *Options) (belay.Summary, error) {
 	last, err := a.LastRunIn(ctx, cmp.Or(flags.Given.Workspace, "."))
 	if err != nil {
@@ -36,8 +38,8 @@ func Resume(ctx context.Context, a *app.App, flags *Options) (belay.Summary, err
 	return last, nil
 }
 
-// Prepare settles the request for a new agent run, less its input, and says what
-// the user should know before it starts.
+// Prepare returns the complete request for a new agent run, except for its input. It
+// chooses a model if none is set, and may ask the user about MCP servers.
 func Prepare(ctx context.Context, a *app.App, flags *Options) (belay.Request, error) {
 	if err := offerWorkspaceMCP(ctx, a, flags); err != nil {
 		return belay.Request{}, err
@@ -63,6 +65,8 @@ func Prepare(ctx context.Context, a *app.App, flags *Options) (belay.Request, er
 	return request, nil
 }
 
+// Start uploads the attachments and starts a run. It starts the local host first if
+// necessary.
 func Start(ctx context.Context, a *app.App, request belay.Request, files []Attachment) (*belay.Run, error) {
 	client, err := a.ConnectToStart(ctx)
 	if err != nil {
@@ -76,7 +80,7 @@ func Start(ctx context.Context, a *app.App, request belay.Request, files []Attac
 			a.Screen.Note("Run %s exists already, so nothing new starts: it keeps its own task and settings.", request.ID)
 		}
 	}
-	// A Ctrl-C here must not leave a run that was started and that nobody knows of.
+	// Ctrl-C must not interrupt this call, or a run could start without the user being told.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
 	return client.Start(starting, request)

@@ -17,15 +17,15 @@ import (
 
 // MCPFiles holds the .mcp.json files that a command adds to its harness.
 type MCPFiles struct {
-	// paths are the values of --mcp-config.
+	// Paths are the values of --mcp-config.
 	Paths []string
-	// approved is the workspace's own file, if the user has approved it.
+	// Approved is the workspace's own file, if the user has approved it.
 	Approved *mcpfile.File
 	// offered is set once the workspace's own file has been considered.
 	offered bool
 }
 
-// Read reads the files that the flag names, or else returns the approved one.
+// Read reads the files that --mcp-config names, or else returns the approved file.
 func (f *MCPFiles) Read() (files []mcpfile.File, err error) {
 	if f.Approved != nil {
 		return []mcpfile.File{*f.Approved}, nil

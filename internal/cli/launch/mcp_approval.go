@@ -20,8 +20,8 @@ import (
 	"github.com/belay/belay/internal/localhost"
 )
 
-// offerWorkspaceMCP has the flags use the workspace's own .mcp.json, if the user
-// approves it. It does nothing if the run gets such a file in another way.
+// offerWorkspaceMCP adds the workspace's own .mcp.json to the flags, if the user approves
+// it. It does nothing if the run already has such a file.
 func offerWorkspaceMCP(ctx context.Context, a *app.App, flags *Options) error {
 	if flags.MCP.offered || len(flags.MCP.Paths) > 0 {
 		return nil

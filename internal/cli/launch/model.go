@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/text/suggest"
 )
 
+// NamesModel reports whether a harness, which may be nil, chooses its own main model.
 func NamesModel(def *harness.Definition) bool {
 	return def != nil && def.Models[harness.MainRole].Name != ""
 }

@@ -35,8 +35,8 @@ type Options struct {
 	SandboxNote string
 }
 
-// Explicit returns a request that holds only what the flags say. It reports every
-// mistake that can be found without a host.
+// Explicit returns a request that holds only what the flags give. It reports every mistake
+// that can be found without a host.
 func (f *Options) Explicit() (belay.Request, error) {
 	r := f.Given
 	r.Approve, r.Sandbox = settings.Fold(r.Approve), settings.Fold(r.Sandbox)

@@ -23,7 +23,7 @@ import (
 	"github.com/belay/belay/model/endpoint"
 )
 
-// File is the settings file. A field with the same name as a field of
+// File is the content of the settings file. A field with the same name as a field of
 // [belay.Request] is the default of that field in every new run.
 type File struct {
 	Model           string                   `json:"model"`

@@ -9,7 +9,7 @@ import (
 	"github.com/belay/belay/budgets"
 )
 
-// Duration rounds a time to what a person cares to read.
+// Duration formats a duration, with less precision the longer it is.
 func Duration(d time.Duration) string {
 	switch {
 	case d < time.Second:
@@ -34,6 +34,7 @@ func Ago(moment, now time.Time) string {
 	}
 }
 
+// Dollars formats an amount of money with a dollar sign.
 func Dollars(m budgets.Money) string { return "$" + m.String() }
 
 // Number formats a number with commas between its thousands.

@@ -19,13 +19,13 @@ import (
 
 const (
 	inputPrompt = "> "
-	// The editor holds one line, so these stand in it for what is pasted.
+	// The editor holds a single line, so these symbols represent pasted newlines and tabs.
 	pastedNewline, pastedTab = "␤", "␉"
 
 	ctrlC, ctrlE, ctrlU, ctrlZ = 0x03, 0x05, 0x15, 0x1a
 )
 
-// Entry is a line that the user typed, or else Ctrl-D.
+// Entry is a line that the user typed. EOF is set instead if the user pressed Ctrl-D.
 type Entry struct {
 	Text string
 	EOF  bool
@@ -33,7 +33,7 @@ type Entry struct {
 
 // Keyboard reads lines from the terminal while output goes on above them.
 type Keyboard struct {
-	// entries is closed if the terminal goes away.
+	// Entries delivers the typed lines. It is closed if the terminal goes away.
 	Entries chan Entry
 	screen  *Screen
 	signals *Signals
@@ -41,17 +41,19 @@ type Keyboard struct {
 	reader  cancelreader.CancelReader
 	closing chan struct{}
 
-	// The rest is for a terminal that can move its cursor, and is guarded by screen.mu.
+	// The fields below are used only if the terminal can move its cursor. screen.mu guards
+	// them.
 	editor  *term.Terminal
 	cooked  *term.State
 	keys    *bufio.Reader
 	output  bytes.Buffer
 	unread  []byte
 	pasting bool
-	recent  string // the last bytes read, in which the marks around a paste are seen
+	recent  string // the last bytes read, kept to detect the start and end of a paste
 }
 
-// Listen opens the keyboard, if a person is at one and it is not open yet.
+// Listen opens the keyboard until stop is called. It does nothing if the keyboard is
+// already open, or if no person is at a terminal.
 func (t *Terminal) Listen() (stop func()) {
 	stdin, _ := t.Stdin.(*os.File)
 	if t.Keyboard != nil || !t.Interactive() || inBackground(stdin) {
@@ -98,7 +100,7 @@ func (k *Keyboard) deliver(e Entry) {
 	}
 }
 
-// readPlainly leaves the editing to the terminal.
+// readPlainly reads whole lines, and leaves line editing to the terminal.
 func (k *Keyboard) readPlainly() {
 	for {
 		line, err := k.keys.ReadString('\n')
@@ -110,8 +112,9 @@ func (k *Keyboard) readPlainly() {
 	}
 }
 
-// takeScreen enters raw mode and has the screen write through the editor, in one step:
-// a line printed between the two would leave the cursor at its end.
+// takeScreen enters raw mode and makes the screen write through the editor. It does both
+// under one lock, because a line printed in between would not return the cursor to the
+// left margin.
 func (k *Keyboard) takeScreen() error {
 	k.screen.mu.Lock()
 	defer k.screen.mu.Unlock()
@@ -123,8 +126,8 @@ func (k *Keyboard) takeScreen() error {
 	return err
 }
 
-// edit runs the line editor. It holds the screen but for the time that it waits,
-// so that the cursor is always where the screen expects it.
+// edit runs the line editor. It holds the screen's lock except while it waits for a key or
+// delivers a line, so that the cursor is always where the screen expects it.
 func (k *Keyboard) edit() {
 	s := k.screen
 	s.mu.Lock()
@@ -154,7 +157,7 @@ func (k *Keyboard) edit() {
 	}
 }
 
-// newEditor makes an empty editor, with the history of the last.
+// newEditor replaces the editor with an empty one that has the same history.
 func (k *Keyboard) newEditor() {
 	editor := term.NewTerminal(struct {
 		io.Reader
@@ -185,12 +188,12 @@ func (k *Keyboard) writeAbove(text string) {
 }
 
 func (k *Keyboard) flush() {
-	_, _ = k.output.WriteTo(k.screen.out) // There is nowhere else to say so.
+	_, _ = k.output.WriteTo(k.screen.out) // A failure to print cannot be reported anywhere.
 	k.output.Reset()
 }
 
-// Read gives the editor its keys, a character at a time, less those that are not
-// Read editing.
+// Read gives the editor one typed character at a time, after translate has handled the
+// special keys.
 func (k *Keyboard) Read(p []byte) (int, error) {
 	for len(k.unread) == 0 {
 		k.flush()
@@ -198,7 +201,7 @@ func (k *Keyboard) Read(p []byte) (int, error) {
 		key, _, err := k.keys.ReadRune()
 		k.screen.mu.Lock()
 		if err != nil {
-			return 0, os.ErrClosed // not io.EOF, which is how the editor says Ctrl-D
+			return 0, os.ErrClosed // The editor would take io.EOF for Ctrl-D.
 		}
 		k.unread = []byte(k.translate(key))
 	}
@@ -207,6 +210,8 @@ func (k *Keyboard) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// translate returns what the editor should receive for a key. It handles Ctrl-C, Ctrl-Z
+// and pasted text itself.
 func (k *Keyboard) translate(key rune) string {
 	afterReturn := strings.HasSuffix(k.recent, "\r")
 	k.recent = k.recent[max(0, len(k.recent)-len(ansi.BracketedPasteStart)):] + string(key)
@@ -232,9 +237,9 @@ func (k *Keyboard) translate(key rune) string {
 func (k *Keyboard) suspend() {
 	k.leaveRawMode()
 	_ = syscall.Kill(0, syscall.SIGTSTP) // A process may signal its own group.
-	time.Sleep(100 * time.Millisecond)   // for the signal to arrive
-	_ = k.enterRawMode()                 // It worked before.
-	k.screen.live = nil                  // The shell has written below it.
+	time.Sleep(100 * time.Millisecond)   // Give the signal time to arrive.
+	_ = k.enterRawMode()                 // It has already succeeded on this terminal.
+	k.screen.live = nil                  // The shell has printed below the old live area.
 	k.writeAbove("")
 }
 

@@ -12,9 +12,10 @@ import (
 	"golang.org/x/term"
 )
 
-// Style is a look that text takes on a terminal.
+// Style is a colour or a weight of text.
 type Style string
 
+// The styles are ANSI codes.
 const (
 	Bold   Style = "1"
 	Dim    Style = "2"
@@ -24,21 +25,24 @@ const (
 	Cyan   Style = "36"
 )
 
-// Screen is where progress goes: lines that stay and, on a terminal, a live area
-// under them that is drawn afresh. It is safe for concurrent use.
+// Screen shows progress. Printed lines are permanent. On a terminal there is also a live
+// area below them, which shows work in progress and is redrawn as that changes.
+//
+// A Screen is safe for concurrent use.
 type Screen struct {
-	// terminal is nil unless out is one that can move its cursor.
+	// tty is nil unless out is a terminal that can move its cursor.
 	tty    *os.File
 	colour bool
 
 	mu  sync.Mutex
 	out io.Writer
-	// live holds the rows under the lines that stay.
+	// live holds the rows of the live area.
 	live []string
-	// keyboard, while it is open, has its input line under the live area.
+	// keyboard is set while its input line is shown below the live area.
 	keyboard *Keyboard
 }
 
+// NewScreen returns a screen that writes to out.
 func NewScreen(out io.Writer) *Screen {
 	s := &Screen{out: out}
 	if IsTTY(out) && os.Getenv("TERM") != "dumb" {
@@ -47,6 +51,7 @@ func NewScreen(out io.Writer) *Screen {
 	return s
 }
 
+// IsTTY reports whether a reader or a writer is a terminal.
 func IsTTY(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
@@ -63,21 +68,23 @@ func (s *Screen) Paint(look Style, text string) string {
 // Size returns the terminal's columns and rows.
 func (s *Screen) Size() (width, height int) {
 	if s.tty != nil {
-		if width, height, _ = term.GetSize(int(s.tty.Fd())); width > 0 && height > 0 {
+		width, height, _ = term.GetSize(int(s.tty.Fd()))
+		if width > 0 && height > 0 {
 			return width, height
 		}
 	}
 	return 80, 24
 }
 
-// Print adds lines that stay. The caller has cleaned what it did not write itself.
+// Print prints permanent lines. The caller must first pass any untrusted text through
+// [Clean].
 func (s *Screen) Print(lines ...string) {
 	if len(lines) > 0 {
 		fmt.Fprintln(s, strings.Join(lines, "\n"))
 	}
 }
 
-// Note prints a quiet remark, and warn a loud one. Each cleans its text.
+// Note prints a remark in dim text. It cleans the text.
 func (s *Screen) Note(format string, args ...any) {
 	text := OneLine(fmt.Sprintf(format, args...))
 	if width, _ := s.Size(); s.tty != nil {
@@ -86,11 +93,12 @@ func (s *Screen) Note(format string, args ...any) {
 	s.Print(s.Paint(Dim, text))
 }
 
+// Warn prints a warning. It cleans the text.
 func (s *Screen) Warn(format string, args ...any) {
 	s.Print(s.Paint(Yellow, "warning: ") + OneLine(fmt.Sprintf(format, args...)))
 }
 
-// Write adds whole lines that stay.
+// Write prints permanent text, which must end with a newline.
 func (s *Screen) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -104,7 +112,7 @@ func (s *Screen) SetLive(rows []string) {
 	if s.tty == nil {
 		return
 	}
-	const spare = 4 // for the input line, which may wrap
+	const spare = 4 // rows kept free for the input line, which may wrap
 	width, height := s.Size()
 	var fitted []string
 	for _, row := range rows[max(0, len(rows)-max(1, height-spare)):] {
@@ -117,8 +125,8 @@ func (s *Screen) SetLive(rows []string) {
 	}
 }
 
-// draw erases the live area, writes text in its place and the new area below, in
-// one write so that nothing flickers.
+// draw erases the live area, writes text in its place, and draws the new live area below.
+// It makes a single write, so that nothing flickers.
 func (s *Screen) draw(text string, live []string) {
 	var b strings.Builder
 	if len(s.live) > 0 {
@@ -133,13 +141,13 @@ func (s *Screen) draw(text string, live []string) {
 		s.keyboard.writeAbove(b.String())
 		return
 	}
-	_, _ = io.WriteString(s.out, b.String()) // There is nowhere else to say so.
+	_, _ = io.WriteString(s.out, b.String()) // A failure to print cannot be reported anywhere.
 }
 
 // CanRedraw reports whether the screen is a terminal that can show a live area.
 func (s *Screen) CanRedraw() bool { return s.tty != nil }
 
-// Echo returns the lines that show what a person said.
+// Echo returns the lines that repeat a message that the user sent.
 func (s *Screen) Echo(text string) (rows []string) {
 	for _, line := range Lines(Clean(text)) {
 		rows = append(rows, s.Paint(Cyan, inputPrompt)+s.Paint(Bold, line))

@@ -10,17 +10,19 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 )
 
-// Signals turns Ctrl-C, SIGTERM and a closed terminal into the end of the
-// command's context, whose cause is then the status to exit with.
+// Signals cancels the command's context on Ctrl-C, on SIGTERM, or when the terminal
+// closes. The context's cause is then the exit status.
 type Signals struct {
 	diverted atomic.Pointer[chan struct{}]
 }
 
+// Watch starts to handle signals. It returns the context that they cancel, and a function
+// that stops the handling.
 func (s *Signals) Watch(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // nohup makes a process ignore it.
 		signal.Notify(caught, syscall.SIGHUP)
 	}
 	go func() {
@@ -28,7 +30,7 @@ func (s *Signals) Watch(parent context.Context) (context.Context, func()) {
 			if sig == syscall.SIGINT && s.interrupt() {
 				continue
 			}
-			// A command that is slow to end yields to the next of these.
+			// If the command is slow to end, a second signal kills it.
 			signal.Reset(syscall.SIGINT, syscall.SIGTERM)
 			cancel(exit.Status(128 + sig.(syscall.Signal)))
 		}
@@ -47,7 +49,8 @@ func (s *Signals) Divert() (interrupts <-chan struct{}, restore func()) {
 	return channel, func() { s.diverted.Store(previous) }
 }
 
-// interrupt delivers a Ctrl-C to whoever diverted it, and reports whether anyone did.
+// interrupt sends a Ctrl-C to the channel from Divert. It returns false if there is no
+// such channel.
 func (s *Signals) interrupt() bool {
 	channel := s.diverted.Load()
 	if channel != nil {

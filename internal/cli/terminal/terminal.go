@@ -20,6 +20,8 @@ import (
 	"github.com/belay/belay/internal/text/plainjson"
 )
 
+// Terminal holds the input and output of one command. A command's answer goes to Stdout,
+// and all progress goes to Screen.
 type Terminal struct {
 	Stdin  io.Reader
 	Stdout io.Writer
@@ -38,7 +40,8 @@ func New(stdin io.Reader, stdout, stderr io.Writer) *Terminal {
 // Interactive reports whether a person can both type input and see the screen.
 func (t *Terminal) Interactive() bool { return IsTTY(t.Stdin) && IsTTY(t.Screen.out) }
 
-// ReadText returns an argument's text, which for "-" is standard input.
+// ReadText returns the text of an argument. If the argument is "-", it reads standard
+// input.
 func (t *Terminal) ReadText(arg string) (string, error) {
 	if arg != "-" {
 		return arg, nil
@@ -110,7 +113,7 @@ func (t *Terminal) PrintText(text string) error {
 func sameFile(a, b io.Writer) bool {
 	stat := func(w io.Writer) (info os.FileInfo) {
 		if file, ok := w.(*os.File); ok {
-			info, _ = file.Stat() // What cannot be examined is not the same.
+			info, _ = file.Stat() // A file that cannot be examined counts as different.
 		}
 		return info
 	}
@@ -123,7 +126,8 @@ func (t *Terminal) PrintJSON(value any) error { return t.writeJSON(value, "  ") 
 // PrintJSONLine writes a value to standard output as one line.
 func (t *Terminal) PrintJSONLine(value any) error { return t.writeJSON(value, "") }
 
-// writeJSON escapes what JSON allows and a terminal would act on.
+// writeJSON writes JSON, and escapes the control characters that JSON allows but a
+// terminal would act on.
 func (t *Terminal) writeJSON(value any, indent string) error {
 	encoded, err := plainjson.MarshalIndent(value, indent)
 	if err != nil {

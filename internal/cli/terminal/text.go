@@ -21,11 +21,12 @@ const (
 	inString               // up to BEL or ST
 )
 
-// A stripper removes from a stream all that a terminal would act on and not show,
-// Stripper the stream is cut. No sequence outlasts its line, so one that is left
-// open cannot hide the rest.
+// Stripper removes terminal control sequences from a stream, even if a sequence is split
+// between two pieces. A newline ends any sequence, so an unfinished one cannot hide the
+// rest of the stream.
 type Stripper struct{ state escapeState }
 
+// Strip returns the next piece of the stream without its control sequences.
 func (s *Stripper) Strip(text string) string {
 	return strings.Map(func(r rune) rune {
 		if s.advance(r) && !IsControl(r) {
@@ -55,7 +56,7 @@ func (s *Stripper) advance(r rune) bool {
 	return false
 }
 
-// IsControl reports whether r moves the cursor, reorders text or smuggles some.
+// IsControl reports whether r can move the cursor, reorder text or carry hidden text.
 func IsControl(r rune) bool {
 	const firstTag, lastTag = 0xE0000, 0xE007F
 	return unicode.IsControl(r) && r != '\n' && r != '\t' ||
@@ -65,14 +66,15 @@ func IsControl(r rune) bool {
 // Clean makes text from a model, a tool or a user safe to print.
 func Clean(text string) string { return new(Stripper).Strip(text) }
 
-// OneLine is clean for a place that has room for one line.
+// OneLine cleans text and joins it into one line.
 func OneLine(text string) string { return strings.Join(strings.Fields(Clean(text)), " ") }
 
-// Shorten is oneLine for a place of a given width.
+// Shorten cleans text and joins it into one line of at most this width.
 func Shorten(text string, width int) string { return ansi.Truncate(OneLine(text), width, "…") }
 
-// EscapeInvisible is clean for text that a person is to judge: it drops nothing, and spells
-// out whatever would not be seen for what it is.
+// EscapeInvisible makes text safe to print for a person who must judge it, as in an
+// approval. Unlike [Clean], it removes nothing: it writes each invisible or control
+// character as an escape.
 func EscapeInvisible(text string) string {
 	var b strings.Builder
 	for len(text) > 0 {
@@ -96,23 +98,27 @@ var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
 func ShellWords(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
+		quoted[i] = word
+		if !plainWord.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(quoted, " ")
 }
 
-// Lines splits text at its line ends. Empty text has none.
+// Lines splits text into lines. Empty text has no lines.
 func Lines(text string) []string {
-	if text = strings.TrimRight(text, "\n"); text == "" {
+	text = strings.TrimRight(text, "\n")
+	if text == "" {
 		return nil
 	}
 	return strings.Split(text, "\n")
 }
 
+// EscapeLine is like [EscapeInvisible], but also escapes newlines.
 func EscapeLine(text string) string { return strings.ReplaceAll(EscapeInvisible(text), "\n", `\n`) }
 
+// Indent returns the lines, each with a prefix.
 func Indent(prefix string, lines []string) []string {
 	indented := make([]string, len(lines))
 	for i, line := range lines {
