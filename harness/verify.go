@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/toolname"
 )
 
 // Verify is a [CompletionPolicy] that accepts an answer only if a command exits with
@@ -23,8 +24,6 @@ type Verify struct {
 	TimeoutSeconds int `json:"timeout_seconds,omitempty"`
 }
 
-const shellTool = "shell"
-
 // Validate reports a missing command or a negative timeout.
 func (v Verify) Validate() error {
 	if strings.TrimSpace(v.Command) == "" {
@@ -34,8 +33,8 @@ func (v Verify) Validate() error {
 }
 
 func (Verify) checkGrants(grants Grants) error {
-	if !grants.AllowsTool(shellTool) {
-		return fmt.Errorf("verifying needs the tool %q: add it to grants.tools", shellTool)
+	if !grants.AllowsTool(toolname.Shell) {
+		return fmt.Errorf("verifying needs the tool %q: add it to grants.tools", toolname.Shell)
 	}
 	return nil
 }
@@ -46,7 +45,7 @@ func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 	if err != nil {
 		return Verdict{}, err
 	}
-	out, err := candidate.CallTool(ctx, shellTool, args)
+	out, err := candidate.CallTool(ctx, toolname.Shell, args)
 	if err != nil {
 		return Verdict{}, fmt.Errorf("verifying with %.200q: %w", v.Command, err)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/toolname"
 )
 
 const (
@@ -186,7 +187,7 @@ func (a *attempt) supervise(ctx context.Context, run *belay.Run) (violation, err
 
 func (a *attempt) countShell(event harness.Event) error {
 	var start harness.ToolStart
-	if event.Decode(&start) == nil && start.Name == shellTool {
+	if event.Decode(&start) == nil && start.Name == toolname.Shell {
 		a.result.ShellCalls++
 	}
 	if limit := a.eval.Budgets.MaxShellCalls; limit != nil && a.result.ShellCalls > *limit {
@@ -226,7 +227,7 @@ func wantsNetwork(request harness.Request) bool {
 	var args struct {
 		Network bool `json:"network"`
 	}
-	return request.Tool == shellTool && (json.Unmarshal(request.Arguments, &args) != nil || args.Network)
+	return request.Tool == toolname.Shell && (json.Unmarshal(request.Arguments, &args) != nil || args.Network)
 }
 
 func (a *attempt) start(ctx context.Context, req belay.Request) (*belay.Run, error) {

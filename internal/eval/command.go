@@ -15,10 +15,10 @@ import (
 
 	"github.com/belay/belay/abilities/workspace"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/toolname"
 )
 
 const (
-	shellTool             = "shell"
 	defaultCommandTimeout = 5 * time.Minute
 	maxCommandTimeout     = 24 * time.Hour
 )
@@ -30,7 +30,7 @@ func (a *attempt) shell(ctx context.Context) (harness.Tool, error) {
 		Workspace: a.dir, Sandbox: a.Request.Sandbox, AllowNetwork: a.Request.AllowNetwork, StateDir: a.Home,
 	})
 	for _, tool := range binding.Tools {
-		if tool.Name == shellTool {
+		if tool.Name == toolname.Shell {
 			return tool, nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/text/plainjson"
+	"github.com/belay/belay/internal/toolname"
 )
 
 // Arguments holds the arguments of a call to Tool, in which every string is a
@@ -53,7 +54,7 @@ func (a Arguments) walk(f func(template) (any, error)) (map[string]any, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		parse := parse
-		if a.Tool == "shell" && key == "command" {
+		if a.Tool == toolname.Shell && key == "command" {
 			parse = parseCommand
 		}
 		if args[key], err = mapStrings(args[key], func(text string) (any, error) {
