@@ -38,7 +38,6 @@ type Keyboard struct {
 	screen  *Screen
 	signals *Signals
 	fd      int
-	reader  cancelreader.CancelReader
 	closing chan struct{}
 
 	// The fields below are used only if the terminal can move its cursor. screen.mu guards
@@ -65,7 +64,7 @@ func (t *Terminal) Listen() (stop func()) {
 	}
 	k := &Keyboard{
 		Entries: make(chan Entry), closing: make(chan struct{}),
-		screen: t.Screen, signals: &t.Signals, fd: int(stdin.Fd()), reader: reader, keys: bufio.NewReader(reader),
+		screen: t.Screen, signals: &t.Signals, fd: int(stdin.Fd()), keys: bufio.NewReader(reader),
 	}
 	read := k.readPlainly
 	if t.Screen.tty != nil && k.takeScreen() == nil {
