@@ -44,9 +44,9 @@ func (p *Provider) servedModels(ctx context.Context) ([]string, error) {
 // of what the model was trained for, so the model's name says nothing about it.
 func (p *Provider) askLocalServer(ctx context.Context, name string, can model.Capabilities) (model.Capabilities, error) {
 	var (
-		window int
-		vision *bool
-		err    error
+		window        int
+		vision, tools *bool
+		err           error
 	)
 	switch openai.Dialect(p.Dialect) {
 	case openai.LlamaCpp:
@@ -55,10 +55,14 @@ func (p *Provider) askLocalServer(ctx context.Context, name string, can model.Ca
 				Window int `json:"n_ctx"`
 			} `json:"default_generation_settings"`
 			Modalities struct{ Vision *bool }
+			// If the chat template has no place for tools, the server drops them silently.
+			Template struct {
+				Tools *bool `json:"supports_tools"`
+			} `json:"chat_template_caps"`
 		}
 		// A server that holds several models needs the name. Any other ignores it.
 		err = p.get(ctx, name, "../props", url.Values{"model": {name}}, &props)
-		window, vision = props.Slot.Window, props.Modalities.Vision
+		window, vision, tools = props.Slot.Window, props.Modalities.Vision, props.Template.Tools
 	case openai.LMStudio:
 		var list struct {
 			Data []struct {
@@ -82,7 +86,7 @@ func (p *Provider) askLocalServer(ctx context.Context, name string, can model.Ca
 	if window > 0 {
 		can.ContextWindow, can.MaxContextWindow = min(window, catalogue.WorkingWindow), window
 	}
-	can.Images = *cmp.Or(vision, &can.Images)
+	can.Images, can.Tools = *cmp.Or(vision, &can.Images), *cmp.Or(tools, &can.Tools)
 	return can, nil
 }
 

@@ -242,6 +242,20 @@ func TestALocalServerIsAskedForItsWindow(t *testing.T) {
 	}
 }
 
+func TestLlamaCppSaysWhetherAModelsTemplateTakesTools(t *testing.T) {
+	isolate(t)
+	for props, want := range map[string]bool{
+		`{"chat_template_caps":{"supports_tools":false}}`: false,
+		`{"chat_template_caps":{"supports_tools":true}}`:  true,
+		`{}`: true,
+	} {
+		t.Setenv("LLAMACPP_BASE_URL", listen(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, props) }))
+		can, err := providers.FromEnv()["llamacpp"].Capabilities(t.Context(), "m")
+		require.NoError(t, err)
+		assert.Equal(t, want, can.Tools, props)
+	}
+}
+
 func TestTheDefaultModelComesFromAKeyThenFromALocalServer(t *testing.T) {
 	isolate(t)
 	expect := func(name, reason string) {
