@@ -54,7 +54,7 @@ func (s Set) Default(ctx context.Context) (Choice, error) {
 		}
 	}
 
-	const otherWays = `set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY ("belay models" lists them), or name a model with --model or BELAY_MODEL`
+	const otherWays = `set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY ("belay models" lists them), or pass --model or set BELAY_MODEL`
 	switch {
 	case !hasOllama: // A Go program has replaced the built-in providers.
 		return Choice{}, errors.New("no model is set: name one in the request or in the harness")

@@ -68,6 +68,7 @@ func startConsoleServer(t *testing.T) consoleServer {
 	s.DevServer, err = testsuite.StartDevServer(ctx, options)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Stop() })
+	t.Cleanup(s.Client().Close)
 	return s
 }
 
