@@ -97,6 +97,7 @@ func graphCheckCommand(a *app.App) *cobra.Command {
 	flags := &launch.Options{Changed: cmd.Flags().Changed}
 	cmd.Flags().StringVar(&flags.Given.Harness, "harness", "", "the `NAME|FILE` of the harness whose tools it uses (default coder)")
 	cmd.Flags().StringVar(&flags.Given.TaskQueue, "task-queue", "", "leave names to the workers of the queue with this `NAME`")
+	addMCPFlag(cmd, &flags.MCP)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		_, g, err := launch.LoadGraph(cmd.Context(), a, flags, args[0])
 		if err != nil {

@@ -80,6 +80,17 @@ func TestAHarnessFilesMCPFileIsPinnedAndItsVariablesAreNoted(t *testing.T) {
 	assert.Subset(t, a.WorkerVariables, []string{"A", "B"})
 }
 
+func TestAGraphIsCheckedWithAnMCPFileThatHasOneUsableServer(t *testing.T) {
+	inEmptyProject(t)
+	save(t, "mixed.json", `{"orders": {"command": "s"}, "other": {"type": "ws", "url": "ws://127.0.0.1:1"}}`)
+	save(t, "graph.yaml", "nodes: [{id: a, tool: orders__list}]")
+	_, stderr, status := commandLine(t, "graph", "check", "graph.yaml")
+	assert.Equal(t, 2, status, stderr)
+	stdout, stderr, status := commandLine(t, "graph", "check", "graph.yaml", "--mcp-config", "mixed.json")
+	assert.Zero(t, status, stderr)
+	assert.Contains(t, stdout, "is valid")
+}
+
 func TestMistakesWithMCPServersAreBadUsage(t *testing.T) {
 	inEmptyProject(t)
 	save(t, mcpfile.Name, `{"own": {"command": "s"}}`)
@@ -89,6 +100,7 @@ func TestMistakesWithMCPServersAreBadUsage(t *testing.T) {
 	require.NoError(t, os.Mkdir("folder", 0o700))
 	for line, want := range map[string]string{
 		"run --mcp-config absent.json t":                     "absent.json",
+		`run --mcp-config {"a":{}} t`:                        "save the JSON in one",
 		"run --mcp-config folder t":                          "not a regular file",
 		"run --mcp-config bad.json t":                        "bad.json:2",
 		"run --mcp-config good.json --harness strict.yaml t": "grants.requirements",

@@ -96,6 +96,11 @@ func (a *App) ReportMissingWorker(ctx context.Context, run *belay.Run) (stop fun
 		if err != nil || info.WaitingFor == lastWarning {
 			return
 		}
+		// The local host always has a worker on its own queue. A run there may still be
+		// slow to begin, as when an MCP server is being downloaded.
+		if UsesLocalHost() && info.TaskQueue == belay.DefaultTaskQueue {
+			return
+		}
 		lastWarning = info.WaitingFor
 		if lastWarning != "" {
 			a.Screen.Warn("the run is waiting for %s", lastWarning)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
@@ -31,11 +32,16 @@ func (f *MCPFiles) Read() (files []mcpfile.File, err error) {
 		return []mcpfile.File{*f.Approved}, nil
 	}
 	for _, path := range f.Paths {
+		// The error must not repeat inline JSON, which may hold keys.
+		if strings.HasPrefix(strings.TrimSpace(path), "{") {
+			return nil, exit.Usagef("--mcp-config takes the path of a file: save the JSON in one")
+		}
 		file, err := mcpfile.Read(path)
-		for _, server := range file.Servers {
-			if err == nil {
-				err = server.Err
-			}
+		// The worker leaves out an unusable server with a warning, so the file is refused
+		// only if it has no other.
+		usable := slices.ContainsFunc(file.Servers, func(s mcpfile.Server) bool { return s.Err == nil })
+		if err == nil && len(file.Servers) > 0 && !usable {
+			err = file.Servers[0].Err
 		}
 		if err != nil {
 			return nil, exit.Usagef("--mcp-config: %w", err)
