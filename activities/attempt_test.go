@@ -2,7 +2,9 @@ package activities
 
 import (
 	"context"
+	"runtime"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -175,22 +177,16 @@ func TestAnInterruptedAttemptIsChargedWhatItHadReported(t *testing.T) {
 }
 
 func TestACancelledCallSettlesItsReservationThoughTheRunGoesOn(t *testing.T) {
-	for name, cause := range map[string]error{"by itself": temporal.NewCanceledError(), "after its worker was lost": context.Canceled} {
-		t.Run(name, func(t *testing.T) {
-			ctx, cancel := context.WithCancelCause(t.Context())
-			r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {
-				cancel(cause)
-				return model.Reply{}, ctx.Err()
-			})
-			require.Error(t, r.attempt(2, 1).tryModel(ctx))
-			if temporal.IsCanceledError(cause) {
-				r.spent(1000, 1)
-			}
-			_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
-			require.NoError(t, err)
-			r.spent(1000, 1)
-		})
-	}
+	ctx, cancel := context.WithCancelCause(t.Context())
+	r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {
+		cancel(temporal.NewCanceledError())
+		return model.Reply{}, ctx.Err()
+	})
+	require.Error(t, r.attempt(2, 1).tryModel(ctx))
+	r.spent(estimated, 1)
+	_, err := r.attempt(3, 1).withdrawStep(t.Context(), wire.Cancelled{Step: 2})
+	require.NoError(t, err)
+	r.spent(estimated, 1)
 }
 
 func TestAFrozenAttemptAddsNothingAfterItsCallWasWithdrawn(t *testing.T) {
@@ -208,7 +204,7 @@ func TestAFrozenAttemptAddsNothingAfterItsCallWasWithdrawn(t *testing.T) {
 	close(thaw)
 
 	assert.Error(t, frozen())
-	r.spent(1000, 1)
+	r.spent(estimated, 1)
 	assert.Equal(t, 1, r.attempt(0, 0).Run.Length, "the conversation has no reply")
 }
 
@@ -311,14 +307,16 @@ func TestOnlyAFailureIsReportedToTemporalAsAnError(t *testing.T) {
 }
 
 func TestALostAttemptIsChargedThoughTheRetryMakesAnotherCall(t *testing.T) {
-	ctx, loseWorker := context.WithCancel(t.Context())
-	r := begin(t, harness.Definition{}, func(ctx context.Context) (model.Reply, error) {
-		if loseWorker(); ctx.Err() != nil {
-			return model.Reply{}, ctx.Err()
+	var calls atomic.Int32
+	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
+		if calls.Add(1) == 1 {
+			runtime.Goexit() // The worker is lost.
 		}
 		return costing(7), nil
 	})
-	require.Error(t, r.attempt(2, 1).tryModel(ctx))
+	var lost sync.WaitGroup
+	lost.Go(func() { _ = r.attempt(2, 1).tryModel(t.Context()) })
+	lost.Wait()
 
 	require.NoError(t, r.attempt(2, 2).summarise(t.Context()))
 	r.spent(estimated+7, 1)

@@ -7,8 +7,8 @@ type Snapshot struct {
 	Tokens     Resource[int]   `json:"tokens"`
 	Cost       Resource[Money] `json:"cost"`
 	Revisions  Resource[int]   `json:"revisions"`
-	// UnknownUsageCalls counts the model calls whose provider reported no usage. Each
-	// was charged the amount that it had reserved.
+	// UnknownUsageCalls counts the attempts at model calls that were charged an estimate,
+	// because their provider did not report all their usage.
 	UnknownUsageCalls int `json:"unknown_usage_calls"`
 }
 

@@ -17,6 +17,8 @@ type Provider interface {
 	// Generate makes one call, and passes the answer's text to onText as it
 	// arrives. It succeeds only if the provider marked the end of the reply. If it
 	// returns an error, the reply holds only the usage that was reported, if any.
+	// Belay estimates the rest from the text, and cancels ctx if the text goes on
+	// past the request's limit on output.
 	Generate(ctx context.Context, req Request, onText func(string)) (Reply, error)
 }
 

@@ -164,7 +164,7 @@ func TestCancelWithdrawsAPendingApproval(t *testing.T) {
 	assert.Equal(t, []string{harness.FailNotStarted}, run.outcomes())
 }
 
-func TestCancelReachesTheModelAndChargesItsReservation(t *testing.T) {
+func TestCancelReachesTheModelAndChargesAnEstimate(t *testing.T) {
 	t.Parallel()
 	run := runSetup{}.start(t, done)
 	run.Await(harness.ModelStarted)

@@ -29,7 +29,8 @@ type Options struct {
 	APIKey string
 	// HTTPClient defaults to one with no overall timeout.
 	HTTPClient *http.Client
-	// IdleTimeout is how long the server may be silent. It defaults to 5 minutes.
+	// IdleTimeout is how long the server may be silent, or send only keep-alives. It
+	// defaults to 5 minutes.
 	IdleTimeout time.Duration
 	// Service names the service at BaseURL, for error messages and the model
 	// catalogue.
@@ -119,6 +120,7 @@ func (p *Provider) exchange(ctx context.Context, r *request, s *stream) error {
 	if err := transport.EventStream(res); err != nil {
 		return err
 	}
+	s.watchdog = transport.WatchdogOf(ctx)
 	events := ssestream.NewDecoder(res)
 	for events.Next() {
 		if done, err := s.add(events.Event().Data); done || err != nil {

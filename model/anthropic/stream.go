@@ -51,13 +51,14 @@ type streamedBlock struct {
 }
 
 type stream struct {
-	tools   []model.ToolSpec
-	onText  func(string)
-	blocks  []*streamedBlock
-	byIndex map[int]*streamedBlock
-	used    usage
-	stop    string
-	details stopDetails
+	tools    []model.ToolSpec
+	onText   func(string)
+	watchdog *transport.Watchdog
+	blocks   []*streamedBlock
+	byIndex  map[int]*streamedBlock
+	used     usage
+	stop     string
+	details  stopDetails
 }
 
 // add takes the next event, and reports whether it ends the reply.
@@ -77,6 +78,9 @@ func (s *stream) add(data []byte) (done bool, err error) {
 	case "content_block_start":
 		b := &streamedBlock{block: e.Block}
 		s.blocks, s.byIndex[e.Index] = append(s.blocks, b), b
+		// The server may leave thinking out, and holds each argument back until it is whole.
+		s.watchdog.SetHidden(b.isThinking() || b.Type == "tool_use")
+		s.watchdog.Output(b.Name)
 		s.write(b, b.Text+*cmp.Or(b.Thinking, new("")))
 	case "content_block_delta":
 		b := s.byIndex[e.Index]
@@ -85,6 +89,8 @@ func (s *stream) add(data []byte) (done bool, err error) {
 		}
 		b.Signature += e.Delta.Signature
 		s.write(b, e.Delta.Text+e.Delta.Thinking+e.Delta.JSON)
+	case "content_block_stop":
+		s.watchdog.SetHidden(false)
 	case "message_delta":
 		s.stop = cmp.Or(e.Delta.StopReason, s.stop)
 		s.details = cmp.Or(e.Delta.StopDetails, s.details)
@@ -93,6 +99,7 @@ func (s *stream) add(data []byte) (done bool, err error) {
 }
 
 func (s *stream) write(b *streamedBlock, piece string) {
+	s.watchdog.Output(piece)
 	b.body.WriteString(piece)
 	if b.Type == "text" && piece != "" && s.onText != nil {
 		s.onText(piece)

@@ -28,6 +28,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 		if chat, err = chatRequest(req, d, features); err != nil {
 			return err
 		}
+		s.watchdog = transport.WatchdogOf(ctx)
 		err = p.client.Chat(ctx, chat, s.add)
 		switch {
 		case s.last.Done:
@@ -57,6 +58,7 @@ func streamError(err error) error {
 }
 
 type stream struct {
+	watchdog *transport.Watchdog
 	text     *transport.Text
 	thinking strings.Builder
 	calls    []model.ToolCall
@@ -65,10 +67,13 @@ type stream struct {
 
 func (s *stream) add(line api.ChatResponse) error {
 	s.last = line
+	s.watchdog.Output(line.Message.Thinking + line.Message.Content)
 	s.text.Write(line.Message.Content)
 	s.thinking.WriteString(line.Message.Thinking)
 	for _, call := range line.Message.ToolCalls {
-		s.calls = append(s.calls, transport.NewCall(call.ID, call.Function.Name, call.Function.Arguments.String(), false))
+		arguments := call.Function.Arguments.String()
+		s.watchdog.Output(call.Function.Name + arguments)
+		s.calls = append(s.calls, transport.NewCall(call.ID, call.Function.Name, arguments, false))
 	}
 	return nil
 }

@@ -36,7 +36,8 @@ type callJoiner struct {
 	byID    map[string]*joinedCall
 }
 
-func (j *callJoiner) add(f callFragment) {
+// add takes the next fragment, and returns the text that it adds to a call.
+func (j *callJoiner) add(f callFragment) (added string) {
 	if j.byIndex == nil {
 		j.byIndex, j.byID = map[int]*joinedCall{}, map[string]*joinedCall{}
 	}
@@ -47,7 +48,7 @@ func (j *callJoiner) add(f callFragment) {
 	call := j.current(f)
 	switch {
 	case call == nil && f.Function.Name+f.ID+piece == "":
-		return
+		return ""
 	case call != nil && f.ID != "" && f.ID == call.id && piece == string(call.arguments) && json.Valid(call.arguments):
 		piece = "" // The server has sent the whole call a second time.
 	case call == nil || call.endsAt(f, piece):
@@ -57,6 +58,9 @@ func (j *callJoiner) add(f callFragment) {
 		}
 		call = next
 		j.calls = append(j.calls, call)
+	}
+	if call.name == "" {
+		added = f.Function.Name
 	}
 	call.renamed = piece == "" && f.Function.Name != "" && len(call.arguments) > 0
 	call.id, call.name = cmp.Or(call.id, f.ID), cmp.Or(f.Function.Name, call.name)
@@ -70,6 +74,7 @@ func (j *callJoiner) add(f callFragment) {
 	if f.ID != "" {
 		j.byID[f.ID] = call
 	}
+	return added + piece
 }
 
 // current returns the call that a fragment would continue.

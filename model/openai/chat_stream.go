@@ -61,24 +61,41 @@ type chatDelta struct {
 	vendorFields
 }
 
-// deltaContent is the text of a delta. It is usually a string, but Mistral may send
-// a list of parts.
-type deltaContent string
+// thinking returns the delta's reasoning once, although a server may repeat it in several
+// fields.
+func (d chatDelta) thinking() string {
+	var details strings.Builder
+	for _, raw := range d.ReasoningDetails {
+		var detail struct{ Text, Summary string }
+		_ = json.Unmarshal(raw, &detail) // A detail of any other form has no text.
+		details.WriteString(detail.Text + detail.Summary)
+	}
+	return cmp.Or(*cmp.Or(d.ReasoningContent, new("")), *cmp.Or(d.Reasoning, new("")), details.String(), d.Content.thinking)
+}
+
+// deltaContent is the content of a delta. It is usually a string, but Mistral may send
+// a list of parts, some of which hold thinking.
+type deltaContent struct{ text, thinking string }
 
 func (c *deltaContent) UnmarshalJSON(data []byte) error {
-	var parts []chatPart
-	if json.Unmarshal(data, &parts) != nil {
-		return json.Unmarshal(data, (*string)(c))
+	var parts []struct {
+		Text     string       `json:"text"`
+		Thinking deltaContent `json:"thinking"`
 	}
-	var text strings.Builder
+	if json.Unmarshal(data, &parts) != nil {
+		return json.Unmarshal(data, &c.text)
+	}
+	var text, thinking strings.Builder
 	for _, part := range parts {
 		text.WriteString(part.Text)
+		thinking.WriteString(part.Thinking.text)
 	}
-	*c = deltaContent(text.String())
+	c.text, c.thinking = text.String(), thinking.String()
 	return nil
 }
 
 type chatStream struct {
+	watchdog                    *transport.Watchdog
 	text                        *transport.Text
 	calls                       callJoiner
 	reasoningContent, reasoning streamedField
@@ -111,8 +128,8 @@ func (f *streamedField) value() *string {
 	return new(f.text.String())
 }
 
-func newChatStream(req model.Request, onText func(string)) stream {
-	return &chatStream{text: transport.NewText(req.Tools, onText)}
+func newChatStream(req model.Request, watchdog *transport.Watchdog, onText func(string)) stream {
+	return &chatStream{watchdog: watchdog, text: transport.NewText(req.Tools, onText)}
 }
 
 func (s *chatStream) usage() *model.Usage { return s.used }
@@ -152,10 +169,11 @@ func (s *chatStream) add(event ssestream.Event) (bool, error) {
 }
 
 func (s *chatStream) addDelta(delta chatDelta) error {
-	s.text.Write(string(delta.Content) + delta.Refusal)
+	s.watchdog.Output(delta.thinking() + delta.Content.text + delta.Refusal)
+	s.text.Write(delta.Content.text + delta.Refusal)
 	s.refused = s.refused || delta.Refusal != ""
 	for _, fragment := range delta.ToolCalls {
-		s.calls.add(fragment)
+		s.watchdog.Output(s.calls.add(fragment))
 	}
 	s.reasoningContent.add(delta.ReasoningContent)
 	s.reasoning.add(delta.Reasoning)

@@ -35,8 +35,9 @@ type Options struct {
 	APIKey string
 	// HTTPClient defaults to one with no overall timeout.
 	HTTPClient *http.Client
-	// IdleTimeout is how long the server may be silent. It defaults to 10
-	// minutes, because a model that reasons or runs locally can be slow to start.
+	// IdleTimeout is how long the server may be silent, or send only keep-alives.
+	// It defaults to 10 minutes, because a model that reasons or runs locally can be
+	// slow to start.
 	IdleTimeout time.Duration
 	// Service names the service at BaseURL, for error messages and the model
 	// catalogue.
@@ -62,7 +63,7 @@ type Provider struct {
 type api struct {
 	path   string
 	body   func(attempt) (any, error)
-	stream func(model.Request, func(string)) stream
+	stream func(model.Request, *transport.Watchdog, func(string)) stream
 }
 
 var (
@@ -144,7 +145,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *transport.Features) error {
 		a.features = features
 		api := p.chooseAPI(a)
-		s = api.stream(req, onText)
+		s = api.stream(req, transport.WatchdogOf(ctx), onText)
 		return p.exchange(ctx, api, a, s)
 	})
 	if ranOutWhileThinking(err) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
@@ -32,23 +33,39 @@ type responsesEvent struct {
 }
 
 type outputItem struct {
-	Type      string `json:"type"`
-	Status    string `json:"status"`
-	Phase     string `json:"phase"`
-	CallID    string `json:"call_id"`
-	Name      string `json:"name"`
-	Arguments string `json:"arguments"`
-	Encrypted string `json:"encrypted_content"`
-	Content   []struct {
-		Text    string `json:"text"`
-		Refusal string `json:"refusal"`
-	} `json:"content"`
+	Type      string     `json:"type"`
+	Status    string     `json:"status"`
+	Phase     string     `json:"phase"`
+	CallID    string     `json:"call_id"`
+	Name      string     `json:"name"`
+	Arguments string     `json:"arguments"`
+	Encrypted string     `json:"encrypted_content"`
+	Content   []itemPart `json:"content"`
+	// Summary is what the server shows of a reasoning item.
+	Summary []itemPart `json:"summary"`
+}
+
+type itemPart struct {
+	Text    string `json:"text"`
+	Refusal string `json:"refusal"`
+}
+
+// text returns all that the model wrote in the item.
+func (item outputItem) text() string {
+	var text strings.Builder
+	for _, part := range slices.Concat(item.Summary, item.Content) {
+		text.WriteString(part.Text + part.Refusal)
+	}
+	return text.String() + item.Name + item.Arguments
 }
 
 type responsesStream struct {
-	tools  []model.ToolSpec
-	onText func(string)
-	text   strings.Builder
+	tools    []model.ToolSpec
+	onText   func(string)
+	watchdog *transport.Watchdog
+	// itemStreamed is set if the current item has had a delta.
+	itemStreamed bool
+	text         strings.Builder
 	// placed counts the bytes of text that belong to finished items.
 	placed int
 	items  int
@@ -61,8 +78,8 @@ type responsesStream struct {
 	used   *model.Usage
 }
 
-func newResponsesStream(req model.Request, onText func(string)) stream {
-	return &responsesStream{tools: req.Tools, onText: onText, stop: model.Complete}
+func newResponsesStream(req model.Request, watchdog *transport.Watchdog, onText func(string)) stream {
+	return &responsesStream{tools: req.Tools, onText: onText, watchdog: watchdog, stop: model.Complete}
 }
 
 func (s *responsesStream) usage() *model.Usage { return s.used }
@@ -84,13 +101,20 @@ func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 	if present(event.Error) {
 		event.Type = "error"
 	}
+	if event.Delta.text != "" {
+		s.itemStreamed = true
+		s.watchdog.Output(event.Delta.text)
+	}
 	switch cmp.Or(event.Type, raw.Type) {
 	case "error":
 		return false, transport.ParseFailure(raw.Data)
 	case "response.failed":
 		return false, transport.ParseFailure(event.Response.Error)
 	case "response.output_text.delta", "response.refusal.delta":
-		s.write(string(event.Delta))
+		s.write(event.Delta.text)
+	case "response.output_item.added":
+		var item outputItem
+		s.watchdog.SetHidden(json.Unmarshal(event.Item, &item) == nil && item.Type == "reasoning")
 	case "response.output_item.done":
 		// Encrypted reasoning is complete only in this event, and not when the item is added.
 		return false, s.addItem(event.Item)
@@ -126,6 +150,11 @@ func (s *responsesStream) addItem(raw json.RawMessage) error {
 		return fmt.Errorf("unreadable item: %w", err)
 	}
 	s.items++
+	s.watchdog.SetHidden(false)
+	if !s.itemStreamed {
+		s.watchdog.Output(item.text())
+	}
+	s.itemStreamed = false
 	switch item.Type {
 	case "reasoning":
 		// An item without content refers to stored state, and storage is turned off.

@@ -1,7 +1,6 @@
 package modelcall
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,10 +19,10 @@ import (
 //
 //  1. An attempt claims the call by raising its epoch and reserving budget, in one
 //     transaction. If the attempt before it never ended, the new attempt writes off
-//     that reservation by charging its estimated input.
+//     that reservation by charging its estimated input and what it had streamed.
 //  2. Only the attempt that holds both the epoch and the reservation may add text or a
 //     reply.
-//  3. If a superseded attempt turns up later with the provider's own count, that count
+//  3. If a superseded attempt turns up later with a better count, that count
 //     replaces the estimate. It writes nothing else.
 
 const (
@@ -88,7 +87,9 @@ func (c *call) claim(ctx context.Context, tx *store.RunTx) error {
 	c.state.Epoch = stored.Epoch + 1
 	// This does not depend on stored.Streaming, because the lost attempt may have been
 	// making another of the step's calls.
-	tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(c.attempt.Reservation()))
+	if err := c.attempt.WriteOff(ctx, tx); err != nil {
+		return err
+	}
 	if stored.Streaming {
 		return c.emitRetry(ctx, tx, harness.ModelRetry{Error: interrupted})
 	}
@@ -112,18 +113,20 @@ func (c *call) checkClaim(ctx context.Context, tx *store.RunTx) error {
 	return nil
 }
 
-// writeWhileStreaming is the [step.Transactor] of the reply's live text.
+// writeWhileStreaming is the [step.Transactor] of the reply's live text. It also records
+// how much has been streamed, which is what the attempt is charged if it is lost.
 func (c *call) writeWhileStreaming(ctx context.Context, f func(*store.RunTx) error) error {
 	return c.attempt.WriteConcurrently(ctx, func(tx *store.RunTx) error {
 		if err := c.checkClaim(ctx, tx); err != nil {
 			return err
 		}
+		tx.Ledger.RecordStreamed(c.attempt.Reservation(), c.meter.Read().Likely)
 		return f(tx)
 	})
 }
 
-// end ends the attempt by running f in a transaction, and stores the call's state. If
-// the attempt has been superseded, end only charges its usage.
+// end ends the attempt by running f in a transaction, and stores the call's state. f must
+// charge the usage. If the attempt has been superseded, end only charges the usage.
 //
 // The tokens are spent by now, so end goes on trying while the store is away, and for
 // one heartbeat timeout after the activity's context is done.
@@ -135,11 +138,11 @@ func (c *call) end(activityCtx context.Context, usage *model.Usage, f func(conte
 
 	before := c.state
 	for {
-		superseded, err := c.tryToEnd(ctx, usage, f)
+		lostClaim, err := c.tryToEnd(ctx, usage, f)
 		switch {
-		case superseded:
-			return cmp.Or(err, step.ErrSuperseded)
-		case err == nil, errors.Is(err, step.ErrFinished), errors.Is(err, errAlreadyCharged), errors.Is(err, store.ErrNotFound):
+		case err == nil:
+			return lostClaim
+		case errors.Is(err, step.ErrFinished), errors.Is(err, store.ErrNotFound):
 			return err
 		case !step.Sleep(ctx, storeRetryInterval):
 			return err
@@ -148,43 +151,53 @@ func (c *call) end(activityCtx context.Context, usage *model.Usage, f func(conte
 	}
 }
 
-func (c *call) tryToEnd(ctx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) (superseded bool, err error) {
+// tryToEnd is one try of [call.end]. lostClaim says why f was not run, if it was not.
+func (c *call) tryToEnd(ctx context.Context, usage *model.Usage, f func(context.Context, *store.RunTx) error) (lostClaim, err error) {
 	check := c.checkClaim
 	if !c.reserved {
 		check = c.claim // The call failed before it was claimed.
 	}
 	err = c.attempt.UpdateUnfenced(ctx, func(tx *store.RunTx) error {
-		err := check(ctx, tx)
-		superseded = errors.Is(err, step.ErrSuperseded)
-		if superseded {
-			c.replaceEstimate(tx, usage)
-			return nil
+		if err := check(ctx, tx); errors.Is(err, step.ErrSuperseded) || errors.Is(err, errAlreadyCharged) {
+			lostClaim = err
+			return c.replaceWriteOff(ctx, tx, usage)
 		} else if err != nil {
 			return err
 		}
 		c.state.Streaming = false
+		c.countEstimate(tx)
 		if err := f(ctx, tx); err != nil {
 			return err
 		}
 		return c.record.Put(ctx, tx.Tx, tx.Run.Key, c.state)
 	})
-	return superseded, err
+	return lostClaim, err
 }
 
 // releaseAndCharge gives back the reservation of an attempt that yields no reply, and
-// charges whatever usage it reported. The attempt does not count as a model call.
+// charges its usage, if it had any. The attempt does not count as a model call.
 func (c *call) releaseAndCharge(tx *store.RunTx, usage *model.Usage) {
 	tx.Ledger.Release(c.attempt.Reservation())
 	c.charge(tx, usage)
 }
 
-// replaceEstimate charges what a superseded attempt reports, in place of the estimate
-// at which the next attempt wrote it off.
-func (c *call) replaceEstimate(tx *store.RunTx, usage *model.Usage) {
-	if usage != nil {
-		tx.Ledger.Refund(c.inputTokens, c.model.price())
-		tx.Run.Usage.InputTokens -= c.inputTokens
+// replaceWriteOff charges what a superseded attempt has used, in place of the estimate
+// at which a later attempt wrote it off.
+func (c *call) replaceWriteOff(ctx context.Context, tx *store.RunTx, usage *model.Usage) error {
+	if !c.reserved {
+		return nil
+	}
+	refunded, err := c.attempt.UndoWriteOff(ctx, tx, c.model.price())
+	if refunded {
+		c.countEstimate(tx)
 		c.charge(tx, usage)
+	}
+	return err
+}
+
+func (c *call) countEstimate(tx *store.RunTx) {
+	if c.estimated {
+		tx.Ledger.UnknownUsageCalls++
 	}
 }
 

@@ -3,7 +3,6 @@ package modelcall
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -12,6 +11,7 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers/meter"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -45,6 +45,10 @@ type call struct {
 	// reserved is set once the budget is reserved, and budgetLimited if the budget
 	// granted less output than the request asked for.
 	reserved, budgetLimited bool
+	// meter measures the reply as it streams. estimated is set if the usage that send
+	// returned is not the provider's own count.
+	meter     *meter.Meter
+	estimated bool
 }
 
 // callState is what a call keeps in the store from one attempt to the next.
@@ -135,26 +139,6 @@ func (c *call) run(ctx context.Context) error {
 		return c.retryWithRoom(ctx, reply.Usage, room)
 	}
 	return c.storeReply(ctx, reply, deltas)
-}
-
-func (c *call) send(ctx context.Context, deltas *step.Stream) (reply model.Reply, err error) {
-	onText := func(string) {}
-	if c.inConversation() {
-		onText = deltas.Add
-	} else if c.prompt.OnText != nil {
-		onText = c.prompt.OnText
-	}
-	ctx, span := c.env.Worker.Telemetry.Model(ctx, c.attempt.Run, c.event)
-	err = span.Do(func() (err error) {
-		reply, err = c.model.provider.Generate(ctx, c.request, onText)
-		span.Replied(reply)
-		return err
-	})
-	if continuation := reply.Message.Continuation; err == nil && len(continuation) > 0 && !json.Valid(continuation) {
-		// The reply could never be stored, and each retry would pay for it again.
-		err = errors.New("the provider's continuation is not JSON")
-	}
-	return reply, err
 }
 
 // rateLimitSlack is how long before its time a call may be sent. It lets a short burst

@@ -32,7 +32,7 @@ func (c *call) storeReply(ctx context.Context, reply model.Reply, deltas *step.S
 	a := c.attempt
 	reply.Message.Role = model.Assistant
 	event := harness.ModelReply{
-		ModelCall: c.event, Text: reply.Message.Text(), ToolCalls: []model.ToolCall{}, Stop: reply.Stop, Estimated: reply.Usage == nil,
+		ModelCall: c.event, Text: reply.Message.Text(), ToolCalls: []model.ToolCall{}, Stop: reply.Stop, Estimated: c.estimated,
 	}
 	for i, toolCall := range reply.Message.Calls {
 		toolCall = transcript.Storable(toolCall)

@@ -68,7 +68,7 @@ func (e Endpoint) classify(name string, err error) *model.Error {
 	case errors.Is(err, errWrongAPI):
 		kind, what = model.Permanent, "did not answer as that API does: check "+e.URLSetting
 	case errors.Is(err, errStalled):
-		what = fmt.Sprintf("sent nothing for %s", e.Idle)
+		what = fmt.Sprintf("sent nothing for %s, not counting keep-alives", e.Idle)
 	case errors.Is(err, errTooLarge) || errors.Is(err, bufio.ErrTooLong):
 		kind, what = model.Permanent, "sent a reply that is too large to read: lower the limit on output tokens"
 	}

@@ -38,7 +38,7 @@ var (
 type Endpoint struct {
 	model.Service
 	URL, Key string
-	// Idle is how long the server may be silent.
+	// Idle is how long the server may make no progress; see [Watchdog].
 	Idle time.Duration
 }
 
@@ -76,12 +76,10 @@ func Rejected(format string, args ...any) error {
 // and the context that it is given. Call ends an exchange that stalls or grows
 // too large. It returns nil, ctx's error or a [*model.Error].
 func (e Endpoint) Call(ctx context.Context, name string, exchange func(context.Context) error) error {
-	inner, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	w := &watchdog{idle: e.Idle, cancel: cancel, timer: time.AfterFunc(e.Idle, func() { cancel(errStalled) })}
-	defer w.timer.Stop()
+	inner, w := watch(ctx, e.Idle)
+	defer w.stop()
 
-	err := exchange(context.WithValue(inner, watchdogKey{}, w))
+	err := exchange(inner)
 	if err == nil {
 		return nil
 	}
@@ -89,15 +87,6 @@ func (e Endpoint) Call(ctx context.Context, name string, exchange func(context.C
 		return ctx.Err()
 	}
 	return e.classify(name, cmp.Or(context.Cause(inner), err))
-}
-
-type watchdogKey struct{}
-
-// watchdog cancels an exchange when the server has been silent for too long.
-type watchdog struct {
-	idle   time.Duration
-	timer  *time.Timer
-	cancel context.CancelCauseFunc
 }
 
 // Client returns a copy of base, which may be nil, for use in [Endpoint.Call].
@@ -139,28 +128,11 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = res.Body.Close()
 		return nil, errWrongAPI
 	}
-	if w, ok := req.Context().Value(watchdogKey{}).(*watchdog); ok {
+	if w := WatchdogOf(req.Context()); w != nil {
+		w.responded = res.StatusCode == http.StatusOK
 		res.Body = &watchedBody{ReadCloser: res.Body, watchdog: w}
 	}
 	return res, nil
-}
-
-// watchedBody restarts the watchdog at each read, and enforces [MaxReplyBytes].
-type watchedBody struct {
-	io.ReadCloser
-	*watchdog
-	size int
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.timer.Reset(b.idle)
-	n, err := b.ReadCloser.Read(p)
-	b.size += n
-	if b.size > MaxReplyBytes {
-		b.cancel(errTooLarge)
-		return 0, errTooLarge
-	}
-	return n, err
 }
 
 // EventStream prepares a response for an SDK's decoder of server-sent events. It

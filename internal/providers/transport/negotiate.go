@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -121,6 +122,9 @@ func (e Endpoint) Negotiate(ctx context.Context, req model.Request, remembered *
 			if err == nil {
 				remembered.add(features.refused)
 				return nil
+			}
+			if w := WatchdogOf(ctx); w.mayBeBilled(cmp.Or(context.Cause(ctx), err)) {
+				w.meter.Accept()
 			}
 			failure, ok := errors.AsType[*Failure](err)
 			if !ok {

@@ -19,8 +19,9 @@
 //  4. Usage that a provider reports is charged in full, even if it is more than was
 //     reserved. The input is only estimated, so this can take a total past its limit.
 //     No further model call is granted then.
-//  5. Usage that nobody reports is estimated from the reservation, and the call is
-//     counted in UnknownUsageCalls.
+//  5. Usage that nobody reports is estimated, and counted in UnknownUsageCalls. A call
+//     records in its reservation how much it has streamed, so that an estimate can be
+//     made even if its worker is lost.
 //  6. Only a finishing call may reserve the calls and tokens that the limits set aside
 //     for it. That is the last call, in which a run that is out of budget reports how
 //     far it got.
@@ -29,9 +30,9 @@
 //
 // [Ledger.Reserve] makes a reservation, and one of three methods ends it:
 //
-//	ChargeReservation  the call counts, and is charged its reported or reserved usage
-//	Release            the attempt failed, and does not count as a call
-//	WriteOff           the attempt was lost with its worker, and is charged its input
+//	ChargeReservation  the call counts, and is charged its usage
+//	Release            the attempt failed; it does not count, and charges its own usage
+//	WriteOff           the attempt was lost; it does not count, and is charged an estimate
 //
 // Tool calls and revisions need no reservation, because each simply counts as one.
 //
@@ -88,6 +89,13 @@ type Reservation struct {
 	// Attempt identifies the attempt that made the reservation, since all attempts at a
 	// step use the same key.
 	Attempt []int `json:"attempt,omitempty"`
+	// Streamed estimates the output tokens that the call has produced so far.
+	Streamed int `json:"streamed,omitempty"`
+}
+
+// estimate returns what the call is known to have used so far.
+func (r Reservation) estimate() model.Usage {
+	return model.Usage{InputTokens: r.InputTokens, OutputTokens: r.Streamed}
 }
 
 // Reserve sets aside one call with its input and output tokens, and returns the number
@@ -135,10 +143,18 @@ func (l *Ledger) affordableOutput(reservation Reservation) (int, error) {
 	return output, nil
 }
 
+// RecordStreamed notes how many output tokens a call in progress has produced.
+func (l *Ledger) RecordStreamed(key string, tokens int) {
+	if reservation, ok := l.Reservations[key]; ok {
+		reservation.Streamed = tokens
+		l.Reservations[key] = reservation
+	}
+}
+
 // ChargeReservation ends a reservation and counts its call. It charges the reported
-// usage, even if that is more than was reserved. If reported is nil, it charges all
-// that was reserved. It returns what it charged, which is nothing if the key has no
-// reservation.
+// usage, even if that is more than was reserved. If reported is nil, it charges the
+// reserved input and what was streamed. It returns what it charged, which is nothing if
+// the key has no reservation.
 func (l *Ledger) ChargeReservation(key string, reported *model.Usage) (model.Usage, budgets.Money) {
 	reservation, ok := l.Reservations[key]
 	if !ok {
@@ -146,7 +162,7 @@ func (l *Ledger) ChargeReservation(key string, reported *model.Usage) (model.Usa
 	}
 	delete(l.Reservations, key)
 
-	usage := *cmp.Or(reported, &model.Usage{InputTokens: reservation.InputTokens, OutputTokens: reservation.OutputTokens})
+	usage := *cmp.Or(reported, new(reservation.estimate()))
 	if reported == nil {
 		l.UnknownUsageCalls++
 	}
@@ -162,26 +178,27 @@ func (l *Ledger) ChargeReservation(key string, reported *model.Usage) (model.Usa
 func (l *Ledger) Release(key string) { delete(l.Reservations, key) }
 
 // WriteOff ends the reservation of an attempt that was lost with its worker, so that
-// its real usage is unknown. It charges the reserved input, and returns that usage. It
-// does not charge the call or its output. The reserved output may be all that is left
-// of the budget, and charging it would let a crash end the run.
+// its real usage is unknown. It charges the reserved input and what was streamed, and
+// returns that usage. It does not count the call or charge the rest of the reserved
+// output. That may be all that is left of the budget, so a crash would end the run.
 func (l *Ledger) WriteOff(key string) model.Usage {
 	reservation, ok := l.Reservations[key]
 	if !ok {
 		return model.Usage{}
 	}
 	delete(l.Reservations, key)
-	usage := model.Usage{InputTokens: reservation.InputTokens}
+	usage := reservation.estimate()
 	l.UnknownUsageCalls++
 	l.Charge(usage, reservation.Price)
 	return usage
 }
 
 // Refund undoes a [Ledger.WriteOff] when the lost attempt reports its usage after all.
-func (l *Ledger) Refund(inputTokens int, price budgets.Price) {
+func (l *Ledger) Refund(writtenOff model.Usage, price budgets.Price) {
 	l.UnknownUsageCalls--
-	l.Usage.InputTokens -= inputTokens
-	l.Cost -= price.Cost(model.Usage{InputTokens: inputTokens})
+	l.Usage.InputTokens -= writtenOff.InputTokens
+	l.Usage.OutputTokens -= writtenOff.OutputTokens
+	l.Cost -= price.Cost(writtenOff)
 }
 
 // Charge adds usage without counting a call, as for an attempt that failed or

@@ -58,6 +58,7 @@ func TestReportedUsageReplacesTheReservation(t *testing.T) {
 	claim := Reservation{InputTokens: 10, OutputTokens: 20}
 	reserve(t, ledger, "silent", claim)
 	reserve(t, ledger, "large", claim)
+	ledger.RecordStreamed("silent", 20)
 	ledger.ChargeReservation("silent", nil)
 	for range 2 {
 		ledger.ChargeReservation("large", &model.Usage{InputTokens: 90, OutputTokens: 5})
@@ -76,7 +77,7 @@ func TestOnlyAFinishingCallSpendsTheReserve(t *testing.T) {
 	ledger := &Ledger{Limits: budgets.Limits{ModelCalls: new(2), FinishingCalls: new(1), Tokens: new(100), FinishingTokens: new(30)}}
 	claim := Reservation{InputTokens: 10, OutputTokens: 500}
 	assert.Equal(t, 60, reserve(t, ledger, "work", claim))
-	ledger.ChargeReservation("work", nil)
+	ledger.ChargeReservation("work", &model.Usage{InputTokens: 10, OutputTokens: 60})
 	_, err := ledger.Reserve("more", claim)
 	require.ErrorIs(t, err, ErrExhausted)
 
