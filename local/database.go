@@ -12,12 +12,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/headers"
 	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
 	sqliteschema "go.temporal.io/server/schema/sqlite"
+	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/durationpb"
 	_ "modernc.org/sqlite" // the "sqlite" driver
 
@@ -27,7 +27,7 @@ import (
 
 const (
 	databaseFile = "temporal.db"
-	tempPrefix   = databaseFile + ".draft-"
+	draftPrefix  = databaseFile + ".draft-"
 
 	// retention is how long Temporal keeps a closed workflow's history. Belay's
 	// store keeps the run itself.
@@ -41,16 +41,19 @@ var searchAttributes = map[string]enums.IndexedValueType{
 	wire.StateAttribute:   enums.INDEXED_VALUE_TYPE_KEYWORD,
 }
 
-// prepareDatabase creates Temporal's database if home has none, and returns the
-// configuration for opening it.
-func prepareDatabase(ctx context.Context, home string) (*config.SQL, error) {
+// prepareDatabase creates Temporal's database if home has none, or upgrades it if it is
+// from an earlier release. It returns the configuration for opening the database.
+func prepareDatabase(ctx context.Context, home string, log *zap.Logger) (*config.SQL, error) {
 	path := filepath.Join(home, databaseFile)
+	if err := removeDrafts(home); err != nil {
+		return nil, err
+	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := createDatabase(ctx, path); err != nil {
 			return nil, fmt.Errorf("create %s: %w", path, err)
 		}
 	}
-	if err := checkVersion(ctx, path); err != nil {
+	if err := upgradeDatabase(ctx, path, log); err != nil {
 		return nil, err
 	}
 	// A write that Temporal has acknowledged must survive a power cut, or an
@@ -65,52 +68,72 @@ func sqliteConfig(path string, pragmas map[string]string) *config.SQL {
 // uriPath escapes a path for SQLite's file: URIs.
 func uriPath(path string) string { return (&url.URL{Path: path}).EscapedPath() }
 
-// createDatabase builds the database under a temporary name and then renames it, so
-// that a crash cannot leave a half-built database at path.
 func createDatabase(ctx context.Context, path string) error {
-	home := filepath.Dir(path)
-	entries, err := os.ReadDir(home)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		// Remove half-built databases that earlier crashes left. Also remove the
-		// write-ahead log of a deleted database, because SQLite would apply it to the
-		// new one.
-		if name := entry.Name(); strings.HasPrefix(name, tempPrefix) || name == databaseFile+"-wal" || name == databaseFile+"-shm" {
-			if err := os.Remove(filepath.Join(home, name)); err != nil {
-				return err
-			}
+	return writeDraft(path, func(draft string) error {
+		cfg := sqliteConfig(draft, map[string]string{"journal_mode": "memory", "synchronous": "off"})
+		if err := sqliteschema.SetupSchema(cfg); err != nil {
+			return err
 		}
-	}
+		namespace, err := sqliteschema.NewNamespaceConfig(clusterName, localhost.Namespace, false, searchAttributes)
+		if err != nil {
+			return err
+		}
+		namespace.Detail.Config.Retention = durationpb.New(retention)
+		if err := sqliteschema.CreateNamespaces(cfg, namespace); err != nil {
+			return err
+		}
+		return recordVersion(ctx, draft, headers.ServerVersion)
+	})
+}
 
-	// The server caches connections by file name for the life of the process,
-	// so the name must be new.
-	temp := filepath.Join(home, tempPrefix+uuid.NewString())
-	file, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+// writeDraft has write build a database under a temporary name, and then renames it to
+// path. A crash therefore cannot leave a half-built database at path.
+func writeDraft(path string, write func(draft string) error) error {
+	// The server caches connections by file name for the life of the process, so the
+	// name must be new.
+	home := filepath.Dir(path)
+	file, err := os.CreateTemp(home, draftPrefix)
 	if err != nil {
 		return err
 	}
+	defer os.Remove(file.Name())
 	defer file.Close()
-	cfg := sqliteConfig(temp, map[string]string{"journal_mode": "memory", "synchronous": "off"})
-	if err := sqliteschema.SetupSchema(cfg); err != nil {
-		return err
-	}
-	namespace, err := sqliteschema.NewNamespaceConfig(clusterName, localhost.Namespace, false, searchAttributes)
-	if err != nil {
-		return err
-	}
-	namespace.Detail.Config.Retention = durationpb.New(retention)
-	if err := sqliteschema.CreateNamespaces(cfg, namespace); err != nil {
-		return err
-	}
-	if err := recordVersion(ctx, temp, headers.ServerVersion); err != nil {
+	if err := write(file.Name()); err != nil {
 		return err
 	}
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	return os.Rename(temp, path)
+	// SQLite would apply the write-ahead log of a deleted database to the new one.
+	for _, suffix := range []string{"-wal", "-shm"} {
+		if err := os.Remove(path + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	folder, err := os.Open(home)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// removeDrafts removes the half-built databases that crashes have left in home.
+func removeDrafts(home string) error {
+	entries, err := os.ReadDir(home)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), draftPrefix) {
+			if err := os.Remove(filepath.Join(home, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func recordVersion(ctx context.Context, path, version string) error {
@@ -121,31 +144,4 @@ func recordVersion(ctx context.Context, path, version string) error {
 	defer db.Close()
 	_, err = db.ExecContext(ctx, `CREATE TABLE belay_origin AS SELECT ? AS server_version`, version)
 	return err
-}
-
-// checkVersion refuses a database that was created by a different minor release of the
-// Temporal server. Temporal changes its tables between minor releases, and does not
-// have a complete set of migrations for SQLite.
-func checkVersion(ctx context.Context, path string) error {
-	const startAfresh = "move the file away to start afresh, which abandons open runs and Schedules"
-	db, err := sql.Open("sqlite", "file:"+uriPath(path)+"?_pragma=busy_timeout(10000)")
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	var version string
-	if err := db.QueryRowContext(ctx, `SELECT server_version FROM belay_origin`).Scan(&version); err != nil {
-		return fmt.Errorf("cannot read %s (%w): if it is damaged, %s", path, err, startAfresh)
-	}
-	if minorRelease(version) != minorRelease(headers.ServerVersion) {
-		return fmt.Errorf("%s was made by Temporal %s, and this program has %s: go back to the Belay that made it, or %s",
-			path, version, headers.ServerVersion, startAfresh)
-	}
-	return nil
-}
-
-func minorRelease(version string) string {
-	major, rest, _ := strings.Cut(version, ".")
-	minor, _, _ := strings.Cut(rest, ".")
-	return major + "." + minor
 }

@@ -4,7 +4,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -224,18 +223,9 @@ func TestFailedStartGivesItsCause(t *testing.T) {
 func TestKillDuringFirstStartLeavesAUsableHome(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	drafts := func() (n int) {
-		entries, _ := os.ReadDir(r.home)
-		for _, entry := range entries {
-			if strings.HasPrefix(entry.Name(), tempPrefix) {
-				n++
-			}
-		}
-		return n
-	}
 	first := r.command()
 	require.NoError(t, first.Start())
-	for drafts() == 0 && !r.running() && r.ctx.Err() == nil {
+	for !r.hasFile(draftPrefix) && !r.running() && r.ctx.Err() == nil {
 		time.Sleep(100 * time.Microsecond)
 	}
 	require.NoError(t, first.Process.Kill())
@@ -243,7 +233,7 @@ func TestKillDuringFirstStartLeavesAUsableHome(t *testing.T) {
 
 	r.ensure()
 	assert.NoError(t, r.start(r.client(), rounds, 1).Get(r.ctx, nil))
-	assert.Zero(t, drafts())
+	assert.False(t, r.hasFile(draftPrefix))
 }
 
 func TestStopKillsAHostThatIsStuck(t *testing.T) {

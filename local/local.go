@@ -96,8 +96,6 @@ func Serve(ctx context.Context, o Options) error {
 // Start starts a host and returns once it is ready for clients. It fails if another
 // host is already using the same home. ctx limits only the start, not the host's life.
 func Start(ctx context.Context, o Options) (*Host, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
 	began := time.Now()
 
 	home, err := o.home()
@@ -133,10 +131,13 @@ func (h *Host) start(ctx context.Context, home string, o Options) (client.Client
 	// doubles the start-up time.
 	worker.SetBinaryChecksum(h.claim.BinaryChecksum())
 
-	database, err := prepareDatabase(ctx, home)
+	database, err := prepareDatabase(ctx, home, h.log)
 	if err != nil {
 		return nil, err
 	}
+	// The time limit begins here, because upgrading a large database may take longer.
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
 	server, err := startServer(database, h.claim.Credential, portOf(h.claim.Previous.TemporalAddress), h.log)
 	if err != nil {
 		return nil, fmt.Errorf("start the Temporal server: %w", err)

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -196,6 +198,12 @@ func (r *rig) startHolding(c client.Client) (run client.WorkflowRun, release fun
 func (r *rig) running() bool {
 	_, err := localhost.Find(r.home)
 	return err == nil
+}
+
+// hasFile reports whether the name of any file in the home starts with prefix.
+func (r *rig) hasFile(prefix string) bool {
+	entries, _ := os.ReadDir(r.home)
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), prefix) })
 }
 
 func (r *rig) kill(state localhost.State) {

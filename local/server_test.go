@@ -1,39 +1,17 @@
 package local
 
 import (
-	"database/sql"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/server/common/headers"
 	"go.temporal.io/server/common/primitives"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/localhost"
 )
-
-func TestDatabaseOfAnotherReleaseIsRefused(t *testing.T) {
-	t.Parallel()
-	home := t.TempDir()
-	path := filepath.Join(home, databaseFile)
-	_, err := prepareDatabase(t.Context(), home)
-	require.NoError(t, err)
-	db, err := sql.Open("sqlite", path)
-	require.NoError(t, err)
-	defer db.Close()
-	prepareAs := func(version string) error {
-		_, err := db.Exec(`UPDATE belay_origin SET server_version = ?`, version)
-		require.NoError(t, err)
-		_, err = prepareDatabase(t.Context(), home)
-		return err
-	}
-
-	assert.NoError(t, prepareAs(minorRelease(headers.ServerVersion)+".99"))
-	assert.ErrorContains(t, prepareAs("1.3.1"), "made by Temporal 1.3.1, and this program has "+headers.ServerVersion)
-}
 
 func TestDamagedDatabaseIsReportedAndKept(t *testing.T) {
 	t.Parallel()
@@ -54,7 +32,7 @@ func TestPortTakenAtTheLastMomentIsNotFatal(t *testing.T) {
 	claim, err := localhost.NewClaim(t.Context(), home, false)
 	require.NoError(t, err)
 	defer claim.Release()
-	database, err := prepareDatabase(t.Context(), home)
+	database, err := prepareDatabase(t.Context(), home, zap.NewNop())
 	require.NoError(t, err)
 	ports, err := freePorts(0)
 	require.NoError(t, err)
