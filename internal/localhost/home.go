@@ -10,8 +10,8 @@
 //   - The host holds host.lock for its whole life, so a home has at most one host.
 //   - The host holds ready.lock while it accepts clients. If only host.lock is held,
 //     the host is starting or stopping.
-//   - A client holds start.lock while it checks, starts or stops the host, so that
-//     clients do those things one at a time.
+//   - A client holds start.lock while it starts or stops the host, so that clients take
+//     turns. The holder may be suspended, so the others wait for it only briefly.
 package localhost
 
 import (
@@ -36,6 +36,10 @@ const (
 	logFile        = "host.log"
 )
 
+// maxHomeLength is the most bytes that the path of a home may have. SQLite takes paths
+// of up to 512 bytes, which must also hold the name of a database and of its journal.
+const maxHomeLength = 470
+
 // Home returns the absolute path of the local host's folder, after passing it to
 // [Prepare]. The folder is BELAY_HOME or, if that is not set, "belay" in the user's
 // state directory.
@@ -54,10 +58,14 @@ func Home() (string, error) {
 }
 
 // Prepare creates dir if necessary, makes it inaccessible to other users, and returns
-// its absolute path. It refuses a shared folder, such as /tmp, and a folder that
-// belongs to another user.
+// its absolute path. It refuses a shared folder, such as /tmp, a folder that belongs to
+// another user, and a path that is too long for SQLite.
 func Prepare(dir string) (string, error) {
 	home, err := filepath.Abs(dir)
+	if length := len(resolveLinks(home)); length > maxHomeLength {
+		return "", fmt.Errorf("the path of Belay's folder is too long for SQLite (%d bytes with links followed, and the limit is %d): "+
+			"set BELAY_HOME to a shorter path than %q", length, maxHomeLength, dir)
+	}
 	if err == nil {
 		err = makePrivate(home)
 	}
@@ -65,6 +73,18 @@ func Prepare(dir string) (string, error) {
 		return "", fmt.Errorf("cannot keep Belay's state in %q (%w): set BELAY_HOME to a folder of your own", dir, err)
 	}
 	return home, nil
+}
+
+// resolveLinks follows the symbolic links in an absolute path, as SQLite does. The end
+// of the path need not exist.
+func resolveLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolveLinks(parent), filepath.Base(path))
+	}
+	return path
 }
 
 func makePrivate(dir string) error {
