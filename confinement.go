@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/belay/belay/activities"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/roots"
 )
 
@@ -36,6 +39,11 @@ type Confinement struct {
 	Sandbox harness.Sandbox
 	// AllowNetwork lets a request or an approval give commands the network.
 	AllowNetwork bool
+
+	// Policy holds rules that ask about calls or deny them. They apply to the next call
+	// of every run, whenever the run began. A rule cannot allow a call, so the policy
+	// only ever narrows what a run's harness lets it do.
+	Policy approvals.Rules
 }
 
 // parse validates c, and returns it in the form that the activities use, with absolute
@@ -44,9 +52,12 @@ func (c *Confinement) parse() (_ *activities.Confinement, err error) {
 	if c == nil {
 		return nil, nil
 	}
-	parsed := &activities.Confinement{Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork}
+	parsed := &activities.Confinement{Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork, Policy: slices.Clone(c.Policy)}
 	if err := c.Sandbox.Validate(); err != nil {
 		return nil, err
+	}
+	if err := validateNarrowing(c.Policy); err != nil {
+		return nil, fielderr.At(err, "policy")
 	}
 	if parsed.Workspaces, err = roots.Parse(c.WorkspaceRoots); err != nil {
 		return nil, fmt.Errorf("workspace roots: %w", err)
@@ -69,6 +80,16 @@ func (c *Confinement) parse() (_ *activities.Confinement, err error) {
 		}
 	}
 	return parsed, nil
+}
+
+// validateNarrowing returns an error unless every rule is valid, and asks or denies.
+func validateNarrowing(rules approvals.Rules) error {
+	for i, rule := range rules {
+		if rule.Action == approvals.Allow {
+			return fielderr.At(errors.New("a worker's policy can only ask or deny: put rules that allow calls in a harness"), i, "action")
+		}
+	}
+	return rules.Validate()
 }
 
 // Validate returns the error that [NewWorker] would give for c.

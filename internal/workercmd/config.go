@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
@@ -39,6 +40,9 @@ type Config struct {
 	Sandbox        harness.Sandbox `json:"sandbox"`
 	AllowNetwork   bool            `json:"allow_network"`
 	Private        bool            `json:"private"`
+
+	Policy approvals.Rules `json:"policy"`
+	Grants harness.Grants  `json:"grants"`
 
 	Providers map[string]endpoint.Config `json:"providers"`
 
@@ -179,6 +183,7 @@ func (c *Config) confinement() *belay.Confinement {
 	}
 	return &belay.Confinement{
 		WorkspaceRoots: c.WorkspaceRoots, ScriptRoots: c.ScriptRoots, Hidden: hidden, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
+		Policy: c.Policy,
 	}
 }
 
@@ -187,7 +192,7 @@ func (c *Config) workerOptions() belay.WorkerOptions {
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
 		Watches:     belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
 		Retention:   time.Duration(c.Retention),
-		Confinement: c.confinement(), RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers,
+		Confinement: c.confinement(), Grants: c.Grants, RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers,
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
 			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/approvals"
 )
 
 func settingsFile(t *testing.T, text string) string {
@@ -37,6 +39,15 @@ func TestFlagOutranksVariableOutranksFile(t *testing.T) {
 	assert.True(t, options.Temporal.DisableEagerActivities)
 }
 
+func TestPolicyAndGrantsReachTheWorker(t *testing.T) {
+	config, err := flags{file: settingsFile(t, "policy:\r\n  - {command: git push, action: deny}\r\ngrants: {tools: []}\r\n")}.load()
+	require.NoError(t, err)
+	options := config.workerOptions()
+	assert.Equal(t, approvals.Rules{{Command: "git push", Action: approvals.Deny}}, options.Confinement.Policy)
+	assert.False(t, options.Grants.AllowsTool("shell"))
+	assert.True(t, options.Grants.AllowsRole("main"))
+}
+
 func TestBadSettingsAreNamedBeforeAnythingIsDialled(t *testing.T) {
 	for text, want := range map[string]string{
 		"private: true":                                    "set BELAY_DATABASE_URL",
@@ -48,6 +59,11 @@ func TestBadSettingsAreNamedBeforeAnythingIsDialled(t *testing.T) {
 		"workspace_roots: ['work/{Tenant}']":               "only as the last part",
 		"workspace_roots: [work, 'work/inner/{tenant}']":   "overlap",
 		"workspace_roots: ['work/{tenant}']\nsandbox: off": "only the sandbox",
+		"policy: [{tool: shell, action: allow}]":           "policy[0].action: a worker's policy can only ask or deny",
+		"policy: [{tool: shell, action: forbid}]":          "policy[0].action",
+		"policy: [{when: 'args.', action: deny}]":          "policy[0].when",
+		"policy: [{tools: shell, action: deny}]":           "worker.yaml:1",
+		"grants: {tool: [shell]}":                          "worker.yaml:1",
 		"sandbox: strict":                                  "off, best-effort or required",
 		"harnesses: [codr]":                                "codr",
 		"harnesses: [coder, coder]":                        "an earlier one",

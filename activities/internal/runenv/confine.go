@@ -2,7 +2,6 @@ package runenv
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/belay/belay/activities/internal/step"
@@ -19,6 +18,7 @@ type Confinement struct {
 	Hidden              []string
 	Sandbox             harness.Sandbox
 	AllowNetwork        bool
+	Policy              approvals.Rules
 }
 
 // sandboxLevels lists the levels, the weakest first.
@@ -74,13 +74,4 @@ func (c *Confinement) refuseScripts(tenant string, models []harness.Model) error
 		}
 	}
 	return nil
-}
-
-// Decide implements [approvals.Policy]. It denies a command's request for the
-// network, which the run's own user could otherwise approve.
-func (c *Confinement) Decide(_ context.Context, call approvals.Call) (approvals.Decision, error) {
-	if call.Command != "" && len(call.Hosts) > 0 && !c.AllowNetwork {
-		return approvals.Decision{Action: approvals.Deny, Reason: "the workers' operator gives commands no network"}, nil
-	}
-	return approvals.Decision{Action: approvals.Abstain}, nil
 }

@@ -8,7 +8,6 @@ package runenv
 import (
 	"context"
 	"io"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -68,9 +67,6 @@ type Worker struct {
 
 // NewWorker returns a worker's state. Close it when the worker has stopped.
 func NewWorker(config Config) *Worker {
-	if config.Confinement != nil {
-		config.Policies = append(slices.Clip(config.Policies), config.Confinement)
-	}
 	return &Worker{
 		Config: config,
 		Steps: step.NewRunner(step.Config{

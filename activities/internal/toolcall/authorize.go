@@ -77,7 +77,7 @@ func (c *call) check(ctx context.Context, toolExists bool) error {
 	// An error from inspection can reveal what a file holds, as when an edit does not
 	// match. Unless the model may read the file anyway, the call is authorized first.
 	inspectErr := c.inspect(ctx)
-	if inspectErr != nil && (ctx.Err() != nil || mayReadPaths(ctx, c.policyCall(), env.Policies)) {
+	if inspectErr != nil && (ctx.Err() != nil || mayReadPaths(ctx, env, c.policyCall())) {
 		return inspectErr
 	}
 	if err := c.authorize(ctx); err != nil {
@@ -103,7 +103,7 @@ func (c *call) inspect(ctx context.Context) (err error) {
 // authorize asks the policies and, if they say so, a person.
 func (c *call) authorize(ctx context.Context) error {
 	asked := c.policyCall()
-	decision := approvals.Decide(ctx, asked, c.env.Policies...)
+	decision := c.env.Decide(ctx, asked)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -125,6 +125,15 @@ func (c *call) authorize(ctx context.Context) error {
 	return c.obtainApproval(ctx, decision, scope)
 }
 
+// mayRepeat reports whether a call that was authorized, and then interrupted, may run
+// again. It may not if this worker's grants or policy forbid it, as after a deploy.
+func (c *call) mayRepeat(ctx context.Context) bool {
+	// Inspection may fail because the call has taken effect. The rules then judge
+	// whatever the tool has still reported.
+	_ = c.inspect(ctx)
+	return c.env.Grants.AllowsTool(c.Name) && c.env.Decide(ctx, c.policyCall()).Action != approvals.Deny
+}
+
 // policyCall returns the call as a policy sees it.
 func (c *call) policyCall() approvals.Call {
 	run := c.attempt.Run
@@ -136,12 +145,11 @@ func (c *call) policyCall() approvals.Call {
 
 // mayReadPaths reports whether the policies let the model read a call's files without
 // asking anybody, and do not deny the call itself.
-func mayReadPaths(ctx context.Context, asked approvals.Call, policies []approvals.Policy) bool {
+func mayReadPaths(ctx context.Context, env *runenv.Env, asked approvals.Call) bool {
 	if len(asked.Paths) == 0 {
 		return true
 	}
 	read := asked
 	read.Tool, read.Class, read.Reach = toolname.ReadFile, harness.ReadOnly, approvals.Reach{Paths: asked.Paths}
-	return approvals.Decide(ctx, asked, policies...).Action != approvals.Deny &&
-		approvals.Decide(ctx, read, policies...).Action == approvals.Allow
+	return env.Decide(ctx, asked).Action != approvals.Deny && env.Decide(ctx, read).Action == approvals.Allow
 }

@@ -76,6 +76,8 @@ type call struct {
 	tool   binding.Tool
 	intent harness.Intent
 	event  harness.ToolStart
+	// checked is false if the call was found interrupted, and so was not checked.
+	checked bool
 
 	// message is the result as the model sees it, if this attempt has recorded it.
 	message *model.Message
@@ -160,13 +162,27 @@ func (c *call) execute(ctx context.Context) error {
 		c.tool, known = binding.Tool{Tool: *c.node.Function}, true
 	}
 	// A call that may already have happened can no longer be refused, only reconciled.
-	if effect.State != store.Executing {
-		if err := c.check(ctx, known); err != nil {
-			step.LeaveQueue(ctx, a, c.node.AdmissionLimit)
-			return err
-		}
+	c.checked = effect.State != store.Executing
+	if !c.checked {
+		c.tool.Repeatable = c.tool.Repeatable && c.mayRepeat(ctx)
+	} else if err := c.check(ctx, known); err != nil {
+		step.LeaveQueue(ctx, a, c.node.AdmissionLimit)
+		return err
 	}
-	release, err := step.AcquireSlot(ctx, a, c.node.AdmissionLimit)
+	err = c.runInSlot(ctx)
+	if errors.Is(err, errUnchecked) {
+		return c.execute(ctx)
+	}
+	return err
+}
+
+// errUnchecked means that an interrupted call has turned out not to have happened. It
+// must be checked like a new call before it runs, because the rules may have changed.
+var errUnchecked = errors.New("the call has not been checked")
+
+// runInSlot runs the tool once the admission limit lets it.
+func (c *call) runInSlot(ctx context.Context) error {
+	release, err := step.AcquireSlot(ctx, c.attempt, c.node.AdmissionLimit)
 	if err != nil {
 		return err
 	}

@@ -96,6 +96,14 @@ func (c *call) recordRefusal(ctx context.Context, refused *refusal) error {
 		if effect.State == store.Executing || effect.State == store.Unknown {
 			return step.ErrSuperseded
 		}
+		// A new rule may deny a call whose request for approval has expired unanswered.
+		request, _, err := transcript.LatestApproval(ctx, tx.Reader, tx.Run.Key, c.ID)
+		if err == nil && request.ID != "" && request.Decision == nil {
+			err = tx.Decide(ctx, request, harness.Decision{By: step.ByBelay, Reason: refused.Message})
+		}
+		if err != nil {
+			return err
+		}
 		return c.record(ctx, tx, harness.Output{Failure: &refused.Failure}, refused.final)
 	})
 }

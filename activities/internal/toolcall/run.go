@@ -83,6 +83,9 @@ func (c *call) runEffect(activityCtx context.Context) error {
 			if activityCtx.Err() != nil {
 				return context.Cause(activityCtx)
 			}
+			if !c.checked {
+				return errUnchecked
+			}
 			return c.start(ctx, tx)
 		},
 		Run: func(ctx context.Context, note string) (harness.Output, error) {
