@@ -206,7 +206,9 @@ func (w *Worker) Start() error {
 	options := w.options.Temporal
 	options.MaxHeartbeatThrottleInterval = cmp.Or(options.MaxHeartbeatThrottleInterval, heartbeatThrottle)
 	options.StickyScheduleToStartTimeout = cmp.Or(options.StickyScheduleToStartTimeout, stickyTimeout)
-	options.Interceptors = append(slices.Clip(options.Interceptors), &signalPayloadsInterceptor{})
+	handover := &handoverInterceptor{temporal: w.client.temporal, drain: options.WorkerStopTimeout, interrupt: w.activities.Interrupt}
+	options.WorkerStopTimeout += handoverTimeout
+	options.Interceptors = append(slices.Clip(options.Interceptors), &signalPayloadsInterceptor{}, handover)
 	options.OnFatalError = func(err error) {
 		select {
 		case w.fatal <- err:
@@ -265,7 +267,8 @@ func (w *Worker) startPolling(ctx context.Context, pollers []worker.Worker, back
 }
 
 // Stop stops the worker. Its runs are not cancelled, and continue when a worker is
-// next available.
+// next available. Stop returns once it has handed the unfinished calls back to
+// Temporal, or has tried to for six seconds.
 func (w *Worker) Stop() {
 	w.stop()
 	w.activities.Close()

@@ -111,5 +111,9 @@ func (a *Activities) RunBackground(ctx context.Context, c client.Client, guard *
 	return maintenance.ReportPresence(ctx, w)
 }
 
+// Interrupt interrupts every attempt that is running, and any that starts later, so that other
+// workers can take them over.
+func (a *Activities) Interrupt() { a.worker.Steps.Interrupt() }
+
 // Close hands over the effects that are still running, and closes every binding.
 func (a *Activities) Close() { a.worker.Close() }

@@ -21,19 +21,20 @@ const heartbeatInterval = 250 * time.Millisecond
 // The SDK cancels an activity's own context when one heartbeat goes unanswered for a
 // second, however long the heartbeat timeout is. A brief stall of the Temporal server
 // would then throw away every reply that is streaming. The returned context survives
-// such a stall, and ends only when the server says that the attempt is over.
+// such a stall, and ends only when the server says that the attempt is over, or the
+// worker interrupts it.
 func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop func()) {
 	r.running.Add(1)
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
+		defer context.AfterFunc(r.stopping, func() { cancel(harness.ErrHandover) })()
 		for sleep(ctx, activityCtx.Done(), heartbeatInterval) {
 			activity.RecordHeartbeat(activityCtx)
 		}
 		err := context.Cause(activityCtx)
 		if activityCtx.Err() == context.Canceled && unanswered(err) {
-			defer context.AfterFunc(r.stopping, func() { cancel(harness.ErrHandover) })()
 			err = heartbeatThroughClient(ctx)
 		}
 		cancel(err)
@@ -44,6 +45,10 @@ func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop
 		r.running.Add(-1)
 	}
 }
+
+// Interrupt ends the context of every attempt and effect, with the cause
+// [harness.ErrHandover].
+func (r *Runner) Interrupt() { r.stop() }
 
 // heartbeatThroughClient sends the heartbeats of an attempt that the SDK has given up
 // on. It returns the reason why the attempt must end.
