@@ -192,12 +192,17 @@ func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, er
 	if !errors.Is(err, process.ErrNotStarted) {
 		return s.finishWait(ctx, in, result, err)
 	}
-	marker, _, _ := strings.Cut(call.Note, retryTag)
-	if s.spool.HasRecordsSince(marker) {
+	switch marker := spoolMarker(call); {
+	case s.spool.HasRecordsSince(marker):
 		return harness.Output{}, harness.ErrNotApplied
+	case s.spool.IsForeign(marker):
+		return harness.Output{}, errForeignCommand
 	}
-	return harness.Output{}, errors.New("this worker has no record of the command: it may have run on another, or too long ago")
+	return harness.Output{}, errors.New("this worker has no record of the command: it may have run too long ago")
 }
+
+// errForeignCommand passes a call on to the worker that started its command.
+var errForeignCommand = fmt.Errorf("this worker has no record of the command, which another one started: %w", harness.ErrHandover)
 
 // finishWait turns the result of waiting for a command into the call's result. If the
 // wait was cancelled, it also stops the command, unless the call is being handed over
@@ -215,7 +220,11 @@ func (s *shell) finishWait(ctx context.Context, in shellArgs, result process.Res
 func (s *shell) abort(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	_, err := s.spool.Stop(ctx, spoolKey(harness.CallFrom(ctx)))
+	call := harness.CallFrom(ctx)
+	_, err := s.spool.Stop(ctx, spoolKey(call))
+	if errors.Is(err, process.ErrNotStarted) && s.spool.IsForeign(spoolMarker(call)) {
+		return errForeignCommand
+	}
 	if errors.Is(err, process.ErrNotStarted) || errors.Is(err, process.ErrLost) {
 		return nil
 	}
@@ -225,6 +234,11 @@ func (s *shell) abort(ctx context.Context) error {
 // retryTag separates the two parts of a command's note: the spool's marker and, if
 // a person has had the command run again, the number of that retry.
 const retryTag = "-retry"
+
+func spoolMarker(call harness.Call) string {
+	marker, _, _ := strings.Cut(call.Note, retryTag)
+	return marker
+}
 
 // spoolKey returns the key of the record of a call's command. The spool runs a key
 // at most once, so each retry by a person gets its own. The number comes from the

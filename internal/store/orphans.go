@@ -11,7 +11,8 @@ import (
 type OrphanedCall struct {
 	Run    runid.Key
 	CallID string
-	// Queue is the task queue of the workers that can stop the call.
+	// Queue is the task queue of the workers that can stop the call. Only workers of
+	// earlier releases go by it, because a workspace's queue changes with its root.
 	Queue string
 	// Note is the [Effect.Note] of the call's effect.
 	Note string
@@ -22,10 +23,10 @@ func (tx *Tx) PutOrphanedCall(ctx context.Context, call OrphanedCall) error {
 	return tx.exec(ctx, `INSERT INTO leftovers VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, call.Run, call.CallID, call.Queue, []byte(call.Note))
 }
 
-// OrphanedCalls returns the orphaned calls that the workers of a task queue must stop.
-func (r Reader) OrphanedCalls(ctx context.Context, queue string) ([]OrphanedCall, error) {
+// OrphanedCalls returns the orphaned calls of every task queue.
+func (r Reader) OrphanedCalls(ctx context.Context) ([]OrphanedCall, error) {
 	return all(ctx, r, func(call *OrphanedCall) []any { return []any{&call.Run, &call.CallID, &call.Queue, &call.Note} },
-		`SELECT run_key, call_id, queue, note FROM leftovers WHERE queue = $1`, queue)
+		`SELECT run_key, call_id, queue, note FROM leftovers`)
 }
 
 // DeleteOrphanedCall removes the record of an orphaned call.

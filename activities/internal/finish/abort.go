@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -45,16 +46,21 @@ func abortIfInterrupted(ctx context.Context, w *runenv.Worker, run store.Run, ca
 	if err != nil || effect.State != store.Executing && effect.State != store.Unknown {
 		return err
 	}
-	return AbortCall(ctx, w, run, callID, effect.Note)
+	queue, err := AbortCall(ctx, w, run, callID, effect.Note)
+	if err != nil || queue == "" {
+		return err
+	}
+	// A run must be able to end while the worker that can abort its call is away.
+	orphan := store.OrphanedCall{Run: run.Key, CallID: callID, Queue: queue, Note: effect.Note}
+	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutOrphanedCall(ctx, orphan) })
 }
 
-// AbortCall has a tool stop whatever an interrupted call left running. If other workers
-// hold the run's workspace, it records the call as orphaned for them to abort, because
-// a run must be able to end while they are away.
-func AbortCall(ctx context.Context, w *runenv.Worker, run store.Run, callID, note string) error {
+// AbortCall has a tool stop whatever an interrupted call left running. If only another
+// worker can do that, AbortCall returns a task queue that the other worker polls.
+func AbortCall(ctx context.Context, w *runenv.Worker, run store.Run, callID, note string) (elsewhere string, err error) {
 	spec, err := store.SpecRecord.Get(ctx, w.Store.Reader, run.Key)
 	if err != nil {
-		return err
+		return "", err
 	}
 	// The reaper also ends the runs of other task queues.
 	ownQueue := spec.TaskQueue == w.TaskQueue
@@ -62,26 +68,28 @@ func AbortCall(ctx context.Context, w *runenv.Worker, run store.Run, callID, not
 		presence, err := w.Store.WorkspacePresence(ctx, spec.TaskQueue, run)
 		switch {
 		case err == nil:
-			orphan := store.OrphanedCall{Run: run.Key, CallID: callID, Queue: presence.Root.Queue(presence.TaskQueue), Note: note}
-			return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutOrphanedCall(ctx, orphan) })
+			return presence.Root.Queue(presence.TaskQueue), nil
 		case !errors.Is(err, store.ErrNotFound):
-			return err
+			return "", err
 		case !ownQueue && w.Confinement != nil:
-			return nil // Binding the run could start programs that this operator never configured.
+			return "", nil // Binding the run could start programs that this operator never configured.
 		}
 	}
 	call, err := w.Store.Call(ctx, run.Key, callID)
 	if err != nil {
-		return err
+		return "", err
 	}
 
 	a := w.Steps.NewAttempt(run, "", step.AttemptID{})
 	defer a.Close()
-	if err := step.Guard(a, func() error { return callAbort(ctx, w, a, call, note) }); err != nil {
+	err = step.Guard(a, func() error { return callAbort(ctx, w, a, call, note) })
+	if errors.Is(err, harness.ErrHandover) {
+		return spec.TaskQueue, nil
+	} else if err != nil {
 		// The run must end even so.
 		w.Logger.Warn("an interrupted call could not be ended", zap.String("run", string(run.Key)), zap.String("call", callID))
 	}
-	return nil
+	return "", nil
 }
 
 func callAbort(ctx context.Context, w *runenv.Worker, a *step.Attempt, call store.Call, note string) error {

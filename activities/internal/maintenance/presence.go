@@ -5,7 +5,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/internal/config/roots"
@@ -33,32 +32,4 @@ func KeepReportingPresence(ctx context.Context, w *runenv.Worker) {
 			w.Logger.Warn("could not tell the store that this worker is up", zap.Error(err))
 		}
 	}
-}
-
-// abortOrphanedCalls aborts the calls in this worker's workspaces whose runs another worker has ended.
-func abortOrphanedCalls(ctx context.Context, w *runenv.Worker) error {
-	for _, queue := range w.WorkspaceQueues() {
-		orphans, err := w.Store.OrphanedCalls(ctx, queue)
-		if err != nil {
-			return err
-		}
-		for _, orphan := range orphans {
-			if err := abortOrphan(ctx, w, orphan); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func abortOrphan(ctx context.Context, w *runenv.Worker, orphan store.OrphanedCall) error {
-	run, err := w.Store.Run(ctx, orphan.Run)
-	if err != nil {
-		return err
-	}
-	defer w.Forget(run)
-	if err := finish.AbortCall(ctx, w, run, orphan.CallID, orphan.Note); err != nil {
-		return err
-	}
-	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.DeleteOrphanedCall(ctx, orphan) })
 }

@@ -38,7 +38,7 @@ const (
 // session, reservations and processes. In the other direction, a client may store a cancel and
 // be lost before it tells Temporal.
 func Reap(ctx context.Context, w *runenv.Worker, c client.Client, guard *namespace.Guard) {
-	r := reaper{w, c, guard}
+	r, orphans := reaper{w, c, guard}, orphanAborter{worker: w}
 	var (
 		since     = time.Now()
 		lastAudit time.Time
@@ -50,7 +50,7 @@ func Reap(ctx context.Context, w *runenv.Worker, c client.Client, guard *namespa
 		if err == nil {
 			since = now
 		}
-		err = errors.Join(err, r.deliverCancels(ctx), abortOrphanedCalls(ctx, w))
+		err = errors.Join(err, r.deliverCancels(ctx), orphans.abortAll(ctx))
 		if now.Sub(lastAudit) > namespace.StartGrace {
 			ProbeSearchAttributes(ctx, w, c)
 			err = errors.Join(err, r.auditOpenRuns(ctx, audits%fullAuditEvery == 0))

@@ -109,7 +109,9 @@ func (c *call) runEffect(activityCtx context.Context) error {
 	if c.tool.Reconcile != nil {
 		effect.Reconcile = func(ctx context.Context, note string) (harness.Output, error) {
 			out, err := c.invoke(ctx, c.tool.Reconcile, note, live)
-			if err != nil {
+			if errors.Is(err, harness.ErrHandover) && ctx.Err() == nil {
+				return out, c.awaitHolder(ctx)
+			} else if err != nil {
 				return out, err
 			}
 			live.Close()
@@ -120,6 +122,8 @@ func (c *call) runEffect(activityCtx context.Context) error {
 	switch err := effect.Perform(ctx); {
 	case errors.Is(err, journal.ErrUnknown):
 		return c.resolveUnknown(activityCtx)
+	case errors.Is(err, errHeldElsewhere):
+		return step.RetryLater(a, err, offerInterval)
 	case errors.Is(err, harness.ErrNotApplied):
 		return refuse(harness.FailNotStarted, "The call was tried several times, and did not go through.", "Try again later, or go on without it.")
 	case err != nil:

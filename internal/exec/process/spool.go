@@ -43,6 +43,13 @@ func (s Spool) HasRecordsSince(marker string) bool {
 	return err == nil && id == issuer
 }
 
+// IsForeign reports whether another spool made the marker.
+func (s Spool) IsForeign(marker string) bool {
+	issuer, _, isMarker := strings.Cut(marker, "@")
+	id, err := s.identity()
+	return isMarker && err == nil && id != issuer
+}
+
 // identity returns the spool's random ID, and creates it at first use. It is stored
 // as the target of a symbolic link, because creating a link is atomic.
 func (s Spool) identity() (string, error) {

@@ -174,10 +174,10 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 	}
 }
 
-// interrupted reports whether the attempt must stop, as opposed to the effect or the
-// store having failed.
+// interrupted reports whether the attempt must leave the effect to another, as opposed
+// to the effect or the store having failed.
 func interrupted(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, errFenced) || errors.Is(err, ErrOwnerGone)
+	return ctx.Err() != nil || errors.Is(err, harness.ErrHandover) || errors.Is(err, ErrOwnerGone)
 }
 
 // take waits until no other attempt holds the effect, makes this attempt its holder,
