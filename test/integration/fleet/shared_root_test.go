@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 )
@@ -32,10 +31,14 @@ func interruptCommand(t *testing.T, heartbeatTimeout time.Duration) sharedRoot {
 		belay.Confinement{WorkspaceRoots: []string{workspace}})
 	options.HeartbeatTimeout = heartbeatTimeout
 	r := temporaltest.New(t, options)
-	s := sharedRoot{r, r.Begin(belay.Request{Workspace: workspace, Approve: approvals.AskAlways}), workspace}
+	s := sharedRoot{r, r.Begin(belay.Request{Workspace: workspace}), workspace}
 	r.Await(s.run, harness.ApprovalRequested, 1)
 	require.NoError(t, s.run.Approve(r.Ctx, ""))
 	eventually(t, "the command runs", func() bool { return s.beats(glance) })
+	t.Cleanup(func() {
+		write(t, filepath.Join(workspace, "finish"), "")
+		eventually(t, "the command has ended", func() bool { return !s.beats(time.Second) })
+	})
 
 	holder, holderState := r.Worker, r.Options.StateDir
 	r.Options.StateDir = t.TempDir()
@@ -83,7 +86,6 @@ func TestACallWaitsForTheWorkerThatHoldsItsCommand(t *testing.T) {
 func TestEachRestartOfTheHolderBeginsANewWait(t *testing.T) {
 	t.Parallel()
 	s := interruptCommand(t, 10*time.Second)
-	defer write(t, filepath.Join(s.workspace, "finish"), "")
 	s.StartWorker()
 	eventually(t, "the holder has the call again", func() bool {
 		described, err := s.Temporal.DescribeWorkflowExecution(s.Ctx, info(t, s.run).WorkflowID, "")
@@ -112,7 +114,6 @@ func TestACancelReachesTheWorkerThatHoldsTheCommand(t *testing.T) {
 func TestACommandIsUnknownOnceItsHolderHasStayedAway(t *testing.T) {
 	t.Parallel()
 	s := interruptCommand(t, time.Second)
-	write(t, filepath.Join(s.workspace, "finish"), "")
 	request := temporaltest.Data[harness.Request](t, s.Await(s.run, harness.EffectUnknown, 1))
 	assert.Contains(t, request.Reason, "has been away for 20s")
 }
