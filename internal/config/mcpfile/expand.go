@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/config/secret"
 )
 
 // reference matches ${NAME}, ${NAME:-default} and the editors' ${env:NAME} and
@@ -125,8 +127,6 @@ func (e *expander) fail(err error) {
 }
 
 var (
-	// secretName matches AUTH and Authorization, but not AUTHOR.
-	secretName  = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth($|[^o]|ori[sz])|cookie|bearer|dsn|(^|[_-])pat$`)
 	settingName = regexp.MustCompile(`(?i)(^|_)(user|username|name|email|owner|org|repo|project|region|profile|host|db|database|env|level)$`)
 	plainWord   = regexp.MustCompile(`^[\pL\pN _.@/-]*$`)
 	siteAddress = regexp.MustCompile(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?/?$`)
@@ -136,17 +136,11 @@ var (
 // or the address of a site. Servers repeat such values in their results, which a
 // model cannot use if the values are removed. Any other variable counts as a secret.
 func isSetting(name, value string) bool {
-	if isLocalPath(value) {
+	if secret.IsLocalPath(value) {
 		return true
 	}
-	return !secretName.MatchString(name) &&
+	return !secret.Named(name) &&
 		(siteAddress.MatchString(value) || settingName.MatchString(name) && plainWord.MatchString(value))
-}
-
-// isLocalPath reports whether a value names an existing file or folder.
-func isLocalPath(value string) bool {
-	_, err := os.Stat(value)
-	return filepath.IsAbs(value) && err == nil
 }
 
 // minURLKeyBytes is the length from which a part of a URL's path is
@@ -157,16 +151,7 @@ const minURLKeyBytes = 20
 // variable, header or flag has a name such as API_KEY, and the credentials in URLs.
 func (s Server) Secrets() []string {
 	secrets := []string{s.ClientSecret}
-	add := func(name, value string) {
-		if address, err := url.Parse(value); err == nil {
-			password, _ := address.User.Password()
-			secrets = append(secrets, password)
-		}
-		if secretName.MatchString(name) && !isLocalPath(value) {
-			_, afterScheme, _ := strings.Cut(value, " ") // as in "Bearer TOKEN"
-			secrets = append(secrets, value, afterScheme)
-		}
-	}
+	add := func(name, value string) { secrets = append(secrets, secret.In(name, value)...) }
 	for _, values := range []map[string]string{s.Env, s.Headers} {
 		for name, value := range values {
 			add(name, value)
@@ -193,5 +178,5 @@ func (s Server) Secrets() []string {
 			}
 		}
 	}
-	return slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
+	return slices.DeleteFunc(secrets, func(value string) bool { return value == "" })
 }
