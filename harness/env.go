@@ -58,6 +58,13 @@ type Env struct {
 	// Hidden lists the paths that commands must not read, such as the folders of
 	// other tenants. The workspace may be inside one of them.
 	Hidden []string
+	// Environ holds the run's environment variables, as NAME=VALUE. Read it instead of
+	// the process's, because runs on one worker can differ. It is nil if the run has
+	// its worker's environment. It holds secrets, so never give a program all of it.
+	Environ []string
+	// PassedVariables names the variables in Environ that the run's user has asked to
+	// give to its programs.
+	PassedVariables []string
 	// SecretVariables names the worker's environment variables that hold model
 	// providers' credentials, as patterns for [path.Match]. No command may get them.
 	SecretVariables []string

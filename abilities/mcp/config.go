@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/text/suggest"
 )
@@ -97,7 +98,7 @@ func (c Config) Server(ctx context.Context, env *harness.Env, id string) (Server
 	var ids []string
 	for _, entry := range entries {
 		if entry.ID == id {
-			tools, _, err := entry.expand()
+			tools, _, err := entry.expand(env)
 			return tools.Server, err
 		}
 		ids = append(ids, entry.ID)
@@ -179,8 +180,8 @@ func (c Config) load(ctx context.Context, env *harness.Env, name string) (mcpfil
 }
 
 // expand returns the ability for the entry, and the folder that its program runs in.
-func (e configEntry) expand() (tools Tools, dir string, err error) {
-	server, secrets, err := e.Expand(e.project, os.LookupEnv)
+func (e configEntry) expand(env *harness.Env) (tools Tools, dir string, err error) {
+	server, secrets, err := e.Expand(e.project, environ.Of(env.Environ).Lookup)
 	if err := cmp.Or(e.Err, err); err != nil {
 		return tools, "", fmt.Errorf("MCP server %q: %w", e.ID, err)
 	}
@@ -202,7 +203,7 @@ func (e configEntry) expand() (tools Tools, dir string, err error) {
 }
 
 func (e configEntry) bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
-	tools, dir, err := e.expand()
+	tools, dir, err := e.expand(env)
 	if err != nil {
 		return harness.Binding{}, err
 	}

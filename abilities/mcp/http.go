@@ -8,20 +8,25 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/config/secret"
 )
 
 const transportSSE = "sse"
 
-// connections never reuses a connection. If a request were sent on one that the
-// server is just closing, Belay could not tell whether the server had acted on it.
-var connections = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+// connections returns a transport that never reuses a connection. If a request were sent
+// on one that the server is just closing, Belay could not tell whether the server had
+// acted on it.
+func connections(vars environ.Vars) *http.Transport {
+	return &http.Transport{Proxy: vars.Proxy, DisableKeepAlives: true}
+}
 
 func httpTransport(server Server) sdk.Transport {
 	client := &http.Client{Transport: &authTransport{server: server, headers: server.headers()}}
@@ -44,10 +49,10 @@ func (s Server) headers() http.Header {
 		headers.Set(name, strings.TrimSpace(value))
 	}
 	for name, variable := range s.HeadersFrom {
-		headers.Set(name, strings.TrimSpace(os.Getenv(variable)))
+		headers.Set(name, strings.TrimSpace(s.vars().Get(variable)))
 	}
 	if s.TokenFrom != "" {
-		headers.Set("Authorization", "Bearer "+strings.TrimSpace(os.Getenv(s.TokenFrom)))
+		headers.Set("Authorization", "Bearer "+strings.TrimSpace(s.vars().Get(s.TokenFrom)))
 	}
 	return headers
 }
@@ -64,7 +69,7 @@ type authTransport struct {
 	mu sync.Mutex
 	// tokens are the latest tokens that were sent, and redactor removes them.
 	tokens   []string
-	redactor *strings.Replacer
+	redactor *secret.Redactor
 }
 
 // maxRememberedTokens bounds the memory of a connection whose token keeps changing.
@@ -139,7 +144,7 @@ func (t *authTransport) send(req *http.Request, token string) (*http.Response, e
 		req.Header.Set("Authorization", "Bearer "+token)
 		t.remember(token)
 	}
-	resp, err := connections.RoundTrip(req)
+	resp, err := connections(t.server.vars()).RoundTrip(req)
 	if err == nil {
 		// One SSE stream carries every answer of a connection, so it has a limit
 		// for each event instead.
@@ -167,7 +172,7 @@ func (t *authTransport) remember(token string) {
 	defer t.mu.Unlock()
 	if !slices.Contains(t.tokens, token) {
 		t.tokens = append(t.tokens[max(len(t.tokens)-maxRememberedTokens+1, 0):], token)
-		t.redactor = newRedactor(t.tokens)
+		t.redactor = secret.NewRedactor(t.tokens)
 	}
 }
 

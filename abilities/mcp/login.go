@@ -195,7 +195,7 @@ func (s Server) clientConfig(listener net.Listener) (*auth.AuthorizationCodeHand
 		return config, nil
 	}
 	config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: s.OAuth.ClientID}
-	secret := cmp.Or(s.expanded.clientSecret, strings.TrimSpace(os.Getenv(s.OAuth.ClientSecretFrom)))
+	secret := cmp.Or(s.expanded.clientSecret, strings.TrimSpace(s.vars().Get(s.OAuth.ClientSecretFrom)))
 	if secret != "" {
 		config.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: secret}
 	} else if s.OAuth.ClientSecretFrom != "" {
@@ -220,7 +220,7 @@ func (s Server) requestChallenge(ctx context.Context) (*http.Request, *http.Resp
 	req.Header = s.headers()
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json, text/event-stream")
-	client := &http.Client{Transport: connections, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	client := &http.Client{Transport: connections(s.vars()), CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if len(via) > 3 || !isSameSite(s.URL, next.URL) {
 			return http.ErrUseLastResponse
 		}

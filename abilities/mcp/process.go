@@ -1,12 +1,15 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/text/clip"
 )
 
@@ -51,6 +56,10 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 	if _, err := os.Stat(p.dir); p.dir != "" && err != nil {
 		return nil, fmt.Errorf("the program's working folder: %w", err)
 	}
+	program, err := p.program()
+	if err != nil {
+		return nil, err
+	}
 	// These pipes are made by hand because Cmd.Wait closes a command's own pipes, even
 	// if some output has not been read.
 	childIn, stdin, err := os.Pipe()
@@ -64,8 +73,8 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 	}
 	defer childOut.Close()
 
-	cmd := exec.Command(p.program(), p.server.Command[1:]...)
-	cmd.Dir, cmd.Env = p.dir, p.environment()
+	cmd := exec.Command(program, p.server.Command[1:]...)
+	cmd.Dir, cmd.Env = p.dir, p.server.programEnvironment()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, &p.printed
 	cmd.WaitDelay = exitGrace
 	leadGroup(cmd)
@@ -82,35 +91,32 @@ func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
 	return p, err
 }
 
-// program returns the program to start. A PATH that a .mcp.json file gives the
-// server is searched before that of the worker.
-func (p *process) program() string {
+// program returns the path of the program to start. A PATH that a .mcp.json file gives
+// the server is searched before that of the run.
+func (p *process) program() (string, error) {
 	name := p.server.Command[0]
 	if filepath.Base(name) != name {
-		return name
+		return name, nil
 	}
-	for _, dir := range filepath.SplitList(p.server.expanded.env["PATH"]) {
-		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
-			return found
-		}
+	path := cmp.Or(sandbox.Program(environ.Vars(p.server.expanded.env).Get, name), sandbox.Program(p.server.vars().Get, name))
+	if path == "" {
+		return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 	}
-	return name
+	return path, nil
 }
 
-func (p *process) environment() []string {
-	env := []string{} // A nil Env would inherit every variable.
-	for _, name := range inherited {
-		if value, ok := os.LookupEnv(name); ok {
-			env = append(env, name+"="+value)
-		}
+// programEnvironment returns the variables of the server's program.
+func (s Server) programEnvironment() []string {
+	run := s.vars()
+	vars := run.Only(slices.Concat(inherited, s.passed)...)
+	if s.environ != nil {
+		maps.Copy(vars, run.Toolchain())
 	}
-	for name, variable := range p.server.EnvFrom {
-		env = append(env, name+"="+os.Getenv(variable))
+	for name, variable := range s.EnvFrom {
+		vars[name] = run[variable]
 	}
-	for name, value := range p.server.expanded.env {
-		env = append(env, name+"="+value)
-	}
-	return env
+	maps.Copy(vars, s.expanded.env)
+	return vars.List()
 }
 
 // Write sends a message and records its delivery.

@@ -181,3 +181,26 @@ func TestRunsOfASessionShareOneServer(t *testing.T) {
 	require.True(t, gone(t, pid))
 	require.NotEqual(t, pid, second.Text("pid", `{}`))
 }
+
+func TestEachRunsServerHasThatRunsVariables(t *testing.T) {
+	t.Setenv("NODE_ENV", "the worker's")
+	self, err := os.Executable()
+	require.NoError(t, err)
+	tools := mcp.Tools{Server: mcp.Server{Command: []string{"own-server", "serve"}, Scope: "session", EnvFrom: map[string]string{"KEY": "ORDERS_KEY"}}}
+	resources := sessionResources{}
+	defer resources.close(t)
+
+	for _, mode := range []string{"first", "second"} {
+		bin := t.TempDir()
+		require.NoError(t, os.Symlink(self, filepath.Join(bin, "own-server")))
+		env := &harness.Env{Resources: resources, PassedVariables: []string{"MODE", "API_TOKEN"}, Environ: []string{
+			"PATH=" + bin, "VIRTUAL_ENV=/venv", "MODE=" + mode, "API_TOKEN=made-up-token", "ORDERS_KEY=made-up-orders-key", "OPENAI_API_KEY=made-up",
+		}}
+		require.ElementsMatch(t, []string{"PATH=" + bin, "VIRTUAL_ENV=/venv", "MODE=" + mode, "API_TOKEN=[redacted]", "KEY=[redacted]"},
+			strings.Split(abilitytest.Bind(t, tools, env).Text("env", `{}`), "\n"))
+	}
+
+	tools.Command = []string{"sh"}
+	_, err = tools.Bind(t.Context(), &harness.Env{Resources: resources, Environ: []string{"PATH=" + t.TempDir(), "ORDERS_KEY=k"}})
+	require.ErrorContains(t, err, "executable file not found", "the worker's PATH is not searched")
+}

@@ -76,6 +76,7 @@ func (r Resources) Describe() (harness.Description, error) {
 // does not use up the time that the run's sources share. If the server is down, Bind
 // returns a warning, and each turn tries to connect again.
 func (r Resources) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
+	r.Server = r.inRun(env)
 	lease := r.lease(env)
 	client, err := lease.client()
 	if err != nil {

@@ -6,7 +6,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -15,19 +14,20 @@ import (
 	"io"
 	"maps"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/config/secret"
 	"github.com/belay/belay/internal/text/clip"
 )
 
 // Server says how to reach a server. Set either Command or URL.
 //
 // A Server is saved with each run, so it must not hold a secret. The fields
-// whose names end in From hold the names of variables in the worker's
+// whose names end in From hold the names of variables in the run's
 // environment. The values of those variables are removed from the server's
 // output and from errors.
 //
@@ -35,10 +35,12 @@ import (
 // If neither is set, it gets the token of the run's user from [Account.Login].
 type Server struct {
 	// Command is a program and its arguments. The program runs in the definition's
-	// root, outside the sandbox. It inherits only basic variables such as PATH.
+	// root, outside the sandbox. It gets the run's toolchain variables, such as PATH,
+	// and those in [harness.Env.PassedVariables]. If the run has its worker's environment,
+	// the program gets only the most basic of the worker's variables.
 	Command []string `json:"command,omitempty"`
 	// EnvFrom gives the program more variables. Each key is the name that the
-	// program sees, and each value is the name of a variable of the worker.
+	// program sees, and each value is the name of a variable of the run.
 	EnvFrom map[string]string `json:"env_from,omitempty"`
 
 	// URL is the address of a remote server.
@@ -64,6 +66,8 @@ type Server struct {
 	expanded expandedValues
 	// caller is set by lease, once the server is bound to a run.
 	caller caller
+	// environ and passed are the fields of the run's [harness.Env] that hold its variables.
+	environ, passed []string
 }
 
 // expandedValues are the settings that only a .mcp.json file can give. They may
@@ -141,7 +145,7 @@ func (s Server) validateURL() error {
 	return s.OAuth.validate()
 }
 
-// variables maps each field that names a variable of the worker to that name.
+// variables maps each field that names a variable to that name.
 func (s Server) variables() map[string]string {
 	fields := map[string]string{}
 	for name, variable := range s.EnvFrom {
@@ -156,55 +160,42 @@ func (s Server) variables() map[string]string {
 	return fields
 }
 
-// checkEnvironment reports a variable that the server needs and the worker lacks.
+// inRun returns the server with the environment of a run.
+func (s Server) inRun(env *harness.Env) Server {
+	s.environ, s.passed = env.Environ, env.PassedVariables
+	return s
+}
+
+// vars returns the variables of the server's run or, outside a run, of this process.
+func (s Server) vars() environ.Vars { return environ.Of(s.environ) }
+
+// checkEnvironment reports a variable that the server needs and the run lacks.
 func (s Server) checkEnvironment() error {
+	where := "the worker's environment"
+	if s.environ != nil {
+		where = "the environment that the run starts from"
+	}
 	variables := s.variables()
 	for _, field := range slices.Sorted(maps.Keys(variables)) {
-		if os.Getenv(variables[field]) == "" {
-			return fmt.Errorf("%s: set %s in the worker's environment", field, variables[field])
+		if s.vars().Get(variables[field]) == "" {
+			return fmt.Errorf("%s: set %s in %s", field, variables[field], where)
 		}
 	}
 	return nil
 }
 
-// minSecretBytes is the length of the shortest value that is redacted. Removing
-// shorter ones, such as "1" or "debug", would garble ordinary output.
-const minSecretBytes = 8
-
 const maxErrorBytes = 2 << 10
 
-// redactor returns a replacer that removes the server's configured secrets from a text.
-func (s Server) redactor() *strings.Replacer {
-	secrets := slices.Clone(s.expanded.secrets)
+// redactor removes the server's configured secrets from a text.
+func (s Server) redactor() *secret.Redactor {
+	secrets := slices.Concat(s.expanded.secrets, s.vars().Only(s.passed...).Secrets())
 	for _, variable := range s.variables() {
-		secrets = append(secrets, os.Getenv(variable))
+		secrets = append(secrets, s.vars().Get(variable))
 	}
 	if _, query, ok := strings.Cut(s.URL, "?"); ok {
 		secrets = append(secrets, query)
 	}
-	return newRedactor(secrets)
-}
-
-// newRedactor returns a replacer that removes each secret, whether it appears as
-// it is, inside a JSON string or inside a URL.
-func newRedactor(secrets []string) *strings.Replacer {
-	var forms []string
-	for _, secret := range secrets {
-		secret = strings.TrimSpace(secret)
-		if len(secret) < minSecretBytes {
-			continue
-		}
-		quoted, _ := json.Marshal(secret) // A string always has an encoding.
-		inJSON := string(quoted[1 : len(quoted)-1])
-		forms = append(forms, secret, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(secret), url.PathEscape(secret))
-	}
-	// The longest come first, because one secret may start with another.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, form := range forms {
-		pairs = append(pairs, form, "[redacted]")
-	}
-	return strings.NewReplacer(pairs...)
+	return secret.NewRedactor(secrets)
 }
 
 // redactError returns an error with the same text, less any secrets. It wraps
@@ -239,12 +230,12 @@ func (s Server) leaseFor(id string, env *harness.Env) lease {
 		own := newClient(s, env.Root)
 		return lease{client: func() (*client, error) { return own, nil }, close: own.Close}
 	}
-	// Abilities with the same settings share a client, unless each has its own login.
+	// Abilities with the same settings and variables share a client, unless each has its own login.
 	owner := ""
 	if s.URL != "" && !s.hasFixedToken() {
 		owner = id
 	}
-	settings, _ := json.Marshal([]any{s, env.Root, owner}) // These always have an encoding.
+	settings, _ := json.Marshal([]any{s, env.Root, owner, s.programEnvironment(), s.headers()}) // These always have an encoding.
 	key := fmt.Sprintf("mcp/%x", sha256.Sum256(settings))
 	// The worker may close the client of an idle session, so each use asks for it again.
 	return lease{client: func() (*client, error) {

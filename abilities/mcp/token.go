@@ -56,7 +56,7 @@ func (s Server) userToken(ctx context.Context, rejected string) (string, error) 
 		return "", nil
 	}
 	account := Account{StateDir: s.caller.stateDir, Tenant: s.caller.identity.Tenant, User: s.caller.identity.User}
-	token, err := account.logins(s.caller.serverID).accessToken(ctx, s.URL, rejected)
+	token, err := account.logins(s.caller.serverID).accessToken(ctx, connections(s.vars()), s.URL, rejected)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && rejected == "":
 		return "", nil // The server may not need a login.
@@ -154,7 +154,7 @@ func (f loginFolder) write(serverURL string, login savedLogin) error {
 // A refresh token may work only once, and using it twice may revoke the login.
 // So a refresh holds the lock, and first reads the file again in case another
 // process has refreshed the token in the meantime.
-func (f loginFolder) accessToken(ctx context.Context, serverURL, rejected string) (string, error) {
+func (f loginFolder) accessToken(ctx context.Context, transport http.RoundTripper, serverURL, rejected string) (string, error) {
 	login, err := f.read(serverURL)
 	if err != nil {
 		return "", err
@@ -174,7 +174,7 @@ func (f loginFolder) accessToken(ctx context.Context, serverURL, rejected string
 		return login.Token.AccessToken, nil
 	}
 	// Cancelling now could lose the only copy of the new refresh token.
-	if login.Token, err = login.refresh(context.WithoutCancel(ctx)); err != nil {
+	if login.Token, err = login.refresh(context.WithoutCancel(ctx), transport); err != nil {
 		return "", err
 	}
 	return login.Token.AccessToken, f.write(serverURL, login)
@@ -184,7 +184,7 @@ func (l savedLogin) isUsable(rejected string) bool {
 	return l.Token.Valid() && l.Token.AccessToken != rejected
 }
 
-func (l savedLogin) refresh(ctx context.Context) (*oauth2.Token, error) {
+func (l savedLogin) refresh(ctx context.Context, transport http.RoundTripper) (*oauth2.Token, error) {
 	if l.Token.RefreshToken == "" {
 		return nil, errLoginEnded
 	}
@@ -195,7 +195,7 @@ func (l savedLogin) refresh(ctx context.Context) (*oauth2.Token, error) {
 		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {l.Token.RefreshToken}, "resource": {l.Resource}},
 	}
 	client := &http.Client{
-		Transport: connections, Timeout: oauthTimeout,
+		Transport: transport, Timeout: oauthTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, client))

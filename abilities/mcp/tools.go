@@ -76,6 +76,7 @@ func (t Tools) Describe() (harness.Description, error) {
 
 // Bind implements [harness.Ability]. It connects and lists the server's tools.
 func (t Tools) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
+	t.Server = t.inRun(env)
 	lease := t.lease(env)
 	var listed listing
 	client, err := lease.client()

@@ -3,68 +3,33 @@ package workspace
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
-	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/exec/process"
 	"github.com/belay/belay/internal/providers/registry"
 )
 
-// These lists hold patterns for the names of environment variables.
-var (
-	// withheldVariables are the worker's own settings and credentials. A command
-	// never gets them, even if a harness asks for them.
-	withheldVariables = append([]string{"BELAY_*", "TEMPORAL_*", "GMAIL_*"}, registry.SecretVariables(registry.Builtin())...)
+// withheldVariables holds patterns for the worker's own settings and credentials. A
+// command never gets them, even if a harness asks for them.
+var withheldVariables = slices.Concat(environ.OwnSettings, registry.SecretVariables(registry.Builtin()))
 
-	// usualVariables are what build tools commonly need. A command gets them unless
-	// the name or the value looks like a secret.
-	usualVariables = strings.Fields(`
-		PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ CI TMPDIR XDG_*_HOME XDG_*_DIRS
-		*_PROXY SSL_CERT_* *_CA_BUNDLE GIT_SSL_CAINFO GIT_AUTHOR_* GIT_COMMITTER_*
-		CC CXX AR CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH *LIBRARY_PATH PKG_CONFIG_* CMAKE_* CCACHE_* MAKEFLAGS
-		SDKROOT DEVELOPER_DIR NIX_*
-		GOROOT GOPATH GOBIN GOCACHE GOMODCACHE GOENV GOFLAGS GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE
-		GOTOOLCHAIN GOWORK GOOS GOARCH GOAMD64 GOEXPERIMENT GOMAXPROCS GO111MODULE CGO_* GOLANGCI_LINT_CACHE
-		CARGO_* RUST*
-		PYTHON* PYENV_* VIRTUAL_ENV CONDA_* PIP_* UV_*
-		NODE_* NVM_* NPM_CONFIG_* PNPM_HOME COREPACK_* VOLTA_HOME
-		JAVA_HOME MAVEN_HOME GRADLE_USER_HOME GEM_HOME GEM_PATH RBENV_* DOTNET_ROOT ASDF_* MISE_*`)
-
-	secretVariables = []string{"*KEY*", "*TOKEN*", "*SECRET*", "*PASS*", "*CREDENTIAL*", "*_AUTH"}
-	urlWithLogin    = regexp.MustCompile(`://[^/\s]*@`)
-)
-
-func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(strings.ToUpper(pattern), strings.ToUpper(name))
-		return matched
-	})
-}
-
-// environment returns a command's variables: the worker's usual ones and those
+// environment returns a command's variables: the run's toolchain variables and those
 // named in extra, but none that matches a pattern in secrets. It also turns off
 // prompts and pagers, since nobody could answer them.
-func environment(extra, secrets []string) []string {
-	env := []string{"TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat", "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0"}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		usual := matchesAny(usualVariables, name) && !matchesAny(secretVariables, name) && !urlWithLogin.MatchString(value)
-		if (usual || slices.Contains(extra, name)) && !matchesAny(withheldVariables, name) && !matchesAny(secrets, name) {
-			env = setVariable(env, name, value)
-		}
-	}
-	return env
-}
-
-func setVariable(env []string, name, value string) []string {
-	env = slices.DeleteFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
-	return append(env, name+"="+value)
+func environment(run environ.Vars, extra, secrets []string) environ.Vars {
+	vars := environ.Vars{"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+	maps.Copy(vars, run.Toolchain())
+	maps.Copy(vars, run.Only(extra...))
+	maps.DeleteFunc(vars, func(name, _ string) bool {
+		return environ.Matches(withheldVariables, name) || environ.Matches(secrets, name)
+	})
+	return vars
 }
 
 // scratchDir returns the temporary folder that all of an owner's commands share.

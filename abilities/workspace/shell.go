@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/exec/process"
 	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/text/clip"
@@ -41,6 +42,10 @@ func (in shellArgs) timeout() int { return cmp.Or(in.TimeoutSeconds, defaultTime
 // command instead of starting another.
 type shell struct {
 	options Workspace
+	// environ holds the run's variables, and is nil if they are the worker's.
+	environ []string
+	// extra names the variables that commands get besides those of toolchains.
+	extra []string
 	// secrets holds patterns for the variables that commands must not get.
 	secrets []string
 	files   folder
@@ -58,6 +63,8 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 	}
 	s := &shell{
 		options: w,
+		environ: env.Environ,
+		extra:   slices.Concat(w.Env, env.PassedVariables),
 		secrets: env.SecretVariables,
 		files:   files,
 		spool:   process.Spool{Dir: filepath.Join(env.StateDir, "commands")},
@@ -99,7 +106,7 @@ func (s *shell) policy() sandbox.Policy {
 	writable := absolutePaths(s.files.path, s.options.Writable)
 	// Do not hide a credentials folder that the user has explicitly chosen as the
 	// workspace or as a writable path.
-	credentials := slices.DeleteFunc(sandbox.Credentials(),
+	credentials := slices.DeleteFunc(slices.Concat(sandbox.Credentials(os.Getenv), sandbox.Credentials(environ.Of(s.environ).Get)),
 		func(path string) bool { return path == s.files.path || slices.Contains(writable, path) })
 	return sandbox.Policy{
 		Workspace: s.files.path,
@@ -143,10 +150,13 @@ func (s *shell) command(in shellArgs) (process.Command, error) {
 	if _, err := os.Stat(s.files.path); err != nil {
 		return process.Command{}, noWorkspace(err)
 	}
+	run := environ.Of(s.environ)
+	vars := environment(run, s.extra, s.secrets)
+	vars["PWD"] = s.files.path
 	cmd := process.Command{
-		Args:    []string{interpreter(), "-c", "--", in.Command},
+		Args:    []string{cmp.Or(sandbox.Program(run.Get, "bash"), "/bin/sh"), "-c", "--", in.Command},
 		Dir:     s.files.path,
-		Env:     setVariable(environment(s.options.Env, s.secrets), "PWD", s.files.path),
+		Env:     vars.List(),
 		Timeout: time.Duration(in.timeout()) * time.Second,
 	}
 	if !s.system.Available() {
@@ -157,18 +167,21 @@ func (s *shell) command(in shellArgs) (process.Command, error) {
 		return process.Command{}, fmt.Errorf("make the command's temporary folder: %w", err)
 	}
 	policy := s.policy()
-	policy.Writable = slices.Concat(policy.Writable, sandbox.Caches(), []string{scratch})
+	policy.Writable = slices.Concat(policy.Writable, sandbox.Caches(run.Get), []string{scratch})
 	// When the operator hides paths, the worker may serve several tenants. Hide the
 	// other temporary folders too, because they may belong to those tenants.
 	if len(s.hidden) > 0 {
 		policy.Hidden = append(policy.Hidden, filepath.Dir(scratch))
 	}
 	policy.Network = policy.Network || in.Network
-	cmd.Env, cmd.Sandbox = setVariable(cmd.Env, "TMPDIR", scratch), s.system.Plan(policy)
+	vars["TMPDIR"] = scratch
+	cmd.Env, cmd.Sandbox = vars.List(), s.system.Plan(policy)
 	return cmd, nil
 }
 
-func interpreter() string { return cmp.Or(sandbox.Program("bash"), "/bin/sh") }
+// given returns the variables that commands get by name. The secrets among them are
+// removed from what a command prints, which is stored and shown to the model.
+func (s *shell) given() environ.Vars { return environ.Of(s.environ).Only(s.extra...) }
 
 func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 	cmd, err := s.command(in)
@@ -176,7 +189,9 @@ func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 		return harness.Output{}, err
 	}
 	call := harness.CallFrom(ctx)
-	result, err := s.spool.Run(ctx, spoolKey(call), cmd, call.Progress)
+	progress := s.given().Redactor().Writer(call.Progress)
+	defer progress.Close()
+	result, err := s.spool.Run(ctx, spoolKey(call), cmd, progress)
 	if errors.Is(err, process.ErrNotStarted) {
 		result, err = process.Result{Ending: process.Unstarted, Error: "its supervisor ended first, or the call was aborted"}, nil
 	}
@@ -188,7 +203,9 @@ func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 // only if this is the spool that inspect saw, and the record cannot have expired.
 func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, error) {
 	call := harness.CallFrom(ctx)
-	result, err := s.spool.Attach(ctx, spoolKey(call), call.Progress)
+	progress := s.given().Redactor().Writer(call.Progress)
+	defer progress.Close()
+	result, err := s.spool.Attach(ctx, spoolKey(call), progress)
 	if !errors.Is(err, process.ErrNotStarted) {
 		return s.finishWait(ctx, in, result, err)
 	}
@@ -208,6 +225,7 @@ var errForeignCommand = fmt.Errorf("this worker has no record of the command, wh
 // wait was cancelled, it also stops the command, unless the call is being handed over
 // to another attempt, which will wait for the same command.
 func (s *shell) finishWait(ctx context.Context, in shellArgs, result process.Result, err error) (harness.Output, error) {
+	result.Output = s.given().Redactor().Replace(result.Output)
 	if err == nil {
 		return s.output(in, result), nil
 	}

@@ -15,11 +15,14 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/exec/sandbox"
 )
 
 // Access says whether the file tools may change files or only read them.
@@ -47,7 +50,7 @@ type Workspace struct {
 	// Hidden lists files and folders that neither commands nor the file tools may see.
 	// Its paths have the same form as those in Writable.
 	Hidden []string `json:"hidden,omitempty"`
-	// Env names additional environment variables of the worker to pass to commands. By
+	// Env names additional environment variables of the run to pass to commands. By
 	// default, commands get only the variables of the system and of common toolchains.
 	// The variables of Belay, Temporal and the model providers can never be passed.
 	Env []string `json:"env,omitempty"`
@@ -79,7 +82,7 @@ func (w Workspace) Describe() (harness.Description, error) {
 		if name == "" || strings.Contains(name, "=") {
 			return harness.Description{}, fmt.Errorf("ability %q: env takes names of variables, and one is empty or has a value", d.ID)
 		}
-		if matchesAny(withheldVariables, name) {
+		if environ.Matches(withheldVariables, name) {
 			return harness.Description{}, fmt.Errorf("ability %q: commands never get %s: remove it from env", d.ID, name)
 		}
 	}
@@ -103,6 +106,13 @@ func (w Workspace) Bind(_ context.Context, env *harness.Env) (harness.Binding, e
 		}
 		files.hidden = append(files.hidden, state)
 	}
+	// Commands are kept from all of these paths. The file tools never leave the workspace,
+	// so only those inside it matter to them.
+	for _, path := range slices.Concat(env.Hidden, sandbox.OwnCredentials(os.Getenv), sandbox.OwnCredentials(environ.Of(env.Environ).Get)) {
+		if strings.HasPrefix(realPath(path), strings.TrimSuffix(realPath(files.path), "/")+"/") {
+			files.hidden = append(files.hidden, path)
+		}
+	}
 	if slices.Contains(files.hidden, files.path) {
 		return harness.Binding{}, fmt.Errorf("the workspace %s is BELAY_HOME or is hidden: choose another folder", files.path)
 	}
@@ -120,6 +130,12 @@ func (w Workspace) Bind(_ context.Context, env *harness.Env) (harness.Binding, e
 		binding.Warnings = sh.warnings()
 	}
 	return binding, nil
+}
+
+// realPath returns a path with its links resolved, or unchanged if it does not exist.
+func realPath(path string) string {
+	resolved, _ := filepath.EvalSymlinks(path)
+	return cmp.Or(resolved, path)
 }
 
 //go:embed *.md

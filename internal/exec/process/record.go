@@ -146,7 +146,7 @@ func (r *record) launch(cmd Command) error {
 	cmd.Sandbox.Isolate(attr)
 	supervisor, err := os.StartProcess(program, []string{supervisorName}, &os.ProcAttr{
 		Dir:   "/",
-		Env:   append([]string{}, cmd.Env...), // nil would pass on the caller's
+		Env:   supervisorEnv(),
 		Files: []*os.File{stdin, null, null, locked, r.output, r.stop},
 		Sys:   attr,
 	})
@@ -157,6 +157,19 @@ func (r *record) launch(cmd Command) error {
 	go func() { _, _ = supervisor.Wait() }()
 	_, err = feed.Write(request)
 	return err
+}
+
+// supervisorEnv returns only what the calling program may need in order to be loaded. The
+// supervisor is not confined, so it must not get the command's variables: LD_PRELOAD could
+// name a file that an earlier command wrote.
+func supervisorEnv() []string {
+	env := []string{} // nil would pass on all the caller's variables
+	for _, name := range []string{"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"} {
+		if value := os.Getenv(name); value != "" {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
 }
 
 func syncDir(path string) error {
