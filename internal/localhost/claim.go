@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/httpserver"
-	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/providers/keyring"
 )
 
 // A Claim is a process's exclusive right to be the host of a home. After [NewClaim],
@@ -37,6 +37,7 @@ type Claim struct {
 	owner, ready *flock.Flock
 	stopControl  func()
 	record       record
+	ring         keyring.Ring
 }
 
 // NewClaim locks home and opens the control port. It fails if another host holds the
@@ -91,15 +92,11 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	if err != nil {
 		return nil, err
 	}
-	providers, err := readProviders(home)
-	if err != nil {
-		// A worker that reads the settings file reports the mistake itself.
-		providers = registry.Builtin()
-	}
-	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, os.Environ(), providers, binary); err != nil {
+	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, os.Environ(), Providers(home), binary); err != nil {
 		return nil, err
 	}
 	c.record.Environment = hashEnvironment(c.Credential.Token, os.Environ())
+	rings.Store(home, &c.ring)
 	return c, c.serveControl()
 }
 
@@ -162,6 +159,7 @@ func (c *Claim) BeginShutdown() error {
 
 // Release closes the control port and unlocks the home, so that another host can start.
 func (c *Claim) Release() {
+	rings.CompareAndDelete(c.home, &c.ring)
 	if c.stopControl != nil {
 		c.stopControl()
 	}

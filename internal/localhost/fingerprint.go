@@ -31,6 +31,15 @@ type fingerprint map[string]string
 
 const binaryName = "the belay binary"
 
+// Providers returns the providers of a home. If its settings file has a mistake, they are
+// the built-in ones, and whatever needs the rest of the file reports the mistake.
+func Providers(home string) []registry.Row {
+	if rows, err := readProviders(home); err == nil {
+		return rows
+	}
+	return registry.Builtin()
+}
+
 // readProviders returns the built-in providers together with those in the home's
 // settings file.
 func readProviders(home string) ([]registry.Row, error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/providers/transport"
 )
@@ -25,17 +26,38 @@ type credentials struct {
 	// command is nil unless the endpoint has a key_command.
 	command *keyCommand
 	headers map[string]string
+	next    http.RoundTripper
 }
 
-func newCredentials(row registry.Row, key string) *credentials {
-	c := &credentials{row: row, key: key, headers: map[string]string{}}
+func newCredentials(row registry.Row, key string, vars environ.Vars) *credentials {
+	c := &credentials{row: row, key: key, headers: map[string]string{}, next: transportFor(vars)}
 	if row.Settings.KeyCommand != nil {
-		c.command = newKeyCommand(row.Name, row.Settings.KeyCommand)
+		c.command = newKeyCommand(row.Name, row.Settings.KeyCommand, vars)
 	}
 	for header, variable := range row.Settings.HeadersFrom {
-		c.headers[header] = getenv(variable)
+		c.headers[header] = strings.TrimSpace(vars[variable])
 	}
 	return c
+}
+
+// transportFor returns a transport that uses the proxy of an environment. That is the
+// default transport, which a program may have replaced, unless a run has brought proxy
+// settings that differ from this process's.
+func transportFor(vars environ.Vars) http.RoundTripper {
+	standard, ok := http.DefaultTransport.(*http.Transport)
+	if !ok || maps.Equal(vars.Only(environ.ProxyNames...), environ.Of(nil).Only(environ.ProxyNames...)) {
+		return defaultTransport{}
+	}
+	own := standard.Clone()
+	own.Proxy = vars.Proxy
+	return own
+}
+
+// defaultTransport uses whatever [http.DefaultTransport] is when a request is sent.
+type defaultTransport struct{}
+
+func (defaultTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	return http.DefaultTransport.RoundTrip(req)
 }
 
 // check reports a header whose variable is not set or cannot be sent.
@@ -106,7 +128,7 @@ func (c *credentials) send(req *http.Request, key string) (*http.Response, error
 	for header, value := range c.headers {
 		req.Header.Set(header, value)
 	}
-	res, err := http.DefaultTransport.RoundTrip(req)
+	res, err := c.next.RoundTrip(req)
 	if err != nil || res.StatusCode < http.StatusBadRequest {
 		return res, err
 	}

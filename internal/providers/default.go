@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/belay/belay/internal/providers/registry"
 )
@@ -77,7 +78,7 @@ func (s Set) defaultForKey(ownAddress bool) (Choice, bool) {
 // because its port is its own. The other local servers count only once their address
 // is set, because their usual ports often belong to unrelated programs.
 func (p *Provider) InUse() bool {
-	if p.API == registry.Ollama || p.Settings.BaseURL != "" || getenv(p.URLVariable) != "" {
+	if p.API == registry.Ollama || p.Settings.BaseURL != "" || strings.TrimSpace(p.access.Vars[p.URLVariable]) != "" {
 		return true
 	}
 	return !p.Local && (p.hasKey() || p.Settings.KeyFrom != "")

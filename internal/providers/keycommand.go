@@ -1,15 +1,20 @@
 package providers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
 )
@@ -27,6 +32,8 @@ const (
 type keyCommand struct {
 	provider string
 	args     []string
+	// vars override the variables of this process.
+	vars environ.Vars
 
 	// running is a lock that lets one call at a time run the command. It is a
 	// channel so that a waiting call can be cancelled.
@@ -39,8 +46,8 @@ type cachedKey struct {
 	expires time.Time
 }
 
-func newKeyCommand(provider string, args []string) *keyCommand {
-	c := &keyCommand{provider: provider, args: args, running: make(chan struct{}, 1)}
+func newKeyCommand(provider string, args []string, vars environ.Vars) *keyCommand {
+	c := &keyCommand{provider: provider, args: args, vars: vars, running: make(chan struct{}, 1)}
 	c.cached.Store(&cachedKey{})
 	return c
 }
@@ -75,7 +82,12 @@ func (c *keyCommand) run(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
 	defer cancel()
 	var output keyOutput
-	cmd := exec.CommandContext(ctx, c.args[0], c.args[1:]...)
+	program := c.args[0]
+	if filepath.Base(program) == program {
+		program = cmp.Or(sandbox.Program(c.vars.Get, program), program)
+	}
+	cmd := exec.CommandContext(ctx, program, c.args[1:]...)
+	cmd.Env = append(os.Environ(), c.vars.List()...)
 	cmd.Stdout = &output
 	// In a session of its own the command cannot prompt on a terminal, and a
 	// timeout also ends the programs that it started.

@@ -14,7 +14,7 @@ import (
 func TestAKeyIsReusedUntilItExpires(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "key")
 	synctest.Test(t, func(t *testing.T) {
-		command := newKeyCommand("work", []string{"cat", file})
+		command := newKeyCommand("work", []string{"cat", file}, nil)
 		keyWhileCommandPrints := func(printed string) string {
 			require.NoError(t, os.WriteFile(file, []byte(printed+"\r\n"), 0o600))
 			key, err := command.key(t.Context(), "")

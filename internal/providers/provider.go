@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"os"
 	"strings"
-
-	"github.com/ollama/ollama/envconfig"
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/providers/catalogue"
+	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/providers/transport"
 	"github.com/belay/belay/model"
@@ -31,13 +28,14 @@ type Provider struct {
 	adapter     model.Provider
 	server      transport.Endpoint
 	credentials *credentials
+	access      keyring.Access
 }
 
-func newProvider(row registry.Row) *Provider {
-	p := &Provider{Row: row}
-	p.server = transport.Endpoint{URL: address(row), Key: getenv(row.KeyVariable), Idle: discoveryTimeout}
+func newProvider(row registry.Row, access keyring.Access) *Provider {
+	p := &Provider{Row: row, access: access}
+	p.server = transport.Endpoint{URL: address(row, access.Vars), Key: cmp.Or(access.Login, strings.TrimSpace(access.Vars[row.KeyVariable])), Idle: discoveryTimeout}
 	p.server.Service = p.service()
-	p.credentials = newCredentials(row, p.server.Key)
+	p.credentials = newCredentials(row, p.server.Key, access.Vars)
 
 	client := &http.Client{Transport: p.credentials}
 	openAI := openai.Options{
@@ -60,22 +58,6 @@ func newProvider(row registry.Row) *Provider {
 	return p
 }
 
-func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
-
-// address returns a row's base URL from the settings, the environment or the table.
-func address(row registry.Row) string {
-	if row.API == registry.Ollama && row.URLVariable != "" {
-		// OLLAMA_HOST has short forms, which this reads as Ollama's own command does.
-		return envconfig.ConnectableHost().String()
-	}
-	base := strings.TrimRight(cmp.Or(row.Settings.BaseURL, getenv(row.URLVariable), row.URL), "/")
-	// Local servers print their address without the path of the API.
-	if parsed, err := url.Parse(base); err == nil && parsed.Path == "" && row.Local && row.API == registry.Chat {
-		return parsed.JoinPath("v1").String()
-	}
-	return base
-}
-
 // service tells the adapter what to call the server and its settings in errors.
 func (p *Provider) service() model.Service {
 	service := model.Service{
@@ -88,6 +70,8 @@ func (p *Provider) service() model.Service {
 	switch {
 	case p.Settings.KeyCommand != nil:
 		service.KeySetting, service.NeedsKey = p.setting("key_command"), false
+	case p.access.Login != "":
+		service.KeySetting = fmt.Sprintf(`the key from "belay login %s"`, p.Name)
 	case p.KeyVariable == "" && p.URLVariable == "":
 		service.KeySetting = p.setting("key_from")
 	}
@@ -116,6 +100,8 @@ func (p *Provider) Check() error {
 	switch {
 	case p.API == registry.Script:
 		return nil
+	case p.access.LoginProblem != "":
+		return transport.Permanent(`the saved key for %s cannot be read (%s): run "belay login %s"`, p.Title, p.access.LoginProblem, p.Name)
 	case p.server.URL == "":
 		// Given no address, the adapter would send this provider's key to OpenAI.
 		return transport.Permanent("%s needs an address: set %s", p.Title, p.server.URLSetting)

@@ -6,8 +6,11 @@ package providers
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/model"
@@ -20,18 +23,23 @@ type Set []*Provider
 // New returns the built-in providers and the given endpoints, with their addresses
 // and keys taken from the environment. It contacts no server, and fails only if an
 // endpoint's settings are invalid. A provider reports a missing key when it is used.
-func New(endpoints map[string]endpoint.Config) (Set, error) {
+func New(endpoints map[string]endpoint.Config) (Set, error) { return WithLogins(endpoints, "") }
+
+// WithLogins is like [New], but a provider whose key is not in the environment uses the
+// key that the user has saved.
+func WithLogins(endpoints map[string]endpoint.Config, logins keyring.Logins) (Set, error) {
 	rows, err := registry.With(endpoints)
-	return newSet(rows), err
+	return newSet(rows, logins), err
 }
 
 // FromEnv returns the built-in providers by name.
-func FromEnv() map[string]model.Provider { return newSet(registry.Builtin()).ByName() }
+func FromEnv() map[string]model.Provider { return newSet(registry.Builtin(), "").ByName() }
 
-func newSet(rows []registry.Row) Set {
+func newSet(rows []registry.Row, logins keyring.Logins) Set {
+	keys := keyring.Keys{Worker: environ.Of(nil), Started: time.Now(), Logins: logins}
 	set := make(Set, len(rows))
 	for i, row := range rows {
-		set[i] = newProvider(row)
+		set[i] = newProvider(row, keys.For(row, environ.Run{}))
 	}
 	return set
 }
