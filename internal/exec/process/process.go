@@ -40,6 +40,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,9 +105,13 @@ const (
 // running: see [Spool.Attach] and [Spool.Stop].
 func (s Spool) Run(ctx context.Context, key string, cmd Command, progress io.Writer) (Result, error) {
 	s.pruneIfDue()
-	r, err := s.open(key)
+	var r *record
+	err := awaitRoom(func() bool { return ctx.Err() != nil }, func() (err error) {
+		r, err = s.open(key)
+		return err
+	})
 	if err != nil {
-		return Result{}, err
+		return Result{}, cmp.Or(context.Cause(ctx), err)
 	}
 	defer r.close()
 

@@ -50,17 +50,20 @@ func supervise() error {
 	if err := json.NewDecoder(os.Stdin).Decode(&cmd); err != nil {
 		return err
 	}
-	if r.stopRequested() {
-		return nil
-	}
-	if err := r.markStarted(); err != nil {
+	err := awaitRoom(r.stopRequested, func() error {
+		if r.stopRequested() {
+			return ErrNotStarted
+		}
+		return r.markStarted()
+	})
+	if err != nil {
 		return err
 	}
 	result, err := r.execute(cmd)
 	if err != nil {
 		result = Result{Ending: Unstarted, Error: err.Error()}
 	}
-	return r.markEnded(result)
+	return awaitRoom(r.stopRequested, func() error { return r.markEnded(result) })
 }
 
 // execute runs cmd and ends its descendants. An error means that cmd never started.
