@@ -42,11 +42,13 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/suspend"
 )
 
 // Main runs the command line of this process and returns its exit status.
 func Main(serve ServeFunc) int {
 	a := &app.App{Terminal: terminal.New(os.Stdin, os.Stdout, os.Stderr), Program: programName()}
+	suspend.Handle()
 	ctx, stop := a.Signals.Watch(context.Background())
 	defer stop()
 	return execute(ctx, a, serve, os.Args[1:])

@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/belay/belay/internal/suspend"
 )
 
 const serverName = "localhost"
@@ -107,6 +109,7 @@ func parseCredential(data []byte) (*Credential, error) {
 }
 
 func createCredential(path string) ([]byte, error) {
+	defer suspend.Postpone()()
 	lock := flock.New(path + ".lock")
 	if err := lock.Lock(); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package localhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ const (
 	// stopGrace is how long a background host may take to stop before it is
 	// killed.
 	stopGrace = 10 * time.Second
+	// turnTimeout is how long a client waits for start.lock before it goes on without.
+	turnTimeout = 3 * time.Second
 )
 
 // Options configures [Ensure] and [Revive].
@@ -32,6 +35,8 @@ type Options struct {
 	// Command is the program and arguments that run a background host for BELAY_HOME.
 	// If it is empty, Ensure can find a host, but cannot start or replace one.
 	Command []string
+	// started, if set, receives the process ID of each host that is started.
+	started func(pid int)
 
 	// Env is the environment that the host should have. The default is this
 	// process's.
@@ -99,14 +104,25 @@ func ensure(ctx context.Context, o Options, respectStop bool) (State, error) {
 	if o.Env == nil {
 		o.Env = os.Environ()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf(
-		`the local host did not answer within %v: see %s, or run "belay stop"`, startTimeout, LogPath(o.Home)))
+	late := fmt.Errorf(`the local host did not answer within %v: resume it if you have suspended "belay serve", or see %s, or run "belay stop"`,
+		startTimeout, LogPath(o.Home))
+	bounded, cancel := context.WithTimeoutCause(ctx, startTimeout, late)
 	defer cancel()
-	unlock, err := lockStart(ctx, o.Home)
-	if err != nil {
-		return State{}, err
+	state, err := o.useOrStart(bounded, respectStop)
+	if errors.Is(err, late) {
+		// The time may have passed while this process was suspended, so look once more.
+		if state, err := o.useRunning(ctx); !errors.Is(err, ErrNotRunning) {
+			return state, err
+		}
 	}
-	defer unlock()
+	return state, err
+}
+
+func (o Options) useOrStart(ctx context.Context, respectStop bool) (State, error) {
+	if state, err := o.useRunning(ctx); !errors.Is(err, ErrNotRunning) {
+		return state, err
+	}
+	defer takeTurn(ctx, o.Home)()
 
 	for {
 		state, err := o.useRunning(ctx)
@@ -120,17 +136,26 @@ func ensure(ctx context.Context, o Options, respectStop bool) (State, error) {
 			return State{}, err
 		}
 		if !owned {
-			break
+			if state, err := o.start(ctx, respectStop); !errors.Is(err, errAnotherHost) {
+				return state, err
+			}
 		}
 		if err := waitPollInterval(ctx); err != nil {
 			return State{}, err
 		}
 	}
+}
+
+// start starts a host, unless there is a reason not to.
+func (o Options) start(ctx context.Context, respectStop bool) (State, error) {
 	if _, err := os.Stat(filepath.Join(o.Home, stoppedFile)); respectStop && err == nil {
 		return State{}, ErrStopped
 	}
 	if len(o.Command) == 0 {
 		return State{}, fmt.Errorf(`%w for %s: start it with "belay serve"`, ErrNotRunning, o.Home)
+	}
+	if err := CheckDisk(o.Home); err != nil {
+		return State{}, err
 	}
 	return o.spawn(ctx)
 }
@@ -191,24 +216,20 @@ func Stop(ctx context.Context, home string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf(
 		"the local host of %s did not stop within %v: end its process", home, startTimeout))
 	defer cancel()
-	unlock, err := lockStart(ctx, home)
-	if err != nil {
-		return err
-	}
-	defer unlock()
+	defer takeTurn(ctx, home)()
 
 	began := time.Now()
 	result := ErrNotRunning
 	for {
+		// Mark the stop before the host exits, so that [Revive] never takes the exit for
+		// a crash. A host that is starting removes the mark, so make it on every pass.
+		marking := markStopped(home)
 		owned, err := isLocked(home, ownerLock)
 		if err != nil {
 			return err
 		}
 		if !owned {
-			if err := markStopped(home); err != nil {
-				return err
-			}
-			return result
+			return cmp.Or(marking, result)
 		}
 		result = nil
 		if r, cred, err := find(home); err == nil {
@@ -233,15 +254,16 @@ func killOwner(home string) {
 	}
 }
 
-func lockStart(ctx context.Context, home string) (unlock func(), err error) {
+// takeTurn takes start.lock, and returns the function that releases it. It does without
+// the lock if it cannot get it soon, because the holder may be a command that the user
+// has suspended. That is safe: the lock only saves starting a second host, which would
+// find host.lock taken and exit.
+func takeTurn(ctx context.Context, home string) (release func()) {
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
 	lock := flock.New(filepath.Join(home, startLock))
-	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		return nil, fmt.Errorf("lock %s: %w", home, err)
-	}
-	return func() { _ = lock.Close() }, nil
+	_, _ = lock.TryLockContext(ctx, pollInterval)
+	return func() { _ = lock.Close() }
 }
 
 func waitPollInterval(ctx context.Context) error {

@@ -13,6 +13,9 @@ import (
 	"time"
 )
 
+// errAnotherHost means that a new host exited because another had taken the home first.
+var errAnotherHost = errors.New("another host has started")
+
 // spawn starts a background host and waits until it is ready.
 func (o Options) spawn(ctx context.Context) (State, error) {
 	log, offset, err := openLog(o.Home)
@@ -37,6 +40,9 @@ func (o Options) spawn(ctx context.Context) (State, error) {
 	if err := cmd.Start(); err != nil {
 		return State{}, fmt.Errorf("start the local host: %w", err)
 	}
+	if o.started != nil {
+		o.started(cmd.Process.Pid)
+	}
 	exited := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // The exit status is read from cmd.ProcessState.
@@ -49,6 +55,9 @@ func (o Options) spawn(ctx context.Context) (State, error) {
 		}
 		select {
 		case <-exited:
+			if owned, _ := isLocked(o.Home, ownerLock); owned {
+				return State{}, errAnotherHost
+			}
 			cause := crashReason(log, offset)
 			if cause == "" {
 				cause = cmd.ProcessState.String()

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/belay/belay/internal/suspend"
 )
 
 // Namespace is the Temporal namespace of the local host.
@@ -92,6 +94,7 @@ func readRecord(home string) (record, error) {
 // isLocked reports whether a host holds the named lock. It tests by taking a shared
 // lock, so that two clients testing at once do not mistake each other for a host.
 func isLocked(home, name string) (bool, error) {
+	defer suspend.Postpone()() // While this process has the shared lock, no host can start.
 	lock := flock.New(filepath.Join(home, name), flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	free, err := lock.TryRLock()

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,6 +20,8 @@ import (
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 	_ "modernc.org/sqlite" // the "sqlite" driver
+
+	"github.com/belay/belay/internal/suspend"
 )
 
 // ErrNotFound means that the database answered and has no such row. A failure to
@@ -26,7 +30,11 @@ import (
 // It wraps [fs.ErrNotExist], which programs outside Belay may test for.
 var ErrNotFound = fmt.Errorf("not found in the store: %w", fs.ErrNotExist)
 
-const maxConnections = 16
+const (
+	maxConnections = 16
+	// maxSQLitePath is SQLite's limit of 512 bytes, less the suffix of a journal.
+	maxSQLitePath = 504
+)
 
 //go:embed migrations/*.sql
 var migrations embed.FS
@@ -85,12 +93,10 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 	if strings.Contains(path, "://") {
 		return nil, errors.New("the database URL must start with postgres://")
 	}
-	// Two processes that open a new file at once must not both set it up.
-	setup := flock.New(path + ".lock")
-	if _, err := setup.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return nil, err
+	// SQLite would report this only as "unable to open database file".
+	if absolute, _ := filepath.Abs(path); len(absolute) > maxSQLitePath {
+		return nil, fmt.Errorf("%s: the path is too long for SQLite, which takes %d bytes: use a shorter one", path, maxSQLitePath)
 	}
-	defer setup.Close()
 
 	// With less than synchronous=full, a power cut could lose the record of an
 	// effect that has begun.
@@ -102,6 +108,16 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Two processes that open a new file at once must not both set it up. A file that is
+	// already set up is opened without the lock, so a suspended holder delays nobody.
+	if !isSetUp(ctx, db, path) {
+		defer suspend.Postpone()()
+		setup := flock.New(path + ".lock")
+		defer setup.Close()
+		if _, err := setup.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+			return nil, errors.Join(err, db.Close())
+		}
+	}
 	s, err := migrated(ctx, db, goose.DialectSQLite3)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -109,6 +125,21 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 	s.writer, s.statements = make(chan struct{}, 1), &statements{db: db}
 	s.Reader = Reader{prepared{statements: s.statements}}
 	return s, nil
+}
+
+// isSetUp reports whether a SQLite file needs no migration.
+func isSetUp(ctx context.Context, db *sql.DB, path string) bool {
+	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+		return false // Even connecting to a new file writes to it.
+	}
+	scripts, err := migrations.ReadDir("migrations")
+	return err == nil && formatVersion(ctx, db) >= int64(len(scripts)) // The scripts are numbered from 1.
+}
+
+// formatVersion returns the number of the last migration, or zero for a new database.
+func formatVersion(ctx context.Context, db *sql.DB) (version int64) {
+	_ = db.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+versionTable).Scan(&version) // It fails on a new database.
+	return version
 }
 
 func migrated(ctx context.Context, db *sql.DB, dialect goose.Dialect, options ...goose.ProviderOption) (*Store, error) {
@@ -138,9 +169,7 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, options []g
 	sources := provider.ListSources()
 	latest := sources[len(sources)-1].Version
 
-	// This fails on a new database, which leaves the version at zero.
-	var version int64
-	_ = db.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+versionTable).Scan(&version)
+	version := formatVersion(ctx, db)
 	if version > latest {
 		return fmt.Errorf("it has format version %d and this Belay knows only %d: upgrade Belay", version, latest)
 	}
@@ -187,6 +216,7 @@ func (s *Store) Update(ctx context.Context, f func(*Tx) error) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		defer suspend.Postpone()() // Every other process needs SQLite's one write lock.
 	}
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 	"github.com/muesli/cancelreader"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/belay/belay/internal/suspend"
 )
 
 const (
@@ -237,6 +239,7 @@ func (k *Keyboard) suspend() {
 	k.leaveRawMode()
 	_ = syscall.Kill(0, syscall.SIGTSTP) // A process may signal its own group.
 	time.Sleep(100 * time.Millisecond)   // Give the signal time to arrive.
+	suspend.Postpone()()                 // Wait out a suspension that was itself postponed.
 	_ = k.enterRawMode()                 // It has already succeeded on this terminal.
 	k.screen.live = nil                  // The shell has printed below the old live area.
 	k.writeAbove("")
