@@ -56,6 +56,12 @@ func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolutio
 	return r.send(ctx, wire.SignalResolve, newInput(wire.Signal{EffectID: effectID, As: as}, options))
 }
 
+// Resume has a paused run, and its paused children, try again now. It returns without
+// waiting for the result of that try. It does nothing to a run that is not paused.
+func (r *Run) Resume(ctx context.Context, options ...InputOption) error {
+	return r.send(ctx, wire.SignalResume, newInput(wire.Signal{}, options))
+}
+
 var errRunFinished = &harness.Rejection{Reason: harness.RejectRunFinished, Message: "the run has finished"}
 
 // send delivers an input as the signal of the given name, and waits until the run has
@@ -115,7 +121,7 @@ func (in input) validate(name string) error {
 	if len(in.Reason) > harness.MaxInputBytes {
 		return fmt.Errorf("the reason is %d bytes; the limit is %d", len(in.Reason), harness.MaxInputBytes)
 	}
-	if name == wire.SignalApproval || name == wire.SignalResolve || name == wire.SignalRevise {
+	if slices.Contains([]string{wire.SignalApproval, wire.SignalResolve, wire.SignalRevise, wire.SignalResume}, name) {
 		return nil
 	}
 	return harness.ValidateInput(in.Content()...)
@@ -147,7 +153,7 @@ func (r *Run) inputResult(ctx context.Context, to runid.Key, id string) (answere
 func (r *Run) recipient(ctx context.Context, name string, in *input) (runid.Key, error) {
 	id, kind := &in.RequestID, harness.ApprovalRequest
 	switch name {
-	case wire.SignalSteer, wire.SignalFollowUp, wire.SignalRevise:
+	case wire.SignalSteer, wire.SignalFollowUp, wire.SignalRevise, wire.SignalResume:
 		return r.key, nil
 	case wire.SignalReply:
 		kind = harness.QuestionRequest

@@ -40,7 +40,7 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 				return
 			}
 			for _, listed := range page {
-				if !yield(newSummary(listed.Run, listed.Waiting), nil) {
+				if summary, err := c.summarize(ctx, listed.Run, listed.Waiting); !yield(summary, err) || err != nil {
 					return
 				}
 			}

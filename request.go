@@ -102,7 +102,7 @@ type Request struct {
 	// Timeout cancels the run this long after its start. Zero means never.
 	Timeout time.Duration
 	// ActiveTimeout is like Timeout, but does not count the time that the run
-	// spends waiting for a person.
+	// spends paused or waiting for a person.
 	ActiveTimeout time.Duration
 	// InputTimeout cancels the run if a question stays unanswered this long. Zero
 	// means never.
@@ -110,6 +110,10 @@ type Request struct {
 	// ApprovalTimeout denies a call whose approval stays undecided this long. The
 	// default is seven days.
 	ApprovalTimeout time.Duration
+	// MaxPause is how long the run may stay paused at one step before it fails; see
+	// [harness.Pause]. The default is [WorkerOptions.MaxPause]. With a negative value,
+	// the run never pauses.
+	MaxPause time.Duration
 
 	// TaskQueue overrides the client's [Config.TaskQueue].
 	TaskQueue string

@@ -34,7 +34,7 @@ func everySetting(t *testing.T) belay.Request {
 		Approve: approvals.AllowNone, Reviewers: []string{"rita"}, Grants: harness.Grants{Tools: []string{"read_*"}},
 		Budgets: budgets.Limits{ModelCalls: new(7)}, Ceiling: budgets.Limits{ToolCalls: new(8)}, AdmissionLimit: 3,
 		Verify: "true", OutputSchema: []byte(`{"type":"object"}`), TaskQueue: "other",
-		Timeout: time.Hour, ActiveTimeout: 2 * time.Hour, InputTimeout: 3 * time.Hour, ApprovalTimeout: 4 * time.Hour,
+		Timeout: time.Hour, ActiveTimeout: 2 * time.Hour, InputTimeout: 3 * time.Hour, ApprovalTimeout: 4 * time.Hour, MaxPause: time.Hour,
 	}
 	for field, value := range reflect.ValueOf(req).Fields() {
 		if field.Name != "Definition" && !slices.Contains(notSettings, field.Name) {

@@ -83,16 +83,28 @@ type Summary struct {
 	WorkflowID string    `json:"workflow_id"`
 	CreatedAt  time.Time `json:"created_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// Paused is set while the run or one of its children is paused. Of several pauses,
+	// it is the oldest.
+	Paused *harness.Pause `json:"paused,omitempty"`
 }
 
-func newSummary(run store.Run, waiting bool) Summary {
+// summarize returns a run's summary. waiting says whether it has a pending request.
+func (c *Client) summarize(ctx context.Context, run store.Run, waiting bool) (Summary, error) {
 	if run.Status == harness.Running && waiting {
 		run.Status = harness.AwaitingInput
 	}
-	return Summary{
+	summary := Summary{
 		ID: run.Key.RunID(), Status: run.Status, Identity: run.Identity, Harness: run.Harness, Workspace: run.Workspace,
 		Title: run.Title, WorkflowID: string(run.Key), CreatedAt: run.CreatedAt, FinishedAt: run.FinishedAt,
 	}
+	if run.Status.Finished() {
+		return summary, nil
+	}
+	paused, err := c.store.PausedSteps(ctx, run.Key)
+	if len(paused) > 0 {
+		summary.Paused = &paused[0].Pause
+	}
+	return summary, err
 }
 
 // Info is the current state of a run.
@@ -127,7 +139,9 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	if err != nil {
 		return info, err
 	}
-	info.Summary = newSummary(run, len(info.Pending) > 0)
+	if info.Summary, err = r.client.summarize(ctx, run, len(info.Pending) > 0); err != nil {
+		return info, err
+	}
 
 	spec, err := store.SpecRecord.Get(ctx, s.Reader, r.key)
 	if err != nil {

@@ -90,6 +90,8 @@ type WorkerOptions struct {
 	// gives that worker's activities to another. The default is 5 seconds on the local
 	// host, and 30 seconds elsewhere.
 	HeartbeatTimeout time.Duration
+	// MaxPause is the default of [Request.MaxPause], and its own default is 24 hours.
+	MaxPause time.Duration
 	// MaxHistoryEvents is the length of Temporal history at which a run's workflow
 	// continues as new. The default is 2,000, which is about 160 rounds.
 	MaxHistoryEvents int
@@ -146,6 +148,7 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, heartbeatTimeout),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
+		MaxPause: options.MaxPause, InFleet: options.Confinement != nil || c.store.IsShared(),
 	}
 	if config.HeartbeatTimeout < time.Second {
 		return config, errors.New("HeartbeatTimeout must be at least a second")

@@ -44,6 +44,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/runs/{run}/follow-up", input(followUp)},
 	{http.MethodPost, "/v1/runs/{run}/reply", input(reply)},
 	{http.MethodPost, "/v1/runs/{run}/resolve", input(resolve)},
+	{http.MethodPost, "/v1/runs/{run}/resume", bounded(onRun(resume))},
 	{http.MethodPost, "/v1/runs/{run}/cancel", bounded(onRun(cancel))},
 }
 

@@ -90,6 +90,14 @@ func resolve(ctx context.Context, run *belay.Run, body resolveBody) error {
 	return run.Resolve(ctx, body.EffectID, body.As, belay.WithID(body.ID), belay.WithReason(body.Reason))
 }
 
+func resume(c *call, run *belay.Run) error {
+	if err := run.Resume(c.ctx); err != nil {
+		return err
+	}
+	c.w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
 func cancel(c *call, run *belay.Run) error {
 	if err := run.Cancel(c.ctx); err != nil {
 		return err

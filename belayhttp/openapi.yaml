@@ -137,6 +137,14 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Taken"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/resume:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: resumeRun
+      summary: Have a paused run and its paused children try again now
+      responses:
+        "204": {$ref: "#/components/responses/Taken"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/runs/{run}/cancel:
     parameters: [{$ref: "#/components/parameters/Run"}]
     post:
@@ -285,6 +293,17 @@ components:
         workflow_id: {type: string, description: The run's name in Temporal.}
         created_at: {$ref: "#/components/schemas/Time"}
         finished_at: {$ref: "#/components/schemas/Time"}
+        paused: {$ref: "#/components/schemas/Pause"}
+    Pause:
+      type: object
+      description: Why the run, or one of its children, waits to try again. Its status does not change.
+      required: [reason, detail, run_id, since, retry_at]
+      properties:
+        reason: {type: string}
+        detail: {type: string, description: "What went wrong, and what would mend it."}
+        run_id: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        retry_at: {$ref: "#/components/schemas/Time"}
     Run:
       allOf:
         - {$ref: "#/components/schemas/Summary"}

@@ -68,6 +68,10 @@ type Env struct {
 // The script replaces every built-in model provider, so you can test a harness that
 // names real models without changing it, and no request leaves the machine. Providers
 // that you set in options are used as they are.
+//
+// A run that would pause (see [harness.Pause]) fails at once instead, with the reason that
+// it would have at the end of its pause. To test pauses, set MaxPause in the options or in
+// a request. The run's clock then jumps to each next try.
 func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env {
 	t.Helper()
 	e := &Env{t: t, harnesses: options.Harnesses, gates: map[runid.Key]*stepGate{}}
@@ -85,6 +89,7 @@ func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env 
 
 	options.Providers = e.providers(replies, options.Providers)
 	options.StateDir = cmp.Or(options.StateDir, t.TempDir())
+	options.MaxPause = cmp.Or(options.MaxPause, -1)
 	worker, err := belay.NewWorker(e.Client, options)
 	e.must(err)
 	e.cluster.Register, e.cluster.Gate = worker.Register, e.waitAtGate

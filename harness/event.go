@@ -37,6 +37,8 @@ type EventType string
 const (
 	RunStarted  EventType = "run.started"  // [RunStart]
 	RunFinished EventType = "run.finished" // [Result]. That of the root run is the last event in the log.
+	RunPaused   EventType = "run.paused"   // [Pause]. It comes again if the reason changes.
+	RunResumed  EventType = "run.resumed"  // [Pause], which has now ended
 
 	ModelStarted  EventType = "model.started"  // [ModelCall]
 	TextDelta     EventType = "text.delta"     // [Delta]

@@ -91,6 +91,10 @@ var (
 	// ErrNotApplied is returned by [Tool.Reconcile] when the call certainly did not
 	// happen. Do not return it merely because a look-up failed.
 	ErrNotApplied = errors.New("the call did not happen")
+	// ErrUnavailable is returned by [Tool.Run], wrapped, when the call certainly did not
+	// happen because the tool's service is away. The run pauses and tries the call again
+	// later. The model gets the error only if the run may pause no longer.
+	ErrUnavailable = errors.New("the service is away")
 	// ErrHandover is the [context.Cause] of a call that is interrupted while its run
 	// continues, because the worker is stopping or another worker has taken over. A
 	// tool that can reattach in Reconcile should leave its work running.

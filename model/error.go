@@ -8,7 +8,8 @@ type ErrorKind string
 // The kinds of failure.
 const (
 	// Transient failures, such as overload or a cut stream, are retried with
-	// backoff. If they persist, Belay moves to the next fallback model.
+	// backoff. If they persist, Belay moves to the next fallback model, and after the
+	// last one it pauses the run.
 	Transient ErrorKind = "transient"
 	// Unreachable means that no connection could be made. It is retried like a
 	// transient failure. Until the model has answered once, a wrong address is
@@ -20,8 +21,25 @@ const (
 	// Mistake means that the provider rejected the model's own output, such as an
 	// unreadable tool call. Belay tells the model and lets it try a few more times.
 	Mistake ErrorKind = "mistake"
-	// Permanent failures, such as a bad key, end the run.
+	// Permanent failures end the run, unless they have a [Cause] that a person can mend.
 	Permanent ErrorKind = "permanent"
+)
+
+// Cause names what is wrong, if time or a person can mend it. It becomes the reason for
+// which a run pauses.
+type Cause string
+
+// The causes. All but RateLimited belong to [Permanent] failures.
+const (
+	RateLimited Cause = "rate_limited"
+	// BadKey also stands for a key that is missing.
+	BadKey   Cause = "bad_key"
+	NoCredit Cause = "no_credit"
+	// BadAddress means that the address is missing, or that what answers there is not
+	// the provider, such as the sign-in page of a network.
+	BadAddress Cause = "bad_address"
+	// BadModel means that the provider does not have the model, or cannot run it.
+	BadModel Cause = "bad_model"
 )
 
 // Error is a classified failure of a [Provider]. Any other error that a provider
@@ -38,6 +56,9 @@ type Error struct {
 	// then tries again without the content that may have caused it, such as a new
 	// image.
 	Rejected bool
+	// Cause is optional. A [Permanent] failure that has one pauses a run that has
+	// already done work, instead of ending it.
+	Cause Cause
 }
 
 func (e *Error) Error() string { return e.Message }

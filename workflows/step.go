@@ -24,8 +24,8 @@ const (
 var retryForever = temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 10 * time.Second}
 
 // runStep gives an activity the next step number, and runs it to its end. Whenever
-// the activity returns a [wire.Wait], runStep waits and then schedules it again with
-// the same number. The summary labels the activity in the Temporal UI.
+// the activity returns a [wire.Wait] or a [wire.Pause], runStep waits and then schedules
+// it again with the same number. The summary labels the activity in the Temporal UI.
 func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary string, in In) (none Out, err error) {
 	e.state.Step++
 	input := wire.StepInput[In]{Step: e.state.Step, Origin: workflow.GetInfo(ctx).OriginalRunID, In: in}
@@ -40,11 +40,17 @@ func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary 
 		options = e.onWorkspaceQueue(options)
 	}
 
-	for pause := firstPause; ctx.Err() == nil; {
+	var paused stepPause
+	defer e.endPause(ctx, &paused)
+	for delay := firstDelay; ctx.Err() == nil; {
 		var result wire.StepResult[Out]
+		input.PausedFor = paused.length(ctx)
 		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), activity, input).Get(ctx, &result)
 		e.wakeWaiters(ctx, result.WakeUps)
-		switch {
+		switch pause, ending, pauses := asPause(ctx, err); {
+		case pauses:
+			input.Requeued++
+			err = e.awaitNextTry(ctx, &paused, pause, ending.Error.Preview)
 		case noWorkerStarted(err):
 			input.Requeued++
 			err = e.awaitWorkspaceWorker(ctx, options)
@@ -57,8 +63,11 @@ func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary 
 			e.state.WorkspaceQueue = result.Wait.Queue
 			options = e.onWorkspaceQueue(options)
 		default:
+			if result.Wait.ShowsProgress() {
+				e.endPause(ctx, &paused)
+			}
 			input.Resume++
-			input.Expired, err = e.waitFor(ctx, *result.Wait, &pause)
+			input.Expired, err = e.waitFor(ctx, *result.Wait, &delay)
 		}
 		if err != nil {
 			return none, err

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -27,11 +28,18 @@ func (e *execution) updateUI(ctx workflow.Context) {
 	var details strings.Builder
 	state := string(harness.Running)
 	for _, waiting := range e.openWaits[:min(len(e.openWaits), maxShownRequests)] {
+		if waiting.Wait.Paused != "" {
+			state = wire.Paused
+			e.describePause(&details, waiting)
+		} else {
+			e.describeRequest(&details, waiting)
+		}
+	}
+	if slices.ContainsFunc(e.openWaits, func(waiting wire.Waiting) bool { return waiting.Wait.Paused == "" }) {
 		state = string(harness.AwaitingInput)
-		e.describeRequest(&details, waiting)
 	}
 	if more := len(e.openWaits) - maxShownRequests; more > 0 {
-		fmt.Fprintf(&details, "%d more requests are waiting.\n\n", more)
+		fmt.Fprintf(&details, "%d more are waiting.\n\n", more)
 	}
 	if e.waitingForWorker > 0 {
 		state = wire.AwaitingWorker
@@ -39,6 +47,22 @@ func (e *execution) updateUI(ctx workflow.Context) {
 	}
 	workflow.SetCurrentDetails(ctx, details.String())
 	e.setSearchAttributes(ctx, state)
+}
+
+func (e *execution) describePause(details *strings.Builder, waiting wire.Waiting) {
+	fmt.Fprintf(details, "**Paused** (%s)", codeSpan(waiting.Wait.Paused))
+	if waiting.Run != e.key {
+		fmt.Fprintf(details, " in %s", codeSpan(waiting.Run.RunID()))
+	}
+	if waiting.Wait.Subject != "" {
+		details.WriteString(": " + codeSpan(waiting.Wait.Subject))
+	}
+	fmt.Fprintf(details, "\n\n%s shows all of it. The run tries again by itself. To try now, send the signal `%s` with `{}`.\n\n",
+		e.showCommand(), wire.SignalResume)
+}
+
+func (e *execution) showCommand() string {
+	return codeSpan("belay show " + e.key.RunID() + " --tenant " + e.key.Tenant())
 }
 
 func (e *execution) describeRequest(details *strings.Builder, waiting wire.Waiting) {
@@ -60,7 +84,7 @@ func (e *execution) describeRequest(details *strings.Builder, waiting wire.Waiti
 		}
 	}
 	fmt.Fprintf(details, "\n\n%s shows all of it. To answer, send the signal `%s` with:\n\n```json\n"+payload+"\n```\n\n",
-		codeSpan("belay show "+e.key.RunID()+" --tenant "+e.key.Tenant()), signal, wait.Request)
+		e.showCommand(), signal, wait.Request)
 }
 
 // setSearchAttributes sets the run's search attributes, if the namespace has them.

@@ -24,8 +24,8 @@ func (e *execution) startTimeouts(ctx workflow.Context) {
 	}
 }
 
-// enforceActiveTimeout sleeps for the active time that is left. If the run waited for
-// a person during that sleep, some time is still left, and it sleeps again.
+// enforceActiveTimeout sleeps for the active time that is left. If the run paused or
+// waited for a person during that sleep, some time is still left, and it sleeps again.
 func (e *execution) enforceActiveTimeout(ctx workflow.Context) {
 	limit := e.state.Settings.ActiveTimeout
 	for e.updateActiveTime(ctx); e.state.Active < limit; e.updateActiveTime(ctx) {
@@ -37,7 +37,7 @@ func (e *execution) enforceActiveTimeout(ctx workflow.Context) {
 }
 
 // updateActiveTime adds the time since its last call to the active time, unless the
-// run was waiting for a person. It must be called before openWaits changes.
+// run was paused or waiting for a person. It must be called before openWaits changes.
 func (e *execution) updateActiveTime(ctx workflow.Context) {
 	now := workflow.Now(ctx)
 	if len(e.openWaits) == 0 && !e.activeUpdatedAt.IsZero() {

@@ -9,15 +9,15 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// The pause of a step that returned an empty [wire.Wait] doubles between these limits.
+// The delay of a step that returned an empty [wire.Wait] doubles between these limits.
 const (
-	firstPause = 25 * time.Millisecond
-	maxPause   = 10 * time.Second
+	firstDelay = 25 * time.Millisecond
+	maxDelay   = 10 * time.Second
 )
 
 // waitFor waits for what an activity asked for. For an empty Wait, it sleeps for
-// pause and then doubles it. expired reports that a person did not answer in time.
-func (e *execution) waitFor(ctx workflow.Context, wait wire.Wait, pause *time.Duration) (expired bool, err error) {
+// delay and then doubles it. expired reports that a person did not answer in time.
+func (e *execution) waitFor(ctx workflow.Context, wait wire.Wait, delay *time.Duration) (expired bool, err error) {
 	switch {
 	case wait.Request != "":
 		return e.awaitPerson(ctx, wait)
@@ -29,8 +29,8 @@ func (e *execution) waitFor(ctx workflow.Context, wait wire.Wait, pause *time.Du
 	case wait.Provider != "":
 		err = sleep(ctx, wait.Timeout, "rate limit of "+escapeMarkdown(wait.Provider))
 	default:
-		err = sleep(ctx, *pause, "pause before the step is tried again")
-		*pause = min(2**pause, maxPause)
+		err = sleep(ctx, *delay, "delay before the step is tried again")
+		*delay = min(2**delay, maxDelay)
 	}
 	return false, err
 }

@@ -59,12 +59,20 @@ func (e *execution) recordWaiting(ctx workflow.Context, waiting wire.Waiting) {
 	if waiting.Unanswered {
 		e.expireUnanswered()
 	}
+	isSame := func(other wire.Waiting) bool { return other.Wait.Request == waiting.Wait.Request }
 	if waiting.Over {
-		e.removeWaits(ctx, func(other wire.Waiting) bool { return other.Wait.Request == waiting.Wait.Request })
+		e.removeWaits(ctx, isSame)
 		return
 	}
+	if waiting.Wait.Paused != "" && !supportsPausing(ctx) {
+		waiting.Wait.Paused = "" // The code that wrote this history took it for a request.
+	}
 	e.updateActiveTime(ctx)
-	e.openWaits = append(e.openWaits, waiting)
+	if i := slices.IndexFunc(e.openWaits, isSame); i >= 0 {
+		e.openWaits[i] = waiting
+	} else {
+		e.openWaits = append(e.openWaits, waiting)
+	}
 	e.updateUI(ctx)
 }
 

@@ -47,7 +47,7 @@ type continueAsNewState struct {
 	// WorkspaceQueue is the task queue of the workers that hold the run's workspace.
 	// It is empty if every worker does.
 	WorkspaceQueue string `json:"queue,omitempty"`
-	// Active is how long the run has worked, not counting waits for a person.
+	// Active is how long the run has worked, not counting pauses and waits for a person.
 	Active time.Duration `json:"active,omitempty"`
 	// Driver is the state that the driver gave to [Run.Checkpoint].
 	Driver json.RawMessage `json:"driver,omitempty"`
@@ -68,9 +68,10 @@ type execution struct {
 
 	// wakeUps holds the names of the wake-ups that have arrived; see [wire.WakeUp].
 	wakeUps map[string]bool
-	// openWaits lists this run's waits for a person. In a root run, it also lists
-	// those of the descendants.
+	// openWaits lists this run's waits for a person, and its pause. In a root run, it
+	// also lists those of the descendants.
 	openWaits []wire.Waiting
+	pause     pauseState
 	// waitingForWorker counts the steps that wait for a worker that holds the workspace.
 	waitingForWorker int
 	// activeUpdatedAt is when state.Active was last brought up to date.

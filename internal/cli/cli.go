@@ -115,7 +115,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	}
 	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a))
 	group("answer", "Talk to a run:", approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
-		steerCommand(a), followUpCommand(a), cancelCommand(a))
+		steerCommand(a), followUpCommand(a), resumeCommand(a), cancelCommand(a))
 	group("inspect", "Look at runs:", listCommand(a), showCommand(a), traceCommand(a))
 	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchCommand(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))

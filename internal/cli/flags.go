@@ -4,11 +4,13 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers/registry"
 )
 
@@ -47,6 +49,7 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	})
 	flags.Func("max-revisions", "send a failed check back at most `N` times (default 3 with --verify or --output-schema)", limit(&r.Budgets.Revisions))
 	flags.DurationVar(&r.Timeout, "timeout", 0, "cancel the run after this `DURATION`, such as 30m")
+	flags.Func("max-pause", "fail after a pause of this `DURATION`, as in an outage; 0 never pauses (default 24h)", pauseLimit(&r.MaxPause))
 	flags.IntVar(&r.ContextWindow, "context-window", 0, "the model's window in `TOKENS`")
 	flags.StringVar(&r.ID, "id", "", "the run's `ID`; starting the same one again attaches")
 	flags.StringVar(&r.Session, "session", "", "go on with the conversation of the session with this `ID`")
@@ -66,6 +69,20 @@ func limit(field **int) func(string) error {
 			return errors.New(`use a whole number that is not negative, or "unlimited"`)
 		}
 		*field = &n
+		return nil
+	}
+}
+
+// pauseLimit returns the parser of --max-pause.
+func pauseLimit(field *time.Duration) func(string) error {
+	return func(value string) error {
+		if d, err := time.ParseDuration(strings.TrimSpace(value)); err == nil && d == 0 {
+			*field = -1 // In a request, zero would mean the default.
+			return nil
+		}
+		if (*yamlfile.Age)(field).UnmarshalText([]byte(value)) != nil {
+			return errors.New("use a duration such as 30m, 12h or 7d, or 0 to never pause")
+		}
 		return nil
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
@@ -55,6 +56,7 @@ func listCommand(a *app.App) *cobra.Command {
 				return a.PrintJSON(runs)
 			}
 			defer warnIfRunsHaveNoHost(a, runs...)
+			defer notePauses(a, runs)
 			return printRuns(a, runs)
 		},
 	}
@@ -67,6 +69,17 @@ func listCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
+// notePauses says what would mend the paused runs, once for each reason.
+func notePauses(a *app.App, runs []belay.Summary) {
+	noted := map[string]bool{}
+	for _, run := range runs {
+		if pause := run.Paused; pause != nil && !noted[pause.Reason] {
+			noted[pause.Reason] = true
+			a.Screen.Note("%s is paused: %s", run.ID, terminal.OneLine(pause.Detail))
+		}
+	}
+}
+
 func printRuns(a *app.App, runs []belay.Summary) error {
 	if len(runs) == 0 {
 		a.Screen.Print(`No runs. Start one with "belay run TASK".`)
@@ -74,9 +87,17 @@ func printRuns(a *app.App, runs []belay.Summary) error {
 	}
 	rows := [][]string{{"RUN", "STATUS", "STARTED", "HARNESS", "TASK"}}
 	for _, run := range runs {
-		rows = append(rows, []string{run.ID, string(run.Status), terminal.Ago(run.CreatedAt, time.Now()), run.Harness, terminal.Shorten(run.Title, 60)})
+		rows = append(rows, []string{run.ID, describeStatus(run), terminal.Ago(run.CreatedAt, time.Now()), run.Harness, terminal.Shorten(run.Title, 60)})
 	}
 	return a.PrintTable(rows)
+}
+
+// describeStatus returns a run's status, and the reason if it is paused.
+func describeStatus(run belay.Summary) string {
+	if run.Paused != nil && run.Status == harness.Running {
+		return "paused (" + run.Paused.Reason + ")"
+	}
+	return string(run.Status)
 }
 
 // warnIfRunsHaveNoHost warns if any of the runs is unfinished while the local host is
@@ -88,7 +109,7 @@ func warnIfRunsHaveNoHost(a *app.App, runs ...belay.Summary) {
 	}
 	if home, err := localhost.Home(); err == nil {
 		if _, err := localhost.Find(home); errors.Is(err, localhost.ErrNotRunning) {
-			a.Screen.Warn("the local host is down, so open runs are paused: resume them with %s", a.ShellCommand("attach", runs[open].ID))
+			a.Screen.Warn("the local host is down, so open runs make no progress: start it with %s", a.ShellCommand("attach", runs[open].ID))
 		}
 	}
 }

@@ -59,7 +59,7 @@ func showCommand(a *app.App) *cobra.Command {
 }
 
 func printInfo(a *app.App, info belay.Info) error {
-	status, took := string(info.Status), ""
+	status, took := describeStatus(info.Summary), ""
 	if result := info.Result; result != nil {
 		status, took = terminal.JoinParts(status, result.Reason, result.Error), terminal.Duration(info.FinishedAt.Sub(info.CreatedAt))
 	}
@@ -77,6 +77,9 @@ func printInfo(a *app.App, info belay.Info) error {
 	}
 
 	var more []string
+	if info.Paused != nil {
+		more = append([]string{""}, follow.DescribePause(a, info.ID, *info.Paused)...)
+	}
 	for _, request := range info.Pending {
 		more = slices.Concat(more, []string{""}, follow.DescribeRequest(terminal.NewScreen(a.Stdout), request), follow.AnswerCommands(a, info.ID, request))
 	}

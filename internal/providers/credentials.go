@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/model"
 )
 
 // maxErrorBytes is as much of an error's body as an adapter reads.
@@ -66,9 +67,9 @@ func (c *credentials) check() error {
 		variable := c.row.Settings.HeadersFrom[header]
 		switch value := c.headers[header]; {
 		case value == "":
-			return transport.Permanent("%s needs the header %s: set %s", c.row.Title, header, variable)
+			return transport.Mendable(model.BadKey, "%s needs the header %s: set %s", c.row.Title, header, variable)
 		case !transport.Printable(value):
-			return transport.Permanent("the header %s for %s holds a line break or another character that cannot be sent: correct %s", header, c.row.Title, variable)
+			return transport.Mendable(model.BadKey, "the header %s for %s holds a line break or another character that cannot be sent: correct %s", header, c.row.Title, variable)
 		}
 	}
 	return nil

@@ -108,7 +108,7 @@ func (p *Provider) get(ctx context.Context, name, route string, query url.Values
 		}
 		defer res.Body.Close()
 		if json.NewDecoder(res.Body).Decode(into) != nil {
-			return transport.Permanent("%s did not answer as that API does: check %s", p.Title, p.server.URLSetting)
+			return transport.Mendable(model.BadAddress, "%s did not answer as that API does: check %s", p.Title, p.server.URLSetting)
 		}
 		return nil
 	})

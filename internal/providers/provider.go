@@ -104,7 +104,7 @@ func (p *Provider) Check() error {
 		return transport.Permanent(`the saved key for %s cannot be read (%s): run "belay login %s"`, p.Title, p.access.LoginProblem, p.Name)
 	case p.server.URL == "":
 		// Given no address, the adapter would send this provider's key to OpenAI.
-		return transport.Permanent("%s needs an address: set %s", p.Title, p.server.URLSetting)
+		return transport.Mendable(model.BadAddress, "%s needs an address: set %s", p.Title, p.server.URLSetting)
 	}
 	if err := p.server.Check(); err != nil {
 		return err

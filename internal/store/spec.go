@@ -70,6 +70,7 @@ type Settings struct {
 	ActiveTimeout   time.Duration `json:"active_timeout,omitempty"`
 	InputTimeout    time.Duration `json:"input_timeout,omitempty"`
 	ApprovalTimeout time.Duration `json:"approval_timeout,omitempty"`
+	MaxPause        time.Duration `json:"max_pause,omitempty"`
 }
 
 // Or returns s with each setting that it leaves unset taken from defaults.

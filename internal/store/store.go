@@ -196,6 +196,9 @@ func (s *Store) Close() error {
 // database is down uses it to know when to stop.
 func (s *Store) Closed() bool { return s.closed.Load() }
 
+// IsShared reports whether the store is a server that several machines can use.
+func (s *Store) IsShared() bool { return s.writer == nil }
+
 // Tx is a transaction. Only a transaction can write.
 type Tx struct {
 	Reader

@@ -18,6 +18,8 @@ func ParseSignal(name string, payload []byte) (Signal, error) {
 	payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\ufeff")))
 	var signal Signal
 	switch {
+	case len(payload) == 0 && name == SignalResume:
+		return signal, nil
 	case len(payload) == 0:
 		return signal, errors.New("it has no payload")
 	case !utf8.Valid(payload):

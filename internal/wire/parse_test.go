@@ -80,7 +80,7 @@ func FuzzASignalIsRefusedOrCanBeStoredAsItWasRead(f *testing.F) {
 			for _, id := range []string{signal.ID, signal.RequestID, signal.EffectID} {
 				require.True(t, id == "" || runid.Valid(id), "%q would reach a text column", id)
 			}
-			if name != wire.SignalRevise {
+			if name != wire.SignalRevise && name != wire.SignalResume {
 				require.True(t, json.Valid([]byte(strings.TrimSpace(strings.TrimPrefix(string(payload), "\ufeff")))))
 			}
 

@@ -8,8 +8,11 @@ const (
 	StateAttribute   = "BelayState"
 )
 
-// AwaitingWorker is the one value of [StateAttribute] that is not a run's status.
-const AwaitingWorker = "awaiting_worker"
+// These are the values of [StateAttribute] that are not a run's status.
+const (
+	AwaitingWorker = "awaiting_worker"
+	Paused         = "paused"
+)
 
 // Index holds the values of the search attributes that cannot be derived from a run's
 // key.

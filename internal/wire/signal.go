@@ -13,10 +13,11 @@ const (
 	SignalFollowUp = "follow_up"
 	SignalReply    = "reply"
 	SignalResolve  = "resolve"
+	SignalResume   = "resume"
 )
 
 // InputSignals lists every signal that people and clients may send.
-var InputSignals = []string{SignalSteer, SignalFollowUp, SignalApproval, SignalReply, SignalResolve, SignalRevise}
+var InputSignals = []string{SignalSteer, SignalFollowUp, SignalApproval, SignalReply, SignalResolve, SignalRevise, SignalResume}
 
 // The signals between the workflows of one tree.
 const (
@@ -25,7 +26,7 @@ const (
 	// name.
 	SignalSettled = "settled"
 	// SignalWaiting tells the root that a descendant has started or stopped waiting
-	// for a person. Its payload is a [Waiting].
+	// for a person, or being paused. Its payload is a [Waiting].
 	SignalWaiting = "waiting"
 )
 
@@ -87,7 +88,7 @@ type RawSignal struct {
 	Refusal *harness.Rejection `json:"refusal,omitempty"`
 }
 
-// Waiting reports that a run has started or stopped waiting for a person.
+// Waiting reports that a run has started or stopped waiting for a person, or being paused.
 type Waiting struct {
 	Run  runid.Key `json:"run"`
 	Wait Wait      `json:"wait"`

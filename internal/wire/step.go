@@ -17,8 +17,11 @@ type StepInput[In any] struct {
 	// Resume counts how often the step has been scheduled again after a [Wait].
 	Resume int `json:"resume,omitempty"`
 	// Requeued counts how often the step has been scheduled again only to reach
-	// another worker. Temporal restarts its own count of attempts each time.
+	// another worker, or after a [Pause]. Temporal restarts its own count of attempts
+	// each time.
 	Requeued int `json:"requeued,omitempty"`
+	// PausedFor is how long the step has been paused. It is zero if it is not.
+	PausedFor time.Duration `json:"paused_for,omitempty"`
 	// Expired is true if the step last waited for a request, and nobody answered it in
 	// time.
 	Expired bool `json:"expired,omitempty"`
@@ -39,7 +42,7 @@ type StepResult[Out any] struct {
 }
 
 // Wait is what a workflow must wait for before it schedules a step again. An activity
-// returns it as an error. An empty Wait asks for a short pause, such as when other
+// returns it as an error. An empty Wait asks for a short delay, such as when other
 // calls have reserved the rest of the budget.
 type Wait struct {
 	// Request is the ID of a request that a person must answer.
@@ -64,16 +67,54 @@ type Wait struct {
 	// Queue is set if the step must move to another task queue: that of the workers
 	// that hold the run's workspace.
 	Queue string `json:"queue,omitempty"`
+	// Paused is set only in a [Waiting] that reports a pause, and is its reason. Request
+	// is then from [PauseName], and Subject is the start of the pause's detail.
+	Paused string `json:"paused,omitempty"`
 }
 
 func (w *Wait) Error() string { return "the operation has to wait" }
+
+// ShowsProgress reports whether a paused step that returns this wait has got past the cause
+// of its pause. Any other wait comes before the work that may fail again.
+func (w *Wait) ShowsProgress() bool { return w.Request != "" || w.Child != "" }
+
+// Pause asks the workflow to try a step again later, instead of ending the run. It is the
+// second detail of an [EndingError], so workflow code that does not know it ends the run.
+type Pause struct {
+	Reason string        `json:"reason"`
+	Delay  time.Duration `json:"delay"`
+	// WakeUps are as in [StepResult].
+	WakeUps []WakeUp `json:"wake,omitempty"`
+}
+
+// ActivityError is the part of Temporal's ApplicationError that [PauseOf] reads.
+type ActivityError interface {
+	Type() string
+	Details(...any) error
+}
+
+// PauseOf returns the pause that an activity's error asks for, and the ending that it puts off.
+func PauseOf(err ActivityError) (pause Pause, ending Outcome, ok bool) {
+	ok = err.Type() == EndingError && err.Details(&ending, &pause) == nil && pause.Reason != ""
+	return pause, ending, ok
+}
+
+const (
+	// Resumed is the name of the [WakeUp] that has a run's paused steps try again at once.
+	Resumed = "(resumed)"
+	// PauseTimer labels the timer on which a paused step waits.
+	PauseTimer = "paused until the next try"
+)
+
+// PauseName returns the name under which a run's pause is listed among its waits.
+func PauseName(run runid.Key) string { return "(pause " + run.RunID() + ")" }
 
 // WakeUpName returns the name of the [WakeUp] for a step that waits for an admission
 // slot, or for a question that waits behind another.
 func WakeUpName(id string) string { return "(turn " + id + ")" }
 
 // EndingError is the type of the application error with which an activity ends
-// its run. Its detail is an [Outcome].
+// its run. Its detail is an [Outcome], which a [Pause] may follow.
 const EndingError = "belay.Ending"
 
 // RetryError is the type of the application error with which an activity asks for
@@ -89,7 +130,7 @@ type Cancelled struct {
 }
 
 // WakeUp ends a wait in the run Owner. Request is the ID of a request that has been
-// answered, a name from [WakeUpName], or [Revised].
+// answered, a name from [WakeUpName], [Revised] or [Resumed].
 type WakeUp struct {
 	Request string    `json:"request"`
 	Owner   runid.Key `json:"owner"`

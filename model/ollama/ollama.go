@@ -140,7 +140,7 @@ func (p *Provider) ask(ctx context.Context, name string, exchange func(context.C
 // alone, including the 404 that any server gives for an unknown path.
 func missingModel(name string, err error) error {
 	if f, ok := errors.AsType[*transport.Failure](err); ok && f.Status == http.StatusNotFound && strings.Contains(f.Message, "model") {
-		return transport.Permanent(`model %q is not in Ollama: run "ollama pull %s"`, name, name)
+		return transport.Mendable(model.BadModel, `model %q is not in Ollama: run "ollama pull %s"`, name, name)
 	}
 	return err
 }

@@ -109,8 +109,8 @@ func finishRun(ctx context.Context, w *runenv.Worker, tx *store.RunTx, result ha
 	return result, tx.Emit(ctx, harness.RunFinished, result)
 }
 
-// closeOpenWork closes a run's children, calls, requests, reservations and admission
-// slots.
+// closeOpenWork closes a run's children, calls, requests, reservations, pauses and
+// admission slots.
 func closeOpenWork(ctx context.Context, w *runenv.Worker, tx *store.RunTx) error {
 	key := tx.Run.Key
 	children, err := tx.OpenChildren(ctx, key)
@@ -140,6 +140,9 @@ func closeOpenWork(ctx context.Context, w *runenv.Worker, tx *store.RunTx) error
 		if strings.HasPrefix(reservation, step.ReservationPrefix(key)) {
 			step.ChargeReservation(tx, reservation, nil)
 		}
+	}
+	if err := tx.DropPause(ctx, ""); err != nil {
+		return err
 	}
 	return tx.DropAdmissionSlots(ctx, "")
 }

@@ -62,6 +62,9 @@ func Withdraw(ctx context.Context, w *runenv.Worker, target *step.Attempt, callI
 			return err
 		}
 		step.ChargeReservation(tx, target.Reservation(), nil)
+		if err := tx.EndPause(ctx, target.Step); err != nil {
+			return err
+		}
 		return tx.DropAdmissionSlots(ctx, target.Step)
 	})
 }

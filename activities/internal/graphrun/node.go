@@ -33,10 +33,10 @@ func nodeStep(id string) string { return "node/" + id }
 
 // RunNode is the activity that takes a node as far as it can go, and stores how it ended.
 func RunNode(ctx context.Context, w *runenv.Worker, a *step.Attempt, id string) (harness.NodeStatus, error) {
+	a.Step = nodeStep(id)
 	if stored, err := graphstate.OutcomeRecord(id).Get(ctx, a.Store.Reader, a.Run.Key); !errors.Is(err, store.ErrNotFound) {
 		return stored.Status, err
 	}
-	a.Step = nodeStep(id)
 	env, err := w.Bind(ctx, a)
 	if err != nil {
 		return "", err

@@ -1,5 +1,6 @@
 // Package inputs handles the signals that people send to a run: steering, follow-ups,
-// replies, approvals, resolutions of unknown effects, and revisions of a plan.
+// replies, approvals, resolutions of unknown effects, revisions of a plan, and requests to
+// resume.
 //
 // Every signal is answered by an event that accepts or rejects it, and a client waits for
 // that event. A signal whose ID the run has seen before is ignored, so it is safe to send
@@ -41,7 +42,13 @@ func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Del
 	// Only a revision needs the run's tools. Other signals work even if they cannot be bound.
 	var env *runenv.Env
 	if has(wire.SignalRevise) {
-		if env, err = w.Bind(ctx, a); err != nil {
+		env, err = w.Bind(ctx, a)
+		if cause := err; step.IsPause(cause) {
+			// Pausing here would hold up every later signal.
+			revise = func(context.Context, *runenv.Env, *store.RunTx, string) error {
+				return &graph.Error{Reason: harness.RejectUnsupported, Err: fmt.Errorf("the plan cannot be revised now: %w", cause)}
+			}
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -52,9 +59,7 @@ func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Del
 			if err := h.handle(ctx, raw); err != nil {
 				return nil, err
 			}
-			if h.answered != nil {
-				answered = append(answered, *h.answered)
-			}
+			answered = append(answered, h.answered...)
 		}
 		return answered, nil
 	})
@@ -73,8 +78,8 @@ type handler struct {
 	signal wire.Signal
 	// input is the record of the signal that is stored and reported in events.
 	input store.Input
-	// answered is set if the signal answers a request for which a workflow is waiting.
-	answered *wire.WakeUp
+	// answered lists the waits that the signal ends.
+	answered []wire.WakeUp
 }
 
 func reject(reason, format string, args ...any) *harness.Rejection {
@@ -130,6 +135,8 @@ func (h *handler) apply(ctx context.Context) error {
 		return h.reply(ctx)
 	case wire.SignalRevise:
 		return h.revisePlan(ctx)
+	case wire.SignalResume:
+		return h.resume(ctx)
 	case wire.SignalApproval:
 		if h.signal.Approved == nil {
 			return reject(harness.RejectInvalid, `an approval is {"request_id": "…", "approved": true or false}`)
@@ -258,7 +265,7 @@ func (h *handler) decide(ctx context.Context, kind harness.RequestKind, decision
 
 func (h *handler) answerRequest(ctx context.Context, request store.Request, decision harness.Decision) error {
 	decision.By = clip.Line(cmp.Or(h.signal.User, h.signal.By, byTemporal), 128)
-	h.answered = &wire.WakeUp{Request: request.ID, Owner: request.Owner()}
+	h.answered = []wire.WakeUp{{Request: request.ID, Owner: request.Owner()}}
 	if err := h.tx.PutInput(ctx, harness.InputReceived, h.input); err != nil {
 		return err
 	}
@@ -276,6 +283,20 @@ func (h *handler) revisePlan(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	h.answered = &wire.WakeUp{Request: wire.Revised, Owner: h.tx.Run.Key}
+	h.answered = []wire.WakeUp{{Request: wire.Revised, Owner: h.tx.Run.Key}}
+	return h.tx.PutInput(ctx, harness.InputApplied, h.input)
+}
+
+// resume has the paused steps of the run and its descendants try again at once.
+func (h *handler) resume(ctx context.Context) error {
+	paused, err := h.tx.PausedSteps(ctx, h.tx.Run.Key)
+	if err != nil {
+		return err
+	}
+	for _, step := range paused {
+		if wakeUp := (wire.WakeUp{Request: wire.Resumed, Owner: step.Run}); !slices.Contains(h.answered, wakeUp) {
+			h.answered = append(h.answered, wakeUp)
+		}
+	}
 	return h.tx.PutInput(ctx, harness.InputApplied, h.input)
 }

@@ -121,6 +121,9 @@ func (c *call) writeWhileStreaming(ctx context.Context, f func(*store.RunTx) err
 			return err
 		}
 		tx.Ledger.RecordStreamed(c.attempt.Reservation(), c.meter.Read().Likely)
+		if err := step.EndPause(ctx, c.attempt, tx); err != nil {
+			return err
+		}
 		return f(tx)
 	})
 }

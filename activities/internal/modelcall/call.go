@@ -58,6 +58,8 @@ type callState struct {
 	// Streaming is set from the start of an attempt to its end, so the next attempt
 	// finds it set after a crash.
 	Streaming bool `json:"streaming,omitempty"`
+	// Outage is set once any model has failed in a way that time may mend.
+	Outage bool `json:"outage,omitempty"`
 
 	// Candidate is an index into the role's model and its fallbacks. The fields that
 	// follow it concern that model.

@@ -3,7 +3,6 @@ package modelcall
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/belay/belay/activities/internal/runenv"
@@ -43,7 +42,7 @@ func resolveModel(ctx context.Context, env *runenv.Env, role string, m harness.M
 	r.providerName, r.id, _ = providers.Split(m.Name)
 	r.provider = env.Worker.Providers[r.providerName]
 	if r.provider == nil {
-		return r, errors.New("this worker has no provider for " + m.Name)
+		return r, &model.Error{Kind: model.Permanent, Cause: harness.PauseWorkerUnable, Message: "this worker has no provider for " + m.Name}
 	}
 	cache := runenv.Cached[capabilityCache](env)
 	if known, ok := cache.Load(m.Name); ok {
@@ -71,9 +70,9 @@ func resolveModel(ctx context.Context, env *runenv.Env, role string, m harness.M
 	return r, nil
 }
 
-// widenForInput adds the size of a turn's large input to the window, if the window is only
-// Belay's default for a model that holds more. Compaction cannot make such an input
-// smaller. A run with a limit on cost keeps the default, because the catalogue lacks the
+// widenForInput enlarges the context window to fit a large message from the user, which
+// compaction cannot shrink. It does so only if the window is Belay's default and the model
+// holds more. A run with a limit on cost keeps the default, because the catalogue lacks the
 // higher prices of longer prompts.
 func (c *call) widenForInput(ctx context.Context) error {
 	m := &c.model

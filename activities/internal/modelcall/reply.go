@@ -46,6 +46,9 @@ func (c *call) storeReply(ctx context.Context, reply model.Reply, deltas *step.S
 	err := c.end(ctx, reply.Usage, func(ctx context.Context, tx *store.RunTx) (err error) {
 		warnings := slices.Concat(reply.Warnings, cachePriceWarning(c.model, tx.Run.Usage, reply.Usage), c.keepOmissions(tx, reply))
 		event.Usage, event.Cost = step.ChargeReservation(tx, a.Reservation(), reply.Usage)
+		if err := step.EndPause(ctx, a, tx); err != nil {
+			return err
+		}
 		if err := deltas.Flush(ctx, tx); err != nil {
 			return err
 		}

@@ -21,15 +21,23 @@ import (
 	"github.com/belay/belay/model"
 )
 
-// How often one model may fail in one call. Attempts that are lost in a crash do not count.
+// How often one model may fail in one call, before the call goes on to the next model,
+// pauses or fails. Attempts that are lost in a crash do not count.
 const (
-	triesBeforeFallback = 3
+	usualTries = 3
 	// triesIfNeverReached is low because the cause is more likely a wrong address than an outage.
-	triesIfNeverReached  = 2
-	triesWithoutFallback = 12 // about five minutes
+	triesIfNeverReached = 2
+	// triesBeforeFailing take about five minutes. They apply to the last model of a run that
+	// may not pause.
+	triesBeforeFailing = 12
+)
 
-	firstDelay    = 500 * time.Millisecond
-	maxDelay      = time.Minute
+const (
+	firstDelay = 500 * time.Millisecond
+	maxDelay   = time.Minute
+	// A provider that asks for a longer delay than maxQuietDelay is not tried again before
+	// the fallbacks, or a pause that tells the user.
+	maxQuietDelay = 10 * time.Second
 	maxRetryAfter = time.Hour
 )
 
@@ -69,8 +77,8 @@ func (c *call) handleProviderError(ctx context.Context, cause error, usage *mode
 
 	var next error
 	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
-		c.releaseAndCharge(tx, usage)
 		next = c.nextAfterFailure(tx, failure)
+		c.releaseAndCharge(tx, usage)
 		_, event.Final = errors.AsType[*step.Ending](next)
 		return c.emitRetry(ctx, tx, event)
 	})
@@ -100,12 +108,12 @@ func (c *call) emitRetry(ctx context.Context, tx *store.RunTx, event harness.Mod
 	return tx.Emit(ctx, harness.ModelRetrying, event)
 }
 
-// nextAfterFailure updates the call's state, and returns the error that leads to a retry
-// or to the end of the run. An empty [*wire.Wait] has the step run again at once.
+// nextAfterFailure updates the call's state, and returns the error that leads to a retry,
+// a pause or the end of the run. An empty [*wire.Wait] has the step run again at once.
 func (c *call) nextAfterFailure(tx *store.RunTx, failure *model.Error) error {
 	switch failure.Kind {
 	case model.Transient, model.Unreachable, model.Mistake:
-		return c.backOff(tx, failure)
+		return c.backOff(tx, failure, harness.ReasonModelUnavailable)
 	case model.Overflow:
 		if c.state.Overflowed || !c.inConversation() {
 			return step.Fail(harness.ReasonContextOverflow, "%s", failure.Message)
@@ -114,6 +122,9 @@ func (c *call) nextAfterFailure(tx *store.RunTx, failure *model.Error) error {
 		c.state.Overflowed = true
 		tx.Run.TokenCap, tx.Run.TokenCapModel = c.inputTokens*3/4, c.model.Name
 		return &wire.Wait{}
+	}
+	if failure.Cause != "" && c.mayPause(tx, failure) {
+		return c.backOff(tx, failure, harness.ReasonModelError)
 	}
 	if !failure.Rejected {
 		return step.Fail(harness.ReasonModelError, "%s", failure.Message)
@@ -126,15 +137,39 @@ func (c *call) nextAfterFailure(tx *store.RunTx, failure *model.Error) error {
 	return &wire.Wait{}
 }
 
-// backOff tries the same model again after a delay, and then the role's next model.
-func (c *call) backOff(tx *store.RunTx, failure *model.Error) error {
-	tries := triesWithoutFallback
-	if failure.Kind == model.Unreachable && tx.Ledger.ModelCalls == 0 {
-		tries = triesIfNeverReached
-	} else if c.hasFallback {
-		tries = triesBeforeFallback
+// mayPause reports whether the run should pause if no model gets past this failure.
+func (c *call) mayPause(tx *store.RunTx, failure *model.Error) bool {
+	switch {
+	case !step.CanPause(c.attempt, c.env.Spec), failure.Kind == model.Mistake:
+		return false
+	case failure.Kind == model.Transient, c.state.Outage, !step.IsNewRun(c.attempt, tx.Ledger):
+		return true
 	}
+	// The first call of a new run has failed for a reason in its settings. A fleet's keys and
+	// addresses belong to its operator, and may be right on another worker.
+	return c.env.Worker.InFleet && failure.Cause != model.BadModel
+}
+
+// tries returns how often a model may fail in this way.
+func (c *call) tries(tx *store.RunTx, failure *model.Error, mayPause bool) int {
+	switch {
+	case c.attempt.PausedFor > 0, mayPause && failure.RetryAfter > maxQuietDelay:
+		return 1
+	case failure.Kind == model.Unreachable && tx.Ledger.ModelCalls == 0:
+		return triesIfNeverReached
+	case c.hasFallback, mayPause:
+		return usualTries
+	}
+	return triesBeforeFailing
+}
+
+// backOff tries the same model again after a delay, and then the role's next model. After
+// the last model it pauses the run, or fails it with the given reason.
+func (c *call) backOff(tx *store.RunTx, failure *model.Error, reason string) error {
+	mayPause := c.mayPause(tx, failure)
+	tries := c.tries(tx, failure, mayPause)
 	c.state.Failures++
+	c.state.Outage = c.state.Outage || failure.Kind == model.Transient
 	switch {
 	case c.state.Failures < tries && failure.RetryAfter > 0:
 		return step.RetryLater(c.attempt, failure, min(failure.RetryAfter, maxRetryAfter))
@@ -142,10 +177,19 @@ func (c *call) backOff(tx *store.RunTx, failure *model.Error) error {
 		delay := min(firstDelay<<(c.state.Failures-1), maxDelay)
 		return step.RetryLater(c.attempt, failure, delay-rand.N(delay/4))
 	case c.hasFallback:
-		c.state = callState{Epoch: c.state.Epoch, Candidate: c.state.Candidate + 1}
-		return &wire.Wait{}
+		c.state = callState{Epoch: c.state.Epoch, Outage: c.state.Outage, Candidate: c.state.Candidate + 1}
+		// Unlike a wait, a retry adds nothing to the history of a long pause.
+		return step.RetryLater(c.attempt, failure, time.Millisecond)
 	}
-	return step.Fail(harness.ReasonModelUnavailable, "%s", failure.Message)
+	ending := step.Fail(reason, "%s", failure.Message)
+	if !mayPause {
+		return ending
+	}
+	if c.state.Candidate > 0 {
+		c.state = callState{Epoch: c.state.Epoch} // The next try starts from the role's first model.
+	}
+	pauseReason := cmp.Or(string(failure.Cause), harness.ReasonModelUnavailable)
+	return step.Pause(c.attempt, c.env.Spec, pauseReason, ending, min(failure.RetryAfter, maxRetryAfter))
 }
 
 var errBlocked = &model.Error{Kind: model.Permanent, Rejected: true, Message: "its filter blocked the reply"}

@@ -18,10 +18,6 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// maxRebinds limits the attempts to bind a run that has already begun. Such a run is
-// worth retrying, because whatever failed, such as an MCP server, worked before.
-const maxRebinds = 8
-
 // Env is a run's settings and abilities as one activity sees them. Its tools do not
 // change during the activity.
 type Env struct {
@@ -66,7 +62,7 @@ func (w *Worker) Bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 	pooled, release, err := w.runs.get(keyOf(a.Run), func() (*Env, error) { return w.bind(ctx, a) })
 	a.OnClose(release)
 	if err != nil {
-		return nil, err
+		return nil, w.PauseIfUnable(ctx, a, err)
 	}
 	env := *pooled
 	var warnings []string
@@ -109,13 +105,10 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		return env, nil
 	}
 	env.memory.releaseResources()
-	switch {
-	case !run.Begun:
-		return nil, step.Invalid("%v", err)
-	case a.ID.Attempt < maxRebinds:
-		return nil, step.RetryLater(a, err, 0)
+	if !run.Begun {
+		return nil, &unable{harness.PauseToolUnavailable, step.Invalid("%v", err)}
 	}
-	return nil, step.Fail(harness.ReasonHostError, "%v", err)
+	return nil, &unable{harness.PauseToolUnavailable, step.Fail(harness.ReasonHostError, "%v", err)}
 }
 
 // Close is for the worker's pool, which calls it when it forgets the run.

@@ -67,7 +67,7 @@ func (w *Worker) checkModel(m harness.Model, limits budgets.Limits) error {
 		return step.Invalid("%v", err)
 	}
 	if w.Providers[provider] == nil {
-		return step.Invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(w.Providers))
+		return Unable(step.Invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(w.Providers)))
 	}
 	if m.Price == nil && limits.Cost != nil && *limits.Cost != budgets.Unlimited {
 		return step.Invalid("the run has a limit on cost, but model %q has no price: "+

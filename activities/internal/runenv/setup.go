@@ -116,7 +116,9 @@ func (w *Worker) definition(spec store.Spec, snapshot store.HarnessSnapshot) (ha
 	}
 	if manifest != nil {
 		def, err := w.Catalog.Parse(spec.Harness, manifest)
-		if err != nil {
+		if err != nil && snapshot.Manifest != nil {
+			return def, Unable(step.Invalid("%v", err)) // The worker that saved it could read it.
+		} else if err != nil {
 			return def, step.Invalid("%v", err)
 		}
 		def.Root = root
@@ -124,7 +126,7 @@ func (w *Worker) definition(spec store.Spec, snapshot store.HarnessSnapshot) (ha
 	}
 	def, ok := w.Harnesses[spec.Harness]
 	if !ok {
-		return def, step.Invalid("the worker has no harness %q; it has %s", spec.Harness, sortedKeys(w.Harnesses))
+		return def, Unable(step.Invalid("the worker has no harness %q; it has %s", spec.Harness, sortedKeys(w.Harnesses)))
 	}
 	return def, nil
 }

@@ -38,7 +38,7 @@ func (w *Worker) snapshot(ctx context.Context, s, parent Setup) (snapshot store.
 	case main.Name == "" && s.Spec.Driver.Name == "" && def.Driver.Name == "":
 		choice, err := w.DefaultModel(ctx)
 		if err != nil {
-			return snapshot, step.Invalid("%v", err)
+			return snapshot, Unable(step.Invalid("%v", err))
 		}
 		main.Name, snapshot.Chosen, snapshot.ChosenBecause = choice.Model, true, choice.Reason
 	}

@@ -51,6 +51,10 @@ type Config struct {
 	MaxHistoryEvents int
 	Private          bool
 	Retention        time.Duration
+	MaxPause         time.Duration
+	// InFleet is set if the worker's settings belong to an operator, and other workers
+	// may have different ones.
+	InFleet bool
 }
 
 // Worker is the state that all the activities of one worker share.
@@ -71,6 +75,7 @@ func NewWorker(config Config) *Worker {
 		Config: config,
 		Steps: step.NewRunner(step.Config{
 			Store: config.Store, Logger: config.Logger, HeartbeatTimeout: config.HeartbeatTimeout, Private: config.Private,
+			MaxPause: config.MaxPause,
 		}),
 		runs:      newPool[runKey, *Env](config.Logger),
 		resources: newPool[resourceKey, io.Closer](config.Logger),

@@ -81,15 +81,14 @@ func WakeNext(ctx context.Context, a *Attempt) {
 	}
 }
 
-// holdSlot renews a slot's lease until release is called. It can ignore errors,
-// because the end of the lease frees the slot in any case.
+// holdSlot renews a slot's lease until release is called.
 func holdSlot(ctx context.Context, a *Attempt, slot store.AdmissionSlot) (release func()) {
 	timeout := a.runner.config.HeartbeatTimeout
 	renewing, stop := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
 		for Sleep(renewing, timeout/2) {
-			_ = a.WriteConcurrently(renewing, func(tx *store.RunTx) error { return renewSlot(renewing, a, tx, slot) })
+			changeSlot(renewing, a, func(tx *store.RunTx) error { return renewSlot(renewing, a, tx, slot) })
 		}
 	})
 	return func() {
@@ -107,8 +106,19 @@ func renewSlot(ctx context.Context, a *Attempt, tx *store.RunTx, slot store.Admi
 }
 
 func dropSlot(ctx context.Context, a *Attempt) {
-	_ = a.WriteConcurrently(ctx, func(tx *store.RunTx) error { return tx.DropAdmissionSlots(ctx, a.Step) })
+	changeSlot(ctx, a, func(tx *store.RunTx) error { return tx.DropAdmissionSlots(ctx, a.Step) })
 	WakeNext(ctx, a)
+}
+
+// changeSlot runs f unless a newer attempt has taken over the step, and the slot with it.
+// It can ignore errors, because the end of the lease frees the slot in any case.
+func changeSlot(ctx context.Context, a *Attempt, f func(*store.RunTx) error) {
+	_ = a.WriteConcurrently(ctx, func(tx *store.RunTx) error {
+		if err := a.CheckNewest(ctx, tx); err != nil {
+			return err
+		}
+		return f(tx)
+	})
 }
 
 func leaseOf(a *Attempt) time.Duration { return 2 * a.runner.config.HeartbeatTimeout }

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
@@ -30,6 +31,8 @@ type Attempt struct {
 	ID   AttemptID
 	// Expired reports that the request for which the step last waited has timed out.
 	Expired bool
+	// PausedFor is how long the step has been paused, or zero; see pause.go.
+	PausedFor time.Duration
 
 	runner *Runner
 	// woken lists the waiting steps that the workflow must wake when the attempt ends.

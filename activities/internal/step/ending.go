@@ -84,6 +84,7 @@ func RetryLater(a *Attempt, cause error, delay time.Duration) error {
 // Report turns the error of an attempt into the error that Temporal should see.
 func Report(ctx context.Context, a *Attempt, err error) error {
 	ending, ends := errors.AsType[*Ending](err)
+	pause, pauses := errors.AsType[*paused](err)
 	switch {
 	case err == nil:
 		return nil
@@ -94,6 +95,8 @@ func Report(ctx context.Context, a *Attempt, err error) error {
 		// error must not look like a cancellation to the workflow.
 		return temporal.NewApplicationErrorWithOptions("the attempt was interrupted: "+context.Cause(ctx).Error(), "belay.Interrupted",
 			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
+	case pauses:
+		return reportPause(ctx, a, pause)
 	case ends:
 		return reportEnding(ctx, a, ending)
 	case errors.Is(err, ErrFinished):
@@ -113,6 +116,9 @@ func reportEnding(ctx context.Context, a *Attempt, ending *Ending) error {
 		} else if !errors.Is(err, ErrSuperseded) {
 			return err
 		}
+		if err := tx.DropPause(ctx, a.Step); err != nil {
+			return err
+		}
 		outcome, err = a.SaveEnding(ctx, tx, ending)
 		return err
 	})
@@ -128,6 +134,12 @@ func endingError(outcome *wire.Outcome) error {
 		options.Category = temporal.ApplicationErrorCategoryBenign // Temporal logs any other category as an error.
 	}
 	return temporal.NewApplicationErrorWithOptions(outcome.Reason, wire.EndingError, options)
+}
+
+func pauseError(outcome *wire.Outcome, pause wire.Pause) error {
+	return temporal.NewApplicationErrorWithOptions("paused: "+pause.Reason, wire.EndingError, temporal.ApplicationErrorOptions{
+		NonRetryable: true, Details: []any{outcome, pause}, Category: temporal.ApplicationErrorCategoryBenign,
+	})
 }
 
 func redactIfPrivate(a *Attempt, err error) error {

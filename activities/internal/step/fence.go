@@ -22,17 +22,19 @@ import (
 //  1. The attempts at one step are totally ordered by their [AttemptID].
 //  2. Every write is a transaction that first locks the row of the run's root, so
 //     the writes of all attempts happen one after another.
-//  3. The store records the newest attempt that has written. [Attempt.Update]
-//     compares that record with the attempt's own ID in the same transaction as the
-//     write. It fails with [ErrSuperseded] if the record is newer, and otherwise
-//     brings the record up to date. So once an attempt has written, no older attempt
-//     can write again.
+//  3. The store records the newest attempt that has written, unless that is the first
+//     attempt, which has nobody to shut out. [Attempt.Update] compares that record
+//     with the attempt's own ID in the same transaction as the write. It fails with
+//     [ErrSuperseded] if the record is newer, and otherwise brings the record up to
+//     date. So once an attempt has written, no older attempt can write again.
 //  4. Withdrawing a cancelled step writes an ID that is newer than any attempt's.
 //  5. Once the run has finished, every write fails with [ErrFinished].
 //
 // Facts that are true whoever reports them are written without the fence: tokens
 // that were spent, output that was produced, and the result of an effect that
-// happened. Refusing those would lose the only record of them.
+// happened. Refusing those would lose the only record of them. The model call and the
+// effect journal each add a fence of their own for those writes; see budget.go in
+// package modelcall, and package journal.
 //
 // A lease would not do the same job. It depends on clocks, and a frozen worker may
 // check its lease just before it freezes.
@@ -41,7 +43,7 @@ import (
 type AttemptID struct {
 	// Resume counts how often the workflow has scheduled the step again after a wait.
 	Resume int `json:"resume"`
-	// Requeued counts how often it has done so to reach another worker.
+	// Requeued counts how often it has done so to reach another worker, or after a pause.
 	Requeued int `json:"requeued,omitempty"`
 	// Attempt is Temporal's count of retries, which starts at 1 each time.
 	Attempt int `json:"attempt"`
@@ -109,7 +111,7 @@ func (a *Attempt) CheckNewest(ctx context.Context, tx *store.RunTx) error {
 	case slices.Compare(a.ID.Order(), newest.Order()) < 0:
 		return ErrSuperseded
 	case a.ID == newest || a.ID.IsFirst():
-		// The first attempt has nobody to shut out, which saves most steps a write.
+		// Not recording the first attempt saves most steps a write.
 		return nil
 	}
 	return record.Put(ctx, tx.Tx, a.Run.Key, a.ID)

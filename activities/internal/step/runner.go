@@ -29,6 +29,8 @@ type Config struct {
 	HeartbeatTimeout time.Duration
 	// Private keeps the text of every run out of Temporal's history.
 	Private bool
+	// MaxPause applies to the runs that have no such setting of their own.
+	MaxPause time.Duration
 }
 
 // Runner runs the attempts of one worker.
@@ -67,6 +69,7 @@ func (r *Runner) NewAttempt(run store.Run, step string, id AttemptID) *Attempt {
 //
 //   - A [*wire.Wait] makes it wait for something, and then schedule the step again.
 //   - An [*Ending] ends the run, unless the run's driver handles it.
+//   - An error from [Pause] makes it pause the run, and schedule the step again later.
 //   - After any other error, Temporal retries the activity.
 func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name string, f func(context.Context, *Attempt, In) (Out, error)) {
 	registry.RegisterActivityWithOptions(func(ctx context.Context, task wire.StepInput[In]) (result wire.StepResult[Out], err error) {
@@ -81,7 +84,7 @@ func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name str
 			return result, err
 		}
 		a := r.NewAttempt(run, strconv.Itoa(task.Step), AttemptID{Resume: task.Resume, Requeued: task.Requeued, Attempt: int(info.Attempt)})
-		a.Expired = task.Expired
+		a.Expired, a.PausedFor = task.Expired, task.PausedFor
 		defer a.Close()
 
 		switch {
@@ -96,7 +99,13 @@ func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name str
 				return err
 			})
 		}
-		if wait, ok := errors.AsType[*wire.Wait](err); ok {
+		wait, waits := errors.AsType[*wire.Wait](err)
+		if err == nil || waits && wait.ShowsProgress() {
+			if err := endPauseAfter(ctx, a); err != nil {
+				return result, Report(ctx, a, err)
+			}
+		}
+		if waits {
 			return wire.StepResult[Out]{Wait: wait, WakeUps: a.woken}, nil
 		}
 		result.WakeUps = a.woken

@@ -69,7 +69,7 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...an
 
 // completeActivity queues an activity's result for the workflow.
 func (x *execution) completeActivity(s *pendingCommand, result converter.RawValue, err error) {
-	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.Type() == wire.EndingError {
+	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.Type() == wire.EndingError && !isPause(app) {
 		x.endings++
 		if x.endings > maxEndings {
 			x.abort(fmt.Errorf("the driver of run %s goes on after %d errors that end a run (%s); return them",
@@ -83,6 +83,11 @@ func (x *execution) completeActivity(s *pendingCommand, result converter.RawValu
 		x.awaited[done.Wait.Request] = true
 	}
 	s.answerLocked(payloads(result), err)
+}
+
+func isPause(app *temporal.ApplicationError) bool {
+	_, _, ok := wire.PauseOf(app)
+	return ok
 }
 
 func (x *execution) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {

@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/wire"
 )
 
 const (
@@ -116,6 +117,11 @@ func (o *outbound) GetInfo(ctx workflow.Context) *workflow.Info {
 func (o *outbound) Now(workflow.Context) time.Time { return o.x.clock }
 
 func (o *outbound) NewTimer(ctx workflow.Context, d time.Duration) workflow.Future {
+	return o.NewTimerWithOptions(ctx, d, workflow.TimerOptions{})
+}
+
+// NewTimerWithOptions skips the time for which a paused run waits.
+func (o *outbound) NewTimerWithOptions(ctx workflow.Context, d time.Duration, options workflow.TimerOptions) workflow.Future {
 	x := o.x
 	x.record("timer", d)
 	return x.issue(ctx, func(s *pendingCommand) {
@@ -123,6 +129,9 @@ func (o *outbound) NewTimer(ctx workflow.Context, d time.Duration) workflow.Futu
 		defer x.mu.Unlock()
 		s.due = x.clock.Add(d)
 		s.timer = time.AfterFunc(s.due.Sub(x.now(x.flow.key)), func() { s.answer(nil, nil) })
+		for options.Summary == wire.PauseTimer && !s.answered {
+			x.skipToNext(x.flow.key, s.due)
+		}
 	}, func(s *pendingCommand) {
 		x.mu.Lock()
 		s.drop()
@@ -132,24 +141,20 @@ func (o *outbound) NewTimer(ctx workflow.Context, d time.Duration) workflow.Futu
 	})
 }
 
-func (o *outbound) NewTimerWithOptions(ctx workflow.Context, d time.Duration, _ workflow.TimerOptions) workflow.Future {
-	return o.NewTimer(ctx, d)
-}
-
 func (o *outbound) Sleep(ctx workflow.Context, d time.Duration) error {
 	return o.NewTimer(ctx, d).Get(ctx, nil)
 }
 
 func (o *outbound) AwaitWithTimeout(ctx workflow.Context, d time.Duration, condition func() bool) (bool, error) {
-	timer := o.NewTimer(ctx, d)
+	return o.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: d}, condition)
+}
+
+func (o *outbound) AwaitWithOptions(ctx workflow.Context, options workflow.AwaitOptions, condition func() bool) (bool, error) {
+	timer := o.NewTimerWithOptions(ctx, options.Timeout, options.TimerOptions)
 	if err := workflow.Await(ctx, func() bool { return condition() || timer.IsReady() }); err != nil || condition() {
 		return err == nil, err
 	}
 	return false, timer.Get(ctx, nil)
-}
-
-func (o *outbound) AwaitWithOptions(ctx workflow.Context, options workflow.AwaitOptions, condition func() bool) (bool, error) {
-	return o.AwaitWithTimeout(ctx, options.Timeout, condition)
 }
 
 func (o *outbound) SignalExternalWorkflow(ctx workflow.Context, id, _, name string, arg any) workflow.Future {

@@ -92,7 +92,7 @@ func Turn(ctx context.Context, a *app.App, run *belay.Run) (next string, err err
 func newFollower(a *app.App, run *belay.Run, options Options) *follower {
 	return &follower{
 		app: a, screen: a.Screen, run: run,
-		view:    view{screen: a.Screen, run: run, quietStart: options.conversation},
+		view:    view{screen: a.Screen, run: run, quietStart: options.conversation, paused: map[string]string{}, resumeCommand: a.ShellCommand("resume", run.ID())},
 		options: options, seen: options.After, stale: true, offered: map[string]bool{}, answered: map[string]bool{},
 	}
 }

@@ -19,6 +19,8 @@ import (
 var renderers = map[harness.EventType]renderer{
 	harness.RunStarted:      decoded((*view).runStarted),
 	harness.RunFinished:     decoded((*view).runFinished),
+	harness.RunPaused:       decoded((*view).runPaused),
+	harness.RunResumed:      decoded((*view).runResumed),
 	harness.ModelStarted:    decoded((*view).modelStarted),
 	harness.TextDelta:       decoded(func(v *view, e harness.Event, delta harness.Delta) { v.activity(e, delta.CallID).add(delta.Text) }),
 	harness.ModelRetrying:   decoded((*view).modelRetrying),
@@ -59,6 +61,7 @@ func (v *view) runStarted(event harness.Event, start harness.RunStart) {
 
 func (v *view) runFinished(event harness.Event, result harness.Result) {
 	v.active = slices.DeleteFunc(v.active, func(a *activity) bool { return a.event.RunID == event.RunID })
+	delete(v.paused, event.RunID)
 	if !v.isRoot(event) {
 		v.remark(event, terminal.Dim, "%s", terminal.JoinParts(string(result.Status), result.Error))
 		return
@@ -93,6 +96,7 @@ func (v *view) modelRetrying(event harness.Event, retry harness.ModelRetry) {
 	v.failure = failure{call: retry.CallID, told: retry.Error}
 	switch {
 	case retry.Final: // The run's result, or a warning, reports the last failure.
+	case v.paused[event.RunID] != "": // The pause has said what is wrong.
 	case before == v.failure:
 		v.remark(event, terminal.Yellow, "Trying the model again.")
 	case before.call != retry.CallID && retry.Kind == model.Unreachable:

@@ -14,7 +14,7 @@ import (
 
 func TestAModelsErrorIsToldOnceHoweverOftenItIsTried(t *testing.T) {
 	var out strings.Builder
-	v := &view{screen: terminal.NewScreen(&out), run: new(belay.Run)}
+	v := &view{screen: terminal.NewScreen(&out), run: new(belay.Run), paused: map[string]string{}, resumeCommand: "belay resume r"}
 	for _, retry := range []harness.ModelRetry{
 		{Error: "refused", Kind: model.Unreachable}, {Error: "refused", Kind: model.Unreachable}, {Error: "refused", Kind: model.Unreachable},
 		{Error: "overloaded", Kind: model.Transient}, {Error: "overloaded", Kind: model.Transient, Final: true},

@@ -2,6 +2,7 @@ package follow
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,10 @@ type view struct {
 	held string
 	// failure is the most recent failure of a model call.
 	failure failure
+	// paused holds the reason of each run that is paused, by its ID.
+	paused map[string]string
+	// resumeCommand is the command that has the run try again at once.
+	resumeCommand string
 }
 
 // failure identifies a model call, and the last of its errors that was shown.
@@ -163,6 +168,9 @@ func (v *view) liveRows() (rows []string) {
 
 // doing says in a few words what the run is doing, and for how long.
 func (v *view) doing() string {
+	if len(v.paused) > 0 && !v.isWorking() {
+		return "Paused (" + slices.Min(slices.Collect(maps.Values(v.paused))) + ")"
+	}
 	if len(v.active) == 0 {
 		return "Working"
 	}

@@ -87,7 +87,7 @@ func Start(ctx context.Context, a *app.App, request belay.Request, files []Attac
 }
 
 // SandboxNote says how a run's commands are confined. It returns "" if the run cannot
-// SandboxNote commands, or if it goes to a worker whose machine is unknown.
+// run commands, or if it goes to a worker whose machine is unknown.
 func SandboxNote(request belay.Request) string {
 	def, err := HarnessOf(request)
 	if err != nil || !OnOwnWorker(request) {

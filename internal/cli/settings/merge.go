@@ -7,7 +7,7 @@ import (
 )
 
 // Merge fills in the settings that the flags leave out. It takes each one from the first
-// Merge these that sets it: the flags, the earlier run, and the settings file. earlier holds
+// of these that sets it: the flags, the earlier run, and the settings file. earlier holds
 // the settings of the run that --continue goes on from, and is otherwise nil.
 //
 // The model stays empty if none of them names one.

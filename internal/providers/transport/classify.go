@@ -59,20 +59,21 @@ func (e Endpoint) classify(name string, err error) *model.Error {
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	detail := e.redact(err.Error())
 
+	var cause model.Cause
 	kind, what := model.Transient, fmt.Sprintf("broke off its reply (%s)", detail)
 	switch {
 	case op != nil && (op.Op == "dial" || op.Op == "proxyconnect"):
 		kind, what = model.Unreachable, fmt.Sprintf("cannot be reached (%s): check that it is running, and check %s", e.redact(op.Err.Error()), e.URLSetting)
 	case badCertificate || notTLS || errors.Is(err, http.ErrSchemeMismatch):
-		kind, what = model.Permanent, fmt.Sprintf("cannot be reached securely (%s): check %s", detail, e.URLSetting)
+		kind, cause, what = model.Permanent, model.BadAddress, fmt.Sprintf("cannot be reached securely (%s): check %s", detail, e.URLSetting)
 	case errors.Is(err, errWrongAPI):
-		kind, what = model.Permanent, "did not answer as that API does: check "+e.URLSetting
+		kind, cause, what = model.Permanent, model.BadAddress, "did not answer as that API does: check "+e.URLSetting
 	case errors.Is(err, errStalled):
 		what = fmt.Sprintf("sent nothing for %s, not counting keep-alives", e.Idle)
 	case errors.Is(err, errTooLarge) || errors.Is(err, bufio.ErrTooLong):
 		kind, what = model.Permanent, "sent a reply that is too large to read: lower the limit on output tokens"
 	}
-	return &model.Error{Kind: kind, Message: fmt.Sprintf("%s at %s %s", e.Name, e.origin(), what)}
+	return &model.Error{Kind: kind, Cause: cause, Message: fmt.Sprintf("%s at %s %s", e.Name, e.origin(), what)}
 }
 
 // explain describes a failure that the server reported.
@@ -88,17 +89,20 @@ func (e Endpoint) explain(name string, f *Failure) *model.Error {
 	if v.advice != "" {
 		message += " (" + v.advice + ")"
 	}
-	return &model.Error{Kind: v.kind, Message: message, RetryAfter: f.retryAfter, Rejected: v.rejected}
+	return &model.Error{Kind: v.kind, Cause: v.cause, Message: message, RetryAfter: f.retryAfter, Rejected: v.rejected}
 }
 
 // verdict says what Belay and the user should do about a failure.
 type verdict struct {
 	kind     model.ErrorKind
+	cause    model.Cause
 	advice   string
 	rejected bool
 }
 
-func permanent(advice string) verdict { return verdict{kind: model.Permanent, advice: advice} }
+func mendable(cause model.Cause, advice string) verdict {
+	return verdict{kind: model.Permanent, cause: cause, advice: advice}
+}
 
 // judge decides what to do about a failure. The order of the cases matters: the
 // report of a model's mistake quotes its output, which can say anything, and a
@@ -114,9 +118,10 @@ func (e Endpoint) judge(f *Failure) verdict {
 	case f.Status == http.StatusPaymentRequired,
 		containsAny(code, "insufficient_quota", "spend_limit", "credit_balance", "billing"),
 		badRequest && containsAny(text, "credit balance", "usage limits"):
-		return permanent("add credit or raise the account's spending limit")
+		return mendable(model.NoCredit, "add credit or raise the account's spending limit")
 	case tooLarge && f.sentMedia && !containsAny(text, "token", "context"):
-		// The limit is on bytes, and an image or a file has by far the most.
+		// The request exceeded a limit in bytes, not tokens. An attached image or file is the
+		// likely cause, so report the content as rejected.
 		return rejected
 	case tooLarge, f.Status != http.StatusTooManyRequests && containsAny(text, overflowPhrases...):
 		return verdict{kind: model.Overflow, advice: "set --context-window to what the model holds, or shorten the input"}
@@ -127,27 +132,29 @@ func (e Endpoint) judge(f *Failure) verdict {
 	case f.Status == http.StatusUnauthorized, f.Status == http.StatusForbidden,
 		containsAny(code, "authentication", "permission", "invalid_api_key"),
 		badRequest && strings.Contains(text, "api key"):
-		return permanent("check " + cmp.Or(e.KeySetting, "the server's sign-in"))
+		return mendable(model.BadKey, "check "+cmp.Or(e.KeySetting, "the server's sign-in"))
 	case f.Status == http.StatusNotFound, strings.Contains(code, "not_found"), badRequest && containsAny(text, unknownModelPhrases...):
-		return permanent("check the model's name and " + e.URLSetting)
+		return mendable(model.BadModel, "check the model's name and "+e.URLSetting)
 	case strings.Contains(text, "requires more system memory"):
-		return permanent("choose a smaller model or a smaller --context-window")
+		return mendable(model.BadModel, "choose a smaller model or a smaller --context-window")
 	case strings.Contains(text, "--jinja"):
-		return permanent("start llama-server with --jinja")
+		return mendable(model.BadModel, "start llama-server with --jinja")
 	case containsAny(text, "does not support tools", "jinja", "roles must alternate"):
 		// llama.cpp reports a fault of the model's chat template with status 500.
-		return permanent("choose a model whose chat template supports tool calls")
+		return verdict{kind: model.Permanent, advice: "choose a model whose chat template supports tool calls"}
+	case f.Status == http.StatusTooManyRequests:
+		return verdict{kind: model.Transient, cause: model.RateLimited}
 	case f.shouldRetry == "true":
 		return verdict{kind: model.Transient}
 	case badRequest, f.Status == 0 && containsAny(code, "invalid", "policy", "content_filter"):
 		return rejected
 	case f.shouldRetry == "false":
-		return permanent("")
-	case f.Status == 0, f.Status == http.StatusRequestTimeout, f.Status == http.StatusConflict, f.Status == http.StatusTooManyRequests,
+		return verdict{kind: model.Permanent}
+	case f.Status == 0, f.Status == http.StatusRequestTimeout, f.Status == http.StatusConflict,
 		f.Status >= http.StatusInternalServerError && f.Status != http.StatusNotImplemented:
 		return verdict{kind: model.Transient}
 	}
-	return permanent("")
+	return verdict{kind: model.Permanent}
 }
 
 func containsAny(s string, parts ...string) bool {

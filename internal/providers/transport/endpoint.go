@@ -48,11 +48,11 @@ func (e Endpoint) Check() error {
 	u, err := url.Parse(e.URL)
 	switch {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
-		return Permanent("the address of %s is not an http:// or https:// URL: correct %s", e.Name, e.URLSetting)
+		return Mendable(model.BadAddress, "the address of %s is not an http:// or https:// URL: correct %s", e.Name, e.URLSetting)
 	case e.NeedsKey && e.Key == "":
-		return Permanent("%s needs an API key: set %s", e.Name, e.KeySetting)
+		return Mendable(model.BadKey, "%s needs an API key: set %s", e.Name, e.KeySetting)
 	case !Printable(e.Key):
-		return Permanent("the API key for %s holds a line break or another character that no key has: correct %s", e.Name, e.KeySetting)
+		return Mendable(model.BadKey, "the API key for %s holds a line break or another character that no key has: correct %s", e.Name, e.KeySetting)
 	}
 	return nil
 }
@@ -65,6 +65,11 @@ func Printable(s string) bool {
 // Permanent returns an error that retrying will not fix.
 func Permanent(format string, args ...any) error {
 	return &model.Error{Kind: model.Permanent, Message: fmt.Sprintf(format, args...)}
+}
+
+// Mendable returns a permanent error that a person can mend.
+func Mendable(cause model.Cause, format string, args ...any) error {
+	return &model.Error{Kind: model.Permanent, Cause: cause, Message: fmt.Sprintf(format, args...)}
 }
 
 // Rejected returns a permanent error about content that the model cannot take.

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/cli/app"
+)
+
+func resumeCommand(a *app.App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "resume RUN",
+		Short: "Try a paused run again now",
+		Long: "Try a paused run, and its paused children, again now. A run pauses for an outage, a bad key " +
+			"or the like, and also tries again by itself every few minutes.",
+		Args: takes("RUN"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			run, err := a.FindLiveRun(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			defer a.KeepHostUp(ctx)()
+			info, err := run.Info(ctx)
+			if err != nil {
+				return err
+			}
+			if err := run.Resume(ctx); err != nil {
+				return err
+			}
+			what := "The run is trying again."
+			if info.Paused == nil {
+				what = "The run is not paused."
+			}
+			a.Screen.Print(what + " To follow it: " + a.ShellCommand("attach", run.ID()))
+			return nil
+		},
+	}
+}
