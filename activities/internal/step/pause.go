@@ -118,7 +118,9 @@ func reportPause(ctx context.Context, a *Attempt, p *paused) error {
 	var outcome *wire.Outcome
 	err := a.Update(ctx, func(tx *store.RunTx) (err error) {
 		// An attempt that was lost in a crash may have left these behind.
-		tx.Run.Usage = tx.Run.Usage.Add(tx.Ledger.WriteOff(a.Reservation()))
+		if err := a.WriteOff(ctx, tx); err != nil {
+			return err
+		}
 		if err := tx.DropAdmissionSlots(ctx, a.Step); err != nil {
 			return err
 		}
