@@ -3,6 +3,7 @@ package workflows_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/belaytest"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
@@ -238,4 +240,29 @@ func TestAnAbilityThatCannotStartPausesAGraphThatHasWorked(t *testing.T) {
 	away.Store(false)
 	run.Await(harness.RunResumed)
 	assert.Equal(t, harness.Completed, run.Result().Status)
+}
+
+func TestAToolWhoseServiceIsAwayPausesTheRunAndThenRunsOnce(t *testing.T) {
+	each(t, map[string]approvals.Class{"a read": harness.ReadOnly, "an effect": harness.Process}, func(t *testing.T, class approvals.Class) {
+		var tries atomic.Int64
+		s := with(tool("lookup", class, func(context.Context) (string, error) {
+			if tries.Add(1) < 4 {
+				return "", fmt.Errorf("the server: %w", harness.ErrUnavailable)
+			}
+			return "found", nil
+		})).unattended()
+
+		// A run that may not pause gives the error to its model.
+		run := s.start(t, call("lookup", `{}`), done)
+		run.completes()
+		assert.Equal(t, []string{harness.FailTool}, run.outcomes())
+
+		s.request.MaxPause = time.Hour
+		run = s.start(t, call("lookup", `{}`), done)
+		assert.Equal(t, 1, run.completes().Budget.ToolCalls.Used)
+		assert.Equal(t, []string{"ok"}, run.outcomes())
+		assert.EqualValues(t, 4, tries.Load())
+		require.Len(t, run.pauses(), 1)
+		assert.Equal(t, harness.PauseToolUnavailable, run.pauses()[0].Reason)
+	})
 }

@@ -15,7 +15,7 @@ import (
 
 // call runs one of the server's tools. If the server may have received the call but
 // no answer arrived, the error wraps [harness.ErrUncertain], unless the tool is
-// read-only.
+// read-only. If the server is away or needs a login, it wraps [harness.ErrUnavailable].
 func (t Tools) call(ctx context.Context, lease lease, name string, args json.RawMessage) (harness.Output, error) {
 	client, err := lease.client()
 	if err != nil {
@@ -48,7 +48,11 @@ func (t Tools) call(ctx context.Context, lease lease, name string, args json.Raw
 	case ctx.Err() != nil:
 		return harness.Output{}, ctx.Err()
 	}
-	return harness.Output{}, &harness.Failure{Kind: "unavailable", Message: message, Recovery: "Nothing was changed. Try once more, or go on without this tool."}
+	failure := &harness.Failure{Kind: "unavailable", Message: message, Recovery: "Nothing was changed. Try once more, or go on without this tool."}
+	if errors.As(err, new(awayError)) || needsLogin(err) {
+		return harness.Output{}, fmt.Errorf("%w: %w", harness.ErrUnavailable, failure)
+	}
+	return harness.Output{}, failure
 }
 
 // lossCodes are the error codes that do not tell whether a call ran. Gateways use

@@ -75,7 +75,7 @@ func (c *client) do(ctx context.Context, connectTimeout time.Duration,
 	for range 2 {
 		var session *sdk.ClientSession
 		if session, err = c.current(ctx, connectTimeout); err != nil {
-			return false, err
+			return false, awayError{err}
 		}
 		var seen delivery
 		err = request(context.WithValue(ctx, deliveryKey{}, &seen), session)
@@ -87,8 +87,13 @@ func (c *client) do(ctx context.Context, connectTimeout time.Duration,
 		}
 		c.retire(ctx, session)
 	}
-	return false, err
+	return false, awayError{err}
 }
+
+// awayError marks the error of a request that could not be delivered to any server.
+type awayError struct{ error }
+
+func (e awayError) Unwrap() error { return e.error }
 
 // current returns the open session, and connects first if there is none.
 func (c *client) current(ctx context.Context, connectTimeout time.Duration) (*sdk.ClientSession, error) {

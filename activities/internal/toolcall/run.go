@@ -33,6 +33,9 @@ func (c *call) start(ctx context.Context, tx *store.RunTx) error {
 	case !c.ByCompletionPolicy && !tx.Ledger.SpendToolCall():
 		return refuse(harness.FailBudget, "The run has used all its tool calls.", "Answer with what you have.")
 	}
+	if err := step.EndPause(ctx, c.attempt, tx); err != nil {
+		return err
+	}
 	c.Started = true
 	c.event.CallID, c.event.Name, c.event.Arguments, c.event.Summary = c.ID, c.Name, c.Arguments, c.intent.Summary
 	if err := tx.Emit(ctx, harness.ToolStarted, c.event); err != nil {
@@ -52,6 +55,8 @@ func (c *call) runReadOnly(ctx context.Context) error {
 	live.Close()
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
+	} else if pause := c.pauseIfUnavailable(err); pause != nil {
+		return pause
 	} else if err != nil {
 		out = harness.Output{Failure: asFailure(err)}
 	}
@@ -92,6 +97,8 @@ func (c *call) runEffect(activityCtx context.Context) error {
 			out, err := c.invoke(ctx, c.tool.Run, note, live)
 			if err != nil && (ctx.Err() != nil || errors.Is(err, harness.ErrUncertain)) {
 				return out, err
+			} else if pause := c.pauseIfUnavailable(err); pause != nil {
+				return out, errors.Join(pause, harness.ErrNotApplied)
 			} else if err != nil {
 				out = harness.Output{Failure: asFailure(err)}
 			}
@@ -124,12 +131,22 @@ func (c *call) runEffect(activityCtx context.Context) error {
 		return c.resolveUnknown(activityCtx)
 	case errors.Is(err, errHeldElsewhere):
 		return step.RetryLater(a, err, offerInterval)
-	case errors.Is(err, harness.ErrNotApplied):
+	case errors.Is(err, harness.ErrNotApplied) && !step.IsPause(err):
 		return refuse(harness.FailNotStarted, "The call was tried several times, and did not go through.", "Try again later, or go on without it.")
 	case err != nil:
 		return err
 	}
 	return c.reload(context.WithoutCancel(ctx), a.Store.Reader)
+}
+
+// pauseIfUnavailable returns the error that pauses the run if a tool's service is away. It
+// returns nil for any other result, and if the run may pause no longer.
+func (c *call) pauseIfUnavailable(err error) error {
+	if !errors.Is(err, harness.ErrUnavailable) || !step.CanPause(c.attempt, c.env.Spec) {
+		return nil
+	}
+	ending := step.Fail(harness.ReasonHostError, "the tool %s cannot run: %s", c.Name, asFailure(err).Message)
+	return step.Pause(c.attempt, c.env.Spec, harness.PauseToolUnavailable, ending, 0)
 }
 
 // mayTakeEffect refuses an attempt that has been superseded or withdrawn. It refuses any
