@@ -210,6 +210,7 @@ linters:
             - github.com/belay/belay/internal/binding
             - github.com/belay/belay/internal/graphs/
             - github.com/belay/belay/internal/providers$
+            - github.com/belay/belay/internal/providers/catalogue
             - github.com/belay/belay/internal/providers/meter
             - github.com/belay/belay/internal/runid
             - github.com/belay/belay/internal/store

@@ -341,10 +341,24 @@ func TestAStoredReplyIsNeitherRequestedNorChargedAgain(t *testing.T) {
 	}
 }
 
-func TestTheDelayBetweenRetriesDoublesUpToAMinute(t *testing.T) {
+func TestASupersededAttemptCannotFreeItsSuccessorsSlot(t *testing.T) {
+	r := begin(t, harness.Definition{}, nil)
+	releaseOld, err := step.AcquireSlot(t.Context(), r.attempt(2, 1).Attempt, 1)
+	require.NoError(t, err)
+	releaseNew, err := step.AcquireSlot(t.Context(), r.attempt(2, 2).Attempt, 1)
+	require.NoError(t, err)
+	defer releaseNew()
+
+	releaseOld()
+	_, err = step.AcquireSlot(t.Context(), r.attempt(3, 1).Attempt, 1)
+	assert.ErrorAs(t, err, new(*wire.Wait))
+}
+
+func TestTheDelayBetweenRetriesDoublesUpToAMinuteIfPausingIsOff(t *testing.T) {
 	r := begin(t, harness.Definition{}, func(context.Context) (model.Reply, error) {
 		return model.Reply{}, &model.Error{Kind: model.Transient, Message: "overloaded"}
 	})
+	r.worker.Steps = step.NewRunner(step.Config{Store: r.worker.Store, MaxPause: -1})
 	for nth, seconds := range []float64{0.5, 1, 2, 4, 8, 16, 32, 60, 60} {
 		var retry *temporal.ApplicationError
 		require.ErrorAs(t, r.attempt(2, 1+nth).tryModel(t.Context()), &retry)

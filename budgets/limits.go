@@ -13,7 +13,7 @@ import (
 	"math"
 )
 
-// Unlimited, as the value of a field of [Limits], removes the limit that the field
+// Unlimited is a value for a field of [Limits]. It removes the limit that the field
 // would otherwise inherit.
 const Unlimited = -1
 

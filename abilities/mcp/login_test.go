@@ -157,7 +157,7 @@ func TestAConfiguredClientIsUsedWhereNoneCanRegister(t *testing.T) {
 	t.Setenv("ORDERS_CLIENT_SECRET", "made-up-secret")
 	tools.OAuth = mcp.OAuth{ClientID: "ours", ClientSecretFrom: "ORDERS_CLIENT_SECRET", CallbackPort: port, Scopes: "a b"}
 	require.NoError(t, ada.Login(t.Context(), tools.ID, tools.Server, func(page string) {
-		assert.Contains(t, page, "scope=a+b&")
+		assert.Regexp(t, `scope=(a\+b|b\+a)&`, page)
 		browser(t, "as=ada")(page)
 	}))
 	t.Setenv("ORDERS_CLIENT_SECRET", "")

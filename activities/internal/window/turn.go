@@ -42,7 +42,8 @@ type Reference struct {
 type Update struct {
 	// Position is that of the transcript entry before which the update is shown.
 	Position int `json:"position"`
-	// Reference has all the entries of each origin that is new or has changed.
+	// Reference holds the entries that were added or changed, and with each of them the
+	// other entries that have the same Origin.
 	Reference
 	// Removed lists the origins that no longer have any entry.
 	Removed []string `json:"removed,omitempty"`

@@ -23,7 +23,7 @@ type SMTP struct {
 	script   []int
 }
 
-// LoseReply, given to [SMTP.Script], makes the server accept a message and then drop
+// LoseReply is a step of [SMTP.Script]. The server accepts a message and then drops
 // the connection without replying.
 const LoseReply = -1
 
