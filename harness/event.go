@@ -106,8 +106,8 @@ type ModelReply struct {
 	ToolCalls []model.ToolCall `json:"tool_calls"`
 	Stop      model.StopReason `json:"stop"`
 	Usage     model.Usage      `json:"usage"`
-	// Estimated is set if the provider reported no usage. Usage then holds the tokens
-	// that were reserved for the call.
+	// Estimated is set if the provider reported no usage. Usage then holds the estimate
+	// that the call was charged.
 	Estimated bool          `json:"estimated,omitempty"`
 	Cost      budgets.Money `json:"cost,omitempty"`
 }

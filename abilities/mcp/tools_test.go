@@ -153,6 +153,8 @@ func TestACallThatNeverArrivedIsAPlainFailure(t *testing.T) {
 		require.ErrorContains(t, bound.Failure("refund", `{}`), "Too Many Requests")
 		server.http.Config.Close()
 		require.Equal(t, "unavailable", bound.Failure("refund", `{}`).Kind)
+		_, err := bound.Call("refund", `{}`)
+		require.ErrorIs(t, err, harness.ErrUnavailable, "the run pauses")
 		require.Zero(t, server.runs.Load())
 	})
 }

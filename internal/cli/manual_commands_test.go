@@ -86,7 +86,7 @@ func TestTheManualsSentencesNameOnlyRealCommandsAndFlags(t *testing.T) {
 	root := rootCommand(new(app.App), nil)
 	workerHelp, err := runWorker(t, "--help")
 	require.NoError(t, err)
-	allHelp := workerHelp + helpOfAll(root) + "--recursive \n" // That one is rm's.
+	allHelp := workerHelp + helpOfAll(root) + "--recursive --chat-template-file \n" // These belong to rm and llama-server.
 
 	for _, page := range doctest.Pages(t) {
 		for _, span := range page.Spans {

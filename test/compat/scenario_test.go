@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,7 +69,16 @@ func workerOptions() belay.WorkerOptions {
 	}
 	team := desk
 	team.ID, team.Driver = "team", harness.Driver{Name: "team", Options: []byte(`{"mode": "broadcast", "members": [{"name": "one"}, {"name": "two"}]}`)}
-	return belay.WorkerOptions{Harnesses: []harness.Definition{desk, team}, Providers: temporaltest.Script(replies), MaxHistoryEvents: 50}
+	var fetches atomic.Int32
+	away := harness.Definition{ID: "away", Root: "/", Abilities: []harness.Ability{
+		harness.NewTool("fetch", "Fetch.", harness.ReadOnly, func(context.Context, struct{}) (string, error) {
+			if fetches.Add(1) <= 5 {
+				return "", harness.ErrUnavailable
+			}
+			return "fetched", nil
+		}),
+	}}
+	return belay.WorkerOptions{Harnesses: []harness.Definition{desk, team, away}, Providers: temporaltest.Script(replies), MaxHistoryEvents: 50}
 }
 
 // live does a little of everything, as one user of a tenant.
@@ -107,6 +117,11 @@ func live(t *testing.T, database, tenant string) *temporaltest.Rig {
 		result := r.Result(r.Begin(req))
 		require.Equal(t, harness.Completed, result.Status, result.Error)
 	}
+
+	paused := r.Begin(belay.Request{ID: "paused", Harness: "away", Graph: &graph.Graph{Nodes: []graph.Node{{ID: "a", Tool: "fetch"}, {ID: "b", Tool: "fetch"}}}})
+	r.Await(paused, harness.RunPaused, 1)
+	require.NoError(t, paused.Resume(r.Ctx))
+	require.Equal(t, harness.Completed, r.Result(paused).Status)
 
 	w, err := r.AddWatch(r.Ctx, watch.Definition{
 		ID: "inbox", Root: secrets, Rules: watch.Rules{PollInterval: time.Hour}, Notify: webhook.Destination{URL: hook.URL},

@@ -69,7 +69,12 @@ func TestEveryMalformedSignalIsRejectedAndTheRunGoesOn(t *testing.T) {
 		r.Worker.Stop()
 		sent := 0
 		for _, name := range slices.Concat(wire.InputSignals, []string{wire.SignalSettled, wire.SignalWaiting}) {
-			for _, input := range malformed {
+			inputs := malformed
+			if name == wire.SignalResume {
+				// It needs no content, and must not swallow a message.
+				inputs = []payloads{asJSON("7"), asJSON(`"Go on."`), asJSON(`{"text": "a"}`)}
+			}
+			for _, input := range inputs {
 				signal(t, r, run, name, input)
 				sent++
 			}

@@ -289,6 +289,9 @@ func (h *handler) revisePlan(ctx context.Context) error {
 
 // resume has the paused steps of the run and its descendants try again at once.
 func (h *handler) resume(ctx context.Context) error {
+	if len(h.signal.Content()) > 0 {
+		return reject(harness.RejectInvalid, "a resume signal carries no message: send that as steering")
+	}
 	paused, err := h.tx.PausedSteps(ctx, h.tx.Run.Key)
 	if err != nil {
 		return err

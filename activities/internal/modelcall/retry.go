@@ -227,7 +227,6 @@ func (c *call) moreRoom(reply model.Reply) int {
 // retryWithRoom pays for a reply that was cut off, and has the step run again.
 func (c *call) retryWithRoom(ctx context.Context, usage *model.Usage, room int) error {
 	had := c.request.MaxOutputTokens
-	usage = cmp.Or(usage, &model.Usage{InputTokens: c.inputTokens, OutputTokens: had})
 	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
 		c.releaseAndCharge(tx, usage)
 		c.state.OutputTokens = room

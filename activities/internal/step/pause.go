@@ -77,6 +77,7 @@ func Pause(a *Attempt, spec store.Spec, reason string, ending *Ending, retryAfte
 	// The jitter keeps the runs that one outage has paused from all trying at once.
 	delay := pauseDelay(a.PausedFor)
 	delay -= rand.N(delay / 8)
+	delay = delay.Round(time.Millisecond)
 	return &paused{reason: reason, ending: ending, delay: min(max(delay, retryAfter), pauseLeft(a, spec))}
 }
 
