@@ -6,7 +6,7 @@ CREATE TABLE pauses (
     run_key  TEXT NOT NULL,
     step     TEXT NOT NULL,
     since    BIGINT NOT NULL,
-    pause    TEXT NOT NULL,
+    pause    BYTEA NOT NULL,
     PRIMARY KEY (run_key, step)
 );
 CREATE INDEX pauses_by_root ON pauses (root_key, since);
