@@ -72,6 +72,7 @@ func execute(ctx context.Context, a *app.App, serve ServeFunc, args []string) in
 	}
 	cmd, err := root.ExecuteContextC(ctx)
 	a.Close()
+	a.WarnIfDiskIsFull(err)
 	if err == nil {
 		return 0
 	}
@@ -120,7 +121,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchCommand(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))
 	group("host", "The local host:", serveCommand(a, serve), stopCommand(a), statusCommand(a), envCommand(a), uiCommand(a),
-		doctorCommand(a), gcCommand(a))
+		serviceCommand(a), doctorCommand(a), gcCommand(a))
 	return root
 }
 

@@ -32,6 +32,9 @@ func stopCommand(a *app.App) *cobra.Command {
 			default:
 				a.Screen.Print("Stopped the local host. Open runs resume at its next start.")
 			}
+			if localhost.HasService(home) {
+				a.Screen.Note("The service leaves it stopped until a command needs it, or until the next reboot.")
+			}
 			return nil
 		},
 	}

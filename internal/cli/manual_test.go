@@ -33,7 +33,6 @@ var blockChecks = map[string]func(*testing.T, doctest.Page, doctest.Block){
 	"json plan":      checkPlan,
 	"json event":     checkEvent,
 	"markdown skill": checkSkill,
-	"ini systemd":    checkUnit,
 	"dockerfile":     checkDockerfile,
 	"mermaid":        checkDiagram,
 }
@@ -79,14 +78,6 @@ func checkGo(t *testing.T, _ doctest.Page, b doctest.Block) {
 
 func checkOutput(t *testing.T, page doctest.Page, _ doctest.Block) {
 	assert.Contains(t, []string{"README.md", "docs/getting-started.md"}, page.Path, "only the commands of those pages are run")
-}
-
-func checkUnit(t *testing.T, page doctest.Page, b doctest.Block) {
-	prefix := regexp.MustCompile(`PREFIX \?= \$\(HOME\)(.*)`).FindStringSubmatch(repositoryFile(t, "Makefile"))[1]
-	_, rest, found := strings.Cut(b.Text, "\nExecStart=%h"+prefix+"/bin/")
-	require.True(t, found, "the unit does not start what make install installs")
-	b.Text, _, _ = strings.Cut(rest, "\n")
-	checkShell(t, page, b)
 }
 
 func checkDockerfile(t *testing.T, _ doctest.Page, b doctest.Block) {

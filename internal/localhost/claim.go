@@ -79,7 +79,7 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	if err := c.save(); err != nil {
 		return nil, err
 	}
-	if err := os.Remove(filepath.Join(home, stoppedFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := clearStopped(home); err != nil {
 		return nil, err
 	}
 	if c.Credential, err = loadCredential(home); err != nil {
@@ -136,22 +136,26 @@ func (c *Claim) Ready() error { return c.ready.Lock() }
 
 // Lost reports whether the home has been deleted or replaced while the host was
 // running. No client can find or stop such a host, so it must stop itself.
-func (c *Claim) Lost() bool {
-	locked, err := c.owner.Stat()
+func (c *Claim) Lost() bool { return isLost(c.owner) }
+
+// isLost reports whether the file of a held lock has been deleted or replaced.
+func isLost(lock *flock.Flock) bool {
+	locked, err := lock.Stat()
 	if err != nil {
 		return false
 	}
-	current, err := os.Stat(c.owner.Path())
+	current, err := os.Stat(lock.Path())
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(locked, current)
 }
 
 // BeginShutdown shuts the gate and makes [Find] stop reporting the host. If the gate of
 // a ready host was still open, the host's own program decided to stop, as it does on
 // SIGTERM. That is recorded as a deliberate stop, so that [Revive] does not restart the
-// host.
+// host. Under a service it is not recorded, because the end of a login session sends
+// SIGTERM to a host that was started in that session.
 func (c *Claim) BeginShutdown() error {
 	var err error
-	if c.Gate.Shut() && c.ready.Locked() {
+	if c.Gate.Shut() && c.ready.Locked() && !HasService(c.home) {
 		err = markStopped(c.home)
 	}
 	return errors.Join(err, c.ready.Close())
@@ -169,4 +173,11 @@ func (c *Claim) Release() {
 
 func markStopped(home string) error {
 	return os.WriteFile(filepath.Join(home, stoppedFile), nil, 0o600)
+}
+
+func clearStopped(home string) error {
+	if err := os.Remove(filepath.Join(home, stoppedFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

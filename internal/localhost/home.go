@@ -3,7 +3,7 @@
 // [Ensure], and the host starts with [NewClaim]. The Temporal server itself is in
 // package local, so that clients do not have to link it.
 //
-// The two sides coordinate through files in the host's folder, called its home. Three
+// The two sides coordinate through files in the host's folder, called its home. Four
 // file locks show the state of the host. The kernel releases a lock when its process
 // dies, so unlike a saved process ID, a lock is never out of date:
 //
@@ -12,6 +12,7 @@
 //     the host is starting or stopping.
 //   - A client holds start.lock while it starts or stops the host, so that clients take
 //     turns. The holder may be suspended, so the others wait for it only briefly.
+//   - The system service, if there is one, holds service.lock while it runs [Keep].
 package localhost
 
 import (
@@ -25,9 +26,10 @@ import (
 
 // These are the names of the files in a home. The package comment explains the locks.
 const (
-	ownerLock = "host.lock"
-	readyLock = "ready.lock"
-	startLock = "start.lock"
+	ownerLock   = "host.lock"
+	readyLock   = "ready.lock"
+	startLock   = "start.lock"
+	serviceLock = "service.lock"
 
 	stateFile      = "host.json"
 	stoppedFile    = "stopped" // exists if the last host was stopped on purpose

@@ -85,7 +85,7 @@ func For(goos, home string) (Service, error) {
 		file := filepath.Join(user, "Library", "LaunchAgents", label+".plist")
 		return Service{Manager: "launchd", Name: label, File: file, manager: launchd{label: label, file: file}}, nil
 	}
-	return Service{}, fmt.Errorf(`Belay knows no service manager for %s: have yours run "belay serve"`, goos) //nolint:staticcheck // Belay is a name.
+	return Service{}, fmt.Errorf(`only systemd and launchd are supported, and %s has neither: have its service manager run "belay serve"`, goos)
 }
 
 func resolveLinks(path string) string {
@@ -192,7 +192,7 @@ func run(ctx context.Context, program string, args ...string) (string, error) {
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
 	printed := strings.TrimSpace(string(output))
-	if err == nil {
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // The latter also means that the program succeeded.
 		return printed, nil
 	}
 	if printed != "" {

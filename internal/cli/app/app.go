@@ -3,6 +3,8 @@
 package app
 
 import (
+	"sync/atomic"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/terminal"
@@ -23,6 +25,11 @@ type App struct {
 	// These are nil until they are first needed.
 	client   *belay.Client
 	settings *settings.File
+
+	// home is the local host's folder, once the command has tried to open its store.
+	home string
+	// diskReported is set once the command has said that the disk is full.
+	diskReported atomic.Bool
 }
 
 // Close closes the client, if the command has opened one.

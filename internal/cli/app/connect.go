@@ -19,14 +19,16 @@ const defaultName = "default"
 // closed when the command ends.
 func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
 	if a.client == nil {
+		if UsesLocalHost() {
+			a.home, _ = localhost.Home() // Connect reports the error.
+		}
 		client, err := belay.Connect(ctx, belay.Config{})
 		if err != nil {
-			return nil, err
+			return nil, cmp.Or(a.CheckDisk(), err)
 		}
 		a.client = client
 		if UsesLocalHost() {
-			home, _ := localhost.Home() // The store has just been opened in this folder.
-			if err := localhost.CheckAddress(home); err != nil {
+			if err := localhost.CheckAddress(a.home); err != nil {
 				a.Screen.Warn("%v", err)
 			}
 		}
@@ -44,6 +46,9 @@ func (a *App) ConnectToStart(ctx context.Context) (*belay.Client, error) {
 	client, err := a.OpenStore(ctx)
 	if err != nil || !UsesLocalHost() {
 		return client, err
+	}
+	if err := a.CheckDisk(); err != nil {
+		return nil, err
 	}
 	options, err := HostOptions()
 	if err != nil {

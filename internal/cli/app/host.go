@@ -26,7 +26,12 @@ func HostOptions() (localhost.Options, error) {
 		return localhost.Options{}, err
 	}
 	program, err := os.Executable()
-	return localhost.Options{Home: home, Command: []string{program, "serve", "--background"}}, err
+	return HostOptionsFor(home, program), err
+}
+
+// HostOptionsFor returns the options that start a belay program as the host of home.
+func HostOptionsFor(home, program string) localhost.Options {
+	return localhost.Options{Home: home, Command: []string{program, "serve", "--background"}}
 }
 
 // EnsureHost starts or replaces the local host if necessary, and tells the user if it
@@ -59,31 +64,34 @@ func AnyHost(ctx context.Context) (localhost.State, error) {
 	return localhost.Ensure(ctx, options)
 }
 
-// KeepHostUp restarts the local host whenever it crashes, until stop is called.
+// KeepHostUp restarts the local host whenever it crashes, until stop is called. It says
+// why if the host cannot work: it was stopped, it does not start, or its disk is full.
 func (a *App) KeepHostUp(ctx context.Context) (stop func()) {
 	options, err := HostOptions()
 	if err != nil || !UsesLocalHost() {
 		return func() {}
 	}
-	var lastWarning string
-	return every(ctx, time.Second, func(ctx context.Context) {
-		_, down := localhost.Find(options.Home)
-		_, err := localhost.Revive(ctx, options)
+	var stopped, failing Reminder
+	report := func(wasDown bool, err error) {
 		switch {
-		case ctx.Err() != nil:
 		case err == nil:
-			lastWarning = ""
-			if down != nil {
+			stopped.Reset()
+			failing.Reset()
+			if wasDown {
 				a.Screen.Note("The local host went down, and has been restarted. Nothing is lost.")
 			}
-		case err.Error() == lastWarning:
+		case errors.Is(err, localhost.ErrDiskFull): // reportFullDisk says so.
 		case errors.Is(err, localhost.ErrStopped):
-			lastWarning = err.Error()
-			a.Screen.Warn("%v: the work goes on when a command, such as \"belay serve\", starts it again", err)
-		default:
-			lastWarning = err.Error()
+			if stopped.Due(time.Now()) {
+				a.Screen.Warn("%v: the work goes on when a command, such as \"belay serve\", starts it again", err)
+			}
+		case failing.Due(time.Now()):
 			a.Screen.Warn("%v; still trying", err)
 		}
+	}
+	return inBackground(ctx, func(ctx context.Context) {
+		defer a.reportFullDisk(ctx)()
+		localhost.Watch(ctx, options, report)
 	})
 }
 
@@ -111,10 +119,7 @@ func (a *App) ReportMissingWorker(ctx context.Context, run *belay.Run) (stop fun
 // every calls f repeatedly in the background, with a pause before each call. stop ends the
 // calls, and waits for the current one to return.
 func every(ctx context.Context, pause time.Duration, f func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	return inBackground(ctx, func(ctx context.Context) {
 		for {
 			select {
 			case <-ctx.Done():
@@ -123,6 +128,16 @@ func every(ctx context.Context, pause time.Duration, f func(context.Context)) (s
 				f(ctx)
 			}
 		}
+	})
+}
+
+// inBackground calls f in a goroutine. stop cancels its context, and waits for it to return.
+func inBackground(ctx context.Context, f func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f(ctx)
 	}()
 	return func() {
 		cancel()

@@ -29,8 +29,13 @@ import (
 const serverTimeout = 15 * time.Second
 
 func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
-	if _, err := d.app.OpenStore(ctx); err != nil {
-		d.found("store", gradeProblem, err.Error(), "check the free space and the permissions in "+home+", or set BELAY_HOME to a new folder")
+	_, err := d.app.OpenStore(ctx)
+	if full := d.app.CheckDisk(); full != nil {
+		d.found("store", gradeProblem, full.Error(), "see how much room there is with: "+terminal.ShellWords("df", "-h", home))
+		return
+	}
+	if err != nil {
+		d.found("store", gradeProblem, err.Error(), "check the permissions in "+home+", or set BELAY_HOME to a new folder")
 		return
 	}
 	d.found("store", gradeOK, localhost.StorePath(home), "")
