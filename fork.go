@@ -23,67 +23,61 @@ func (r *Run) Fork(ctx context.Context, at int64, req Request) (*Run, error) {
 	if at < 1 || at > last {
 		return nil, invalid("run %s has the events 1 to %d, and no event %d", r.ID(), last, at)
 	}
-	return r.fork(ctx, at, req)
+	from, err := r.origin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if from.hasNodes() {
+		return nil, invalid("run %s is a graph, a plan or a team, and a fork would repeat its effects: continue it instead", r.ID())
+	}
+	return r.fork(ctx, from, at, req)
 }
 
-// Continue forks a finished run at its last event, so that the work can go on
-// after a failure or an exhausted budget. The new run stays in the same session,
-// unless another run has used that session in the meantime.
-func (r *Run) Continue(ctx context.Context, req Request) (*Run, error) {
-	run, err := r.client.store.Run(ctx, r.key)
-	if err != nil {
-		return nil, err
-	}
-	if !run.Status.Finished() {
-		return nil, invalid("run %s has not finished: steer it, or send it a follow-up", r.ID())
-	}
-	id := run.Identity
-	latest, err := r.client.store.Runs(ctx, store.Filter{Tenant: id.Tenant, User: id.User, Session: id.Session, Limit: 1})
-	if err != nil {
-		return nil, err
-	}
-	if len(latest) == 1 && latest[0].Key == r.key {
-		req.Session = cmp.Or(req.Session, id.Session)
-	}
-	last, err := r.client.store.LastSeq(ctx, r.key)
-	if err != nil {
-		return nil, err
-	}
-	return r.fork(ctx, last, req)
+// origin is a root run from which another is about to start.
+type origin struct {
+	run  store.Run
+	spec store.Spec
+	// driver is the name of the run's driver, as far as it is known before the run has begun.
+	driver string
 }
 
-// fork starts the new run for [Run.Fork] and [Run.Continue].
-func (r *Run) fork(ctx context.Context, at int64, req Request) (*Run, error) {
+func (r *Run) origin(ctx context.Context) (o origin, err error) {
 	if err := r.checkOwner(); err != nil {
-		return nil, err
+		return o, err
 	}
 	if r.key.Depth() > 0 {
-		return nil, invalid("run %s is a child: fork its root, %s", r.ID(), r.key.Root().RunID())
+		return o, invalid("run %s is a child: use its root, %s", r.ID(), r.key.Root().RunID())
 	}
-	base, err := store.SpecRecord.Get(ctx, r.client.store.Reader, r.key)
-	if err != nil {
-		return nil, err
+	if o.spec, err = store.SpecRecord.Get(ctx, r.client.store.Reader, r.key); err != nil {
+		return o, err
 	}
-	run, err := r.client.store.Run(ctx, r.key)
-	if err != nil {
-		return nil, err
+	if o.run, err = r.client.store.Run(ctx, r.key); err != nil {
+		return o, err
 	}
 	snapshot, err := store.OrZero(store.SnapshotRecord.Get(ctx, r.client.store.Reader, r.key))
-	if err != nil {
-		return nil, err
-	}
+	o.driver = cmp.Or(snapshot.Driver, o.spec.Driver.Name)
+	return o, err
+}
+
+// fork starts a run that goes on with this run's conversation.
+func (r *Run) fork(ctx context.Context, from origin, at int64, req Request) (*Run, error) {
 	// The agent loop finds its position in the conversation. Any other driver
 	// would start again from its first step.
-	if snapshot.Driver != "" && snapshot.Driver != wire.AgentDriver {
-		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), snapshot.Driver)
+	if from.driver != "" && from.driver != wire.AgentDriver {
+		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), from.driver)
 	}
-	owner := r.client.As(r.identity.Tenant, r.identity.User)
-	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, func(spec *store.Spec) {
-		*spec = base.ForFork(*spec)
-		if len(spec.Input) == 0 && !run.Begun {
-			spec.Input = base.Input // The task never reached the conversation.
+	return r.startFrom(ctx, at, req, func(spec *store.Spec) {
+		*spec = from.spec.ForFork(*spec)
+		if len(spec.Input) == 0 && !from.run.Begun {
+			spec.Input = from.spec.Input // The task never reached the conversation.
 		}
 	})
+}
+
+// startFrom starts a run for this run's user, with the conversation up to the event at.
+func (r *Run) startFrom(ctx context.Context, at int64, req Request, adjust func(*store.Spec)) (*Run, error) {
+	owner := r.client.As(r.identity.Tenant, r.identity.User)
+	started, err := owner.start(ctx, req, store.NewRun{ForkOf: r.key, ForkAt: at}, adjust)
 	if err == nil {
 		started.client = r.client
 	}

@@ -44,13 +44,28 @@ func (r *Run) Revise(ctx context.Context, revision graph.Revision, options ...In
 	return r.send(ctx, wire.SignalRevise, newInput(wire.Signal{Text: string(text)}, options))
 }
 
+// Graph returns the run's graph, with the state that it started from. For a plan, it
+// returns the graph that the plan stands for. Only the run's owner may read it.
+func (r *Run) Graph(ctx context.Context) (graph.Graph, error) {
+	if err := r.checkOwner(); err != nil {
+		return graph.Graph{}, err
+	}
+	return r.storedGraph(ctx)
+}
+
+func (r *Run) storedGraph(ctx context.Context) (graph.Graph, error) {
+	g, err := store.GraphRecord.Get(ctx, r.client.store.Reader, r.key)
+	if errors.Is(err, store.ErrNotFound) {
+		err = notFound("run %s has no graph or plan of its own", r.ID())
+	}
+	return g, err
+}
+
 // Draw returns the run's graph or plan as a Mermaid flowchart, with each node
 // coloured by its status. The nodes inside a repeat show the latest pass.
 func (r *Run) Draw(ctx context.Context) (string, error) {
-	g, err := store.GraphRecord.Get(ctx, r.client.store.Reader, r.key)
-	if errors.Is(err, store.ErrNotFound) {
-		return "", notFound("run %s has no graph or plan of its own", r.ID())
-	} else if err != nil {
+	g, err := r.storedGraph(ctx)
+	if err != nil {
 		return "", err
 	}
 	const page = 1000

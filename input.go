@@ -52,6 +52,9 @@ func (r *Run) Deny(ctx context.Context, requestID, reason string, options ...Den
 // Resolve tells the run what happened to an effect whose outcome is unknown, such as a
 // command that was running during a crash. The ID may be "" if only one such effect is
 // pending.
+//
+// Resolve also settles an effect in [Info.Unresolved]. The run stays finished, and the
+// decision applies when you call [Run.Continue].
 func (r *Run) Resolve(ctx context.Context, effectID string, as harness.Resolution, options ...DecisionOption) error {
 	return r.send(ctx, wire.SignalResolve, newInput(wire.Signal{EffectID: effectID, As: as}, options))
 }
@@ -75,6 +78,9 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 		return &harness.Rejection{Reason: harness.RejectInvalid, Message: err.Error()}
 	}
 	if answered, rejection, err := r.inputResult(ctx, r.key, in.ID); answered || err != nil {
+		if name == wire.SignalResolve && errors.Is(rejection, errRunFinished) {
+			return r.resolveFinished(ctx, in)
+		}
 		return cmp.Or(err, rejection)
 	}
 	to, err := r.recipient(ctx, name, &in)
@@ -181,9 +187,13 @@ func (r *Run) recipient(ctx context.Context, name string, in *input) (runid.Key,
 }
 
 func ambiguousRequest(pending []harness.Request) error {
+	return &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + listRequests(pending)}
+}
+
+func listRequests(requests []harness.Request) string {
 	var names []string
-	for _, request := range pending {
+	for _, request := range requests {
 		names = append(names, fmt.Sprintf("%s (%s)", request.ID, clip.Line(cmp.Or(request.Question.Text, request.Tool+" "+request.Summary), 60)))
 	}
-	return &harness.Rejection{Reason: harness.RejectInvalid, Message: "name one of the pending requests: " + strings.Join(names, ", ")}
+	return strings.Join(names, ", ")
 }

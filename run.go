@@ -124,6 +124,11 @@ type Info struct {
 	LastSeq int64 `json:"last_seq"`
 	// Result is set once the run has finished.
 	Result *harness.Result `json:"result,omitempty"`
+	// Unresolved lists the calls of a finished graph, plan or team whose effects are
+	// unknown. Settle each with [Run.Resolve] before you call [Run.Continue].
+	Unresolved []harness.Request `json:"unresolved,omitempty"`
+	// ContinuedAs is the ID of the run that continues this graph, plan or team, if any.
+	ContinuedAs string `json:"continued_as,omitempty"`
 }
 
 // Info returns the current state of the run. It reads only the store.
@@ -162,6 +167,14 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	ledger, err := s.Ledger(ctx, r.key)
 	info.Budget = ledger.Snapshot()
 	if err != nil || !run.Status.Finished() {
+		return info, err
+	}
+	next, err := store.OrZero(store.ContinuedRecord.Get(ctx, s.Reader, r.key))
+	if err != nil {
+		return info, err
+	}
+	info.ContinuedAs = next.RunID()
+	if info.Unresolved, err = r.unresolved(ctx, run); err != nil {
 		return info, err
 	}
 	result, err := store.ResultRecord.Get(ctx, s.Reader, r.key)

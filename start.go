@@ -58,7 +58,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	}
 
 	switch err := c.store.CreateRun(ctx, n); {
-	case errors.Is(err, store.ErrNoAttachment):
+	case errors.Is(err, store.ErrNoAttachment), errors.As(err, new(*store.ContinuedError)):
 		return nil, invalid("%w", err)
 	case errors.Is(err, store.ErrNotFound):
 		return nil, notFound("run %s has been removed", n.ForkOf.RunID())

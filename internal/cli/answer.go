@@ -95,16 +95,27 @@ func resolveCommand(a *app.App) *cobra.Command {
 
   happened  go on as if it succeeded
   retry     it did not happen, so run it
-  skip      go on without it`,
+  skip      go on without it
+
+If the run is a graph, a plan or a team that has ended, the decision applies when
+you continue it.`,
 		Args: takes("RUN [EFFECT]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			resolution := settings.Fold(harness.Resolution(as))
 			if resolution.Validate() != nil {
 				return exit.Usagef("--as must be happened, retry or skip")
 			}
-			return sendInput(cmd.Context(), a, args[0], "Resolved.", func(ctx context.Context, run *belay.Run) error {
+			var before belay.Info
+			err := sendInput(cmd.Context(), a, args[0], "Resolved.", func(ctx context.Context, run *belay.Run) (err error) {
+				if before, err = run.Info(ctx); err != nil {
+					return err
+				}
 				return run.Resolve(ctx, optional(args, 1), resolution, belay.WithReason(reason))
 			})
+			if err == nil && len(before.Unresolved) == 1 {
+				a.Screen.Print("To go on: " + a.ShellCommand("continue", before.ID))
+			}
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&as, "as", "", "the `OUTCOME`: happened, retry or skip")

@@ -40,22 +40,6 @@ func forkCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
-func continueCommand(a *app.App) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "continue RUN [TASK]",
-		Short: "Go on with a run that has stopped or failed",
-		Long:  "Go on from the end of a run, such as one that its budget stopped.\n\n" + inheritance,
-		Args:  takes("RUN [TASK]"),
-	}
-	flags := addRunFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return startFromRun(cmd.Context(), a, args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
-			return from.Continue(cmd.Context(), request)
-		})
-	}
-	return cmd
-}
-
 // startFromRun starts a run from the run that args names. It takes only the prices from
 // the settings file, because other defaults would override the old run's settings.
 func startFromRun(ctx context.Context, a *app.App, args []string, flags *launch.Options, start func(*belay.Run, belay.Request) (*belay.Run, error)) error {

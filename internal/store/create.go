@@ -53,7 +53,12 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 		if !fresh {
 			return ErrExists
 		}
-		if err := tx.checkAttachments(ctx, n); err != nil {
+		if n.Spec.Continues != "" {
+			err = s.markContinued(ctx, tx, n) // Its attachments are those of the earlier run.
+		} else {
+			err = tx.checkAttachments(ctx, n)
+		}
+		if err != nil {
 			return err
 		}
 		base, err := s.takeSession(ctx, tx, n)
@@ -75,14 +80,20 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) error {
 // CreateChild stores a child of the transaction's run, with an empty conversation. It
 // returns [ErrExists] if the run already has a child of that name.
 func (tx *RunTx) CreateChild(ctx context.Context, name string, spec Spec) (runid.Key, error) {
+	return tx.CreateChildFrom(ctx, name, spec, Run{})
+}
+
+// CreateChildFrom is like [RunTx.CreateChild], but the child goes on with the whole
+// conversation of base, which must have finished.
+func (tx *RunTx) CreateChildFrom(ctx context.Context, name string, spec Spec, base Run) (runid.Key, error) {
 	spec.Private = tx.Run.Private
-	n := NewRun{Key: tx.Run.Key.Child(name), Identity: tx.Run.Identity, Spec: spec}
+	n := NewRun{Key: tx.Run.Key.Child(name), Identity: tx.Run.Identity, Spec: spec, ForkOf: base.Key}
 	if _, err := tx.Tx.Run(ctx, n.Key); err == nil {
 		return n.Key, ErrExists
 	} else if !errors.Is(err, ErrNotFound) {
 		return "", err
 	}
-	if err := tx.insertRun(ctx, n, Run{}); err != nil {
+	if err := tx.insertRun(ctx, n, base); err != nil {
 		return "", err
 	}
 	return n.Key, tx.With(ctx, n.Key, func(child *RunTx) error { return child.emitStarted(ctx, n) })

@@ -8,6 +8,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fields"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
 
@@ -32,6 +33,9 @@ type Spec struct {
 	Sources []harness.Entry `json:"sources,omitempty"`
 	// Private keeps the text of the run and its children out of Temporal's history.
 	Private bool `json:"private,omitempty"`
+	// Continues is set in every run of a tree that goes on from a graph, a plan or a team.
+	// It is the key of the earlier tree's root.
+	Continues runid.Key `json:"continues,omitempty"`
 
 	Input []model.Part `json:"input,omitempty"`
 
@@ -106,7 +110,7 @@ func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
 func (s Spec) Inherited() Spec {
 	return Spec{
 		Harness: s.Harness, Root: s.Root, Inherits: true,
-		Sources: s.Sources, Private: s.Private, Settings: s.ForChild(),
+		Sources: s.Sources, Private: s.Private, Continues: s.Continues, Settings: s.ForChild(),
 	}
 }
 

@@ -10,6 +10,9 @@ func (b *builder) node(e harness.Event, node harness.NodeReport) {
 	}
 	s.end(e.Time, stateIf(node.Status == harness.NodeCompleted))
 	s.Outcome, s.Reason, s.Error = string(node.Status), line(node.Reason), excerpt(node.Error)
+	if node.KeptFrom != "" {
+		s.Summary = line(node.Kind + ", kept from " + node.KeptFrom)
+	}
 	if node.Status == harness.NodeSkipped || node.Status == harness.NodeBlocked {
 		s.State = Skipped
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/toolcall"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
@@ -12,21 +13,24 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// callPart names the one tool call of a node's step.
-const callPart = "call"
-
 // functionName is the name under which grants and policies see the node's function.
 func (n *nodeRun) functionName() string {
 	return fmt.Sprintf("workflow:%s/%s/%s", n.parent.Scope, n.ID, n.Function)
 }
 
-// prepareCall fills in the node's arguments, and returns a function that stores its call.
-func (n *nodeRun) prepareCall(ctx context.Context) (func(*store.RunTx) error, error) {
+// draftCall returns the node's call, with its arguments filled in.
+func (n *nodeRun) draftCall(ctx context.Context) (store.Call, error) {
 	args, err := schedule.Arguments(ctx, n.Node, n.seen)
-	call := toolcall.New(n.attempt, callPart, n.Tool, args)
+	call := toolcall.New(n.attempt, graphstate.CallPart, n.Tool, args)
 	if n.Function != "" {
 		call.Name = n.functionName()
 	}
+	return call, err
+}
+
+// prepareCall returns a function that stores the node's call.
+func (n *nodeRun) prepareCall(ctx context.Context) (func(*store.RunTx) error, error) {
+	call, err := n.draftCall(ctx)
 	return func(tx *store.RunTx) error { return tx.PutCall(ctx, call) }, err
 }
 
@@ -36,23 +40,33 @@ func (n *nodeRun) dispatchCall(ctx context.Context) (schedule.Outcome, error) {
 	if function, ok := w.Functions[n.Function]; ok {
 		options.Function = n.asTool(function)
 	}
-	call, err := toolcall.Dispatch(ctx, w, n.attempt, toolcall.Stored(n.attempt.StableID(callPart)), options)
+	call, err := toolcall.Dispatch(ctx, w, n.attempt, toolcall.Stored(graphstate.CallID(n.attempt.Run, n.ID)), options)
 	if err != nil {
 		return schedule.Outcome{}, err
 	}
+	return n.outcomeOf(ctx, call)
+}
 
-	out, ending := call.Output, call.Result.Ending
-	result := graph.Result{OK: out.Failure == nil, Text: out.Text, ExitCode: out.ExitCode}
-	if failure := out.Failure; failure != nil {
-		result.Error = failure.Message
-		// allow_failure covers only a call that ran and is known to have failed.
-		if !n.AllowFailure || !call.Started || ending != nil || failure.Kind == harness.FailUnknown {
-			outcome := failedNode(failure.Kind, failure.Message)
-			if ending != nil {
-				outcome.Halt, outcome.Reason = true, ending.Reason
-			}
-			return outcome, nil
+// failedBy reports whether the result of a call makes the node fail.
+func (n *nodeRun) failedBy(call store.Call) bool {
+	failure := call.Output.Failure
+	// allow_failure covers only a call that ran and is known to have failed.
+	return failure != nil && (!n.AllowFailure || !call.Started || call.Result.Ending != nil || failure.Kind == harness.FailUnknown)
+}
+
+// outcomeOf returns the outcome that the result of its call gives the node.
+func (n *nodeRun) outcomeOf(ctx context.Context, call store.Call) (schedule.Outcome, error) {
+	out := call.Output
+	if n.failedBy(call) {
+		outcome := failedNode(out.Failure.Kind, out.Failure.Message)
+		if ending := call.Result.Ending; ending != nil {
+			outcome.Halt, outcome.Reason = true, ending.Reason
 		}
+		return outcome, nil
+	}
+	result := graph.Result{OK: out.Failure == nil, Text: out.Text, ExitCode: out.ExitCode}
+	if out.Failure != nil {
+		result.Error = out.Failure.Message
 	}
 	if json.Valid([]byte(out.Text)) {
 		result.Output = json.RawMessage(out.Text)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/belay/belay/activities/internal/continuation"
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/runenv"
@@ -77,7 +78,12 @@ func createChild(ctx context.Context, tx *store.RunTx, name string, spec store.S
 		return invalidNode("the workflow ID %s is over %d bytes: shorten the IDs in it", key, runid.MaxKeyBytes)
 	}
 	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, admissionLimit)
-	_, err := tx.CreateChild(ctx, name, spec)
+	var err error
+	if spec.Subagent {
+		_, err = continuation.CreateAgent(ctx, tx, name, spec)
+	} else {
+		_, err = tx.CreateChild(ctx, name, spec)
+	}
 	return err
 }
 

@@ -28,6 +28,7 @@ import (
 const maxWaitingNodes = 32
 
 // Open is the activity that checks and stores what a run has to do, unless its parent has.
+// If the run continues an earlier one, Open also takes over the nodes that have finished.
 func Open(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (opened wire.Opened, err error) {
 	env, err := w.Bind(ctx, a)
 	if err != nil {
@@ -36,6 +37,9 @@ func Open(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (o
 	_, err = graphstate.SpecRecord.Get(ctx, a.Store.Reader, a.Run.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		err = storeOwnSpec(ctx, env, a)
+	}
+	if err == nil {
+		err = keepFinishedNodes(ctx, env, a)
 	}
 	if err != nil {
 		return opened, toRunError(err)

@@ -27,13 +27,9 @@ type nodeRun struct {
 	launch graphstate.Launch
 }
 
-// nodeStep returns the name of a node's step. A node is not named by the workflow's step
-// number, so that its call and its admission slot can be found from its ID alone.
-func nodeStep(id string) string { return "node/" + id }
-
 // RunNode is the activity that takes a node as far as it can go, and stores how it ended.
 func RunNode(ctx context.Context, w *runenv.Worker, a *step.Attempt, id string) (harness.NodeStatus, error) {
-	a.Step = nodeStep(id)
+	a.Step = graphstate.NodeStep(id)
 	if stored, err := graphstate.OutcomeRecord(id).Get(ctx, a.Store.Reader, a.Run.Key); !errors.Is(err, store.ErrNotFound) {
 		return stored.Status, err
 	}
@@ -89,6 +85,9 @@ func (n *nodeRun) run(ctx context.Context) (outcome schedule.Outcome, err error)
 		case n.Kind() == "set":
 			return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Result{}))
 		}
+		if outcome, err = n.recallCall(ctx); err != nil || outcome.Status != "" {
+			return outcome, err
+		}
 		if err := n.start(ctx); err != nil {
 			return outcome, err
 		}
@@ -135,8 +134,7 @@ func (n *nodeRun) emitStarted(ctx context.Context, tx *store.RunTx) error {
 
 // storeOutcome stores how the node ended, unless it has an outcome already.
 func (n *nodeRun) storeOutcome(ctx context.Context, tx *store.RunTx, outcome schedule.Outcome) error {
-	record := graphstate.OutcomeRecord(n.ID)
-	if _, err := record.Get(ctx, tx.Reader, tx.Run.Key); !errors.Is(err, store.ErrNotFound) {
+	if _, err := graphstate.OutcomeRecord(n.ID).Get(ctx, tx.Reader, tx.Run.Key); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	// A set node starts and ends in this one transaction.
@@ -149,11 +147,7 @@ func (n *nodeRun) storeOutcome(ctx context.Context, tx *store.RunTx, outcome sch
 	if outcome.Status != harness.NodeSkipped {
 		outcome.StartedAt = n.launch.At
 	}
-	packed, err := tx.PackState(ctx, outcome.Patch)
-	if err != nil {
-		return err
-	}
-	return record.Put(ctx, tx.Tx, tx.Run.Key, graphstate.Outcome{Outcome: outcome, Written: packed})
+	return graphstate.PutOutcome(ctx, tx, outcome)
 }
 
 // withdrawNode closes all that a node has opened if its work was cancelled before it stored an
@@ -162,8 +156,8 @@ func withdrawNode(ctx context.Context, w *runenv.Worker, a *step.Attempt, id str
 	if _, err := graphstate.OutcomeRecord(id).Get(ctx, a.Store.Reader, a.Run.Key); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	target := a.Supersede(nodeStep(id))
-	if err := finish.Withdraw(ctx, w, target, target.StableID(callPart), a.Run.Key.Child(id), "its node was cancelled"); err != nil {
+	target := a.Supersede(graphstate.NodeStep(id))
+	if err := finish.Withdraw(ctx, w, target, graphstate.CallID(a.Run, id), a.Run.Key.Child(id), "its node was cancelled"); err != nil {
 		return err
 	}
 	step.WakeQuestion(ctx, a)

@@ -17,17 +17,15 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// passRecord holds all that a repeat has written by the end of a pass.
-func passRecord(pass int) store.Record[store.State] {
-	return store.Record[store.State](fmt.Sprint("graph/pass/", pass))
-}
-
 // RunPass is the activity for one pass of a repeat. If the repeat's condition holds, it runs
 // the body as a child that is named by the number of the pass. It reports whether it did.
 func RunPass(ctx context.Context, w *runenv.Worker, a *step.Attempt, pass int) (ran bool, err error) {
 	env, err := w.Bind(ctx, a)
 	if err != nil {
 		return false, err
+	}
+	if kept, err := keepPass(ctx, env, a, pass); kept || err != nil {
+		return kept, err
 	}
 	var (
 		spec    graphstate.Spec
@@ -40,7 +38,7 @@ func RunPass(ctx context.Context, w *runenv.Worker, a *step.Attempt, pass int) (
 	if err != nil {
 		return false, err
 	}
-	written, err := store.OrZero(loadPatch(ctx, a, passRecord(pass-1), a.Run.Key))
+	written, err := store.OrZero(loadPatch(ctx, a, graphstate.PassRecord(pass-1), a.Run.Key))
 	if err != nil {
 		return false, err
 	}
@@ -76,7 +74,9 @@ func RunPass(ctx context.Context, w *runenv.Worker, a *step.Attempt, pass int) (
 	if err != nil {
 		return false, err
 	}
-	return true, a.Update(ctx, func(tx *store.RunTx) error { return putPatch(ctx, tx, passRecord(pass), written.With(patch)) })
+	return true, a.Update(ctx, func(tx *store.RunTx) error {
+		return putPatch(ctx, tx, graphstate.PassRecord(pass), written.With(patch))
+	})
 }
 
 func startPass(ctx context.Context, env *runenv.Env, a *step.Attempt, spec graphstate.Spec, pass int, state graph.State) (launch graphstate.Launch, err error) {

@@ -50,7 +50,12 @@ func applyRevision(ctx context.Context, env *runenv.Env, tx *store.RunTx, s *gra
 	if _, err := s.Progress.Revise(revision.Graph, store.Now()); err != nil {
 		return err
 	}
-	if err := countNodes(ctx, tx, len(parsed.Steps)); err != nil {
+	return storeRevision(ctx, tx, s, revision, len(parsed.Steps))
+}
+
+// storeRevision makes a checked revision, which gives a number of new steps, the current plan.
+func storeRevision(ctx context.Context, tx *store.RunTx, s *graphstate.State, revision graphstate.Revision, newSteps int) error {
+	if err := countNodes(ctx, tx, newSteps); err != nil {
 		return err
 	}
 	event := harness.PlanRevision{Version: revision.Plan.Version}

@@ -25,6 +25,9 @@ func storeOwnSpec(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
 	if err != nil {
 		return err
 	}
+	if err := checkAgainstEarlier(ctx, env, a, node); err != nil {
+		return err
+	}
 	g, _ := node.Body()
 	limits := g.WithDefaults()
 	spec := graphstate.Spec{Node: node, Scope: cmp.Or(g.Name, "graph"), AdmissionLimit: cmp.Or(env.Spec.AdmissionLimit, limits.AdmissionLimit)}

@@ -20,13 +20,10 @@ func Report(ctx context.Context, tx *store.RunTx, result *harness.Result) error 
 	} else if err != nil {
 		return err
 	}
-	var last LogEntry
-	for _, report := range s.Progress.Reports() {
-		if report.Status == harness.NodeRunning {
-			last.Ended = append(last.Ended, report.ID)
-			if err := MarkCancelled(ctx, tx, report.ID); err != nil {
-				return err
-			}
+	last := LogEntry{Ended: s.runningNodes()}
+	for _, id := range last.Ended {
+		if err := MarkCancelled(ctx, tx, id); err != nil {
+			return err
 		}
 	}
 	s.Progress.Halt(store.Now())

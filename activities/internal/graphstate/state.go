@@ -85,6 +85,32 @@ func OutcomeRecord(id string) store.Record[Outcome] {
 // LaunchRecord holds the [Launch] of a node or a pass.
 func LaunchRecord(id string) store.Record[Launch] { return store.Record[Launch]("graph/launch/" + id) }
 
+// PassRecord holds all that a repeat has written by the end of a pass.
+func PassRecord(pass int) store.Record[store.State] {
+	return store.Record[store.State](fmt.Sprint("graph/pass/", pass))
+}
+
+// NodeStep returns the name of a node's step. A node is not named by the workflow's step
+// number, so that its call and its admission slot can be found from its ID alone.
+func NodeStep(id string) string { return "node/" + id }
+
+// CallPart names the one tool call of a node's step.
+const CallPart = "call"
+
+// CallID returns the ID of a node's tool call.
+func CallID(run store.Run, node string) string {
+	return (&step.Attempt{Run: run, Step: NodeStep(node)}).StableID(CallPart)
+}
+
+// PutOutcome stores how a node ended.
+func PutOutcome(ctx context.Context, tx *store.RunTx, outcome schedule.Outcome) error {
+	packed, err := tx.PackState(ctx, outcome.Patch)
+	if err != nil {
+		return err
+	}
+	return OutcomeRecord(outcome.ID).Put(ctx, tx.Tx, tx.Run.Key, Outcome{Outcome: outcome, Written: packed})
+}
+
 func logRecord(n int) store.Record[LogEntry] {
 	return store.Record[LogEntry](fmt.Sprint("graph/move/", n))
 }
@@ -99,6 +125,8 @@ type State struct {
 	ToCancel []string
 
 	Plan planner.Plan
+	// PlanGraph is the graph that Plan stands for.
+	PlanGraph graph.Graph
 	// Applied holds the hashes of the plan's revisions.
 	Applied map[string]bool
 	// Planned is nil while a planner is still writing the plan.
@@ -124,6 +152,29 @@ func Load(ctx context.Context, r store.Reader, run store.Run) (s *State, err err
 		return nil, err
 	}
 	return s, s.CatchUp(ctx, r, run)
+}
+
+// LoadFinished is [Load] for a run that has finished. The log of such a run does not record
+// the end of the nodes that were still running, but [Report] has given each an outcome.
+func LoadFinished(ctx context.Context, r store.Reader, run store.Run) (*State, error) {
+	s, err := Load(ctx, r, run)
+	if err != nil || s.IsNew() {
+		return s, err
+	}
+	_, err = s.apply(ctx, r, run, LogEntry{Ended: s.runningNodes()})
+	return s, err
+}
+
+// IsNew reports whether the log is empty.
+func (s *State) IsNew() bool { return s.logLength == 0 }
+
+func (s *State) runningNodes() (ids []string) {
+	for _, report := range s.Progress.Reports() {
+		if report.Status == harness.NodeRunning {
+			ids = append(ids, report.ID)
+		}
+	}
+	return ids
 }
 
 // CatchUp applies the log entries that have been stored since the state was read.
@@ -162,7 +213,8 @@ func (s *State) apply(ctx context.Context, r store.Reader, run store.Run, entry 
 		if err != nil {
 			return nil, err
 		}
-		s.Progress, s.Plan, s.Applied[revision.Hash] = progress, revision.Plan, true
+		s.Progress, s.Plan, s.PlanGraph = progress, revision.Plan, revision.Graph
+		s.Applied[revision.Hash] = true
 	}
 	for _, id := range entry.Ended {
 		outcome, err := OutcomeRecord(id).Get(ctx, r, run.Key)

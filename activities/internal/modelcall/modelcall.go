@@ -14,11 +14,14 @@ package modelcall
 import (
 	"cmp"
 	"context"
+	"errors"
 
+	"github.com/belay/belay/activities/internal/continuation"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -93,6 +96,14 @@ func IsAnswered(ctx context.Context, a *step.Attempt, part string) (bool, error)
 }
 
 func callForDriver(ctx context.Context, env *runenv.Env, a *step.Attempt, in wire.ModelCall) (wire.Reply, error) {
+	if env.Definition.Driver.Name == drivername.Team {
+		recalled, err := continuation.RecallLeader(ctx, a, env.Spec.Continues)
+		if err == nil {
+			return saveDriverReply(ctx, a, recalled, false)
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return wire.Reply{}, err
+		}
+	}
 	text, err := a.LoadText(ctx, in.Prompt...)
 	if err != nil {
 		return wire.Reply{}, err
@@ -103,9 +114,13 @@ func callForDriver(ctx context.Context, env *runenv.Env, a *step.Attempt, in wir
 	if err != nil {
 		return wire.Reply{}, err
 	}
+	return saveDriverReply(ctx, a, reply.Message.Text(), !isPlainAnswer(reply))
+}
+
+func saveDriverReply(ctx context.Context, a *step.Attempt, reply string, truncated bool) (wire.Reply, error) {
 	return step.Once(ctx, a, func(tx *store.RunTx) (wire.Reply, error) {
-		text, err := a.SaveText(ctx, tx, "reply", reply.Message.Text())
-		return wire.Reply{Text: text, Truncated: !isPlainAnswer(reply)}, err
+		text, err := a.SaveText(ctx, tx, step.ReplyText, reply)
+		return wire.Reply{Text: text, Truncated: truncated}, err
 	})
 }
 

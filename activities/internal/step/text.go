@@ -22,6 +22,20 @@ const (
 	textPrefix  = "text/"
 )
 
+// These are the names of texts that another package reads back after [Attempt.SaveText].
+const (
+	// OptionsText is the options of the run's driver.
+	OptionsText = "options"
+	// ReplyText is a model's reply to a driver.
+	ReplyText = "reply"
+)
+
+// TextName returns the name of the record in which a step saves a text.
+func TextName(step, name string) string { return textPrefix + step + "/" + name }
+
+// ResultName returns the name of the record in which [Once] keeps a step's result.
+func ResultName(step string) string { return string(Record[any](&Attempt{Step: step}, "")) }
+
 // EntryRef returns the reference to the text of a transcript entry.
 func EntryRef(position int) string { return entryPrefix + strconv.Itoa(position) }
 
@@ -52,7 +66,7 @@ func (a *Attempt) SaveText(ctx context.Context, tx *store.RunTx, name, text stri
 	if text == "" {
 		return wire.Text{}, nil
 	}
-	ref := textPrefix + a.Step + "/" + name
+	ref := TextName(a.Step, name)
 	return a.TextRef(ref, text), store.Record[string](ref).Put(ctx, tx.Tx, a.Run.Key, text)
 }
 

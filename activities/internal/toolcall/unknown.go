@@ -2,7 +2,6 @@ package toolcall
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
@@ -21,7 +20,7 @@ func (c *call) reportUnknown(ctx context.Context, tx *store.RunTx, cause error) 
 	if err := c.reload(ctx, tx.Reader); err != nil || c.Result != nil {
 		return err
 	}
-	request := effectRequest(c.attempt.Run, c.Call)
+	request := transcript.EffectRequest(c.attempt.Run, c.Call)
 	request.Reason = cause.Error()
 	if c.unattended() {
 		return tx.Emit(ctx, harness.EffectUnknown, request)
@@ -35,7 +34,7 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 	a := c.attempt
 	var resolution harness.Resolution
 	if !c.unattended() {
-		decision, err := step.AwaitDecision(ctx, a, effectRequest(a.Run, c.Call))
+		decision, err := step.AwaitDecision(ctx, a, transcript.EffectRequest(a.Run, c.Call))
 		if err != nil {
 			return err
 		}
@@ -54,10 +53,7 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 		case harness.Happened:
 			out.Text = OutputLost
 		case harness.Skip:
-			out.Failure = &harness.Failure{
-				Kind: harness.FailSkipped, Message: "The call was interrupted, and the user chose to go on without it.",
-				Recovery: "Do not repeat it unasked.",
-			}
+			out.Failure = transcript.Skipped()
 		default:
 			out.Failure = transcript.PossiblyApplied()
 		}
@@ -70,14 +66,3 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 }
 
 func (c *call) unattended() bool { return c.ByCompletionPolicy || !c.env.Spec.Approve.Attended() }
-
-// effectRequest drafts the request to resolve a call. Each retry of the call has its own.
-func effectRequest(run store.Run, call store.Call) harness.Request {
-	id := "eff-" + call.ID
-	if call.Retries > 0 {
-		id += fmt.Sprint("-", call.Retries+1)
-	}
-	request := step.NewRequest(run, id, harness.EffectRequest, call)
-	request.Summary = transcript.Subject(call.Arguments)
-	return request
-}

@@ -162,3 +162,22 @@ func PossiblyApplied() *harness.Failure {
 		Recovery: "Check what happened before you repeat it.",
 	}
 }
+
+// Skipped is the result of an interrupted call that a person has chosen to do without.
+func Skipped() *harness.Failure {
+	return &harness.Failure{
+		Kind: harness.FailSkipped, Message: "The call was interrupted, and the user chose to go on without it.",
+		Recovery: "Do not repeat it unasked.",
+	}
+}
+
+// EffectRequest drafts the request to resolve a call. Each retry of the call has its own.
+func EffectRequest(run store.Run, call store.Call) harness.Request {
+	id := "eff-" + call.ID
+	if call.Retries > 0 {
+		id += fmt.Sprint("-", call.Retries+1)
+	}
+	request := step.NewRequest(run, id, harness.EffectRequest, call)
+	request.Summary = Subject(call.Arguments)
+	return request
+}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/belay/belay/activities/internal/continuation"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
@@ -28,6 +29,9 @@ func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 	}
 	if env.Spec.Verify != "" && !slices.Contains(env.ToolNames(), toolname.Shell) {
 		return wire.RunSettings{}, step.Invalid("a verify command needs the shell tool, which harness %q does not have", env.Definition.ID)
+	}
+	if err := checkContinuation(ctx, env, a); err != nil {
+		return wire.RunSettings{}, err
 	}
 	input, request, err := firstMessage(ctx, a, env.Spec)
 	if err != nil {
@@ -61,6 +65,18 @@ func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 	return settings, loadSources(ctx, env, a)
 }
 
+// checkContinuation refuses a run whose driver would repeat the work of the run that it continues.
+func checkContinuation(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
+	lineage, err := continuation.Of(ctx, a.Store.Reader, a.Run.Key, env.Spec.Continues)
+	if err == nil {
+		err = lineage.CheckDriver(ctx, env.Definition.Driver)
+	}
+	if refusal, ok := errors.AsType[*continuation.Refusal](err); ok {
+		return step.Invalid("%v", refusal)
+	}
+	return err
+}
+
 func startWarnings(env *runenv.Env, run store.Run) (warnings []string) {
 	if env.Snapshot.Chosen {
 		warnings = append(warnings, "no model was named, so this run uses "+env.Definition.Models[harness.MainRole].Name+" because "+env.Snapshot.ChosenBecause)
@@ -91,15 +107,16 @@ func workflowSettings(ctx context.Context, env *runenv.Env, a *step.Attempt, tx 
 	if s.Task, err = a.SaveText(ctx, tx, "task", request); err != nil {
 		return s, err
 	}
-	s.Options, err = a.SaveText(ctx, tx, driverOptions, string(driver.Options))
+	s.Options, err = a.SaveText(ctx, tx, step.OptionsText, string(driver.Options))
 	return s, err
 }
 
 // firstMessage returns the run's first message, and the user's request that it stands for.
 // A fork with no task of its own takes over the request of the turn that it was forked in.
+// So does a continuation whose task is that request, which its conversation already holds.
 func firstMessage(ctx context.Context, a *step.Attempt, spec store.Spec) (input []model.Part, request string, err error) {
 	run := a.Run
-	if len(spec.Input) > 0 || run.Base == "" {
+	if len(spec.Input) > 0 && spec.Continues == "" || run.Base == "" {
 		return spec.Input, spec.Task(), nil
 	}
 	for n := 1; ; n++ {
@@ -110,6 +127,9 @@ func firstMessage(ctx context.Context, a *step.Attempt, spec store.Spec) (input 
 			return nil, "", err
 		}
 		request = turn.Request
+	}
+	if spec.Continues != "" && spec.Task() != request {
+		return spec.Input, spec.Task(), nil
 	}
 	last, err := a.Store.Entries(ctx, run, max(run.BaseLength-1, 0), run.BaseLength)
 	if len(last) == 1 && last[0].Role == model.Assistant {

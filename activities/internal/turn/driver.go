@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/belay/belay/activities/internal/continuation"
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
@@ -20,12 +21,8 @@ import (
 
 // The functions in this file are the activities behind the methods of workflows.Run.
 
-const (
-	// maxHistory bounds how many messages a driver lists at once.
-	maxHistory = 100
-	// driverOptions is the name under which [Begin] saves the options of the run's driver.
-	driverOptions = "options"
-)
+// maxHistory bounds how many messages a driver lists at once.
+const maxHistory = 100
 
 // TakeInput moves the queued steering messages into the conversation.
 func TakeInput(ctx context.Context, _ *runenv.Worker, a *step.Attempt, _ struct{}) ([]wire.Text, error) {
@@ -71,7 +68,7 @@ func Budget(ctx context.Context, _ *runenv.Worker, a *step.Attempt, _ struct{}) 
 // Read returns stored text to the workflow, which puts it in Temporal's history.
 func Read(ctx context.Context, _ *runenv.Worker, a *step.Attempt, t wire.Text) (string, error) {
 	// A driver's options are part of the harness, so they are not private.
-	if a.Private() && !step.SavedAs(t, driverOptions) {
+	if a.Private() && !step.SavedAs(t, step.OptionsText) {
 		return "", step.Fail(harness.ReasonHostError, "the driver reads a text into Temporal's history, which private mode forbids: "+
 			"use another driver, or a payload codec in place of private mode")
 	}
@@ -121,7 +118,7 @@ func StartChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.
 		return "", step.Fail(harness.ReasonHostError, "the driver named a child %q: a name is %s", name, runid.Rule)
 	}
 	return step.Once(ctx, a, func(tx *store.RunTx) (runid.Key, error) {
-		key, err := tx.CreateChild(ctx, name, spec)
+		key, err := continuation.CreateAgent(ctx, tx, name, spec)
 		if errors.Is(err, store.ErrExists) {
 			return "", step.Fail(harness.ReasonHostError, "the driver named two children %q", name)
 		}

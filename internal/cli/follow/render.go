@@ -214,6 +214,9 @@ func (v *view) nodeFinished(event harness.Event, node harness.NodeReport) {
 	if !node.StartedAt.IsZero() {
 		took = terminal.Duration(node.FinishedAt.Sub(node.StartedAt))
 	}
+	if node.KeptFrom != "" {
+		took = "kept from " + node.KeptFrom
+	}
 	switch node.Status {
 	case harness.NodeCompleted:
 		v.remark(event, terminal.Green, "✓ %s", terminal.JoinParts(node.ID, took, node.Error))

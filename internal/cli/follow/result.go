@@ -55,16 +55,37 @@ func (f *follower) printOutcome(ctx context.Context) error {
 
 // CanContinue reports whether "belay continue" would be useful for a run.
 func CanContinue(info belay.Info) bool {
-	worked := info.Status == harness.Stopped || info.Status == harness.Failed && info.Budget.ModelCalls.Used > 0
-	return worked && len(info.Result.Nodes) == 0 && !strings.Contains(info.ID, "/")
+	if info.Result == nil || info.Status == harness.Completed || strings.Contains(info.ID, "/") {
+		return false
+	}
+	hasNodes := len(info.Result.Nodes) > 0 || len(info.Unresolved) > 0 || info.ContinuedAs != ""
+	return hasNodes || info.Status == harness.Stopped || info.Status == harness.Failed && info.Budget.ModelCalls.Used > 0
 }
 
-// ContinueHint tells the user how to continue a run.
+// ContinueHint tells the user how to continue a run. It may have several lines.
 func ContinueHint(a *app.App, info belay.Info) string {
-	if info.Result.Reason == harness.ReasonBudgetExhausted && info.Budget.ModelCalls.Used == 0 {
-		return "The budget did not cover one call. To go on, add a higher limit to: " + a.ShellCommand("continue", info.ID)
+	command := a.ShellCommand("continue", info.ID)
+	switch {
+	case info.ContinuedAs != "":
+		return "It was continued as run " + info.ContinuedAs + "."
+	case len(info.Unresolved) > 0:
+		return strings.Join(append(DescribeUnresolved(a, info), "Then go on with: "+command), "\n")
+	case len(info.Result.Nodes) > 0:
+		return "To go on, keeping the finished nodes: " + command
+	case info.Result.Reason == harness.ReasonBudgetExhausted && info.Budget.ModelCalls.Used == 0:
+		return "The budget did not cover one call. To go on, add a higher limit to: " + command
 	}
-	return "To go on, with a fresh budget: " + a.ShellCommand("continue", info.ID)
+	return "To go on, with a fresh budget: " + command
+}
+
+// DescribeUnresolved returns the lines that list a finished run's unknown effects, each with the
+// commands that resolve it.
+func DescribeUnresolved(a *app.App, info belay.Info) (lines []string) {
+	for _, request := range info.Unresolved {
+		lines = append(lines, "Did this happen? "+subject(request))
+		lines = append(lines, AnswerCommands(a, info.ID, request)...)
+	}
+	return lines
 }
 
 // printResult prints the answer of a finished run. If the run was started with

@@ -43,13 +43,20 @@ func LoadGraph(ctx context.Context, a *app.App, flags *Options, path string) (re
 	if request, err = Request(a, flags); err != nil {
 		return request, g, err
 	}
-	if g, err = graph.Load(path); err == nil && OnOwnWorker(request) {
+	g, err = LoadGraphFor(ctx, request, path)
+	return request, g, err
+}
+
+// LoadGraphFor is [LoadGraph] for a request whose settings are known.
+func LoadGraphFor(ctx context.Context, request belay.Request, path string) (graph.Graph, error) {
+	g, err := graph.Load(path)
+	if err == nil && OnOwnWorker(request) {
 		err = checkForLocalHost(ctx, g, request)
 	}
 	if err != nil {
 		err = exit.Usage(err)
 	}
-	return request, g, err
+	return g, err
 }
 
 // AnyNode reports whether any node of a graph, or of a nested graph, matches.

@@ -1,15 +1,16 @@
 package schedule
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // Patch returns the merged patches of all the completed nodes, except those that
@@ -89,8 +90,14 @@ func (p *Progress) Revise(g graph.Graph, at time.Time) (*Progress, error) {
 	return next, nil
 }
 
+// sameJSON reports whether two nodes are equal, whatever the order of the keys in their arguments.
 func sameJSON(a, b graph.Node) bool {
-	x, errX := json.Marshal(a)
-	y, errY := json.Marshal(b)
-	return errX == nil && errY == nil && bytes.Equal(x, y)
+	var values [2]any
+	for i, n := range []graph.Node{a, b} {
+		encoded, err := json.Marshal(n)
+		if err != nil || plainjson.Decode(encoded, &values[i]) != nil {
+			return false
+		}
+	}
+	return reflect.DeepEqual(values[0], values[1])
 }

@@ -57,7 +57,7 @@ nodes:
 	drawing, err := run.Draw(d.Ctx)
 	require.NoError(t, err)
 	assert.Contains(t, drawing, "b<br>set<br>when state.n #62; 1<br>skipped")
-	_, err = run.Continue(d.Ctx, belay.Request{})
+	_, err = run.Fork(d.Ctx, 1, belay.Request{})
 	assert.ErrorIs(t, err, belay.ErrInvalid, "it would repeat every effect")
 }
 

@@ -42,7 +42,8 @@ type size struct {
 }
 
 // tools: say and send return their word, and send needs approval. hold returns
-// once its word's gate is open.
+// once its word's gate is open. attempt and stall are effects like send: until the
+// gate is open, attempt fails without doing anything, and stall does not return.
 func (d *desk) tools() []harness.Ability {
 	work := func(_ context.Context, in word) (string, error) {
 		d.mu.Lock()
@@ -57,6 +58,14 @@ func (d *desk) tools() []harness.Ability {
 		}
 		return in.Word, nil
 	}
+	hold := func(ctx context.Context, in word) (string, error) {
+		select {
+		case <-d.gate(in.Word):
+			return in.Word, nil
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
 	// fickle is like send, but its third inspection fails.
 	fickle, inspections := harness.NewTool("fickle", "", harness.Network, work), new(atomic.Int32)
 	fickle.Inspect = func(context.Context, json.RawMessage) (harness.Intent, error) {
@@ -69,16 +78,21 @@ func (d *desk) tools() []harness.Ability {
 		fickle,
 		harness.NewTool("say", "", harness.ReadOnly, work),
 		harness.NewTool("send", "", harness.Network, work),
-		harness.NewTool("measure", "", harness.ReadOnly, func(_ context.Context, in word) (size, error) { return size{len(in.Word)}, nil }),
-		harness.NewTool("double", "", harness.ReadOnly, func(_ context.Context, in size) (int, error) { return 2 * in.Letters, nil }),
-		harness.NewTool("hold", "", harness.ReadOnly, func(ctx context.Context, in word) (string, error) {
+		harness.NewTool("attempt", "", harness.Network, func(ctx context.Context, in word) (string, error) {
 			select {
 			case <-d.gate(in.Word):
-				return in.Word, nil
-			case <-ctx.Done():
-				return "", ctx.Err()
+				return work(ctx, in)
+			default:
+				return "", errors.New("not yet")
 			}
 		}),
+		harness.NewTool("stall", "", harness.Network, func(ctx context.Context, in word) (string, error) {
+			_, _ = work(ctx, in)
+			return hold(ctx, in)
+		}),
+		harness.NewTool("measure", "", harness.ReadOnly, func(_ context.Context, in word) (size, error) { return size{len(in.Word)}, nil }),
+		harness.NewTool("double", "", harness.ReadOnly, func(_ context.Context, in size) (int, error) { return 2 * in.Letters, nil }),
+		harness.NewTool("hold", "", harness.ReadOnly, hold),
 	}
 }
 
@@ -89,6 +103,12 @@ func (d *desk) gate(name string) chan struct{} {
 		d.gates[name] = make(chan struct{})
 	}
 	return d.gates[name]
+}
+
+func (d *desk) open(gates ...string) {
+	for _, name := range gates {
+		close(d.gate(name))
+	}
 }
 
 func (d *desk) said() []string {
