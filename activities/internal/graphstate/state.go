@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/belay/belay/activities/internal/step"
@@ -92,7 +93,12 @@ func PassRecord(pass int) store.Record[store.State] {
 
 // NodeStep returns the name of a node's step. A node is not named by the workflow's step
 // number, so that its call and its admission slot can be found from its ID alone.
-func NodeStep(id string) string { return "node/" + id }
+func NodeStep(id string) string { return nodeStepPrefix + id }
+
+// IsNodeStep reports whether a name came from [NodeStep].
+func IsNodeStep(name string) bool { return strings.HasPrefix(name, nodeStepPrefix) }
+
+const nodeStepPrefix = "node/"
 
 // CallPart names the one tool call of a node's step.
 const CallPart = "call"

@@ -61,8 +61,11 @@ func (a *Attempt) Wake(run runid.Key, id string) {
 // Record names a value that the attempt's step keeps from one attempt to the next.
 // The part tells several such values apart.
 func Record[T any](a *Attempt, part string) store.Record[T] {
-	return store.Record[T]("step/" + a.Step + "/" + part)
+	return store.Record[T](ResultName(a.Step) + part)
 }
+
+// ResultName returns the name of the record in which [Once] keeps a step's result.
+func ResultName(step string) string { return "step/" + step + "/" }
 
 // Once runs a step that consists of a single transaction. If an earlier attempt has
 // committed that transaction, Once returns the stored result instead.

@@ -59,9 +59,15 @@ func IsPause(err error) bool {
 	return ok
 }
 
+// PauseLimit returns how long a step of the run may stay paused. It is negative for a run that
+// never pauses.
+func PauseLimit(a *Attempt, spec store.Spec) time.Duration {
+	return cmp.Or(spec.MaxPause, a.runner.config.MaxPause, defaultMaxPause)
+}
+
 // pauseLeft returns how much longer the step may stay paused.
 func pauseLeft(a *Attempt, spec store.Spec) time.Duration {
-	return cmp.Or(spec.MaxPause, a.runner.config.MaxPause, defaultMaxPause) - a.PausedFor
+	return PauseLimit(a, spec) - a.PausedFor
 }
 
 // CanPause reports whether [Pause] would pause the run.

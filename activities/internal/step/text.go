@@ -33,9 +33,6 @@ const (
 // TextName returns the name of the record in which a step saves a text.
 func TextName(step, name string) string { return textPrefix + step + "/" + name }
 
-// ResultName returns the name of the record in which [Once] keeps a step's result.
-func ResultName(step string) string { return string(Record[any](&Attempt{Step: step}, "")) }
-
 // EntryRef returns the reference to the text of a transcript entry.
 func EntryRef(position int) string { return entryPrefix + strconv.Itoa(position) }
 

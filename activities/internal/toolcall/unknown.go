@@ -3,6 +3,7 @@ package toolcall
 import (
 	"context"
 
+	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
@@ -14,27 +15,27 @@ import (
 const OutputLost = "The call was interrupted. The user confirms that it took effect; its output was lost."
 
 // reportUnknown tells the user that nothing can say whether the call took effect, and
-// asks them to decide if they attend the run.
+// asks them to decide if the call waits for that.
 func (c *call) reportUnknown(ctx context.Context, tx *store.RunTx, cause error) error {
 	// A call that has been withdrawn is closed, and nothing would close its request.
 	if err := c.reload(ctx, tx.Reader); err != nil || c.Result != nil {
 		return err
 	}
-	request := transcript.EffectRequest(c.attempt.Run, c.Call)
+	request, waits := c.effectRequest()
 	request.Reason = cause.Error()
-	if c.unattended() {
+	if !waits {
 		return tx.Emit(ctx, harness.EffectUnknown, request)
 	}
 	return tx.OpenRequest(ctx, request)
 }
 
 // resolveUnknown waits for a person to say what happened to an unknown effect. If nobody
-// attends the run, the model is told that the call may have been applied.
+// does, the call's result says that it may have been applied.
 func (c *call) resolveUnknown(ctx context.Context) error {
 	a := c.attempt
 	var resolution harness.Resolution
-	if !c.unattended() {
-		decision, err := step.AwaitDecision(ctx, a, transcript.EffectRequest(a.Run, c.Call))
+	if request, waits := c.effectRequest(); waits {
+		decision, err := step.AwaitDecision(ctx, a, request)
 		if err != nil {
 			return err
 		}
@@ -65,4 +66,21 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 	return c.execute(ctx)
 }
 
-func (c *call) unattended() bool { return c.ByCompletionPolicy || !c.env.Spec.Approve.Attended() }
+// effectRequest drafts the request to resolve the call, and reports whether to wait for an answer.
+//
+// In a run that nobody attends, an agent does not wait, because its model can find out what
+// happened. A graph's node could only fail, so it waits for as long as the run may pause.
+func (c *call) effectRequest() (request harness.Request, waits bool) {
+	a, spec := c.attempt, c.env.Spec
+	request = transcript.EffectRequest(a.Run, c.Call)
+	switch limit := step.PauseLimit(a, spec); {
+	case c.ByCompletionPolicy:
+		return request, false
+	case spec.Approve.Attended():
+		return request, true
+	case graphstate.IsNodeStep(a.Step) && limit > 0:
+		request.ExpiresAt = request.CreatedAt.Add(limit)
+		return request, true
+	}
+	return request, false
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -234,6 +235,25 @@ func TestAnUnknownEffectMustBeResolvedBeforeTheGraphGoesOn(t *testing.T) {
 			assert.Equal(t, want, d.said())
 		})
 	}
+}
+
+func TestAnUnattendedNodeWaitsToBeResolvedForAsLongAsItsRunMayPause(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	g := graph.New("doubt", call("a", "send", "lost"), call("b", "say", "after").After("a"))
+	patient := d.run(g, unattended)
+	d.Await(patient, harness.EffectUnknown, 1)
+	require.NoError(t, patient.Resolve(d.Ctx, "", harness.Happened))
+	d.completes(patient)
+
+	for _, limit := range []time.Duration{-1, time.Millisecond} {
+		run := d.run(g, unattended, func(req *belay.Request) { req.MaxPause = limit })
+		assert.Equal(t, harness.FailUnknown, d.Result(run).Nodes[0].Reason)
+		assert.Contains(t, d.refusal(run, belay.Request{}), "send lost")
+		require.NoError(t, run.Resolve(d.Ctx, "", harness.Happened))
+		d.completes(d.goOn(run, belay.Request{}))
+	}
+	assert.Equal(t, []string{"lost", "after", "lost", "after", "lost", "after"}, d.said())
 }
 
 func TestANodeThatWasCancelledBeforeItsEffectNeedsNoResolving(t *testing.T) {

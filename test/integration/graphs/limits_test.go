@@ -23,7 +23,9 @@ nodes:
   - {id: unknown, tool: send, args: {word: lost}, allow_failure: true}
   - {id: ungranted, tool: say, args: {word: ungranted}, allow_failure: true}
   - {id: unpaid, tool: send, args: {word: unpaid}, allow_failure: true}
-`), unattended, func(req *belay.Request) { req.Grants.Tools, req.Budgets.ToolCalls = []string{"send"}, new(2) }))
+`), unattended, func(req *belay.Request) {
+		req.Grants.Tools, req.Budgets.ToolCalls, req.MaxPause = []string{"send"}, new(2), -1
+	}))
 	var ends []string
 	for _, node := range result.Nodes {
 		ends = append(ends, string(node.Status)+" "+node.Reason)
