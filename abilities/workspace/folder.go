@@ -286,6 +286,10 @@ func fileFailure(name string, err error) error {
 		return fail("not_a_folder", "Check the path with list_files.", "part of %s is a file, not a folder", name)
 	case errors.Is(err, fs.ErrPermission):
 		return fail("permission_denied", "Work with other files, or tell the user.", "the system denies access to %s", name)
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		// The file is unchanged, so the run can pause and try the call again.
+		return errors.Join(harness.ErrUnavailable,
+			fail("disk_full", "Tell the user.", "the workspace's disk is full, so %s was not written: free some space on that disk", name))
 	case errors.As(err, &pathErr):
 		err = pathErr.Err
 	}

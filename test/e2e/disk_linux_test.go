@@ -15,27 +15,26 @@ import (
 	"github.com/belay/belay/internal/testkit/fakellm"
 )
 
-// smallDisk is a file system in memory that holds a machine's home.
-type smallDisk struct{ m *machine }
+// smallDisk is a file system in memory.
+type smallDisk struct {
+	t    *testing.T
+	path string
+}
 
-func newMachineOnSmallDisk(t *testing.T) (*machine, smallDisk) {
-	home := t.TempDir()
-	if err := syscall.Mount("test", home, "tmpfs", 0, "size=48m,mode=700"); err != nil {
+func newSmallDisk(t *testing.T) smallDisk {
+	path := t.TempDir()
+	if err := syscall.Mount("test", path, "tmpfs", 0, "size=48m,mode=700"); err != nil {
 		t.Skipf("cannot mount a small disk: %v", err)
 	}
-	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(home, syscall.MNT_DETACH)) })
-	m := newMachine(t)
-	m.home = home
-	m.setenv("BELAY_HOME=" + home)
-	t.Cleanup(smallDisk{m}.free)
-	return m, smallDisk{m}
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(path, syscall.MNT_DETACH)) })
+	return smallDisk{t, path}
 }
 
 func (d smallDisk) fill() {
-	require.ErrorIs(d.m.t, os.WriteFile(filepath.Join(d.m.home, "filler"), make([]byte, 48<<20), 0o600), syscall.ENOSPC)
+	require.ErrorIs(d.t, os.WriteFile(filepath.Join(d.path, "filler"), make([]byte, 48<<20), 0o600), syscall.ENOSPC)
 }
 
-func (d smallDisk) free() { require.NoError(d.m.t, os.RemoveAll(filepath.Join(d.m.home, "filler"))) }
+func (d smallDisk) free() { require.NoError(d.t, os.Remove(filepath.Join(d.path, "filler"))) }
 
 const diskIsFull = "the disk is full"
 
@@ -44,7 +43,10 @@ func TestRunOutlastsAFullDisk(t *testing.T) {
 	for name, crash := range map[string]bool{"the host survives": false, "the host is killed": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			m, disk := newMachineOnSmallDisk(t)
+			disk := newSmallDisk(t)
+			m := newMachine(t)
+			m.home = disk.path
+			m.setenv("BELAY_HOME=" + m.home)
 			var (
 				replies []fakellm.Reply
 				want    string
@@ -84,4 +86,24 @@ func TestRunOutlastsAFullDisk(t *testing.T) {
 			assert.Equal(t, crash, pid != m.hostPID())
 		})
 	}
+}
+
+func TestRunPausesWhileItsWorkspaceIsFull(t *testing.T) {
+	t.Parallel()
+	disk := newSmallDisk(t)
+	m := newMachine(t)
+	m.workspace = disk.path
+	m.write("notes", "old")
+	disk.fill()
+	follower := m.start("run", "--id", "r", "--approve", "all", "--model", m.script(`
+replies:
+  - tool_calls: [{name: edit_file, arguments: {path: notes, old_text: old, new_text: new}}]
+  - text: Done.`), "task")
+	follower.expect("the workspace's disk is full")
+	require.NotNil(t, m.info("r").Paused)
+	assert.Equal(t, "old", m.read("notes"))
+
+	disk.free()
+	assert.Equal(t, "Done.\n", follower.wait().exits(0).stdout)
+	assert.Equal(t, "new", m.read("notes"))
 }
