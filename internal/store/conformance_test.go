@@ -40,6 +40,7 @@ func TestConformance(t *testing.T) {
 			"results keep their order, and are written once":     (*fixture).resultsKeepOrder,
 			"a fork takes whole rounds":                          (*fixture).forkTakesWholeRounds,
 			"one question is pending at a time":                  (*fixture).oneQuestionAtATime,
+			"a pause is read back until it ends":                 (*fixture).pauseIsReadBack,
 			"any text is stored as it is":                        (*fixture).anyTextIsStored,
 			"artifacts and documents stay with their owner":      (*fixture).ownersAreApart,
 			"a damaged artifact is refused":                      (*fixture).damageIsNoticed,
@@ -67,6 +68,19 @@ func (f *fixture) race(refusal error, run func(i int) store.NewRun) int64 {
 		}
 	})
 	return won.Load()
+}
+
+func (f *fixture) pauseIsReadBack() {
+	key, pause := f.create("r", ann), harness.Pause{Reason: "outage", Detail: `a "quoted" \ text`}
+	f.update(key, func(tx *store.RunTx) error { return tx.PutPause(f.ctx, "2", pause) })
+	paused, err := f.Store.PausedSteps(f.ctx, key)
+	assert.NoError(f, err)
+	assert.Equal(f, []store.PausedStep{{Run: key, Step: "2", Pause: pause}}, paused)
+
+	f.update(key, func(tx *store.RunTx) error { return tx.EndPause(f.ctx, "2") })
+	paused, err = f.Store.PausedSteps(f.ctx, key)
+	assert.NoError(f, err)
+	assert.Empty(f, paused)
 }
 
 func (f *fixture) idIsTakenOnce() {
