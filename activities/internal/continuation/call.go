@@ -25,37 +25,36 @@ type Call struct {
 	run store.Run
 }
 
-// Call returns the newest call of a node that got as far as its tool, or [store.ErrNotFound].
+// Call returns the newest call of a node that may have changed something, or [store.ErrNotFound].
+// Any other call can simply be made again.
 func (l Lineage) Call(ctx context.Context, node string) (Call, error) {
 	return newest(l, func(run store.Run) (Call, error) {
 		stored, err := l.reader.Call(ctx, run.Key, graphstate.CallID(run, node))
 		if err != nil {
 			return Call{}, err
 		}
+		effect, err := store.OrZero(l.reader.Effect(ctx, step.EffectKey(run, stored.ID)))
+		if err != nil {
+			return Call{}, err
+		}
+		hadSubagent := stored.Delegated != nil && stored.Delegated.Task != nil
+		if !hadSubagent && (effect.State == "" || effect.State == store.Prepared) {
+			return Call{}, store.ErrNotFound
+		}
+
 		call := Call{Call: stored, run: run}
-		failure := stored.Output.Failure // A run closes all its calls when it finishes.
-		switch {
+		switch failure := stored.Output.Failure; { // A run closes all its calls when it finishes.
 		case failure == nil:
-		case !stored.Started || failure.Kind == harness.FailNotStarted:
-			return call, store.ErrNotFound
 		case failure.Kind == harness.FailSkipped:
 			call.Unknown, call.Resolution = true, harness.Skip
-		case failure.Kind == harness.FailUnknown, stored.Delegated != nil && stored.Delegated.Task != nil:
-			call.Unknown = true // A subagent may have done part of its task before it failed.
-		case failure.Fatal:
-			// This includes an effect that succeeded, and whose output middleware then withheld.
-			effect, err := store.OrZero(l.reader.Effect(ctx, step.EffectKey(run, stored.ID)))
-			if err != nil {
-				return call, err
-			}
-			call.Unknown = effect.State == store.Confirmed
+		// A subagent may have done part of its task before it failed. A fatal failure may
+		// be that of middleware, after the effect itself had succeeded.
+		case failure.Kind == harness.FailUnknown, hadSubagent, failure.Fatal:
+			decision, err := store.OrZero(resolutionRecord(stored.ID).Get(ctx, l.reader, run.Key))
+			call.Unknown, call.Resolution = true, decision.As
+			return call, err
 		}
-		if !call.Unknown || call.Resolution != "" {
-			return call, nil
-		}
-		decision, err := store.OrZero(resolutionRecord(stored.ID).Get(ctx, l.reader, run.Key))
-		call.Resolution = decision.As
-		return call, err
+		return call, nil
 	})
 }
 

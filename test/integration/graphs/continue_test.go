@@ -204,6 +204,28 @@ func TestACallThatSucceededIsNotMadeAgainWhenItsNodeFailed(t *testing.T) {
 	d.leavesNothingOpen(corrected)
 }
 
+func TestAReadOnlyCallIsMadeAgainWhenItsNodeFailed(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	d.Result(d.goOn(d.run(parse(t, `nodes: [{id: read, tool: say, args: {word: read}, set: {a: result.output.absent}}]`)), belay.Request{}))
+	assert.Equal(t, []string{"read", "read"}, d.said())
+}
+
+func TestPruningKeepsWhatAnOpenContinuationNeeds(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	inner := graph.Sequence("inner", call("pay", "send", "pay"), call("ship", "attempt", "ship"))
+	first := d.run(graph.New("", inner), unattended)
+	second := d.goOn(first, belay.Request{Graph: new(graph.New("", call("wait", "hold", "go"), inner.After("wait")))})
+	d.Await(second, harness.ToolStarted, 1)
+	pruned, err := d.Prune(d.Ctx, belay.PruneOptions{OlderThan: time.Nanosecond})
+	require.NoError(t, err)
+	assert.Equal(t, 1, pruned.Kept)
+	d.open("go", "ship")
+	d.completes(second)
+	assert.Equal(t, []string{"pay", "ship"}, d.said())
+}
+
 func TestAnUnknownEffectMustBeResolvedBeforeTheGraphGoesOn(t *testing.T) {
 	t.Parallel()
 	for as, want := range map[harness.Resolution][]string{
