@@ -130,7 +130,9 @@ func reportEnding(ctx context.Context, a *Attempt, ending *Ending) error {
 
 func endingError(outcome *wire.Outcome) error {
 	options := temporal.ApplicationErrorOptions{NonRetryable: true, Details: []any{outcome}}
-	if outcome.Status != harness.Failed {
+	// A step that finds its run finished has not gone wrong. The workflow of a child whose
+	// answer is kept from an earlier run always does.
+	if outcome.Status != harness.Failed || outcome.Reason == harness.ReasonTerminated {
 		options.Category = temporal.ApplicationErrorCategoryBenign // Temporal logs any other category as an error.
 	}
 	return temporal.NewApplicationErrorWithOptions(outcome.Reason, wire.EndingError, options)
