@@ -156,6 +156,9 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	if config.Retention < 0 {
 		return config, fmt.Errorf("the retention is %s: it cannot be negative", config.Retention)
 	}
+	for _, driver := range options.Drivers {
+		config.Drivers = append(config.Drivers, driver.Name)
+	}
 	if err := configureModels(&config, options); err != nil {
 		return config, err
 	}

@@ -98,6 +98,9 @@ var (
 	// ErrHandover is the [context.Cause] of a call that is interrupted while its run
 	// continues, because the worker is stopping or another worker has taken over. A
 	// tool that can reattach in Reconcile should leave its work running.
+	//
+	// If only the worker that started such work can reach it, Reconcile and Abort should
+	// return ErrHandover, wrapped, on any other. Belay then asks the other workers.
 	ErrHandover = errors.New("the worker is handing the call over")
 )
 

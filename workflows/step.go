@@ -36,16 +36,17 @@ func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary 
 	if e.state.Settings != nil {
 		options.HeartbeatTimeout = e.state.Settings.HeartbeatTimeout
 	}
-	if e.state.WorkspaceQueue != "" && usesWorkspace(activity) {
-		options = e.onWorkspaceQueue(options)
-	}
+	route := e.newRoute(activity, options)
 
 	var paused stepPause
 	defer e.endPause(ctx, &paused)
 	for delay := firstDelay; ctx.Err() == nil; {
 		var result wire.StepResult[Out]
 		input.PausedFor = paused.length(ctx)
-		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), activity, input).Get(ctx, &result)
+		next := route.options()
+		// An eager activity runs on the workflow's own worker, which may be the one that cannot do it.
+		next.DisableEagerExecution = input.Requeued > 0
+		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, next), activity, input).Get(ctx, &result)
 		e.wakeWaiters(ctx, result.WakeUps)
 		switch pause, ending, pauses := asPause(ctx, err); {
 		case pauses:
@@ -53,15 +54,14 @@ func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary 
 			err = e.awaitNextTry(ctx, &paused, pause, ending.Error.Preview)
 		case noWorkerStarted(err):
 			input.Requeued++
-			err = e.awaitWorkspaceWorker(ctx, options)
+			err = route.leaveQueue(ctx)
 		case err != nil:
 			return none, asEnding(err)
 		case result.Wait == nil:
 			return result.Out, nil
 		case result.Wait.Queue != "":
 			input.Requeued++
-			e.state.WorkspaceQueue = result.Wait.Queue
-			options = e.onWorkspaceQueue(options)
+			err = route.moveTo(ctx, result.Wait.Queue)
 		default:
 			if result.Wait.ShowsProgress() {
 				e.endPause(ctx, &paused)

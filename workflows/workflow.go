@@ -45,7 +45,7 @@ type continueAsNewState struct {
 	// Step is the number of the latest step.
 	Step int `json:"step,omitempty"`
 	// WorkspaceQueue is the task queue of the workers that hold the run's workspace.
-	// It is empty if every worker does.
+	// It is empty if every worker does, or if the queue has to be found again.
 	WorkspaceQueue string `json:"queue,omitempty"`
 	// Active is how long the run has worked, not counting pauses and waits for a person.
 	Active time.Duration `json:"active,omitempty"`
@@ -127,10 +127,26 @@ func (e *execution) begin(drivers registry) error {
 	}
 	driver, ok := drivers[e.state.Settings.Driver]
 	if !ok {
-		return fail(harness.ReasonInvalidRequest, fmt.Sprintf("the worker has no driver %q", e.state.Settings.Driver))
+		return e.lacksDriver()
 	}
 	e.driver = driver
 	return nil
+}
+
+// driverElsewhere is the GetVersion ID of the change that leaves a run to a worker that has
+// its driver.
+const driverElsewhere = "driver-elsewhere"
+
+// lacksDriver leaves the run to another worker. The worker that ran Begin had the driver.
+//
+// A run cannot pause here, because a worker that has the driver could not replay that. A panic
+// fails only the workflow task, records no command, and has Temporal offer the task again.
+func (e *execution) lacksDriver() error {
+	message := fmt.Sprintf("the worker has no driver %q", e.state.Settings.Driver)
+	if e.driverCtx.Err() == nil && workflow.GetVersion(e.driverCtx, driverElsewhere, workflow.DefaultVersion, 1) == 1 {
+		panic(message)
+	}
+	return fail(harness.ReasonInvalidRequest, message)
 }
 
 // outcome says how a run ends, given what its driver returned.

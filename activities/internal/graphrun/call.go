@@ -36,7 +36,7 @@ func (n *nodeRun) prepareCall(ctx context.Context) (func(*store.RunTx) error, er
 
 // dispatchCall runs the node's tool or function, and makes the result the node's outcome.
 func (n *nodeRun) dispatchCall(ctx context.Context) (schedule.Outcome, error) {
-	w, options := n.env.Worker, toolcall.Node{AdmissionLimit: n.parent.AdmissionLimit}
+	w, options := n.env.Worker, toolcall.Node{InGraph: true, AdmissionLimit: n.parent.AdmissionLimit}
 	if function, ok := w.Functions[n.Function]; ok {
 		options.Function = n.asTool(function)
 	}

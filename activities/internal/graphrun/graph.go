@@ -42,7 +42,7 @@ func Open(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (o
 		err = keepFinishedNodes(ctx, env, a)
 	}
 	if err != nil {
-		return opened, toRunError(err)
+		return opened, pauseIfMissing(ctx, env, a, err)
 	}
 	err = readState(ctx, env, a, func(s *graphstate.State) error {
 		opened = wire.Opened{Planning: s.Planned == nil, Streaming: s.Node.Plan != nil && s.Node.Plan.Stream}

@@ -55,7 +55,7 @@ func RunPass(ctx context.Context, w *runenv.Worker, a *step.Attempt, pass int) (
 			return false, a.Update(ctx, func(tx *store.RunTx) error { return putPatch(ctx, tx, patchRecord, written) })
 		}
 		if launch, err = startPass(ctx, env, a, spec, pass, state); err != nil {
-			return false, toRunError(err)
+			return false, pauseIfMissing(ctx, env, a, err)
 		}
 	} else if err != nil {
 		return false, err
@@ -108,7 +108,7 @@ func startPass(ctx context.Context, env *runenv.Env, a *step.Attempt, spec graph
 func buildPass(ctx context.Context, env *runenv.Env, builder string, state graph.State) (graph.Graph, error) {
 	check := available(env).CheckNode
 	if err := check(graph.Node{Repeat: &graph.Repeat{Build: builder}}); err != nil {
-		return graph.Graph{}, step.Invalid("%v", err)
+		return graph.Graph{}, invalidNode("%w", err)
 	}
 	body, err := env.Worker.Builders[builder](ctx, copyOf(state))
 	if err != nil {

@@ -62,7 +62,7 @@ func assignedNode(ctx context.Context, env *runenv.Env, a *step.Attempt) (graph.
 		}
 		node := graph.Node{Plan: &options}
 		if err := available(env).CheckNode(node); err != nil {
-			return node, step.Fail(graph.ReasonInvalid, "%s: %v", source, err)
+			return node, &graph.Error{Reason: graph.ReasonInvalid, Err: fmt.Errorf("%s: %w", source, err)}
 		}
 		return node, nil
 	}

@@ -10,9 +10,14 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/roots"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
 )
+
+// builtinDrivers are the drivers that every worker has. The empty name is the default one.
+var builtinDrivers = []string{"", wire.AgentDriver, drivername.Graph, drivername.Repeat, drivername.Plan, drivername.Team}
 
 // CheckSpec reports why this worker would refuse a root run with the given spec.
 func (w *Worker) CheckSpec(ctx context.Context, owner harness.Identity, spec store.Spec) (err error) {
@@ -32,6 +37,9 @@ func (w *Worker) check(ctx context.Context, run store.Run, s Setup) error {
 	if _, err := s.Definition.Describe(); err != nil {
 		return step.Invalid("%v", err)
 	}
+	if driver := s.Definition.Driver.Name; !slices.Contains(builtinDrivers, driver) && !slices.Contains(w.Drivers, driver) {
+		return Unable(step.Invalid("the worker has no driver %q", driver))
+	}
 	if err := w.Confinement.refuseExcess(run, s); err != nil {
 		return err
 	}
@@ -46,9 +54,13 @@ func (w *Worker) check(ctx context.Context, run store.Run, s Setup) error {
 		return step.Invalid("%v", err)
 	}
 	if err := roots.CheckWorkspace(s.Spec.Workspace); err != nil {
-		return step.Invalid("on the worker, %v", err)
+		return Unable(step.Invalid("on the worker, %v", err))
 	}
-	for _, role := range s.Definition.Models {
+	return w.checkModels(s.Definition.Models, limits)
+}
+
+func (w *Worker) checkModels(roles map[string]harness.Model, limits budgets.Limits) error {
+	for _, role := range roles {
 		for _, m := range slices.Concat([]harness.Model{role}, role.Fallback) {
 			if err := w.checkModel(m, limits); err != nil {
 				return err
@@ -70,8 +82,8 @@ func (w *Worker) checkModel(m harness.Model, limits budgets.Limits) error {
 		return Unable(step.Invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(w.Providers)))
 	}
 	if m.Price == nil && limits.Cost != nil && *limits.Cost != budgets.Unlimited {
-		return step.Invalid("the run has a limit on cost, but model %q has no price: "+
-			"Belay's catalogue lacks one, so set it in the harness or under prices in config.yaml", m.Name)
+		return Unable(step.Invalid("the run has a limit on cost, but model %q has no price: "+
+			"Belay's catalogue lacks one, so set it in the harness or under prices in config.yaml", m.Name))
 	}
 	return nil
 }

@@ -43,6 +43,7 @@ type Config struct {
 	Policies          []approvals.Policy
 	Confinement       *Confinement
 	RequestsPerMinute map[string]int
+	Drivers           []string
 	Functions         map[string]graph.Function
 	Builders          map[string]graph.Builder
 
@@ -82,9 +83,13 @@ func NewWorker(config Config) *Worker {
 	}
 }
 
+// AbsenceLimit returns how long a worker may be away for a restart or a deploy. After that,
+// runs no longer count on its return.
+func (w *Worker) AbsenceLimit() time.Duration { return 20 * w.HeartbeatTimeout }
+
 // Close hands over the effects that are still running, and closes every binding.
 func (w *Worker) Close() {
-	w.Steps.Stop()
+	w.Steps.Interrupt()
 	w.runs.close()
 	w.resources.close()
 	w.Telemetry.Close()

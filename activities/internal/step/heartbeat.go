@@ -24,7 +24,6 @@ const heartbeatInterval = 250 * time.Millisecond
 // such a stall, and ends only when the server says that the attempt is over, or the
 // worker interrupts it.
 func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop func()) {
-	r.running.Add(1)
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
 	stopped := make(chan struct{})
 	go func() {
@@ -42,13 +41,8 @@ func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop
 	return ctx, func() {
 		cancel(nil)
 		<-stopped // Interrupting a heartbeat would cost the server a failed write.
-		r.running.Add(-1)
 	}
 }
-
-// Interrupt ends the context of every attempt and effect, with the cause
-// [harness.ErrHandover].
-func (r *Runner) Interrupt() { r.stop() }
 
 // heartbeatThroughClient sends the heartbeats of an attempt that the SDK has given up
 // on. It returns the reason why the attempt must end.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -17,10 +16,6 @@ import (
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
-
-// stopTimeout is how long a stopping worker waits for interrupted attempts to record
-// how far they got.
-const stopTimeout = 2 * time.Second
 
 // Config is what a [Runner] needs from its worker.
 type Config struct {
@@ -39,25 +34,18 @@ type Runner struct {
 	// stopping is cancelled when the worker stops.
 	stopping context.Context
 	stop     context.CancelFunc
-	running  atomic.Int64
 }
 
-// NewRunner returns a runner. Stop it when its worker has stopped polling.
+// NewRunner returns a runner. Interrupt it when its worker has stopped polling.
 func NewRunner(config Config) *Runner {
 	r := &Runner{config: config}
 	r.stopping, r.stop = context.WithCancel(context.Background())
 	return r
 }
 
-// Stop interrupts the effects that are still running, so that another worker can
-// take them over, and waits briefly for their attempts to end.
-func (r *Runner) Stop() {
-	r.stop()
-	deadline := time.Now().Add(stopTimeout)
-	for r.running.Load() > 0 && time.Now().Before(deadline) {
-		time.Sleep(10 * time.Millisecond)
-	}
-}
+// Interrupt ends the context of every attempt and effect with the cause
+// [harness.ErrHandover], so that another worker can take them over.
+func (r *Runner) Interrupt() { r.stop() }
 
 // NewAttempt returns an attempt, which the caller must close.
 func (r *Runner) NewAttempt(run store.Run, step string, id AttemptID) *Attempt {

@@ -59,6 +59,9 @@ func Stored(id string) store.Call { return store.Call{ToolCall: model.ToolCall{I
 
 // Node is what a graph's node adds to a call. It is zero for any other call.
 type Node struct {
+	// InGraph is always set. A graph's tools were checked before it started, so a worker that
+	// lacks one must leave the call to another.
+	InGraph bool
 	// AdmissionLimit applies unless the run's settings have a limit of their own.
 	AdmissionLimit int
 	// Function, if set, is called in place of one of the run's tools.
@@ -160,6 +163,9 @@ func (c *call) execute(ctx context.Context) error {
 	c.tool, known = c.env.Tool(c.Name)
 	if c.node.Function != nil {
 		c.tool, known = binding.Tool{Tool: *c.node.Function}, true
+	}
+	if err := c.awaitAbleWorker(ctx, known); err != nil {
+		return err
 	}
 	// A call that may already have happened can no longer be refused, only reconciled.
 	c.checked = effect.State != store.Executing

@@ -15,13 +15,9 @@ import (
 // folder, its holder, can find out how it ends. On any other worker, the tool answers a
 // reconciliation with [harness.ErrHandover]. The call is then offered to the workers again
 // and again, until the holder is back and takes it. These offers are Temporal's retries, so
-// they hold no worker and add nothing to the run's history.
-const (
-	offerInterval = 500 * time.Millisecond
-	// holderPatience is how many heartbeat timeouts a call waits for its holder, which may
-	// never come back. After that, its effect is unknown.
-	holderPatience = 20
-)
+// they hold no worker and add nothing to the run's history. The holder may never come back, so
+// after the worker's limit on absence the effect is unknown.
+const offerInterval = 500 * time.Millisecond
 
 // errHeldElsewhere leaves the effect executing, for another worker to reconcile.
 var errHeldElsewhere = fmt.Errorf("waiting for the worker that started the call: %w", harness.ErrHandover)
@@ -36,7 +32,7 @@ type holderWait struct {
 
 // awaitHolder returns errHeldElsewhere, or a plain error once the call has waited too long.
 func (c *call) awaitHolder(ctx context.Context) error {
-	a, limit := c.attempt, holderPatience*c.env.Worker.HeartbeatTimeout
+	a, limit := c.attempt, c.env.Worker.AbsenceLimit()
 	record := store.Record[holderWait]("holder/" + c.ID)
 	var wait holderWait
 	err := a.Update(ctx, func(tx *store.RunTx) error {

@@ -25,6 +25,15 @@ type Available struct {
 	Functions, Builders, Harnesses []string
 }
 
+// MissingError says that a node names something that is not available.
+type MissingError struct {
+	// IsTool is false for a function, a builder or a harness.
+	IsTool  bool
+	message string
+}
+
+func (e *MissingError) Error() string { return e.message }
+
 // CheckNode refuses a node that names something that is not available, or whose arguments do not
 // fit its tool. Pass it to [graph.Graph.Check].
 func (a Available) CheckNode(n graph.Node) error {
@@ -58,7 +67,7 @@ func (a Available) CheckNode(n graph.Node) error {
 func (a Available) schema(tool string) (json.RawMessage, error) {
 	schema, ok := a.Schema(tool)
 	if !ok {
-		return nil, fmt.Errorf("harness %q has no tool %.80q: %s", a.Harness, tool, suggest.For(tool, a.Tools))
+		return nil, &MissingError{IsTool: true, message: fmt.Sprintf("harness %q has no tool %.80q: %s", a.Harness, tool, suggest.For(tool, a.Tools))}
 	}
 	return schema, nil
 }
@@ -68,7 +77,7 @@ func has(kind string, known []string, name string) error {
 	case slices.Contains(known, name):
 		return nil
 	case len(known) == 0:
-		return fmt.Errorf("the worker has no %s %.80q: a Go program registers these in belay.WorkerOptions", kind, name)
+		return &MissingError{message: fmt.Sprintf("the worker has no %s %.80q: a Go program registers these in belay.WorkerOptions", kind, name)}
 	}
-	return fmt.Errorf("the worker has no %s %.80q: %s", kind, name, suggest.For(name, known))
+	return &MissingError{message: fmt.Sprintf("the worker has no %s %.80q: %s", kind, name, suggest.For(name, known))}
 }
