@@ -7,7 +7,8 @@ import (
 )
 
 func resumeCommand(a *app.App) *cobra.Command {
-	return &cobra.Command{
+	var currentHarness bool
+	cmd := &cobra.Command{
 		Use:   "resume RUN",
 		Short: "Try a paused run again now",
 		Long: "Try a paused run, and its paused children, again now. A run pauses for an outage, a bad key " +
@@ -24,15 +25,19 @@ func resumeCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := run.Resume(ctx); err != nil {
-				return err
-			}
-			what := "The run is trying again."
-			if info.Paused == nil {
+			resume, what := run.Resume, "The run is trying again."
+			if currentHarness {
+				resume, what = run.ResumeWithCurrentHarness, "The run takes its worker's current harness at its next step."
+			} else if info.Paused == nil {
 				what = "The run is not paused."
+			}
+			if err := resume(ctx); err != nil {
+				return err
 			}
 			a.Screen.Print(what + " To follow it: " + a.ShellCommand("attach", run.ID()))
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&currentHarness, "current-harness", false, "replace the harness that was saved with the run by the worker's current one of that name")
+	return cmd
 }

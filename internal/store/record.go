@@ -61,4 +61,8 @@ type HarnessSnapshot struct {
 	Chosen bool `json:"chosen,omitempty"`
 	// ChosenBecause gives the worker's reason for that choice.
 	ChosenBecause string `json:"chosen_because,omitempty"`
+
+	// Outdated has the next worker that binds the run replace this snapshot with one of its
+	// current harness.
+	Outdated bool `json:"outdated,omitempty"`
 }

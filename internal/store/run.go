@@ -40,6 +40,8 @@ type Progress struct {
 	Begun bool `json:"begun,omitempty"`
 	// Private is the run's [Spec.Private].
 	Private bool `json:"private,omitempty"`
+	// HarnessMoves counts how often the run has been told to move to the current harness.
+	HarnessMoves int `json:"harness_moves,omitempty"`
 	// Length counts the conversation's entries, including the positions that are
 	// reserved for the results of open calls.
 	Length int `json:"length"`

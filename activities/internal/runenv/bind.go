@@ -51,9 +51,11 @@ func Cached[T any](env *Env) *T {
 type runKey struct {
 	run     runid.Key
 	created int64
+	// moves makes the worker bind a run again that has moved to the current harness.
+	moves int
 }
 
-func keyOf(run store.Run) runKey { return runKey{run.Key, run.CreatedAt.UnixMicro()} }
+func keyOf(run store.Run) runKey { return runKey{run.Key, run.CreatedAt.UnixMicro(), run.HarnessMoves} }
 
 // Bind returns the environment of the attempt's run, which stays open until the
 // attempt ends. It binds the run's abilities unless this worker already has, and

@@ -53,11 +53,15 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 	if s.Snapshot, err = store.OrZero(store.SnapshotRecord.Get(ctx, w.Store.Reader, key)); err != nil {
 		return s, err
 	}
+	if s.Snapshot.Outdated {
+		if s.Snapshot, err = w.renewSnapshot(ctx, key, s, parent); err != nil {
+			return s, err
+		}
+	}
 
 	s.Policies = parent.Policies
 	if s.Spec.Inherits {
-		s.Definition = parent.Definition
-		s.Definition.Driver, s.Definition.Completion = harness.Driver{}, nil
+		s.Definition = parent.inheritedDefinition()
 	} else {
 		if s.Definition, err = w.definition(s.Spec, s.Snapshot); err != nil {
 			return s, err
@@ -85,6 +89,13 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 	}
 	addAnswerChecks(&s.Definition, s.Spec)
 	return s, nil
+}
+
+// inheritedDefinition returns the definition of a child that uses this run's harness.
+func (s *Setup) inheritedDefinition() harness.Definition {
+	def := s.Definition
+	def.Driver, def.Completion = harness.Driver{}, nil
+	return def
 }
 
 // addAnswerChecks adds the completion policies that a run's own settings ask for.
