@@ -80,6 +80,8 @@ type callState struct {
 	Result wire.Reply       `json:"result,omitzero"`
 	Reply  model.Message    `json:"reply,omitzero"`
 	Stop   model.StopReason `json:"stop,omitempty"`
+	// OutOfBudget is set if the budget ran out before Reply had any text.
+	OutOfBudget bool `json:"out_of_budget,omitempty"`
 }
 
 func stateRecord(a *step.Attempt, part string) store.Record[callState] {

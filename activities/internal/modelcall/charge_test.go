@@ -125,6 +125,17 @@ func TestAStreamThatGoesPastItsReservationIsCutOff(t *testing.T) {
 	assert.Equal(t, []int{1, 1}, []int{account.ModelCalls, account.UnknownUsageCalls})
 }
 
+func TestACallThatThinksAwayTheBudgetStopsTheRun(t *testing.T) {
+	r := beginWith(t, ownProvider(func(context.Context, func(string)) (model.Reply, error) {
+		return model.Reply{Stop: model.Length}, nil
+	}), budgets.Limits{Tokens: new(1000)})
+	for range 2 { // The second attempt finds the stored reply.
+		err := r.try(r.attempt("call"), model.ForControl)
+		assert.True(t, step.Is(err, harness.ReasonBudgetExhausted), err)
+	}
+	assert.Equal(t, 1000, r.charged().Usage.Total())
+}
+
 func TestALostAttemptIsChargedWhatItHadStreamedUntilItKnowsBetter(t *testing.T) {
 	for name, stream := range map[string]func(context.Context, func(string)){
 		"text":     func(_ context.Context, onText func(string)) { onText(words(300)) },

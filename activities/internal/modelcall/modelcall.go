@@ -86,6 +86,9 @@ func CallOutsideConversation(ctx context.Context, env *runenv.Env, a *step.Attem
 		c.purpose, c.role, c.prompt = p.Purpose, p.Role, p
 		err = c.run(ctx)
 	}
+	if err == nil && c.state.OutOfBudget {
+		err = step.Stop(harness.ReasonBudgetExhausted, "budget exhausted: it ran out while the %s model was thinking", p.Role)
+	}
 	return model.Reply{Message: c.state.Reply, Stop: c.state.Stop}, err
 }
 

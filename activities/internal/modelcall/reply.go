@@ -66,6 +66,7 @@ func (c *call) storeReply(ctx context.Context, reply model.Reply, deltas *step.S
 			c.state.Result.Truncated = true
 		default:
 			c.state.Reply, c.state.Stop = reply.Message, reply.Stop
+			c.state.OutOfBudget = reply.Stop == model.Length && c.budgetLimited && strings.TrimSpace(event.Text) == ""
 		}
 		if err != nil {
 			return err
