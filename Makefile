@@ -57,8 +57,9 @@ bench: build
 
 chaos: SEED ?= 1
 chaos: FAULTS ?= 1000
+chaos: SPELLS ?= 2
 chaos:
-	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./test/chaos -seed $(SEED) -faults $(FAULTS)
+	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./test/chaos -seed $(SEED) -faults $(FAULTS) -spells $(SPELLS)
 
 dist:
 	@set -e; for target in $(DIST_TARGETS); do \

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,6 +29,8 @@ import (
 
 const (
 	jobsAtOnce = 8
+	// maxInputTokens is more than Belay estimates for any of the jobs' requests.
+	maxInputTokens = 4000
 	// stuckTimeout is how long anything may take before it counts as stuck.
 	stuckTimeout = 4 * time.Minute
 	// timePerFault is added to the trial's time limit for each fault.
@@ -61,16 +64,20 @@ type trial struct {
 	// group is the process group of the server and the workers.
 	group int
 
-	injector injector
-	world    outside.World
-	mailbox  *fakegmail.Server
-	provider *provider
-	models   []*fakellm.Server
-	temporal client.Client
-	client   *belay.Client
+	injector   injector
+	storeLinks links
+	world      outside.World
+	mailbox    *fakegmail.Server
+	provider   *provider
+	models     []*fakellm.Server
+	temporal   client.Client
+	client     *belay.Client
 
 	// live counts the jobs in progress.
-	live       atomic.Int64
+	live atomic.Int64
+	// release counts the roll-outs so far, and pauses the times that a run has paused.
+	release, pauses atomic.Int64
+
 	mu         sync.Mutex
 	jobs       []check.Job
 	violations []check.Violation
@@ -83,7 +90,7 @@ func Run(tb testing.TB, config Config) Report {
 	t := &trial{TB: tb, Config: config, injector: injector{injected: map[Fault]int{}}}
 	t.makeDir()
 	t.group = testenv.ProcessGroup(t)
-	t.ctx, t.end = context.WithTimeout(t.Context(), 2*stuckTimeout+time.Duration(len(config.Faults))*timePerFault)
+	t.ctx, t.end = context.WithTimeout(t.Context(), timeLimit(config.Faults))
 	defer t.background.Wait()
 	defer t.end()
 	t.startCluster(config.Worker)
@@ -99,11 +106,11 @@ func Run(tb testing.TB, config Config) Report {
 	for range jobsAtOnce {
 		work.Go(func() {
 			for injecting.Err() == nil {
-				t.finished(t.attend(newPlan(config.Seed, int(next.Add(1)-1))))
+				t.finished(t.attend(newPlan(config.Seed, int(next.Add(1)-1), int(t.release.Load()))))
 			}
 		})
 	}
-	t.injector.inject(injecting, config.Seed, config.Faults, func() bool { return t.live.Load() > 0 })
+	t.injector.inject(injecting, config.Seed, config.Faults, func() bool { return t.live.Load() > 0 }, t.runSpell)
 	injected := t.injector.disarm()
 	stopInjecting()
 	work.Wait()
@@ -117,6 +124,17 @@ func Run(tb testing.TB, config Config) Report {
 	t.end()
 	t.background.Wait()
 	return Report{Injected: injected, Record: record, Violations: t.violations, stale: stale, took: time.Since(began)}
+}
+
+func timeLimit(faults []Fault) time.Duration {
+	limit := 2 * stuckTimeout
+	for _, fault := range faults {
+		limit += timePerFault
+		if fault.At == ForASpell {
+			limit += timePerSpell
+		}
+	}
+	return limit
 }
 
 func (t *trial) makeDir() {
@@ -150,7 +168,8 @@ func (t *trial) finished(job check.Job) {
 func (t *trial) record(jobs ...check.Job) check.Record {
 	ledger, _ := t.world.Ledger()
 	return check.Record{
-		Jobs: jobs, CallTokens: usage.Total(), TokenPrice: float64(price) / float64(budgets.Dollar) / 1e6,
+		Jobs: jobs, LargestCall: check.Usage{Input: maxInputTokens, Output: outside.MaxOutputTokens},
+		TokenPrice: float64(price) / float64(budgets.Dollar) / 1e6,
 		Ledger: slices.DeleteFunc(ledger, func(e check.Effect) bool {
 			return !slices.ContainsFunc(jobs, func(job check.Job) bool { return job.ID == e.Job })
 		}),
@@ -186,7 +205,9 @@ func (t *trial) checkAll(mail []string) check.Record {
 	}
 	for _, llm := range t.models {
 		for _, refusal := range llm.Violations() {
-			t.violation("a provider refused a malformed request: %s", refusal)
+			if !strings.HasSuffix(refusal, "wrong API key") {
+				t.violation("a provider refused a malformed request: %s", refusal)
+			}
 		}
 	}
 	t.mu.Lock()

@@ -16,19 +16,27 @@ import (
 )
 
 var (
-	seed   = flag.Uint64("seed", 1, "decides the jobs and the order of the faults")
-	faults = flag.Int("faults", 40, "how many faults to inject")
+	seed             = flag.Uint64("seed", 1, "decides the jobs and the order of the faults")
+	faults           = flag.Int("faults", 40, "how many brief faults to inject")
+	spellsOfEachKind = flag.Int("spells", 0, "how many long spells of each kind to add")
 )
 
 func TestNoFaultBreaksAPromise(t *testing.T) {
 	t.Parallel()
-	report := Run(t, Config{Worker: build(t), Seed: *seed, Faults: RandomFaults(*seed, *faults)})
+	all := WithSpells(RandomFaults(*seed, *faults), *spellsOfEachKind)
+	report := Run(t, Config{Worker: build(t), Seed: *seed, Faults: all})
 	t.Logf("seed %d\n%s", *seed, report)
 	for _, violation := range report.Violations {
 		t.Error(violation)
 	}
-	require.Equal(t, *faults, report.Faults(), "time ran out before every fault had struck")
+	require.Equal(t, len(all), report.Faults(), "time ran out before every fault had struck")
 	require.NotEmpty(t, report.Record.Ledger)
+	if *spellsOfEachKind > 0 {
+		for _, eventType := range []string{"run.paused", "context.compacted", "plan.revised"} {
+			require.Positive(t, report.Count(eventType), "the trial saw no %s", eventType)
+		}
+		require.Positive(t, report.Continued(), "the trial continued no graph")
+	}
 }
 
 func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
@@ -38,6 +46,8 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 		patches []patch
 		faults  []Fault
 		breaks  check.Rule
+		// fullOnly keeps the sabotage out of the short trial, since each one needs a build.
+		fullOnly bool
 	}{
 		"no journal": {
 			patches: []patch{{"internal/store/journal/journal.go", "found, busy = held.State, held.LeaseUntil.After(time.Now())", "found = store.Prepared"}},
@@ -47,7 +57,14 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 			patches: []patch{{"activities/internal/modelcall/budget.go", fence, fence + " if true { return nil };"}},
 			faults:  slices.Repeat([]Fault{{FreezeWorker, MidStream}}, 100), breaks: check.EndsOnce,
 		},
+		"free thinking": {
+			patches: []patch{{"internal/providers/transport/watchdog.go", "w.meter.AddOutput(piece)", ""}},
+			faults:  slices.Repeat([]Fault{{CutStream, AtRequest}}, 30), breaks: check.Charges, fullOnly: true,
+		},
 	} {
+		if sabotage.fullOnly && *spellsOfEachKind == 0 {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			report := Run(t, Config{Worker: build(t, sabotage.patches...), Seed: *seed, Faults: sabotage.faults, Until: sabotage.breaks})
 			at := slices.IndexFunc(report.Violations, func(v check.Violation) bool { return v.Rule == sabotage.breaks })
@@ -64,7 +81,7 @@ func TestRandomFaultsIncludeEveryFaultAndFollowTheSeed(t *testing.T) {
 	}
 	require.Equal(t, RandomFaults(7, 100), RandomFaults(7, 100))
 	require.NotEqual(t, RandomFaults(7, 100), RandomFaults(8, 100))
-	require.Equal(t, newPlan(7, 1).request, newPlan(7, 1).request)
+	require.Equal(t, newPlan(7, 1, 0).scripts, newPlan(7, 1, 0).scripts)
 }
 
 // patch replaces the only occurrence of some text in a source file.

@@ -3,7 +3,6 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"net/http/httptest"
 	"path/filepath"
@@ -22,9 +21,13 @@ import (
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/testkit/testenv"
+	"github.com/belay/belay/test/chaos/check"
 )
 
-const workers = 3
+const (
+	workers            = 3
+	rightKey, wrongKey = fakellm.Key, "sk-wrong-0123456789"
+)
 
 // startCluster starts the servers and the workers, and connects the client. The new
 // processes inherit no environment variables.
@@ -36,13 +39,13 @@ func (t *trial) startCluster(program string) {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = t.client.Close() })
 	t.mailbox = fakegmail.New(t)
-	t.provider = &provider{injector: &t.injector, seed: maphash.MakeSeed(), faults: map[uint64]int{}, requests: map[string]int{}}
+	t.provider = &provider{injector: &t.injector, scripts: map[string]script{}, served: map[string]check.Served{}}
 	require.True(t, await(t.ctx, t.injector.server.up), "the Temporal server did not start")
 
 	// Each worker gets its own fake servers, so that a server knows which worker is
 	// calling it and can inject a fault into that worker.
 	for i := range workers {
-		worker := &process{}
+		worker := &process{settings: workerSettings(0, rightKey)}
 		t.injector.workers = append(t.injector.workers, worker)
 		llm := fakellm.Start(t, fakellm.Options{Forget: true, AllowViolations: true},
 			func(req fakellm.Request) fakellm.Reply { return t.provider.answer(worker, req) })
@@ -51,7 +54,7 @@ func (t *trial) startCluster(program string) {
 			func() { t.injector.reach(worker, AfterEffect) }, func() { t.injector.reach(worker, AfterDigest) }))
 		t.Cleanup(world.Close)
 
-		env := append(llm.Env(), "CHAOS_MODELS="+llm.URL, "CHAOS_KEY="+fakellm.Key, "CHAOS_OUTSIDE="+world.URL,
+		env := append(llm.Env(), "CHAOS_MODELS="+llm.URL, "CHAOS_OUTSIDE="+world.URL,
 			"GMAIL_BASE_URL="+t.mailbox.URL, "TEMPORAL_ADDRESS="+address, "BELAY_DATABASE_URL="+t.proxyStore(database, worker))
 		for _, w := range watches {
 			env = append(env, w.ID+"="+world.URL+"/digests/"+w.ID)

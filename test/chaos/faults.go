@@ -29,6 +29,7 @@ type Moment string
 // The moments. A journal commit is one that moves an effect to another state.
 const (
 	AnyTime             Moment = "at any time"
+	ForASpell           Moment = "for a long spell"
 	AfterEffect         Moment = "just after an effect"
 	AfterDigest         Moment = "just after a digest"
 	AtRequest           Moment = "at a model request"
@@ -123,8 +124,8 @@ type injector struct {
 }
 
 // inject injects the faults in order. Their consequences overlap, because it does not
-// wait for a worker to restart or for a run to recover.
-func (in *injector) inject(ctx context.Context, seed uint64, faults []Fault, live func() bool) {
+// wait for a worker to restart or for a run to recover. runSpell injects the spells.
+func (in *injector) inject(ctx context.Context, seed uint64, faults []Fault, live func() bool, runSpell func(context.Context, Kind)) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	for _, fault := range faults {
 		pause, victim := time.Duration(random.Int64N(int64(maxPause))), random.IntN(len(in.workers))
@@ -132,6 +133,13 @@ func (in *injector) inject(ctx context.Context, seed uint64, faults []Fault, liv
 		// delay.
 		if !sleep(ctx, pause) || !await(ctx, func() bool { return in.server.up() && in.healthy() > 1 }) {
 			return
+		}
+		if fault.At == ForASpell {
+			runSpell(ctx, fault.Kind)
+			in.mu.Lock()
+			in.injected[fault]++
+			in.mu.Unlock()
+			continue
 		}
 		struck := make(chan struct{})
 		in.mu.Lock()

@@ -1,108 +1,164 @@
 package chaos
 
 import (
-	"encoding/json"
 	"fmt"
-	"hash/maphash"
 	"net/http"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/model"
+	"github.com/belay/belay/test/chaos/check"
 )
 
 const (
 	// streamTime is long enough for a reply's first deltas to be stored.
-	streamTime = 60 * time.Millisecond
-	// maxFaultsPerRequest keeps a provider's failures temporary. A run would be right to
-	// give up on a provider that never answers.
-	maxFaultsPerRequest = 3
+	streamTime    = 60 * time.Millisecond
+	bytesPerToken = 4
 )
 
 var (
-	usage = model.Usage{InputTokens: 100, OutputTokens: 20}
+	// thinking opens every reply, so that much of the output is in no event.
+	thinking = strings.Repeat("Let me see. ", 10)
 	// marked matches the messages that the operator sends.
 	marked = regexp.MustCompile(`\[said [^\]]+\]`)
-	// Every script names its job.
-	jobID = regexp.MustCompile(`job-\d+`)
+	// scriptName matches the name of a script, which starts with the ID of its job.
+	scriptName = regexp.MustCompile(`(job-\d+)-script-\d+`)
 )
 
-// script lists the tool calls that the model makes in each round. It is sent as the
-// run's task, so the model needs no state and gives a retry the same answer.
-type script [][]fakellm.Call
-
-func (s script) String() string { return encode(s) }
+// script says what the model does with a task. The task is just the script's name. Each
+// reply states its round, so the model needs no state and gives a retry the same answer.
+type script struct {
+	// rounds lists an agent's tool calls in each round.
+	rounds [][]fakellm.Call
+	// orders is the answer of a planner, or the first answer of a team's leader.
+	orders string
+}
 
 // provider is a model that follows scripts, and fails when the injector says.
 type provider struct {
 	injector *injector
-	seed     maphash.Seed
+	// away is set during an outage.
+	away atomic.Bool
 
-	mu     sync.Mutex
-	faults map[uint64]int
-	// requests counts the requests of each job.
-	requests map[string]int
+	mu      sync.Mutex
+	scripts map[string]script
+	// served holds what has been sent to each job.
+	served map[string]check.Served
 }
 
-func (p *provider) count(req fakellm.Request) {
+func (p *provider) learn(scripts map[string]script) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.requests[jobID.FindString(req.Messages[0].Text)]++
+	for name, s := range scripts {
+		p.scripts[name] = s
+	}
 }
 
-func (p *provider) requestsOf(job string) int {
+func (p *provider) servedTo(job string) check.Served {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.requests[job]
+	return p.served[job]
 }
 
 // answer replies to one worker.
 func (p *provider) answer(worker *process, req fakellm.Request) fakellm.Reply {
-	p.count(req)
-	reply := fakellm.Reply{Text: []string{fmt.Sprintf("Round %d.", req.Round)}, Usage: &usage}
-	for _, message := range req.Messages {
-		if said := marked.FindAllString(message.Text, -1); len(said) > 0 && message.Role != model.Assistant {
-			reply.Text = append(reply.Text, " "+strings.Join(said, " "))
-		}
+	named := scriptName.FindStringSubmatch(req.Messages[0].Text)
+	if named == nil {
+		return fakellm.Reply{Status: http.StatusBadRequest, Error: "the task names no script"}
 	}
-	var rounds script
-	if err := json.NewDecoder(strings.NewReader(req.Messages[0].Text)).Decode(&rounds); err != nil {
-		return fakellm.Reply{Status: http.StatusBadRequest, Error: "the task is no script: " + err.Error()}
-	}
-	if req.Round < len(rounds) {
-		reply.Calls = rounds[req.Round]
-	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reply, sent := p.disturb(worker, req, p.scripts[named[0]].reply(named[0], req))
+	served := p.served[named[1]]
+	served.Requests++
+	served.Input += sent.InputTokens
+	served.Output += sent.OutputTokens
+	p.served[named[1]] = served
+	return reply
+}
 
+// disturb applies the fault that is due, if any, to a reply. It also returns the tokens
+// for which a real provider would bill.
+func (p *provider) disturb(worker *process, req fakellm.Request, reply fakellm.Reply) (_ fakellm.Reply, sent model.Usage) {
+	if p.away.Load() {
+		return fakellm.Reply{Status: http.StatusServiceUnavailable}, sent
+	}
+	// The tool calls come after the point at which a stream stalls or is cut.
+	opening := model.Usage{InputTokens: req.Tokens, OutputTokens: len(reply.Thinking+strings.Join(reply.Text, "")) / bytesPerToken}
+	whole := opening
+	for _, call := range reply.Calls {
+		whole.OutputTokens += len(call.Name+call.Arguments) / bytesPerToken
+	}
+	if limit := req.MaxOutputTokens; whole.OutputTokens > limit {
+		reply = fakellm.Reply{Thinking: strings.Repeat("Hmm ", limit), Length: true}
+		opening.OutputTokens, whole.OutputTokens = limit, limit
+	}
 	held := make(chan struct{})
-	reply.Stall = held
-	switch p.fault(worker, req) {
+	reply.Usage, reply.Stall, sent = &whole, held, whole
+
+	switch p.injector.reach(worker, AtRequest) {
 	case Answer429:
-		return fakellm.Reply{Status: http.StatusTooManyRequests, RetryAfter: time.Second}
+		return fakellm.Reply{Status: http.StatusTooManyRequests, RetryAfter: time.Second}, model.Usage{}
 	case Answer500:
-		return fakellm.Reply{Status: http.StatusInternalServerError}
+		return fakellm.Reply{Status: http.StatusInternalServerError}, model.Usage{}
 	case Stall:
-		return reply
+		return reply, opening
 	case CutStream:
-		reply.Cut = true
+		reply.Cut, sent = true, opening
 	}
 	time.AfterFunc(streamTime, func() {
 		p.injector.reach(worker, MidStream)
 		close(held)
 	})
+	return reply, sent
+}
+
+// reply returns the answer to a request for the named script. An agent's reply and a
+// summary both repeat everything that the operator has said.
+func (s script) reply(name string, req fakellm.Request) fakellm.Reply {
+	first, round := req.Messages[0].Text, nextRound(name, req)
+	// The first message may hold a summary, which may repeat the turn's own input.
+	said := slices.Compact(slices.Sorted(slices.Values(marked.FindAllString(first, -1))))
+	for _, message := range req.Messages[1:] {
+		if message.Role != model.Assistant {
+			said = append(said, marked.FindAllString(message.Text, -1)...)
+		}
+	}
+
+	reply := fakellm.Reply{Thinking: thinking}
+	switch {
+	case strings.HasSuffix(first, "Write the new summary."):
+		round--
+	case s.orders != "" && strings.Contains(first, "Report of"):
+		reply.Text = []string{`{"answer": "Done."}`}
+		return reply
+	case s.orders != "":
+		reply.Text = []string{s.orders}
+		return reply
+	case round < len(s.rounds):
+		reply.Calls = s.rounds[round]
+	}
+	reply.Text = []string{fmt.Sprintf("%s round %d.", name, round)}
+	for _, text := range said {
+		reply.Text = append(reply.Text, " "+text)
+	}
 	return reply
 }
 
-func (p *provider) fault(worker *process, req fakellm.Request) (kind Kind) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if id := maphash.String(p.seed, fmt.Sprint(req.Round, req.Messages[0].Text)); p.faults[id] < maxFaultsPerRequest {
-		kind = p.injector.reach(worker, AtRequest)
-		if kind != "" {
-			p.faults[id]++
+// nextRound returns the round after the last that a request's replies or summary state.
+func nextRound(name string, req fakellm.Request) (next int) {
+	stated := regexp.MustCompile(name + ` round (\d+)`)
+	for _, message := range req.Messages {
+		for _, match := range stated.FindAllStringSubmatch(message.Text, -1) {
+			round, _ := strconv.Atoi(match[1]) // It is all digits.
+			next = max(next, round+1)
 		}
 	}
-	return kind
+	return next
 }

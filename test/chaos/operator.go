@@ -14,66 +14,101 @@ import (
 	"github.com/belay/belay/test/chaos/outside"
 )
 
-// operator plays the person who steers one job and answers its requests, using the
+// operator plays the person who steers one root run and answers its requests, using the
 // public client.
 type operator struct {
 	*trial
 	plan *plan
 	run  *belay.Run
+	// job is the record of the run, which is the plan's first or its continuation.
+	job *check.Job
 
 	sending sync.WaitGroup
 	mu      sync.Mutex
 }
 
-// attend starts a job and acts as its operator until it ends or stuckTimeout passes.
+// attend starts a job and acts as its operator until it ends or stuckTimeout passes. If the
+// job fails as planned, attend continues it.
 func (t *trial) attend(p *plan) check.Job {
-	ctx, cancel := context.WithTimeout(t.ctx, stuckTimeout)
-	defer cancel()
-	o := &operator{trial: t, plan: p}
-	if o.retry(ctx, "start", func() (err error) { o.run, err = t.client.Start(ctx, p.request); return err }) != nil {
-		return p.Job
+	t.provider.learn(p.scripts)
+	first := &operator{trial: t, plan: p, job: &p.Job}
+	status := first.follow(func(ctx context.Context) (*belay.Run, error) { return t.client.Start(ctx, p.request) })
+	if status == harness.Failed && p.afterFailure != nil {
+		p.Continuation = p.afterFailure
+		second := &operator{trial: t, plan: p, job: p.Continuation}
+		second.follow(func(ctx context.Context) (*belay.Run, error) {
+			return first.run.Continue(ctx, belay.Request{ID: p.Continuation.ID})
+		})
 	}
-	t.live.Add(1)
+	return t.review(p.Job)
+}
+
+// follow starts a run, reacts to its events, and returns the status with which it ended.
+func (o *operator) follow(start func(context.Context) (*belay.Run, error)) (status harness.Status) {
+	ctx, cancel := context.WithTimeout(o.ctx, stuckTimeout)
+	defer cancel()
+	if o.retry(ctx, "start", func() (err error) { o.run, err = start(ctx); return err }) != nil {
+		return status
+	}
+	defer o.sending.Wait()
+	o.live.Add(1)
+	defer o.live.Add(-1)
 	calls := 0
 	for event, err := range o.run.Events(ctx, 0) {
 		if err != nil {
-			t.violation("follow %s: %v", p.ID, err)
+			o.violation("follow %s: %v", o.job.ID, err)
 			break
 		}
-		p.Events = append(p.Events, recode[check.Event](t, event))
+		o.job.Events = append(o.job.Events, recode[check.Event](o.trial, event))
 		switch event.Type {
 		case harness.ModelStarted, harness.ToolStarted:
-			cue, id := p.cues[calls], fmt.Sprint("cue-", calls)
+			cue, id := o.plan.cues[calls], fmt.Sprint("cue-", calls)
 			o.sending.Go(func() { o.interfere(ctx, cue, id) })
 			calls++
 		case harness.ApprovalRequested, harness.InputRequested, harness.EffectUnknown:
-			if p.request.Approve.Attended() {
-				o.sending.Go(func() { o.answer(ctx, recode[harness.Request](t, event.Data)) })
+			if o.plan.request.Approve.Attended() {
+				o.sending.Go(func() { o.answer(ctx, recode[harness.Request](o.trial, event.Data)) })
 			}
+		case harness.RunPaused:
+			if o.pauses.Add(1)%2 == 0 {
+				// It is too early, so the run must pause again. It may also have ended by now.
+				o.sending.Go(func() { _ = o.run.Resume(ctx) })
+			}
+		case harness.RunFinished:
+			status = recode[harness.Result](o.trial, event.Data).Status
 		}
 	}
-	t.live.Add(-1)
-	o.sending.Wait()
-	return t.review(p.Job)
+	return status
 }
 
 // review reads a finished job's state again, to include anything that was written after
 // it ended.
 func (t *trial) review(job check.Job) check.Job {
-	run, err := t.client.Run(t.ctx, job.ID)
-	var info belay.Info
-	if err == nil {
-		info, err = run.Info(t.ctx)
+	if job.Continuation != nil {
+		job.Continuation = new(t.review(*job.Continuation))
 	}
+	var (
+		run  *belay.Run
+		info belay.Info
+		err  error
+	)
+	ctx, cancel := context.WithTimeout(t.ctx, stuckTimeout)
+	defer cancel()
+	await(ctx, func() bool { // The store may be away.
+		if run, err = t.client.Run(ctx, job.ID); err == nil {
+			info, err = run.Info(ctx)
+		}
+		return err == nil || errors.Is(err, belay.ErrNotFound)
+	})
 	if err != nil {
 		t.violation("review %s: %v", job.ID, err)
 		return job
 	}
-	job.Budget, job.Requests = recode[check.Budget](t, info.Budget), t.provider.requestsOf(job.ID)
+	job.Budget, job.Served = recode[check.Budget](t, info.Budget), t.provider.servedTo(job.ID)
 	if len(job.Events) == 0 || !info.Status.Finished() {
 		return job
 	}
-	for event, err := range run.Events(t.ctx, int64(job.Events[len(job.Events)-1].Seq)) {
+	for event, err := range run.Events(ctx, int64(job.Events[len(job.Events)-1].Seq)) {
 		if err != nil {
 			t.violation("review %s: %v", job.ID, err)
 			break
@@ -106,7 +141,7 @@ func (o *operator) answer(ctx context.Context, request harness.Request) {
 		as := truth(o.world.Happened(args.Effect))
 		in.Mode = "resolve"
 		o.send(ctx, in, func(id belay.InputOption) error { return o.run.Resolve(ctx, request.ID, as, id) })
-	case args.Gate == outside.Approved:
+	case args.Gate == outside.Approved, args.Gate == outside.Deferred && o.job == o.plan.Continuation:
 		in.Mode = "approve"
 		o.send(ctx, in, func(id belay.InputOption) error {
 			return o.run.Approve(ctx, request.ID, id, belay.WithHash(request.Hash))
@@ -141,13 +176,13 @@ func (o *operator) send(ctx context.Context, in check.Input, send func(id belay.
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.plan.Inputs = append(o.plan.Inputs, in)
+	o.job.Inputs = append(o.job.Inputs, in)
 }
 
 // retry repeats a client call until it succeeds or is rejected as invalid.
 func (o *operator) retry(ctx context.Context, what string, call func() error) (err error) {
 	if !await(ctx, func() bool { err = call(); return err == nil || errors.Is(err, belay.ErrInvalid) }) || err != nil {
-		o.violation("%s of %s: %v", what, o.plan.ID, err)
+		o.violation("%s of %s: %v", what, o.job.ID, err)
 	}
 	return err
 }

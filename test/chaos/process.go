@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +22,8 @@ type process struct {
 	running *os.Process
 	thawAt  time.Time
 	frozen  bool
+	// settings are the variables that a deploy can change.
+	settings []string
 }
 
 // supervise keeps a program running until the trial ends. ready must return true when
@@ -33,7 +36,7 @@ func (t *trial) supervise(p *process, name string, env, args []string, ready fun
 		defer log.Close()
 		for sleep(t.ctx, pollInterval) {
 			cmd := exec.CommandContext(t.ctx, args[0], args[1:]...)
-			cmd.Env, cmd.Stderr = append(env, "HOME="+filepath.Join(t.dir, name)), log
+			cmd.Env, cmd.Stderr = slices.Concat(env, p.currentSettings(), []string{"HOME=" + filepath.Join(t.dir, name)}), log
 			cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: t.group}
 			stdout, err := cmd.StdoutPipe()
 			if err == nil {
@@ -79,6 +82,22 @@ func (p *process) kill() {
 	if running := p.swap(nil); running != nil {
 		_ = running.Kill()
 	}
+}
+
+// restartWith asks the program to stop, so that it starts again with other settings.
+func (p *process) restartWith(settings []string) {
+	p.mu.Lock()
+	p.settings = settings
+	p.mu.Unlock()
+	if running := p.swap(nil); running != nil {
+		_ = running.Signal(syscall.SIGTERM)
+	}
+}
+
+func (p *process) currentSettings() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.settings
 }
 
 func (p *process) freeze(d time.Duration) {

@@ -7,7 +7,9 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
@@ -42,11 +44,56 @@ func (t *trial) proxyStore(database string, worker *process) string {
 				return
 			}
 			s := &session{reach: func(moments ...Moment) Kind { return t.injector.reach(worker, moments...) }, statements: map[string]string{}}
-			go s.serve(client, address)
+			go func() {
+				defer client.Close()
+				if t.storeLinks.add(client) {
+					defer t.storeLinks.remove(client)
+					s.serve(client, address)
+				}
+			}()
 		}
 	}()
 	location.Host = listener.Addr().String()
 	return location.String()
+}
+
+// links holds the open connections of all the proxies. The zero value is ready.
+type links struct {
+	mu   sync.Mutex
+	open []net.Conn
+	away bool
+}
+
+// add reports false while the store is away.
+func (l *links) add(conn net.Conn) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.away {
+		l.open = append(l.open, conn)
+	}
+	return !l.away
+}
+
+func (l *links) remove(conn net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open = slices.DeleteFunc(l.open, func(other net.Conn) bool { return other == conn })
+}
+
+// cutAll closes every connection, and refuses new ones until restore is called.
+func (l *links) cutAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.away = true
+	for _, conn := range l.open {
+		_ = conn.Close()
+	}
+}
+
+func (l *links) restore() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.away = false
 }
 
 // session follows one connection through PostgreSQL's protocol.
@@ -60,7 +107,6 @@ type session struct {
 }
 
 func (s *session) serve(client net.Conn, address string) {
-	defer client.Close()
 	server, err := net.Dial("tcp", address)
 	if err != nil {
 		return

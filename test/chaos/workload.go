@@ -26,40 +26,49 @@ type plan struct {
 	// "steer", "follow_up" or "cancel". The key is the number of calls that started
 	// before it.
 	cues map[int]string
+	// scripts holds the job's scripts, by name.
+	scripts map[string]script
+	// afterFailure, if set, describes the run that continues the job when it has failed.
+	afterFailure *check.Job
 
 	random *rand.Rand
 	gates  []outside.Gate
 	named  int
 }
 
-// newPlan returns the nth job of a seed.
-func newPlan(seed uint64, n int) *plan {
+// newPlan returns the nth job of a seed, for the newest release of the workers.
+func newPlan(seed uint64, n, release int) *plan {
 	id, api := fmt.Sprint("job-", n), fakellm.APIs[n%len(fakellm.APIs)]
 	p := &plan{
 		Job: check.Job{ID: id, Endings: []string{"completed/answered"}},
 		request: belay.Request{
-			ID: id, Harness: "chaos", Model: string(api) + "/fake",
+			ID: id, Harness: fmt.Sprint("release-", release), Model: string(api) + "/fake",
 			Prices: map[string]budgets.Price{string(api) + "/fake": {Input: price, Output: price}},
 			Grants: harness.Grants{Tools: []string{"repeatable", "reconcilable", "neither", "task", "request_input"}},
 		},
-		cues: map[int]string{}, random: rand.New(rand.NewPCG(seed, uint64(n)+2)),
+		cues: map[int]string{}, scripts: map[string]script{}, random: rand.New(rand.NewPCG(seed, uint64(n)+2)),
 		gates: []outside.Gate{
 			outside.Free, outside.Free, outside.Free, outside.Approved, outside.Approved, outside.Refused, outside.Forbidden, outside.Ungranted,
 		},
 	}
 	// The periods have no common factor, so that every combination occurs.
-	switch twist := n % 7; {
-	case n%3 == 2:
+	switch n % 9 {
+	case 0, 7:
+		p.converse(n, 0)
+	case 1, 4:
+		p.converse(n, 2)
+	case 2:
 		p.request.Graph = new(p.graph())
-	case twist == 0:
-		p.gates, p.request.Approve = p.gates[:1], approvals.AllowAll
-		p.request.Input = p.script(4, n%3).String()
-		p.Effects = nil // No operator is there to retry an unknown effect.
-	default:
-		p.request.Input = p.script(3+p.random.IntN(3), n%3*2).String()
-		for _, mode := range []string{"steer", "follow_up", "steer"} {
-			p.cues[p.random.IntN(12)] = mode
-		}
+	case 3:
+		p.request.Harness = "forgetful"
+		p.converse(n, 0)
+	case 5:
+		p.request.Graph = new(graph.New("planned", p.plannerNode()))
+	case 6:
+		p.request.Harness, p.request.Input = "team", p.teamScript()
+	case 8:
+		p.failAndContinue()
+		return p
 	}
 	switch n % 7 {
 	case 1, 4:
@@ -71,13 +80,30 @@ func newPlan(seed uint64, n int) *plan {
 	return p
 }
 
+// converse makes the nth job an agent, with subagents to the given depth.
+func (p *plan) converse(n, depth int) {
+	if n%7 == 0 {
+		p.gates, p.request.Approve = p.gates[:1], approvals.AllowAll
+		p.request.Input = p.script(4, min(depth, 1))
+		p.Effects = nil // No operator is there to retry an unknown effect.
+		return
+	}
+	p.request.Input = p.script(3+p.random.IntN(3), depth)
+	for _, mode := range []string{"steer", "follow_up", "steer"} {
+		p.cues[p.random.IntN(12)] = mode
+	}
+}
+
 // tighten gives the job a budget that it is likely to use up.
 func (p *plan) tighten() {
 	p.Endings, p.Effects = append(p.Endings, "stopped/budget_exhausted"), nil
-	switch limits := &p.request.Budgets; {
-	case p.random.IntN(2) == 0:
-		p.Limits.Tokens = 1500 + p.random.IntN(2000)
-		limits.Tokens = new(p.Limits.Tokens)
+	tokens := 2000 + p.random.IntN(3000)
+	switch limits, kind := &p.request.Budgets, p.random.IntN(3); {
+	case kind == 0:
+		p.Limits.Tokens, limits.Tokens = tokens, &tokens
+	case kind == 1:
+		limits.Cost = new(price * budgets.Money(tokens) / 1e6)
+		p.Limits.Cost = float64(*limits.Cost) / float64(budgets.Dollar)
 	case p.request.Graph == nil:
 		p.Limits.ToolCalls = 2 + p.random.IntN(4)
 		limits.ToolCalls = new(p.Limits.ToolCalls)
@@ -93,7 +119,7 @@ func (p *plan) effect(gates []outside.Gate) (tool string, args outside.Args) {
 	p.named++
 	args = outside.Args{Effect: fmt.Sprintf("%s.%d", p.ID, p.named), Job: p.ID, Gate: pick(p.random, gates...)}
 	switch args.Gate {
-	case outside.Free, outside.Approved:
+	case outside.Free, outside.Approved, outside.Deferred:
 		p.Effects = append(p.Effects, args.Effect)
 	case outside.Ungranted:
 		return "ungranted", args
@@ -101,10 +127,17 @@ func (p *plan) effect(gates []outside.Gate) (tool string, args outside.Args) {
 	return pick(p.random, "repeatable", "reconcilable", "neither"), args
 }
 
-// script returns rounds of effects and questions. If depth is above zero, one round
-// starts subagents that run in parallel.
-func (p *plan) script(rounds, depth int) script {
-	s := make(script, rounds)
+// add adds a script to the job, and returns its name.
+func (p *plan) add(s script) string {
+	name := fmt.Sprint(p.ID, "-script-", len(p.scripts))
+	p.scripts[name] = s
+	return name
+}
+
+// script adds rounds of effects and questions, and returns their name. If depth is above
+// zero, one round starts subagents that run in parallel.
+func (p *plan) script(rounds, depth int) string {
+	s := make([][]fakellm.Call, rounds)
 	for i := range s {
 		for range 1 + p.random.IntN(2) {
 			tool, args := p.effect(p.gates)
@@ -117,34 +150,75 @@ func (p *plan) script(rounds, depth int) script {
 	if depth > 0 {
 		var tasks []fakellm.Call
 		for _, depth := range []int{0, depth - 1} {
-			tasks = append(tasks, fakellm.Call{Name: "task", Arguments: encode(map[string]string{"prompt": p.script(1, depth).String()})})
+			tasks = append(tasks, fakellm.Call{Name: "task", Arguments: encode(map[string]string{"prompt": p.script(1, depth)})})
 		}
 		s = slices.Insert(s, p.random.IntN(rounds), tasks)
 	}
-	return s
+	return p.add(script{rounds: s})
+}
+
+// teamScript adds the script of a leader who gives each member a task.
+func (p *plan) teamScript() string {
+	return p.add(script{orders: fmt.Sprintf(`{"delegate": [{"member": "ann", "task": %q}, {"member": "bob", "task": %q}]}`, p.script(2, 0), p.script(1, 0))})
+}
+
+// passingGates are for the nodes of a graph, which a denial would fail.
+var passingGates = []outside.Gate{outside.Free, outside.Free, outside.Approved}
+
+func (p *plan) toolNode(id string) graph.Node {
+	tool, args := p.effect(passingGates)
+	return graph.Tool(id, tool, args)
+}
+
+// plannerNode returns a node whose planner writes two effects and an agent.
+func (p *plan) plannerNode() graph.Node {
+	toolStep := func(id string, after ...string) graph.Step {
+		tool, args := p.effect(passingGates)
+		return graph.Step{ID: id, Use: tool + "@1", Args: []byte(encode(args)), DependsOn: after}
+	}
+	steps := []graph.Step{
+		toolStep("first"),
+		{ID: "agent", Use: "helper@1", Args: []byte(encode(map[string]string{"prompt": p.script(1, 0)}))},
+		toolStep("last", "first", "agent"),
+	}
+	return graph.Node{ID: "plan", Plan: &graph.Planner{
+		Goal:    p.add(script{orders: encode(graph.Revision{Steps: steps})}),
+		Catalog: []graph.Entry{{Tool: "repeatable"}, {Tool: "reconcilable"}, {Tool: "neither"}, {Name: "helper", Description: "It helps.", Agent: &graph.Agent{}}},
+	}}
+}
+
+// failAndContinue makes the job a graph that fails inside a nested graph, because the
+// operator denies a call. The operator then continues it, and approves that call.
+func (p *plan) failAndContinue() {
+	tool, args := p.effect([]outside.Gate{outside.Deferred})
+	p.request.Graph = new(graph.New("continued",
+		p.toolNode("first"),
+		graph.Ask("agent", p.script(1, 0)),
+		graph.Nested("inner", p.toolNode("before"), graph.Tool("denied", tool, args).After("before"), p.toolNode("after").After("denied")).After("first", "agent"),
+		graph.Ask("beside", p.script(2, 0)).After("first"),
+		p.toolNode("last").After("inner", "beside"),
+	))
+	p.afterFailure = &check.Job{ID: p.ID + "-continued", Endings: p.Endings}
+	p.Endings = []string{"failed/" + graph.ReasonStepFailed}
 }
 
 // graph returns a graph with agents, branches, a loop and a race.
 func (p *plan) graph() graph.Graph {
-	// A denial would fail the node.
-	node := func(id string) graph.Node {
-		tool, args := p.effect([]outside.Gate{outside.Free, outside.Free, outside.Approved})
-		return graph.Tool(id, tool, args)
-	}
+	node := p.toolNode
 	tool, pass := p.effect(p.gates[:1])
 	p.Effects = []string{pass.Effect + ".0", pass.Effect + ".1"}
 	pass.Effect += ".${state.passes}"
 
 	g := graph.New("chaos",
 		node("first"),
-		graph.Ask("agent", p.script(2, 0).String()).After("first"),
-		graph.Parallel("fan", node("left"), node("right"), graph.Ask("helper", p.script(1, 0).String())).After("first"),
+		graph.Ask("agent", p.script(2, 0)).After("first"),
+		graph.Parallel("fan", node("left"), node("right"), graph.Ask("helper", p.script(1, 0))).After("first"),
 		graph.While("loop", "state.passes < 2", 2,
 			graph.Tool("pass", tool, pass), graph.Set("next", "passes", "state.passes + 1").After("pass")),
 		node("last").After("agent", "fan", "loop", "race"),
 	)
 	certain := p.Effects
-	g.Nodes = append(g.Nodes, node("hare"), graph.Ask("tortoise", p.script(1, 0).String()),
+	g.Nodes = append(g.Nodes, node("hare"), graph.Ask("tortoise", p.script(1, 0)),
 		graph.Set("race", "raced", "true").After("hare", "tortoise").Joining(graph.Any))
 	p.Effects = certain
 	g.State, g.AdmissionLimit = graph.State{"passes": []byte("0")}, pick(p.random, 2, 16)

@@ -16,6 +16,7 @@ const (
 	NoLoss     Rule = "what is reported is what happened"
 	Inputs     Rule = "every accepted input is applied or reported"
 	Budgets    Rule = "budgets add up"
+	Charges    Rule = "what a provider sent is charged"
 	NoGaps     Rule = "events have no gaps"
 	EndsOnce   Rule = "every run, call and node ends once"
 	Survives   Rule = "no fault changes how a run ends"
@@ -40,15 +41,19 @@ func Check(r Record) []Violation {
 		ledgers[effect.Job] = append(ledgers[effect.Job], effect)
 	}
 	for _, job := range r.Jobs {
-		a := audit{Job: job, ledger: ledgers[job.ID], findings: findings{job.ID, &found}}
+		a := audit{Job: job.joined(), ledger: ledgers[job.ID], findings: findings{job.ID, &found}}
 		delete(ledgers, job.ID)
 		a.effects()
 		a.reports()
-		a.inputs()
-		a.budget(r.CallTokens, r.TokenPrice)
-		a.sequence()
-		a.lifetimes()
-		a.streams()
+		a.charges(r.LargestCall)
+		for _, run := range job.Runs() {
+			a := audit{Job: run, findings: findings{run.ID, &found}}
+			a.inputs()
+			a.budget(r.TokenPrice)
+			a.sequence()
+			a.lifetimes()
+			a.streams()
+		}
 	}
 	for job, effects := range ledgers {
 		findings{job, &found}.add(Approved, "%s happened for a job that nobody started", effects[0].Name)

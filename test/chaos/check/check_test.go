@@ -19,10 +19,10 @@ const log = `[
 {"run_id":"j","type":"input.applied","data":{"id":"steer"}},
 {"run_id":"j","type":"model.started","data":{"call_id":"m"}},
 {"run_id":"j","type":"text.delta","data":{"call_id":"m","text":"Hear"}},
-{"run_id":"j","type":"model.retrying","data":{"call_id":"m","error":"cut"}},
+{"run_id":"j","type":"model.retrying","data":{"call_id":"m","error":"it broke off"}},
 {"run_id":"j","type":"model.started","data":{"call_id":"m"}},
 {"run_id":"j","type":"text.delta","data":{"call_id":"m","text":"Heard hurry"}},
-{"run_id":"j","type":"model.finished","data":{"call_id":"m","text":"Heard hurry","usage":{"input_tokens":8,"output_tokens":2}}},
+{"run_id":"j","type":"model.finished","data":{"call_id":"m","purpose":"agent","text":"Heard hurry","usage":{"input_tokens":8,"output_tokens":2}}},
 {"run_id":"j","type":"approval.requested","data":{"id":"r"}},
 {"run_id":"j","type":"input.received","data":{"id":"yes"}},
 {"run_id":"j","type":"approval.decided","data":{"id":"r"}},
@@ -34,19 +34,21 @@ const log = `[
 {"run_id":"j/c","type":"run.finished","data":{"status":"cancelled","reason":"cancelled"}},
 {"run_id":"j","type":"input.received","data":{"id":"more"}},
 {"run_id":"j","type":"run.finished","data":{"status":"completed","reason":"answered","unapplied":[{"id":"more"}],
- "budget":{"model_calls":{"used":1},"tool_calls":{"used":2},"tokens":{"used":10},"cost":{"used":0.1}}}}]`
+ "usage":{"input_tokens":17,"output_tokens":3},
+ "budget":{"model_calls":{"used":1},"tool_calls":{"used":2},"tokens":{"used":20},"cost":{"used":0.2},"unknown_usage_calls":1}}}]`
 
 // The places of some events in the log.
 const (
-	steerApplied, lastDelta, reply = 2, 7, 8
-	payStarted, payFinished        = 12, 13
-	childFinished, finished        = 17, 19
+	steerApplied, retry, lastDelta, reply = 2, 5, 7, 8
+	payStarted, payFinished               = 12, 13
+	childFinished, finished               = 17, 19
 )
 
 func sound(t *testing.T) Record {
 	at := time.Unix(1000, 0)
 	job := Job{
-		ID: "j", Endings: []string{"completed/answered"}, Effects: []string{"pay"}, Limits: Limits{ModelCalls: 1, ToolCalls: 2, Tokens: 20}, Requests: 2,
+		ID: "j", Endings: []string{"completed/answered"}, Effects: []string{"pay"}, Limits: Limits{ModelCalls: 1, ToolCalls: 2, Tokens: 20, Cost: 0.2},
+		Served: Served{Requests: 2, Usage: Usage{Input: 16, Output: 3}},
 		Inputs: []Input{
 			{ID: "steer", Mode: "steer", Text: "hurry"},
 			{ID: "yes", Mode: "approve", Effect: "pay", SentAt: at.Add(-time.Second)},
@@ -59,7 +61,7 @@ func sound(t *testing.T) Record {
 	renumber(&job)
 	set := Effect{Name: "set", Job: "j", Key: "k2", Repeatable: true}
 	return Record{
-		Jobs: []Job{job}, CallTokens: 10, TokenPrice: 0.01,
+		Jobs: []Job{job}, LargestCall: Usage{Input: 10, Output: 2}, TokenPrice: 0.01,
 		Ledger: []Effect{{Name: "pay", Job: "j", Key: "k1", NeedsApproval: true, At: at}, set, set},
 		Mail:   []string{"m1", "m2"},
 		Watches: []Watch{
@@ -134,18 +136,30 @@ func TestEachBreachIsFound(t *testing.T) {
 		{Inputs, "heard it 2 times", func(_ *Record, j *Job) { j.Events[reply].Data.Text = "Heard hurry hurry" }},
 
 		{Budgets, "1 model calls are still reserved", account(func(b *Budget) { b.ModelCalls.Reserved = 1 })},
-		{Budgets, "the providers saw 3 requests", func(_ *Record, j *Job) { j.Requests = 3 }},
-		{Budgets, "the providers saw 0 requests", func(_ *Record, j *Job) { j.Requests = 0 }},
 		{Budgets, "$0.5 still reserved", account(func(b *Budget) { b.Cost.Reserved = 0.5 })},
 		{Budgets, "2 model calls are used, and the events show", account(func(b *Budget) { b.ModelCalls.Used = 2 })},
 		{Budgets, "1 tool calls are used, and the events show", account(func(b *Budget) { b.ToolCalls.Used = 1 })},
 		{Budgets, "9 tokens are used, and the events show", account(func(b *Budget) { b.Tokens.Used = 9 })},
 		{Budgets, "21 tokens are used, and the events show", account(func(b *Budget) { b.Tokens.Used = 21 })},
 		{Budgets, "2 calls are of unknown usage", account(func(b *Budget) { b.UnknownUsage = 2 })},
-		{Budgets, "10 tokens are used, and the events show from 11", account(func(b *Budget) { b.UnknownUsage = 1 })},
-		{Budgets, "10 tokens cost $0.2", account(func(b *Budget) { b.Cost.Used = 0.2 })},
+		{Budgets, "1 calls are of unknown usage", func(_ *Record, j *Job) { j.Events[retry].Data.Error = []byte(`"failed (HTTP 503)"`) }},
+		{Budgets, "20 tokens cost $0.1", account(func(b *Budget) { b.Cost.Used = 0.1 })},
+		{Budgets, "$0.2 is used, of $0.1", func(_ *Record, j *Job) { j.Limits.Cost = 0.1 }},
 		{Budgets, "2 tool calls are used, of 1", func(_ *Record, j *Job) { j.Limits.ToolCalls = 1 }},
 		{Budgets, "the account is now", func(_ *Record, j *Job) { j.Budget.Tokens.Used++ }},
+
+		{Charges, "the providers saw 3 requests", func(_ *Record, j *Job) { j.Served.Requests = 3 }},
+		{Charges, "the providers saw 0 requests", func(_ *Record, j *Job) { j.Served.Requests = 0 }},
+		{Charges, "17 input tokens are charged", func(_ *Record, j *Job) { j.Served.Input = 18 }},
+		{Charges, "17 input tokens are charged", func(_ *Record, j *Job) { j.Served.Input = 6 }},
+		{Charges, "3 output tokens are charged", func(_ *Record, j *Job) { j.Served.Output = 4 }},
+		{Charges, "with 0 estimates", account(func(b *Budget) { b.UnknownUsage = 0 })},
+
+		{NoLoss, "completed without ship", func(_ *Record, j *Job) {
+			j.Effects, j.Events[finished].Data.Status = []string{"ship"}, "failed"
+			j.Continuation = &Job{ID: "k", Events: []Event{{Seq: 1, RunID: "k", Type: "run.finished", Data: Data{Status: "completed"}}}}
+		}},
+		{EndsOnce, "run k never ended", func(_ *Record, j *Job) { j.Continuation = &Job{ID: "k"} }},
 
 		{NoGaps, "event 3 has the number 4", func(_ *Record, j *Job) { j.Events = slices.Delete(j.Events, 2, 3) }},
 

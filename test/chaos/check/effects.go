@@ -57,8 +57,9 @@ func (a audit) reports() {
 			a.add(NoLoss, "%s happened, and is reported as %s", name, failure.Kind)
 		}
 	}
+	runs := a.Runs()
 	for _, name := range a.Effects {
-		if a.result(a.ID).Status == "completed" && !happened[name] {
+		if a.result(runs[len(runs)-1].ID).Status == "completed" && !happened[name] {
 			a.add(NoLoss, "the job completed without %s", name)
 		}
 	}
@@ -77,11 +78,11 @@ func announcements(watch Watch, mail []string, f findings) {
 	}
 	for _, id := range mail {
 		if times[id] != 1 {
-			f.add(Announcing, "%s was inEvents %d times", id, times[id])
+			f.add(Announcing, "%s was announced %d times", id, times[id])
 		}
 		delete(times, id)
 	}
 	for id := range times {
-		f.add(Announcing, "%s was inEvents, and never arrived", id)
+		f.add(Announcing, "%s was announced, and never arrived", id)
 	}
 }

@@ -57,7 +57,7 @@ func (a audit) lifetimes() {
 
 	for _, event := range a.events("run.finished") {
 		ending := event.Data.Status + "/" + event.Data.Reason
-		if event.Data.Status == "failed" || event.RunID == a.ID && !slices.Contains(a.Endings, ending) {
+		if (event.Data.Status == "failed" || event.RunID == a.ID) && !slices.Contains(a.Endings, ending) {
 			a.add(Survives, "run %s ended as %s: %s", event.RunID, ending, cmp.Or(string(event.Data.Error), "with no error"))
 		}
 	}
@@ -73,7 +73,7 @@ func (a audit) streams() {
 		case "model.retrying":
 			shown[call] = ""
 		case "model.finished":
-			if shown[call] != event.Data.Text {
+			if event.Data.Purpose == "agent" && shown[call] != event.Data.Text {
 				a.add(Streams, "the reply at event %d is %q, and was shown as %q", event.Seq, event.Data.Text, shown[call])
 			}
 		}

@@ -36,7 +36,7 @@ func (a audit) heard(in Input, applied Event) {
 	for _, event := range a.events("model.started", "model.finished") {
 		if event.Type == "model.started" {
 			asked[event.Data.CallID] = event.Seq
-		} else if event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
+		} else if event.Data.Purpose == "agent" && event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
 			answered = true
 			if n := strings.Count(event.Data.Text, in.Text); n != 1 {
 				a.add(Inputs, "%s was applied, and the reply at event %d heard it %d times", in.ID, event.Seq, n)

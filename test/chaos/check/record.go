@@ -5,6 +5,7 @@ package check
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -19,10 +20,10 @@ type Record struct {
 	Mail    []string
 	Watches []Watch
 
-	// CallTokens is what the provider reports for a whole reply, and TokenPrice
-	// is the dollars that one token costs.
-	CallTokens int
-	TokenPrice float64
+	// LargestCall is the most that one model call can use, and TokenPrice is the dollars
+	// that one token costs.
+	LargestCall Usage
+	TokenPrice  float64
 }
 
 // Job is one root run, with its children.
@@ -35,16 +36,55 @@ type Job struct {
 	Limits  Limits
 	Inputs  []Input
 
-	// Requests counts the model requests that reached a provider.
-	Requests int
+	// Served is the providers' own account of the job, and of its continuation.
+	Served Served
 
 	Events []Event
 	// Budget is what Belay reports after all work has stopped.
 	Budget Budget
+
+	// Continuation is the run that went on after this one had failed, if there is one.
+	Continuation *Job
 }
 
+// Runs returns the job, and its continuation if it has one.
+func (j Job) Runs() []Job {
+	if j.Continuation == nil {
+		return []Job{j}
+	}
+	return []Job{j, *j.Continuation}
+}
+
+// joined returns the job with the events and inputs of its continuation added to its own.
+func (j Job) joined() Job {
+	if next := j.Continuation; next != nil {
+		j.Events, j.Inputs = slices.Concat(j.Events, next.Events), slices.Concat(j.Inputs, next.Inputs)
+	}
+	return j
+}
+
+// Served counts the requests that reached the providers, and the tokens that they took
+// and sent.
+type Served struct {
+	Requests int
+	Usage
+}
+
+// Usage counts tokens.
+type Usage struct {
+	Input  int `json:"input_tokens"`
+	Output int `json:"output_tokens"`
+}
+
+// Add returns the sum of two usages.
+func (u Usage) Add(v Usage) Usage { return Usage{u.Input + v.Input, u.Output + v.Output} }
+
 // Limits are the budget that a job was started with. Zero means no limit.
-type Limits struct{ ModelCalls, ToolCalls, Tokens int }
+type Limits struct {
+	ModelCalls, ToolCalls, Tokens int
+	// Cost is in dollars.
+	Cost float64
+}
 
 // Input is something that the operator sent to a job.
 type Input struct {
@@ -103,10 +143,9 @@ type Data struct {
 	OK bool `json:"ok,omitempty"`
 	// Error is an object for a tool, and otherwise text.
 	Error json.RawMessage `json:"error,omitempty"`
-	Usage struct {
-		Input  int `json:"input_tokens"`
-		Output int `json:"output_tokens"`
-	} `json:"usage,omitzero"`
+	Usage Usage           `json:"usage,omitzero"`
+	// Purpose is "agent" for a model call in the conversation.
+	Purpose string `json:"purpose,omitempty"`
 
 	Status    string `json:"status,omitempty"`
 	Reason    string `json:"reason,omitempty"`

@@ -15,6 +15,9 @@ import (
 	"github.com/belay/belay/test/chaos/check"
 )
 
+// MaxOutputTokens is the longest reply that the workers ask a model for.
+const MaxOutputTokens = 300
+
 // Gate says whether an effect is allowed, and by whom.
 type Gate string
 
@@ -23,6 +26,7 @@ const (
 	Free      Gate = "free"      // a policy allows it
 	Approved  Gate = "approved"  // the operator is asked, and says yes
 	Refused   Gate = "refused"   // the operator is asked, and says no
+	Deferred  Gate = "deferred"  // the operator says no, and says yes once the run is continued
 	Forbidden Gate = "forbidden" // a policy denies it
 	Ungranted Gate = "ungranted" // a policy allows it, but the job is not granted its tool
 )

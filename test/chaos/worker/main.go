@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +19,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/agent"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/anthropic"
@@ -28,7 +32,14 @@ import (
 // timeout is short, so that a freeze or a stall of a few seconds exceeds it.
 const timeout = 2 * time.Second
 
-func main() { log.Fatal(serve(context.Background())) }
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	err := serve(ctx)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
 
 func serve(ctx context.Context) error {
 	logger, err := zap.NewDevelopment(zap.IncreaseLevel(zap.WarnLevel), zap.AddStacktrace(zap.PanicLevel))
@@ -40,19 +51,19 @@ func serve(ctx context.Context) error {
 		return err
 	}
 	url, key := os.Getenv("CHAOS_MODELS"), os.Getenv("CHAOS_KEY")
-	openAI := openai.Options{BaseURL: url + "/v1", APIKey: key, IdleTimeout: timeout}
+	service := model.Service{Name: "the fake provider", URLSetting: "CHAOS_MODELS", KeySetting: "CHAOS_KEY", NeedsKey: true}
+	openAI := openai.Options{BaseURL: url + "/v1", APIKey: key, IdleTimeout: timeout, Service: service}
+	definitions, err := harnesses()
+	if err != nil {
+		return err
+	}
 	worker, err := belay.NewWorker(client, belay.WorkerOptions{
-		Harnesses: []harness.Definition{{
-			ID:        "chaos",
-			Abilities: append(tools(outside.Client(os.Getenv("CHAOS_OUTSIDE"))), agent.Subagents{}, agent.RequestInput{}),
-			Policies:  []approvals.Policy{approvals.PolicyFunc(gate)},
-			Models:    map[string]harness.Model{harness.MainRole: {MaxOutputTokens: 200}},
-		}},
+		Harnesses: definitions,
 		Providers: map[string]model.Provider{
 			"ollama":    ollama.New(ollama.Options{BaseURL: url, IdleTimeout: timeout}),
 			"openai":    openai.New(openAI),
 			"responses": openai.NewResponses(openAI),
-			"anthropic": anthropic.New(anthropic.Options{BaseURL: url, APIKey: key, IdleTimeout: timeout}),
+			"anthropic": anthropic.New(anthropic.Options{BaseURL: url, APIKey: key, IdleTimeout: timeout, Service: service}),
 		},
 		Watches:          belay.WatchOptions{Access: watch.Access{All: true}},
 		HeartbeatTimeout: timeout,
@@ -64,8 +75,33 @@ func serve(ctx context.Context) error {
 	if err := worker.Start(); err != nil {
 		return err
 	}
+	defer worker.Stop()
 	fmt.Println("started")
 	return worker.Wait(ctx)
+}
+
+// harnesses returns the worker's harnesses. Each release adds one.
+func harnesses() ([]harness.Definition, error) {
+	release, err := strconv.Atoi(os.Getenv("CHAOS_RELEASE"))
+	if err != nil {
+		return nil, err
+	}
+	named := func(id string) harness.Definition {
+		return harness.Definition{
+			ID:        id,
+			Abilities: append(tools(outside.Client(os.Getenv("CHAOS_OUTSIDE"))), agent.Subagents{}, agent.RequestInput{}),
+			Policies:  []approvals.Policy{approvals.PolicyFunc(gate)},
+			Models:    map[string]harness.Model{harness.MainRole: {MaxOutputTokens: outside.MaxOutputTokens}},
+		}
+	}
+	forgetful, team := named("forgetful"), named("team")
+	forgetful.Context.MaxMessages = 8
+	team.Driver, err = graph.Team{Mode: graph.Coordinate, Members: []graph.Member{{Name: "ann"}, {Name: "bob"}}}.Driver()
+	all := []harness.Definition{forgetful, team}
+	for i := range release + 1 {
+		all = append(all, named(fmt.Sprint("release-", i)))
+	}
+	return all, err
 }
 
 // tools returns a tool for each way in which a call can be recovered, and one that
@@ -98,7 +134,7 @@ func gate(_ context.Context, call approvals.Call) (approvals.Decision, error) {
 	var args outside.Args
 	err := json.Unmarshal(call.Arguments, &args)
 	switch args.Gate {
-	case outside.Approved, outside.Refused:
+	case outside.Approved, outside.Refused, outside.Deferred:
 		return approvals.Decision{Action: approvals.Ask}, err
 	case outside.Forbidden:
 		return approvals.Decision{Action: approvals.Deny}, err
