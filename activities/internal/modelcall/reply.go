@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -123,6 +124,10 @@ func (c *call) appendReply(ctx context.Context, tx *store.RunTx, reply model.Rep
 		return askModelToRetry(ctx, a, tx, "it was empty")
 	case cutOff:
 		ending = step.Stop(harness.ReasonOutputLimit, "the answer was cut off at the model's limit on output")
+	case tx.Run.ToolRounds == 0 && tx.Run.Mistakes == 0 && hasFencedCall(message.Text(), c.request.Tools):
+		// Small models write their first call like this, but the block may also be an example.
+		// The model is asked only once, so that it can keep an example in its answer.
+		return askModelToRetry(ctx, a, tx, "it had a tool call in a code block, where a call does not run (if that was only an example, write it again)")
 	}
 
 	if err := transcript.CloseRound(ctx, tx); err != nil {
@@ -146,6 +151,15 @@ func (c *call) appendReply(ctx context.Context, tx *store.RunTx, reply model.Rep
 	}
 	result.Ending.Text = result.Text
 	return result, nil
+}
+
+// fencedCall matches a code block that starts with a tool call in plain JSON, and
+// captures the tool's name.
+var fencedCall = regexp.MustCompile("(?:```|~~~)" + `\w*\s*(?:\[\s*)?\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)"`)
+
+// hasFencedCall reports whether a code block in text holds a call to one of the tools.
+func hasFencedCall(text string, tools []model.ToolSpec) bool {
+	return slices.ContainsFunc(fencedCall.FindAllStringSubmatch(text, -1), func(match []string) bool { return hasTool(tools, match[1]) })
 }
 
 // countRound counts a reply, and returns an ending if the run has now had too many

@@ -47,7 +47,7 @@ func (c *call) check(ctx context.Context, toolExists bool) error {
 	}
 	if c.Malformed != "" {
 		return refuse(harness.FailInvalidArguments, "The call did not run: "+c.Malformed,
-			"Call it again with complete JSON arguments. If they were long, do the work in smaller pieces.")
+			"Make the call again. If it was cut off, do the work in smaller pieces.")
 	}
 	// The search tool needs no grant or approval, because it only lists tools that are granted.
 	granted := c.tool.IsSearch || env.Grants.AllowsTool(c.Name)
