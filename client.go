@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/namespace"
@@ -43,7 +44,8 @@ type Config struct {
 	// Database is a postgres:// URL, or the path of a SQLite file that all
 	// clients and workers can reach. It overrides BELAY_DATABASE_URL.
 	Database string
-	// Home is the local host's folder. It overrides BELAY_HOME.
+	// Home is the local host's folder. It overrides BELAY_HOME. If Database is a SQLite
+	// file, Home only holds the [Request.Environ] of runs, for workers that have the same Home.
 	Home string
 	// Temporal, if set, is used instead of a new connection. Belay never closes it.
 	Temporal client.Client
@@ -79,10 +81,12 @@ type connection struct {
 	ownsTemporal bool
 	namespace    *namespace.Guard
 	// home is the local host's folder. It is empty if the client uses a cluster.
-	home      string
-	taskQueue string
-	logger    *zap.Logger
-	meters    metric.MeterProvider
+	home string
+	// environments is empty if the workers may be on other machines.
+	environments environ.Folder
+	taskQueue    string
+	logger       *zap.Logger
+	meters       metric.MeterProvider
 }
 
 // Connect opens the store, and migrates it if needed. It connects to Temporal only
@@ -107,6 +111,9 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 			return nil, err
 		}
 		database = localhost.StorePath(c.home)
+	}
+	if !store.IsPostgres(database) {
+		c.environments = environ.In(cmp.Or(c.home, config.Home))
 	}
 
 	if c.store, err = store.Open(ctx, database); err != nil {

@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/belay/belay/activities"
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
@@ -16,7 +20,7 @@ import (
 
 // ListModels returns the models that a worker would offer if it ran in this
 // process's environment with the given [WorkerOptions.Endpoints]. It is the Go
-// form of "belay models".
+// form of "belay models", except that it ignores the keys that "belay login" has saved.
 //
 // The filter is empty, PROVIDER or PROVIDER/PREFIX. Hosted models come from
 // Belay's catalogue. Local servers and named endpoints are asked for theirs, and
@@ -40,7 +44,7 @@ func ListModels(ctx context.Context, endpoints map[string]endpoint.Config, filte
 // configureModels sets the parts of the activities' configuration that depend on the
 // providers: the providers themselves, their prices, the default model, and the secret
 // environment variables that commands must not see.
-func configureModels(config *activities.Config, options WorkerOptions) error {
+func configureModels(config *activities.Config, home string, options WorkerOptions) error {
 	set, err := providers.New(options.Endpoints)
 	if err != nil {
 		return fielderr.At(err, "Endpoints")
@@ -63,5 +67,24 @@ func configureModels(config *activities.Config, options WorkerOptions) error {
 		return replaced
 	})
 	config.DefaultModel = unreplaced.Default
+	if home != "" {
+		config.RunProviders = providers.NewPool(unreplaced.Rows(), localAccess(home))
+	}
 	return nil
+}
+
+// localAccess returns the function with which a worker of the local host finds a run's
+// address and key for a provider.
+func localAccess(home string) func(registry.Row, environ.Run) keyring.Access {
+	own := keyring.Keys{Worker: environ.Of(nil), Started: time.Now(), Logins: keyring.LoginsIn(home)}
+	return func(row registry.Row, run environ.Run) keyring.Access {
+		ring := localhost.Ring(home)
+		if ring == nil {
+			// Runs' keys are in the memory of another process, so this worker uses its own.
+			return own.For(row, environ.Run{})
+		}
+		keys := own
+		keys.Handed = ring.All()
+		return keys.For(row, run)
+	}
 }

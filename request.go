@@ -14,8 +14,10 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/model"
@@ -75,6 +77,20 @@ type Request struct {
 	// AllowNetwork lets commands in the sandbox reach the network.
 	AllowNetwork bool
 
+	// Environ is the environment that the run has instead of its worker's, as
+	// [os.Environ] returns it. The run keeps PATH, the variables of toolchains, the
+	// providers' addresses and keys, and the variables that Definition names. They go to
+	// the local host directly, and never into the store or Temporal's history. A cluster's
+	// workers and confined workers ignore Environ, and so does a later run.
+	Environ []string
+	// Env gives more variables to the run's commands and to the programs of its MCP
+	// servers. An entry is NAME=VALUE, or NAME for the value in Environ or, if that is
+	// nil, in this process. A cluster and a confined worker refuse a run that has any.
+	//
+	// [Run.Settings] and later runs get only the name of a variable that looks like a
+	// secret.
+	Env []string
+
 	// Approve says what happens when a policy asks for approval. By default the
 	// run waits for a person.
 	Approve approvals.Mode
@@ -120,20 +136,21 @@ type Request struct {
 }
 
 // Or returns r with its harness and each setting that it leaves unset taken from
-// defaults. It never takes the input, attachments, ID, session or graph.
+// defaults. It never takes the input, attachments, ID, session, graph or Environ.
 //
-// Budgets are merged one limit at a time, and the result has only the grants that
+// Budgets and Env are merged one entry at a time, and the result has only the grants that
 // both requests allow. If r names a model, the default context window is ignored.
 func (r Request) Or(defaults Request) Request {
 	if r.Harness == "" && r.Definition == nil {
 		r.Harness, r.Definition = defaults.Harness, defaults.Definition
 	}
 	fields.Copy(&r, r.settings().Or(defaults.settings()))
+	r.Env = environ.Merge(defaults.Env, r.Env)
 	return r
 }
 
 // Settings returns the request that started the run, without its input,
-// attachments, ID, session and graph, so that you can start another run like it.
+// attachments, ID, session, graph and Environ, so that you can start another run like it.
 // For a fork, it includes the settings that the fork inherited. Only the run's
 // owner may read it.
 func (r *Run) Settings(ctx context.Context) (Request, error) {
@@ -147,7 +164,11 @@ func (r *Run) Settings(ctx context.Context) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	req := Request{Harness: spec.Harness}
+	environment, err := r.client.environments.Get(string(r.key))
+	if err != nil {
+		return Request{}, err
+	}
+	req := Request{Harness: spec.Harness, Env: environment.Passed}
 	fields.Copy(&req, spec.Settings)
 	if spec.Manifest != nil {
 		def, err := presets.Catalog().Parse(spec.Harness, spec.Manifest)
@@ -192,6 +213,9 @@ func (r Request) checkSettings() error {
 		if err := checkID("reviewer", reviewer); err != nil {
 			return err
 		}
+	}
+	if err := checkEnv(r.Env, registry.Builtin()); err != nil {
+		return err
 	}
 	if r.Model != "" {
 		if _, _, err := providers.Split(r.Model); err != nil {

@@ -22,7 +22,7 @@ import (
 
 // notSettings lists the fields of a request that belong to one run alone. Every
 // other field must be stored, and kept by a run that goes on from that run.
-var notSettings = []string{"Input", "Attachments", "ID", "Session", "Graph"}
+var notSettings = []string{"Input", "Attachments", "ID", "Session", "Graph", "Environ"}
 
 // everySetting returns a request in which every setting is set, except that only
 // one of Harness and Definition can be.
@@ -30,7 +30,7 @@ func everySetting(t *testing.T) belay.Request {
 	req := belay.Request{
 		Harness: "base", Model: "scripted/model", ContextWindow: 50_000, Effort: "high", Temperature: new(0.0), MaxOutputTokens: 900,
 		Prices:    map[string]budgets.Price{"scripted/model": {Input: budgets.Dollar}},
-		Workspace: t.TempDir(), Sandbox: harness.SandboxOff, AllowNetwork: true,
+		Workspace: t.TempDir(), Sandbox: harness.SandboxOff, AllowNetwork: true, Env: []string{"MODE=test"},
 		Approve: approvals.AllowNone, Reviewers: []string{"rita"}, Grants: harness.Grants{Tools: []string{"read_*"}},
 		Budgets: budgets.Limits{ModelCalls: new(7)}, Ceiling: budgets.Limits{ToolCalls: new(8)}, AdmissionLimit: 3,
 		Verify: "true", OutputSchema: []byte(`{"type":"object"}`), TaskQueue: "other",

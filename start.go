@@ -47,6 +47,10 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	if err := checkInput(n); err != nil {
 		return nil, err
 	}
+	environment, err := c.newEnvironment(ctx, req, n)
+	if err != nil {
+		return nil, err
+	}
 	if err := c.checkTemporal(ctx); err != nil {
 		return nil, err
 	}
@@ -57,7 +61,9 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 		}
 	}
 
-	switch err := c.store.CreateRun(ctx, n); {
+	err = c.store.CreateRun(ctx, n)
+	created := err == nil
+	switch {
 	case errors.Is(err, store.ErrNoAttachment), errors.As(err, new(*store.ContinuedError)):
 		return nil, invalid("%w", err)
 	case errors.Is(err, store.ErrNotFound):
@@ -69,6 +75,9 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	if errors.Is(err, ErrNotFound) || err == nil && run.checkOwner() != nil {
 		return nil, invalid("the run ID %s is taken", id)
 	} else if err != nil || row.Begun || row.Status.Finished() {
+		return run, err
+	}
+	if err := c.saveEnvironment(row.Key, environment, created); err != nil {
 		return run, err
 	}
 	return run, c.launch(ctx, row.Key)

@@ -78,17 +78,17 @@ func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env 
 	e.ctx, e.abort = context.WithCancelCause(context.Background())
 	e.cluster = cluster.New(e.ctx, e.abort)
 
+	options.StateDir = cmp.Or(options.StateDir, t.TempDir())
 	database := filepath.Join(t.TempDir(), "belay.db")
 	var err error
 	e.store, err = store.Open(e.ctx, database)
 	e.must(err)
 	t.Cleanup(func() { _ = e.store.Close() })
-	e.Client, err = belay.Connect(e.ctx, belay.Config{Database: database, Temporal: e.cluster})
+	e.Client, err = belay.Connect(e.ctx, belay.Config{Database: database, Home: options.StateDir, Temporal: e.cluster})
 	e.must(err)
 	t.Cleanup(func() { _ = e.Client.Close() })
 
 	options.Providers = e.providers(replies, options.Providers)
-	options.StateDir = cmp.Or(options.StateDir, t.TempDir())
 	options.MaxPause = cmp.Or(options.MaxPause, -1)
 	worker, err := belay.NewWorker(e.Client, options)
 	e.must(err)

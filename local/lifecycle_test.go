@@ -92,6 +92,11 @@ func TestHostKeepsItsPortsAndClientFollowsIfItCannot(t *testing.T) {
 	assert.Equal(t, "k", result[string](r, run))
 }
 
+// changeProviders makes a running host out of date.
+func (r *rig) changeProviders() {
+	require.NoError(r.t, os.WriteFile(filepath.Join(r.home, localhost.SettingsFile), []byte("providers: {groq: {key_from: OTHER}}"), 0o600))
+}
+
 func TestStaleHostIsReplacedOnlyWhenIdle(t *testing.T) {
 	t.Parallel()
 	const oldKey, newKey = "OPENAI_API_KEY=old-secret", "OPENAI_API_KEY=new-secret"
@@ -102,11 +107,12 @@ func TestStaleHostIsReplacedOnlyWhenIdle(t *testing.T) {
 	keyUsed := await[string](r, waiting)
 	busy, release := r.startHolding(c)
 
-	_, err := localhost.Ensure(r.ctx, r.options(newKey, "OLLAMA_HOST=ollama.invalid"))
+	assert.Equal(t, first, r.ensure(newKey, "PATH=/elsewhere"), "variables do not count")
+	r.changeProviders()
+	_, err := localhost.Ensure(r.ctx, r.options(newKey))
 	var stale *localhost.StaleError
 	require.ErrorAs(t, err, &stale)
-	assert.Equal(t, &localhost.StaleError{PID: first.PID, Differs: []string{"OLLAMA_HOST", "OPENAI_API_KEY"}, Busy: true}, stale)
-	assert.Equal(t, first, r.ensure(oldKey, "EDITOR=ed"), "other variables do not count")
+	assert.Equal(t, &localhost.StaleError{PID: first.PID, Differs: []string{"providers.groq of config.yaml"}, Busy: true}, stale)
 
 	release()
 	assert.Equal(t, first.PID, result[int](r, busy))
@@ -262,7 +268,8 @@ func TestProgramsOwnHostIsStoppedButNeverReplaced(t *testing.T) {
 	h, err := Start(r.ctx, Options{Home: r.home})
 	require.NoError(t, err)
 
-	_, err = localhost.Ensure(r.ctx, r.options("OPENAI_API_KEY=made-up"))
+	r.changeProviders()
+	_, err = localhost.Ensure(r.ctx, r.options())
 	var stale *localhost.StaleError
 	require.ErrorAs(t, err, &stale)
 	assert.False(t, stale.Busy)

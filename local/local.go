@@ -55,7 +55,7 @@ type Options struct {
 	Worker func(ctx context.Context, h *Host) (stop func(), err error)
 
 	// Background marks a host that a belay command started automatically. A later
-	// command may replace such a host if it has different API keys or a different
+	// command may replace such a host if it has different provider settings or a different
 	// binary. A background host also limits the size of the log file in its home.
 	Background bool
 

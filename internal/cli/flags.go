@@ -39,6 +39,7 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	addMCPFlag(cmd, &f.MCP)
 	flags.StringVar((*string)(&r.Sandbox), "sandbox", "", "the sandbox `LEVEL`: off, best-effort (default) or required")
 	flags.BoolVar(&r.AllowNetwork, "allow-network", false, "let commands reach the network")
+	flags.StringArrayVar(&r.Env, "env", nil, "give commands and MCP servers the variable `NAME[=VALUE]`; may be repeated")
 	flags.Func("max-model-calls", "stop after `N` model calls", limit(&r.Budgets.ModelCalls))
 	flags.Func("max-tool-calls", "stop after `N` tool calls", limit(&r.Budgets.ToolCalls))
 	flags.Func("max-tokens", "stop after `N` tokens, in and out", limit(&r.Budgets.Tokens))

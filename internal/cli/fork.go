@@ -73,7 +73,7 @@ func startFromRun(ctx context.Context, a *app.App, args []string, flags *launch.
 	if err != nil {
 		return err
 	}
-	if err := launch.AddMCPServers(a, &request, &flags.MCP, &earlier); err != nil {
+	if err := launch.AddMCPServers(&request, &flags.MCP, &earlier); err != nil {
 		return err
 	}
 	client, err := a.ConnectToStart(ctx)

@@ -1,206 +1,163 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay"
-	"github.com/belay/belay/abilities/mcp"
-	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/settings"
-	"github.com/belay/belay/internal/cli/terminal"
-	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/providers/keyring"
+	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/providers/transport"
 )
-
-// loginFlags say where the definition of a server is.
-type loginFlags struct {
-	run, harness, workspace string
-	mcp                     launch.MCPFiles
-	port                    int
-}
 
 func loginCommand(a *app.App) *cobra.Command {
 	var f loginFlags
 	cmd := &cobra.Command{
-		Use:   "login mcp:ID",
-		Short: "Log in to an MCP server",
-		Long: `Log in to the remote MCP server that has this ID. Belay prints a link to open in
-a browser, and saves the tokens for your runs, in a file that only you can read.
+		Use:   "login PROVIDER|mcp:ID",
+		Short: "Save a provider's API key, or log in to an MCP server",
+		Long: `Save a model provider's API key, or log in to a remote MCP server. The key or the
+tokens go in a file that only you can read, and that agents cannot. Your paused runs
+then try again.
 
-Belay looks for the server in the run, harness or files that the flags name. With
-no flag, it looks in the workspace's .mcp.json, or else in the workspace's last run.`,
-		Example: `  belay login mcp:linear
+For a provider, type or paste the key, which is not shown, or pipe it in.
+
+For mcp:ID, Belay prints a link to open in a browser. It looks for the server in the
+run, harness or files that the flags name. With no flag, it looks in the workspace's
+.mcp.json, or else in the workspace's last run.`,
+		Example: `  belay login anthropic
+  pass show openai | belay login openai
+  belay login mcp:linear
   belay login mcp:orders --harness support.yaml --user ada`,
-		Args: takes("mcp:ID"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 { // The usual error would repeat the argument.
+				return errors.New("give only the provider's name: Belay asks for the key, which keeps it out of your shell's history")
+			}
+			return takes("PROVIDER")(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := mcpServerID(args[0])
+			id, isMCP, err := mcpServerID(args[0])
+			switch {
+			case err != nil:
+			case isMCP:
+				err = logInToMCP(cmd.Context(), a, id, &f)
+			case f.run != "" || f.harness != "" || f.workspace != "" || f.port != 0 || len(f.mcp.Paths) > 0:
+				err = exit.Usagef(`these flags are for an MCP server: write "mcp:" before its ID, as in mcp:linear`)
+			default:
+				err = logInToProvider(cmd.Context(), a, args[0])
+			}
 			if err != nil {
 				return err
 			}
-			return logInToMCP(cmd.Context(), a, id, &f)
+			if err := a.ResumePaused(cmd.Context()); err != nil {
+				a.Screen.Warn("paused runs will try again by themselves, but not at once: %v", err)
+			}
+			return nil
 		},
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&f.run, "run", "", "find the server in the harness of the run with this `ID`")
-	flags.StringVar(&f.harness, "harness", "", "find the server in this harness `FILE`")
-	addMCPFlag(cmd, &f.mcp)
-	flags.StringVarP(&f.workspace, "workspace", "w", "", "the `DIR` that the server works in (default .)")
-	flags.IntVar(&f.port, "port", 0, "take the browser's answer on this loopback `PORT`, such as one forwarded by ssh")
-	cmd.MarkFlagsMutuallyExclusive("run", "harness", "mcp-config")
+	addMCPLoginFlags(cmd, &f)
 	return cmd
 }
 
 func logoutCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
-		Use:   "logout mcp:ID",
-		Short: "Delete your tokens for an MCP server",
-		Args:  takes("mcp:ID"),
+		Use:   "logout PROVIDER|mcp:ID",
+		Short: "Delete a provider's saved key, or your tokens for an MCP server",
+		Args:  takes("PROVIDER"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := mcpServerID(args[0])
-			if err != nil {
-				return err
-			}
-			account, err := mcpAccount(a)
-			if err != nil {
-				return err
-			}
-			switch err := account.Logout(cmd.Context(), id); {
-			case errors.Is(err, fs.ErrNotExist):
-				a.Screen.Note("You are not logged in to mcp:%s.", id)
+			id, isMCP, err := mcpServerID(args[0])
+			switch {
 			case err != nil:
 				return err
-			default:
-				a.Screen.Note("Logged out of mcp:%s.", id)
+			case isMCP:
+				return logOutOfMCP(cmd.Context(), a, id)
 			}
-			return nil
+			return logOutOfProvider(a, args[0])
 		},
 	}
 }
 
-func mcpServerID(target string) (string, error) {
-	kind, id, _ := strings.Cut(strings.TrimSpace(target), ":")
-	if settings.Fold(kind) != "mcp" || id == "" {
-		return "", exit.Usagef(`%q does not name an MCP server: write "mcp:" and the server's ID, as in mcp:linear`, target)
+func logInToProvider(ctx context.Context, a *app.App, name string) error {
+	if !app.UsesLocalHost() {
+		return exit.Usagef("BELAY_DATABASE_URL is set, so runs go to a cluster, whose workers read keys from their own environment: set the key there")
 	}
-	return id, nil
-}
-
-func mcpAccount(a *app.App) (mcp.Account, error) {
-	home, err := localhost.Home()
-	return mcp.Account{StateDir: home, Tenant: a.Tenant, User: a.User}, err
-}
-
-func logInToMCP(ctx context.Context, a *app.App, id string, f *loginFlags) error {
-	account, err := mcpAccount(a)
+	row, logins, err := findLogin(a, name)
 	if err != nil {
 		return err
 	}
-	request, err := requestWithServer(ctx, a, id, f)
-	if err != nil {
-		return err
-	}
-	server, err := findMCPServer(ctx, request, account.StateDir, id)
-	if err != nil {
+	if err := keyring.CheckLogin(row); err != nil {
 		return exit.Usage(err)
 	}
-	server.OAuth.CallbackPort = cmp.Or(f.port, server.OAuth.CallbackPort)
-
-	ctx, cancel := context.WithTimeout(ctx, consentTimeout)
-	defer cancel()
-	err = account.Login(ctx, id, server, func(url string) {
-		a.Screen.Print("Open this page in a browser on this machine, and allow access:\n\n" + terminal.Clean(url) + "\n")
-	})
+	key, err := a.ReadSecret(ctx, fmt.Sprintf("API key for %s: ", row.Title))
 	if err != nil {
 		return err
 	}
-	a.Screen.Note("Logged in to mcp:%s.", id)
-	if !app.UsesLocalHost() {
-		a.Screen.Note("The tokens are in %s, so only workers with that state folder can use them.", account.StateDir)
+	if err := checkKey(key, row); err != nil {
+		return exit.Usagef("nothing was saved, because %w", err)
+	}
+	path, err := logins.Save(row, key)
+	if err != nil {
+		return fmt.Errorf("save the key: %w", err)
+	}
+	a.Screen.Note("Saved the key for %s in %s.", row.Title, path)
+	if exported := strings.TrimSpace(os.Getenv(row.KeyVariable)); exported != "" && exported != key {
+		a.Screen.Warn("%s holds another key, which new runs from this shell will use: unset it to use the saved one", row.KeyVariable)
 	}
 	return nil
 }
 
-// requestWithServer returns a request whose harness should define the server.
-func requestWithServer(ctx context.Context, a *app.App, id string, f *loginFlags) (request belay.Request, err error) {
-	if f.run != "" {
-		return a.RunSettings(ctx, f.run)
+// checkKey reports input that cannot be a key. It never quotes the input.
+func checkKey(key string, row registry.Row) error {
+	const maxKeyBytes = 16 << 10
+	switch {
+	case key == "":
+		return errors.New("the key is empty")
+	case len(key) > maxKeyBytes || !transport.Printable(key) || strings.ContainsAny(key, ` "'`) || strings.HasPrefix(key, row.KeyVariable+"="):
+		return errors.New("the input is not a key alone: give it on one line, with no variable's name, quotes or spaces")
 	}
-	if request.Workspace, err = filepath.Abs(f.workspace); err != nil {
-		return request, err
-	}
-	if f.harness != "" {
-		def, err := launch.LoadHarness(f.harness)
-		request.Definition = &def
-		return request, err
-	}
-	// A login sends the server the variables in its URL and headers, so the
-	// workspace's own file needs the same approval as for a run.
-	if len(f.mcp.Paths) == 0 && workspaceListsServer(f.workspace, id) {
-		if f.mcp.Approved, err = launch.ApprovedMCPFile(ctx, a, f.workspace, true); err != nil {
-			return request, err
-		}
-		if f.mcp.Approved == nil {
-			return request, exit.BadUsage
-		}
-	}
-	if len(f.mcp.Paths) > 0 || f.mcp.Approved != nil {
-		err = launch.AddMCPServers(a, &request, &f.mcp, nil)
-		return request, err
-	}
-	last, err := a.LastRunIn(ctx, request.Workspace)
-	if exit.IsUsage(err) {
-		return request, nil // The workspace has had no run.
-	} else if err != nil {
-		return request, err
-	}
-	return a.RunSettings(ctx, last.ID)
+	return nil
 }
 
-func workspaceListsServer(workspace, id string) bool {
-	file, _ := mcpfile.Read(filepath.Join(workspace, mcpfile.Name)) // A file with a mistake lists nothing.
-	for _, server := range file.Servers {
-		if server.ID == id {
-			return true
-		}
+func logOutOfProvider(a *app.App, name string) error {
+	row, logins, err := findLogin(a, name)
+	if err != nil {
+		return err
 	}
-	return false
+	switch err := logins.Delete(row); {
+	case errors.Is(err, fs.ErrNotExist):
+		a.Screen.Note("No key is saved for %s.", row.Title)
+	case err != nil:
+		return err
+	default:
+		a.Screen.Note("Deleted the saved key for %s.", row.Title)
+	}
+	if os.Getenv(row.KeyVariable) != "" {
+		a.Screen.Note("%s is still set in this shell.", row.KeyVariable)
+	}
+	return nil
 }
 
-// findMCPServer returns the server that has an ID in a request's harness.
-func findMCPServer(ctx context.Context, request belay.Request, stateDir, id string) (mcp.Server, error) {
-	hasID := func(ability harness.Ability) bool {
-		description, err := ability.Describe()
-		return err == nil && description.ID == id
+// findLogin returns the provider that has a name, and the place for its key.
+func findLogin(a *app.App, name string) (row registry.Row, logins keyring.Logins, err error) {
+	set, err := a.Providers()
+	if err != nil {
+		return row, "", err
 	}
-	for _, tools := range launch.AbilitiesOf[mcp.Tools](request.Definition) {
-		if hasID(tools) {
-			return tools.Server, nil
-		}
+	provider, err := set.Get(settings.Fold(name))
+	if err != nil {
+		// The name is not repeated, because it may be a key that was pasted by mistake.
+		rows := slices.DeleteFunc(set.Rows(), func(row registry.Row) bool { return keyring.CheckLogin(row) != nil })
+		return row, "", exit.Usagef(`that is not a provider: name one of %s, or an MCP server as in mcp:linear`, strings.Join(registry.Names(rows), ", "))
 	}
-	for _, resources := range launch.AbilitiesOf[mcp.Resources](request.Definition) {
-		if hasID(resources) {
-			return resources.Server, nil
-		}
-	}
-	err := fmt.Errorf("no MCP server %q was found: say where it is defined, with --mcp-config FILE or --harness FILE", id)
-	for _, config := range launch.AbilitiesOf[mcp.Config](request.Definition) {
-		var server mcp.Server
-		env := &harness.Env{Root: request.Definition.Root, Workspace: request.Workspace, StateDir: stateDir}
-		if server, err = config.Server(ctx, env, id); err == nil {
-			return server, nil
-		}
-	}
-	return mcp.Server{}, err
+	home, err := localhost.Home()
+	return provider.Row, keyring.LoginsIn(home), err
 }

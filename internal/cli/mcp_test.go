@@ -52,7 +52,6 @@ func TestARunSavesOnlyThePathAndDigestOfAnMCPFile(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(manifest), file.Digest())
 	assert.NotContains(t, string(manifest), "made-up")
-	assert.Equal(t, []string{"ORDERS_KEY"}, a.WorkerVariables)
 }
 
 func TestAContinuedSessionKeepsItsMCPServersUntilTheFlagReplacesThem(t *testing.T) {
@@ -69,7 +68,7 @@ func TestAContinuedSessionKeepsItsMCPServersUntilTheFlagReplacesThem(t *testing.
 	assert.NotEqual(t, want[0].Digests, replaced[0].Digests)
 }
 
-func TestAHarnessFilesMCPFileIsPinnedAndItsVariablesAreNoted(t *testing.T) {
+func TestAHarnessFilesMCPFileIsPinned(t *testing.T) {
 	inEmptyProject(t)
 	file, err := mcpfile.Read(save(t, "agent/servers.json", `{"a": {"command": "${A}"}}`))
 	require.NoError(t, err)
@@ -77,7 +76,6 @@ func TestAHarnessFilesMCPFileIsPinnedAndItsVariablesAreNoted(t *testing.T) {
 	request := requestFor(t, a, nil, "--harness", save(t, "agent/h.yaml",
 		"id: h\nabilities: [{type: mcp_config, files: [servers.json]}, {type: mcp, command: [s], env_from: {X: B}}]"))
 	assert.Equal(t, map[string]string{"servers.json": file.Digest()}, launch.AbilitiesOf[mcp.Config](request.Definition)[0].Digests)
-	assert.Subset(t, a.WorkerVariables, []string{"A", "B"})
 }
 
 func TestAGraphIsCheckedWithAnMCPFileThatHasOneUsableServer(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,10 @@ import (
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/keyring"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )
@@ -59,6 +63,7 @@ A file with a higher version updates the watch. The same version repairs it.`,
 			if err != nil {
 				return err
 			}
+			warnOfHostsVariables(a)
 			w, err := client.AddWatch(cmd.Context(), d)
 			if err != nil {
 				return err
@@ -207,4 +212,18 @@ the newer ones.
 	cmd.Flags().StringVar(&as, "as", "", "the `OUTCOME`: happened, retry or skip")
 	_ = cmd.MarkFlagRequired("as") // The flag exists.
 	return cmd
+}
+
+// warnOfHostsVariables warns if a watch, which has the local host's environment, would use
+// other addresses than this command would.
+func warnOfHostsVariables(a *app.App) {
+	home, err := localhost.Home()
+	if err != nil || !app.UsesLocalHost() {
+		return
+	}
+	names := append(keyring.Variables(registry.Builtin()), "GMAIL_BASE_URL")
+	if differing := localhost.DifferingVariables(home, names); len(differing) > 0 {
+		a.Screen.Warn("watches use the local host's %s, and this shell's differs: to use this shell's, run %q and add the watch again",
+			strings.Join(differing, ", "), a.ShellCommand("stop"))
+	}
 }

@@ -92,10 +92,10 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	if err != nil {
 		return nil, err
 	}
-	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, os.Environ(), Providers(home), binary); err != nil {
+	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, Providers(home), binary); err != nil {
 		return nil, err
 	}
-	c.record.Environment = hashEnvironment(c.Credential.Token, os.Environ())
+	c.record.Environment, c.record.HoldsKeys = hashEnvironment(c.Credential.Token, os.Environ()), true
 	rings.Store(home, &c.ring)
 	return c, c.serveControl()
 }

@@ -8,11 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/belay/belay/internal/config/environ"
 )
 
 const (
@@ -38,65 +41,52 @@ type Options struct {
 	// started, if set, receives the process ID of each host that is started.
 	started func(pid int)
 
-	// Env is the environment that the host should have. The default is this
+	// Env is the environment of a new host. The default is this
 	// process's.
 	Env []string
 
-	// Variables names more variables whose values the host must share with Env,
-	// such as those that a run's MCP servers read.
-	Variables []string
-
-	// AnyEnv accepts a running host even if its environment or binary differs from the
-	// caller's. Use it for commands that start no work.
-	AnyEnv bool
-
-	// KeepVariables prevents a host from being replaced if it has a variable, such as
-	// an API key, that Env lacks. Use it when an unfinished run may need that variable.
-	KeepVariables bool
+	// AnyHost accepts a running host even if it is out of date. Use it for commands that
+	// start no work.
+	AnyHost bool
 }
 
-// A StaleError reports that the running host has different API keys, endpoints, PATH or
-// code from the caller, and was not replaced.
+// A StaleError reports that the running host has different code or provider settings from
+// the caller, and was not replaced.
 type StaleError struct {
 	PID int
-	// Differs names the variables, or the binary, that differ. It never contains their
-	// values.
+	// Differs names the settings, or the binary, that differ.
 	Differs []string
 	// Busy means that an activity was executing, so a later try may succeed.
 	Busy bool
-	// Needed means that the host was left in place by [Options.KeepVariables].
-	Needed bool
-	// OnlyKeys means that the only difference is that the host has API keys that the
-	// caller lacks. The host can then do everything that a replacement could.
-	OnlyKeys bool
+	// Keys names the variables with API keys that a new host would lack.
+	Keys []string
 }
 
 func (e *StaleError) Error() string {
 	advice := `restart it from here, or run "belay stop"`
 	if e.Busy {
 		advice = `it is busy with a run, so try again later, or run "belay stop" (runs resume at the next start, but a command in progress is interrupted)`
-	} else if e.Needed {
-		advice = `open runs or watches may need what is not set here, so set it, or run "belay stop" to go on without`
+	} else if len(e.Keys) > 0 {
+		advice = fmt.Sprintf(`open runs may need its %s, so set that here, or run "belay stop" to go on without`, strings.Join(e.Keys, ", "))
 	}
-	return fmt.Sprintf("the local host (pid %d) differs from this environment in %s: %s", e.PID, strings.Join(e.Differs, ", "), advice)
+	return fmt.Sprintf("the local host (pid %d) differs from this command in %s: %s", e.PID, strings.Join(e.Differs, ", "), advice)
 }
 
 // Ensure returns the state of the host for o.Home once the host is ready, and starts
 // one if necessary. Concurrent calls start only one host. The host keeps running after
 // the caller exits or its terminal closes.
 //
-// If the running host has different API keys, endpoints, PATH or binary from the
+// If the running host has a different binary or different provider settings from the
 // caller, Ensure replaces it, provided that it is a background host and is not
 // executing an activity. If it does not replace such a host, it returns a
-// [*StaleError]. When that error has OnlyKeys set, the host is usable and the returned
-// state is valid.
+// [*StaleError].
 func Ensure(ctx context.Context, o Options) (State, error) { return ensure(ctx, o, false) }
 
 // Revive restarts the host if it has crashed. A command that is following a run calls
 // it about once a second. Unlike [Ensure], it never replaces a running host, and it
 // returns [ErrStopped] if the host was stopped on purpose.
 func Revive(ctx context.Context, o Options) (State, error) {
-	o.AnyEnv = true
+	o.AnyHost = true
 	return ensure(ctx, o, true)
 }
 
@@ -171,7 +161,7 @@ func (o Options) useRunning(ctx context.Context) (State, error) {
 	if sendControl(ctx, r, cred, controlUse) != nil {
 		return State{}, ErrNotRunning
 	}
-	if o.AnyEnv {
+	if o.AnyHost {
 		return r.State, nil
 	}
 
@@ -187,22 +177,21 @@ func (o Options) useRunning(ctx context.Context) (State, error) {
 		// file. The commands that read the file report the mistake.
 		return r.State, nil
 	}
-	want, err := takeFingerprint(cred.Token, o.Env, providers, binary)
+	want, err := takeFingerprint(cred.Token, providers, binary)
 	if err != nil {
 		return State{}, err
 	}
-	want = want.including(hashEnvironment(cred.Token, o.Env), o.Variables)
-	r.Fingerprint = r.Fingerprint.including(r.Environment, o.Variables)
-	differs := want.differences(r.Fingerprint)
+	differs, keys := want.differences(r.Fingerprint), r.keysAtRisk(providers, environ.Of(o.Env))
+	if slices.Contains(differs, binaryName) {
+		differs = []string{binaryName} // Another release may put other things in its fingerprint.
+	}
 	switch {
 	case len(differs) == 0:
 		return r.State, nil
-	case want.differsOnlyInKeys(r.Fingerprint, providers):
-		return r.State, &StaleError{PID: r.PID, Differs: differs, OnlyKeys: true}
 	case !r.Background || binary == "":
 		return State{}, &StaleError{PID: r.PID, Differs: differs}
-	case o.KeepVariables && want.lacks(r.Fingerprint):
-		return State{}, &StaleError{PID: r.PID, Differs: differs, Needed: true}
+	case len(keys) > 0:
+		return State{}, &StaleError{PID: r.PID, Differs: differs, Keys: keys}
 	case errors.Is(sendControl(ctx, r, cred, controlReplace), errBusy):
 		return State{}, &StaleError{PID: r.PID, Differs: differs, Busy: true}
 	}

@@ -102,17 +102,16 @@ func TestFingerprintNamesWhatDiffers(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 		return path
 	}
-	take := func(binary string, env ...string) fingerprint {
-		f, err := takeFingerprint("token", env, registry.Builtin(), binary)
+	take := func(binary string) fingerprint {
+		f, err := takeFingerprint("token", registry.Builtin(), binary)
 		require.NoError(t, err)
 		return f
 	}
-	running := take(program("v1"), "PATH=/bin", "https_proxy=a", "TERM=xterm")
+	running := take(program("v1"))
 
-	assert.Empty(t, take(program("v1"), "PATH=/bin", "https_proxy=a", "OPENAI_API_KEY=").differences(running))
-	assert.Empty(t, take("", "PATH=/overridden", "PATH=/bin", "https_proxy=a").differences(running))
-	assert.Equal(t, []string{"ANTHROPIC_API_KEY", "PATH", "https_proxy", binaryName},
-		take(program("v2"), "PATH=/sbin", "ANTHROPIC_API_KEY=k").differences(running))
+	assert.Empty(t, take(program("v1")).differences(running))
+	assert.Empty(t, take("").differences(running))
+	assert.Equal(t, []string{binaryName}, take(program("v2")).differences(running))
 }
 
 func TestGateNeverShutsOnAnAdmittedActivity(t *testing.T) {

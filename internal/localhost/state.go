@@ -48,8 +48,10 @@ type record struct {
 	State
 	ControlAddress string      `json:"control_address"`
 	Fingerprint    fingerprint `json:"fingerprint"`
-	// Environment covers all the host's variables, for [Options.Variables].
+	// Environment covers all the host's variables.
 	Environment fingerprint `json:"environment"`
+	// HoldsKeys is false for a host from a release that had no [HeldKeys].
+	HoldsKeys bool `json:"holds_keys"`
 }
 
 // Find returns the state of the host that is running for home, or

@@ -1,15 +1,18 @@
 package localhost
 
 import (
-	"maps"
+	"os"
+	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/providers/registry"
 )
 
-// hashEnvironment returns a fingerprint of every variable that has a value. A
-// host cannot know which variables later runs will read, so it records them all.
-func hashEnvironment(token string, environ []string) fingerprint {
+// hashEnvironment returns a fingerprint of every variable that has a value.
+func hashEnvironment(token string, entries []string) fingerprint {
 	f := fingerprint{}
-	for _, entry := range environ {
+	for _, entry := range entries {
 		name, value, _ := strings.Cut(entry, "=")
 		f[name] = sign(token, entry)
 		if value == "" {
@@ -19,14 +22,31 @@ func hashEnvironment(token string, environ []string) fingerprint {
 	return f
 }
 
-// including returns f together with the entries that other has for the given names.
-func (f fingerprint) including(other fingerprint, names []string) fingerprint {
-	combined := fingerprint{}
-	maps.Copy(combined, f)
+// DifferingVariables returns those of the named variables that have other values in this
+// process than in the running host of home.
+func DifferingVariables(home string, names []string) (differing []string) {
+	r, cred, err := find(home)
+	if err != nil {
+		return nil
+	}
+	own := hashEnvironment(cred.Token, os.Environ())
 	for _, name := range names {
-		if hash, ok := other[name]; ok {
-			combined[name] = hash
+		if own[name] != r.Environment[name] && !slices.Contains(differing, name) {
+			differing = append(differing, name)
 		}
 	}
-	return combined
+	return differing
+}
+
+// keysAtRisk returns the credentials that replacing a host would take from its runs, if the
+// new host had the given environment. Only an older host cannot pass its keys on.
+func (r record) keysAtRisk(providers []registry.Row, env environ.Vars) (names []string) {
+	for _, p := range providers {
+		for _, name := range p.CredentialVariables() {
+			if !r.HoldsKeys && r.Environment[name] != "" && env[name] == "" && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }

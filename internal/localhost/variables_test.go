@@ -4,14 +4,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/providers/registry"
 )
 
-func TestOnlyTheVariablesThatARunReadsMustMatch(t *testing.T) {
-	read := []string{"SAME", "CHANGED", "ADDED", "DROPPED", "EMPTY", "UNSET"}
-	of := func(environ ...string) fingerprint {
-		return fingerprint{}.including(hashEnvironment("token", environ), read)
-	}
-	host := of("SAME=1", "CHANGED=1", "DROPPED=1", "OTHER=1")
-	terminal := of("SAME=1", "CHANGED=2", "ADDED=1", "EMPTY=", "OTHER=2")
-	assert.Equal(t, []string{"ADDED", "CHANGED", "DROPPED"}, terminal.differences(host))
+func TestOnlyAnOlderHostsKeysAreAtRisk(t *testing.T) {
+	host := record{Environment: hashEnvironment("token", []string{"OPENAI_API_KEY=1", "GROQ_API_KEY=1", "PATH=/bin"})}
+	shell := environ.Vars{"GROQ_API_KEY": "2"}
+	assert.Equal(t, []string{"OPENAI_API_KEY"}, host.keysAtRisk(registry.Builtin(), shell))
+	host.HoldsKeys = true
+	assert.Empty(t, host.keysAtRisk(registry.Builtin(), shell))
 }

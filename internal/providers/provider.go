@@ -101,10 +101,13 @@ func (p *Provider) Check() error {
 	case p.API == registry.Script:
 		return nil
 	case p.access.LoginProblem != "":
-		return transport.Permanent(`the saved key for %s cannot be read (%s): run "belay login %s"`, p.Title, p.access.LoginProblem, p.Name)
+		return transport.Mendable(model.BadKey, `the saved key for %s cannot be read (%s): run "belay login %s"`, p.Title, p.access.LoginProblem, p.Name)
 	case p.server.URL == "":
 		// Given no address, the adapter would send this provider's key to OpenAI.
 		return transport.Mendable(model.BadAddress, "%s needs an address: set %s", p.Title, p.server.URLSetting)
+	}
+	if p.server.NeedsKey && p.server.Key == "" {
+		return transport.Mendable(model.BadKey, `%s needs an API key: set %s, or on the local host run "belay login %s"`, p.Title, p.server.KeySetting, p.Name)
 	}
 	if err := p.server.Check(); err != nil {
 		return err

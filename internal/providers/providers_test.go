@@ -42,7 +42,7 @@ func TestOnlyAVendorsOwnServerNeedsAKey(t *testing.T) {
 
 	t.Setenv("OPENAI_BASE_URL", "")
 	_, err = providers.FromEnv()["responses"].Capabilities(t.Context(), "fake")
-	assert.Equal(t, &model.Error{Kind: model.Permanent, Cause: model.BadKey, Message: "OpenAI needs an API key: set OPENAI_API_KEY"}, err)
+	assert.Equal(t, &model.Error{Kind: model.Permanent, Cause: model.BadKey, Message: `OpenAI needs an API key: set OPENAI_API_KEY, or on the local host run "belay login responses"`}, err)
 }
 
 func TestSplit(t *testing.T) {

@@ -66,7 +66,7 @@ func TestCommandsAtOnceStartOneHost(t *testing.T) {
 	assert.Contains(t, m.run("list").exits(0).stderr, "TEMPORAL_ADDRESS is ignored")
 }
 
-func TestAStaleHostIsNeverUsedSilently(t *testing.T) {
+func TestABusyHostServesAnotherEnvironmentButNotOtherProviderSettings(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	old := m.fakeModel(fakellm.ByRound(fakellm.Reply{Text: []string{"Thinking"}, Stall: make(chan struct{})}))
@@ -75,14 +75,16 @@ func TestAStaleHostIsNeverUsedSilently(t *testing.T) {
 	pid := m.hostPID()
 
 	m.fakeModel(fakellm.ByRound(fakellm.Say("From the new endpoint.")))
-	assert.Regexp(t, `^belay: .*OPENAI_BASE_URL.*belay stop.*\n$`, m.run("run", "task").exits(1).stderr)
-	assert.Regexp(t, `warning: .*OPENAI_BASE_URL`, m.run("cancel", "busy").exits(0).stderr)
+	assert.Equal(t, "From the new endpoint.", m.ok("run", "task"))
+
+	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), []byte(`providers: {groq: {key_from: OTHER}}`), 0o600))
+	assert.Regexp(t, `^belay: .*providers.groq.*belay stop.*\n$`, m.run("run", "task").exits(1).stderr)
+	assert.Regexp(t, `warning: .*providers.groq`, m.run("cancel", "busy").exits(0).stderr)
 	busy.wait().exits(130)
 	assert.Equal(t, pid, m.hostPID())
 
 	var r result
 	m.await("the host to be idle", func() bool { r = m.run("run", "task"); return r.code == 0 })
-	assert.Equal(t, "From the new endpoint.\n", r.stdout)
 	assert.Contains(t, r.stderr, "Restarted the local host")
 	assert.Len(t, old.Requests(), 1)
 }
@@ -134,6 +136,6 @@ func TestAnsweringFromAShellWithNoKeyKeepsTheHostsKey(t *testing.T) {
 	m.awaitRequest(id)
 
 	m.env = slices.DeleteFunc(m.env, func(setting string) bool { return strings.HasPrefix(setting, "OPENAI_API_KEY=") })
-	assert.Contains(t, m.run("approve", id).exits(0).stderr, "OPENAI_API_KEY")
+	m.ok("approve", id)
 	assert.Equal(t, "Done.", m.ok("attach", id))
 }

@@ -49,7 +49,7 @@ func TestAWorkspacesMCPFile(t *testing.T) {
 	assert.Contains(t, unapproved.stdout, "I have no such tool.")
 	assert.Contains(t, unapproved.stderr, "pass --mcp-config .mcp.json")
 
-	// The running host lacks this variable, so it must be replaced.
+	// The running host lacks this variable, so the run must bring it.
 	m.setenv("ORDERS_KEY=made-up-orders-key")
 	term := m.openTerminal(run...)
 	term.see("Use them in this workspace?")

@@ -106,6 +106,9 @@ func finishRun(ctx context.Context, w *runenv.Worker, tx *store.RunTx, result ha
 		return result, err
 	}
 	tx.OnCommit(func() { w.Telemetry.Finished(*run, result) })
+	if run.Key.Depth() == 0 {
+		tx.OnCommit(func() { w.FinishEnvironment(run.Key) })
+	}
 	return result, tx.Emit(ctx, harness.RunFinished, result)
 }
 

@@ -54,6 +54,9 @@ func Reap(ctx context.Context, w *runenv.Worker, c client.Client, guard *namespa
 		if now.Sub(lastAudit) > namespace.StartGrace {
 			ProbeSearchAttributes(ctx, w, c)
 			err = errors.Join(err, r.auditOpenRuns(ctx, audits%fullAuditEvery == 0))
+			if audits%fullAuditEvery == 0 {
+				err = errors.Join(err, w.SweepEnvironments(ctx))
+			}
 			audits, lastAudit = audits+1, now
 		}
 		if err != nil && ctx.Err() == nil {

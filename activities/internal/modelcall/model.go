@@ -40,7 +40,9 @@ type capabilityCache struct{ sync.Map }
 func resolveModel(ctx context.Context, env *runenv.Env, role string, m harness.Model) (r resolvedModel, err error) {
 	r = resolvedModel{Model: m, author: role + " " + m.Name}
 	r.providerName, r.id, _ = providers.Split(m.Name)
-	r.provider = env.Worker.Providers[r.providerName]
+	if r.provider, err = env.Worker.Provider(env.Key, r.providerName); err != nil {
+		return r, err
+	}
 	if r.provider == nil {
 		return r, &model.Error{Kind: model.Permanent, Cause: harness.PauseWorkerUnable, Message: "this worker has no provider for " + m.Name}
 	}

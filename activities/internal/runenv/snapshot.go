@@ -36,7 +36,7 @@ func (w *Worker) snapshot(ctx context.Context, s, parent Setup) (snapshot store.
 	case main.Name == "" && inherited.Name != "":
 		main = withSampling(inherited, main)
 	case main.Name == "" && s.Spec.Driver.Name == "" && def.Driver.Name == "":
-		choice, err := w.DefaultModel(ctx)
+		choice, err := w.defaultModel(ctx, s.environment)
 		if err != nil {
 			return snapshot, Unable(step.Invalid("%v", err))
 		}
@@ -51,7 +51,7 @@ func (w *Worker) snapshot(ctx context.Context, s, parent Setup) (snapshot store.
 		if m.Name == "" {
 			m.Name, m.Price, m.ContextWindow = main.Name, cmp.Or(m.Price, main.Price), cmp.Or(m.ContextWindow, main.ContextWindow)
 		}
-		snapshot.Models[role] = w.completeModel(m, s.Spec, snapshot.Root)
+		snapshot.Models[role] = w.completeModel(m, s, snapshot.Root)
 	}
 	return snapshot, nil
 }
@@ -71,12 +71,12 @@ func withSampling(m, overrides harness.Model) harness.Model {
 
 // completeModel gives a model and its fallbacks their prices, and makes the path of a script
 // absolute. A price in the harness comes first, then one in the run's settings, then the worker's.
-func (w *Worker) completeModel(m harness.Model, spec store.Spec, root string) harness.Model {
-	if price, ok := spec.Prices[m.Name]; ok && m.Price == nil {
+func (w *Worker) completeModel(m harness.Model, s Setup, root string) harness.Model {
+	if price, ok := s.Spec.Prices[m.Name]; ok && m.Price == nil {
 		m.Price = &price
 	}
-	if m.Price == nil && w.Price != nil {
-		m.Price = w.Price(m.Name)
+	if m.Price == nil {
+		m.Price = w.price(m.Name, s.environment)
 	}
 	if m.ContextWindow > 0 && m.MaxOutputTokens >= m.ContextWindow {
 		m.MaxOutputTokens = 0 // The limit was chosen for a larger window, so the default applies.
@@ -84,7 +84,7 @@ func (w *Worker) completeModel(m harness.Model, spec store.Spec, root string) ha
 	m.Name = providers.Anchor(m.Name, root)
 	m.Fallback = slices.Clone(m.Fallback)
 	for i, fallback := range m.Fallback {
-		m.Fallback[i] = w.completeModel(fallback, spec, root)
+		m.Fallback[i] = w.completeModel(fallback, s, root)
 	}
 	return m
 }

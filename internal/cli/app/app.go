@@ -8,7 +8,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/keyring"
 )
 
 // App is one invocation of the belay command.
@@ -18,9 +20,6 @@ type App struct {
 	Program string
 	// Tenant and User are the values of --tenant and --user, and may be empty.
 	Tenant, User string
-	// WorkerVariables names the environment variables that the run's MCP servers read.
-	// [App.ConnectToStart] gives the local host this command's values of them.
-	WorkerVariables []string
 
 	// These are nil until they are first needed.
 	client   *belay.Client
@@ -67,11 +66,15 @@ func (a *App) Settings() (settings.File, error) {
 // IgnoreSettingsFile makes [App.Settings] return only what the environment sets.
 func (a *App) IgnoreSettingsFile() { a.settings = new(settings.File{}.WithEnvironment()) }
 
-// Providers returns the providers that the local host would have if this command started it.
+// Providers returns the providers, with this command's variables and the user's saved keys.
 func (a *App) Providers() (providers.Set, error) {
 	s, err := a.Settings()
 	if err != nil {
 		return nil, err
 	}
-	return providers.New(s.Providers)
+	home, err := localhost.Home()
+	if err != nil {
+		return nil, err
+	}
+	return providers.WithLogins(s.Providers, keyring.LoginsIn(home))
 }

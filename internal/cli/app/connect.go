@@ -41,7 +41,7 @@ func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
 }
 
 // ConnectToStart returns a client for starting a run or a watch. If runs go to the local
-// host, it makes sure that the host is running with this command's keys and program.
+// host, it makes sure that the host is running this program, and has this command's keys.
 func (a *App) ConnectToStart(ctx context.Context) (*belay.Client, error) {
 	client, err := a.OpenStore(ctx)
 	if err != nil || !UsesLocalHost() {
@@ -54,43 +54,15 @@ func (a *App) ConnectToStart(ctx context.Context) (*belay.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Variables = a.WorkerVariables
-	if options.KeepVariables, err = hasOpenWork(ctx, a.client.AsTenant(cmp.Or(a.Tenant, defaultName))); err != nil {
-		return nil, err
-	}
 	_, err = a.EnsureHost(ctx, options)
 	return client, err
 }
 
-// hasOpenWork reports whether a tenant has an unfinished run or a watch.
-func hasOpenWork(ctx context.Context, client *belay.Client) (bool, error) {
-	for _, err := range client.List(ctx, belay.ListOptions{Open: true}) {
-		return true, err
-	}
-	watches, err := client.Watches(ctx)
-	return len(watches) > 0, err
-}
-
-// ConnectToExisting returns a client for a run or a watch that already exists. It differs
-// from [App.ConnectToStart] in two cases, in which it keeps the running host and only
-// warns:
-//
-// The host is busy and cannot be replaced. An error here would make it impossible to steer
-// or cancel a busy run.
-//
-// The host has a key that this command lacks. Replacing it could leave a run without its
-// model.
+// ConnectToExisting returns a client for a run or a watch that already exists. Unlike
+// [App.ConnectToStart], it only warns if the host is out of date and cannot be replaced.
+// An error would make it impossible to steer or cancel a busy run.
 func (a *App) ConnectToExisting(ctx context.Context) (*belay.Client, error) {
-	client, err := a.OpenStore(ctx)
-	if err != nil || !UsesLocalHost() {
-		return client, err
-	}
-	options, err := HostOptions()
-	if err != nil {
-		return nil, err
-	}
-	options.KeepVariables = true
-	_, err = a.EnsureHost(ctx, options)
+	client, err := a.ConnectToStart(ctx)
 	if stale, ok := errors.AsType[*localhost.StaleError](err); ok {
 		a.Screen.Warn("going on with the host's own settings, although %v", stale)
 		return client, nil
@@ -108,17 +80,25 @@ func (a *App) FindRun(ctx context.Context, id string) (*belay.Run, error) {
 }
 
 // FindLiveRun returns a run. If the run has not finished, it also makes sure that a host
-// is running.
+// is running, and gives the run this command's keys if it needs them.
 func (a *App) FindLiveRun(ctx context.Context, id string) (*belay.Run, error) {
 	run, err := a.FindRun(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	info, err := run.Info(ctx)
-	if err == nil && !info.Status.Finished() {
-		_, err = a.ConnectToExisting(ctx)
+	if err != nil || info.Status.Finished() {
+		return run, err
 	}
-	return run, err
+	replaced, err := a.replaceKeys(ctx, info)
+	if err != nil {
+		// The command may be a cancel, which must work all the same.
+		a.Screen.Warn("could not give the run this shell's keys: %v", err)
+	}
+	if _, err := a.ConnectToExisting(ctx); err != nil || !replaced || info.Paused == nil {
+		return run, err
+	}
+	return run, resumeAll(ctx, []*belay.Run{run})
 }
 
 // RunSettings returns the settings of the run with this ID.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -34,23 +33,25 @@ func HostOptionsFor(home, program string) localhost.Options {
 	return localhost.Options{Home: home, Command: []string{program, "serve", "--background"}}
 }
 
-// EnsureHost starts or replaces the local host if necessary, and tells the user if it
-// replaced the host or left it with other keys.
+// EnsureHost starts or replaces the local host if necessary, and hands it this command's
+// keys. A new host also gets the keys of the host that it replaces.
 func (a *App) EnsureHost(ctx context.Context, options localhost.Options) (localhost.State, error) {
-	before, _ := localhost.Find(options.Home) // Ensure reports any error that matters.
+	before, _ := localhost.Find(options.Home)        // Ensure reports any error that matters.
+	held, _ := localhost.HeldKeys(ctx, options.Home) // A host that is down holds none.
 	state, err := localhost.Ensure(ctx, options)
-	if stale, ok := errors.AsType[*localhost.StaleError](err); ok && stale.OnlyKeys {
-		a.Screen.Note("The local host keeps its %s, which this environment lacks. To drop that: %s",
-			strings.Join(stale.Differs, ", "), a.ShellCommand("stop"))
-		return state, nil
+	if err != nil && !errors.As(err, new(*localhost.StaleError)) {
+		return state, err
 	}
 	if err == nil && before.PID != 0 && before.PID != state.PID {
-		a.Screen.Note("Restarted the local host with this environment's keys, endpoints, PATH and program.")
+		a.Screen.Note("Restarted the local host with this program and the providers in its settings.")
+	} else {
+		held = nil
 	}
+	a.handKeys(ctx, options.Home, held)
 	return state, err
 }
 
-// AnyHost returns the running local host, even if its environment differs. If none is
+// AnyHost returns the running local host, even if it is out of date. If none is
 // running, it starts one.
 func AnyHost(ctx context.Context) (localhost.State, error) {
 	if !UsesLocalHost() {
@@ -60,25 +61,34 @@ func AnyHost(ctx context.Context) (localhost.State, error) {
 	if err != nil {
 		return localhost.State{}, err
 	}
-	options.AnyEnv = true
+	options.AnyHost = true
 	return localhost.Ensure(ctx, options)
 }
 
 // KeepHostUp restarts the local host whenever it crashes, until stop is called. It says
-// why if the host cannot work: it was stopped, it does not start, or its disk is full.
+// why if the host cannot work: it was stopped, it does not start, or its disk is full. It
+// hands this command's keys to each new host, whoever has started it.
 func (a *App) KeepHostUp(ctx context.Context) (stop func()) {
 	options, err := HostOptions()
 	if err != nil || !UsesLocalHost() {
 		return func() {}
 	}
-	var stopped, failing Reminder
-	report := func(wasDown bool, err error) {
+	var (
+		stopped, failing Reminder
+		// keyed is the process ID of the last host that was handed the keys.
+		keyed int
+	)
+	report := func(ctx context.Context, wasDown bool, err error) {
 		switch {
 		case err == nil:
 			stopped.Reset()
 			failing.Reset()
 			if wasDown {
 				a.Screen.Note("The local host went down, and has been restarted. Nothing is lost.")
+			}
+			if state, err := localhost.Find(options.Home); err == nil && state.PID != keyed {
+				keyed = state.PID
+				a.handKeys(ctx, options.Home, nil)
 			}
 		case errors.Is(err, localhost.ErrDiskFull): // reportFullDisk says so.
 		case errors.Is(err, localhost.ErrStopped):
@@ -91,7 +101,7 @@ func (a *App) KeepHostUp(ctx context.Context) (stop func()) {
 	}
 	return inBackground(ctx, func(ctx context.Context) {
 		defer a.reportFullDisk(ctx)()
-		localhost.Watch(ctx, options, report)
+		localhost.Watch(ctx, options, func(wasDown bool, err error) { report(ctx, wasDown, err) })
 	})
 }
 

@@ -44,7 +44,6 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 	var state localhost.State
 	options, err := app.HostOptions()
 	if err == nil {
-		options.KeepVariables = true // A check must not take a key from a waiting run.
 		state, err = d.app.EnsureHost(ctx, options)
 	}
 	if errors.As(err, new(*localhost.StaleError)) {

@@ -10,7 +10,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/localhost"
@@ -81,7 +80,7 @@ func AbilitiesOf[T harness.Ability](def *harness.Definition) (found []T) {
 // AddMCPServers adds the servers of --mcp-config to a request's harness. earlier
 // is the request of the run that this one goes on from, or nil. Without the flag,
 // the new run keeps the servers of the earlier one, even if its harness differs.
-func AddMCPServers(a *app.App, r *belay.Request, flags *MCPFiles, earlier *belay.Request) error {
+func AddMCPServers(r *belay.Request, flags *MCPFiles, earlier *belay.Request) error {
 	files, err := flags.Read()
 	if err != nil {
 		return err
@@ -108,7 +107,7 @@ func AddMCPServers(a *app.App, r *belay.Request, flags *MCPFiles, earlier *belay
 		source = earlier
 	}
 	if len(added) == 0 {
-		inspectMCPServers(a, source.Definition, r.Definition != nil && OnOwnWorker(*r))
+		pinMCPFiles(r)
 		return nil
 	}
 	def, err := HarnessOf(*source)
@@ -122,55 +121,35 @@ func AddMCPServers(a *app.App, r *belay.Request, flags *MCPFiles, earlier *belay
 		return exit.Usagef("--mcp-config: %w", err)
 	}
 	r.Harness, r.Definition = "", &def
-	inspectMCPServers(a, &def, OnOwnWorker(*r))
+	pinMCPFiles(r)
 	return nil
 }
 
-// inspectMCPServers notes which variables the servers of a definition read, so
-// that the local host is given this command's values of them.
-//
-// If pin is set, it also binds each .mcp.json that a harness file names to its
-// present content. Later runs in other sessions, such as forks, then start the
-// same programs whatever the agent has done to the file.
-func inspectMCPServers(a *app.App, def *harness.Definition, pin bool) {
-	if def == nil {
+// pinMCPFiles binds each .mcp.json that a harness file names to its present content.
+// Later runs in other sessions, such as forks, then start the same programs whatever
+// the agent has done to the file.
+func pinMCPFiles(r *belay.Request) {
+	if r.Definition == nil || !OnOwnWorker(*r) {
 		return
 	}
-	noteVariables := func(server mcp.Server) {
-		a.WorkerVariables = slices.AppendSeq(a.WorkerVariables, maps.Values(server.EnvFrom))
-		a.WorkerVariables = slices.AppendSeq(a.WorkerVariables, maps.Values(server.HeadersFrom))
-		a.WorkerVariables = append(a.WorkerVariables, server.TokenFrom)
-	}
-	for i, ability := range def.Abilities {
-		switch ability := ability.(type) {
-		case mcp.Tools:
-			noteVariables(ability.Server)
-		case mcp.Resources:
-			noteVariables(ability.Server)
-		case mcp.Config:
-			digests := inspectMCPConfig(a, ability, def.Root)
-			if pin {
-				ability.Digests = digests
-				def.Abilities[i] = ability
-			}
+	for i, ability := range r.Definition.Abilities {
+		if config, ok := ability.(mcp.Config); ok {
+			config.Digests = digestsOf(config, r.Definition.Root)
+			r.Definition.Abilities[i] = config
 		}
 	}
 }
 
-// inspectMCPConfig notes the variables of a config's files, and returns a digest
-// for each file. A file that cannot be read is left for the worker to report.
-func inspectMCPConfig(a *app.App, config mcp.Config, root string) map[string]string {
+// digestsOf returns a digest for each of a config's files. A file that cannot be read is
+// left for the worker to report.
+func digestsOf(config mcp.Config, root string) map[string]string {
 	home, _ := localhost.Home() // Without a home there are no saved copies.
 	digests := map[string]string{}
 	maps.Copy(digests, config.Digests)
 	for _, name := range config.Files {
 		file, err := mcpfile.ReadVersion(home, mcpfile.Resolve(root, name), digests[name])
-		if err != nil {
-			continue
-		}
-		digests[name] = file.Digest()
-		for _, server := range file.Servers {
-			a.WorkerVariables = append(a.WorkerVariables, server.Variables()...)
+		if err == nil {
+			digests[name] = file.Digest()
 		}
 	}
 	return digests

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/text/suggest"
 )
@@ -32,7 +33,7 @@ func ChooseModel(ctx context.Context, a *app.App, r *belay.Request) error {
 	}
 	choice, err := set.Default(ctx)
 	if err != nil {
-		if hostHasKey(set) {
+		if hostHasKey(ctx, set) {
 			return nil
 		}
 		return exit.Usage(err)
@@ -43,11 +44,15 @@ func ChooseModel(ctx context.Context, a *app.App, r *belay.Request) error {
 }
 
 // hostHasKey reports whether the running local host has a key that gives it a
-// default model. A host keeps its keys when a command comes without them.
-func hostHasKey(set providers.Set) bool {
+// default model. A run that brings no key may use the host's.
+func hostHasKey(ctx context.Context, set providers.Set) bool {
 	home, err := localhost.Home()
-	return err == nil && slices.ContainsFunc(set, func(p *providers.Provider) bool {
-		return p.DefaultModel != "" && localhost.HasVariable(home, p.KeyVariable)
+	if err != nil {
+		return false
+	}
+	held, _ := localhost.HeldKeys(ctx, home) // A host that is down holds none.
+	return slices.ContainsFunc(set, func(p *providers.Provider) bool {
+		return p.DefaultModel != "" && slices.ContainsFunc(held, func(c keyring.Credential) bool { return c.Variable == p.KeyVariable })
 	})
 }
 

@@ -3,6 +3,7 @@ package launch
 import (
 	"cmp"
 	"encoding/json"
+	"os"
 	"strings"
 
 	"github.com/belay/belay"
@@ -35,10 +36,12 @@ type Options struct {
 	SandboxNote string
 }
 
-// Explicit returns a request that holds only what the flags give. It reports every mistake
+// Explicit returns a request that holds only what the flags give, and the command's environment.
+// It reports every mistake
 // that can be found without a host.
 func (f *Options) Explicit() (belay.Request, error) {
 	r := f.Given
+	r.Environ = os.Environ()
 	r.Approve, r.Sandbox = settings.Fold(r.Approve), settings.Fold(r.Sandbox)
 	if f.Changed("verify") && strings.TrimSpace(r.Verify) == "" {
 		return r, exit.Usagef("--verify is empty: give it a command, or leave it out")
@@ -94,7 +97,7 @@ func Request(a *app.App, f *Options) (belay.Request, error) {
 	if err := r.Validate(); err != nil {
 		return r, exit.Usage(err)
 	}
-	err = AddMCPServers(a, &r, &f.MCP, f.Earlier)
+	err = AddMCPServers(&r, &f.MCP, f.Earlier)
 	return r, err
 }
 
