@@ -3,9 +3,13 @@ package belay
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -148,7 +152,7 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, heartbeatTimeout),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
-		MaxPause: options.MaxPause, InFleet: options.Confinement != nil || c.store.IsShared(),
+		MaxPause: options.MaxPause, InFleet: options.Confinement != nil || c.store.IsShared(), Environments: c.environments,
 	}
 	if config.HeartbeatTimeout < time.Second {
 		return config, errors.New("HeartbeatTimeout must be at least a second")
@@ -159,12 +163,13 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	for _, driver := range options.Drivers {
 		config.Drivers = append(config.Drivers, driver.Name)
 	}
-	if err := configureModels(&config, options); err != nil {
+	if err := configureModels(&config, c.home, options); err != nil {
 		return config, err
 	}
 	if config.Harnesses, err = harnessesByID(options, config.Catalog); err != nil {
 		return config, err
 	}
+	config.SettingsDigest = settingsDigest(config, options.Endpoints)
 	if config.Confinement, err = options.Confinement.parse(); err != nil {
 		return config, err
 	}
@@ -173,6 +178,23 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	}
 	config.Telemetry, err = telemetry.New(options.Spans, c.meters)
 	return config, err
+}
+
+// settingsDigest identifies what a request can name on a worker. Workers compare their digests
+// to tell a misspelt name from one that only some of them have.
+func settingsDigest(config activities.Config, endpoints map[string]endpoint.Config) string {
+	harnesses := map[string]harness.Summary{}
+	for id, def := range config.Harnesses {
+		harnesses[id], _ = def.Describe() // The definitions have been validated.
+	}
+	build, _ := debug.ReadBuildInfo()
+	hash := sha256.New()
+	// None of these values can fail to encode.
+	_ = json.NewEncoder(hash).Encode([]any{
+		build, harnesses, endpoints, slices.Sorted(maps.Keys(config.Providers)), slices.Sorted(slices.Values(config.Drivers)),
+		slices.Sorted(maps.Keys(config.Functions)), slices.Sorted(maps.Keys(config.Builders)),
+	})
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // harnessesByID returns the harnesses that a worker runs: those in its options and,

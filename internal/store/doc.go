@@ -36,6 +36,8 @@
 //	watch_proposals     watch.go         definitions that a worker has yet to check
 //	watch_* (the rest)  watch_events.go  a watch's pending events, seen IDs and log
 //	posts               presence.go      the task queues and workspaces that have workers
+//	worker_settings     presence.go      whether the workers of a task queue differ
+//	pauses              pause.go         the steps that are paused
 //	provider_turns      ratelimit.go     the rate limit of each model provider
 //	temporal_namespace  namespace.go     the Temporal namespace that goes with this store
 //

@@ -51,3 +51,17 @@ func (r Reader) WorkspacePresence(ctx context.Context, taskQueue string, run Run
 	}
 	return WorkerPresence{}, ErrNotFound
 }
+
+// PutWorkerSettings records that a worker whose settings have a digest serves a task queue.
+func (tx *Tx) PutWorkerSettings(ctx context.Context, taskQueue, digest string, aliveUntil time.Time) error {
+	return tx.exec(ctx, `INSERT INTO worker_settings VALUES ($1, $2, $3)
+		ON CONFLICT (task_queue, digest) DO UPDATE SET alive_until = excluded.alive_until`, taskQueue, digest, asMicros{&aliveUntil})
+}
+
+// HasOtherWorkerSettings reports whether a worker whose settings have another digest has served
+// a task queue since the given time.
+func (r Reader) HasOtherWorkerSettings(ctx context.Context, taskQueue, digest string, since time.Time) (bool, error) {
+	count, err := one(ctx, r, plainColumn[int],
+		`SELECT count(*) FROM worker_settings WHERE task_queue = $1 AND digest <> $2 AND alive_until > $3`, taskQueue, digest, asMicros{&since})
+	return count > 0, err
+}

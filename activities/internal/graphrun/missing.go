@@ -19,5 +19,10 @@ func pauseIfMissing(ctx context.Context, env *runenv.Env, a *step.Attempt, err e
 	if !isMissing || !ends || !env.Worker.InFleet || missing.IsTool && env.Snapshot.Manifest != nil {
 		return err
 	}
+	if isMistake, err := env.Worker.IsUsersMistake(ctx, a); err != nil {
+		return err
+	} else if isMistake {
+		return ending
+	}
 	return env.Worker.PauseIfUnable(ctx, a, runenv.Unable(ending))
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // ReportPresence records in the store that this worker serves its task queue and its workspace
-// roots. The record lapses after one heartbeat timeout.
+// roots, and with which settings. The record lapses after one heartbeat timeout.
 func ReportPresence(ctx context.Context, w *runenv.Worker) error {
 	until := store.Now().Add(w.HeartbeatTimeout)
 	// Each has its own transaction, so that workers whose roots are in another order cannot deadlock.
@@ -22,7 +22,7 @@ func ReportPresence(ctx context.Context, w *runenv.Worker) error {
 			return err
 		}
 	}
-	return nil
+	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutWorkerSettings(ctx, w.TaskQueue, w.SettingsDigest, until) })
 }
 
 // KeepReportingPresence repeats [ReportPresence] until ctx is done.

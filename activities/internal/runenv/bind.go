@@ -102,15 +102,16 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		Documents: w.Store.Documents(run.Identity), Artifacts: w.Store.Artifacts(run), History: services, Resources: services,
 	}
 	w.confine(abilityEnv, run, setup.Spec)
+	w.giveVariables(abilityEnv, setup.environment)
 	env.Set, err = binding.Bind(ctx, setup.Definition, abilityEnv, setup.Grants)
 	if err == nil {
 		return env, nil
 	}
 	env.memory.releaseResources()
 	if !run.Begun {
-		return nil, &unable{harness.PauseToolUnavailable, step.Invalid("%v", err)}
+		return nil, &unable{pauseReason: harness.PauseToolUnavailable, ending: step.Invalid("%v", err)}
 	}
-	return nil, &unable{harness.PauseToolUnavailable, step.Fail(harness.ReasonHostError, "%v", err)}
+	return nil, &unable{pauseReason: harness.PauseToolUnavailable, ending: step.Fail(harness.ReasonHostError, "%v", err)}
 }
 
 // Close is for the worker's pool, which calls it when it forgets the run.

@@ -38,7 +38,7 @@ func (w *Worker) check(ctx context.Context, run store.Run, s Setup) error {
 		return step.Invalid("%v", err)
 	}
 	if driver := s.Definition.Driver.Name; !slices.Contains(builtinDrivers, driver) && !slices.Contains(w.Drivers, driver) {
-		return Unable(step.Invalid("the worker has no driver %q", driver))
+		return Lacking(step.Invalid("the worker has no driver %q", driver))
 	}
 	if err := w.Confinement.refuseExcess(run, s); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (w *Worker) check(ctx context.Context, run store.Run, s Setup) error {
 		return step.Invalid("%v", err)
 	}
 	if err := roots.CheckWorkspace(s.Spec.Workspace); err != nil {
-		return Unable(step.Invalid("on the worker, %v", err))
+		return Lacking(step.Invalid("on the worker, %v", err))
 	}
 	return w.checkModels(s.Definition.Models, limits)
 }
@@ -79,10 +79,10 @@ func (w *Worker) checkModel(m harness.Model, limits budgets.Limits) error {
 		return step.Invalid("%v", err)
 	}
 	if w.Providers[provider] == nil {
-		return Unable(step.Invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(w.Providers)))
+		return Lacking(step.Invalid("model %q: the worker has no provider %q; it has %s", m.Name, provider, sortedKeys(w.Providers)))
 	}
 	if m.Price == nil && limits.Cost != nil && *limits.Cost != budgets.Unlimited {
-		return Unable(step.Invalid("the run has a limit on cost, but model %q has no price: "+
+		return Lacking(step.Invalid("the run has a limit on cost, but model %q has no price: "+
 			"Belay's catalogue lacks one, so set it in the harness or under prices in config.yaml", m.Name))
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/model"
@@ -35,6 +36,8 @@ type Setup struct {
 	Policies []approvals.Policy
 	// childDepth is how many more levels of subagents there may be.
 	childDepth int
+	// environment is what the run's root brought from the command that started it.
+	environment environ.Run
 }
 
 // resolve works out a run's setup. Until the run has begun, it follows the worker's
@@ -46,6 +49,9 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 		if parent, err = w.resolve(ctx, key.Parent()); err != nil {
 			return s, err
 		}
+	}
+	if s.environment, err = w.environment(key); err != nil {
+		return s, err
 	}
 	if s.Spec, err = store.SpecRecord.Get(ctx, w.Store.Reader, key); err != nil {
 		return s, err
@@ -137,7 +143,7 @@ func (w *Worker) definition(spec store.Spec, snapshot store.HarnessSnapshot) (ha
 	}
 	def, ok := w.Harnesses[spec.Harness]
 	if !ok {
-		return def, Unable(step.Invalid("the worker has no harness %q; it has %s", spec.Harness, sortedKeys(w.Harnesses)))
+		return def, Lacking(step.Invalid("the worker has no harness %q; it has %s", spec.Harness, sortedKeys(w.Harnesses)))
 	}
 	return def, nil
 }

@@ -21,6 +21,8 @@ const (
 type unable struct {
 	pauseReason string
 	ending      *step.Ending
+	// named is set if the run's user named the thing that the worker lacks.
+	named bool
 }
 
 func (u *unable) Error() string { return u.ending.Message }
@@ -28,26 +30,51 @@ func (u *unable) Unwrap() error { return u.ending }
 
 // Unable marks an ending as due to something that this worker lacks, and that another worker
 // or a later deploy may have. Pass the error to [Worker.PauseIfUnable].
-func Unable(ending *step.Ending) error { return &unable{harness.PauseWorkerUnable, ending} }
+func Unable(ending *step.Ending) error {
+	return &unable{pauseReason: harness.PauseWorkerUnable, ending: ending}
+}
+
+// Lacking is [Unable] for something that the run's user has named, and so may have misspelt.
+func Lacking(ending *step.Ending) error {
+	return &unable{pauseReason: harness.PauseWorkerUnable, ending: ending, named: true}
+}
+
+// IsUsersMistake reports whether a run should fail at once for naming something that this worker
+// lacks. It should if it is new, unless its fleet has lately had workers with other settings.
+func (w *Worker) IsUsersMistake(ctx context.Context, a *step.Attempt) (bool, error) {
+	account, err := w.Store.Ledger(ctx, a.Run.Key)
+	if err != nil || !step.IsNewRun(a, account) {
+		return false, err
+	}
+	if !w.InFleet {
+		return true, nil
+	}
+	differ, err := w.Store.HasOtherWorkerSettings(ctx, w.TaskQueue, w.SettingsDigest, store.Now().Add(-w.AbsenceLimit()))
+	return !differ, err
+}
 
 // PauseIfUnable turns an error from [Unable] into a retry, which may reach another worker,
 // and after a few of those into a pause. It returns any other error unchanged.
 //
-// Outside a fleet, a new run fails at once, because its user has most likely made a mistake.
+// A new run fails at once if its user has most likely made a mistake. That is always so outside
+// a fleet. In a fleet, it is so for an error from [Lacking] while all the workers are alike.
 func (w *Worker) PauseIfUnable(ctx context.Context, a *step.Attempt, cause error) error {
 	u, ok := errors.AsType[*unable](cause)
 	if !ok {
 		return cause
 	}
+	if !a.Run.Begun && (u.named || !w.InFleet) {
+		if isMistake, err := w.IsUsersMistake(ctx, a); err != nil {
+			return err
+		} else if isMistake {
+			return u.ending
+		}
+	}
 	spec, err := store.SpecRecord.Get(ctx, w.Store.Reader, a.Run.Key)
 	if err != nil {
 		return err
 	}
-	account, err := w.Store.Ledger(ctx, a.Run.Key)
-	if err != nil {
-		return err
-	}
-	mayPause := step.CanPause(a, spec) && (a.Run.Begun || w.InFleet || !step.IsNewRun(a, account))
+	mayPause := step.CanPause(a, spec)
 	switch {
 	case mayPause && a.ID.Attempt >= triesBeforePausing:
 		return step.Pause(a, spec, u.pauseReason, u.ending, 0)

@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
@@ -32,12 +33,16 @@ type Config struct {
 	Telemetry *telemetry.Recorder
 	TaskQueue string
 
-	Harnesses         map[string]harness.Definition
-	Catalog           harness.Catalog
-	AllowManifests    bool
-	Providers         map[string]model.Provider
-	DefaultModel      func(context.Context) (providers.Choice, error)
-	Price             func(name string) *budgets.Price
+	Harnesses      map[string]harness.Definition
+	Catalog        harness.Catalog
+	AllowManifests bool
+	Providers      map[string]model.Provider
+	DefaultModel   func(context.Context) (providers.Choice, error)
+	Price          func(name string) *budgets.Price
+	// RunProviders, if set, gives each run providers with the run's own addresses and keys.
+	RunProviders *providers.Pool
+	Environments environ.Folder
+
 	SecretVariables   []string
 	Grants            harness.Grants
 	Policies          []approvals.Policy
@@ -56,6 +61,8 @@ type Config struct {
 	// InFleet is set if the worker's settings belong to an operator, and other workers
 	// may have different ones.
 	InFleet bool
+	// SettingsDigest is the same for workers that have the same code, harnesses and providers.
+	SettingsDigest string
 }
 
 // Worker is the state that all the activities of one worker share.

@@ -105,7 +105,7 @@ func TestConfinedWorkerRefusesWhatItsOperatorDidNotAllow(t *testing.T) {
 		"the whole tenant's folder": {belay.Request{Workspace: filepath.Dir(own)}, "in no worker's workspace roots"},
 		"a link to another's":       {belay.Request{Workspace: filepath.Join(root, r.Tenant, "link")}, "is a link"},
 		"a missing folder":          {belay.Request{Workspace: own + "2"}, "does not exist"},
-		"a preset not listed":       {belay.Request{Workspace: own, Harness: "research", MaxPause: -1}, `no harness "research"`},
+		"a preset not listed":       {belay.Request{Workspace: own, Harness: "research"}, `no harness "research"`},
 		"a harness of its own":      {belay.Request{Workspace: own, Definition: new(presets.Base())}, "only the harnesses that its operator configured"},
 		"no sandbox":                {belay.Request{Workspace: own, Sandbox: harness.SandboxOff}, "sandbox"},
 		"the network":               {belay.Request{Workspace: own, AllowNetwork: true}, "no network"},

@@ -102,15 +102,15 @@ var shortcomings = map[string]shortcoming{
 }
 
 // unableFleet returns a rig whose one worker has a shortcoming. StartWorker adds an able one.
-func unableFleet(t *testing.T, s shortcoming) (r *temporaltest.Rig, request belay.Request, paid *atomic.Int32) {
+func unableFleet(t *testing.T, s shortcoming) (r *temporaltest.Rig, unable belay.WorkerOptions, request belay.Request, paid *atomic.Int32) {
 	llm := fakellm.Start(t, fakellm.Options{AllowViolations: true}, fakellm.ByRound(fakellm.CallTool("pay", "{}"), fakellm.Say("Done.")))
 	able, paid := ableWorker(t, llm)
-	unable := able
+	unable = able
 	s.cause(&unable, llm)
 	r = temporaltest.New(t, unable)
 	r.Options = able
 	s.request.Model, s.request.Approve = "openai/fake", approvals.AllowAll
-	return r, s.request, paid
+	return r, unable, s.request, paid
 }
 
 func awaitPause(t *testing.T, run *belay.Run, detail string) {
@@ -128,7 +128,7 @@ func TestOneWorkersShortcomingEndsNoRunThatAnotherCanServe(t *testing.T) {
 	for name, s := range shortcomings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, request, paid := unableFleet(t, s)
+			r, _, request, paid := unableFleet(t, s)
 			r.StartWorker()
 			var open []*belay.Run
 			for range runs {
@@ -150,14 +150,30 @@ func TestARunSaysWhatItsWorkerLacksUntilAnAbleOneStarts(t *testing.T) {
 	for name, s := range shortcomings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, request, paid := unableFleet(t, s)
+			r, unable, request, paid := unableFleet(t, s)
+			able := r.Options
+			redeploy(r, func(*belay.WorkerOptions) {})
+			redeploy(r, func(o *belay.WorkerOptions) { *o = unable })
 			run := r.Begin(request)
 			awaitPause(t, run, s.detail)
 
-			redeploy(r, func(*belay.WorkerOptions) {})
+			redeploy(r, func(o *belay.WorkerOptions) { *o = able })
 			result := r.Result(run)
 			require.Equal(t, harness.Completed, result.Status, result.Error)
 			assert.EqualValues(t, 1, paid.Load())
+		})
+	}
+}
+
+func TestANameThatNoWorkerHasFailsANewRunAtOnce(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"no provider", "no harness", "no driver", "no tool for a node", "no harness for a node", "no function", "no builder"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, _, request, _ := unableFleet(t, shortcomings[name])
+			result := r.Result(r.Begin(request))
+			assert.Equal(t, harness.Failed, result.Status)
+			assert.Contains(t, result.Error, shortcomings[name].detail)
 		})
 	}
 }
