@@ -26,6 +26,7 @@ const (
 // Setup is a run's harness definition, combined with the run's own settings and with the
 // grants and policies of its ancestors and its worker.
 type Setup struct {
+	Key        runid.Key
 	Spec       store.Spec
 	Definition harness.Definition
 	// Snapshot keeps Definition the same for the rest of the run, even if the worker's
@@ -50,6 +51,7 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 			return s, err
 		}
 	}
+	s.Key = key
 	if s.environment, err = w.environment(key); err != nil {
 		return s, err
 	}
