@@ -317,6 +317,11 @@ components:
             waiting_for: {type: string, description: "The worker that the run needs, if that is missing."}
             last_seq: {type: integer, description: The newest event that the other fields reflect.}
             result: {$ref: "#/components/schemas/Result"}
+            unresolved:
+              type: array
+              description: The calls of a finished graph, plan or team whose effects are unknown.
+              items: {$ref: "#/components/schemas/Request"}
+            continued_as: {type: string, description: "The run that continues this graph, plan or team."}
     Request:
       type: object
       description: What a run waits for a person to answer.
@@ -387,6 +392,7 @@ components:
               error: {type: string}
               started_at: {type: string, format: date-time}
               finished_at: {type: string, format: date-time}
+              kept_from: {type: string, description: The earlier run in which the node finished.}
     Budget:
       type: object
       required: [model_calls, tool_calls, tokens, cost, revisions, unknown_usage_calls]

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/settings"
+	"github.com/belay/belay/internal/cli/usage"
 )
 
 // sendInput sends an input to a run, and prints done once the run has accepted it.
@@ -45,7 +46,7 @@ func approveCommand(a *app.App) *cobra.Command {
 		Use:   "approve RUN [REQUEST]",
 		Short: "Let a call run",
 		Long:  `Let a call run. REQUEST may be left out if only one is pending; "belay show" lists them.`,
-		Args:  takes("RUN [REQUEST]"),
+		Args:  usage.Takes("RUN [REQUEST]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options := []belay.ApproveOption{belay.WithReason(reason)}
 			if forSession {
@@ -70,7 +71,7 @@ func denyCommand(a *app.App) *cobra.Command {
 		Use:   "deny RUN [REQUEST]",
 		Short: "Keep a call from running",
 		Long:  "Keep a call from running. The agent hears the reason, and goes on.",
-		Args:  takes("RUN [REQUEST]"),
+		Args:  usage.Takes("RUN [REQUEST]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var options []belay.DenyOption
 			if stop {
@@ -99,7 +100,7 @@ func resolveCommand(a *app.App) *cobra.Command {
 
 If the run is a graph, a plan or a team that has ended, the decision applies when
 you continue it.`,
-		Args: takes("RUN [EFFECT]"),
+		Args: usage.Takes("RUN [EFFECT]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			resolution := settings.Fold(harness.Resolution(as))
 			if resolution.Validate() != nil {
@@ -128,7 +129,7 @@ func replyCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reply RUN TEXT",
 		Short: "Answer a question that a run has asked",
-		Args:  takes("RUN TEXT"),
+		Args:  usage.Takes("RUN TEXT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			text, err := a.ReadText(args[1])
 			if err != nil {
@@ -157,7 +158,7 @@ func messageCommand(a *app.App, name, short string, send func(*belay.Run, contex
 		Use:   name + " RUN TEXT",
 		Short: short,
 		Long:  short + ". TEXT may be - for standard input.",
-		Args:  takes("RUN TEXT"),
+		Args:  usage.Takes("RUN TEXT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			text, err := a.ReadText(args[1])
 			if err != nil {
@@ -193,7 +194,7 @@ func cancelCommand(a *app.App) *cobra.Command {
 		Use:   "cancel RUN",
 		Short: "Cancel a run and its children",
 		Long:  "Cancel a run and its children, and wait until they have ended. Nothing is undone.",
-		Args:  takes("RUN"),
+		Args:  usage.Takes("RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			run, err := a.FindLiveRun(ctx, args[0])

@@ -6,6 +6,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/usage"
 )
 
 func attachCommand(a *app.App) *cobra.Command {
@@ -14,7 +15,7 @@ func attachCommand(a *app.App) *cobra.Command {
 		Use:   "attach RUN",
 		Short: "Replay a run, then follow it until it ends",
 		Long:  "Replay a run, then follow it until it ends. Ctrl-C cancels it; Ctrl-D leaves it going.",
-		Args:  takes("RUN"),
+		Args:  usage.Takes("RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.After < 0 {
 				return exit.Usagef("--after cannot be negative")

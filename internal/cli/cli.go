@@ -4,12 +4,15 @@
 // The commands use these packages, each of which imports only those listed before it:
 //
 //	exit      exit statuses, and the errors that mean bad usage
+//	usage     checking a command's arguments
 //	terminal  the screen, the keyboard, signals, and making text safe to print
 //	settings  the settings file, and how flags override it
 //	app       one invocation: its terminal, its settings, the store and the local host
 //	launch    turning flags into a request, and starting the run
 //	follow    showing a run as it goes, and taking the user's answers
 //	doctor    the checks of "belay doctor"
+//
+// A large group of commands has a package of its own, such as watchcmd.
 //
 // To add a command:
 //
@@ -31,17 +34,18 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime/debug"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/servicecmd"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
+	"github.com/belay/belay/internal/cli/watchcmd"
 	"github.com/belay/belay/internal/suspend"
 )
 
@@ -99,7 +103,7 @@ within their grants and budget.
 With no command, on a terminal, it opens a conversation with an agent.`,
 		Example: `  belay run "make the failing test pass"
   belay --continue`,
-		Args:          knownCommand,
+		Args:          usage.KnownCommand,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -118,57 +122,11 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	group("answer", "Talk to a run:", approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
 		steerCommand(a), followUpCommand(a), resumeCommand(a), cancelCommand(a))
 	group("inspect", "Look at runs:", listCommand(a), showCommand(a), traceCommand(a))
-	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchCommand(a))
+	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchcmd.Command(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))
 	group("host", "The local host:", serveCommand(a, serve), stopCommand(a), statusCommand(a), envCommand(a), uiCommand(a),
-		serviceCommand(a), doctorCommand(a), gcCommand(a))
+		servicecmd.Command(a), doctorCommand(a), gcCommand(a))
 	return root
-}
-
-// takes returns a check that a command has the positional arguments named, such as "RUN
-// [REQUEST]". Brackets mark an optional argument.
-func takes(names string) cobra.PositionalArgs {
-	all := strings.Fields(names)
-	required := len(all) - strings.Count(names, "[")
-	return func(_ *cobra.Command, args []string) error {
-		switch {
-		case len(args) < required:
-			return fmt.Errorf("%s is missing", all[len(args)])
-		case len(args) > len(all) && (strings.Contains(names, "TASK") || strings.Contains(names, "TEXT")):
-			return fmt.Errorf("unexpected argument %q: put text of several words in quotes", args[len(all)])
-		case len(args) > len(all):
-			return fmt.Errorf("unexpected argument %q", args[len(all)])
-		}
-		return nil
-	}
-}
-
-// parent returns a command that only groups subcommands.
-func parent(name, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short, Args: knownCommand,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(children...)
-	return cmd
-}
-
-// knownCommand refuses an unknown subcommand, and suggests the nearest one.
-func knownCommand(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	// Cobra does not rank its suggestions, so the nearer ones are asked for first.
-	for distance := 1; distance <= 2; distance++ {
-		cmd.SuggestionsMinimumDistance = distance
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return fmt.Errorf("unknown command %q: the nearest is %q", args[0], near[0])
-		}
-	}
-	if !cmd.HasParent() && strings.Contains(args[0], " ") {
-		return fmt.Errorf(`unknown command %q: to give an agent a task, use "belay run TASK"`, args[0])
-	}
-	return fmt.Errorf("unknown command %q", args[0])
 }
 
 // programName returns "belay" if PATH finds this program by that name. Otherwise it

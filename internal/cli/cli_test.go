@@ -80,6 +80,8 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 		require.NoError(t, cmd.ParseFlags(args))
 		r, err := launch.Request(new(app.App), flags)
 		require.NoError(t, err)
+		require.NotEmpty(t, r.Environ)
+		r.Environ = nil
 		return r
 	}
 	assert.Equal(t, belay.Request{

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/text/plainjson"
 )
 
@@ -30,7 +31,7 @@ the rest. It takes no TASK. If the effect of a node is unknown, settle that with
 
 ` + inheritance,
 		Example: `  belay continue k3v7q2xw5mda --graph release.yaml`,
-		Args:    takes("RUN [TASK]"),
+		Args:    usage.Takes("RUN [TASK]"),
 	}
 	flags := addRunFlags(cmd)
 	path := cmd.Flags().String("graph", "", "go on with the corrected graph in this `FILE`; its finished nodes must be unchanged")

@@ -6,6 +6,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/doctor"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/usage"
 )
 
 func doctorCommand(a *app.App) *cobra.Command {
@@ -17,7 +18,7 @@ func doctorCommand(a *app.App) *cobra.Command {
 
 It makes one short call to the model, and starts the local host if that is not
 running. Exits with 1 if it finds a problem; a warning is not one.`,
-		Args: takes(""),
+		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return doctor.Run(cmd.Context(), a, &f)
 		},

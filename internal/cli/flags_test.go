@@ -16,7 +16,7 @@ import (
 )
 
 // requestOf returns the request that some flags make. kept, if set, holds the
-// settings of the run that --continue goes on from.
+// settings of the run that --continue goes on from. The environment is left out.
 func requestOf(t *testing.T, kept *belay.Request, args ...string) (belay.Request, error) {
 	cmd := new(cobra.Command)
 	flags := addRunFlags(cmd)
@@ -24,7 +24,9 @@ func requestOf(t *testing.T, kept *belay.Request, args ...string) (belay.Request
 	if err := cmd.ParseFlags(args); err != nil {
 		return belay.Request{}, err
 	}
-	return launch.Request(new(app.App), flags)
+	request, err := launch.Request(new(app.App), flags)
+	request.Environ = nil
+	return request, err
 }
 
 func tempFile(t *testing.T, name, text string) string {

@@ -8,6 +8,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/usage"
 )
 
 const inheritance = `The new run has a fresh budget. It keeps the model, workspace and other settings of
@@ -23,7 +24,7 @@ func forkCommand(a *app.App) *cobra.Command {
 
 ` + inheritance,
 		Example: `  belay fork k3v7q2xw5mda --at 12 --model ollama/qwen3 "try it without a regexp"`,
-		Args:    takes("RUN [TASK]"),
+		Args:    usage.Takes("RUN [TASK]"),
 	}
 	cmd.Flags().Int64Var(&at, "at", 0, "the `SEQ` of the event to branch at")
 	_ = cmd.MarkFlagRequired("at") // It exists.

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/config/yamlfile"
 )
 
@@ -27,7 +28,7 @@ func gcCommand(a *app.App) *cobra.Command {
 		Short: "Remove old runs",
 		Long: `Remove the runs that finished long ago, with their events and artifacts.
 What a newer run or a fork goes on from is kept. A session expires with its last run.`,
-		Args: takes(""),
+		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.AllTenants && a.Tenant+a.User != "" {
 				return exit.Usagef("--all-tenants cannot go with --tenant or --user")

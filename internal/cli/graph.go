@@ -18,13 +18,14 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/config/yamlfile"
 )
 
 const maxGraphInputBytes = 32 << 20
 
 func graphCommand(a *app.App) *cobra.Command {
-	return parent("graph", "Run, check or draw a graph of tools and agents",
+	return usage.Parent("graph", "Run, check or draw a graph of tools and agents",
 		graphRunCommand(a), graphCheckCommand(a), graphDrawCommand(a), graphReviseCommand(a))
 }
 
@@ -37,7 +38,7 @@ budgets. Only agent and plan nodes need a model.
 
 The graph's answer, or else its final state, goes to standard output.`,
 		Example: `  belay graph run release.yaml --input '{"version": "1.4.0"}'`,
-		Args:    takes("FILE"),
+		Args:    usage.Takes("FILE"),
 	}
 	flags := addRunFlags(cmd)
 	input := cmd.Flags().String("input", "", "a `JSON` object to lay over the graph's state; - for standard input")
@@ -93,7 +94,7 @@ func readState(a *app.App, arg string) (graph.State, error) {
 }
 
 func graphCheckCommand(a *app.App) *cobra.Command {
-	cmd := &cobra.Command{Use: "check FILE", Short: "Check a graph without running any of it", Args: takes("FILE")}
+	cmd := &cobra.Command{Use: "check FILE", Short: "Check a graph without running any of it", Args: usage.Takes("FILE")}
 	flags := &launch.Options{Changed: cmd.Flags().Changed}
 	cmd.Flags().StringVar(&flags.Given.Harness, "harness", "", "the `NAME|FILE` of the harness whose tools it uses (default coder)")
 	cmd.Flags().StringVar(&flags.Given.TaskQueue, "task-queue", "", "leave names to the workers of the queue with this `NAME`")
@@ -113,7 +114,7 @@ func graphCheckCommand(a *app.App) *cobra.Command {
 
 func graphDrawCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
-		Use: "draw FILE|RUN", Short: "Print a graph as a Mermaid flowchart; a run's is coloured by status", Args: takes("FILE|RUN"),
+		Use: "draw FILE|RUN", Short: "Print a graph as a Mermaid flowchart; a run's is coloured by status", Args: usage.Takes("FILE|RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			drawing, err := drawGraph(cmd.Context(), a, args[0])
 			if err == nil {
@@ -143,7 +144,7 @@ func drawGraph(ctx context.Context, a *app.App, name string) (string, error) {
 
 func graphReviseCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
-		Use: "revise RUN FILE", Short: "Change the steps of a running plan that have not started", Args: takes("RUN FILE"),
+		Use: "revise RUN FILE", Short: "Change the steps of a running plan that have not started", Args: usage.Takes("RUN FILE"),
 		Long: `Change the steps of a running plan that have not started. For a plan within a
 graph, RUN is that of its node, such as ID/NODE. FILE holds base, steps and remove.`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/presets"
 )
@@ -18,7 +19,7 @@ import (
 func harnessCommand(a *app.App) *cobra.Command {
 	child := func(name, short string, do func(harness.Definition) error) *cobra.Command {
 		return &cobra.Command{
-			Use: name + " NAME|FILE", Short: short, Args: takes("NAME|FILE"),
+			Use: name + " NAME|FILE", Short: short, Args: usage.Takes("NAME|FILE"),
 			RunE: func(_ *cobra.Command, args []string) error {
 				def, err := launch.LoadHarness(args[0])
 				if err != nil {
@@ -62,5 +63,5 @@ func harnessCommand(a *app.App) *cobra.Command {
 		}
 		return err
 	})
-	return parent("harness", "Describe, export or hash a harness", describe, export, hash)
+	return usage.Parent("harness", "Describe, export or hash a harness", describe, export, hash)
 }

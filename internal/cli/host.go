@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 )
 
@@ -18,7 +19,7 @@ func stopCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
 		Short: "Stop the local host; open runs resume at its next start",
-		Args:  takes(""),
+		Args:  usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			home, err := localhost.Home()
 			if err != nil {
@@ -46,7 +47,7 @@ func statusCommand(a *app.App) *cobra.Command {
 		Use:   "status",
 		Short: "Print the local host's pid and addresses",
 		Long:  "Print the local host's pid and addresses. Exits with 1 if it is not running.",
-		Args:  takes(""),
+		Args:  usage.Takes(""),
 		RunE: func(*cobra.Command, []string) error {
 			if !app.UsesLocalHost() {
 				return app.ErrNoLocalHost
@@ -82,7 +83,7 @@ func envCommand(a *app.App) *cobra.Command {
 		Use:     "env",
 		Short:   "Print the settings with which Temporal's CLI and SDKs reach the local host",
 		Example: `  eval "$(belay env)" && temporal workflow list`,
-		Args:    takes(""),
+		Args:    usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := app.AnyHost(cmd.Context())
 			if err == nil {
@@ -97,7 +98,7 @@ func uiCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ui",
 		Short: "Print a link that lets your browser into the Temporal UI",
-		Args:  takes(""),
+		Args:  usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := app.AnyHost(cmd.Context())
 			if err != nil {

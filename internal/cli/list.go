@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 )
 
@@ -26,7 +27,7 @@ func listCommand(a *app.App) *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List runs, newest first",
-		Args:    takes(""),
+		Args:    usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if most < 0 {
 				return exit.Usagef("--limit cannot be negative")

@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/settings"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
@@ -42,7 +43,7 @@ run, harness or files that the flags name. With no flag, it looks in the workspa
 			if len(args) > 1 { // The usual error would repeat the argument.
 				return errors.New("give only the provider's name: Belay asks for the key, which keeps it out of your shell's history")
 			}
-			return takes("PROVIDER")(cmd, args)
+			return usage.Takes("PROVIDER")(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, isMCP, err := mcpServerID(args[0])
@@ -72,7 +73,7 @@ func logoutCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "logout PROVIDER|mcp:ID",
 		Short: "Delete a provider's saved key, or your tokens for an MCP server",
-		Args:  takes("PROVIDER"),
+		Args:  usage.Takes("PROVIDER"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, isMCP, err := mcpServerID(args[0])
 			switch {

@@ -86,7 +86,7 @@ func logInToMCP(ctx context.Context, a *app.App, id string, f *loginFlags) error
 	}
 	server.OAuth.CallbackPort = cmp.Or(f.port, server.OAuth.CallbackPort)
 
-	ctx, cancel := context.WithTimeout(ctx, consentTimeout)
+	ctx, cancel := context.WithTimeout(ctx, app.ConsentTimeout)
 	defer cancel()
 	err = account.Login(ctx, id, server, func(url string) {
 		a.Screen.Print("Open this page in a browser on this machine, and allow access:\n\n" + terminal.Clean(url) + "\n")

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/model/endpoint"
 )
@@ -32,7 +33,7 @@ some. Prices are in US dollars for a million tokens.`,
 		Example: `  belay models
   belay models gemini
   belay models openrouter/qwen`,
-		Args: takes("[PROVIDER]"),
+		Args: usage.Takes("[PROVIDER]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return listModels(cmd.Context(), a, strings.Join(args, ""), asJSON)
 		},

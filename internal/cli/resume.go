@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/usage"
 )
 
 func resumeCommand(a *app.App) *cobra.Command {
@@ -13,7 +14,7 @@ func resumeCommand(a *app.App) *cobra.Command {
 		Short: "Try a paused run again now",
 		Long: "Try a paused run, and its paused children, again now. A run pauses for an outage, a bad key " +
 			"or the like, and also tries again by itself every few minutes.",
-		Args: takes("RUN"),
+		Args: usage.Takes("RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			run, err := a.FindLiveRun(ctx, args[0])

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/model"
 )
 
@@ -28,7 +29,7 @@ Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancell
 		Example: `  belay run "make the failing test pass"
   belay run --approve edits --verify "go test ./..." "fix the date parser"
   git diff | belay run --harness research -`,
-		Args: takes("TASK"),
+		Args: usage.Takes("TASK"),
 	}
 	flags := addRunFlags(cmd)
 	resume := addContinueFlag(cmd)

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/settings"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/watch"
@@ -39,7 +40,7 @@ func serveCommand(a *app.App, serve ServeFunc) *cobra.Command {
 		Short: "Run the local host in the foreground",
 		Long: `Run the local host in the foreground: Temporal, its UI and a worker.
 You seldom need this: the first command that needs a host starts one.`,
-		Args: takes(""),
+		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !app.UsesLocalHost() {
 				return app.ErrNoLocalHost

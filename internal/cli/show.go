@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 )
 
 func showCommand(a *app.App) *cobra.Command {
@@ -24,7 +25,7 @@ func showCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show RUN",
 		Short: "Show a run's status, budget and pending requests",
-		Args:  takes("RUN"),
+		Args:  usage.Takes("RUN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			run, err := a.FindRun(cmd.Context(), args[0])
 			if err != nil {

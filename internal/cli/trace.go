@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/trace"
 )
 
@@ -28,9 +29,9 @@ Each line starts with the step's first event, which "belay fork --at" takes.`,
   belay trace RUN --html trace.html`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if asPage {
-				return takes("RUN [FILE]")(cmd, args)
+				return usage.Takes("RUN [FILE]")(cmd, args)
 			}
-			return takes("RUN")(cmd, args)
+			return usage.Takes("RUN")(cmd, args)
 		},
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -98,6 +98,6 @@ func TestARealServer(t *testing.T) {
 	})
 	t.Run("lacks a model", func(t *testing.T) {
 		_, err := p.Generate(t.Context(), request("absent", "hello"), nil)
-		assert.Equal(t, &model.Error{Kind: model.Permanent, Message: `model "absent" is not in Ollama: run "ollama pull absent"`}, err)
+		assert.Equal(t, &model.Error{Kind: model.Permanent, Cause: model.BadModel, Message: `model "absent" is not in Ollama: run "ollama pull absent"`}, err)
 	})
 }

@@ -50,8 +50,11 @@ func TestTheCheckerCatchesASabotagedBuild(t *testing.T) {
 		fullOnly bool
 	}{
 		"no journal": {
-			patches: []patch{{"internal/store/journal/journal.go", "found, busy = held.State, held.LeaseUntil.After(time.Now())", "found = store.Prepared"}},
-			faults:  slices.Repeat([]Fault{{KillWorker, AfterEffect}}, 15), breaks: check.NoRepeat,
+			patches: []patch{
+				{"internal/store/journal/journal.go", "found, busy = held.State, held.LeaseUntil.After(time.Now())", "found = store.Prepared"},
+				{"activities/internal/toolcall/dispatch.go", "c.checked = effect.State != store.Executing", "c.checked = true"},
+			},
+			faults: slices.Repeat([]Fault{{KillWorker, AfterEffect}}, 15), breaks: check.NoRepeat,
 		},
 		"no fencing": {
 			patches: []patch{{"activities/internal/modelcall/budget.go", fence, fence + " if true { return nil };"}},

@@ -61,6 +61,10 @@ func readWhole(t *testing.T, database, tenant string) {
 		require.NoError(t, err)
 		statuses[summary.ID] = summary.Status
 	}
+	if status, recorded := statuses["paused"]; recorded { // The first release could not pause.
+		require.Equal(t, harness.Completed, status)
+		delete(statuses, "paused")
+	}
 	require.Equal(t, map[string]harness.Status{
 		"talk": harness.Completed, "graph": harness.Completed, "team": harness.Completed,
 		"cancelled": harness.Cancelled, "late": harness.Cancelled, "waiting": harness.AwaitingInput,

@@ -66,8 +66,9 @@ func TestTwoTerminalsKeepTheirEnvironmentsThroughACrash(t *testing.T) {
 		require.NoError(t, os.Chmod(m.write("bin/own-tool", "#!/bin/sh\necho "+name), 0o755))
 		m.setenv("PATH="+m.workspace+"/bin:"+os.Getenv("PATH"), "NODE_ENV="+name, "API_TOKEN=made-up-"+name)
 		models[name] = m.fakeModel(fakellm.ByRound(callShell(report), fakellm.Say("Done.")))
-		m.write("graph.yaml", fmt.Sprintf("name: g\nnodes: [{id: a, tool: shell, args: {command: %q}}, {id: b, after: [a], agent: {prompt: work}}]", report))
+		m.write("graph.yaml", fmt.Sprintf("name: g\nnodes: [{id: a, tool: shell, args: {command: %q}}, {id: b, depends_on: [a], agent: {prompt: work}}]", report))
 		runs[name] = m.start("graph", "run", "graph.yaml", "--id", name, "--env", "MODE="+name, "--env", "API_TOKEN")
+		m.await("the run to exist", func() bool { return m.run("show", name).code == 0 })
 		m.awaitRequest(name)
 	}
 	assert.Empty(t, first.filesWith(fakellm.Key), "an exported provider key is never saved")
@@ -191,7 +192,7 @@ func TestARunThatHasLostItsKeyGoesOnWhenItGetsOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			keyed := newMachine(t)
-			keyed.fakeModel(fakellm.ByRound(callShell("true"), fakellm.Say("Done.")))
+			keyed.fakeModel(fakellm.ByRound(callShell("touch made"), fakellm.Say("Done.")))
 			keyless := keyed.anotherTerminal()
 			keyless.unsetKeys()
 			id := keyed.ok("run", "--detach", "task")
@@ -209,7 +210,7 @@ func TestARunThatHasLostItsKeyGoesOnWhenItGetsOne(t *testing.T) {
 func TestResumingFromAShellWithANewKeyReplacesARefusedOne(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	llm := m.fakeModel(fakellm.ByRound(callShell("true"), fakellm.Say("Done.")))
+	llm := m.fakeModel(fakellm.ByRound(callShell("touch made"), fakellm.Say("Done.")))
 	target, err := url.Parse(llm.URL)
 	require.NoError(t, err)
 	var valid atomic.Value

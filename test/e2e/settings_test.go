@@ -36,7 +36,7 @@ func TestARunThatGoesOnFromAnotherKeepsItsSettingsAndSaysSo(t *testing.T) {
 	assert.Contains(t, m.run("fork", "next", "--at", "1", "--sandbox", "best-effort", "--allow-network", "More.").exits(0).stderr, "granted the network")
 }
 
-func TestARunFromAShellWithNoKeyKeepsTheHostsKey(t *testing.T) {
+func TestARunFromAShellWithNoKeyUsesTheHostsKey(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.fakeModel(byTask(map[string][]fakellm.Reply{"wait": {callShell("touch made")}}))
@@ -44,15 +44,10 @@ func TestARunFromAShellWithNoKeyKeepsTheHostsKey(t *testing.T) {
 	pid := m.hostPID()
 
 	m.env = slices.DeleteFunc(m.env, func(setting string) bool { return strings.HasPrefix(setting, "OPENAI_API_KEY=") })
-	assert.Contains(t, m.run("run", "--id", "waiting", "--detach", "wait").exits(0).stderr, "keeps its OPENAI_API_KEY")
+	m.ok("run", "--id", "waiting", "--detach", "wait")
 	m.awaitRequest("waiting")
 
 	m.setenv("PATH=" + os.Getenv("PATH") + ":" + t.TempDir())
-	script := m.script("replies: [{text: Done.}]")
-	assert.Regexp(t, `^belay: .*OPENAI_API_KEY, PATH: open runs .*belay stop.*\n$`, m.run("run", "--model", script, "task").exits(1).stderr)
-	m.ok("cancel", "waiting")
-	assert.Equal(t, pid, m.hostPID())
-
-	m.await("the host, which nothing needs now, to be replaced", func() bool { return m.run("run", "--model", script, "task").code == 0 })
-	assert.NotEqual(t, pid, m.hostPID())
+	m.ok("run", "task")
+	assert.Equal(t, pid, m.hostPID(), "another environment needs no other host")
 }

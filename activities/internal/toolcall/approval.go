@@ -78,7 +78,10 @@ func (c *call) obtainApproval(ctx context.Context, decision approvals.Decision, 
 	if err := openApproval(ctx, a, request, next, asked.ID); err != nil {
 		return err
 	}
-	return c.obtainApproval(ctx, decision, scope)
+	if _, err := step.AwaitDecision(ctx, a, request); err != nil {
+		return err
+	}
+	return errUnchecked // The answer came at once, and the call may have changed before it did.
 }
 
 // openApproval opens a request, which replaces the outdated request if there is one.

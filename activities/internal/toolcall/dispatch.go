@@ -171,19 +171,20 @@ func (c *call) execute(ctx context.Context) error {
 	c.checked = effect.State != store.Executing
 	if !c.checked {
 		c.tool.Repeatable = c.tool.Repeatable && c.mayRepeat(ctx)
-	} else if err := c.check(ctx, known); err != nil {
+	} else if err = c.check(ctx, known); err != nil {
 		step.LeaveQueue(ctx, a, c.node.AdmissionLimit)
-		return err
 	}
-	err = c.runInSlot(ctx)
+	if err == nil {
+		err = c.runInSlot(ctx)
+	}
 	if errors.Is(err, errUnchecked) {
 		return c.execute(ctx)
 	}
 	return err
 }
 
-// errUnchecked means that an interrupted call has turned out not to have happened. It
-// must be checked like a new call before it runs, because the rules may have changed.
+// errUnchecked means that a call must be checked like a new one before it runs. For example,
+// an interrupted call has turned out not to have happened, and the rules may have changed.
 var errUnchecked = errors.New("the call has not been checked")
 
 // runInSlot runs the tool once the admission limit lets it.

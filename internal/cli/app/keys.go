@@ -21,6 +21,9 @@ import (
 	"github.com/belay/belay/model"
 )
 
+// ConsentTimeout is how long a command waits for the user to log in with a browser.
+const ConsentTimeout = 10 * time.Minute
+
 // resumeTimeout bounds the wait for runs to accept a resume, which a run with no worker
 // never does.
 const resumeTimeout = 30 * time.Second

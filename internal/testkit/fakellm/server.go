@@ -203,9 +203,11 @@ func (s *Server) admit(req *Request, d dialect) *refusal {
 	defer s.mu.Unlock()
 	switch {
 	case !authorised(req.API, req.Header):
-		s.violations = append(s.violations, fmt.Sprintf("%s: wrong API key", req.API))
-		// The error quotes the key, as OpenAI's does.
 		key := cmp.Or(req.Header.Get("X-Api-Key"), req.Header.Get("Authorization"))
+		if key != "" { // A request with no key is well formed, because some servers need none.
+			s.violations = append(s.violations, fmt.Sprintf("%s: wrong API key", req.API))
+		}
+		// The error quotes the key, as OpenAI's does.
 		return failure(http.StatusUnauthorized, "invalid_api_key", "Incorrect API key provided: "+key)
 	case err != nil:
 		s.violations = append(s.violations, fmt.Sprintf("%s: %v", req.API, err))

@@ -1,4 +1,4 @@
-package cli
+package watchcmd
 
 import (
 	"cmp"
@@ -11,16 +11,17 @@ import (
 
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/watch"
 )
 
 const shownLogEntries = 5
 
-func watchListCommand(a *app.App) *cobra.Command {
+func listCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "list", Short: "List the watches and their health", Args: takes(""),
+		Use: "list", Short: "List the watches and their health", Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			client, err := a.OpenStore(cmd.Context())
 			if err != nil {
@@ -49,10 +50,10 @@ func watchListCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
-func watchShowCommand(a *app.App) *cobra.Command {
+func showCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "show ID", Short: "Show where a watch stands, what it waits for and what is wrong", Args: takes("ID"),
+		Use: "show ID", Short: "Show where a watch stands, what it waits for and what is wrong", Args: usage.Takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, err := findWatch(cmd.Context(), a, args[0])
 			if err != nil {

@@ -1,22 +1,20 @@
-package cli
+package watchcmd
 
 import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/watch/gmail"
 )
 
-const consentTimeout = 10 * time.Minute
-
-func watchAuthGmailCommand(a *app.App) *cobra.Command {
+func authGmailCommand(a *app.App) *cobra.Command {
 	var options gmail.AuthOptions
 	cmd := &cobra.Command{
 		Use:   "gmail --client FILE",
@@ -27,14 +25,14 @@ It needs an OAuth client of your own. In Google Cloud's console, enable the Gmai
 API, create a client of the type "Desktop app", and download its JSON.
 
 A watch that names the token file uses the new token from its next poll.`,
-		Args: takes(""),
+		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			asked := false
 			options.Visit = func(url string) {
 				asked = true
 				a.Screen.Print("Open this page in a browser on this machine, and allow access:\n\n" + terminal.Clean(url) + "\n")
 			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), consentTimeout)
+			ctx, cancel := context.WithTimeout(cmd.Context(), app.ConsentTimeout)
 			defer cancel()
 			mailbox, err := gmail.Authorize(ctx, options)
 			if err != nil && !asked {

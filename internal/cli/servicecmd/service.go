@@ -1,4 +1,5 @@
-package cli
+// Package servicecmd defines the subcommands of "belay service".
+package servicecmd
 
 import (
 	"context"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/service"
@@ -24,9 +26,10 @@ import (
 // serviceStartTimeout is how long "belay service install" waits for the service and its host.
 const serviceStartTimeout = time.Minute
 
-func serviceCommand(a *app.App) *cobra.Command {
-	return parent("service", "Keep the local host running, also after a reboot",
-		serviceInstallCommand(a), serviceUninstallCommand(a), serviceStatusCommand(a), serviceRunCommand(a))
+// Command returns "belay service" with its subcommands.
+func Command(a *app.App) *cobra.Command {
+	return usage.Parent("service", "Keep the local host running, also after a reboot",
+		installCommand(a), uninstallCommand(a), statusCommand(a), runCommand(a))
 }
 
 // findService returns the home folder and its service.
@@ -37,7 +40,7 @@ func findService() (home string, s service.Service, err error) {
 	return home, s, err
 }
 
-func serviceInstallCommand(a *app.App) *cobra.Command {
+func installCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "install",
 		Short: "Set up a systemd user unit or a launchd agent, and start it",
@@ -46,7 +49,7 @@ local host after a reboot or a crash, so that runs and watches go on.
 
 It gets this shell's PATH and none of its other variables. Save the keys of your
 providers with "belay login".`,
-		Args: takes(""),
+		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error { return installService(cmd.Context(), a) },
 	}
 }
@@ -155,11 +158,11 @@ func warnOfShellVariables(a *app.App, providers []registry.Row) {
 	}
 }
 
-func serviceUninstallCommand(a *app.App) *cobra.Command {
+func uninstallCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "uninstall",
 		Short: "Stop the service and remove it; runs and watches are kept",
-		Args:  takes(""),
+		Args:  usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			home, s, err := findService()
 			if err != nil {
@@ -197,13 +200,13 @@ type serviceStatus struct {
 	HostPID      int    `json:"host_pid,omitempty"`
 }
 
-func serviceStatusCommand(a *app.App) *cobra.Command {
+func statusCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the service is installed and running",
 		Long:  "Say whether the service is installed and running. Exits with 1 unless it is both.",
-		Args:  takes(""),
+		Args:  usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			home, s, err := findService()
 			if err != nil {
@@ -249,14 +252,14 @@ func (s serviceStatus) rows(a *app.App) [][]string {
 	return append(rows, []string{"host", host}, []string{"home", s.Home})
 }
 
-// serviceRunCommand is what the service manager runs. Installed services name it, so it
+// runCommand is what the service manager runs. Installed services name it, so it
 // must not change.
-func serviceRunCommand(a *app.App) *cobra.Command {
+func runCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:    "run HOME",
 		Short:  "Keep the local host of a home folder running",
 		Hidden: true,
-		Args:   takes("HOME"),
+		Args:   usage.Takes("HOME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			home, err := localhost.Prepare(args[0])
 			if err != nil {

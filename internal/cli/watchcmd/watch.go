@@ -1,4 +1,5 @@
-package cli
+// Package watchcmd defines the subcommands of "belay watch".
+package watchcmd
 
 import (
 	"cmp"
@@ -14,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/settings"
+	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
@@ -23,17 +25,18 @@ import (
 	"github.com/belay/belay/watch"
 )
 
-func watchCommand(a *app.App) *cobra.Command {
-	return parent("watch", "Watch a mailbox, and send digests of its new mail",
-		watchAddCommand(a), watchListCommand(a), watchShowCommand(a), watchPollCommand(a), watchResolveCommand(a),
-		watchChangeCommand(a, "pause", "Stop reading and sending, and keep the cursor and unsent events", "Paused", (*belay.Watch).Pause),
-		watchChangeCommand(a, "resume", "Go on after a pause, with the mail that came meanwhile", "Resumed", (*belay.Watch).Resume),
-		watchChangeCommand(a, "delete", "End a watch and drop its unsent events; its log is kept", "Deleted", (*belay.Watch).Delete),
-		parent("auth", "Get a token for a mailbox", watchAuthGmailCommand(a)),
+// Command returns "belay watch" with its subcommands.
+func Command(a *app.App) *cobra.Command {
+	return usage.Parent("watch", "Watch a mailbox, and send digests of its new mail",
+		addCommand(a), listCommand(a), showCommand(a), pollCommand(a), resolveCommand(a),
+		changeCommand(a, "pause", "Stop reading and sending, and keep the cursor and unsent events", "Paused", (*belay.Watch).Pause),
+		changeCommand(a, "resume", "Go on after a pause, with the mail that came meanwhile", "Resumed", (*belay.Watch).Resume),
+		changeCommand(a, "delete", "End a watch and drop its unsent events; its log is kept", "Deleted", (*belay.Watch).Delete),
+		usage.Parent("auth", "Get a token for a mailbox", authGmailCommand(a)),
 	)
 }
 
-func watchAddCommand(a *app.App) *cobra.Command {
+func addCommand(a *app.App) *cobra.Command {
 	var taskQueue string
 	cmd := &cobra.Command{
 		Use:   "add FILE",
@@ -49,7 +52,7 @@ A file with a higher version updates the watch. The same version repairs it.`,
   notify: {type: webhook, url_file: slack-url.txt}
   time_zone: Europe/Berlin
   quiet_hours: {start: "22:00", end: "07:00"}`,
-		Args: takes("FILE"),
+		Args: usage.Takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d, err := belay.LoadWatch(args[0])
 			if err != nil {
@@ -128,9 +131,9 @@ func findLiveWatch(ctx context.Context, a *app.App, id string) (*belay.Watch, er
 	return w, err
 }
 
-func watchChangeCommand(a *app.App, name, short, done string, change func(*belay.Watch, context.Context) error) *cobra.Command {
+func changeCommand(a *app.App, name, short, done string, change func(*belay.Watch, context.Context) error) *cobra.Command {
 	return &cobra.Command{
-		Use: name + " ID", Short: short, Args: takes("ID"),
+		Use: name + " ID", Short: short, Args: usage.Takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
@@ -145,14 +148,14 @@ func watchChangeCommand(a *app.App, name, short, done string, change func(*belay
 	}
 }
 
-func watchPollCommand(a *app.App) *cobra.Command {
+func pollCommand(a *app.App) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "poll ID",
 		Short: "Poll now, deliver what is due, and return when that is done",
 		Long: `Poll now, deliver what is due, and return when that is done. Quiet hours, the
 cooldown and the daily cap still hold. The exit status is 1 if reading or sending failed.`,
-		Args: takes("ID"),
+		Args: usage.Takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
@@ -181,7 +184,7 @@ cooldown and the daily cap still hold. The exit status is 1 if reading or sendin
 	return cmd
 }
 
-func watchResolveCommand(a *app.App) *cobra.Command {
+func resolveCommand(a *app.App) *cobra.Command {
 	var as string
 	cmd := &cobra.Command{
 		Use:   "resolve ID --as happened|retry|skip",
@@ -192,7 +195,7 @@ the newer ones.
   happened   it arrived
   retry      it did not: send it again
   skip       go on without it; its events are not announced`,
-		Args: takes("ID"),
+		Args: usage.Takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
