@@ -159,6 +159,7 @@ linters:
             - github.com/belay/belay/watch$
             - github.com/belay/belay/internal/runid
             - github.com/belay/belay/internal/store
+            - github.com/belay/belay/internal/suspend
             - github.com/belay/belay/internal/wire
             - github.com/belay/belay/internal/config/
             - github.com/belay/belay/internal/text/
@@ -235,7 +236,7 @@ linters:
             - github.com/belay/belay/activities/internal/window
         activities-level-3:
           list-mode: lax
-          files: ["!$test", "${base-path}/activities/internal/finish/*.go"]
+          files: ["!$test", "${base-path}/activities/internal/{finish,continuation}/*.go"]
           deny: [{pkg: github.com/belay/belay/activities, desc: it is not on a lower level}]
           allow:
             - github.com/belay/belay/activities/internal/step
@@ -253,6 +254,7 @@ linters:
             - github.com/belay/belay/activities/internal/runenv
             - github.com/belay/belay/activities/internal/transcript
             - github.com/belay/belay/activities/internal/graphstate
+            - github.com/belay/belay/activities/internal/continuation
             - github.com/belay/belay/activities/internal/finish
         activities-level-5:
           list-mode: lax
@@ -264,6 +266,7 @@ linters:
             - github.com/belay/belay/activities/internal/runenv
             - github.com/belay/belay/activities/internal/transcript
             - github.com/belay/belay/activities/internal/graphstate
+            - github.com/belay/belay/activities/internal/continuation
             - github.com/belay/belay/activities/internal/finish
             - github.com/belay/belay/activities/internal/modelcall
             - github.com/belay/belay/activities/internal/toolcall

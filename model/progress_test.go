@@ -51,7 +51,7 @@ func (s slowStream) follow(t *testing.T, api fakellm.API) (took time.Duration, o
 		began := time.Now()
 		p := connect(api, settings{url: "http://127.0.0.1:1", client: &http.Client{Transport: s}, idle: idle})
 		_, err := p.Generate(meter.NewContext(t.Context(), &m), ask("go"), nil)
-		failure(t, err, model.Transient)
+		_ = failure(t, err, model.Transient)
 		took, output = time.Since(began), m.Read()
 	})
 	return took, output
