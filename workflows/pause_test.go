@@ -134,6 +134,21 @@ func TestANewRunFailsAtOnceOnlyForItsUsersMistake(t *testing.T) {
 	})
 }
 
+func TestABriefOutageDoesNotHideANewRunsBadKey(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Bool
+	s := runSetup{model: func(model.Request) (model.Reply, error) {
+		if asked.Swap(true) {
+			return model.Reply{}, badKey
+		}
+		return model.Reply{}, overloaded
+	}}
+	s.request.MaxPause = 2 * time.Second
+	run := s.start(t)
+	assert.Equal(t, badKey.Message, run.Result().Error)
+	assert.Empty(t, run.pauses())
+}
+
 func TestEachTryOfAPauseStartsFromTheFirstModelAndTriesItsFallbacks(t *testing.T) {
 	t.Parallel()
 	var asked callLog

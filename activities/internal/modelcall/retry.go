@@ -142,8 +142,10 @@ func (c *call) mayPause(tx *store.RunTx, failure *model.Error) bool {
 	switch {
 	case !step.CanPause(c.attempt, c.env.Spec), failure.Kind == model.Mistake:
 		return false
-	case failure.Kind == model.Transient, c.state.Outage, !step.IsNewRun(c.attempt, tx.Ledger):
+	case failure.Kind == model.Transient, !step.IsNewRun(c.attempt, tx.Ledger):
 		return true
+	case c.state.Outage && (failure.Kind == model.Unreachable || c.state.Candidate > 0):
+		return true // The first model may yet come back.
 	}
 	// The first call of a new run has failed for a reason in its settings. A fleet's keys and
 	// addresses belong to its operator, and may be right on another worker.
