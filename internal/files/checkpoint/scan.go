@@ -1,0 +1,182 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/files/ignore"
+)
+
+const permissionBits = 0o7777
+
+// entry is what a scan finds at one path. If none of its fields has changed, neither has the
+// content. The fields are exported so that the index can be encoded.
+type entry struct {
+	Path string
+	Kind kind
+	Mode uint32
+	// Modified and Changed are the times of the content and of the inode, in Unix nanoseconds.
+	Size, Modified, Changed int64
+}
+
+func (e *entry) version() version { return version{kind: e.Kind, mode: e.Mode} }
+
+// read returns what a checkpoint stores for the entry. If the content cannot be read, the
+// entry becomes one that is left out.
+func (e *entry) read(root *os.Root) []byte {
+	if e.version().hasContent() {
+		content, err := readContent(root, e.Path, e.Kind)
+		if err == nil {
+			return content
+		}
+		e.Kind, e.Mode = unreadable, 0
+	}
+	if e.Kind == folder {
+		return nil
+	}
+	return fmt.Appendf(nil, "%d %d", e.Size, e.Modified)
+}
+
+// readContent returns the content of a file, or the target of a link.
+func readContent(root *os.Root, name string, k kind) ([]byte, error) {
+	if k == link {
+		target, err := root.Readlink(name)
+		return []byte(target), err
+	}
+	opened, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	content, err := io.ReadAll(io.LimitReader(opened, MaxFileBytes+1))
+	if len(content) > MaxFileBytes {
+		return nil, syscall.EFBIG
+	}
+	return content, err
+}
+
+// scanner lists a folder. It opens each subfolder through its parent's descriptor, which is
+// fast, and cannot be led elsewhere by a link.
+type scanner struct {
+	root    *os.Root
+	skip    []unix.Stat_t
+	entries []entry
+	bytes   int64
+}
+
+func scan(ctx context.Context, root *os.Root, skip []string) ([]entry, error) {
+	s := &scanner{root: root}
+	for _, name := range skip {
+		if stat := new(unix.Stat_t); unix.Stat(name, stat) == nil {
+			s.skip = append(s.skip, *stat)
+		}
+	}
+	top, err := root.Open(".")
+	if err != nil {
+		return nil, err
+	}
+	rules, _ := ignore.Above(root, ".")
+	err = s.list(ctx, top, ".", rules)
+	return s.entries, err
+}
+
+// list adds the contents of an open folder, and closes it.
+func (s *scanner) list(ctx context.Context, dir *os.File, dirName string, rules ignore.Rules) error {
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	switch {
+	case err != nil:
+		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	slices.Sort(names)
+	if slices.Contains(names, ".gitignore") || slices.Contains(names, ".git") {
+		rules = rules.With(s.root, dirName)
+	}
+	fd := int(dir.Fd())
+	for _, name := range names {
+		var stat unix.Stat_t
+		if unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
+			continue // It has just been removed.
+		}
+		if err := s.add(ctx, fd, s.describe(path.Join(dirName, name), &stat, rules), rules); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add adds an entry of the folder that is open as parent, and all that is below it.
+func (s *scanner) add(ctx context.Context, parent int, e entry, rules ignore.Rules) error {
+	if e.Kind == file {
+		s.bytes += e.Size
+	}
+	switch {
+	case e.Kind == "":
+		return nil
+	case len(s.entries) >= maxEntries || s.bytes > maxTotalBytes:
+		return ErrTooLarge
+	case e.Kind != folder:
+		s.entries = append(s.entries, e)
+		return nil
+	}
+	fd, err := unix.Openat(parent, path.Base(e.Path), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	// The entries of a folder that lacks the search permission can be listed, but not examined.
+	if err != nil || e.Mode&0o111 != 0o111 && unix.Faccessat(parent, path.Base(e.Path), unix.X_OK, 0) != nil {
+		s.entries = append(s.entries, entry{Path: e.Path, Kind: unreadable})
+		if err == nil {
+			return unix.Close(fd)
+		}
+		return nil
+	}
+	s.entries = append(s.entries, e)
+	return s.list(ctx, os.NewFile(uintptr(fd), e.Path), e.Path, rules)
+}
+
+// describe returns the entry for a path. It has no kind if the path is a special file.
+func (s *scanner) describe(name string, stat *unix.Stat_t, rules ignore.Rules) entry {
+	e := entry{Path: name, Size: stat.Size, Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano()}
+	mode, format := uint32(stat.Mode)&permissionBits, stat.Mode&unix.S_IFMT //nolint:unconvert // Mode has 16 bits on macOS.
+	skipped := slices.ContainsFunc(s.skip, func(other unix.Stat_t) bool { return other.Ino == stat.Ino && other.Dev == stat.Dev })
+	switch {
+	case skipped || isGit(path.Base(name)):
+		return entry{Path: name, Kind: private}
+	case rules.Ignores(name, format == unix.S_IFDIR):
+		e.Kind = ignored
+	case format == unix.S_IFDIR:
+		return entry{Path: name, Kind: folder, Mode: mode}
+	case format == unix.S_IFLNK:
+		e.Kind = link
+	case format == unix.S_IFREG && stat.Size > MaxFileBytes:
+		e.Kind = large
+	case format == unix.S_IFREG:
+		e.Kind, e.Mode = file, mode
+	}
+	return e
+}
+
+func isGit(name string) bool { return strings.EqualFold(name, ".git") }
+
+// Covers reports whether checkpoints would record a file at the given path, which is relative
+// to the folder and has no links in it.
+func (f Folder) Covers(name string) bool {
+	root, err := os.OpenRoot(f.Path)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	if info, err := root.Lstat(name); err == nil && info.Size() > MaxFileBytes {
+		return false
+	}
+	rules, inIgnoredFolder := ignore.Above(root, name)
+	return !inIgnoredFolder && !rules.Ignores(name, false) && !slices.ContainsFunc(strings.Split(name, "/"), isGit)
+}
