@@ -16,6 +16,9 @@ const (
 
 	// maxFollow bounds what one poll passes on as progress.
 	maxFollow = 64 << 10
+	// maxPeek bounds the output that [Spool.Peek] returns. It leaves room in the ring buffer for
+	// what the command prints meanwhile.
+	maxPeek = tailSize / 2
 )
 
 // locate returns where the byte at offset is stored, and how many fit from there on.

@@ -8,11 +8,12 @@
 // recognises. The supervisor confines the command, enforces its timeout, ends its
 // descendants, and writes what happened to a record in a [Spool].
 //
-// A record is a folder that is named for the command's key, with three files:
+// A record is a folder that is named for the command's key, with four files:
 //
 //	state   empty, then "started", then also the result as JSON
 //	output  what the command printed
 //	stop    empty until someone asks for the command to end
+//	input   what has been sent to the command, if it takes input
 //
 // # Invariants
 //
@@ -50,7 +51,7 @@ import (
 	"github.com/belay/belay/internal/exec/sandbox"
 )
 
-// Command is a program to run. Its standard input is empty.
+// Command is a program to run.
 type Command struct {
 	// Args[0] is the path of the program.
 	Args []string `json:"args"`
@@ -60,6 +61,11 @@ type Command struct {
 	Timeout time.Duration `json:"timeout"`
 	// Sandbox confines the command unless it is nil.
 	Sandbox *sandbox.Plan `json:"sandbox,omitempty"`
+	// Background is set by [Spool.Start]. Only such a command has any standard input.
+	Background bool `json:"background,omitempty"`
+	// Loopback, if set, is a key that names a private network. If the sandbox gives the command
+	// a private network, it shares that with the background commands that name the same one.
+	Loopback string `json:"-"`
 }
 
 // Ending is why a command ended.
@@ -104,14 +110,9 @@ const (
 // copies the output to progress as it comes. If ctx ends first, the command keeps
 // running: see [Spool.Attach] and [Spool.Stop].
 func (s Spool) Run(ctx context.Context, key string, cmd Command, progress io.Writer) (Result, error) {
-	s.pruneIfDue()
-	var r *record
-	err := awaitRoom(func() bool { return ctx.Err() != nil }, func() (err error) {
-		r, err = s.open(key)
-		return err
-	})
+	r, err := s.openToLaunch(ctx, key)
 	if err != nil {
-		return Result{}, cmp.Or(context.Cause(ctx), err)
+		return Result{}, err
 	}
 	defer r.close()
 
@@ -126,6 +127,19 @@ func (s Spool) Run(ctx context.Context, key string, cmd Command, progress io.Wri
 		return Result{Ending: Unstarted, Error: err.Error()}, nil
 	}
 	return r.wait(ctx, 0, progress)
+}
+
+// openToLaunch opens a record, and waits while the disk has no room for it.
+func (s Spool) openToLaunch(ctx context.Context, key string) (r *record, err error) {
+	s.pruneIfDue()
+	err = awaitRoom(func() bool { return ctx.Err() != nil }, func() (err error) {
+		r, err = s.open(key)
+		return err
+	})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return r, nil
 }
 
 const reattached = "\n[… reattached; output from while the worker was away is only in the result …]\n"

@@ -44,7 +44,7 @@ func supervise() error {
 		syscall.CloseOnExec(fd)
 		return os.NewFile(uintptr(fd), "record")
 	}
-	r := &record{state: inherited(3), output: inherited(4), stop: inherited(5)}
+	r := &record{state: inherited(3), output: inherited(4), stop: inherited(5), input: inherited(6)}
 
 	var cmd Command
 	if err := json.NewDecoder(os.Stdin).Decode(&cmd); err != nil {
@@ -72,8 +72,12 @@ func (r *record) execute(cmd Command) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	tree, err := startTree(cmd, stdout)
-	_ = stdout.Close()
+	stdin, err := r.standardInput(cmd)
+	if err != nil {
+		return Result{}, err
+	}
+	tree, err := startTree(cmd, stdin, stdout)
+	_, _ = stdin.Close(), stdout.Close()
 	if err != nil {
 		return Result{}, err
 	}
@@ -101,6 +105,26 @@ func (r *record) execute(cmd Command) (Result, error) {
 		result.Error = fmt.Sprintf("output after the first %d bytes was lost: %v", output.count, output.err)
 	}
 	return result, nil
+}
+
+// standardInput returns what a command reads from. For a background command, that is a pipe
+// which gets all that is added to the record's input, for as long as the supervisor lives.
+func (r *record) standardInput(cmd Command) (*os.File, error) {
+	if !cmd.Background {
+		return os.Open(os.DevNull)
+	}
+	stdin, feed, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for ; ; time.Sleep(lastPoll) {
+			if _, err := io.Copy(feed, r.input); err != nil {
+				return
+			}
+		}
+	}()
+	return stdin, nil
 }
 
 func (r *record) await(tree *tree, timeout time.Duration) Ending {

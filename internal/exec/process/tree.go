@@ -16,22 +16,16 @@ type tree struct {
 	empty  chan struct{} // closed when the supervisor has no child left
 }
 
-func startTree(cmd Command, stdout *os.File) (*tree, error) {
+func startTree(cmd Command, stdin, stdout *os.File) (*tree, error) {
 	if err := adoptOrphans(); err != nil {
 		return nil, err
 	}
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return nil, err
-	}
-	defer null.Close()
-
 	t := &tree{exited: make(chan struct{}), empty: make(chan struct{})}
-	err = cmd.Sandbox.Enter(func() (err error) {
+	err := cmd.Sandbox.Enter(func() (err error) {
 		t.leader, err = syscall.ForkExec(cmd.Args[0], cmd.Args, &syscall.ProcAttr{
 			Dir:   cmd.Dir,
 			Env:   cmd.Env,
-			Files: []uintptr{null.Fd(), stdout.Fd(), stdout.Fd()},
+			Files: []uintptr{stdin.Fd(), stdout.Fd(), stdout.Fd()},
 			Sys:   &syscall.SysProcAttr{Setsid: true},
 		})
 		if err != nil {

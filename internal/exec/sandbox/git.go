@@ -27,14 +27,35 @@ const maxFolders = 2000
 // not contain the user's own repositories.
 var skippedFolders = []string{"node_modules", "target", ".venv", "objects", "refs", "logs"}
 
-func insideGit(path string) bool { return strings.Contains(path+"/", "/.git/") }
+// protectGit freezes the controls of the git directories in a folder, which is itself one if
+// isGitDir is set.
+func (p *Plan) protectGit(folder string, isGitDir bool) {
+	inGitDir := func(path string) bool { return isGitDir || strings.Contains(path+"/", "/.git/") }
+	controls, repositories := findGitControls(folder, inGitDir)
+	p.freeze(controls, inGitDir)
+	for _, dir := range repositories {
+		if withinAny(dir, p.Writable) {
+			p.Repositories = append(p.Repositories, dir)
+		}
+	}
+}
 
-// findGitControls searches a workspace for git directories, breadth first. paths lists
+// WorkingTrees returns the top folders of the repositories that the plan protects.
+func (p *Plan) WorkingTrees() (tops []string) {
+	for _, path := range slices.Concat(p.Frozen, p.Repositories) {
+		if filepath.Base(path) == ".git" {
+			tops = append(tops, filepath.Dir(path))
+		}
+	}
+	return tops
+}
+
+// findGitControls searches a folder for git directories, breadth first. paths lists
 // the [GitControls] of each directory, whether or not they exist, and any .git files.
 // repositories lists the directories that have their own settings, and so must not gain
 // a commondir file. The search also creates missing controls: see [createControls].
-func findGitControls(workspace string) (paths, repositories []string) {
-	queue := []string{workspace}
+func findGitControls(folder string, insideGit func(path string) bool) (paths, repositories []string) {
+	queue := []string{folder}
 	for next := 0; next < min(len(queue), maxFolders); next++ {
 		dir := queue[next]
 		entries, err := os.ReadDir(dir)

@@ -16,8 +16,8 @@ import (
 // covers the hidden paths with empty mounts, and finally makes the frozen paths
 // read-only.
 func (p *Plan) setUpNamespaces() error {
-	if !p.Network {
-		if err := raiseLoopback(); err != nil {
+	if !p.Network && !p.SharesLoopback {
+		if err := RaiseLoopback(); err != nil {
 			return fmt.Errorf("bring up loopback: %w", err)
 		}
 	}
@@ -57,8 +57,12 @@ func (p *Plan) setUpNamespaces() error {
 			return err
 		}
 	}
-	for _, path := range p.Frozen {
-		if err := freeze(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	for _, path := range sortedSet(slices.Concat(p.Pinned, p.Frozen)) {
+		err := pin(path)
+		if err == nil && slices.Contains(p.Frozen, path) {
+			err = makeReadOnly(path)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -131,23 +135,6 @@ func makeMountPoint(path string, tree int) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600))
 }
 
-// freeze makes path read-only. It also pins the path's parent folders within .git, so
-// that a command cannot move one away and put a modified copy in its place.
-func freeze(path string) error {
-	if _, err := os.Lstat(path); err != nil {
-		return err
-	}
-	for dir := filepath.Dir(path); insideGit(dir); dir = filepath.Dir(dir) {
-		if err := pin(dir); err != nil {
-			return err
-		}
-	}
-	if err := pin(path); err != nil {
-		return err
-	}
-	return makeReadOnly(path)
-}
-
 // pin makes path a mount point, which cannot be renamed or removed.
 func pin(path string) error {
 	var stat unix.Statx_t
@@ -194,7 +181,8 @@ func pathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-func raiseLoopback() error {
+// RaiseLoopback brings up the loopback interface of a new network namespace.
+func RaiseLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

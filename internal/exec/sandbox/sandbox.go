@@ -1,6 +1,7 @@
 // Package sandbox confines shell commands with two Linux features. Landlock lets a
 // thread give up access to files and ports. Namespaces give a process its own mounts,
-// network and process IDs. The sandbox uses whichever of them the system has.
+// network and process IDs. The sandbox uses whichever of them the system has. A seccomp
+// filter refuses the kinds of socket that neither of them covers.
 //
 // Confining a command takes these steps:
 //
@@ -14,6 +15,7 @@
 package sandbox
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,6 +30,10 @@ type Policy struct {
 	// ReadOnly makes all of the workspace read-only.
 	ReadOnly bool
 	Writable []string
+	// Readable lists folders inside hidden ones that stay visible, and read-only.
+	Readable []string
+	// GitDirs lists git directories outside the workspace that are as writable as one inside it.
+	GitDirs []string
 	// Hidden paths can be neither read nor written. If a hidden path is inside a
 	// writable one, or the other way round, the rule for the inner path wins.
 	Hidden  []string
@@ -41,7 +47,7 @@ type Policy struct {
 func (p Policy) writable() []string {
 	var paths []string
 	if !p.ReadOnly {
-		paths = append(paths, p.Workspace)
+		paths = append([]string{p.Workspace}, p.GitDirs...)
 	}
 	outer := slices.Concat(paths, existing(paths), p.Writable)
 	for _, path := range p.Writable {
@@ -63,9 +69,15 @@ type Plan struct {
 	// Frozen lists paths that stay read-only although they are inside a writable
 	// folder. The last part of such a path may be a link, in which case the link itself
 	// is protected.
-	Frozen  []string `json:"frozen"`
+	Frozen []string `json:"frozen"`
+	// Pinned lists folders that cannot be renamed or removed, so that a command cannot move
+	// a frozen path away and put a modified copy in its place.
+	Pinned  []string `json:"pinned"`
 	Hidden  []string `json:"hidden"`
 	Network bool     `json:"network"`
+	// SharesLoopback says that the process which starts the supervisor is in a private
+	// network, which the command gets in place of a new one; see [IsolateNetwork].
+	SharesLoopback bool `json:"shares_loopback,omitempty"`
 
 	// Repositories lists the git directories that [Plan.RemoveGitRedirects] checks.
 	Repositories []string `json:"repositories"`
@@ -85,19 +97,16 @@ func (r Report) Plan(policy Policy) *Plan {
 		Hidden:   existing(policy.Hidden),
 		Network:  policy.Network,
 	}
-	workspace := existing([]string{policy.Workspace})
-	if policy.ReadOnly {
-		plan.Readable = slices.DeleteFunc(slices.Clone(workspace), func(path string) bool { return !withinAny(path, plan.Hidden) })
-	}
+	plan.Readable = slices.DeleteFunc(existing(append([]string{policy.Workspace}, policy.Readable...)),
+		func(path string) bool { return !withinAny(path, plan.Hidden) || slices.Contains(plan.Writable, path) })
 	if !r.Namespaces {
 		return plan
 	}
-	for _, dir := range workspace {
-		controls, repositories := findGitControls(dir)
-		controls = append(controls, existing(controls)...) // Protect both a link and its target.
-		slices.Sort(controls)
-		readOnly := func(path string) bool { return !withinAny(path, plan.Writable) }
-		plan.Frozen, plan.Repositories = slices.DeleteFunc(slices.Compact(controls), readOnly), slices.DeleteFunc(repositories, readOnly)
+	for _, dir := range existing([]string{policy.Workspace}) {
+		plan.protectGit(dir, false)
+	}
+	for _, dir := range existing(policy.GitDirs) {
+		plan.protectGit(dir, true)
 	}
 	if r.Landlock < abiUnixSockets {
 		plan.Hidden = append(plan.Hidden, slices.DeleteFunc(existing(hostSockets()),
@@ -105,6 +114,53 @@ func (r Report) Plan(policy Policy) *Plan {
 	}
 	return plan
 }
+
+// PrivateNetwork reports whether the command gets a network with nothing but loopback.
+func (p *Plan) PrivateNetwork() bool { return p != nil && p.System.Namespaces && !p.Network }
+
+// Freeze makes paths read-only, along with every link that leads to them.
+func (p *Plan) Freeze(paths ...string) {
+	p.freeze(paths, func(string) bool { return true })
+}
+
+// freeze pins the parents of each path for as long as they satisfy pins.
+func (p *Plan) freeze(paths []string, pins func(dir string) bool) {
+	for _, path := range paths {
+		for _, step := range stepsTo(path) {
+			if !withinAny(step, p.Writable) {
+				continue
+			}
+			p.Frozen = append(p.Frozen, step)
+			for dir := filepath.Dir(step); pins(dir) && withinAny(filepath.Dir(dir), p.Writable); dir = filepath.Dir(dir) {
+				p.Pinned = append(p.Pinned, dir)
+			}
+		}
+	}
+	p.Frozen, p.Pinned = sortedSet(p.Frozen), sortedSet(p.Pinned)
+}
+
+// stepsTo returns the links that are followed on the way to a path, and the file or folder at
+// its end. It returns no end if the path does not exist.
+func stepsTo(path string) (steps []string) {
+	const maxLinks = 40
+	at, rest := "/", strings.Split(path, "/")
+	for len(rest) > 0 && len(steps) < maxLinks {
+		next := filepath.Join(at, rest[0])
+		rest = rest[1:]
+		target, err := os.Readlink(next)
+		if err != nil {
+			at = next
+			continue
+		}
+		steps, rest = append(steps, next), append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return append(steps, existing([]string{at})...)
+}
+
+func sortedSet(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
 
 // Exposed returns the policy's hidden paths that this system cannot hide. Without
 // namespaces, a path inside a writable folder cannot be hidden, because Landlock has no
@@ -126,8 +182,7 @@ func existing(paths []string) []string {
 			resolved = append(resolved, target)
 		}
 	}
-	slices.Sort(resolved)
-	return slices.Compact(resolved)
+	return sortedSet(resolved)
 }
 
 // within reports whether path is dir or lies inside it.

@@ -88,9 +88,20 @@ func (p *Plan) Isolate(attr *syscall.SysProcAttr) {
 	if p.System.PIDNamespace {
 		attr.Cloneflags |= unix.CLONE_NEWPID
 	}
-	if !p.Network {
+	if !p.Network && !p.SharesLoopback {
 		attr.Cloneflags |= unix.CLONE_NEWNET
 	}
+	mapIDs(attr)
+}
+
+// IsolateNetwork makes attr start a process in a network of its own, in which it can call
+// [RaiseLoopback] and start supervisors.
+func IsolateNetwork(attr *syscall.SysProcAttr) {
+	attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNET
+	mapIDs(attr)
+}
+
+func mapIDs(attr *syscall.SysProcAttr) {
 	attr.UidMappings = sameIDs("/proc/self/uid_map", os.Geteuid())
 	attr.GidMappings = sameIDs("/proc/self/gid_map", os.Getegid())
 	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN}
@@ -152,6 +163,11 @@ func (p *Plan) confine() error {
 	if p.System.Landlock > 0 {
 		if err := p.landlock(); err != nil {
 			return fmt.Errorf("apply Landlock: %w", err)
+		}
+	}
+	if !p.Network {
+		if err := p.filterSockets(); err != nil {
+			return fmt.Errorf("filter system calls: %w", err)
 		}
 	}
 	return os.NewSyscallError("drop capabilities", dropCapabilities())
