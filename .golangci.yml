@@ -63,11 +63,14 @@ linters:
             - "${base-path}/internal/config/**"
             - "${base-path}/internal/text/**"
             - "${base-path}/internal/exec/**"
+            - "${base-path}/internal/files/**"
             - "${base-path}/internal/runid/**"
             - "${base-path}/internal/toolname/**"
           allow:
             - $gostd
             - cel.dev/
+            - github.com/bmatcuk/doublestar
+            - github.com/gofrs/flock
             - github.com/google/
             - github.com/landlock-lsm/
             - github.com/tidwall/
@@ -77,6 +80,7 @@ linters:
             - github.com/belay/belay/internal/config/
             - github.com/belay/belay/internal/text/
             - github.com/belay/belay/internal/exec/
+            - github.com/belay/belay/internal/files/
 
         # Rules are plain functions, free of Temporal, SQL and provider SDKs.
         rules:
@@ -131,6 +135,7 @@ linters:
             - github.com/belay/belay/model
             - github.com/belay/belay/watch
             - github.com/belay/belay/internal/exec/
+            - github.com/belay/belay/internal/files/ignore
             - github.com/belay/belay/internal/httpserver
             - github.com/belay/belay/internal/providers/
             - github.com/belay/belay/internal/toolname
@@ -157,6 +162,7 @@ linters:
             - github.com/belay/belay/harness
             - github.com/belay/belay/model$
             - github.com/belay/belay/watch$
+            - github.com/belay/belay/internal/files/
             - github.com/belay/belay/internal/runid
             - github.com/belay/belay/internal/store
             - github.com/belay/belay/internal/suspend
@@ -198,6 +204,7 @@ linters:
           allow:
             - $gostd
             - go.temporal.io/
+            - github.com/dustin/go-humanize
             - go.uber.org/zap
             - google.golang.org/grpc/codes
             - github.com/belay/belay/activities/
@@ -213,6 +220,7 @@ linters:
             - github.com/belay/belay/internal/providers$
             - github.com/belay/belay/internal/providers/catalogue
             - github.com/belay/belay/internal/providers/meter
+            - github.com/belay/belay/internal/files/
             - github.com/belay/belay/internal/runid
             - github.com/belay/belay/internal/store
             - github.com/belay/belay/internal/telemetry
@@ -236,7 +244,7 @@ linters:
             - github.com/belay/belay/activities/internal/window
         activities-level-3:
           list-mode: lax
-          files: ["!$test", "${base-path}/activities/internal/{finish,continuation}/*.go"]
+          files: ["!$test", "${base-path}/activities/internal/{changes,continuation,finish}/*.go"]
           deny: [{pkg: github.com/belay/belay/activities, desc: it is not on a lower level}]
           allow:
             - github.com/belay/belay/activities/internal/step
@@ -244,6 +252,7 @@ linters:
             - github.com/belay/belay/activities/internal/runenv
             - github.com/belay/belay/activities/internal/transcript
             - github.com/belay/belay/activities/internal/graphstate
+            - github.com/belay/belay/activities/internal/changes
         activities-level-4:
           list-mode: lax
           files: ["!$test", "${base-path}/activities/internal/{modelcall,toolcall}/*.go"]
@@ -254,6 +263,7 @@ linters:
             - github.com/belay/belay/activities/internal/runenv
             - github.com/belay/belay/activities/internal/transcript
             - github.com/belay/belay/activities/internal/graphstate
+            - github.com/belay/belay/activities/internal/changes
             - github.com/belay/belay/activities/internal/continuation
             - github.com/belay/belay/activities/internal/finish
         activities-level-5:
@@ -266,6 +276,7 @@ linters:
             - github.com/belay/belay/activities/internal/runenv
             - github.com/belay/belay/activities/internal/transcript
             - github.com/belay/belay/activities/internal/graphstate
+            - github.com/belay/belay/activities/internal/changes
             - github.com/belay/belay/activities/internal/continuation
             - github.com/belay/belay/activities/internal/finish
             - github.com/belay/belay/activities/internal/modelcall

@@ -77,6 +77,8 @@ func (c *Confinement) parse() (_ *activities.Confinement, err error) {
 		}
 		if root.PerTenant() {
 			parsed.Hidden = append(parsed.Hidden, root.Base())
+		} else {
+			parsed.Hidden = append(parsed.Hidden, root.Private())
 		}
 	}
 	return parsed, nil

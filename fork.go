@@ -9,28 +9,45 @@ import (
 )
 
 // Fork starts a new run whose conversation is this run's conversation up to the
-// event at, without any round that was incomplete at that event. Files and other
-// effects are not rewound. Only a run of the agent loop can be forked.
+// event at, without any round that was incomplete at that event. It does not
+// change any file; see [Run.Rewind]. Only a run of the agent loop can be forked.
 //
 // The new run has a fresh budget, and a new session unless req names one. It takes
 // each setting that req leaves unset from this run, as in [Request.Or]. If req has
 // no input, the new run works on the same task.
 func (r *Run) Fork(ctx context.Context, at int64, req Request) (*Run, error) {
-	last, err := r.client.store.LastSeq(ctx, r.key)
+	from, err := r.forkOrigin(ctx, at)
 	if err != nil {
 		return nil, err
-	}
-	if at < 1 || at > last {
-		return nil, invalid("run %s has the events 1 to %d, and no event %d", r.ID(), last, at)
-	}
-	from, err := r.origin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if from.hasNodes() {
-		return nil, invalid("run %s is a graph, a plan or a team, and a fork would repeat its effects: continue it instead", r.ID())
 	}
 	return r.fork(ctx, from, at, req)
+}
+
+// forkOrigin checks that the run can be forked at an event.
+func (r *Run) forkOrigin(ctx context.Context, at int64) (from origin, err error) {
+	last, err := r.client.store.LastSeq(ctx, r.key)
+	if err != nil {
+		return from, err
+	}
+	if at < 1 || at > last {
+		return from, invalid("run %s has the events 1 to %d, and no event %d", r.ID(), last, at)
+	}
+	if from, err = r.origin(ctx); err != nil {
+		return from, err
+	}
+	if from.hasNodes() {
+		return from, invalid("run %s is a graph, a plan or a team, and a fork would repeat its effects: continue it instead", r.ID())
+	}
+	return from, from.checkAgent()
+}
+
+// checkAgent refuses any driver but the agent loop, which finds its position in the
+// conversation. Another would start again from its first step.
+func (o origin) checkAgent() error {
+	if o.driver != "" && o.driver != wire.AgentDriver {
+		return invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", o.run.Key.RunID(), o.driver)
+	}
+	return nil
 }
 
 // origin is a root run from which another is about to start.
@@ -61,10 +78,8 @@ func (r *Run) origin(ctx context.Context) (o origin, err error) {
 
 // fork starts a run that goes on with this run's conversation.
 func (r *Run) fork(ctx context.Context, from origin, at int64, req Request) (*Run, error) {
-	// The agent loop finds its position in the conversation. Any other driver
-	// would start again from its first step.
-	if from.driver != "" && from.driver != wire.AgentDriver {
-		return nil, invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", r.ID(), from.driver)
+	if err := from.checkAgent(); err != nil {
+		return nil, err
 	}
 	return r.startFrom(ctx, at, req, func(spec *store.Spec) {
 		*spec = from.spec.ForFork(*spec)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/belay/belay/activities"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -31,10 +32,10 @@ type Pruned struct {
 }
 
 // Prune removes the runs that finished longer ago than a given age, with their events,
-// effects and artifacts. It keeps whatever a newer run or a fork still needs. A
+// effects, artifacts and checkpoints. It keeps whatever a newer run or a fork still needs. A
 // session is removed with its last run. The ID of a removed run can be used again.
 //
-// Prune uses only the store, and is safe to call while runs are working. If it fails,
+// Prune needs no worker, and is safe to call while runs are working. If it fails,
 // the counts say what it had already removed. To prune regularly, set
 // [WorkerOptions.Retention].
 func (c *Client) Prune(ctx context.Context, options PruneOptions) (Pruned, error) {
@@ -46,5 +47,9 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) (Pruned, error
 		scope.Tenant, scope.User = c.tenant, c.user
 	}
 	pruned, err := c.store.Prune(ctx, scope)
+	// In a fleet, each worker removes the checkpoints that it holds.
+	if err == nil && c.home != "" && !options.DryRun {
+		err = activities.SweepCheckpoints(ctx, c.store, c.home)
+	}
 	return Pruned(pruned), err
 }

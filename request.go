@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,9 @@ import (
 )
 
 const defaultHarness = "coder"
+
+// MaxAttempts is the limit of [Request.Attempts].
+const MaxAttempts = 16
 
 // Request asks for a run. Only Input is required. A setting that is given here
 // overrides the same setting in the harness.
@@ -71,6 +75,15 @@ type Request struct {
 
 	// Workspace is the folder, on the worker, that file and shell tools work in.
 	Workspace string
+	// Worktree has the run work in a git worktree of Workspace, on a branch of its own; see
+	// [Run.Merge] and [Run.Discard]. A run that goes on from it works in the same worktree.
+	Worktree bool
+	// Attempts, if above 1, gives the task to that many agents at once, each in its own
+	// worktree. They share the budget, and [harness.Result.Attempts] compares them. It can be
+	// at most [MaxAttempts]. Later runs do not inherit it.
+	Attempts int
+	// Writable lists more folders, on the worker, that commands may write to.
+	Writable []string
 	// Sandbox says how commands are confined. The default is
 	// [harness.SandboxBestEffort].
 	Sandbox harness.Sandbox
@@ -201,6 +214,15 @@ func (r Request) checkSettings() error {
 	if min(r.Timeout, r.ActiveTimeout, r.InputTimeout, r.ApprovalTimeout) < 0 {
 		return errors.New("a timeout cannot be negative")
 	}
+	if r.Attempts < 0 || r.Attempts > MaxAttempts {
+		return fmt.Errorf("a run can make from 1 to %d attempts", MaxAttempts)
+	}
+	if r.Attempts > 1 && r.Graph != nil {
+		return errors.New("a graph cannot make several attempts: give its agents worktrees instead")
+	}
+	if slices.Contains(r.Writable, "") {
+		return errors.New("the name of a writable folder is empty")
+	}
 	if r.AdmissionLimit < 0 {
 		return errors.New("the admission limit cannot be negative")
 	}
@@ -253,6 +275,12 @@ func (r Request) spec() (spec store.Spec, err error) {
 	}
 	if r.Workspace != "" {
 		if spec.Workspace, err = filepath.Abs(r.Workspace); err != nil {
+			return spec, err
+		}
+	}
+	spec.Writable = slices.Clone(r.Writable)
+	for i, folder := range spec.Writable {
+		if spec.Writable[i], err = filepath.Abs(folder); err != nil {
 			return spec, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/roots"
+	"github.com/belay/belay/internal/exec/git"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -42,6 +45,9 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 		return nil, err
 	}
 	adjust(&n.Spec)
+	if err := isolate(&n, req.Attempts); err != nil {
+		return nil, err
+	}
 	n.Spec.Harness = cmp.Or(n.Spec.Harness, defaultHarness)
 	n.Spec.TaskQueue = cmp.Or(n.Spec.TaskQueue, c.taskQueue)
 	if err := checkInput(n); err != nil {
@@ -56,7 +62,7 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	}
 	// The local host shares this machine, so a missing folder can be refused now.
 	if c.home != "" {
-		if err := roots.CheckWorkspace(n.Spec.Workspace); err != nil {
+		if err := checkFolders(n.Spec); err != nil {
 			return nil, invalid("%w", err)
 		}
 	}
@@ -81,6 +87,39 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 		return run, err
 	}
 	return run, c.launch(ctx, row.Key)
+}
+
+// isolate gives a root run its worktree, or the driver that gives one to each of its attempts.
+func isolate(n *store.NewRun, attempts int) error {
+	spec := &n.Spec
+	spec.Worktree = spec.Worktree || attempts > 0
+	switch {
+	case spec.Worktree && spec.Workspace == "":
+		return invalid("a worktree needs a workspace")
+	case attempts > 1 && (spec.Driver.Name != "" || len(spec.Input) == 0):
+		return invalid("several attempts need an agent, and a task of their own")
+	case attempts > 1:
+		spec.Attempts, spec.Driver = attempts, harness.Driver{Name: drivername.Attempts}
+	default:
+		spec.OwnWorktree = spec.Worktree
+	}
+	return nil
+}
+
+// checkFolders checks the folders that a run names, on this machine.
+func checkFolders(spec store.Spec) error {
+	if err := roots.CheckWorkspace(spec.Workspace); err != nil {
+		return err
+	}
+	for _, folder := range spec.Writable {
+		if _, err := os.Stat(folder); err != nil {
+			return fmt.Errorf("the writable folder %s does not exist: create it first", folder)
+		}
+	}
+	if _, found := git.Find(spec.Workspace); spec.Worktree && !found {
+		return fmt.Errorf("the workspace %s is not in a git repository, which a worktree needs", spec.Workspace)
+	}
+	return nil
 }
 
 // launch starts the workflow of a stored run, unless it is running already.

@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/belay/belay/activities/internal/changes"
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/graphrun"
 	"github.com/belay/belay/activities/internal/inputs"
@@ -57,6 +58,8 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	register(w, r, wire.Read, turn.Read)
 	register(w, r, wire.Budget, turn.Budget)
 	register(w, r, wire.History, turn.History)
+	register(w, r, wire.StartAttempts, turn.StartAttempts)
+	register(w, r, wire.CompareAttempts, turn.CompareAttempts)
 
 	register(w, r, wire.OpenGraph, graphrun.Open)
 	register(w, r, wire.AdvanceGraph, graphrun.Advance)
@@ -68,6 +71,13 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 
 	prune := func(ctx context.Context) (store.Pruned, error) { return maintenance.Prune(ctx, w) }
 	r.RegisterActivityWithOptions(prune, activity.RegisterOptions{Name: wire.PruneActivity})
+	doFileTask := func(ctx context.Context, task wire.FileTask) (string, error) { return changes.Do(ctx, w, task) }
+	r.RegisterActivityWithOptions(doFileTask, activity.RegisterOptions{Name: wire.FilesActivity})
+}
+
+// SweepCheckpoints removes from a worker's state folder the checkpoints of runs that have been removed.
+func SweepCheckpoints(ctx context.Context, s *store.Store, stateDir string) error {
+	return runenv.SweepCheckpoints(ctx, s, stateDir)
 }
 
 func register[In, Out any](w *runenv.Worker, r worker.ActivityRegistry, name string, f func(context.Context, *runenv.Worker, *step.Attempt, In) (Out, error)) {
@@ -104,6 +114,7 @@ func (a *Activities) RunBackground(ctx context.Context, c client.Client, guard *
 	w := a.worker
 	group.Go(func() { maintenance.Reap(ctx, w, c, guard) })
 	group.Go(func() { maintenance.SchedulePruning(ctx, w, c) })
+	group.Go(func() { maintenance.KeepSweepingCheckpoints(ctx, w) })
 	if !reportPresence {
 		return nil
 	}

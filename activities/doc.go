@@ -13,6 +13,7 @@
 //	transcript   adding messages and tool results to the conversation
 //	graphstate   the stored progress of a graph
 //	continuation what a graph, a plan or a team takes over from the run that it continues
+//	changes      checkpoints around effects, and a run's diff, undo and merge
 //	finish       ending a run or a cancelled step, leaving nothing open
 //	modelcall    one call to a model: request, budget, reply and retries
 //	toolcall     one call to a tool: authorization, approval, journal and result

@@ -10,6 +10,7 @@ type Mode string
 const (
 	AskAlways  Mode = "ask"   // wait for a person; the default
 	AllowEdits Mode = "edits" // allow workspace writes, and wait for a person otherwise
+	AllowAuto  Mode = "auto"  // allow what [Auto] allows, unless a policy asks; wait for a person otherwise
 	AllowAll   Mode = "all"   // allow
 	AllowNone  Mode = "none"  // deny
 	PlanOnly   Mode = "plan"  // deny all but reads, even what a policy allows
@@ -18,10 +19,10 @@ const (
 // Validate returns an error for an unknown mode. The empty mode means [AskAlways].
 func (m Mode) Validate() error {
 	switch m {
-	case "", AskAlways, AllowEdits, AllowAll, AllowNone, PlanOnly:
+	case "", AskAlways, AllowEdits, AllowAuto, AllowAll, AllowNone, PlanOnly:
 		return nil
 	}
-	return fmt.Errorf("unknown approval mode %q: use ask, edits, all, none or plan", string(m))
+	return fmt.Errorf("unknown approval mode %q: use ask, edits, auto, all, none or plan", string(m))
 }
 
 // Attended reports whether a run in this mode waits for a person to answer.
@@ -35,7 +36,9 @@ func (m Mode) Apply(call Call, decision Decision) Decision {
 		return decision
 	case m == PlanOnly && call.Class != ReadOnly:
 		return Decision{Action: Deny, Reason: "the run is in plan mode, which allows only reads"}
-	case decision.Action != Ask:
+	case call.OutsideSandbox && m != AllowNone:
+		return Decision{Action: Ask, Reason: "it would run outside the sandbox, and can do all that you can"}
+	case decision.Action != Ask && !call.OutsideSandbox:
 		return decision
 	case m == AllowAll, m == AllowEdits && call.Class == WorkspaceWrite && call.Command == "" && len(call.Hosts) == 0:
 		return Decision{Action: Allow, Reason: "approval mode " + string(m)}

@@ -49,6 +49,16 @@ type Reach struct {
 	Command string
 	// Hosts are the hosts that the call would connect to. "*" means any host.
 	Hosts []string
+
+	// Contained says that the call can change only files in the workspace, apart from what
+	// the user has granted to the whole run. [Auto] allows only such calls. Belay clears it if a
+	// checkpoint could not undo the call.
+	Contained bool
+	// Risk says why a call of a kind that is usually contained is not.
+	Risk string
+	// OutsideSandbox marks a command that has asked not to be confined. No policy and no mode
+	// can allow such a call: only a person can.
+	OutsideSandbox bool
 }
 
 // Action is a policy's answer.

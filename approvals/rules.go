@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay/internal/config/fielderr"
 )
@@ -65,6 +66,14 @@ func (rules Rules) Decide(ctx context.Context, call Call) (Decision, error) {
 		return Decision{Action: Allow, Reason: allowing[0].Reason}, nil
 	}
 	return verdict, nil
+}
+
+// NamesHost reports whether a rule that allows or asks has a Host that matches, other than
+// one that is only wildcards.
+func (rules Rules) NamesHost(host string) bool {
+	return rules.some(func(r Rule) bool {
+		return r.Action != Deny && strings.Trim(r.Host, "*?.:") != "" && r.matchesHost(host)
+	})
 }
 
 // cover reports whether the rules together cover every command, path, secret file

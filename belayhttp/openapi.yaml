@@ -204,7 +204,7 @@ components:
         max_output_tokens: {type: integer, minimum: 0, description: "Limits each reply. If the server sets a limit too, the lower one applies."}
         output_schema: {type: [object, boolean, "null"], description: A JSON Schema that the answer must fit. It cannot be recursive. The answer is the output of the result.}
         workspace: {type: string, description: "A name that the server offers, never a path."}
-        approve: {type: string, enum: [ask, edits, all, none, plan], description: No looser than the server's.}
+        approve: {type: string, enum: [ask, edits, auto, all, none, plan], description: No looser than the server's.}
         reviewers:
           type: array
           maxItems: 100
@@ -365,6 +365,44 @@ components:
             cache_read_tokens: {type: integer}
             cache_write_tokens: {type: integer}
         budget: {$ref: "#/components/schemas/Budget"}
+        changes:
+          type: object
+          description: What the run changed in its workspace. Each list has at most 100 entries.
+          required: [files, added, removed]
+          properties:
+            files: {type: integer}
+            added: {type: integer, description: The number of lines added.}
+            removed: {type: integer}
+            paths:
+              type: array
+              items:
+                type: object
+                required: [path, kind, added, removed]
+                properties:
+                  path: {type: string}
+                  kind: {type: string, enum: [created, modified, deleted]}
+                  added: {type: integer}
+                  removed: {type: integer}
+                  binary: {type: boolean}
+            left_out: {type: array, items: {type: string}, description: Changed paths that checkpoints leave out.}
+            incomplete: {type: string, description: Why some calls had no checkpoint.}
+            worktree: {type: string}
+            branch: {type: string}
+        attempts:
+          type: array
+          description: The attempts of a run that made several. The best is first.
+          items:
+            type: object
+            required: [run_id, status, reason, files, added, removed, tokens, cost]
+            properties:
+              run_id: {type: string}
+              status: {$ref: "#/components/schemas/Status"}
+              reason: {type: string}
+              files: {type: integer}
+              added: {type: integer}
+              removed: {type: integer}
+              tokens: {type: integer}
+              cost: {type: number}
         unapplied:
           type: array
           description: Input that the run took and never reached.

@@ -73,7 +73,8 @@ func start(c *call) error {
 // within maps the operator's approval mode to the modes that a caller may choose,
 // which are those that allow no more than it does.
 var within = map[approvals.Mode][]approvals.Mode{
-	approvals.AllowAll:   {approvals.AllowAll, approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
+	approvals.AllowAll:   {approvals.AllowAll, approvals.AllowAuto, approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
+	approvals.AllowAuto:  {approvals.AllowAuto, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
 	approvals.AllowEdits: {approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
 	approvals.AskAlways:  {approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
 	approvals.AllowNone:  {approvals.AllowNone},

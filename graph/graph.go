@@ -168,6 +168,8 @@ type Agent struct {
 	// OutputSchema is a JSON Schema that the agent's answer must fit. The answer is
 	// then available as [Result.Output].
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
+	// Worktree gives the agent a git worktree of its own, on the branch [Result.Branch].
+	Worktree bool `json:"worktree,omitempty"`
 }
 
 // Repeat runs a graph in a loop. Each pass starts from the state that the previous

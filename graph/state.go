@@ -57,6 +57,8 @@ type Result struct {
 	// text if that text is JSON.
 	Output   json.RawMessage `json:"output,omitempty"`
 	ExitCode *int            `json:"exit_code,omitempty"`
+	// Branch is the git branch with the work of an agent that has a worktree of its own.
+	Branch string `json:"branch,omitempty"`
 }
 
 // Function is Go code that a node can call by name. It runs as if it were a tool

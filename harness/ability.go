@@ -69,6 +69,9 @@ type Source struct {
 	// TaskState marks a source whose data the run itself changes, such as its plan.
 	// Such a source is also loaded at each compaction.
 	TaskState bool
+	// LoadFor, if set, returns the entries that concern one path of the workspace. The model
+	// sees each of them once, after the result of the first call that touches such a path.
+	LoadFor func(ctx context.Context, path string) ([]Entry, error)
 }
 
 // Entry is one piece of data from a [Source].

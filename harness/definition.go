@@ -44,6 +44,9 @@ type Definition struct {
 	// RevisionEffects lets the model call tools while it revises an answer that was
 	// not accepted. Without it, the model can only reword the answer.
 	RevisionEffects bool
+	// Setup is a shell command that prepares a new worktree, such as "npm ci". It runs in the
+	// sandbox, with the network, before the first model call. The run fails if it does.
+	Setup string
 
 	// Root is the folder against which abilities resolve relative paths. For a
 	// manifest, it is the folder of the file. The default is the worker's working

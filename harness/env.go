@@ -55,6 +55,14 @@ type Env struct {
 	Workspace    string
 	Sandbox      Sandbox
 	AllowNetwork bool
+	// Writable lists more folders that the user lets commands write to.
+	Writable []string
+	// Confined says that the worker's operator keeps commands to their workspace. None may
+	// leave the sandbox, or write to a git directory outside the workspace.
+	Confined bool
+	// NamesHost reports whether a rule of the run's policies allows a host by name, or asks
+	// about it by name. It may be nil.
+	NamesHost func(host string) bool
 	// Hidden lists the paths that commands must not read, such as the folders of
 	// other tenants. The workspace may be inside one of them.
 	Hidden []string
@@ -76,7 +84,20 @@ type Env struct {
 	Artifacts Artifacts
 	History   History
 	Resources Resources
+	// Memos may be nil.
+	Memos Memos
 }
+
+// Memos reads what tools have noted with [Output.Memo].
+type Memos interface {
+	// Get returns the latest value under a key in the run's conversation, which includes that of
+	// the runs that it continues. It returns "" if there is none. It returns [MemoOutdated] if
+	// the run is a fork, and the value was replaced in the part that the fork left out.
+	Get(ctx context.Context, key string) (string, error)
+}
+
+// MemoOutdated stands for a value of a memo that is no longer known.
+const MemoOutdated = "outdated"
 
 // Documents stores named texts durably. Documents are grouped in spaces, and a space
 // is any string that an ability chooses. To keep documents within one session,

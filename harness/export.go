@@ -35,6 +35,7 @@ type exported struct {
 	Context         ContextPolicy    `json:"context"`
 	Completion      []any            `json:"completion"`
 	RevisionEffects bool             `json:"revision_effects"`
+	Setup           string           `json:"setup,omitempty"`
 }
 
 // Export returns a definition as a manifest in canonical JSON: keys are sorted,
@@ -76,7 +77,7 @@ func (c Catalog) export(d Definition) ([]byte, error) {
 	out := exported{
 		Version: manifestVersion, ID: d.ID, Description: d.Description, Instructions: d.Instructions,
 		Budgets: d.Budgets, Limits: d.Limits, Grants: d.Grants, Policy: summary.Policy,
-		Driver: d.Driver, Context: d.Context, RevisionEffects: d.RevisionEffects,
+		Driver: d.Driver, Context: d.Context, RevisionEffects: d.RevisionEffects, Setup: d.Setup,
 	}
 	if len(d.Models) > 0 {
 		out.Models = d.Models

@@ -65,6 +65,7 @@ func (d Definition) extend(changes Definition, disable []string) (Definition, er
 	}
 	d.Completion = slices.Clone(d.Completion)
 	d.RevisionEffects = d.RevisionEffects || changes.RevisionEffects
+	d.Setup = cmp.Or(changes.Setup, d.Setup)
 	return d, nil
 }
 

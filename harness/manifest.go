@@ -37,6 +37,7 @@ type manifest struct {
 	Context             yamlfile.Node `json:"context"`
 	Completion          yamlfile.Node `json:"completion"`
 	RevisionEffects     *bool         `json:"revision_effects"`
+	Setup               string        `json:"setup"`
 }
 
 // Load reads a manifest, and checks it as [Definition.Describe] does. The
@@ -118,7 +119,7 @@ func refuseBlanks(restrictions []yamlfile.Node) error {
 // changes returns the values that a manifest sets. It also clears each field of base
 // that the manifest sets to false.
 func (c Catalog) changes(m manifest, base *Definition) (Definition, error) {
-	changes := Definition{ID: m.ID, Description: m.Description, Grants: m.Grants}
+	changes := Definition{ID: m.ID, Description: m.Description, Grants: m.Grants, Setup: m.Setup}
 	if m.InheritInstructions != nil && !*m.InheritInstructions {
 		base.Instructions = ""
 	}

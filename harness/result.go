@@ -80,4 +80,9 @@ type Result struct {
 	Nodes []NodeReport `json:"nodes,omitempty"`
 	// Unapplied lists the messages that the run accepted but ended before reading.
 	Unapplied []Input `json:"unapplied,omitempty"`
+	// Changes says which files the run and its children changed. It is nil if the run changed
+	// none and has no worktree, and for a child that shares its parent's folder.
+	Changes *Changes `json:"changes,omitempty"`
+	// Attempts compares the attempts of a run that made several. The best is first.
+	Attempts []Attempt `json:"attempts,omitempty"`
 }

@@ -63,7 +63,7 @@ type Tool struct {
 	Reconcile func(ctx context.Context, args json.RawMessage) (Output, error)
 
 	// Abort, if set, stops whatever an interrupted call left running. Belay calls it
-	// when the run ends before the call has been reconciled.
+	// when the run ends before the call has been reconciled, and for [Output.LeftRunning].
 	Abort func(ctx context.Context) error
 
 	err error // err is set if NewTool failed, and Describe reports it.
@@ -114,6 +114,8 @@ type Intent struct {
 	// Note is saved in the journal before the call runs, and is passed back as
 	// [Call.Note]. Use it for anything that Reconcile will need, such as a hash.
 	Note string
+	// Harmless has this call treated as that of a [ReadOnly] tool, whatever the tool's class.
+	Harmless bool
 }
 
 // Output is the result of a call.
@@ -127,12 +129,21 @@ type Output struct {
 	ExitCode *int `json:"exit_code,omitempty"`
 	// Media, if set, is shown to the model after Text.
 	Media *Media `json:"-"`
+	// Memo, if set, is stored with the result of a call that a model made.
+	Memo *Memo `json:"-"`
+	// LeftRunning says that the call has started something that is still going. Belay calls
+	// [Tool.Abort] for it when the run ends.
+	LeftRunning bool `json:"-"`
 
 	// Question, if set, is put to the user, whose reply becomes the result.
 	Question *Question `json:"question,omitempty"`
 	// Task, if set, is given to a subagent, whose answer becomes the result.
 	Task *Task `json:"task,omitempty"`
 }
+
+// Memo is a short note on what a result has shown to the model, such as the hash of a file. A
+// later call can read it through [Env.Memos].
+type Memo struct{ Key, Value string }
 
 // Media is the part of an [Output] that is not text.
 type Media struct {
@@ -169,6 +180,8 @@ type Task struct {
 	Instructions string `json:"instructions,omitempty"`
 	// Grants restrict the subagent further. It never gets more than its parent has.
 	Grants Grants `json:"grants,omitzero"`
+	// Worktree gives the subagent a git worktree of its own, in place of its parent's workspace.
+	Worktree bool `json:"worktree,omitempty"`
 }
 
 // Call describes the call that a tool is running. Get it with [CallFrom].

@@ -6,6 +6,7 @@ import (
 	"github.com/belay/belay/abilities/memory"
 	"github.com/belay/belay/abilities/skills"
 	"github.com/belay/belay/abilities/sources"
+	"github.com/belay/belay/abilities/web"
 	"github.com/belay/belay/abilities/workspace"
 	"github.com/belay/belay/harness"
 )
@@ -20,6 +21,7 @@ func Catalog() harness.Catalog {
 	return harness.Catalog{
 		Factories: []harness.Factory{
 			harness.AbilityFactory[workspace.Workspace]("workspace", 1),
+			harness.AbilityFactory[web.Fetch]("web", 1),
 			harness.AbilityFactory[agent.ReadOutput]("read_output", 1),
 			harness.AbilityFactory[agent.Plan]("plan", 1),
 			harness.AbilityFactory[agent.RequestInput]("request_input", 1),

@@ -54,7 +54,7 @@ func Coder() harness.Definition {
 		Description:  "Reads, edits and runs code in a workspace.",
 		Instructions: coderInstructions,
 		Abilities: []harness.Ability{
-			workspace.Workspace{Access: workspace.Write, Shell: true},
+			workspace.Workspace{Access: workspace.Write, Shell: true, Web: true},
 			agent.ReadOutput{},
 			agent.Plan{},
 			agent.RequestInput{},

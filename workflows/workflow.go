@@ -21,7 +21,7 @@ import (
 // ones. A belay.Worker calls it.
 func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 	all := registry{"": agentDriver}
-	for _, driver := range append([]Driver{agentDriver, graphDriver, repeatDriver, planDriver, teamDriver}, drivers...) {
+	for _, driver := range append([]Driver{agentDriver, graphDriver, repeatDriver, planDriver, teamDriver, attemptsDriver}, drivers...) {
 		if _, taken := all[driver.Name]; taken || driver.Drive == nil {
 			return fmt.Errorf("driver %q needs a Drive function and a name of its own", driver.Name)
 		}
@@ -29,6 +29,7 @@ func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 	}
 	r.RegisterWorkflowWithOptions(all.runWorkflow, workflow.RegisterOptions{Name: wire.RunWorkflow})
 	r.RegisterWorkflowWithOptions(prune, workflow.RegisterOptions{Name: wire.PruneWorkflow})
+	r.RegisterWorkflowWithOptions(doFileTask, workflow.RegisterOptions{Name: wire.FilesWorkflow})
 	r.RegisterWorkflowWithOptions(wakeWatch, workflow.RegisterOptions{Name: wire.WakeWorkflow})
 	r.RegisterWorkflowWithOptions(changeWatch, workflow.RegisterOptions{Name: wire.ChangeWatchWorkflow})
 	return nil

@@ -39,6 +39,9 @@ type Kind struct {
 	// Grants restricts the subagent further. A subagent never gets more than its
 	// parent's grants allow.
 	Grants harness.Grants `json:"grants,omitzero"`
+	// Worktree gives each subagent of this kind a git worktree of its own, which starts at the
+	// parent's last commit. Its answer names the branch that holds its work.
+	Worktree bool `json:"worktree,omitempty"`
 }
 
 // Describe implements [harness.Ability].
@@ -74,6 +77,9 @@ func (s Subagents) tool() harness.Tool {
 	description := taskDescription + "Kinds:"
 	for _, name := range names {
 		description += fmt.Sprintf("\n- %s: %s", name, s.Kinds[name].Description)
+		if s.Kinds[name].Worktree {
+			description += " (It works on a git branch of its own, and sees only what is committed.)"
+		}
 	}
 	return harness.NewTool("task", description, harness.ReadOnly,
 		func(_ context.Context, in kindTaskArgs) (harness.Output, error) {
@@ -86,5 +92,5 @@ func (k Kind) task(prompt string) (harness.Output, error) {
 	if err := harness.ValidateInput(model.Part{Type: model.TextPart, Text: prompt}); err != nil {
 		return harness.Output{}, &harness.Failure{Kind: "invalid_arguments", Message: "prompt: " + err.Error(), Recovery: "Describe the job in a few paragraphs."}
 	}
-	return harness.Output{Task: &harness.Task{Prompt: prompt, Harness: k.Harness, Instructions: k.Instructions, Grants: k.Grants}}, nil
+	return harness.Output{Task: &harness.Task{Prompt: prompt, Harness: k.Harness, Instructions: k.Instructions, Grants: k.Grants, Worktree: k.Worktree}}, nil
 }

@@ -23,7 +23,11 @@ const (
 
 // folder is a folder at path, relative to root. Opening it fails if a symbolic link
 // leads outside root.
-type folder struct{ root, path string }
+type folder struct {
+	root, path string
+	// optional is set if the folder need not exist.
+	optional bool
+}
 
 func (f folder) String() string { return filepath.Join(f.root, f.path) }
 
@@ -33,7 +37,20 @@ func (f folder) open() (*os.Root, error) {
 		return nil, err
 	}
 	defer root.Close()
-	return root.OpenRoot(f.path)
+	// The links are resolved first, because a root follows no absolute link, even to inside itself.
+	top, err := filepath.EvalSymlinks(f.root)
+	if err != nil {
+		return nil, err
+	}
+	target, err := filepath.EvalSymlinks(f.String())
+	if err != nil {
+		return nil, err
+	}
+	within, err := filepath.Rel(top, target)
+	if err != nil {
+		return nil, err
+	}
+	return root.OpenRoot(within)
 }
 
 // subfolders returns the folders in f, including links to folders, except those whose
@@ -47,7 +64,7 @@ func (f folder) subfolders() ([]folder, error) {
 	entries, err := fs.ReadDir(root.FS(), ".")
 	var found []folder
 	for _, entry := range entries {
-		sub := folder{f.root, filepath.Join(f.path, entry.Name())}
+		sub := folder{root: f.root, path: filepath.Join(f.path, entry.Name())}
 		if info, err := os.Stat(sub.String()); err == nil && info.IsDir() && !hidden(entry.Name()) {
 			found = append(found, sub)
 		}
@@ -62,8 +79,7 @@ type library []folder
 func (l library) scan() (skills []skill, problems []error) {
 	for _, dir := range l {
 		folders, err := dir.subfolders()
-		optional := dir.path != "." // Only folders inside the workspace may be missing.
-		if err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
+		if err != nil && (!dir.optional || !errors.Is(err, fs.ErrNotExist)) {
 			problems = append(problems, fmt.Errorf("skills in %s: %w", dir, err))
 		}
 		for _, folder := range folders {
@@ -96,6 +112,15 @@ var (
 	skillName   = regexp.MustCompile(`^[\pL\pN][\pL\pN ._:-]{0,63}$`)
 )
 
+// textWithColon matches a key of the header whose value is plain text with a colon in it, or
+// ends in one. YAML refuses that, but other programs accept it, so people write it.
+var textWithColon = regexp.MustCompile(`(?m)^[\w-]+:[ \t]+[^\s"'|>\[{&*!#].*:([ \t].*)?$(\n[ \t]+\S.*)*`)
+
+func quoteValue(entry string) string {
+	key, value, _ := strings.Cut(entry, ":")
+	return key + ": '" + strings.ReplaceAll(strings.TrimSpace(value), "'", "''") + "'"
+}
+
 func load(f folder) (skill, error) {
 	root, err := f.open()
 	if err != nil {
@@ -114,7 +139,7 @@ func load(f folder) (skill, error) {
 	if match == nil {
 		return skill{}, fmt.Errorf("%s must start with a name and a description between two lines of ---", file)
 	}
-	header, err := yamlfile.Parse(file, []byte(match[1]+match[2]))
+	header, err := yamlfile.Parse(file, []byte(match[1]+textWithColon.ReplaceAllStringFunc(match[2], quoteValue)))
 	if err != nil {
 		return skill{}, err
 	}
@@ -144,7 +169,7 @@ func (s skill) text(file string) (string, error) {
 	}
 	defer root.Close()
 	if file == "" {
-		return s.instructions + fileList(root), nil
+		return s.instructions + s.fileList(root), nil
 	}
 	// Approval policies do not see which file is read here, so refuse dotfiles such as
 	// .env.
@@ -154,9 +179,9 @@ func (s skill) text(file string) (string, error) {
 	return textfile.Read(root, file, maxFileBytes)
 }
 
-// fileList returns a paragraph that names a skill's files, or "" if it has only
+// fileList returns a paragraph that names a skill's folder and its files, or "" if it has only
 // SKILL.md.
-func fileList(root *os.Root) string {
+func (s skill) fileList(root *os.Root) string {
 	var files []string
 	// The callback skips folders that cannot be listed, so WalkDir returns no error.
 	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -176,7 +201,7 @@ func fileList(root *os.Root) string {
 	if len(files) == 0 {
 		return ""
 	}
-	return "\n\nFiles of this skill: " + strings.Join(files, ", ")
+	return fmt.Sprintf("\n\nThis skill's paths are relative to its folder, %s. Its files: %s", s.folder, strings.Join(files, ", "))
 }
 
 func hidden(name string) bool { return strings.HasPrefix(name, ".") }

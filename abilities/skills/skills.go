@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/abilities/internal/page"
+	"github.com/belay/belay/abilities/internal/project"
 	"github.com/belay/belay/abilities/internal/textfile"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/text/clip"
@@ -33,15 +34,17 @@ var readSkillDescription string
 // is left out with a warning. If two skills have the same name, the first one found is
 // used; Dirs are searched before WorkspaceDirs.
 //
-// If neither list is set, Skills looks in .agents/skills and .claude/skills in the
-// workspace. It loads at most 100 skills, and reads files of up to 1 MiB.
+// If neither list is set, Skills looks in .agents/skills and .claude/skills: in the
+// workspace, in its parents up to the top of its repository, and in the home folder of a run that
+// brings its user's environment. It loads at most 100 skills, and reads files of up to 1 MiB.
 type Skills struct {
 	// ID defaults to "skills".
 	ID string `json:"id,omitempty"`
 	// Dirs lists folders of skills on the worker's machine. A relative path is relative
 	// to the root folder of the harness definition.
 	Dirs []string `json:"dirs,omitempty"`
-	// WorkspaceDirs lists folders of skills inside the workspace. They need not exist.
+	// WorkspaceDirs lists folders of skills inside the workspace, or inside its parents up to
+	// the top of its repository. They need not exist.
 	WorkspaceDirs []string `json:"workspace_dirs,omitempty"`
 }
 
@@ -57,18 +60,7 @@ func (s Skills) Describe() (harness.Description, error) {
 
 // Bind implements [harness.Ability].
 func (s Skills) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
-	if len(s.Dirs)+len(s.WorkspaceDirs) == 0 {
-		s.WorkspaceDirs = []string{".agents/skills", ".claude/skills"}
-	}
-	var lib library
-	for _, dir := range s.Dirs {
-		lib = append(lib, folder{root: textfile.Resolve(env.Root, dir), path: "."})
-	}
-	if env.Workspace != "" {
-		for _, dir := range s.WorkspaceDirs {
-			lib = append(lib, folder{root: env.Workspace, path: dir})
-		}
-	}
+	lib := s.library(env)
 	return harness.Binding{
 		Tools: []harness.Tool{harness.NewTool("read_skill", readSkillDescription, harness.ReadOnly, lib.read)},
 		// The engine drops all the entries of a source that returns an error. Broken
@@ -76,6 +68,31 @@ func (s Skills) Bind(_ context.Context, env *harness.Env) (harness.Binding, erro
 		// are still listed.
 		Sources: []harness.Source{{ID: s.id(), Load: lib.list}, {ID: s.id() + ":unusable", Load: lib.unusable}},
 	}, nil
+}
+
+// library lists the folders to search, from the nearest to the farthest.
+func (s Skills) library(env *harness.Env) (lib library) {
+	var homeDirs []string
+	if len(s.Dirs)+len(s.WorkspaceDirs) == 0 {
+		s.WorkspaceDirs = []string{".agents/skills", ".claude/skills"}
+		homeDirs = s.WorkspaceDirs
+	}
+	for _, dir := range s.Dirs {
+		lib = append(lib, folder{root: textfile.Resolve(env.Root, dir), path: "."})
+	}
+	top, levels := project.Levels(env)
+	for _, level := range levels {
+		for _, dir := range s.WorkspaceDirs {
+			lib = append(lib, folder{root: top, path: filepath.Join(level, dir), optional: true})
+		}
+	}
+	if home := project.Home(env); home != "" {
+		// The user's own skills are often links to wherever they keep them.
+		for _, dir := range homeDirs {
+			lib = append(lib, folder{root: "/", path: filepath.Join(home, dir), optional: true})
+		}
+	}
+	return lib
 }
 
 func (s Skills) id() string { return cmp.Or(s.ID, "skills") }

@@ -59,7 +59,7 @@ func TestReferencesArePagedAndConfinedToTheSkill(t *testing.T) {
 	bound, dir := inWorkspace(t, map[string]string{
 		skill + "SKILL.md": release, skill + "docs/long.md": strings.Repeat("a", 9000) + "end", skill + ".env": "KEY=1", "private": "private",
 	})
-	require.Contains(t, bound.Text("read_skill", `{"name":"release"}`), "Files of this skill: docs/long.md\n")
+	require.Contains(t, bound.Text("read_skill", `{"name":"release"}`), "skills/release. Its files: docs/long.md\n")
 	require.Contains(t, bound.Text("read_skill", `{"name":"release","file":"./docs/long.md"}`), "continue with offset 8064")
 	require.Equal(t, "end\n[bytes 9000 to 9003 of 9003; this is the end]", bound.Text("read_skill", `{"name":"release","file":"docs/long.md","offset":9000}`))
 

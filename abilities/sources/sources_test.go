@@ -59,18 +59,18 @@ func contextFiles(t *testing.T, workspace ...string) abilitytest.Bound {
 
 func TestContextFilesStopAtTheRepositoryRoot(t *testing.T) {
 	dir := abilitytest.Folder(t, map[string]string{
-		"AGENTS.md": "outside", "repo/.git": "", "repo/AGENTS.md": "top", "repo/a/b/agents.md": "near", "plain/AGENTS.md": "own",
+		"AGENTS.md": "outside", "repo/.git/HEAD": "", "repo/AGENTS.md": "top", "repo/a/b/agents.md": "near", "plain/AGENTS.md": "own",
 	})
 	require.Equal(t, []harness.Entry{{Origin: "../../AGENTS.md", Text: "top"}, {Origin: "agents.md", Text: "near"}},
 		contextFiles(t, dir, "repo", "a", "b").Entries())
 	require.Equal(t, []harness.Entry{{Origin: "AGENTS.md", Text: "own"}}, contextFiles(t, dir, "plain").Entries())
 	require.Empty(t, contextFiles(t).Entries())
-	require.Len(t, contextFiles(t, dir, "on-another-worker").Sources, 1)
+	require.Len(t, contextFiles(t, dir, "on-another-worker").Sources, 2)
 }
 
 func TestTheNearestContextFileIsCutLast(t *testing.T) {
 	near := strings.Repeat("n", 32<<10-3)
-	entries := contextFiles(t, abilitytest.Folder(t, map[string]string{".git": "", "AGENTS.md": "abcdefgh", "a/AGENTS.md": near}), "a").Entries()
+	entries := contextFiles(t, abilitytest.Folder(t, map[string]string{".git/HEAD": "", "AGENTS.md": "abcdefgh", "a/AGENTS.md": near}), "a").Entries()
 	require.Equal(t, "abc\n[the last 5 bytes of this file are left out]", entries[0].Text)
 	require.Equal(t, near, entries[1].Text)
 }

@@ -48,7 +48,7 @@ func FuzzAnEditChangesOnlyTheTextThatItMatches(f *testing.F) {
 	require.NoError(f, err)
 	lines := strings.NewReplacer("\r\n", "\n").Replace
 	f.Fuzz(func(t *testing.T, before, from, to string) {
-		after, _, err := editArgs{"f", from, to}.apply(snapshot{path: "f", info: info, content: before})
+		after, _, err := replacing("f", from, to).apply(snapshot{path: "f", info: info, content: before})
 		spans := spansOf(before, from)
 		if len(spans) != 1 || lines(from) == lines(to) || isBinary([]byte(before[:min(len(before), sniffBytes)])) {
 			require.Error(t, err)

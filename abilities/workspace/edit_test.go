@@ -26,7 +26,7 @@ func TestAnEditChangesOnlyItsSpan(t *testing.T) {
 		"characters in common": {"é\r\n", "é", "è", "è\r\n"},
 	} {
 		b.put("f", c.before)
-		b.ok(editArgs{"f", c.from, c.to})
+		b.ok(replacing("f", c.from, c.to))
 		assert.Equal(t, c.after, b.get("f"), name)
 	}
 }
@@ -35,14 +35,14 @@ func TestARefusedEditSaysWhatToDo(t *testing.T) {
 	b := newBench(t)
 	const content = "if x {\n\treturn\n}\nif y {\n\treturn\n}\naaa"
 	b.put("f", content)
-	require.Contains(t, b.refused("ambiguous_match", editArgs{"f", "return", "x"}).Message, "2 times in f, first at lines 2 and 5")
-	b.refused("ambiguous_match", editArgs{"f", "aa", "b"})
-	require.Contains(t, b.refused("no_match", editArgs{"f", "if x {\n    return", "x"}).Recovery, "other spaces")
-	require.Contains(t, b.refused("no_match", editArgs{"f", "if y {\n\tbreak", "x"}).Recovery, "at line 4")
-	require.Contains(t, b.refused("no_match", editArgs{"f", "1\tif x {", "x"}).Recovery, "without the line numbers")
-	b.refused("no_change", editArgs{"f", "if x", "if x"})
-	b.refused("invalid_arguments", editArgs{"f", "", "x"})
-	b.refused("not_found", editArgs{"g", "a", "b"})
+	require.Contains(t, b.refused("ambiguous_match", replacing("f", "return", "x")).Message, "2 times in f, first at lines 2 and 5")
+	b.refused("ambiguous_match", replacing("f", "aa", "b"))
+	require.Contains(t, b.refused("no_match", replacing("f", "if x {\n    return", "x")).Recovery, "differs only in white space")
+	require.Contains(t, b.refused("no_match", replacing("f", "if y {\n\treturn 1", "x")).Recovery, "\n4\tif y {\n5\t\treturn")
+	require.Contains(t, b.refused("no_match", replacing("f", "1\tif x {", "x")).Recovery, "without the number")
+	b.refused("no_change", replacing("f", "if x", "if x"))
+	b.refused("invalid_arguments", replacing("f", "", "x"))
+	b.refused("not_found", replacing("g", "a", "b"))
 	b.refused("too_large", writeArgs{"f", strings.Repeat("x", maxFileBytes+1)})
 	require.Equal(t, content, b.get("f"))
 }
@@ -50,7 +50,7 @@ func TestARefusedEditSaysWhatToDo(t *testing.T) {
 func TestInspectingShowsTheDiffAndChangesNothing(t *testing.T) {
 	b := newBench(t)
 	b.put("f", "a\nb\n")
-	require.Equal(t, "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n", b.prepare(editArgs{"f", "b", "c"}).Detail)
+	require.Equal(t, "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n", b.prepare(replacing("f", "b", "c")).Detail)
 	require.Equal(t, "--- /dev/null\n+++ b/new/g\n@@ -0,0 +1 @@\n+x\n", b.prepare(writeArgs{"new/g", "x\n"}).Detail)
 	require.Equal(t, "a\nb\n", b.get("f"))
 	require.NoDirExists(t, b.path("new"))
@@ -61,7 +61,7 @@ func TestChangesKeepTheModeAndLeaveNoDraft(t *testing.T) {
 	for _, mode := range []fs.FileMode{0o755, 0o600, 0o666, 0o444} {
 		b.ok(writeArgs{"f", "a"})
 		require.NoError(t, os.Chmod(b.path("f"), mode))
-		b.ok(editArgs{"f", "a", "b"})
+		b.ok(replacing("f", "a", "b"))
 		b.ok(writeArgs{"f", "c"})
 		info, err := os.Stat(b.path("f"))
 		require.NoError(t, err)
@@ -80,7 +80,7 @@ func TestEditsOfOneFileByManyRunsAllSurvive(t *testing.T) {
 	var calls []*pending
 	for i := range 16 {
 		other := newBench(t, func(_ *Workspace, env *harness.Env) { env.Workspace = b.env.Workspace })
-		calls = append(calls, other.prepare(editArgs{"f", fmt.Sprintf("old %d;", i), fmt.Sprintf("new %d;", i)}))
+		calls = append(calls, other.prepare(replacing("f", fmt.Sprintf("old %d;", i), fmt.Sprintf("new %d;", i))))
 	}
 	var group sync.WaitGroup
 	for _, call := range calls {
@@ -95,7 +95,7 @@ func TestEditsOfOneFileByManyRunsAllSurvive(t *testing.T) {
 
 func TestAnInterruptedChangeIsReconciledByHash(t *testing.T) {
 	// Done twice, this edit would still match.
-	for _, args := range []any{editArgs{"old", "a", "ab"}, writeArgs{"old", "b"}, writeArgs{"dir/new", ""}} {
+	for _, args := range []any{replacing("old", "a", "ab"), writeArgs{"old", "b"}, writeArgs{"dir/new", ""}} {
 		b := newBench(t)
 		b.put("old", "a")
 		call := b.prepare(args)

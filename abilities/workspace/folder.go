@@ -26,7 +26,10 @@ const (
 // call opens its own [view].
 type folder struct {
 	path   string
-	hidden []string // absolutePaths paths
+	hidden []string // These paths are absolute.
+	// home is the home folder of the run's user.
+	home  string
+	memos harness.Memos
 }
 
 // absolutePaths makes the paths of [Workspace.Writable] or [Workspace.Hidden] absolute.

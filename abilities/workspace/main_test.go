@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/creack/pty"
@@ -41,8 +42,19 @@ func play(role string, args []string) error {
 			return err
 		}
 		ctx := harness.WithCall(context.Background(), harness.Call{Key: args[2]})
-		_, err = binding.Tools[len(binding.Tools)-1].Run(ctx, json.RawMessage(args[3]))
+		_, err = binding.Tools[slices.IndexFunc(binding.Tools, func(tool harness.Tool) bool { return tool.Name == "shell" })].Run(ctx, json.RawMessage(args[3]))
 		return err
+	case "listen": // address; it accepts connections for ever
+		listener, err := net.Listen("tcp", args[0])
+		if err != nil {
+			return err
+		}
+		fmt.Println("listening")
+		for {
+			if conn, err := listener.Accept(); err == nil {
+				_ = conn.Close()
+			}
+		}
 	case "terminal":
 		_, _, err := pty.Open()
 		return err

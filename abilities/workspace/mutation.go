@@ -43,6 +43,8 @@ var mutationMu sync.Mutex
 // mutation is implemented by the arguments of each tool that changes one file.
 type mutation interface {
 	target() string
+	// replacesAll reports whether the new content takes no account of the old.
+	replacesAll() bool
 	// apply returns the file's new content, and a receipt: the sentence that reports
 	// the change to the model.
 	apply(old snapshot) (content, receipt string, err error)
@@ -72,13 +74,14 @@ type mutationNote struct {
 	Before  string `json:"before"`
 	After   string `json:"after"`
 	Receipt string `json:"receipt"`
+	Unseen  bool   `json:"unseen,omitempty"`
 }
 
 func mutationTool[In mutation](f folder, name string) harness.Tool {
 	tool := harness.NewTool(name, description(name), harness.WorkspaceWrite,
-		func(ctx context.Context, in In) (string, error) { return f.mutate(ctx, in) },
-		harness.Inspect(func(_ context.Context, in In) (harness.Intent, error) { return f.inspectMutation(in) }),
-		harness.Reconcile(func(ctx context.Context, _ In) (string, error) { return f.reconcileMutation(ctx) }))
+		func(ctx context.Context, in In) (harness.Output, error) { return f.mutate(ctx, in) },
+		harness.Inspect(func(ctx context.Context, in In) (harness.Intent, error) { return f.inspectMutation(ctx, in) }),
+		harness.Reconcile(func(ctx context.Context, _ In) (harness.Output, error) { return f.reconcileMutation(ctx) }))
 	tool.Abort = func(ctx context.Context) error {
 		_, _ = f.reconcileMutation(ctx) // Called only to remove a leftover temporary file.
 		return nil
@@ -90,21 +93,57 @@ func mutationTool[In mutation](f folder, name string) harness.Tool {
 type change struct {
 	old              snapshot
 	content, receipt string
+	// unseen is set if the file has changes that the model has not read.
+	unseen bool
+}
+
+func (c change) note() mutationNote {
+	return mutationNote{Path: c.old.path, Before: c.old.hash(), After: hash(c.content), Receipt: c.receipt, Unseen: c.unseen}
+}
+
+// output returns the result of a change that has been made.
+func (n mutationNote) output() harness.Output {
+	if n.Unseen {
+		return harness.Output{Text: n.Receipt + "\n[the file has also changed in other ways since you read it]"}
+	}
+	return harness.Output{Text: n.Receipt, Memo: seen(n.Path, n.After)}
+}
+
+// seen returns the memo that says which content of a file the model knows.
+func seen(name, contentHash string) *harness.Memo {
+	return &harness.Memo{Key: "workspace/seen/" + name, Value: contentHash}
+}
+
+// changedSinceRead reports whether the model has read or written a file, and it is different now.
+func (f folder) changedSinceRead(ctx context.Context, now snapshot) (bool, error) {
+	if f.memos == nil || now.info == nil {
+		return false, nil
+	}
+	known, err := f.memos.Get(ctx, seen(now.path, "").Key)
+	return known != "" && known != now.hash(), err
 }
 
 // prepare computes the change that in would make to the file at the canonical path
 // name. It writes nothing, and refuses to change git's hooks and settings.
-func (v *view) prepare(name string, in mutation) (c change, err error) {
-	given, _ := v.relative(in.target())
-	if controlsGit(path.Clean(given)) || controlsGit(name) || v.linkedFromGit(name) {
-		return change{}, fail("protected_path", "Leave it as it is, or ask the user to change it.",
-			"%s is read-only: git's hooks and settings can run programs", in.target())
+func (f folder) prepare(ctx context.Context, v *view, name string, in mutation) (c change, err error) {
+	if err := f.refuseGitControl(ctx, v, name, in.target()); err != nil {
+		return change{}, err
 	}
 	if strings.HasSuffix(in.target(), "/") {
 		return change{}, fileFailure(in.target(), syscall.EISDIR)
 	}
 	if c.old, err = v.snapshot(name); err != nil {
 		return change{}, fileFailure(name, err)
+	}
+	if c.old.info == nil && !in.replacesAll() {
+		return change{}, v.failure(name, fs.ErrNotExist)
+	}
+	if c.unseen, err = f.changedSinceRead(ctx, c.old); err != nil {
+		return change{}, err
+	}
+	if c.unseen && in.replacesAll() {
+		return change{}, fail("changed_since_read", "Read it again, and keep those changes in what you write.",
+			"%s has changed since you read it, so nothing was written", name)
 	}
 	c.content, c.receipt, err = in.apply(c.old)
 	if err == nil && len(c.content) > maxFileBytes {
@@ -132,18 +171,18 @@ func tooLarge(name string) error {
 	return fail("too_large", "Change it with a command.", "%s is or would be over %d MiB, the limit for changing a file", name, maxFileBytes>>20)
 }
 
-func (f folder) inspectMutation(in mutation) (harness.Intent, error) {
+func (f folder) inspectMutation(ctx context.Context, in mutation) (harness.Intent, error) {
 	v, name, err := f.open(in.target())
 	if err != nil {
 		return harness.Intent{}, err
 	}
 	defer v.close()
-	intent := harness.Intent{Summary: name, Reach: approvals.Reach{Paths: []string{name}}}
-	c, err := v.prepare(name, in)
+	intent := harness.Intent{Summary: name, Reach: approvals.Reach{Paths: []string{name}, Contained: true}}
+	c, err := f.prepare(ctx, v, name, in)
 	if err != nil {
 		return intent, err
 	}
-	encoded, err := json.Marshal(mutationNote{Path: name, Before: c.old.hash(), After: hash(c.content), Receipt: c.receipt})
+	encoded, err := json.Marshal(c.note())
 	intent.Detail, intent.Note = c.diff(), string(encoded)
 	return intent, err
 }
@@ -161,40 +200,40 @@ func (c change) diff() string {
 // mutate changes the file. It computes the change again from the file's current
 // content, so that it preserves edits that another run made after this call was
 // inspected.
-func (f folder) mutate(ctx context.Context, in mutation) (string, error) {
+func (f folder) mutate(ctx context.Context, in mutation) (none harness.Output, _ error) {
 	mutationMu.Lock()
 	defer mutationMu.Unlock()
 	if ctx.Err() != nil {
-		return "", context.Cause(ctx)
+		return none, context.Cause(ctx)
 	}
 	v, name, err := f.open(in.target())
 	if err != nil {
-		return "", err
+		return none, err
 	}
 	defer v.close()
 	call := harness.CallFrom(ctx)
 	var inspected mutationNote
 	if json.Unmarshal([]byte(call.Note), &inspected) == nil && inspected.Path != name {
-		return "", fail("path_changed", "Call again if you mean that file.",
+		return none, fail("path_changed", "Call again if you mean that file.",
 			"%s led to %s when the call was allowed, and now leads to %s", in.target(), inspected.Path, name)
 	}
-	c, err := v.prepare(name, in)
+	c, err := f.prepare(ctx, v, name, in)
 	if err != nil {
-		return "", err
+		return none, err
 	}
 
 	dir, err := v.openDir(path.Dir(name), true)
 	if err != nil {
-		return "", fileFailure(name, err)
+		return none, fileFailure(name, err)
 	}
 	defer dir.Close()
 	if err := replace(dir, c, tempFileName(call)); err != nil {
-		return "", fileFailure(name, err)
+		return none, fileFailure(name, err)
 	}
 	if err := syncDir(dir); err != nil {
-		return "", fmt.Errorf("%w: flush the folder of %s: %w", harness.ErrUncertain, name, err)
+		return none, fmt.Errorf("%w: flush the folder of %s: %w", harness.ErrUncertain, name, err)
 	}
-	return c.receipt, nil
+	return c.note().output(), nil
 }
 
 // tempFileName is the same for every attempt at a call, so that a later attempt can
@@ -243,17 +282,17 @@ func replace(dir *os.Root, c change, temp string) error {
 // reconcileMutation finds out whether an interrupted call changed its file. It returns
 // the call's receipt if it did, [harness.ErrNotApplied] if it did not, and another
 // error if there is no way to tell.
-func (f folder) reconcileMutation(ctx context.Context) (string, error) {
+func (f folder) reconcileMutation(ctx context.Context) (none harness.Output, _ error) {
 	call := harness.CallFrom(ctx)
 	var n mutationNote
 	if err := json.Unmarshal([]byte(call.Note), &n); err != nil {
-		return "", fmt.Errorf("the journal has no hashes of the file: %w", err)
+		return none, fmt.Errorf("the journal has no hashes of the file: %w", err)
 	}
 	mutationMu.Lock()
 	defer mutationMu.Unlock()
 	v, name, err := f.open(n.Path)
 	if err != nil {
-		return "", err
+		return none, err
 	}
 	defer v.close()
 	// The earlier attempt may still be running in another process. Removing its
@@ -263,13 +302,13 @@ func (f folder) reconcileMutation(ctx context.Context) (string, error) {
 
 	now, err := v.snapshot(name)
 	if err != nil {
-		return "", fileFailure(name, err)
+		return none, fileFailure(name, err)
 	}
 	switch now.hash() {
 	case n.After:
-		return n.Receipt, nil
+		return n.output(), nil
 	case n.Before:
-		return "", harness.ErrNotApplied
+		return none, harness.ErrNotApplied
 	}
-	return "", fmt.Errorf("%s is neither as it was before the call nor as the call would leave it", name)
+	return none, fmt.Errorf("%s is neither as it was before the call nor as the call would leave it", name)
 }

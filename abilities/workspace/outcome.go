@@ -25,7 +25,7 @@ func (s *shell) output(in shellArgs, result process.Result) harness.Output {
 	if result.Ending == process.Unstarted {
 		return harness.Output{Failure: fail("not_started", "Nothing ran. Try again, or tell the user.", "the command could not be started: %s", result.Error)}
 	}
-	out := harness.Output{Text: printable(result.Output), ExitCode: &result.ExitCode}
+	out := harness.Output{Text: result.Output, ExitCode: &result.ExitCode}
 	if result.Error != "" {
 		out.Text += "\n[" + result.Error + "]"
 	}
@@ -51,15 +51,15 @@ func (s *shell) advice(in shellArgs, output string) string {
 		return slices.ContainsFunc(messages, func(message string) bool { return strings.Contains(output, message) })
 	}
 	switch {
-	case !s.system.Available():
+	case !s.system.Available(), in.OutsideSandbox:
 	case !in.Network && !s.network && shows(networkErrors):
-		return `The sandbox has no network. If the command needs it, call again with "network": true, which asks the user. ` +
+		return `The sandbox has no network, and reaches only the servers that your own commands run. If the command needs it, call again with "network": true, which asks the user. ` +
 			"The user can also allow it for a whole run with --allow-network."
 	case shows(fileErrors) && s.options.Access != Write:
 		return "The sandbox lets commands write only to $TMPDIR and toolchain caches, and hides credentials."
 	case shows(fileErrors):
 		return "The sandbox lets commands write only to the workspace, $TMPDIR (use it in place of /tmp) and toolchain caches. " +
-			"It hides credentials, and protects .git/hooks and .git/config."
+			"It hides credentials, and protects git's hooks and settings."
 	}
 	return ""
 }

@@ -71,7 +71,7 @@ func TestGitHooksAndSettingsAreReadOnly(t *testing.T) {
 	} {
 		b.refused("protected_path", writeArgs{name, "x"})
 	}
-	b.refused("protected_path", editArgs{"settings", "core", "alias"})
+	b.refused("protected_path", replacing("settings", "core", "alias"))
 	require.Equal(t, "1\t[core]\n", b.ok(readArgs{Path: ".git/config"}))
 	for _, name := range []string{".git/info/exclude", ".github/hooks/x", "config", "sub/scripts.txt", ".gitignore"} {
 		b.ok(writeArgs{name, "x"})

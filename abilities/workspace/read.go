@@ -5,11 +5,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"net/http"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/text/clip"
@@ -44,29 +49,42 @@ func (f folder) readTool() harness.Tool {
 		harness.Inspect(func(ctx context.Context, in readArgs) (harness.Intent, error) { return f.inspectPath(ctx, in.Path) }))
 }
 
-func (f folder) read(ctx context.Context, in readArgs) (string, error) {
+func (f folder) read(ctx context.Context, in readArgs) (harness.Output, error) {
 	v, name, err := f.open(in.Path)
 	if err != nil {
-		return "", err
+		return harness.Output{}, err
 	}
 	defer v.close()
 	file, info, err := v.openFile(name)
 	if err != nil {
-		return "", fileFailure(name, err)
+		return harness.Output{}, v.failure(name, err)
 	}
 	defer file.Close()
 
-	lines := bufio.NewReaderSize(cancellable{ctx, file}, 64<<10)
-	head, _ := lines.Peek(sniffBytes)
-	if isBinary(head) {
-		return fmt.Sprintf("[%s is a binary or UTF-16 file of %d bytes, and is not shown]", name, info.Size()), nil
+	sum := sha256.New()
+	content := bufio.NewReaderSize(io.TeeReader(cancellable{ctx, file}, sum), 64<<10)
+	head, _ := content.Peek(sniffBytes)
+	switch kind := http.DetectContentType(head); {
+	case slices.Contains(imageTypes, kind) && (isBinary(head) || !utf8.Valid(head)) && info.Size() <= maxFileBytes:
+		image, err := io.ReadAll(io.LimitReader(content, maxFileBytes))
+		text := fmt.Sprintf("[%s is an image (%s) of %d bytes]", name, kind, len(image))
+		return harness.Output{Text: text, Media: &harness.Media{Images: [][]byte{image}}}, err
+	case isBinary(head):
+		return harness.Output{Text: fmt.Sprintf("[%s is a binary or UTF-16 file of %d bytes, and is not shown]", name, info.Size())}, nil
+	case bytes.HasPrefix(head, []byte(byteOrderMark)):
+		_, _ = content.Discard(len(byteOrderMark))
 	}
-	if bytes.HasPrefix(head, []byte(byteOrderMark)) {
-		_, _ = lines.Discard(len(byteOrderMark))
-	}
+	text, err := readLines(content, name, info.Size(), in)
+	return harness.Output{Text: text, Memo: seen(name, hex.EncodeToString(sum.Sum(nil)))}, err
+}
 
+// imageTypes are the kinds of image that models take.
+var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
+// readLines returns the page of a text file that a call asks for.
+func readLines(lines *bufio.Reader, name string, size int64, in readArgs) (string, error) {
 	first := max(in.StartLine, 1)
-	p, err := readPage(lines, first, cmp.Or(in.MaxLines, defaultLines), info.Size() <= maxCountedBytes)
+	p, err := readPage(lines, first, cmp.Or(in.MaxLines, defaultLines), size <= maxCountedBytes)
 	switch {
 	case err != nil:
 		return "", fileFailure(name, err)
@@ -76,8 +94,8 @@ func (f folder) read(ctx context.Context, in readArgs) (string, error) {
 		return "", fail("out_of_range", fmt.Sprintf("Use a start_line from 1 to %d.", p.seen), "%s has only %s", name, count(p.seen, "line"))
 	case p.last == p.seen:
 		return p.text, nil
-	case info.Size() > maxCountedBytes:
-		return fmt.Sprintf("%s[lines %d-%d of a file of %d bytes; go on with start_line %d]", p.text, first, p.last, info.Size(), p.last+1), nil
+	case size > maxCountedBytes:
+		return fmt.Sprintf("%s[lines %d-%d of a file of %d bytes; go on with start_line %d]", p.text, first, p.last, size, p.last+1), nil
 	}
 	return fmt.Sprintf("%s[lines %d-%d of %d; go on with start_line %d]", p.text, first, p.last, p.seen, p.last+1), nil
 }

@@ -50,7 +50,7 @@ func TestWhatIsNotTextIsNamedAndNeverBlocks(t *testing.T) {
 	require.Equal(t, "[dir/empty is empty]", b.ok(readArgs{Path: "dir/empty"}))
 	require.Equal(t, "app: [a binary file that matches]", b.ok(searchArgs{Pattern: "needle"}))
 	require.Equal(t, ".gitignore (special file)\napp\ndir/empty\npipe (special file)", b.ok(listArgs{}))
-	b.refused("binary_file", editArgs{"app", "needle", "x"})
+	b.refused("binary_file", replacing("app", "needle", "x"))
 	for _, name := range []string{"pipe", "dir"} {
 		b.refused("not_a_file", readArgs{Path: name})
 		b.refused("not_a_file", writeArgs{name, "x"})

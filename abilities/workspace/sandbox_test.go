@@ -283,7 +283,7 @@ func TestRootCanWorkOnTheFilesOfOthers(t *testing.T) {
 	b := newBench(t)
 	b.put("f", "a")
 	require.NoError(t, os.Chown(b.path("f"), nobody, nobody))
-	b.ok(editArgs{"f", "a", "b"})
+	b.ok(replacing("f", "a", "b"))
 	require.Equal(t, "f\n", b.ok(sh(fmt.Sprintf("echo c >> f && find f -user %d", nobody))))
 }
 

@@ -20,16 +20,21 @@ const (
 	maxExcerptBytes = 300
 	maxPatternBytes = 2000
 	maxNamedSkips   = 5
+	maxContextLines = 20
 )
 
 type searchArgs struct {
 	Pattern string `json:"pattern" jsonschema:"a regular expression"`
 	Path    string `json:"path,omitempty" jsonschema:"the folder or file to search; default: the whole workspace"`
 	Glob    string `json:"glob,omitempty" jsonschema:"search only files that match, such as *.go"`
+
+	IgnoreCase bool `json:"ignore_case,omitempty"`
+	Context    int  `json:"context,omitempty" jsonschema:"how many lines to show before and after each match"`
+	FilesOnly  bool `json:"files_only,omitempty" jsonschema:"list only the names of the files that match"`
 }
 
 func (f folder) searchTool() harness.Tool {
-	return harness.NewTool("search", description("search"), harness.ReadOnly, f.search,
+	return harness.NewTool("search", description("search"), harness.ReadOnly, f.search, harness.Range("context", 0, maxContextLines),
 		harness.Inspect(func(ctx context.Context, in searchArgs) (harness.Intent, error) {
 			intent, err := f.inspectPath(ctx, in.Path)
 			intent.Summary = clip.Line(in.Pattern, 120) + " in " + intent.Summary
@@ -45,6 +50,9 @@ func (f folder) search(ctx context.Context, in searchArgs) (string, error) {
 	if err != nil {
 		return "", fail("invalid_pattern", "To find this very text, use the pattern "+regexp.QuoteMeta(in.Pattern), "%v", err)
 	}
+	if in.IgnoreCase {
+		pattern = regexp.MustCompile("(?i)" + in.Pattern) // A valid pattern stays valid.
+	}
 	v, start, err := f.open(in.Path)
 	if err != nil {
 		return "", err
@@ -52,7 +60,7 @@ func (f folder) search(ctx context.Context, in searchArgs) (string, error) {
 	defer v.close()
 
 	skips := listing{limit: maxNamedSkips}
-	s := searcher{pattern: pattern, matches: listing{limit: maxMatches}, secret: skips, large: skips, unreadable: skips}
+	s := searcher{searchArgs: in, pattern: pattern, matches: listing{limit: maxMatches}, secret: skips, large: skips, unreadable: skips}
 	w := walk{view: v, start: start, glob: in.Glob, visit: func(file walkEntry) { s.scan(ctx, file) }}
 	if err := w.run(ctx); err != nil {
 		return "", err
@@ -63,10 +71,12 @@ func (f folder) search(ctx context.Context, in searchArgs) (string, error) {
 // searcher collects the matches of one search, and the names of the files that it
 // skipped.
 type searcher struct {
+	searchArgs
 	pattern                   *regexp.Regexp
 	matches                   listing
 	secret, large, unreadable listing
 	buffer                    bytes.Buffer
+	lines                     [][]byte
 }
 
 func (s *searcher) scan(ctx context.Context, file walkEntry) {
@@ -84,17 +94,44 @@ func (s *searcher) scan(ctx context.Context, file walkEntry) {
 			s.matches.add(name + ": [a binary file that matches]")
 		}
 	default:
-		number := 0
-		for line := range bytes.Lines(bytes.TrimPrefix(s.buffer.Bytes(), []byte(byteOrderMark))) {
-			number++
-			if number%1024 == 0 && ctx.Err() != nil {
-				return
-			}
-			line = bytes.TrimRight(line, "\r\n")
-			if at := s.pattern.FindIndex(line); at != nil {
-				s.matches.add(fmt.Sprintf("%s:%d: %s", name, number, excerpt(line, at[0])))
-			}
+		s.scanLines(ctx, name)
+	}
+}
+
+// scanLines adds the matches in the text file that is loaded. Each is listed together with those
+// lines of its context that no earlier match has shown.
+func (s *searcher) scanLines(ctx context.Context, name string) {
+	s.lines = s.lines[:0]
+	for line := range bytes.Lines(bytes.TrimPrefix(s.buffer.Bytes(), []byte(byteOrderMark))) {
+		s.lines = append(s.lines, bytes.TrimRight(line, "\r\n"))
+	}
+	shown := 0 // This many lines of the file have been passed or shown.
+	for i, line := range s.lines {
+		if i%1024 == 0 && ctx.Err() != nil {
+			return
 		}
+		at := s.pattern.FindIndex(line)
+		if at == nil {
+			continue
+		}
+		if s.FilesOnly {
+			s.matches.add(name)
+			return
+		}
+		var entry []string
+		addContext := func(n int) { entry = append(entry, fmt.Sprintf("%s-%d- %s", name, n+1, excerpt(s.lines[n], 0))) }
+		first := max(i-s.Context, shown)
+		if s.Context > 0 && s.matches.total > 0 && (first > shown || shown == 0) {
+			entry = append(entry, "--")
+		}
+		for n := first; n < i; n++ {
+			addContext(n)
+		}
+		entry = append(entry, fmt.Sprintf("%s:%d: %s", name, i+1, excerpt(line, at[0])))
+		for shown = i + 1; shown <= min(i+s.Context, len(s.lines)-1) && !s.pattern.Match(s.lines[shown]); shown++ {
+			addContext(shown)
+		}
+		s.matches.add(strings.Join(entry, "\n"))
 	}
 }
 

@@ -5,18 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/exec/process"
 	"github.com/belay/belay/internal/exec/sandbox"
-	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/screen"
 )
 
 const (
@@ -32,9 +30,17 @@ type shellArgs struct {
 	Command        string `json:"command" jsonschema:"the command line"`
 	TimeoutSeconds int    `json:"timeout_seconds,omitempty" jsonschema:"when to kill it; default 600"`
 	Network        bool   `json:"network,omitempty" jsonschema:"ask the user for network access for this command"`
+	Background     bool   `json:"background,omitempty" jsonschema:"leave it running, as for a server, and get an id for read_process"`
+	OutsideSandbox bool   `json:"outside_sandbox,omitempty" jsonschema:"ask the user to run it with no sandbox; a last resort"`
+	Reason         string `json:"reason,omitempty" jsonschema:"why it cannot run in the sandbox"`
 }
 
-func (in shellArgs) timeout() int { return cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds) }
+func (in shellArgs) timeout() int {
+	if in.Background {
+		return cmp.Or(in.TimeoutSeconds, maxTimeoutSeconds)
+	}
+	return cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds)
+}
 
 // shell implements the shell tool. It decides what a command may do, and leaves running
 // the command to package process, which keeps a record of it on disk under the call's
@@ -55,6 +61,14 @@ type shell struct {
 	network bool           // whether the whole run may use the network
 	hidden  []string       // paths that the worker's operator has hidden
 	owner   string         // commands with the same owner share a temporary folder
+	// writable lists the folders that the user has opened to commands.
+	writable []string
+	// confined says that the worker's operator keeps commands to the workspace.
+	confined bool
+	stateDir string
+	// runKey starts the keys of the run's background commands. loopback is the key of the network
+	// that the commands of the run's tree share, if they work in the same folder.
+	runKey, loopback string
 }
 
 func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
@@ -72,7 +86,13 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 		network: env.AllowNetwork,
 		hidden:  env.Hidden,
 		owner:   fmt.Sprintf("%q", []string{env.StateDir, env.Identity.Tenant, env.Identity.User, files.path}),
+
+		writable: slices.Concat(absolutePaths(files.path, w.Writable), env.Writable),
+		confined: env.Confined,
+		stateDir: env.StateDir,
 	}
+	rootID, _, _ := strings.Cut(env.RunID, "/")
+	s.runKey, s.loopback = "run-"+hash(s.owner + env.RunID)[:16], "net-"+hash(s.owner + rootID)[:16]
 	if err := s.level.Validate(); err != nil {
 		return nil, err
 	}
@@ -95,26 +115,11 @@ func (s *shell) warnings() []string {
 	}
 	warnings := []string{s.system.String()}
 	if s.system.Available() {
-		for _, path := range s.system.Exposed(s.policy()) {
+		for _, path := range s.system.Exposed(s.basePolicy()) {
 			warnings = append(warnings, "commands can read and change "+path+": without namespaces it must lie outside the workspace to be hidden")
 		}
 	}
 	return warnings
-}
-
-func (s *shell) policy() sandbox.Policy {
-	writable := absolutePaths(s.files.path, s.options.Writable)
-	// Do not hide a credentials folder that the user has explicitly chosen as the
-	// workspace or as a writable path.
-	credentials := slices.DeleteFunc(slices.Concat(sandbox.Credentials(os.Getenv), sandbox.Credentials(environ.Of(s.environ).Get)),
-		func(path string) bool { return path == s.files.path || slices.Contains(writable, path) })
-	return sandbox.Policy{
-		Workspace: s.files.path,
-		ReadOnly:  s.options.Access != Write,
-		Writable:  writable,
-		Hidden:    slices.Concat(s.files.hidden, s.hidden, credentials),
-		Network:   s.network,
-	}
 }
 
 func (s *shell) tool() harness.Tool {
@@ -131,67 +136,47 @@ func (s *shell) inspect(ctx context.Context, in shellArgs) (harness.Intent, erro
 	case len(in.Command) > maxCommandBytes:
 		return harness.Intent{}, fail("too_large", "Write it to a file and run that.", "the command is over %d bytes long", maxCommandBytes)
 	}
+	if err := s.checkOutsideSandbox(in); err != nil {
+		return harness.Intent{}, err
+	}
 	marker, err := s.spool.Marker()
 	if err != nil {
 		return harness.Intent{}, fmt.Errorf("prepare the record of the command: %w", err)
 	}
-	intent := harness.Intent{Summary: clip.Line(in.Command, 200), Detail: in.Command, Reach: approvals.Reach{Command: in.Command}, Note: marker}
+	intent := s.describe(in)
+	intent.Note = marker
+	if in.Background {
+		intent.Summary, intent.Note = "(in the background) "+intent.Summary, marker+backgroundTag
+	}
 	if retries := harness.CallFrom(ctx).Retries; retries > 0 {
 		intent.Note += fmt.Sprint(retryTag, retries)
 	}
-	if in.Network && !s.network {
-		intent.Hosts = []string{"*"}
-		intent.Summary = "(with network) " + intent.Summary
-	}
 	return intent, nil
-}
-
-func (s *shell) command(in shellArgs) (process.Command, error) {
-	if _, err := os.Stat(s.files.path); err != nil {
-		return process.Command{}, noWorkspace(err)
-	}
-	run := environ.Of(s.environ)
-	vars := environment(run, s.extra, s.secrets)
-	vars["PWD"] = s.files.path
-	cmd := process.Command{
-		Args:    []string{cmp.Or(sandbox.Program(run.Get, "bash"), "/bin/sh"), "-c", "--", in.Command},
-		Dir:     s.files.path,
-		Env:     vars.List(),
-		Timeout: time.Duration(in.timeout()) * time.Second,
-	}
-	if !s.system.Available() {
-		return cmd, nil
-	}
-	scratch, err := scratchDir(s.owner)
-	if err != nil {
-		return process.Command{}, fmt.Errorf("make the command's temporary folder: %w", err)
-	}
-	policy := s.policy()
-	policy.Writable = slices.Concat(policy.Writable, sandbox.Caches(run.Get), []string{scratch})
-	// When the operator hides paths, the worker may serve several tenants. Hide the
-	// other temporary folders too, because they may belong to those tenants.
-	if len(s.hidden) > 0 {
-		policy.Hidden = append(policy.Hidden, filepath.Dir(scratch))
-	}
-	policy.Network = policy.Network || in.Network
-	vars["TMPDIR"] = scratch
-	cmd.Env, cmd.Sandbox = vars.List(), s.system.Plan(policy)
-	return cmd, nil
 }
 
 // given returns the variables that commands get by name. The secrets among them are
 // removed from what a command prints, which is stored and shown to the model.
 func (s *shell) given() environ.Vars { return environ.Of(s.environ).Only(s.extra...) }
 
+// shown returns a command's output as the model gets it.
+func (s *shell) shown(output string) string {
+	// A secret may hold control characters, or be interrupted by some, so it is looked for twice.
+	redactor := s.given().Redactor()
+	return redactor.Replace(screen.Render(printable(redactor.Replace(output))))
+}
+
 func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
-	cmd, err := s.command(in)
+	cmd, err := s.command(ctx, in)
 	if err != nil {
 		return harness.Output{}, err
+	}
+	if in.Background {
+		return s.startInBackground(ctx, in, cmd)
 	}
 	call := harness.CallFrom(ctx)
 	progress := s.given().Redactor().Writer(call.Progress)
 	defer progress.Close()
-	result, err := s.spool.Run(ctx, spoolKey(call), cmd, progress)
+	result, err := s.spool.Run(ctx, s.spoolKey(call), cmd, progress)
 	if errors.Is(err, process.ErrNotStarted) {
 		result, err = process.Result{Ending: process.Unstarted, Error: "its supervisor ended first, or the call was aborted"}, nil
 	}
@@ -203,11 +188,8 @@ func (s *shell) run(ctx context.Context, in shellArgs) (harness.Output, error) {
 // only if this is the spool that inspect saw, and the record cannot have expired.
 func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, error) {
 	call := harness.CallFrom(ctx)
-	progress := s.given().Redactor().Writer(call.Progress)
-	defer progress.Close()
-	result, err := s.spool.Attach(ctx, spoolKey(call), progress)
-	if !errors.Is(err, process.ErrNotStarted) {
-		return s.finishWait(ctx, in, result, err)
+	if out, err := s.rejoin(ctx, in); !errors.Is(err, process.ErrNotStarted) {
+		return out, err
 	}
 	switch marker := spoolMarker(call); {
 	case s.spool.HasRecordsSince(marker):
@@ -218,6 +200,21 @@ func (s *shell) reconcile(ctx context.Context, in shellArgs) (harness.Output, er
 	return harness.Output{}, errors.New("this worker has no record of the command: it may have run too long ago")
 }
 
+// rejoin returns the result of a call whose command an earlier attempt may have started.
+func (s *shell) rejoin(ctx context.Context, in shellArgs) (harness.Output, error) {
+	if in.Background {
+		return s.reportStart(ctx, in)
+	}
+	call := harness.CallFrom(ctx)
+	progress := s.given().Redactor().Writer(call.Progress)
+	defer progress.Close()
+	result, err := s.spool.Attach(ctx, s.spoolKey(call), progress)
+	if errors.Is(err, process.ErrNotStarted) {
+		return harness.Output{}, err
+	}
+	return s.finishWait(ctx, in, result, err)
+}
+
 // errForeignCommand passes a call on to the worker that started its command.
 var errForeignCommand = fmt.Errorf("this worker has no record of the command, which another one started: %w", harness.ErrHandover)
 
@@ -225,21 +222,21 @@ var errForeignCommand = fmt.Errorf("this worker has no record of the command, wh
 // wait was cancelled, it also stops the command, unless the call is being handed over
 // to another attempt, which will wait for the same command.
 func (s *shell) finishWait(ctx context.Context, in shellArgs, result process.Result, err error) (harness.Output, error) {
-	result.Output = s.given().Redactor().Replace(result.Output)
+	result.Output = s.shown(result.Output)
 	if err == nil {
 		return s.output(in, result), nil
 	}
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, harness.ErrHandover) {
 		err = errors.Join(err, s.abort(context.WithoutCancel(ctx)))
 	}
-	return harness.Output{Text: printable(result.Output)}, fmt.Errorf("%w: %w", harness.ErrUncertain, err)
+	return harness.Output{Text: result.Output}, fmt.Errorf("%w: %w", harness.ErrUncertain, err)
 }
 
 func (s *shell) abort(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	call := harness.CallFrom(ctx)
-	_, err := s.spool.Stop(ctx, spoolKey(call))
+	_, err := s.spool.Stop(ctx, s.spoolKey(call))
 	if errors.Is(err, process.ErrNotStarted) && s.spool.IsForeign(spoolMarker(call)) {
 		return errForeignCommand
 	}
@@ -249,21 +246,28 @@ func (s *shell) abort(ctx context.Context) error {
 	return err
 }
 
-// retryTag separates the two parts of a command's note: the spool's marker and, if
-// a person has had the command run again, the number of that retry.
-const retryTag = "-retry"
+// A command's note starts with the spool's marker. backgroundTag may follow. If a person has
+// had the command run again, retryTag and the number of that retry come last.
+const (
+	backgroundTag = "-background"
+	retryTag      = "-retry"
+)
 
 func spoolMarker(call harness.Call) string {
 	marker, _, _ := strings.Cut(call.Note, retryTag)
-	return marker
+	return strings.TrimSuffix(marker, backgroundTag)
 }
 
 // spoolKey returns the key of the record of a call's command. The spool runs a key
 // at most once, so each retry by a person gets its own. The number comes from the
 // note, which the journal stored when that execution started.
-func spoolKey(call harness.Call) string {
+func (s *shell) spoolKey(call harness.Call) string {
+	key := call.Key
 	if _, retry, found := strings.Cut(call.Note, retryTag); found {
-		return call.Key + retryTag + retry
+		key += retryTag + retry
 	}
-	return call.Key
+	if strings.Contains(call.Note, backgroundTag) {
+		return s.processKey(hash(key)[:processIDLength])
+	}
+	return key
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/belay/belay/internal/files/ignore"
 )
 
 const (
@@ -31,34 +33,51 @@ type walk struct {
 	start, glob string
 	visit       func(walkEntry)
 
+	// globs holds the two readings of glob: with brackets as sets of characters, and as
+	// part of a name, as in the folder "[id]".
+	globs               []string
 	ignored, unreadable int
 }
 
+var literalBrackets = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`, `\]`, `\]`, "[", `\[`, "]", `\]`)
+
 func (w *walk) run(ctx context.Context) error {
 	w.glob = strings.TrimPrefix(w.glob, "./")
+	w.globs = slices.DeleteFunc(slices.Compact([]string{w.glob, literalBrackets.Replace(w.glob)}),
+		func(glob string) bool { return !doublestar.ValidatePattern(glob) })
 	if len(w.glob) > maxGlobBytes || strings.Count(w.glob, "{") > maxGlobBraces || !doublestar.ValidatePattern(w.glob) {
 		return fail("invalid_glob", "Use a short glob such as *.go or src/**/*.{c,h}.", "the glob is malformed or too complex")
 	}
 	parent, err := w.view.openDir(path.Dir(w.start), false)
 	if err != nil {
-		return fileFailure(w.start, err)
+		return w.view.failure(w.start, err)
 	}
 	defer parent.Close()
 	info, err := parent.Lstat(path.Base(w.start))
 	if err != nil {
-		return fileFailure(w.start, err)
+		return w.view.failure(w.start, err)
 	}
 	if !info.IsDir() {
 		w.visit(walkEntry{parent, w.start, info})
 		return nil
 	}
-	if err := w.descend(ctx, parent, w.start, w.view.rulesAbove(w.start)); err != nil {
+	if err := w.descend(ctx, parent, w.start, w.rulesAbove()); err != nil {
 		return fileFailure(w.start, err)
 	}
 	return nil
 }
 
-func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules ignoreRules) error {
+// rulesAbove returns the rules that the start inherits. If they ignore the start itself, it
+// returns none, because a caller who names an ignored folder wants to see its contents.
+func (w *walk) rulesAbove() ignore.Rules {
+	rules, _ := ignore.Above(w.view.root, w.start)
+	if w.start != "." && rules.Ignores(w.start, true) {
+		return nil
+	}
+	return rules
+}
+
+func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules ignore.Rules) error {
 	dir, err := openSubdir(parent, path.Base(name))
 	if err != nil {
 		return err
@@ -68,7 +87,7 @@ func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules 
 	if err != nil {
 		return err
 	}
-	rules = slices.Concat(rules, w.view.rulesOf(name))
+	rules = rules.With(w.view.root, name)
 	for _, entry := range entries {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -79,7 +98,7 @@ func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules 
 		case err != nil:
 			w.unreadable++
 		case strings.EqualFold(entry.Name(), ".git") || w.view.hides(child, info):
-		case rules.ignore(child, info.IsDir()):
+		case rules.Ignores(child, info.IsDir()):
 			w.ignored++
 		case info.IsDir():
 			if w.descend(ctx, dir, child, rules) != nil {
@@ -96,10 +115,12 @@ func (w *walk) descend(ctx context.Context, parent *os.Root, name string, rules 
 // against the file's name. Any other glob may match the file's path relative to either
 // the workspace or the folder where the walk started.
 func (w *walk) matches(name string) bool {
-	if !strings.Contains(w.glob, "/") {
-		return w.glob == "" || doublestar.MatchUnvalidated(w.glob, path.Base(name))
-	}
-	return doublestar.MatchUnvalidated(w.glob, name) || doublestar.MatchUnvalidated(w.glob, strings.TrimPrefix(name, w.start+"/"))
+	return slices.ContainsFunc(w.globs, func(glob string) bool {
+		if !strings.Contains(glob, "/") {
+			return glob == "" || doublestar.MatchUnvalidated(glob, path.Base(name))
+		}
+		return doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob, strings.TrimPrefix(name, w.start+"/"))
+	})
 }
 
 // notes returns lines that tell the model what the walk skipped. Ignored paths are

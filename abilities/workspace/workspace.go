@@ -20,9 +20,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/abilities/web"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/toolname"
 )
 
 // Access says whether the file tools may change files or only read them.
@@ -40,9 +42,12 @@ type Workspace struct {
 	// ID defaults to "workspace".
 	ID     string `json:"id,omitempty"`
 	Access Access `json:"access,omitempty"`
-	// Shell adds the "shell" tool. With [Read] access, the sandbox stops commands from
-	// writing to the workspace.
+	// Shell adds the tools "shell", "read_process" and "stop_process". With [Read] access, the
+	// sandbox stops commands from writing to the workspace.
 	Shell bool `json:"shell,omitempty"`
+	// Web adds the tool of [web.Fetch]. It is an option here so that a harness which replaces an
+	// inherited workspace with a narrower one loses that tool too.
+	Web bool `json:"web,omitempty"`
 
 	// Writable lists additional files and folders that commands may write to. A path
 	// may be absolute, start with "~/", or be relative to the workspace.
@@ -72,8 +77,11 @@ func (w Workspace) Describe() (harness.Description, error) {
 		return harness.Description{}, fmt.Errorf("ability %q: unknown access %q: use read or write", d.ID, w.Access)
 	}
 	if w.Shell {
-		d.Tools = append(d.Tools, "shell")
+		d.Tools = append(d.Tools, "shell", "read_process", "stop_process")
 		d.Requirements = append(d.Requirements, "process")
+	}
+	if w.Web {
+		d.Tools = append(d.Tools, toolname.FetchURL)
 	}
 	if slices.Contains(w.Writable, "") || slices.Contains(w.Hidden, "") {
 		return harness.Description{}, fmt.Errorf("ability %q: writable or hidden holds an empty path: remove it", d.ID)
@@ -91,14 +99,18 @@ func (w Workspace) Describe() (harness.Description, error) {
 
 // Bind implements [harness.Ability]. It does not open the workspace, because the folder
 // may exist only on another worker.
-func (w Workspace) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
-	if _, err := w.Describe(); err != nil {
+func (w Workspace) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
+	described, err := w.Describe()
+	if err != nil {
 		return harness.Binding{}, err
 	}
 	if env.Workspace == "" {
 		return harness.Binding{}, errors.New("this harness works on files, and the run has no workspace: give it a folder with --workspace")
 	}
-	files := folder{path: filepath.Clean(env.Workspace), hidden: absolutePaths(env.Workspace, w.Hidden)}
+	files := folder{
+		path: filepath.Clean(env.Workspace), hidden: absolutePaths(env.Workspace, w.Hidden),
+		home: environ.Of(env.Environ).Get("HOME"), memos: env.Memos,
+	}
 	if env.StateDir != "" {
 		state, err := filepath.Abs(env.StateDir)
 		if err != nil {
@@ -121,14 +133,22 @@ func (w Workspace) Bind(_ context.Context, env *harness.Env) (harness.Binding, e
 	if w.Access == Write {
 		binding.Tools = append(binding.Tools, files.editTool(), files.writeTool())
 	}
+	var sh *shell
 	if w.Shell {
-		sh, err := newShell(w, files, env)
+		if sh, err = newShell(w, files, env); err != nil {
+			return harness.Binding{}, err
+		}
+		binding.Tools = append(binding.Tools, sh.tool(), sh.readProcessTool(), sh.stopProcessTool())
+		binding.Warnings = sh.warnings()
+	}
+	if w.Web {
+		fetch, err := web.Fetch{}.Bind(ctx, env)
 		if err != nil {
 			return harness.Binding{}, err
 		}
-		binding.Tools = append(binding.Tools, sh.tool())
-		binding.Warnings = sh.warnings()
+		binding.Tools = append(binding.Tools, fetch.Tools...)
 	}
+	binding.Sources = []harness.Source{surroundings(described.ID, files, sh)}
 	return binding, nil
 }
 

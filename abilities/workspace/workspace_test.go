@@ -75,6 +75,7 @@ func (b *bench) inspect(args any) (*pending, error) {
 	name := map[string]string{
 		"workspace.readArgs": "read_file", "workspace.listArgs": "list_files", "workspace.searchArgs": "search",
 		"workspace.editArgs": "edit_file", "workspace.writeArgs": "write_file", "workspace.shellArgs": "shell",
+		"workspace.readProcessArgs": "read_process", "workspace.stopProcessArgs": "stop_process",
 	}[fmt.Sprintf("%T", args)]
 	p := &pending{key: hash(rand.Text())[:32]}
 	for _, tool := range b.binding.Tools {
@@ -137,6 +138,10 @@ func (b *bench) refused(kind string, args any) harness.Failure {
 	return *failure
 }
 
+func replacing(path, from, to string) editArgs {
+	return editArgs{Path: path, OldText: from, NewText: &to}
+}
+
 func sh(command string) shellArgs { return shellArgs{Command: command} }
 
 func TestBindGivesTheDescribedToolsWithoutTouchingTheWorkspace(t *testing.T) {
@@ -189,7 +194,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 func TestCommandsSeeWhatTheFileToolsWrite(t *testing.T) {
 	b := newBench(t)
 	b.ok(writeArgs{"src/a.txt", "one\n"})
-	b.ok(editArgs{"src/a.txt", "one", "two"})
+	b.ok(replacing("src/a.txt", "one", "two"))
 	require.Equal(t, "two\n", b.ok(sh("cp src/a.txt b.txt && cat b.txt")))
 	require.Equal(t, "1\ttwo\n", b.ok(readArgs{Path: "b.txt"}))
 }

@@ -42,6 +42,7 @@ import (
 
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/filecmd"
 	"github.com/belay/belay/internal/cli/servicecmd"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
@@ -122,6 +123,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	group("answer", "Talk to a run:", approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
 		steerCommand(a), followUpCommand(a), resumeCommand(a), cancelCommand(a))
 	group("inspect", "Look at runs:", listCommand(a), showCommand(a), traceCommand(a))
+	group("files", "Review and undo changes:", filecmd.Commands(a)...)
 	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchcmd.Command(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))
 	group("host", "The local host:", serveCommand(a, serve), stopCommand(a), statusCommand(a), envCommand(a), uiCommand(a),

@@ -7,6 +7,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/filecmd"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/usage"
 )
@@ -15,12 +17,16 @@ const inheritance = `The new run has a fresh budget. It keeps the model, workspa
 the old run, except those that you override with flags.`
 
 func forkCommand(a *app.App) *cobra.Command {
-	var at int64
+	var (
+		at            int64
+		rewind, force bool
+	)
 	cmd := &cobra.Command{
 		Use:   "fork RUN --at SEQ [TASK]",
 		Short: "Start a new run from an earlier point of another",
 		Long: `Start a new run from the last round that was complete at event SEQ, which
-"belay trace" and "belay attach --json" show. Files are not rewound.
+"belay trace" and "belay attach --json" show. With --rewind, the run's later changes
+to its files are undone too.
 
 ` + inheritance,
 		Example: `  belay fork k3v7q2xw5mda --at 12 --model ollama/qwen3 "try it without a regexp"`,
@@ -28,17 +34,50 @@ func forkCommand(a *app.App) *cobra.Command {
 	}
 	cmd.Flags().Int64Var(&at, "at", 0, "the `SEQ` of the event to branch at")
 	_ = cmd.MarkFlagRequired("at") // It exists.
+	cmd.Flags().BoolVar(&rewind, "rewind", false, "also restore the files to that point")
+	cmd.Flags().BoolVar(&force, "force", false, "with --rewind, discard later changes that conflict")
 	flags := addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if force && !rewind {
+			return exit.Usagef("--force needs --rewind")
+		}
 		return startFromRun(cmd.Context(), a, args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
+			files := "Files are not rewound: they stay as they are now."
+			if rewind {
+				if err := rewindFiles(cmd.Context(), a, from, request, at, force); err != nil {
+					return nil, err
+				}
+				files = "Its files are rewound too."
+			}
 			run, err := from.Fork(cmd.Context(), at, request)
 			if err == nil {
-				a.Screen.Note("Forked the conversation of %s at event %d. Files are not rewound: they stay as they are now.", from.ID(), at)
+				a.Screen.Note("Forked the conversation of %s at event %d. %s", from.ID(), at, files)
 			}
 			return run, err
 		})
 	}
 	return cmd
+}
+
+func rewindFiles(ctx context.Context, a *app.App, from *belay.Run, fork belay.Request, at int64, force bool) error {
+	earlier, err := from.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	if fork.Workspace != "" || fork.Worktree && !earlier.Worktree {
+		return exit.Usagef("--rewind restores the files of run %s, so the fork must work in the same folder", from.ID())
+	}
+	// A command that is repeated with the same ID must not take the files from under its fork.
+	if _, err := a.FindRun(ctx, fork.ID); fork.ID != "" && err == nil {
+		return nil
+	}
+	defer a.KeepHostUp(ctx)()
+	reverted, err := from.Rewind(ctx, at, force)
+	if err != nil {
+		return filecmd.ExplainConflict(a, err)
+	}
+	filecmd.ReportUndo(a, from, reverted)
+	return nil
 }
 
 // startFromRun starts a run from the run that args names. It takes only the prices from

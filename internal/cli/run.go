@@ -27,11 +27,12 @@ the run; closing the terminal leaves it going.
 
 Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancelled.`,
 		Example: `  belay run "make the failing test pass"
-  belay run --approve edits --verify "go test ./..." "fix the date parser"
+  belay run --approve auto --verify "go test ./..." "fix the date parser"
   git diff | belay run --harness research -`,
 		Args: usage.Takes("TASK"),
 	}
 	flags := addRunFlags(cmd)
+	cmd.Flags().IntVar(&flags.Given.Attempts, "attempts", 0, "try the task `N` times at once, each in a worktree, and compare the results")
 	resume := addContinueFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()

@@ -87,6 +87,9 @@ func printInfo(a *app.App, info belay.Info) error {
 	if info.Result != nil && info.Result.Text != "" {
 		more = slices.Concat(more, []string{""}, terminal.Lines(terminal.Clean(info.Result.Text)))
 	}
+	if changes := follow.DescribeChanges(a, info); len(changes) > 0 {
+		more = slices.Concat(more, []string{""}, changes)
+	}
 	if follow.CanContinue(info) {
 		more = append(more, "", follow.ContinueHint(a, info))
 	}

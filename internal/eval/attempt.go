@@ -197,8 +197,8 @@ func (a *attempt) countShell(event harness.Event) error {
 }
 
 // answerRequests answers the run's pending requests. It skips calls whose outcome is
-// unknown, denies commands that ask for the network unless the runner allows it, and
-// approves the rest. It reads the requests from the run, because events omit long
+// unknown, denies commands that ask to leave the sandbox, denies the network unless the runner
+// allows it, and approves the rest. It reads the requests from the run, because events omit long
 // arguments.
 func (a *attempt) answerRequests(ctx context.Context, run *belay.Run) error {
 	info, err := run.Info(ctx)
@@ -210,7 +210,9 @@ func (a *attempt) answerRequests(ctx context.Context, run *belay.Run) error {
 		case request.Kind == harness.EffectRequest:
 			err = run.Resolve(ctx, request.ID, harness.Skip)
 		case request.Kind != harness.ApprovalRequest:
-		case wantsNetwork(request) && !a.Request.AllowNetwork:
+		case access(request).OutsideSandbox:
+			err = run.Deny(ctx, request.ID, "this task must be done inside the sandbox")
+		case access(request).Network && !a.Request.AllowNetwork:
 			err = run.Deny(ctx, request.ID, "this task must be done without the network")
 		default:
 			err = run.Approve(ctx, request.ID)
@@ -223,11 +225,18 @@ func (a *attempt) answerRequests(ctx context.Context, run *belay.Run) error {
 	return nil
 }
 
-func wantsNetwork(request harness.Request) bool {
-	var args struct {
-		Network bool `json:"network"`
+// extraAccess is what a call asks for beyond the sandbox.
+type extraAccess struct {
+	Network        bool `json:"network"`
+	OutsideSandbox bool `json:"outside_sandbox"`
+}
+
+func access(request harness.Request) (asked extraAccess) {
+	if request.Tool == toolname.Shell && json.Unmarshal(request.Arguments, &asked) != nil {
+		return extraAccess{OutsideSandbox: true}
 	}
-	return request.Tool == toolname.Shell && (json.Unmarshal(request.Arguments, &args) != nil || args.Network)
+	asked.Network = asked.Network || request.Tool == toolname.FetchURL
+	return asked
 }
 
 func (a *attempt) start(ctx context.Context, req belay.Request) (*belay.Run, error) {

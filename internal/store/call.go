@@ -38,6 +38,8 @@ type Call struct {
 	// Output is the tool's output. It is stored here only if the call has no Position,
 	// and otherwise in the conversation.
 	Output *harness.Output `json:"output,omitempty"`
+	// Guidance follows the output in the conversation, and is not shortened with it.
+	Guidance string `json:"-"`
 }
 
 // FromModel reports whether a model made the call, so that its result goes into the

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,27 +34,6 @@ func (s *Store) markContinued(ctx context.Context, tx *Tx, n NewRun) error {
 		}
 		return ContinuedRecord.Put(ctx, tx, earlier, n.Key)
 	})
-}
-
-// plainSpec is a [Spec] without its JSON methods.
-type plainSpec Spec
-
-// MarshalJSON implements [json.Marshaler]. It wraps the spec of a continuation in an array. A
-// worker from before [Spec.Continues] would ignore that field and run the graph from the top. It
-// cannot decode the array, so its activities fail, and Temporal retries them on a newer worker.
-func (s Spec) MarshalJSON() ([]byte, error) {
-	if s.Continues != "" {
-		return json.Marshal([1]plainSpec{plainSpec(s)})
-	}
-	return json.Marshal(plainSpec(s))
-}
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (s *Spec) UnmarshalJSON(data []byte) error {
-	if data[0] == '[' {
-		return json.Unmarshal(data, &[1]*plainSpec{(*plainSpec)(s)})
-	}
-	return json.Unmarshal(data, (*plainSpec)(s))
 }
 
 // Children returns the keys of all of a run's children.

@@ -142,6 +142,9 @@ func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) 
 // insertRun stores a run that continues the conversation of base. With the zero base,
 // the conversation starts empty.
 func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
+	if err := tx.nameWorktree(ctx, &n, base); err != nil {
+		return err
+	}
 	run := Run{
 		Key: n.Key, Identity: n.Identity, Harness: n.Spec.Harness, Workspace: n.Spec.Workspace,
 		Title: cmp.Or(clip.Line(asColumn(n.Spec.Task()), 200), base.Title), CreatedAt: Now(), Status: harness.Running,

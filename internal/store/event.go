@@ -113,6 +113,12 @@ func (r Reader) Events(ctx context.Context, key runid.Key, after int64, limit in
 	return events, err
 }
 
+// EventData returns the data of all the events of one type that a run and its descendants have had.
+func (r Reader) EventData(ctx context.Context, key runid.Key, kind harness.EventType) ([][]byte, error) {
+	return all(ctx, r, plainColumn[[]byte], `SELECT data FROM events WHERE root_key = $1 AND type = $2
+		AND (run_key = $3 OR substr(run_key, 1, length(CAST($4 AS TEXT))) = $4)`, key.Root(), kind, key, string(key)+"/")
+}
+
 // LastSeq returns the number of the newest event of a run's tree.
 func (r Reader) LastSeq(ctx context.Context, key runid.Key) (int64, error) {
 	return one(ctx, r, plainColumn[int64], `SELECT last_seq FROM trees WHERE root_key = $1`, key.Root())

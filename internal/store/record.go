@@ -44,6 +44,11 @@ func (name Record[T]) Put(ctx context.Context, tx *Tx, key runid.Key, value T) e
 		ON CONFLICT (run_key, name) DO UPDATE SET body = excluded.body`, key, string(name), asJSON{value})
 }
 
+// Delete removes a run's record.
+func (name Record[T]) Delete(ctx context.Context, tx *Tx, key runid.Key) error {
+	return tx.exec(ctx, `DELETE FROM records WHERE run_key = $1 AND name = $2`, key, string(name))
+}
+
 // HarnessSnapshot is a copy of a run's harness, taken when the run began, so that later
 // edits to the harness do not change the run.
 type HarnessSnapshot struct {

@@ -37,6 +37,13 @@ type Spec struct {
 	// It is the key of the earlier tree's root.
 	Continues runid.Key `json:"continues,omitempty"`
 
+	// Worktrees names the worktree that the run works in, after those of its ancestors from which
+	// that one comes. With OwnWorktree, the last is the run's own, and is named when the run is stored.
+	Worktrees   []string `json:"worktrees,omitempty"`
+	OwnWorktree bool     `json:"own_worktree,omitempty"`
+	// Attempts is the number of children that the driver "attempts" starts.
+	Attempts int `json:"attempts,omitempty"`
+
 	Input []model.Part `json:"input,omitempty"`
 
 	Settings
@@ -59,6 +66,8 @@ type Settings struct {
 	Prices          map[string]budgets.Price `json:"prices,omitempty"`
 
 	Workspace      string          `json:"workspace,omitempty"`
+	Worktree       bool            `json:"worktree,omitempty"`
+	Writable       []string        `json:"writable,omitempty"`
 	Sandbox        harness.Sandbox `json:"sandbox,omitempty"`
 	AllowNetwork   bool            `json:"allow_network,omitempty"`
 	Approve        approvals.Mode  `json:"approve,omitempty"`
@@ -110,7 +119,7 @@ func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
 func (s Spec) Inherited() Spec {
 	return Spec{
 		Harness: s.Harness, Root: s.Root, Inherits: true,
-		Sources: s.Sources, Private: s.Private, Continues: s.Continues, Settings: s.ForChild(),
+		Sources: s.Sources, Private: s.Private, Continues: s.Continues, Worktrees: s.Worktrees, Settings: s.ForChild(),
 	}
 }
 
@@ -123,4 +132,26 @@ func (s Spec) ForFork(asked Spec) Spec {
 	asked.Sources, asked.Private = s.Sources, s.Private
 	asked.Settings = asked.Or(s.Settings)
 	return asked
+}
+
+// plainSpec is a [Spec] without its JSON methods.
+type plainSpec Spec
+
+// MarshalJSON implements [json.Marshaler]. It wraps in an array a spec that an older worker must
+// not act on. Such a worker would ignore the fields that it does not know, and so run a continued
+// graph from the top, or work in the user's own checkout in place of a worktree. It cannot decode
+// the array, so its activities fail, and Temporal retries them on a newer worker.
+func (s Spec) MarshalJSON() ([]byte, error) {
+	if s.Continues != "" || s.Worktree || s.OwnWorktree || len(s.Worktrees) > 0 {
+		return json.Marshal([1]plainSpec{plainSpec(s)})
+	}
+	return json.Marshal(plainSpec(s))
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Spec) UnmarshalJSON(data []byte) error {
+	if data[0] == '[' {
+		return json.Unmarshal(data, &[1]*plainSpec{(*plainSpec)(s)})
+	}
+	return json.Unmarshal(data, (*plainSpec)(s))
 }

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io/fs"
 	"time"
+
+	"github.com/belay/belay/internal/text/plainjson"
 )
 
 // Reader has the store's queries. Both [Store] and [Tx] embed it, so a query works
@@ -98,7 +100,8 @@ func jsonColumn[T any](value *T) []any  { return []any{asJSON{value}} }
 // asJSON stores a value as JSON. To scan, it must hold a pointer.
 type asJSON struct{ value any }
 
-func (j asJSON) Value() (driver.Value, error) { return json.Marshal(j.value) }
+// Value does not escape HTML, so that a model gets its own arguments back as it wrote them.
+func (j asJSON) Value() (driver.Value, error) { return plainjson.Marshal(j.value) }
 
 func (j asJSON) Scan(column any) error {
 	switch column := column.(type) {

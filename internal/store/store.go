@@ -51,6 +51,8 @@ type Store struct {
 	// own cache.
 	statements *statements
 	closed     atomic.Bool
+	// id caches the result of [Store.ID].
+	id atomic.Pointer[string]
 }
 
 // Open opens a postgres:// URL or the path of a SQLite file, and migrates it.

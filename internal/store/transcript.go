@@ -123,6 +123,15 @@ func (r Reader) rewind(ctx context.Context, key runid.Key, seq int64) (Run, erro
 	return run, err
 }
 
+// ForkSeq returns the last event of the conversation that a fork at the event seq gets.
+func (r Reader) ForkSeq(ctx context.Context, key runid.Key, seq int64) (int64, error) {
+	run, err := r.rewind(ctx, key, seq)
+	if err != nil {
+		return 0, err
+	}
+	return one(ctx, r, plainColumn[int64], `SELECT COALESCE(MAX(seq), 0) FROM entries WHERE run_key = $1 AND position < $2`, key, run.Length)
+}
+
 var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 
 // Search returns the newest messages of a user's other sessions that hold every

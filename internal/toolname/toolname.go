@@ -10,6 +10,8 @@ const (
 	ReadFile = "read_file"
 	// ReadOutput reads the part of a tool's long output that the model was not shown.
 	ReadOutput = "read_output"
+	// FetchURL reads a web page. An operator who gives commands no network forbids it too.
+	FetchURL = "fetch_url"
 	// UpdatePlan stores the agent's plan, which the terminal shows in full.
 	UpdatePlan = "update_plan"
 )

@@ -9,6 +9,7 @@ models:
     price: {input: 3.00, output: 15.00}
 abilities:
   - {type: workspace, access: write, shell: true}
+  - web
   - read_output
   - plan
   - request_input

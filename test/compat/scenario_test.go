@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay/internal/testkit/fakegmail"
 	"github.com/belay/belay/internal/testkit/mailtest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model/script"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
@@ -92,6 +93,7 @@ func live(t *testing.T, database, tenant string) *temporaltest.Rig {
 
 	options := workerOptions()
 	options.Watches.Access.Folders, options.Retention = []string{secrets}, 24*time.Hour
+	options.StateDir = filepath.Join(secrets, "state")
 	r := temporaltest.NewOn(t, database, options)
 	r.Client = r.As(tenant, "owner")
 
@@ -122,6 +124,13 @@ func live(t *testing.T, database, tenant string) *temporaltest.Rig {
 	r.Await(paused, harness.RunPaused, 1)
 	require.NoError(t, paused.Resume(r.Ctx))
 	require.Equal(t, harness.Completed, r.Result(paused).Status)
+
+	repository := filepath.Join(secrets, "repository")
+	testenv.Repository(t, repository)
+	attempts := r.Begin(belay.Request{ID: "attempts", Harness: "desk", Input: "Assist.", Workspace: repository, Attempts: 2})
+	require.Len(t, r.Result(attempts).Attempts, 2)
+	_, err = attempts.Discard(r.Ctx)
+	require.NoError(t, err)
 
 	w, err := r.AddWatch(r.Ctx, watch.Definition{
 		ID: "inbox", Root: secrets, Rules: watch.Rules{PollInterval: time.Hour}, Notify: webhook.Destination{URL: hook.URL},

@@ -61,9 +61,11 @@ func readWhole(t *testing.T, database, tenant string) {
 		require.NoError(t, err)
 		statuses[summary.ID] = summary.Status
 	}
-	if status, recorded := statuses["paused"]; recorded { // The first release could not pause.
-		require.Equal(t, harness.Completed, status)
-		delete(statuses, "paused")
+	for _, id := range []string{"paused", "attempts"} { // The first release had neither.
+		if status, recorded := statuses[id]; recorded {
+			require.Equal(t, harness.Completed, status)
+			delete(statuses, id)
+		}
 	}
 	require.Equal(t, map[string]harness.Status{
 		"talk": harness.Completed, "graph": harness.Completed, "team": harness.Completed,

@@ -3,6 +3,7 @@ package finish
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,7 +16,7 @@ import (
 
 const abortTimeout = 15 * time.Second
 
-// abortRun stops whatever the interrupted calls of a run and its children have left
+// abortRun stops whatever the calls of a run and its children have left
 // running, and closes their abilities on this worker.
 func abortRun(ctx context.Context, w *runenv.Worker, run store.Run) error {
 	children, err := w.Store.OpenChildren(ctx, run.Key)
@@ -36,8 +37,52 @@ func abortRun(ctx context.Context, w *runenv.Worker, run store.Run) error {
 			return err
 		}
 	}
+	if err := abortLeftRunning(ctx, w, run); err != nil {
+		return err
+	}
 	w.Forget(run)
 	return nil
+}
+
+// abortLeftRunning aborts the calls that have ended and left something running.
+func abortLeftRunning(ctx context.Context, w *runenv.Worker, run store.Run) error {
+	aborted, err := store.OrZero(store.LeftRunningRecord.Get(ctx, w.Store.Reader, run.Key))
+	if err != nil || len(aborted) == 0 {
+		return err
+	}
+	for _, callID := range aborted {
+		effect, err := w.Store.Effect(ctx, step.EffectKey(run, callID))
+		if err == nil {
+			err = abortOrOrphan(ctx, w, run, callID, effect.Note)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.Store.UpdateRun(ctx, run.Key, func(tx *store.RunTx) error {
+		running, err := store.LeftRunningRecord.Get(ctx, tx.Reader, run.Key)
+		if err != nil {
+			return err
+		}
+		running = slices.DeleteFunc(running, func(callID string) bool { return slices.Contains(aborted, callID) })
+		return store.LeftRunningRecord.Put(ctx, tx.Tx, run.Key, running)
+	})
+}
+
+// orphanLeftRunning leaves to the workers' background work whatever a run that is being finished
+// still has running. That happens if its workflow was terminated.
+func orphanLeftRunning(ctx context.Context, w *runenv.Worker, tx *store.RunTx) error {
+	running, err := store.OrZero(store.LeftRunningRecord.Get(ctx, tx.Reader, tx.Run.Key))
+	for _, callID := range running {
+		effect, err := tx.Effect(ctx, step.EffectKey(*tx.Run, callID))
+		if err == nil {
+			err = tx.PutOrphanedCall(ctx, store.OrphanedCall{Run: tx.Run.Key, CallID: callID, Queue: w.TaskQueue, Note: effect.Note})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // abortIfInterrupted aborts a call whose effect has started and was never confirmed.
@@ -46,12 +91,16 @@ func abortIfInterrupted(ctx context.Context, w *runenv.Worker, run store.Run, ca
 	if err != nil || effect.State != store.Executing && effect.State != store.Unknown {
 		return err
 	}
-	queue, err := AbortCall(ctx, w, run, callID, effect.Note)
+	return abortOrOrphan(ctx, w, run, callID, effect.Note)
+}
+
+func abortOrOrphan(ctx context.Context, w *runenv.Worker, run store.Run, callID, note string) error {
+	queue, err := AbortCall(ctx, w, run, callID, note)
 	if err != nil || queue == "" {
 		return err
 	}
 	// A run must be able to end while the worker that can abort its call is away.
-	orphan := store.OrphanedCall{Run: run.Key, CallID: callID, Queue: queue, Note: effect.Note}
+	orphan := store.OrphanedCall{Run: run.Key, CallID: callID, Queue: queue, Note: note}
 	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutOrphanedCall(ctx, orphan) })
 }
 

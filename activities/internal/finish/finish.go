@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/activities/internal/changes"
 	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
@@ -44,6 +45,9 @@ func Finish(ctx context.Context, w *runenv.Worker, a *step.Attempt, asked wire.O
 // finishes it in the store.
 func Run(ctx context.Context, w *runenv.Worker, run store.Run, asked harness.Result) (result harness.Result, err error) {
 	if err := abortRun(ctx, w, run); err != nil {
+		return result, err
+	}
+	if asked.Changes, err = changes.Finish(ctx, w, run); err != nil {
 		return result, err
 	}
 	err = w.Store.UpdateRun(ctx, run.Key, func(tx *store.RunTx) (err error) {
@@ -93,6 +97,9 @@ func finishRun(ctx context.Context, w *runenv.Worker, tx *store.RunTx, result ha
 			result.Output = nil
 		}
 	}
+	if result.Attempts, err = store.OrZero(store.AttemptsRecord.Get(ctx, tx.Reader, run.Key)); err != nil {
+		return result, err
+	}
 	if err := graphstate.Report(ctx, tx, &result); err != nil {
 		return result, err
 	}
@@ -128,6 +135,9 @@ func closeOpenWork(ctx context.Context, w *runenv.Worker, tx *store.RunTx) error
 		if err != nil {
 			return err
 		}
+	}
+	if err := orphanLeftRunning(ctx, w, tx); err != nil {
+		return err
 	}
 	calls, err := tx.OpenCalls(ctx, key)
 	if err != nil {

@@ -32,7 +32,7 @@ func (n *nodeRun) prepareChild(ctx context.Context) (func(*store.RunTx) error, e
 		if err != nil {
 			return nil, err
 		}
-		spec, err := n.env.SubagentSpec(harness.Task{Prompt: prompt, Harness: agent.Harness, Instructions: agent.Instructions, Grants: agent.Grants})
+		spec, err := n.env.SubagentSpec(harness.Task{Prompt: prompt, Harness: agent.Harness, Instructions: agent.Instructions, Grants: agent.Grants, Worktree: agent.Worktree})
 		if err != nil {
 			return nil, invalidNode("%w", err)
 		}
@@ -99,7 +99,11 @@ func (n *nodeRun) joinChild(ctx context.Context) (schedule.Outcome, error) {
 		outcome.Halt = result.Status == harness.Stopped && result.Reason == harness.ReasonDenied
 		return outcome, nil
 	case n.Agent != nil || n.Plan != nil:
-		return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Result{OK: true, Text: result.Text, Output: result.Output}))
+		answer := graph.Result{OK: true, Text: result.Text, Output: result.Output}
+		if result.Changes != nil {
+			answer.Branch = result.Changes.Branch
+		}
+		return completedNode(schedule.Patch(ctx, n.Node, n.seen, answer))
 	}
 	return completedNode(loadPatch(ctx, a, patchRecord, a.Run.Key.Child(n.ID)))
 }

@@ -17,6 +17,7 @@ import (
 
 const (
 	pruneInterval         = time.Hour
+	firstSweepDelay       = time.Minute
 	scheduleRetryInterval = 10 * time.Second
 )
 
@@ -57,5 +58,17 @@ func Prune(ctx context.Context, w *runenv.Worker) (store.Pruned, error) {
 	if pruned != (store.Pruned{Kept: pruned.Kept}) {
 		w.Logger.Info("removed old runs", zap.Any("removed", pruned))
 	}
-	return pruned, err
+	if err != nil {
+		return pruned, err
+	}
+	return pruned, runenv.SweepCheckpoints(ctx, w.Store, w.StateDir, w.Roots()...)
+}
+
+// KeepSweepingCheckpoints removes the checkpoints of runs that others have removed, until ctx is done.
+func KeepSweepingCheckpoints(ctx context.Context, w *runenv.Worker) {
+	for pause := firstSweepDelay; step.Sleep(ctx, pause); pause = pruneInterval {
+		if err := runenv.SweepCheckpoints(ctx, w.Store, w.StateDir, w.Roots()...); err != nil && ctx.Err() == nil {
+			w.Logger.Warn("could not remove old checkpoints", zap.Error(err))
+		}
+	}
 }

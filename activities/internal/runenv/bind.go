@@ -88,6 +88,9 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		if err := w.check(ctx, run, setup); err != nil {
 			return nil, err
 		}
+		if err := w.createWorktree(ctx, setup.Spec); err != nil {
+			return nil, err
+		}
 	}
 	for i, entry := range setup.Spec.Sources {
 		supplied := sources.Text{ID: fmt.Sprint("supplied-", i), Origin: entry.Origin, Text: entry.Text}
@@ -98,8 +101,9 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 	services := services{w, run, env.memory}
 	abilityEnv := &harness.Env{
 		Identity: run.Identity, RunID: run.Key.RunID(), Depth: run.Key.Depth(), Root: setup.Snapshot.Root,
-		Workspace: setup.Spec.Workspace, StateDir: w.StateDir, SecretVariables: w.SecretVariables,
+		Workspace: w.folder(setup.Spec), StateDir: w.StateDir, SecretVariables: w.SecretVariables,
 		Documents: w.Store.Documents(run.Identity), Artifacts: w.Store.Artifacts(run), History: services, Resources: services,
+		Memos: services, NamesHost: func(host string) bool { return namesHost(setup.Policies, host) },
 	}
 	w.confine(abilityEnv, run, setup.Spec)
 	w.giveVariables(abilityEnv, setup.environment)
@@ -146,6 +150,10 @@ type services struct {
 
 func (s services) Search(ctx context.Context, query string, limit int) ([]harness.Passage, error) {
 	return s.worker.Store.Search(ctx, s.run.Identity, query, limit)
+}
+
+func (s services) Get(ctx context.Context, key string) (string, error) {
+	return s.worker.Store.Memo(ctx, s.run, key)
 }
 
 // resourceKey names a resource that the runs of one session share.

@@ -25,6 +25,7 @@ func (s *Setup) SubagentSpec(task harness.Task) (store.Spec, error) {
 	}
 	spec.Subagent, spec.Inherits = true, task.Harness == ""
 	spec.Harness, spec.Instructions, spec.Grants = cmp.Or(task.Harness, spec.Harness), task.Instructions, task.Grants
+	spec.OwnWorktree = task.Worktree
 	return spec, nil
 }
 

@@ -30,10 +30,12 @@ func (w *Worker) confine(env *harness.Env, run store.Run, asked store.Spec) {
 	c := w.Confinement
 	if c == nil {
 		env.Sandbox, env.AllowNetwork = cmp.Or(asked.Sandbox, harness.SandboxBestEffort), asked.AllowNetwork
+		env.Writable = asked.Writable
 		return
 	}
 	env.Sandbox = sandboxLevels[max(slices.Index(sandboxLevels, asked.Sandbox), slices.Index(sandboxLevels, c.Sandbox))]
 	env.AllowNetwork, env.Hidden = asked.AllowNetwork && c.AllowNetwork, c.Hidden
+	env.Confined = c.Sandbox != harness.SandboxOff
 	if _, held := w.HeldRoot(run); !held && env.Workspace != "" {
 		// This worker only calls the run's models, so it needs no working sandbox.
 		env.Sandbox = harness.SandboxBestEffort
@@ -51,6 +53,13 @@ func (c *Confinement) refuseExcess(run store.Run, s Setup) error {
 	}
 	if s.Spec.Sandbox == harness.SandboxOff && c.Sandbox != harness.SandboxOff {
 		return step.Invalid("the workers' operator does not allow the sandbox to be turned off")
+	}
+	if len(s.Spec.Writable) > 0 {
+		return step.Invalid("the workers' operator lets commands write only to their workspace: start the run without --writable")
+	}
+	// Making a worktree runs git outside the sandbox, with settings that a tenant can write.
+	if s.Spec.Worktree || s.Spec.OwnWorktree {
+		return step.Invalid("a confined worker makes no worktrees: give the run a workspace of its own")
 	}
 
 	// The operator's own harnesses may name any script.

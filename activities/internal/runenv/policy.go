@@ -2,8 +2,10 @@ package runenv
 
 import (
 	"context"
+	"slices"
 
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/internal/toolname"
 )
 
 // Decide returns what the run's policies say about a call, within what the operator of
@@ -22,8 +24,9 @@ func (c *Confinement) decide(ctx context.Context, call approvals.Call) approvals
 	if err != nil {
 		decision = approvals.Decision{Action: approvals.Deny, Reason: "it could not be evaluated: " + err.Error()}
 	}
-	// Without this, the run's own user could approve a command's request for the network.
-	if decision.Action != approvals.Deny && call.Command != "" && len(call.Hosts) > 0 && !c.AllowNetwork {
+	// Without this, the run's own user could approve a request for the network.
+	usesNetwork := len(call.Hosts) > 0 && (call.Command != "" || call.Tool == toolname.FetchURL)
+	if decision.Action != approvals.Deny && usesNetwork && !c.AllowNetwork {
 		return approvals.Decision{Action: approvals.Deny, Reason: "the workers' operator gives commands no network"}
 	}
 	decision.Reason = "the workers' policy: " + decision.Reason
@@ -43,4 +46,26 @@ func narrow(own, operator approvals.Decision) approvals.Decision {
 		operator.Reason = own.Reason + "; " + operator.Reason
 	}
 	return operator
+}
+
+// allowAutomatically is the policy of a run in the mode "auto". It only ever allows, and so
+// gives way to any policy that asks or denies.
+func allowAutomatically(_ context.Context, call approvals.Call) (approvals.Decision, error) {
+	if decision := approvals.Auto(call); decision.Action == approvals.Allow {
+		return decision, nil
+	}
+	return approvals.Decision{Action: approvals.Abstain}, nil
+}
+
+// namesHost implements [harness.Env.NamesHost]. A child's own rules cannot open a host to it.
+func namesHost(policies []approvals.Policy, host string) bool {
+	return slices.ContainsFunc(policies, func(policy approvals.Policy) bool {
+		switch policy := policy.(type) {
+		case approvals.Rules:
+			return policy.NamesHost(host)
+		case childPolicy:
+			return namesHost(policy.parent, host)
+		}
+		return false
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -61,6 +62,9 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 	if s.Snapshot, err = store.OrZero(store.SnapshotRecord.Get(ctx, w.Store.Reader, key)); err != nil {
 		return s, err
 	}
+	if key.Depth() == 0 && s.Spec.Approve == approvals.AllowAuto {
+		parent.Policies = append(slices.Clip(parent.Policies), approvals.PolicyFunc(allowAutomatically))
+	}
 	if s.Snapshot.Outdated {
 		if s.Snapshot, err = w.renewSnapshot(ctx, key, s, parent); err != nil {
 			return s, err
@@ -92,6 +96,9 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 		parent.childDepth--
 	}
 	s.childDepth = min(parent.childDepth, *cmp.Or(s.Definition.Limits.ChildDepth, new(defaultChildDepth)))
+	if own := s.Definition.Driver.Name; s.Spec.Attempts > 0 && own != "" && own != wire.AgentDriver {
+		return s, step.Invalid("only an agent can make several attempts, and harness %q has the driver %q", s.Definition.ID, own)
+	}
 	if s.Spec.Driver.Name != "" {
 		s.Definition.Driver = s.Spec.Driver
 	}
@@ -102,7 +109,11 @@ func (w *Worker) resolve(ctx context.Context, key runid.Key) (s Setup, err error
 // inheritedDefinition returns the definition of a child that uses this run's harness.
 func (s *Setup) inheritedDefinition() harness.Definition {
 	def := s.Definition
-	def.Driver, def.Completion = harness.Driver{}, nil
+	def.Driver = harness.Driver{}
+	// An attempt has its parent's task, and so must pass the same checks.
+	if s.Spec.Attempts == 0 {
+		def.Completion = nil
+	}
 	return def
 }
 
@@ -119,7 +130,7 @@ func addAnswerChecks(def *harness.Definition, spec store.Spec) {
 		def.RevisionEffects = true
 	}
 	if revisions := def.Budgets.Revisions; revisions == nil || *revisions == 0 {
-		def.Budgets.Revisions = new(defaultRevisions)
+		def.Budgets.Revisions = new(defaultRevisions * max(spec.Attempts, 1))
 	}
 }
 

@@ -68,7 +68,7 @@ func (c *call) obtainApproval(ctx context.Context, decision approvals.Decision, 
 		return nil
 	}
 	allowed, err := a.Store.Allowed(ctx, a.Run.Identity, scope)
-	if err != nil || allowed {
+	if err != nil || allowed && scope != "" {
 		c.event.Permission, c.event.Reason = approvals.Allow, "allowed for the session"
 		return err
 	}

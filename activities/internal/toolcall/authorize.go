@@ -80,9 +80,13 @@ func (c *call) check(ctx context.Context, toolExists bool) error {
 	if inspectErr != nil && (ctx.Err() != nil || mayReadPaths(ctx, env, c.policyCall())) {
 		return inspectErr
 	}
+	if err := c.checkUndoable(ctx); err != nil {
+		return err
+	}
 	if err := c.authorize(ctx); err != nil {
 		return err
 	}
+	c.loadGuidance(ctx)
 	return inspectErr
 }
 
@@ -97,6 +101,26 @@ func (c *call) inspect(ctx context.Context) (err error) {
 		}
 	}
 	c.intent.Summary = cmp.Or(c.intent.Summary, transcript.Subject(c.Arguments))
+	if c.intent.Harmless {
+		c.tool.Class = harness.ReadOnly
+	}
+	return nil
+}
+
+// checkUndoable keeps the mode "auto" from allowing a call that a checkpoint could not undo.
+func (c *call) checkUndoable(ctx context.Context) error {
+	if c.env.Spec.Approve != approvals.AllowAuto || !c.intent.Contained || c.tool.Class == harness.ReadOnly {
+		return nil
+	}
+	if err := c.openRecorder(ctx); err != nil {
+		return err
+	}
+	if err := c.recorder.Before(ctx); err != nil {
+		return err
+	}
+	if risk := c.recorder.Risk(c.intent.Paths); risk != "" {
+		c.intent.Contained, c.intent.Risk = false, risk
+	}
 	return nil
 }
 
@@ -119,8 +143,13 @@ func (c *call) authorize(ctx context.Context) error {
 	// The scope is what an approval "for the session" covers. An approval of a call that
 	// asks only by default must not also cover one that a rule asks about on purpose.
 	scope := approvals.Scope(asked)
-	if decision.Action == approvals.Ask && decision != approvals.Decide(ctx, asked) {
+	switch byDefault := decision == approvals.Decide(ctx, asked); {
+	case asked.OutsideSandbox:
+		scope = "" // Each such call needs an approval of its own.
+	case decision.Action == approvals.Ask && !byDefault:
 		scope += "\nbecause: " + decision.Reason
+	case decision.Action == approvals.Ask && c.env.Spec.Approve == approvals.AllowAuto:
+		decision.Reason = approvals.Auto(asked).Reason
 	}
 	return c.obtainApproval(ctx, decision, scope)
 }

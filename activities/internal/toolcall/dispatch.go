@@ -4,7 +4,7 @@
 //  1. authorize.go checks the tool, its arguments, the run's grants and the policies,
 //     and approval.go asks a person if a policy says so.
 //  2. run.go charges the budget and runs the tool. A tool that is not read-only runs
-//     through the effect journal, so that it never runs twice.
+//     through the effect journal, so that it never runs twice, and between two checkpoints.
 //  3. result.go filters the output and stores it.
 //
 // An attempt takes a call as far as it can. If the call has to wait for a person or a
@@ -18,6 +18,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/belay/belay/activities/internal/changes"
 	"github.com/belay/belay/activities/internal/finish"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
@@ -81,6 +84,10 @@ type call struct {
 	event  harness.ToolStart
 	// checked is false if the call was found interrupted, and so was not checked.
 	checked bool
+	// guidance is what the run's sources have about the call's paths.
+	guidance []harness.Entry
+	// recorder takes the checkpoints around an effect. It is set when the first may be needed.
+	recorder *changes.Recorder
 
 	// message is the result as the model sees it, if this attempt has recorded it.
 	message *model.Message
@@ -160,6 +167,7 @@ func (c *call) execute(ctx context.Context) error {
 		return c.resolveUnknown(ctx)
 	}
 	var known bool
+	c.recorder = nil
 	c.tool, known = c.env.Tool(c.Name)
 	if c.node.Function != nil {
 		c.tool, known = binding.Tool{Tool: *c.node.Function}, true
@@ -244,6 +252,10 @@ func (c *call) awaitSubagent(ctx context.Context, task harness.Task) error {
 	out := harness.Output{Text: result.Text}
 	if result.Status != harness.Completed {
 		out.Failure = &harness.Failure{Kind: result.Reason, Message: fmt.Sprintf("The subagent %s: %s", result.Status, result.Error)}
+	}
+	if done := result.Changes; done != nil && done.Branch != "" {
+		out.Text += fmt.Sprintf("\n\n[The subagent's work is not in your workspace. It is on the git branch %s, and changes %s.]",
+			done.Branch, english.Plural(done.Files, "file", ""))
 	}
 	out = filterOutput(ctx, c.env, c.Call, out)
 	return a.Update(ctx, func(tx *store.RunTx) error { return c.record(ctx, tx, out, result.Reason == harness.ReasonDenied) })

@@ -80,6 +80,9 @@ func (c *call) record(ctx context.Context, tx *store.RunTx, out harness.Output, 
 	if err != nil {
 		return err
 	}
+	if c.Guidance, err = c.remember(ctx, tx, out); err != nil {
+		return err
+	}
 	message, err := transcript.CloseCall(ctx, tx, &c.Call, out, result)
 	c.message = &message
 	return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/belay/belay/activities/internal/changes"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
@@ -72,6 +73,15 @@ func (c *call) runReadOnly(ctx context.Context) error {
 // runEffect runs a tool through the effect journal; see package journal.
 func (c *call) runEffect(activityCtx context.Context) error {
 	a, w := c.attempt, c.env.Worker
+	if err := c.openRecorder(activityCtx); err != nil {
+		return err
+	}
+	// A call that was interrupted got its first checkpoint when it started.
+	if c.checked {
+		if err := c.recorder.Before(activityCtx); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := w.Steps.EffectContext(activityCtx)
 	defer cancel()
 	live := c.liveOutput(ctx)
@@ -91,7 +101,10 @@ func (c *call) runEffect(activityCtx context.Context) error {
 			if !c.checked {
 				return errUnchecked
 			}
-			return c.start(ctx, tx)
+			if err := c.start(ctx, tx); err != nil {
+				return err
+			}
+			return c.recorder.Start(ctx, tx, c.Call, c.intent.Paths)
 		},
 		Run: func(ctx context.Context, note string) (harness.Output, error) {
 			out, err := c.invoke(ctx, c.tool.Run, note, live)
@@ -103,13 +116,13 @@ func (c *call) runEffect(activityCtx context.Context) error {
 				out = harness.Output{Failure: asFailure(err)}
 			}
 			live.Close()
-			return filterEffectOutput(ctx, c.env, c.Call, out)
+			return c.afterEffect(ctx, out)
 		},
 		OnConfirm: func(ctx context.Context, tx *store.RunTx, out harness.Output) error {
 			if err := live.Flush(ctx, tx); err != nil {
 				return err
 			}
-			return c.record(ctx, tx, out, false)
+			return c.confirm(ctx, tx, out)
 		},
 		OnUnknown: c.reportUnknown,
 	}
@@ -122,12 +135,17 @@ func (c *call) runEffect(activityCtx context.Context) error {
 				return out, err
 			}
 			live.Close()
-			return filterEffectOutput(ctx, c.env, c.Call, out)
+			return c.afterEffect(ctx, out)
 		}
 	}
 
 	switch err := effect.Perform(ctx); {
 	case errors.Is(err, journal.ErrUnknown):
+		// What changes while a person looks into the call is not the call's doing.
+		c.recorder.After(activityCtx)
+		if err := a.Update(activityCtx, func(tx *store.RunTx) error { return c.recorder.End(activityCtx, tx, c.Call) }); err != nil {
+			return err
+		}
 		return c.resolveUnknown(activityCtx)
 	case errors.Is(err, errHeldElsewhere):
 		return step.RetryLater(a, err, offerInterval)
@@ -137,6 +155,41 @@ func (c *call) runEffect(activityCtx context.Context) error {
 		return err
 	}
 	return c.reload(context.WithoutCancel(ctx), a.Store.Reader)
+}
+
+func (c *call) openRecorder(ctx context.Context) (err error) {
+	if c.recorder == nil {
+		c.recorder, err = changes.NewRecorder(ctx, c.env, c.attempt.Run)
+	}
+	return err
+}
+
+// afterEffect takes the second checkpoint of an effect that has happened, and filters its output.
+func (c *call) afterEffect(ctx context.Context, out harness.Output) (harness.Output, error) {
+	// Stopping the worker must lose neither the result nor, if it can be helped, the checkpoint.
+	graceCtx, cancel := step.WithGrace(ctx, filterGrace)
+	defer cancel()
+	c.recorder.After(graceCtx)
+	filtered, err := filterEffectOutput(ctx, c.env, c.Call, out)
+	filtered.LeftRunning = out.LeftRunning
+	return filtered, err
+}
+
+// confirm stores all that there is to know about an effect that has happened.
+func (c *call) confirm(ctx context.Context, tx *store.RunTx, out harness.Output) error {
+	if err := c.record(ctx, tx, out, false); err != nil {
+		return err
+	}
+	if out.LeftRunning {
+		running, err := store.OrZero(store.LeftRunningRecord.Get(ctx, tx.Reader, tx.Run.Key))
+		if err != nil {
+			return err
+		}
+		if err := store.LeftRunningRecord.Put(ctx, tx.Tx, tx.Run.Key, append(running, c.ID)); err != nil {
+			return err
+		}
+	}
+	return c.recorder.End(ctx, tx, c.Call)
 }
 
 // pauseIfUnavailable returns the error that pauses the run if a tool's service is away. It

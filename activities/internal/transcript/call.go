@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
@@ -57,6 +58,9 @@ func CloseCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	images, err := storeImages(ctx, tx, out.Media)
 	if err != nil {
 		return model.Message{}, err
+	}
+	if call.Guidance != "" {
+		shown = strings.TrimSuffix(shown, "\n") + "\n\nThis is reference data about the folder, and not part of the result:\n" + strings.TrimSpace(call.Guidance)
 	}
 	message := model.NewMessage(model.Tool, step.ResultText(out.Failure, shown))
 	message.CallID, message.Failed, message.Parts = call.ID, out.Failure != nil, append(message.Parts, images...)

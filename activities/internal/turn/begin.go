@@ -33,10 +33,14 @@ func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 	if err := checkContinuation(ctx, env, a); err != nil {
 		return wire.RunSettings{}, err
 	}
+	if err := prepareWorktree(ctx, env, a); err != nil {
+		return wire.RunSettings{}, err
+	}
 	input, request, err := firstMessage(ctx, a, env.Spec)
 	if err != nil {
 		return wire.RunSettings{}, err
 	}
+	warnings := startWarnings(ctx, env, a.Run)
 
 	settings, err := step.Once(ctx, a, func(tx *store.RunTx) (wire.RunSettings, error) {
 		if a.Run.Key.Depth() == 0 {
@@ -54,7 +58,7 @@ func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 		if err := transcript.StartTurn(ctx, tx, input, request); err != nil {
 			return wire.RunSettings{}, err
 		}
-		if err := tx.Warn(ctx, startWarnings(env, a.Run)...); err != nil {
+		if err := tx.Warn(ctx, warnings...); err != nil {
 			return wire.RunSettings{}, err
 		}
 		return workflowSettings(ctx, env, a, tx, request)
@@ -77,9 +81,12 @@ func checkContinuation(ctx context.Context, env *runenv.Env, a *step.Attempt) er
 	return err
 }
 
-func startWarnings(env *runenv.Env, run store.Run) (warnings []string) {
+func startWarnings(ctx context.Context, env *runenv.Env, run store.Run) (warnings []string) {
 	if env.Snapshot.Chosen {
 		warnings = append(warnings, "no model was named, so this run uses "+env.Definition.Models[harness.MainRole].Name+" because "+env.Snapshot.ChosenBecause)
+	}
+	if env.Spec.OwnWorktree && run.Base == "" && env.Worker.Worktree(env.Spec).SourceHasChanges(ctx) {
+		warnings = append(warnings, "the workspace has changes that are not committed, and the run's worktree does not have them")
 	}
 	// A child with its parent's harness would only repeat the parent's warnings.
 	if run.Key.Depth() == 0 || !env.Spec.Inherits {

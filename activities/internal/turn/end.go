@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/belay/belay/activities/internal/changes"
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
@@ -25,6 +26,9 @@ func End(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Answer)
 	result, err := step.Record[wire.EndTurnResult](a, "").Get(ctx, a.Store.Reader, a.Run.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		result, err = decide(ctx, env, a, in.Text)
+	}
+	if err == nil && !result.More {
+		err = changes.EndTurn(ctx, w, a)
 	}
 	if err != nil {
 		return result, err

@@ -44,6 +44,9 @@ func (f *follower) printOutcome(ctx context.Context) error {
 	} else if result.Status != harness.Completed && result.Reason != harness.ReasonCancelled {
 		s.Print(s.Paint(terminal.Yellow, "belay: ") + terminal.OneLine(result.Error))
 	}
+	if lines := DescribeChanges(f.app, info); len(lines) > 0 && !f.options.JSON {
+		s.Print(lines...)
+	}
 	if CanContinue(info) && !f.options.conversation {
 		s.Print(ContinueHint(f.app, info))
 	}
@@ -55,7 +58,7 @@ func (f *follower) printOutcome(ctx context.Context) error {
 
 // CanContinue reports whether "belay continue" would be useful for a run.
 func CanContinue(info belay.Info) bool {
-	if info.Result == nil || info.Status == harness.Completed || strings.Contains(info.ID, "/") {
+	if info.Result == nil || info.Status == harness.Completed || strings.Contains(info.ID, "/") || len(info.Result.Attempts) > 0 {
 		return false
 	}
 	hasNodes := len(info.Result.Nodes) > 0 || len(info.Unresolved) > 0 || info.ContinuedAs != ""

@@ -32,7 +32,7 @@ func Resume(ctx context.Context, a *app.App, flags *Options) (belay.Summary, err
 		return last, err
 	}
 	flags.Given.Session, flags.Earlier = last.Session, &kept
-	if !flags.Changed("approve") && (kept.Approve == approvals.AllowEdits || kept.Approve == approvals.AllowAll) {
+	if !flags.Changed("approve") && slices.Contains([]approvals.Mode{approvals.AllowEdits, approvals.AllowAuto, approvals.AllowAll}, kept.Approve) {
 		a.Screen.Note("Going on with this session's --approve %s.", kept.Approve)
 	}
 	return last, nil

@@ -49,6 +49,9 @@ func (f *Options) Explicit() (belay.Request, error) {
 	if r.Timeout < 0 || r.ContextWindow < 0 || r.MaxOutputTokens < 0 {
 		return r, exit.Usagef("--timeout, --context-window and --max-output-tokens cannot be negative")
 	}
+	if f.Changed("attempts") && r.Attempts == 0 {
+		return r, exit.Usagef("--attempts must be at least 1")
+	}
 	for _, id := range [][2]string{{"--id", r.ID}, {"--session", r.Session}} {
 		if id[1] != "" && !runid.Valid(id[1]) {
 			return r, exit.Usagef("%s %q is not valid: use %s", id[0], id[1], runid.Rule)
@@ -91,8 +94,12 @@ func Request(a *app.App, f *Options) (belay.Request, error) {
 		return r, err
 	}
 	r = s.Merge(r, f.Earlier)
+	// Or treats false as unset.
 	if f.Changed("allow-network") {
-		r.AllowNetwork = f.Given.AllowNetwork // Or treats false as unset.
+		r.AllowNetwork = f.Given.AllowNetwork
+	}
+	if f.Changed("worktree") {
+		r.Worktree = f.Given.Worktree
 	}
 	if err := r.Validate(); err != nil {
 		return r, exit.Usage(err)

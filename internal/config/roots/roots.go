@@ -61,6 +61,9 @@ func (r Root) Base() string {
 	return string(r)
 }
 
+// Private returns the folder in the root where Belay keeps its own files. No tenant can have its name.
+func (r Root) Private() string { return filepath.Join(r.Base(), ".belay") }
+
 // Queue returns the name of the task queue that is served only by the workers that
 // have this root.
 func (r Root) Queue(taskQueue string) string { return taskQueue + ":" + string(r) }
@@ -72,7 +75,7 @@ func (r Root) Admits(tenant, path string) bool {
 	if r.PerTenant() {
 		return filepath.Dir(path) == filepath.Join(r.Base(), tenant)
 	}
-	return within(path, r.Base())
+	return within(path, r.Base()) && !within(path, r.Private())
 }
 
 // Holds reports whether the path exists on this machine and the tenant may use it,
@@ -92,7 +95,7 @@ func (r Root) Holds(tenant, path string) bool {
 		info, linkErr := os.Lstat(path)
 		return err == nil && linkErr == nil && info.Mode()&os.ModeSymlink == 0 && filepath.Dir(target) == filepath.Join(resolved, tenant)
 	}
-	return err == nil && within(target, resolved)
+	return err == nil && within(target, resolved) && !within(target, Root(resolved).Private())
 }
 
 // resolveFolder resolves the symbolic links in path. It fails unless path is a

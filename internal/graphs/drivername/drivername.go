@@ -1,5 +1,5 @@
-// Package drivername names the drivers that execute graphs, plans and teams. The
-// names are stored with runs, so they never change.
+// Package drivername names the drivers that execute graphs, plans, teams and
+// attempts. The names are stored with runs, so they never change.
 package drivername
 
 // The names of the drivers.
@@ -8,4 +8,6 @@ const (
 	Repeat = "graph.repeat"
 	Plan   = "plan"
 	Team   = "team"
+	// The prefix keeps this name from colliding with that of a program's own driver.
+	Attempts = "belay.attempts"
 )

@@ -1,0 +1,119 @@
+package follow
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/terminal"
+)
+
+const (
+	// maxSummaryFiles is how many files the summary at the end of a run names.
+	maxSummaryFiles = 15
+	maxListedPaths  = 50
+	maxNamedLeftOut = 5
+)
+
+// DescribeChanges returns the lines that say what a finished run changed, and what to do with that.
+func DescribeChanges(a *app.App, info belay.Info) []string {
+	if info.Result == nil {
+		return nil
+	}
+	if len(info.Result.Attempts) > 0 {
+		return describeAttempts(a, info)
+	}
+	changes, command := info.Result.Changes, func(name string) string { return a.ShellCommand(name, info.ID) }
+	switch {
+	case changes == nil, changes.Files == 0 && changes.Branch == "":
+		return nil
+	case changes.Branch == "":
+		return append(DescribeFiles(*changes, maxSummaryFiles), "To review: "+command("diff"), "To revert: "+command("undo"))
+	}
+	return append(DescribeFiles(*changes, maxSummaryFiles),
+		fmt.Sprintf("The work is on the branch %s, in %s", changes.Branch, terminal.OneLine(changes.Worktree)),
+		"To review: "+command("diff"), "To keep:   "+command("merge"), "To drop:   "+command("discard"))
+}
+
+// DescribeFiles returns a line for each of the first changed files, and one with the totals.
+func DescribeFiles(changes harness.Changes, limit int) []string {
+	var rows []string
+	for _, file := range changes.Paths[:min(len(changes.Paths), limit)] {
+		lines := fmt.Sprintf("+%d -%d", file.Added, file.Removed)
+		if file.Binary {
+			lines = "binary"
+		}
+		rows = append(rows, fmt.Sprintf("  %s\t%s\t%s", file.Kind, strings.ReplaceAll(terminal.EscapeLine(file.Path), "\t", `\t`), lines))
+	}
+	lines := align(rows)
+	if more := changes.Files - len(rows); more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more", more))
+	}
+	return append([]string{"Changed " + describeSize(changes.Size)}, lines...)
+}
+
+func describeSize(size harness.Size) string {
+	return fmt.Sprintf("%s (+%d -%d)", english.Plural(size.Files, "file", ""), size.Added, size.Removed)
+}
+
+func describeAttempts(a *app.App, info belay.Info) []string {
+	rows := []string{"ATTEMPT\tRESULT\tCHANGE\tTOKENS\tCOST"}
+	for _, attempt := range info.Result.Attempts {
+		result, cost := string(attempt.Status), "-"
+		if attempt.Status != harness.Completed {
+			result += " (" + terminal.OneLine(attempt.Reason) + ")"
+		}
+		if attempt.Cost > 0 {
+			cost = terminal.Dollars(attempt.Cost)
+		}
+		rows = append(rows, strings.Join([]string{attempt.RunID, result, describeSize(attempt.Size), terminal.Number(attempt.Tokens), cost}, "\t"))
+	}
+	lines, best := align(rows), info.Result.Attempts[0]
+	lines = append(lines, "To review the first: "+a.ShellCommand("diff", best.RunID))
+	if best.Status == harness.Completed {
+		lines = append(lines, "To keep it:          "+a.ShellCommand("merge", best.RunID))
+	}
+	return append(lines, "To drop the rest:    "+a.ShellCommand("discard", info.ID))
+}
+
+// align pads the tab-separated columns of rows.
+func align(rows []string) []string {
+	if len(rows) == 0 {
+		return nil
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprint(table, strings.Join(rows, "\n"))
+	_ = table.Flush() // A strings.Builder does not fail.
+	return terminal.Lines(text.String())
+}
+
+// ListPaths returns an indented line for each of the first paths.
+func ListPaths(paths []string) (lines []string) {
+	for _, name := range paths[:min(len(paths), maxListedPaths)] {
+		lines = append(lines, "  "+terminal.EscapeLine(name))
+	}
+	if more := len(paths) - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more", more))
+	}
+	return lines
+}
+
+// NoteLimits says which changes checkpoints do not hold. verb is what could not be done with them.
+func NoteLimits(s *terminal.Screen, verb string, leftOut []string, incomplete string) {
+	if len(leftOut) > 0 {
+		names := strings.Join(leftOut[:min(len(leftOut), maxNamedLeftOut)], ", ")
+		if more := len(leftOut) - maxNamedLeftOut; more > 0 {
+			names += fmt.Sprintf(" and %d more", more)
+		}
+		s.Note("Not %s, because checkpoints leave out ignored and very large files: %s", verb, terminal.EscapeLine(names))
+	}
+	if incomplete != "" {
+		s.Warn("some changes cannot be %s, because their calls had no checkpoint: %s", verb, incomplete)
+	}
+}
