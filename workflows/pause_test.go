@@ -170,6 +170,30 @@ func TestEachTryOfAPauseStartsFromTheFirstModelAndTriesItsFallbacks(t *testing.T
 	assert.Len(t, run.pauses(), 1)
 }
 
+func TestAFallbacksOwnFaultNeitherEndsNorProlongsAnOutage(t *testing.T) {
+	each(t, map[string]*model.Error{
+		"a refusal":    {Kind: model.Permanent, Message: "no tools"},
+		"a bad key":    badKey,
+		"a long limit": {Kind: model.Transient, Cause: model.RateLimited, Message: "slow down", RetryAfter: time.Hour},
+	}, func(t *testing.T, fault *model.Error) {
+		s := runSetup{model: func(req model.Request) (model.Reply, error) {
+			if req.Model == "spare" {
+				return model.Reply{}, fault
+			}
+			return model.Reply{}, overloaded
+		}}
+		s.Models = map[string]harness.Model{harness.MainRole: {Name: "scripted/main", Fallback: []harness.Model{{Name: "scripted/spare"}}}}
+		s.request.MaxPause = 2 * time.Hour
+		run := s.start(t)
+		run.Await(harness.RunPaused)
+		pause := run.pauses()[0]
+		assert.Equal(t, harness.ReasonModelUnavailable, pause.Reason)
+		assert.Equal(t, "overloaded; the fallback scripted/spare failed too: "+fault.Message, pause.Detail)
+		assert.Less(t, pause.RetryAt.Sub(pause.Since), time.Minute)
+		require.NoError(t, run.Cancel(t.Context()))
+	})
+}
+
 func TestALongRetryAfterPausesAtOnceAndIsHonoured(t *testing.T) {
 	t.Parallel()
 	o := &outage{cause: &model.Error{Kind: model.Transient, Cause: model.RateLimited, RetryAfter: 20 * time.Minute}}

@@ -49,6 +49,8 @@ type background struct {
 	LastReader string `json:"last_reader"`
 	From       int64  `json:"from"`
 	To         int64  `json:"to"`
+	// WasRead is set by the first call of read_process.
+	WasRead bool `json:"was_read"`
 }
 
 func (b background) id() string { return b.key[len(b.key)-processIDLength:] }
@@ -149,7 +151,7 @@ func (s *shell) follow(ctx context.Context, b background, wait time.Duration, un
 // ended describes a background command that has ended.
 func (s *shell) ended(b background, output string, result process.Result) harness.Output {
 	if result.Ending == process.Stopped {
-		return harness.Output{Text: withStatus(output, b, "has been stopped"), ExitCode: &result.ExitCode}
+		return harness.Output{Text: withStatus(output, b, "has been stopped")}
 	}
 	result.Output = withStatus(output, b, fmt.Sprint("has ended with status ", result.ExitCode))
 	return s.output(b.Args, result)
@@ -234,6 +236,11 @@ func (s *shell) readProcess(ctx context.Context, in readProcessArgs) (harness.Ou
 			return harness.Output{}, err
 		}
 	}
+	// The line that a first call waits for may already have come while the process was starting.
+	if !b.WasRead && until != nil && in.Input == "" {
+		b.To = 0
+	}
+	b.WasRead = true
 	return s.follow(ctx, b, in.wait(), until)
 }
 

@@ -57,6 +57,13 @@ func TestABackgroundProcessTakesInputAndShowsEachOutputOnce(t *testing.T) {
 	assert.Equal(t, "[process "+id+" has been stopped]", b.ok(stopProcessArgs{ID: id}))
 }
 
+func TestTheFirstWaitFindsALineThatCameAtTheStart(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	_, id := b.background("echo listening; sleep 600")
+	assert.Equal(t, "listening\n[process "+id+" is running]", b.ok(readProcessArgs{ID: id, Until: "listening"}))
+}
+
 func TestABackgroundProcessThatFailsAtOnceSaysSo(t *testing.T) {
 	t.Parallel()
 	out := newBench(t).call(shellArgs{Command: "echo oops; exit 3", Background: true})
@@ -97,6 +104,6 @@ func TestTheCommandsOfARunShareALoopbackThatNobodyElseHas(t *testing.T) {
 		b.denied("touch ~/new")
 
 		b.ok(stopProcessArgs{ID: id})
-		b.denied(connect)
+		assert.Contains(t, b.call(sh(connect)).Failure.Recovery, "set background")
 	})
 }

@@ -17,7 +17,9 @@ var (
 		"dial tcp", "dial udp", "connect: permission denied", "failed to connect", "couldn't connect",
 		"failed to establish a new connection", "failed to lookup address", "urlopen error",
 	}
-	fileErrors = []string{"read-only file system", "permission denied", "device or resource busy"}
+	// A failed DNS look-up can name a loopback address too, so that of the usual resolver is not here.
+	loopbackNames = []string{"localhost", "127.0.0.1", "[::1]"}
+	fileErrors    = []string{"read-only file system", "permission denied", "device or resource busy"}
 )
 
 // output turns the result of a command into the tool's output for the model.
@@ -52,8 +54,11 @@ func (s *shell) advice(in shellArgs, output string) string {
 	}
 	switch {
 	case !s.system.Available(), in.OutsideSandbox:
+	case !in.Network && !s.network && s.system.Namespaces && shows(networkErrors) && shows(loopbackNames):
+		return "In the sandbox, localhost has only the servers that your own commands are running now. To keep one running, set background. " +
+			`To reach a server of the user's, call again with "network": true, which asks the user.`
 	case !in.Network && !s.network && shows(networkErrors):
-		return `The sandbox has no network, and reaches only the servers that your own commands run. If the command needs it, call again with "network": true, which asks the user. ` +
+		return `The sandbox has no network. If the command needs it, call again with "network": true, which asks the user. ` +
 			"The user can also allow it for a whole run with --allow-network."
 	case shows(fileErrors) && s.options.Access != Write:
 		return "The sandbox lets commands write only to $TMPDIR and toolchain caches, and hides credentials."

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/exec/git"
 )
@@ -65,5 +67,5 @@ func (s *shell) describeSandbox() string {
 	} else if s.system.Namespaces {
 		network += " They do reach each other on localhost."
 	}
-	return fmt.Sprintf("they run in a sandbox, and can write only to %s. Credentials are hidden. %s", strings.Join(writable, ", "), network)
+	return fmt.Sprintf("they run in a sandbox, and can write only to %s. Credentials are hidden. %s", english.WordSeries(writable, "and"), network)
 }

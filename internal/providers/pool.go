@@ -40,7 +40,7 @@ func (p *Pool) Get(name string, run environ.Run) *Provider {
 		return nil
 	}
 	access := p.access(p.rows[i], run)
-	id := fmt.Sprintf("%s %q", name, access)
+	id := fmt.Sprintf("%s %#v", name, access)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -31,6 +31,9 @@ type Provider struct {
 	access      keyring.Access
 }
 
+// KeyLost reports whether a restart of the host has lost the key of the run that uses this provider.
+func (p *Provider) KeyLost() bool { return p.access.KeyLost }
+
 func newProvider(row registry.Row, access keyring.Access) *Provider {
 	p := &Provider{Row: row, access: access}
 	p.server = transport.Endpoint{URL: address(row, access.Vars), Key: cmp.Or(access.Login, strings.TrimSpace(access.Vars[row.KeyVariable])), Idle: discoveryTimeout}

@@ -200,6 +200,7 @@ func TestARunThatHasLostItsKeyGoesOnWhenItGetsOne(t *testing.T) {
 			keyed.killHost()
 			keyless.ok("approve", id)
 			keyless.awaitPause(id)
+			assert.Regexp(t, `(?s)no longer has this run's key.*belay login`, keyless.ok("show", id))
 
 			supply(keyed, keyless)
 			assert.Equal(t, "Done.", keyless.ok("attach", id))

@@ -139,7 +139,8 @@ func (n *nodeRun) recallCall(ctx context.Context) (outcome schedule.Outcome, err
 		return outcome, nil
 	}
 	call, err := n.draftCall(ctx)
-	if err != nil || !earlier.SameAs(call) {
+	// What a person has said of the call holds even if the node has been corrected since.
+	if err != nil || earlier.Resolution == "" && !earlier.SameAs(call) {
 		return outcome, err
 	}
 

@@ -51,6 +51,13 @@ type call struct {
 	estimated bool
 }
 
+// firstFailure is the failure that made a call turn to its fallbacks.
+type firstFailure struct {
+	PauseReason string        `json:"pause_reason"`
+	Message     string        `json:"message"`
+	RetryAfter  time.Duration `json:"retry_after,omitempty"`
+}
+
 // callState is what a call keeps in the store from one attempt to the next.
 type callState struct {
 	// Epoch counts the attempts that have claimed the call. Only the last may write.
@@ -60,6 +67,8 @@ type callState struct {
 	Streaming bool `json:"streaming,omitempty"`
 	// Outage is set once any model has failed in a way that time may mend.
 	Outage bool `json:"outage,omitempty"`
+	// First is how the role's first model failed, if that would have paused the run.
+	First *firstFailure `json:"first,omitempty"`
 
 	// Candidate is an index into the role's model and its fallbacks. The fields that
 	// follow it concern that model.

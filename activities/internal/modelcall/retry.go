@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/window"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
@@ -59,6 +60,10 @@ func (c *call) handleProviderError(ctx context.Context, cause error, usage *mode
 	failure, ok := errors.AsType[*model.Error](cause)
 	if !ok {
 		failure = &model.Error{Kind: model.Permanent, Message: cause.Error()}
+	}
+	if failure.Cause == model.BadKey && c.keyLost() {
+		failure = new(*failure)
+		failure.Message = "the local host has restarted, and no longer has this run's key: " + failure.Message
 	}
 	event := harness.ModelRetry{Error: failure.Message, Kind: failure.Kind}
 
@@ -111,6 +116,15 @@ func (c *call) emitRetry(ctx context.Context, tx *store.RunTx, event harness.Mod
 // nextAfterFailure updates the call's state, and returns the error that leads to a retry,
 // a pause or the end of the run. An empty [*wire.Wait] has the step run again at once.
 func (c *call) nextAfterFailure(tx *store.RunTx, failure *model.Error) error {
+	next := c.judgeFailure(tx, failure)
+	// A fallback that cannot take the request must not end a run whose first model may come back.
+	if ending, ends := errors.AsType[*step.Ending](next); ends && !step.IsPause(next) && c.state.First != nil {
+		return c.leaveModel(failure, ending.Reason, true)
+	}
+	return next
+}
+
+func (c *call) judgeFailure(tx *store.RunTx, failure *model.Error) error {
 	switch failure.Kind {
 	case model.Transient, model.Unreachable, model.Mistake:
 		return c.backOff(tx, failure, harness.ReasonModelUnavailable)
@@ -142,7 +156,7 @@ func (c *call) mayPause(tx *store.RunTx, failure *model.Error) bool {
 	switch {
 	case !step.CanPause(c.attempt, c.env.Spec), failure.Kind == model.Mistake:
 		return false
-	case failure.Kind == model.Transient, !step.IsNewRun(c.attempt, tx.Ledger):
+	case failure.Kind == model.Transient, !step.IsNewRun(c.attempt, tx.Ledger), c.env.Spec.Continues != "", c.keyLost():
 		return true
 	case c.state.Outage && (failure.Kind == model.Unreachable || c.state.Candidate > 0):
 		return true // The first model may yet come back.
@@ -150,6 +164,12 @@ func (c *call) mayPause(tx *store.RunTx, failure *model.Error) bool {
 	// The first call of a new run has failed for a reason in its settings. A fleet's keys and
 	// addresses belong to its operator, and may be right on another worker.
 	return c.env.Worker.InFleet && failure.Cause != model.BadModel
+}
+
+// keyLost reports whether the run started with a key that a restart of the host has lost.
+func (c *call) keyLost() bool {
+	provider, ok := c.model.provider.(*providers.Provider)
+	return ok && provider.KeyLost()
 }
 
 // tries returns how often a model may fail in this way.
@@ -165,8 +185,8 @@ func (c *call) tries(tx *store.RunTx, failure *model.Error, mayPause bool) int {
 	return triesBeforeFailing
 }
 
-// backOff tries the same model again after a delay, and then the role's next model. After
-// the last model it pauses the run, or fails it with the given reason.
+// backOff tries the same model again after a delay, until it has had its tries. If the run
+// fails in the end, it does so with the given reason.
 func (c *call) backOff(tx *store.RunTx, failure *model.Error, reason string) error {
 	mayPause := c.mayPause(tx, failure)
 	tries := c.tries(tx, failure, mayPause)
@@ -178,20 +198,35 @@ func (c *call) backOff(tx *store.RunTx, failure *model.Error, reason string) err
 	case c.state.Failures < tries:
 		delay := min(firstDelay<<(c.state.Failures-1), maxDelay)
 		return step.RetryLater(c.attempt, failure, delay-rand.N(delay/4))
-	case c.hasFallback:
-		c.state = callState{Epoch: c.state.Epoch, Outage: c.state.Outage, Candidate: c.state.Candidate + 1}
+	}
+	return c.leaveModel(failure, reason, mayPause)
+}
+
+// leaveModel goes on to the role's next model. After the last, it pauses the run or fails it.
+func (c *call) leaveModel(failure *model.Error, reason string, mayPause bool) error {
+	pause := firstFailure{cmp.Or(string(failure.Cause), harness.ReasonModelUnavailable), failure.Message, min(failure.RetryAfter, maxRetryAfter)}
+	first := c.state.First
+	if c.hasFallback {
+		if c.state.Candidate == 0 && mayPause {
+			first = &pause
+		}
+		c.state = callState{Epoch: c.state.Epoch, Outage: c.state.Outage, First: first, Candidate: c.state.Candidate + 1}
 		// Unlike a wait, a retry adds nothing to the history of a long pause.
 		return step.RetryLater(c.attempt, failure, time.Millisecond)
 	}
-	ending := step.Fail(reason, "%s", failure.Message)
-	if !mayPause {
+	if first != nil {
+		// The next try starts from the first model, so that is the one to wait for.
+		pause = *first
+		pause.Message = fmt.Sprintf("%s; the fallback %s failed too: %s", first.Message, c.model.Name, failure.Message)
+	}
+	ending := step.Fail(reason, "%s", pause.Message)
+	if !mayPause && first == nil {
 		return ending
 	}
 	if c.state.Candidate > 0 {
-		c.state = callState{Epoch: c.state.Epoch} // The next try starts from the role's first model.
+		c.state = callState{Epoch: c.state.Epoch}
 	}
-	pauseReason := cmp.Or(string(failure.Cause), harness.ReasonModelUnavailable)
-	return step.Pause(c.attempt, c.env.Spec, pauseReason, ending, min(failure.RetryAfter, maxRetryAfter))
+	return step.Pause(c.attempt, c.env.Spec, pause.PauseReason, ending, pause.RetryAfter)
 }
 
 var errBlocked = &model.Error{Kind: model.Permanent, Rejected: true, Message: "its filter blocked the reply"}

@@ -8,6 +8,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/model"
 )
 
 // DescribePause says why a run or one of its children is paused, and when it will try again.
@@ -19,14 +20,24 @@ func DescribePause(a *app.App, runID string, pause harness.Pause) []string {
 	if wait := time.Until(pause.RetryAt).Round(time.Second); wait > 0 {
 		next = fmt.Sprintf("It tries again in %v.", wait)
 	}
-	return []string{
-		fmt.Sprintf("%s paused %s: %s", who, terminal.Ago(pause.Since, time.Now()), terminal.OneLine(pause.Detail)),
-		next + " To try now: " + a.ShellCommand("resume", runID),
+	lines := []string{fmt.Sprintf("%s paused %s: %s", who, terminal.Ago(pause.Since, time.Now()), terminal.OneLine(pause.Detail))}
+	if needsLogin(pause) {
+		lines = append(lines, loginHint)
 	}
+	return append(lines, next+" To try now: "+a.ShellCommand("resume", runID))
+}
+
+const loginHint = `Save a valid key with "belay login PROVIDER", or export one and resume the run.`
+
+func needsLogin(pause harness.Pause) bool {
+	return pause.Reason == string(model.BadKey) && app.UsesLocalHost()
 }
 
 func (v *view) runPaused(event harness.Event, pause harness.Pause) {
 	v.remark(event, terminal.Yellow, "Paused: %s", pause.Detail)
+	if needsLogin(pause) {
+		v.remark(event, terminal.Dim, "%s", loginHint)
+	}
 	if len(v.paused) == 0 {
 		v.remark(event, terminal.Dim, "The run tries again by itself. To try now: %s", v.resumeCommand)
 	}

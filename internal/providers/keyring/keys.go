@@ -30,6 +30,8 @@ type Access struct {
 	Login string
 	// LoginProblem says why the saved key, which would be used, cannot be read.
 	LoginProblem string
+	// KeyLost says that the run brought a key, and that the host no longer has it or any other.
+	KeyLost bool
 }
 
 // For returns a run's access to a provider. The key is the first of these that exists:
@@ -71,6 +73,7 @@ func (k Keys) For(row registry.Row, run environ.Run) Access {
 			access.LoginProblem = err.Error()
 		}
 	}
+	access.KeyLost = own.Digest != "" && !hasOwnKey && access.Login == ""
 	return access
 }
 

@@ -135,6 +135,8 @@ func (e Endpoint) judge(f *Failure) verdict {
 		return mendable(model.BadKey, "check "+cmp.Or(e.KeySetting, "the server's sign-in"))
 	case f.Status == http.StatusNotFound, strings.Contains(code, "not_found"), badRequest && containsAny(text, unknownModelPhrases...):
 		return mendable(model.BadModel, "check the model's name and "+e.URLSetting)
+	case f.Status == http.StatusMethodNotAllowed, f.Status == http.StatusProxyAuthRequired:
+		return mendable(model.BadAddress, "check "+e.URLSetting+" and the proxy")
 	case strings.Contains(text, "requires more system memory"):
 		return mendable(model.BadModel, "choose a smaller model or a smaller --context-window")
 	case strings.Contains(text, "--jinja"):

@@ -259,6 +259,17 @@ func TestAnUnknownEffectMustBeResolvedBeforeTheGraphGoesOn(t *testing.T) {
 	}
 }
 
+func TestACallThatHappenedIsNotRepeatedWithCorrectedArguments(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	first := d.run(graph.New("doubt", call("pay", "stall", "pay")), unattended)
+	d.cancelAt(first, 1)
+	require.Len(t, d.unresolved(first), 1)
+	require.NoError(t, first.Resolve(d.Ctx, "", harness.Happened))
+	d.completes(d.goOn(first, withGraph(t, `{name: doubt, nodes: [{id: pay, tool: say, args: {word: again}}]}`)))
+	assert.Equal(t, []string{"pay"}, d.said())
+}
+
 func TestAnUnattendedNodeWaitsToBeResolvedForAsLongAsItsRunMayPause(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
