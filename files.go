@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/google/uuid"
@@ -30,12 +31,16 @@ type DiffOptions struct {
 // Diff is what a run has changed.
 type Diff struct {
 	harness.Changes
-	// Patch is a unified diff that "git apply" takes, with paths relative to the workspace.
+	// Patch is a unified diff that "git apply" takes. Its paths start at the top of the
+	// workspace's repository, if it is in one.
 	Patch []byte `json:"-"`
 }
 
 // Diff returns what the run and its children have changed in the run's folder, whether or not
 // it has been undone since. What somebody else changed between the run's calls is not part of it.
+//
+// For as long as a run's own worktree exists, the whole diff is that of its branch instead: what
+// [Run.Merge] would bring in.
 func (r *Run) Diff(ctx context.Context, options DiffOptions) (Diff, error) {
 	done, err := r.doFileTask(ctx, wire.FileTask{Action: wire.Diff, To: options.To, Patch: !options.Stat})
 	return Diff{Changes: done.Changes, Patch: done.Patch}, err
@@ -140,14 +145,16 @@ func (r *Run) Merge(ctx context.Context) (Merged, error) {
 	if err != nil {
 		return Merged{}, err
 	}
-	return Merged{RunID: key.RunID(), Branch: done.Branches[0], Into: done.Into, Paths: append([]string{}, done.Paths...)}, nil
+	return Merged{RunID: key.RunID(), Branch: done.Branch, Into: done.Into, Paths: append([]string{}, done.Paths...)}, nil
 }
 
 // Discard deletes the worktrees of a finished run and of all its children, with their branches,
-// and returns the names of those branches.
-func (r *Run) Discard(ctx context.Context) (branches []string, err error) {
+// and maps the name of each branch to its last commit, from which git can still restore it.
+func (r *Run) Discard(ctx context.Context) (branches map[string]string, err error) {
 	done, err := r.doFileTask(ctx, wire.FileTask{Action: wire.Discard, Run: r.key})
-	return append([]string{}, done.Branches...), err
+	branches = map[string]string{}
+	maps.Copy(branches, done.Deleted)
+	return branches, err
 }
 
 // filesOwner returns the run whose files stand for this run's: its best attempt, or itself.
@@ -166,7 +173,7 @@ func (r *Run) filesOwner(ctx context.Context) (runid.Key, error) {
 		return "", err
 	}
 	if len(attempts) == 0 || attempts[0].Status != harness.Completed {
-		return "", invalid("run %s has no attempt that is the best and has completed: name one, such as %[1]s/attempt-1", r.ID())
+		return "", invalid("run %s has no attempt that passed: name the one that you mean, such as %[1]s/attempt-1", r.ID())
 	}
 	return runid.NewKey(r.key.Tenant(), attempts[0].RunID), nil
 }

@@ -16,13 +16,14 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
 )
 
 // notSettings lists the fields of a request that belong to one run alone. Every
 // other field must be stored, and kept by a run that goes on from that run.
-var notSettings = []string{"Input", "Attachments", "ID", "Session", "Graph", "Environ"}
+var notSettings = []string{"Attempts", "Input", "Attachments", "ID", "Session", "Graph", "Environ"}
 
 // everySetting returns a request in which every setting is set, except that only
 // one of Harness and Definition can be.
@@ -30,12 +31,13 @@ func everySetting(t *testing.T) belay.Request {
 	req := belay.Request{
 		Harness: "base", Model: "scripted/model", ContextWindow: 50_000, Effort: "high", Temperature: new(0.0), MaxOutputTokens: 900,
 		Prices:    map[string]budgets.Price{"scripted/model": {Input: budgets.Dollar}},
-		Workspace: t.TempDir(), Sandbox: harness.SandboxOff, AllowNetwork: true, Env: []string{"MODE=test"},
+		Workspace: t.TempDir(), Sandbox: harness.SandboxOff, AllowNetwork: true, Worktree: true, Writable: []string{t.TempDir()}, Env: []string{"MODE=test"},
 		Approve: approvals.AllowNone, Reviewers: []string{"rita"}, Grants: harness.Grants{Tools: []string{"read_*"}},
 		Budgets: budgets.Limits{ModelCalls: new(7)}, Ceiling: budgets.Limits{ToolCalls: new(8)}, AdmissionLimit: 3,
 		Verify: "true", OutputSchema: []byte(`{"type":"object"}`), TaskQueue: "other",
 		Timeout: time.Hour, ActiveTimeout: 2 * time.Hour, InputTimeout: 3 * time.Hour, ApprovalTimeout: 4 * time.Hour, MaxPause: time.Hour,
 	}
+	testenv.Repository(t, req.Workspace)
 	for field, value := range reflect.ValueOf(req).Fields() {
 		if field.Name != "Definition" && !slices.Contains(notSettings, field.Name) {
 			require.False(t, value.IsZero(), "set Request.%s here, or add it to notSettings", field.Name)

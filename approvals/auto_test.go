@@ -19,12 +19,20 @@ func TestAutoAllowsOnlyWhatCanBeUndone(t *testing.T) {
 		"sh -c 'git stash drop'":                         Ask,
 		"git commit --amend":                             Ask,
 		"git $x":                                         Ask,
-		"rm -rf .git/refs":                               Ask,
+		"git commit --amen":                              Ask,
+		"git branch -D old":                              Ask,
+		"git restore --staged a":                         Ask,
+		"git stash list; git remote -v; git tag; git reflog -3; git config user.name": Allow,
+		"git checkout -b fix && git restore a; command -v git node":                   Allow,
 	} {
 		assert.Equal(t, want, Auto(Call{Class: Process, Reach: Reach{Command: command, Contained: true}}).Action, command)
 	}
 	assert.Equal(t, Decision{Action: Ask, Reason: "no sandbox"}, Auto(Call{Class: Process, Reach: Reach{Command: "make", Risk: "no sandbox"}}))
 	assert.Equal(t, Ask, Auto(Call{Class: WorkspaceWrite}).Action, "a tool that does not say that it is contained")
+}
+
+func TestOverwrittenFindsOperandsAndRedirections(t *testing.T) {
+	assert.ElementsMatch(t, []string{"-f", "*.db", "a", "b", "out"}, Overwritten(`rm -f *.db; sh -c 'mv a b'; cat in > out 2>> log`))
 }
 
 func TestOnlyAPersonCanLetACommandOutOfTheSandbox(t *testing.T) {

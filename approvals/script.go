@@ -31,6 +31,8 @@ type script struct {
 	inner []command
 	// files holds every word that may name a file.
 	files []string
+	// truncated holds the files that a redirection empties.
+	truncated []string
 	// unknownProgram is set if the script runs a program whose name cannot be read
 	// from the text, as in "$X -rf".
 	unknownProgram bool
@@ -131,6 +133,9 @@ func (s *script) addRedirections(statement *syntax.Stmt, depth int) {
 	for _, redirection := range statement.Redirs {
 		target := wordOf(redirection.Word)
 		s.addFile(target)
+		if op := redirection.Op; op == syntax.RdrOut || op == syntax.RdrClob || op == syntax.RdrAll {
+			s.truncated = append(s.truncated, target.text)
+		}
 		if feedsShell && redirection.Hdoc != nil {
 			s.read(wordOf(redirection.Hdoc).text, depth+1)
 		} else if feedsShell && redirection.Op == syntax.WordHdoc {

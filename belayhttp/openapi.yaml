@@ -388,6 +388,7 @@ components:
             incomplete: {type: string, description: Why some calls had no checkpoint.}
             worktree: {type: string}
             branch: {type: string}
+            apart: {type: array, items: {type: string}, description: The children that worked in worktrees of their own.}
         attempts:
           type: array
           description: The attempts of a run that made several. The best is first.

@@ -18,6 +18,8 @@ type Changes struct {
 	// Worktree and Branch say where the changes are, if the run has a worktree.
 	Worktree string `json:"worktree,omitempty"`
 	Branch   string `json:"branch,omitempty"`
+	// Apart lists the children that worked in worktrees of their own. Their work is not counted here.
+	Apart []string `json:"apart,omitempty"`
 }
 
 // Size counts the files of a change, and the lines that it added and removed.

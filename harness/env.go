@@ -60,6 +60,9 @@ type Env struct {
 	// Confined says that the worker's operator keeps commands to their workspace. None may
 	// leave the sandbox, or write to a git directory outside the workspace.
 	Confined bool
+	// ProtectGit makes git directories read-only for the commands that do not name git. It is set
+	// for a run that approves commands because they can be undone, since no undo restores history.
+	ProtectGit bool
 	// NamesHost reports whether a rule of the run's policies allows a host by name, or asks
 	// about it by name. It may be nil.
 	NamesHost func(host string) bool

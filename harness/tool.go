@@ -114,7 +114,7 @@ type Intent struct {
 	// Note is saved in the journal before the call runs, and is passed back as
 	// [Call.Note]. Use it for anything that Reconcile will need, such as a hash.
 	Note string
-	// Harmless has this call treated as that of a [ReadOnly] tool, whatever the tool's class.
+	// Harmless has policies judge this call as that of a [ReadOnly] tool, whatever the tool's class.
 	Harmless bool
 }
 

@@ -250,7 +250,7 @@ type stopProcessArgs struct {
 
 // stopProcessTool needs no approval, because the process would end with the run anyway.
 func (s *shell) stopProcessTool() harness.Tool {
-	return harness.NewTool("stop_process", description("stop_process"), harness.Process, s.stopProcess,
+	return harness.NewTool("stop_process", description("stop_process"), harness.Process, s.stopProcess, harness.Repeatable(),
 		harness.Inspect(func(_ context.Context, in stopProcessArgs) (harness.Intent, error) {
 			b, err := s.findProcess(in.ID)
 			return harness.Intent{Summary: clip.Line(b.Args.Command, 200), Harmless: true}, err

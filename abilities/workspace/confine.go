@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ import (
 // This file decides what a command may do, and says so to whoever approves it.
 
 const maxReasonBytes = 500
+
+var namesGit = regexp.MustCompile(`(^|[^.\w-])git\s`)
 
 // mayLeaveSandbox reports whether a command may ask to run outside the sandbox.
 func (s *shell) mayLeaveSandbox() bool { return !s.confined && s.level != harness.SandboxRequired }
@@ -132,6 +135,9 @@ func (s *shell) command(ctx context.Context, in shellArgs) (process.Command, err
 	cmd.Env, cmd.Sandbox = vars.List(), s.system.Plan(policy)
 	if s.system.Namespaces {
 		err = s.files.freezeGitControls(ctx, cmd.Sandbox)
+	}
+	if s.protectGit && !namesGit.MatchString(in.Command) {
+		cmd.Sandbox.FreezeRepositories()
 	}
 	return cmd, err
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/google/uuid"
@@ -114,13 +115,24 @@ func seen(name, contentHash string) *harness.Memo {
 	return &harness.Memo{Key: "workspace/seen/" + name, Value: contentHash}
 }
 
-// changedSinceRead reports whether the model has read or written a file, and it is different now.
+// changedSinceRead reports whether a file is different from when the model last saw it.
 func (f folder) changedSinceRead(ctx context.Context, now snapshot) (bool, error) {
 	if f.memos == nil || now.info == nil {
 		return false, nil
 	}
 	known, err := f.memos.Get(ctx, seen(now.path, "").Key)
-	return known != "" && known != now.hash(), err
+	if err != nil || known != "" {
+		return known != now.hash(), err
+	}
+	// The model can know the file only from a command, such as cat.
+	ended, err := f.memos.Get(ctx, commandEnded().Key)
+	last, parseErr := time.Parse(time.RFC3339Nano, ended)
+	return parseErr == nil && now.info.ModTime().After(last), err
+}
+
+// commandEnded returns the memo that says when the model's latest command ended.
+func commandEnded() *harness.Memo {
+	return &harness.Memo{Key: "workspace/command-ended", Value: time.Now().Format(time.RFC3339Nano)}
 }
 
 // prepare computes the change that in would make to the file at the canonical path

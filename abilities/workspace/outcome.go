@@ -17,7 +17,6 @@ var (
 		"dial tcp", "dial udp", "connect: permission denied", "failed to connect", "couldn't connect",
 		"failed to establish a new connection", "failed to lookup address", "urlopen error",
 	}
-	// A failed DNS look-up can name a loopback address too, so that of the usual resolver is not here.
 	loopbackNames = []string{"localhost", "127.0.0.1", "[::1]"}
 	fileErrors    = []string{"read-only file system", "permission denied", "device or resource busy"}
 )
@@ -56,12 +55,14 @@ func (s *shell) advice(in shellArgs, output string) string {
 	case !s.system.Available(), in.OutsideSandbox:
 	case !in.Network && !s.network && s.system.Namespaces && shows(networkErrors) && shows(loopbackNames):
 		return "In the sandbox, localhost has only the servers that your own commands are running now. To keep one running, set background. " +
-			`To reach a server of the user's, call again with "network": true, which asks the user.`
+			`To reach a server of the user's, call again with "network": true, which asks the user, who can also pass --allow-network.`
 	case !in.Network && !s.network && shows(networkErrors):
 		return `The sandbox has no network. If the command needs it, call again with "network": true, which asks the user. ` +
 			"The user can also allow it for a whole run with --allow-network."
 	case shows(fileErrors) && s.options.Access != Write:
 		return "The sandbox lets commands write only to $TMPDIR and toolchain caches, and hides credentials."
+	case shows(fileErrors) && s.protectGit && shows([]string{".git/"}) && !namesGit.MatchString(in.Command):
+		return "In this run, only a command that itself runs git can write to the repository. Run the git commands directly."
 	case shows(fileErrors):
 		return "The sandbox lets commands write only to the workspace, $TMPDIR (use it in place of /tmp) and toolchain caches. " +
 			"It hides credentials, and protects git's hooks and settings."

@@ -5,8 +5,10 @@ import (
 	"context"
 	"image"
 	"image/png"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,6 +78,11 @@ func TestAFileThatChangedSinceItWasReadIsNotOverwritten(t *testing.T) {
 	call(readArgs{Path: "alias"})
 	call(writeArgs{"f", "four\n"})
 	assert.Equal(t, "four\n", b.get("f"))
+
+	call(sh("echo x | tee made other"))
+	call(writeArgs{"made", "y"})
+	require.NoError(t, os.Chtimes(b.path("other"), time.Time{}, time.Now()))
+	b.refused("changed_since_read", writeArgs{"other", "y"})
 }
 
 func TestReadFileShowsAnImage(t *testing.T) {

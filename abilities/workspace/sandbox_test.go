@@ -323,7 +323,7 @@ func TestSandboxWorksForAnOrdinaryUser(t *testing.T) {
 	require.NoError(t, os.Chown(dir, nobody, nobody))
 	require.NoError(t, exec.Command("cp", self(t), filepath.Join(dir, "test")).Run())
 
-	tests := exec.Command(filepath.Join(dir, "test"), "-test.run", "^TestSandbox|^TestACommandSurvives", "-test.skip", "/old|no_PID|no_Landlock")
+	tests := exec.Command(filepath.Join(dir, "test"), "-test.run", "^TestSandbox|^TestACommandSurvives|^TestTheCommandsOfARunShare", "-test.skip", "/old|no_PID|no_Landlock")
 	tests.Dir, tests.Env = dir, []string{"PATH=/usr/bin:/bin", "HOME=" + dir, "TMPDIR=" + dir, "CI=true"}
 	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	output, err := tests.CombinedOutput()

@@ -65,7 +65,9 @@ type shell struct {
 	writable []string
 	// confined says that the worker's operator keeps commands to the workspace.
 	confined bool
-	stateDir string
+	// protectGit is [harness.Env.ProtectGit].
+	protectGit bool
+	stateDir   string
 	// runKey starts the keys of the run's background commands. loopback is the key of the network
 	// that the commands of the run's tree share, if they work in the same folder.
 	runKey, loopback string
@@ -87,9 +89,10 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 		hidden:  env.Hidden,
 		owner:   fmt.Sprintf("%q", []string{env.StateDir, env.Identity.Tenant, env.Identity.User, files.path}),
 
-		writable: slices.Concat(absolutePaths(files.path, w.Writable), env.Writable),
-		confined: env.Confined,
-		stateDir: env.StateDir,
+		writable:   slices.Concat(absolutePaths(files.path, w.Writable), env.Writable),
+		confined:   env.Confined,
+		protectGit: env.ProtectGit,
+		stateDir:   env.StateDir,
 	}
 	rootID, _, _ := strings.Cut(env.RunID, "/")
 	s.runKey, s.loopback = "run-"+hash(s.owner + env.RunID)[:16], "net-"+hash(s.owner + rootID)[:16]
@@ -224,7 +227,9 @@ var errForeignCommand = fmt.Errorf("this worker has no record of the command, wh
 func (s *shell) finishWait(ctx context.Context, in shellArgs, result process.Result, err error) (harness.Output, error) {
 	result.Output = s.shown(result.Output)
 	if err == nil {
-		return s.output(in, result), nil
+		out := s.output(in, result)
+		out.Memo = commandEnded()
+		return out, nil
 	}
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, harness.ErrHandover) {
 		err = errors.Join(err, s.abort(context.WithoutCancel(ctx)))

@@ -43,6 +43,11 @@ to its files are undone too.
 		}
 		return startFromRun(cmd.Context(), a, args, flags, func(from *belay.Run, request belay.Request) (*belay.Run, error) {
 			files := "Files are not rewound: they stay as they are now."
+			// A command that is repeated with the same ID must not take the files from under its fork.
+			if _, err := a.FindRun(cmd.Context(), request.ID); request.ID != "" && err == nil {
+				a.Screen.Note("Run %s exists already, so nothing is forked or rewound.", request.ID)
+				return from.Fork(cmd.Context(), at, request)
+			}
 			if rewind {
 				if err := rewindFiles(cmd.Context(), a, from, request, at, force); err != nil {
 					return nil, err
@@ -66,10 +71,6 @@ func rewindFiles(ctx context.Context, a *app.App, from *belay.Run, fork belay.Re
 	}
 	if fork.Workspace != "" || fork.Worktree && !earlier.Worktree {
 		return exit.Usagef("--rewind restores the files of run %s, so the fork must work in the same folder", from.ID())
-	}
-	// A command that is repeated with the same ID must not take the files from under its fork.
-	if _, err := a.FindRun(ctx, fork.ID); fork.ID != "" && err == nil {
-		return nil
 	}
 	defer a.KeepHostUp(ctx)()
 	reverted, err := from.Rewind(ctx, at, force)

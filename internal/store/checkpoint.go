@@ -85,10 +85,20 @@ type Undo struct {
 	checkpoint.Span
 }
 
+// Redo is a redo of the calls that ended after the event From, and at or before To.
+type Redo struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+	checkpoint.Span
+}
+
 // These records concern a run's files.
 const (
 	// UndosRecord lists a run's undos. Each goes back further than the one before.
 	UndosRecord Record[[]Undo] = "undos"
+	// ForcedRedoRecord holds the latest redo that discarded somebody's changes, so that the next
+	// undo can bring them back.
+	ForcedRedoRecord Record[Redo] = "forced-redo"
 	// ChangesRecord holds what a run had changed at the end of its latest turn.
 	ChangesRecord Record[*harness.Changes] = "changes"
 	// AttemptsRecord holds the comparison of a run's attempts.
@@ -113,9 +123,11 @@ type FileTask struct {
 	// Paths lists the files that the task has changed, and Skipped those that changed under it.
 	Paths   []string `json:"paths,omitempty"`
 	Skipped []string `json:"skipped,omitempty"`
-	// Branches lists the branches that the task has merged or deleted, and Into is where a merge went.
-	Branches []string `json:"branches,omitempty"`
-	Into     string   `json:"into,omitempty"`
+	// Branch is the branch that the task has merged, and Into is where that went.
+	Branch string `json:"branch,omitempty"`
+	Into   string `json:"into,omitempty"`
+	// Deleted maps the branches that the task has discarded to their last commits.
+	Deleted map[string]string `json:"deleted,omitempty"`
 }
 
 // FileTaskRecord holds the file task with the given ID, until its client has read the result.

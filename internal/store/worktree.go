@@ -31,6 +31,14 @@ func (tx *Tx) nameWorktree(ctx context.Context, n *NewRun, base Run) error {
 	stem := notInBranchName.ReplaceAllString(n.Key.RunID(), "-")
 	name := strings.TrimSuffix(stem[:min(len(stem), maxWorktreeStem)], "-") + "-" + runid.New()[:4]
 	if base.Key != "" && base.Key.Depth() == n.Key.Depth() && base.Workspace == n.Spec.Workspace {
+		// The conversation of a run with several attempts goes on from the best of them.
+		attempts, err := OrZero(AttemptsRecord.Get(ctx, tx.Reader, base.Key))
+		if err != nil {
+			return err
+		}
+		if len(attempts) > 0 {
+			base.Key = runid.NewKey(base.Key.Tenant(), attempts[0].RunID)
+		}
 		earlier, err := SpecRecord.Get(ctx, tx.Reader, base.Key)
 		if err != nil {
 			return err

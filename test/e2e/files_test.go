@@ -74,7 +74,7 @@ func TestARunsChangesCanBeShownUndoneAndRedone(t *testing.T) {
 	assert.Equal(t, "old\none\n", m.sh("cat gone; head -1 list; test ! -e new"))
 	m.ok("undo", "r")
 	assert.Equal(t, "1\nnine\n", m.sh("sed -n '1p;$p' list; git apply --check r.patch"))
-	assert.Contains(t, m.run("undo", "r").exits(0).stderr, "Nothing is left to undo")
+	assert.Contains(t, m.run("undo", "r").exits(0).stderr, "Nothing is left")
 
 	m.ok("redo", "r")
 	m.ok("redo", "r")
@@ -86,6 +86,13 @@ func TestARunsChangesCanBeShownUndoneAndRedone(t *testing.T) {
 	m.ok("undo", "r", "--force")
 	m.ok("redo", "r")
 	assert.Equal(t, "mine\n", m.read("new/f"))
+
+	m.ok("undo", "r", "--force")
+	m.sh("sed -i s/^1$/my/ list")
+	m.run("redo", "r").exits(1)
+	m.ok("redo", "r", "--force")
+	m.ok("undo", "r")
+	assert.Equal(t, "my\n", m.sh("head -1 list"))
 
 	m.run("undo", "r", "--to", "9999").exits(2)
 	m.run("merge", "r").exits(2)
@@ -145,13 +152,15 @@ func TestAutoAsksAboutWhatItCouldNotUndo(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.fakeModel(obey)
-	m.sh("echo dist/ > .gitignore")
+	m.sh("git init -q; printf 'dist/\n*.db\n' > .gitignore; touch local.db")
 	careful := m.write("careful.yaml", "{id: careful, extends: coder, policy: [{command: make, action: ask, reason: a rule}]}")
 	for i, c := range []struct{ call, reason string }{
 		{`shell {"command": "true", "network": true}`, "network"},
 		{`fetch_url {"url": "http://127.0.0.1:1/"}`, "network"},
 		{`write_file {"path": ".env", "content": ""}`, "secrets"},
 		{`write_file {"path": "dist/x", "content": ""}`, "could not be undone"},
+		{"rm -f *.db", "could not be undone"},
+		{"rm -rf .git*", "could not be undone"},
 		{"git reset --hard", "git repository"},
 		{"make", "a rule"},
 	} {
@@ -159,6 +168,9 @@ func TestAutoAsksAboutWhatItCouldNotUndo(t *testing.T) {
 		assert.Contains(t, m.awaitRequest(id).Reason, c.reason)
 	}
 	assert.Contains(t, m.awaitRequest(m.ok("run", "--detach", "--approve", "auto", "--sandbox", "off", do("touch x"))).Reason, "the sandbox is off")
+
+	m.ok("run", "--approve", "auto", do("find . -name HEAD -delete"))
+	assert.FileExists(t, m.workspace+"/.git/HEAD")
 
 	outside := fmt.Sprintf(`shell {"command": "echo x >> %s/out", "outside_sandbox": true, "reason": "why not"}`, t.TempDir())
 	id := m.ok("run", "--detach", "--approve", "all", do(outside, outside))
@@ -200,6 +212,7 @@ func TestAWorktreeKeepsARunApartUntilItIsMerged(t *testing.T) {
 	m.ok("run", "--id", "a2", "--continue", "--workspace", "app", do("cp deps copy"))
 	m.ok("run", "--id", "b", "--worktree", "--approve", "auto", do("sed -i s/1/uno/ app/list"))
 	assert.Empty(t, m.sh("git status --porcelain"))
+	assert.Equal(t, "Changed 2 files (+2 -1)\n  created   copy  +1 -0\n  modified  list  +1 -1", m.ok("diff", "a2", "--stat"))
 
 	m.sh("sed -i s/9/nine/ app/list")
 	assert.Contains(t, m.run("merge", "a2").exits(1).stderr, "app/list")
@@ -208,13 +221,19 @@ func TestAWorktreeKeepsARunApartUntilItIsMerged(t *testing.T) {
 	assert.Equal(t, "one\nnine\nready\n", m.sh("sed -n '1p;$p' app/list; cat app/copy; git status --porcelain"))
 	assert.Contains(t, m.sh("git log --format=%s"), "own\n")
 	assert.Contains(t, m.run("merge", "a").exits(2).stderr, "already been merged")
-	assert.Contains(t, m.ok("diff", "a"), "+one")
+	assert.Contains(t, m.ok("diff", "a"), "+++ b/app/list\n")
 
 	head := m.sh("git rev-parse HEAD")
 	assert.Contains(t, m.run("merge", "b").exits(1).stderr, "conflict in these files:\n  app/list\n")
 	assert.Equal(t, head, m.sh("git rev-parse HEAD; git status --porcelain"))
 	m.ok("discard", "b")
 	assert.Equal(t, "* trunk\n1\n", m.sh("git branch; git worktree list | wc -l"))
+
+	m.ok("run", "--id", "nested", "--worktree", "--approve", "auto", do("git init -q lib; touch lib/code"))
+	assert.Contains(t, m.run("merge", "nested").exits(1).stderr, "lib is a git repository of its own")
+	require.NoError(t, os.RemoveAll(m.info("nested").Result.Changes.Worktree+"/lib/.git"))
+	m.ok("merge", "nested")
+	assert.FileExists(t, m.workspace+"/lib/code")
 
 	require.NoError(t, os.WriteFile(withSetup, []byte("{id: h, extends: coder, setup: 'echo no such package; exit 1'}"), 0o600))
 	assert.Contains(t, m.run("run", "--worktree", "--harness", withSetup, "task").exits(1).stderr, "setup command failed")
@@ -229,6 +248,7 @@ func TestSubagentsAndNodesCanHaveWorktrees(t *testing.T) {
 	m.ok("run", "--id", "r", "--harness", kinds, "--approve", "auto", do(`task {"kind": "apart", "prompt": "Do:\ntouch made"}`))
 	assert.Regexp(t, `on the git branch belay/r-task-\S+, and changes 1 file\.`, lastRequest(llm).Last().Text)
 	assert.NoFileExists(t, m.workspace+"/made")
+	assert.Contains(t, m.ok("show", "r"), "merge r/task-")
 	m.ok("discard", "r")
 
 	m.write("deps/g.yaml", `name: g
@@ -253,6 +273,8 @@ func TestAttemptsAreComparedAndShareOneBudget(t *testing.T) {
 	assert.Regexp(t, `r/attempt-\d +completed +1 file \(\+1 -0\).*\n.*completed +1 file \(\+50 -0\).*\n.*stopped \(revision_limit\)`, ran.stderr)
 	assert.Equal(t, 6, m.info("r").Budget.ModelCalls.Used)
 
+	m.ok("run", "--id", "next", "--continue", "go on")
+	assert.Equal(t, 1, m.info("next").Result.Changes.Added, "it goes on in the best attempt's worktree")
 	m.ok("merge", "r")
 	assert.Equal(t, "small\n", m.read("fixed"))
 	m.ok("discard", "r")

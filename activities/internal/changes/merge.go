@@ -33,7 +33,7 @@ func (t *task) merge(ctx context.Context) error {
 		case err != nil:
 			return t.fail(ctx, err)
 		}
-		t.state.Branches, t.state.Into, t.state.Paths = []string{worktree.Branch(own.Name)}, merged.Into, merged.Paths
+		t.state.Branch, t.state.Into, t.state.Paths = worktree.Branch(own.Name), merged.Into, merged.Paths
 		if len(merged.Conflicts) > 0 {
 			t.state.Conflicts, t.state.Changes.Worktree = merged.Conflicts, own.Top()
 			return t.finish(ctx, nil)
@@ -74,13 +74,14 @@ func (t *task) discard(ctx context.Context) error {
 	if len(worktrees) == 0 {
 		return t.refuse(ctx, "run %s has no worktree: to take back its changes, undo it", t.run.Key.RunID())
 	}
+	t.state.Deleted = map[string]string{}
 	for _, own := range slices.Backward(worktrees) {
-		existed, err := own.Remove(ctx)
+		tip, err := own.Remove(ctx)
 		if err != nil {
 			return t.fail(ctx, err)
 		}
-		if existed {
-			t.state.Branches = append(t.state.Branches, worktree.Branch(own.Name))
+		if tip != "" {
+			t.state.Deleted[worktree.Branch(own.Name)] = tip
 		}
 	}
 	return t.finish(ctx, nil)

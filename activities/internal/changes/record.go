@@ -9,10 +9,16 @@ package changes
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/belay/belay/activities/internal/runenv"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/internal/files/checkpoint"
 	"github.com/belay/belay/internal/store"
 )
@@ -77,16 +83,24 @@ func (r *Recorder) take(ctx context.Context) checkpoint.Checkpoint {
 	return taken
 }
 
-// Risk says why a call that writes the given paths could not be undone, or returns "" if it could.
-// Call [Recorder.Before] first.
-func (r *Recorder) Risk(paths []string) string {
-	switch {
-	case r == nil:
+// Risk says why a call could not be undone, or returns "" if it could. Call [Recorder.Before] first.
+func (r *Recorder) Risk(reach approvals.Reach) string {
+	if r == nil {
 		return ""
-	case r.missing != "":
+	}
+	if r.missing != "" {
 		return "it could not be undone, because there is no checkpoint: " + r.missing
-	case len(r.leftOut(paths)) > 0:
-		return "it could not be undone, because checkpoints leave out ignored and very large files"
+	}
+	paths := slices.Clone(reach.Paths)
+	for _, pattern := range approvals.Overwritten(reach.Command) {
+		matches, _ := fs.Glob(os.DirFS(r.folder.Path), path.Clean(strings.TrimPrefix(pattern, r.folder.Path+"/")))
+		// Unlike Glob, a shell matches a name that starts with a dot only if the pattern does too.
+		paths = append(paths, slices.DeleteFunc(matches, func(name string) bool {
+			return name == "." || path.Base(name)[0] == '.' && path.Base(pattern)[0] != '.'
+		})...)
+	}
+	if index := slices.IndexFunc(paths, func(name string) bool { return !r.folder.Covers(name) }); index >= 0 {
+		return fmt.Sprintf("it could not be undone, because checkpoints leave out ignored and very large files, such as %.200q", paths[index])
 	}
 	return ""
 }

@@ -5,14 +5,17 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/exec/git"
 	"github.com/belay/belay/internal/files/checkpoint"
 	"github.com/belay/belay/internal/files/worktree"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
 )
@@ -27,6 +30,9 @@ type files struct {
 	spec   store.Spec
 	folder checkpoint.Folder
 	calls  []store.CallCheckpoints
+	// elsewhere maps the names of the other worktrees in which descendants have made calls to
+	// the runs that they belong to.
+	elsewhere map[string]runid.Key
 }
 
 func open(ctx context.Context, w *runenv.Worker, run store.Run) (f files, err error) {
@@ -37,6 +43,13 @@ func open(ctx context.Context, w *runenv.Worker, run store.Run) (f files, err er
 	if f.calls, err = w.Store.Checkpoints(ctx, run.Key); err != nil {
 		return f, err
 	}
+	f.elsewhere = map[string]runid.Key{}
+	for _, c := range f.calls {
+		if owner, known := f.elsewhere[c.Worktree]; !known || c.Run.Depth() < owner.Depth() {
+			f.elsewhere[c.Worktree] = c.Run
+		}
+	}
+	delete(f.elsewhere, f.spec.WorktreeName())
 	f.calls = slices.DeleteFunc(f.calls, func(c store.CallCheckpoints) bool { return c.Worktree != f.spec.WorktreeName() })
 	if len(f.calls) > 0 {
 		f.folder, err = w.Checkpoints(ctx, run, f.spec)
@@ -66,11 +79,25 @@ func (s selection) allLeftOut(seen []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(seen, s.leftOut))))
 }
 
-// diff returns what the run changed up to an event.
+// diff returns what the run changed up to an event. The whole diff of a run whose worktree exists
+// is that of its branch, because that is what a merge would bring in.
 func (f files) diff(ctx context.Context, upTo int64, withPatch bool) (changes harness.Changes, patch []byte, err error) {
 	selected := f.between(0, upTo)
-	diff, err := f.folder.Diff(ctx, selected.spans, withPatch)
+	own, prefix := f.worker.Worktree(f.spec), git.Prefix(f.spec.Workspace)
+	inWorktree := own.Name != "" && own.Exists()
+	ofBranch := inWorktree && f.spec.OwnWorktree && upTo == math.MaxInt64
+
+	diff, err := f.folder.Diff(ctx, selected.spans, git.DiffOptions{Patch: withPatch && !ofBranch, Prefix: prefix})
 	changes = harness.Changes{LeftOut: selected.allLeftOut(diff.LeftOut), Incomplete: selected.missing}
+	if inWorktree {
+		changes.Worktree, changes.Branch = own.Top(), worktree.Branch(own.Name)
+	}
+	if ofBranch && err == nil {
+		diff.Diff, err = own.Diff(ctx, withPatch)
+		for i, file := range diff.Files {
+			diff.Files[i].Path, _ = filepath.Rel("/"+prefix, "/"+file.Path) // Both paths are absolute.
+		}
+	}
 	for _, file := range diff.Files {
 		change := harness.FileChange{Path: file.Path, Kind: "modified", Added: file.Added, Removed: file.Removed, Binary: file.Binary}
 		if file.Created {
@@ -81,9 +108,10 @@ func (f files) diff(ctx context.Context, upTo int64, withPatch bool) (changes ha
 		changes.Paths = append(changes.Paths, change)
 		changes.Size = harness.Size{Files: changes.Files + 1, Added: changes.Added + file.Added, Removed: changes.Removed + file.Removed}
 	}
-	if name := f.spec.WorktreeName(); name != "" && f.worker.Worktree(f.spec).Exists() {
-		changes.Worktree, changes.Branch = f.worker.Worktree(f.spec).Top(), worktree.Branch(name)
+	for _, child := range f.elsewhere {
+		changes.Apart = append(changes.Apart, child.RunID())
 	}
+	slices.Sort(changes.Apart)
 	return changes, diff.Patch, err
 }
 
@@ -96,11 +124,12 @@ func (f files) summary(ctx context.Context) *harness.Changes {
 	if err != nil {
 		changes.Incomplete = err.Error()
 	}
-	if changes.Files == 0 && len(changes.LeftOut) == 0 && changes.Incomplete == "" && changes.Worktree == "" {
+	if changes.Files == 0 && len(changes.LeftOut)+len(changes.Apart) == 0 && changes.Incomplete == "" && changes.Worktree == "" {
 		return nil
 	}
 	changes.Paths = changes.Paths[:min(len(changes.Paths), harness.MaxListedChanges)]
 	changes.LeftOut = changes.LeftOut[:min(len(changes.LeftOut), harness.MaxListedChanges)]
+	changes.Apart = changes.Apart[:min(len(changes.Apart), harness.MaxListedChanges)]
 	return &changes
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay/abilities/sources"
 	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/runid"
@@ -103,7 +104,8 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		Identity: run.Identity, RunID: run.Key.RunID(), Depth: run.Key.Depth(), Root: setup.Snapshot.Root,
 		Workspace: w.folder(setup.Spec), StateDir: w.StateDir, SecretVariables: w.SecretVariables,
 		Documents: w.Store.Documents(run.Identity), Artifacts: w.Store.Artifacts(run), History: services, Resources: services,
-		Memos: services, NamesHost: func(host string) bool { return namesHost(setup.Policies, host) },
+		ProtectGit: setup.Spec.Approve == approvals.AllowAuto,
+		Memos:      services, NamesHost: func(host string) bool { return namesHost(setup.Policies, host) },
 	}
 	w.confine(abilityEnv, run, setup.Spec)
 	w.giveVariables(abilityEnv, setup.environment)

@@ -101,9 +101,6 @@ func (c *call) inspect(ctx context.Context) (err error) {
 		}
 	}
 	c.intent.Summary = cmp.Or(c.intent.Summary, transcript.Subject(c.Arguments))
-	if c.intent.Harmless {
-		c.tool.Class = harness.ReadOnly
-	}
 	return nil
 }
 
@@ -118,7 +115,7 @@ func (c *call) checkUndoable(ctx context.Context) error {
 	if err := c.recorder.Before(ctx); err != nil {
 		return err
 	}
-	if risk := c.recorder.Risk(c.intent.Paths); risk != "" {
+	if risk := c.recorder.Risk(c.intent.Reach); risk != "" {
 		c.intent.Contained, c.intent.Risk = false, risk
 	}
 	return nil
@@ -165,10 +162,13 @@ func (c *call) mayRepeat(ctx context.Context) bool {
 
 // policyCall returns the call as a policy sees it.
 func (c *call) policyCall() approvals.Call {
-	run := c.attempt.Run
+	run, class := c.attempt.Run, c.tool.Class
+	if c.intent.Harmless {
+		class = harness.ReadOnly
+	}
 	return approvals.Call{
 		Tenant: run.Identity.Tenant, User: run.Identity.User, RunID: run.Key.RunID(),
-		Tool: c.Name, Class: c.tool.Class, Arguments: c.Arguments, Reach: c.intent.Reach,
+		Tool: c.Name, Class: class, Arguments: c.Arguments, Reach: c.intent.Reach,
 	}
 }
 

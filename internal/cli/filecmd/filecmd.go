@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -115,7 +117,7 @@ If the two conflict, nothing is changed. "belay redo" takes an undo back.`,
 			return printResult(a, reverted, err)
 		}
 		if len(reverted.Paths) == 0 {
-			a.Screen.Print("Nothing is left to undo. To take back an earlier undo: " + a.ShellCommand("redo", run.ID()))
+			a.Screen.Print(`Nothing is left that can be undone. If you have undone the run before, "belay redo" takes that back.`)
 		}
 		ReportUndo(a, run, reverted)
 		return nil
@@ -210,14 +212,14 @@ func discardCommand(a *app.App) *cobra.Command {
 		branches, err := run.Discard(ctx)
 		if err != nil || asJSON {
 			return printResult(a, struct {
-				Branches []string `json:"branches"`
+				Branches map[string]string `json:"branches"`
 			}{branches}, err)
 		}
 		if len(branches) == 0 {
 			a.Screen.Print("The run has no worktree left.")
 		}
-		for _, branch := range branches {
-			a.Screen.Print("Deleted the branch " + branch + " and its worktree.")
+		for _, branch := range slices.Sorted(maps.Keys(branches)) {
+			a.Screen.Print(fmt.Sprintf("Deleted the branch %s (it was at %.12s) and its worktree.", branch, branches[branch]))
 		}
 		return nil
 	})

@@ -29,15 +29,38 @@ func DescribeChanges(a *app.App, info belay.Info) []string {
 		return describeAttempts(a, info)
 	}
 	changes, command := info.Result.Changes, func(name string) string { return a.ShellCommand(name, info.ID) }
-	switch {
-	case changes == nil, changes.Files == 0 && changes.Branch == "":
+	if changes == nil {
 		return nil
-	case changes.Branch == "":
-		return append(DescribeFiles(*changes, maxSummaryFiles), "To review: "+command("diff"), "To revert: "+command("undo"))
 	}
-	return append(DescribeFiles(*changes, maxSummaryFiles),
-		fmt.Sprintf("The work is on the branch %s, in %s", changes.Branch, terminal.OneLine(changes.Worktree)),
-		"To review: "+command("diff"), "To keep:   "+command("merge"), "To drop:   "+command("discard"))
+	var lines []string
+	if changes.Files > 0 || changes.Branch != "" {
+		lines = DescribeFiles(*changes, maxSummaryFiles)
+	}
+	if len(changes.LeftOut) > 0 {
+		lines = append(lines, "Changed, but ignored or too large to keep track of: "+nameSome(changes.LeftOut))
+	}
+	switch {
+	case changes.Branch != "":
+		lines = append(lines, fmt.Sprintf("That is all the work on the branch %s, in %s", changes.Branch, terminal.OneLine(changes.Worktree)),
+			"To review: "+command("diff"), "To keep:   "+command("merge"), "To drop:   "+command("discard"))
+	case changes.Files > 0:
+		lines = append(lines, "To review: "+command("diff"), "To revert: "+command("undo"))
+	}
+	for _, child := range changes.Apart {
+		lines = append(lines, "A child has a worktree of its own. To keep its work: "+a.ShellCommand("merge", child))
+	}
+	if len(changes.Apart) > 0 && changes.Branch == "" {
+		lines = append(lines, "To drop the children's worktrees: "+command("discard"))
+	}
+	return lines
+}
+
+func nameSome(paths []string) string {
+	names := strings.Join(paths[:min(len(paths), maxNamedLeftOut)], ", ")
+	if more := len(paths) - maxNamedLeftOut; more > 0 {
+		names += fmt.Sprintf(" and %d more", more)
+	}
+	return terminal.EscapeLine(names)
 }
 
 // DescribeFiles returns a line for each of the first changed files, and one with the totals.
@@ -76,9 +99,9 @@ func describeAttempts(a *app.App, info belay.Info) []string {
 	lines, best := align(rows), info.Result.Attempts[0]
 	lines = append(lines, "To review the first: "+a.ShellCommand("diff", best.RunID))
 	if best.Status == harness.Completed {
-		lines = append(lines, "To keep it:          "+a.ShellCommand("merge", best.RunID))
+		lines = append(lines, "To keep it: "+a.ShellCommand("merge", best.RunID))
 	}
-	return append(lines, "To drop the rest:    "+a.ShellCommand("discard", info.ID))
+	return append(lines, "To drop all that you do not merge: "+a.ShellCommand("discard", info.ID))
 }
 
 // align pads the tab-separated columns of rows.
@@ -107,11 +130,7 @@ func ListPaths(paths []string) (lines []string) {
 // NoteLimits says which changes checkpoints do not hold. verb is what could not be done with them.
 func NoteLimits(s *terminal.Screen, verb string, leftOut []string, incomplete string) {
 	if len(leftOut) > 0 {
-		names := strings.Join(leftOut[:min(len(leftOut), maxNamedLeftOut)], ", ")
-		if more := len(leftOut) - maxNamedLeftOut; more > 0 {
-			names += fmt.Sprintf(" and %d more", more)
-		}
-		s.Note("Not %s, because checkpoints leave out ignored and very large files: %s", verb, terminal.EscapeLine(names))
+		s.Note("Not %s, because checkpoints leave out ignored and very large files: %s", verb, nameSome(leftOut))
 	}
 	if incomplete != "" {
 		s.Warn("some changes cannot be %s, because their calls had no checkpoint: %s", verb, incomplete)

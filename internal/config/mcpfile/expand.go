@@ -169,9 +169,6 @@ func (s Server) Secrets() []string {
 	}
 	if address, err := url.Parse(s.URL); err == nil {
 		add("", s.URL)
-		for name, values := range address.Query() {
-			add(name, values[0])
-		}
 		for part := range strings.SplitSeq(address.EscapedPath(), "/") {
 			if len(part) >= minURLKeyBytes {
 				secrets = append(secrets, part)

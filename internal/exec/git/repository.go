@@ -54,6 +54,17 @@ func At(top string) (r Repository, found bool) {
 	return r, true
 }
 
+// Prefix returns the path from the top of the repository that contains a folder to that folder,
+// with a final slash. It is empty for the top itself, and outside a repository.
+func Prefix(folder string) string {
+	r, found := Find(folder)
+	resolved, err := filepath.EvalSymlinks(folder)
+	if !found || err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(resolved+"/", strings.TrimSuffix(r.Top, "/")+"/")
+}
+
 // Program returns git for this repository.
 func (r Repository) Program() Program {
 	return Program{Dir: r.Top, Env: []string{"GIT_DIR=" + r.Dir, "GIT_COMMON_DIR=" + r.Common, "GIT_WORK_TREE=" + r.Top}}
@@ -78,6 +89,17 @@ func (r Repository) OwnsDirectory(ctx context.Context) bool {
 func (r Repository) Branch(ctx context.Context) string {
 	branch, _ := r.read(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
 	return branch
+}
+
+// TrackedDespiteRules returns the files under a folder of the working tree that are tracked,
+// although a pattern would have them ignored. The paths are relative to that folder.
+func (r Repository) TrackedDespiteRules(ctx context.Context, folder string) ([]string, error) {
+	program := r.Program()
+	program.Dir = folder
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	listing, err := program.Output(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+	return Fields(listing), err
 }
 
 func (r Repository) read(ctx context.Context, args ...string) (string, error) {

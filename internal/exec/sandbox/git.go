@@ -40,6 +40,9 @@ func (p *Plan) protectGit(folder string, isGitDir bool) {
 	}
 }
 
+// FreezeRepositories makes all of each git directory read-only, and not only its controls.
+func (p *Plan) FreezeRepositories() { p.freeze(p.Repositories, func(string) bool { return false }) }
+
 // WorkingTrees returns the top folders of the repositories that the plan protects.
 func (p *Plan) WorkingTrees() (tops []string) {
 	for _, path := range slices.Concat(p.Frozen, p.Repositories) {

@@ -34,6 +34,10 @@ func (f Folder) apply(ctx context.Context, plan Span, step func() error) ([]stri
 	if err != nil {
 		return nil, err
 	}
+	wanted, err := r.load(ctx, plan.After.Tree)
+	if err != nil {
+		return nil, err
+	}
 	root, err := os.OpenRoot(f.Path)
 	if err != nil {
 		return nil, err
@@ -42,6 +46,9 @@ func (f Folder) apply(ctx context.Context, plan Span, step func() error) ([]stri
 
 	a := applier{root: root, difference: d, step: step}
 	names := a.selectPaths()
+	if err := a.unlockFolders(names); err != nil {
+		return nil, err
+	}
 	for _, name := range slices.Backward(names) {
 		if err := a.clear(name); err != nil {
 			return nil, err
@@ -58,7 +65,8 @@ func (f Folder) apply(ctx context.Context, plan Span, step func() error) ([]stri
 	if err := r.readBlobs(ctx, blobs, func(i int, content []byte) error { return a.write(contents[i], content) }); err != nil {
 		return nil, err
 	}
-	return a.changedSince, a.finishFolders(names)
+	a.flushFolders(names)
+	return a.changedSince, a.setFolderModes(names, wanted)
 }
 
 type applier struct {
@@ -112,6 +120,30 @@ func (a *applier) observe(name string) version {
 	}
 	v.blob = blobID(content)
 	return v
+}
+
+// unlockFolders makes the folders writable that hold the given paths.
+func (a *applier) unlockFolders(names []string) error {
+	for _, parent := range foldersOf(names) {
+		if now := a.observe(parent); now.kind == folder && isReadOnly(now) {
+			if err := a.root.Chmod(parent, fileMode(now.mode|0o700)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func isReadOnly(v version) bool { return v.mode&0o200 == 0 }
+
+// foldersOf returns the folders that directly hold the given paths, in order and without the top.
+func foldersOf(names []string) (folders []string) {
+	for _, name := range names {
+		if parent := path.Dir(name); parent != "." {
+			folders = append(folders, parent)
+		}
+	}
+	return sortedSet(folders)
 }
 
 // clear removes what is at a path, unless a rename or a change of mode can replace it.
@@ -178,23 +210,27 @@ func (a *applier) writeFile(name string, content []byte, mode uint32) error {
 	return errors.Join(err, created.Chmod(fileMode(mode)), created.Sync(), created.Close())
 }
 
-// finishFolders flushes the folders that have changed, and gives folders their final modes.
-func (a *applier) finishFolders(names []string) error {
-	flushed := map[string]bool{}
-	for _, name := range slices.Backward(names) {
-		if parent := path.Dir(name); !flushed[parent] {
-			flushed[parent] = true
-			if dir, err := a.root.OpenFile(parent, os.O_RDONLY|syscall.O_DIRECTORY, 0); err == nil {
-				_ = errors.Join(dir.Sync(), dir.Close()) // Not every file system can flush a folder.
-			}
+func (a *applier) flushFolders(names []string) {
+	for _, parent := range append(foldersOf(names), ".") {
+		if dir, err := a.root.OpenFile(parent, os.O_RDONLY|syscall.O_DIRECTORY, 0); err == nil {
+			_ = errors.Join(dir.Sync(), dir.Close()) // Not every file system can flush a folder.
 		}
-		if to := a.after[name]; to.kind == folder {
-			if err := a.step(); err != nil {
-				return err
-			}
-			if err := a.root.Chmod(name, fileMode(to.mode)); err != nil {
-				return err
-			}
+	}
+}
+
+// setFolderModes gives their final modes to the folders among names, and to the read-only folders
+// that this attempt, or an earlier one, has unlocked.
+func (a *applier) setFolderModes(names []string, wanted state) error {
+	unlocked := slices.DeleteFunc(foldersOf(a.paths()), func(name string) bool { return !isReadOnly(wanted[name]) })
+	for _, name := range slices.Backward(sortedSet(slices.Concat(names, unlocked))) {
+		if wanted[name].kind != folder || a.observe(name).kind != folder {
+			continue
+		}
+		if err := a.step(); err != nil {
+			return err
+		}
+		if err := a.root.Chmod(name, fileMode(wanted[name].mode)); err != nil {
+			return err
 		}
 	}
 	return nil

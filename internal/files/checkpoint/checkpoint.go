@@ -100,8 +100,9 @@ func (f Folder) take(ctx context.Context) (Checkpoint, error) {
 		return Checkpoint{}, err
 	}
 	defer root.Close()
-	now := time.Now()
-	entries, err := scan(ctx, root, append(slices.Clip(f.Skip), f.Storage))
+	last, now := r.loadIndex(), time.Now()
+	tracked := last.Tracked.current(ctx, f.Path)
+	entries, err := scan(ctx, root, append(slices.Clip(f.Skip), f.Storage), tracked.Paths)
 	if err != nil {
 		return Checkpoint{}, err
 	}
@@ -109,9 +110,8 @@ func (f Folder) take(ctx context.Context) (Checkpoint, error) {
 		return Checkpoint{}, err
 	}
 
-	last := r.loadIndex()
-	next := index{Checkpoint: Checkpoint{Tree: last.Tree, Time: max(now.UnixNano(), last.Time+1)}, Entries: entries}
-	if outdated, fresh := last.compare(entries); len(outdated)+len(fresh) > 0 || last.Tree == "" {
+	next := index{Checkpoint: Checkpoint{Tree: last.Tree, Time: max(now.UnixNano(), last.Time+1)}, Entries: entries, Tracked: tracked}
+	if outdated, fresh := last.compare(entries); len(outdated)+len(fresh) > 0 || last.Tree == "" || tracked.IndexTime != last.Tracked.IndexTime {
 		next.Tree, err = r.writeTree(ctx, last.Tree, func(w *treeWriter) {
 			for _, entry := range outdated {
 				w.remove(entry.version().location(entry.Path))

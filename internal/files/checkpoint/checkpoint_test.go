@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/belay/belay/internal/exec/git"
 )
 
 // fixture is a folder in which a run and a user take turns to run shell commands.
@@ -24,6 +26,7 @@ type fixture struct {
 
 func newFixture(t testing.TB, setup string) *fixture {
 	f := &fixture{Folder: Folder{Path: t.TempDir(), Storage: t.TempDir(), Owner: "run"}, t: t}
+	t.Cleanup(func() { f.user("chmod -R u+w .") })
 	f.user(setup)
 	return f
 }
@@ -159,6 +162,36 @@ func TestWhatIsLeftOutIsReportedAndNeverTouched(t *testing.T) {
 	}
 }
 
+func TestARevertRestoresReadOnlyFolders(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "mkdir -p d/gone; echo 1 | tee d/f d/gone/f; chmod 555 d d/gone")
+	original := f.contents()
+	f.run("echo 2 > d/f; chmod -R u+w d; rm -r d/gone; mkdir -p e/x; echo 3 > e/x/g; chmod a-w d; chmod -R a-w e")
+	f.revert(f.spans...)
+	assert.Equal(t, original, f.contents())
+}
+
+func TestAnIgnoredPathThatTheRunMovedIsNotDeleted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `printf 'data/\n.env\n' > .gitignore; mkdir data; echo x > data/x; echo y > .env; touch -d yesterday data .env`)
+	f.run("mv data archive; mv .env .env.bak; echo z > new")
+	plan := f.revert(f.spans...)
+	assert.Equal(t, []string{"new"}, plan.Paths)
+	assert.Equal(t, []string{".env", ".env.bak", "archive", "data"}, plan.LeftOut)
+	assert.Equal(t, "x\ny\n", f.user("cat archive/x .env.bak"))
+}
+
+func TestATrackedFileIsRecordedEvenIfAPatternMatchesIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `git init -q; echo build/ > .gitignore; mkdir build; echo old > build/make.sh; git add -f build`)
+	f.run("echo new > build/make.sh; touch build/out")
+	plan := f.revert(f.spans...)
+	assert.Equal(t, []string{"build/make.sh"}, plan.Paths)
+	assert.Equal(t, []string{"build/out"}, plan.LeftOut)
+	assert.True(t, f.Covers("build/make.sh"))
+	assert.False(t, f.Covers("build"))
+}
+
 func TestTheUsersRepositoryIsNeitherChangedNorObeyed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `git init -q; printf 'a\r\n' > f; git add f; echo '* text eol=lf filter=x' > .gitattributes; git config filter.x.clean 'touch ran'`)
@@ -201,9 +234,9 @@ func TestADiffHoldsOnlyTheRunsChangesAndGitAppliesIt(t *testing.T) {
 	f.run(`sed -i s/^19$/nineteen/ long; echo x > temporary; printf x > 'odd "näme"	'`)
 	final := f.contents()
 
-	diff, err := f.Diff(t.Context(), f.spans, true)
+	diff, err := f.Diff(t.Context(), f.spans, git.DiffOptions{Patch: true})
 	require.NoError(t, err)
-	assert.Equal(t, []FileDiff{
+	assert.Equal(t, []git.FileDiff{
 		{Path: "binary", Binary: true}, {Path: "crlf", Added: 1, Removed: 1}, {Path: "gone", Deleted: true, Removed: 1},
 		{Path: "link", Created: true, Added: 1}, {Path: "long", Added: 2, Removed: 2}, {Path: "odd \"näme\"\t", Created: true, Added: 1}, {Path: "tool"},
 	}, diff.Files)

@@ -2,10 +2,14 @@ package checkpoint
 
 import (
 	"bufio"
+	"context"
 	"encoding/gob"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
+
+	"github.com/belay/belay/internal/exec/git"
 )
 
 const indexFile = "belay-index"
@@ -15,6 +19,32 @@ const indexFile = "belay-index"
 type index struct {
 	Checkpoint
 	Entries []entry
+	Tracked tracked
+}
+
+// tracked lists the files that the user's repository tracks, although its rules would ignore them.
+// Git does not ignore such files, so checkpoints do not either.
+type tracked struct {
+	Paths []string
+	// IndexTime is when the repository's own index had last changed, in Unix nanoseconds.
+	IndexTime int64
+}
+
+// current returns the list for the folder as it is now.
+func (t tracked) current(ctx context.Context, folderPath string) tracked {
+	r, found := git.Find(folderPath)
+	if !found {
+		return tracked{}
+	}
+	info, err := os.Stat(filepath.Join(r.Dir, "index"))
+	if err != nil || info.ModTime().UnixNano() == t.IndexTime {
+		return t
+	}
+	paths, err := r.TrackedDespiteRules(ctx, folderPath)
+	if err != nil {
+		return t // Any other such file is left out, and reported if it changes.
+	}
+	return tracked{paths, info.ModTime().UnixNano()}
 }
 
 // loadIndex returns the zero index if there is none that can be read. Every file is then read again.

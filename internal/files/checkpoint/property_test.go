@@ -42,7 +42,7 @@ func (f *fixture) scramble(random *rand.Rand, changes int) {
 			_ = root.Rename(path(), name)
 		case 6:
 			if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink == 0 {
-				_ = root.Chmod(name, []fs.FileMode{0o700, 0o750, 0o775, 0o755 | fs.ModeSetgid}[random.IntN(4)])
+				_ = root.Chmod(name, []fs.FileMode{0o700, 0o555, 0o775, 0o755 | fs.ModeSetgid}[random.IntN(4)])
 			}
 		}
 	}

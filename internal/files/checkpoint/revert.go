@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func (f Folder) PlanRevert(ctx context.Context, spans []Span) (plan Plan, err er
 	if err != nil {
 		return plan, err
 	}
-	v := reversion{repository: r, files: maps.Clone(now)}
+	v := reversion{repository: r, files: maps.Clone(now), moved: f.findMoved(differences)}
 	if err := v.revertAll(ctx, differences); err != nil {
 		return plan, err
 	}
@@ -90,10 +91,35 @@ func (r repository) compareAll(ctx context.Context, spans []Span) (differences [
 	return differences, nil
 }
 
+// findMoved returns the new paths to which something that was left out has been moved. Its old
+// place cannot be restored, so deleting it from the new one would leave no copy in the folder.
+func (f Folder) findMoved(differences []difference) state {
+	moved := state{}
+	for _, d := range differences {
+		vanished := map[string]bool{}
+		for name, v := range d.before {
+			if v.leftOut() && !d.after[name].exists() {
+				vanished[v.blob] = true
+			}
+		}
+		for name := range d.after {
+			if len(vanished) == 0 || d.before[name].exists() {
+				continue
+			}
+			if info, err := os.Lstat(filepath.Join(f.Path, name)); err == nil && vanished[blobID(stamp(info.Size(), info.ModTime().UnixNano()))] {
+				moved[name] = version{kind: ignored}
+			}
+		}
+	}
+	return moved
+}
+
 // reversion takes changes out of a state, in memory.
 type reversion struct {
-	repository         repository
-	files              state
+	repository repository
+	files      state
+	// moved holds the paths that are treated as left out, although they are recorded.
+	moved              state
 	conflicts, leftOut []string
 }
 
@@ -112,9 +138,9 @@ func (v *reversion) revert(ctx context.Context, name string, d difference) error
 	before, after, now := d.before[name], d.after[name], v.files[name]
 	switch {
 	case now == before:
-	case before.leftOut() || after.leftOut():
+	case before.leftOut() || after.leftOut() || v.moved[name].exists():
 		v.leftOut = append(v.leftOut, name)
-	case d.before.leavesOut(name) || d.after.leavesOut(name):
+	case d.before.leavesOut(name) || d.after.leavesOut(name) || v.moved.leavesOut(name):
 		// The folder above it has been reported.
 	case v.files.leavesOut(name):
 		v.leftOut = append(v.leftOut, name)

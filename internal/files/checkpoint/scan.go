@@ -42,8 +42,11 @@ func (e *entry) read(root *os.Root) []byte {
 	if e.Kind == folder {
 		return nil
 	}
-	return fmt.Appendf(nil, "%d %d", e.Size, e.Modified)
+	return stamp(e.Size, e.Modified)
 }
+
+// stamp is all that a checkpoint holds of a path that it leaves out.
+func stamp(size, modified int64) []byte { return fmt.Appendf(nil, "%d %d", size, modified) }
 
 // readContent returns the content of a file, or the target of a link.
 func readContent(root *os.Root, name string, k kind) ([]byte, error) {
@@ -66,14 +69,21 @@ func readContent(root *os.Root, name string, k kind) ([]byte, error) {
 // scanner lists a folder. It opens each subfolder through its parent's descriptor, which is
 // fast, and cannot be led elsewhere by a link.
 type scanner struct {
-	root    *os.Root
-	skip    []unix.Stat_t
+	root *os.Root
+	skip []unix.Stat_t
+	// tracked holds the paths that are recorded even if they are ignored, with their folders.
+	tracked map[string]bool
 	entries []entry
 	bytes   int64
 }
 
-func scan(ctx context.Context, root *os.Root, skip []string) ([]entry, error) {
-	s := &scanner{root: root}
+func scan(ctx context.Context, root *os.Root, skip, tracked []string) ([]entry, error) {
+	s := &scanner{root: root, tracked: map[string]bool{}}
+	for _, name := range tracked {
+		for _, needed := range append(parents(name), name) {
+			s.tracked[needed] = true
+		}
+	}
 	for _, name := range skip {
 		if stat := new(unix.Stat_t); unix.Stat(name, stat) == nil {
 			s.skip = append(s.skip, *stat)
@@ -139,6 +149,9 @@ func (s *scanner) add(ctx context.Context, parent int, e entry, rules ignore.Rul
 		return nil
 	}
 	s.entries = append(s.entries, e)
+	if s.tracked[e.Path] && rules.Ignores(e.Path, true) {
+		rules = ignore.Everything()
+	}
 	return s.list(ctx, os.NewFile(uintptr(fd), e.Path), e.Path, rules)
 }
 
@@ -150,7 +163,7 @@ func (s *scanner) describe(name string, stat *unix.Stat_t, rules ignore.Rules) e
 	switch {
 	case skipped || isGit(path.Base(name)):
 		return entry{Path: name, Kind: private}
-	case rules.Ignores(name, format == unix.S_IFDIR):
+	case rules.Ignores(name, format == unix.S_IFDIR) && !s.tracked[name]:
 		e.Kind = ignored
 	case format == unix.S_IFDIR:
 		return entry{Path: name, Kind: folder, Mode: mode}
@@ -166,7 +179,7 @@ func (s *scanner) describe(name string, stat *unix.Stat_t, rules ignore.Rules) e
 
 func isGit(name string) bool { return strings.EqualFold(name, ".git") }
 
-// Covers reports whether checkpoints would record a file at the given path, which is relative
+// Covers reports whether checkpoints would record a file or a folder at the given path, which is relative
 // to the folder and has no links in it.
 func (f Folder) Covers(name string) bool {
 	root, err := os.OpenRoot(f.Path)
@@ -174,9 +187,12 @@ func (f Folder) Covers(name string) bool {
 		return false
 	}
 	defer root.Close()
-	if info, err := root.Lstat(name); err == nil && info.Size() > MaxFileBytes {
+	info, err := root.Lstat(name)
+	if err == nil && info.Size() > MaxFileBytes || slices.ContainsFunc(strings.Split(name, "/"), isGit) {
 		return false
 	}
-	rules, inIgnoredFolder := ignore.Above(root, name)
-	return !inIgnoredFolder && !rules.Ignores(name, false) && !slices.ContainsFunc(strings.Split(name, "/"), isGit)
+	if rules, inIgnoredFolder := ignore.Above(root, name); !inIgnoredFolder && !rules.Ignores(name, err == nil && info.IsDir()) {
+		return true
+	}
+	return slices.Contains(f.repository().loadIndex().Tracked.Paths, name)
 }

@@ -38,6 +38,9 @@ type rule struct {
 // Rules are the rules that apply in one folder. As in git, the last matching rule wins.
 type Rules []rule
 
+// Everything returns the rules that apply inside a folder that is itself ignored.
+func Everything() Rules { return parse(".", "*") }
+
 // Ignores reports whether a path, relative to the workspace, is ignored. The caller must
 // already have checked that none of the path's parent folders is.
 func (rules Rules) Ignores(name string, isFolder bool) bool {

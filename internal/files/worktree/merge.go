@@ -1,13 +1,17 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/exec/git"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // ErrGone means that neither the worktree nor its branch exists.
@@ -31,12 +35,16 @@ func (w Worktree) Commit(ctx context.Context, message string) error {
 	} else if unmerged != "" {
 		return fmt.Errorf("the worktree %s has conflicts that are not resolved: resolve them there, and commit", w.Top())
 	}
-	if _, err := program.Output(ctx, "add", "--all"); err != nil {
+	nested, err := addAll(ctx, program)
+	if err != nil {
 		return err
 	}
 	_, err = program.Output(ctx, "diff", "--cached", "--quiet", "--no-ext-diff")
 	if git.ExitedWith(err, 1) {
 		_, err = program.Output(ctx, "commit", "--quiet", "--no-gpg-sign", "--cleanup=whitespace", "--message", message)
+	}
+	if err == nil && len(nested) > 0 {
+		return w.nestedError(nested[0])
 	}
 	if err != nil || r.Branch(ctx) == Branch(w.Name) {
 		return err
@@ -47,6 +55,69 @@ func (w Worktree) Commit(ctx context.Context, message string) error {
 	}
 	_, err = program.Output(ctx, "update-ref", "refs/heads/"+Branch(w.Name), "HEAD")
 	return err
+}
+
+// addAll stages every change, and returns the new repositories that it has left out. Git would
+// record only a commit's ID for each, and none of its files.
+func addAll(ctx context.Context, program git.Program) (nested []string, err error) {
+	untracked, err := program.Output(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"add", "--all", "--", "."}
+	for _, name := range git.Fields(untracked) {
+		if folder, isRepository := strings.CutSuffix(name, "/"); isRepository {
+			nested, args = append(nested, folder), append(args, ":(exclude,literal)"+folder)
+		}
+	}
+	_, err = program.Output(ctx, args...)
+	return nested, err
+}
+
+func (w Worktree) nestedError(folder string) error {
+	return fmt.Errorf("%s is a git repository of its own, and would be lost with the worktree: move it away, or delete its .git to keep its files",
+		filepath.Join(w.Top(), folder))
+}
+
+// Diff returns what merging the worktree would bring in, including what is not committed yet.
+// Its paths are relative to the top of the repository.
+func (w Worktree) Diff(ctx context.Context, withPatch bool) (diff git.Diff, err error) {
+	r, found := w.open()
+	source, err := w.source()
+	if err != nil || !found {
+		return diff, cmp.Or(err, ErrGone)
+	}
+	head, err := resolve(ctx, source, "HEAD")
+	if err != nil {
+		return diff, err
+	}
+	program := r.Program()
+	base, err := program.Output(ctx, "merge-base", head, "HEAD")
+	if err != nil {
+		return diff, err
+	}
+	// The changes are staged in a copy of the index, because the agent may still be using it.
+	temp, err := os.MkdirTemp(w.Storage, ".index")
+	if err != nil {
+		return diff, err
+	}
+	defer os.RemoveAll(temp)
+	// Git never writes into an index, but replaces it. So a link is as good as a copy.
+	index := filepath.Join(temp, "index")
+	program.Env = append(program.Env, "GIT_INDEX_FILE="+index)
+	if os.Link(filepath.Join(r.Dir, "index"), index) != nil {
+		if _, err := program.Output(ctx, "read-tree", "HEAD"); err != nil {
+			return diff, err
+		}
+	}
+	if _, err := addAll(ctx, program); err != nil {
+		return diff, err
+	}
+	tree, err := program.Output(ctx, "write-tree")
+	if err != nil {
+		return diff, err
+	}
+	return program.Diff(ctx, base, tree, git.DiffOptions{Patch: withPatch})
 }
 
 // asCommitter returns git with the user's identity or, if git knows none, with Belay's.
@@ -107,12 +178,32 @@ func (w Worktree) Merge(ctx context.Context, message string) (m Merged, err erro
 	if err != nil {
 		return m, err
 	}
-	m.Paths = git.Fields(changed)
+	m.Paths = slices.Sorted(slices.Values(git.Fields(changed)))
+	if err := w.checkNothingIsLost(ctx, source, m.Paths); err != nil {
+		return m, err
+	}
 	_, err = program.Output(ctx, "merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", result)
 	if err != nil {
 		return m, fmt.Errorf("nothing was merged: %w", err)
 	}
 	return m, nil
+}
+
+// checkNothingIsLost checks the paths that a merge is about to change, which are in order.
+func (w Worktree) checkNothingIsLost(ctx context.Context, source git.Repository, paths []string) error {
+	for _, name := range paths {
+		if exists(filepath.Join(w.Top(), name, ".git")) {
+			return w.nestedError(name)
+		}
+	}
+	inTheWay := slices.DeleteFunc(uncommitted(ctx, source), func(name string) bool {
+		_, merged := slices.BinarySearch(paths, name)
+		return !merged
+	})
+	if len(inTheWay) > 0 {
+		return fmt.Errorf("nothing was merged: commit or stash your own changes to %s first", clip.Line(strings.Join(inTheWay, ", "), 500))
+	}
+	return nil
 }
 
 // mergeCommit returns a commit that has both head and tip in its history.

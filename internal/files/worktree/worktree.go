@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -43,14 +42,7 @@ func Branch(name string) string { return "belay/" + name }
 func (w Worktree) Top() string { return filepath.Join(w.Storage, w.Name) }
 
 // Workspace returns the folder in the worktree that corresponds to the source.
-func (w Worktree) Workspace() string {
-	source, found := git.Find(w.Source)
-	resolved, err := filepath.EvalSymlinks(w.Source)
-	if !found || err != nil {
-		return w.Top()
-	}
-	return filepath.Join(w.Top(), strings.TrimPrefix(resolved, source.Top))
-}
+func (w Worktree) Workspace() string { return filepath.Join(w.Top(), git.Prefix(w.Source)) }
 
 func (w Worktree) source() (git.Repository, error) {
 	source, found := git.Find(w.Source)
@@ -138,13 +130,18 @@ func (w Worktree) Create(ctx context.Context) error {
 // not in a new worktree.
 func (w Worktree) SourceHasChanges(ctx context.Context) bool {
 	source, err := w.source()
-	if err != nil {
-		return false
-	}
-	program := source.Program()
+	return err == nil && len(uncommitted(ctx, source)) > 0
+}
+
+// uncommitted returns the paths that have changes which are not committed, as far as git can tell.
+func uncommitted(ctx context.Context, r git.Repository) (paths []string) {
+	program := r.Program()
 	program.Env = append(program.Env, "GIT_OPTIONAL_LOCKS=0") // This leaves the user's index alone.
-	status, _ := program.Output(ctx, "status", "--porcelain", "--ignore-submodules")
-	return status != ""
+	status, _ := program.Output(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules")
+	for _, entry := range git.Fields(status) {
+		paths = append(paths, entry[len("XY "):])
+	}
+	return paths
 }
 
 // Prepared reports whether [Worktree.MarkPrepared] has been called since the worktree was created.
@@ -162,27 +159,26 @@ func (w Worktree) MarkPrepared() error {
 	return os.WriteFile(filepath.Join(r.Dir, preparedMark), nil, 0o666)
 }
 
-// Remove deletes the worktree with all that is in it, and its branch. It reports whether there
-// was anything to delete.
-func (w Worktree) Remove(ctx context.Context) (existed bool, err error) {
+// Remove deletes the worktree with all that is in it, and its branch. It returns the branch's last
+// commit, or "" if there was no branch.
+func (w Worktree) Remove(ctx context.Context) (tip string, err error) {
 	unlock, err := w.lock(ctx)
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	defer unlock()
-	existed = exists(w.Top())
 	source, err := w.source()
 	if err != nil {
-		return existed, removeAll(w.Top()) // The repository is gone, and the branch with it.
+		return "", removeAll(w.Top()) // The repository is gone, and the branch with it.
 	}
 	if err := w.removeFolder(source); err != nil {
-		return existed, err
+		return "", err
 	}
-	if _, err := w.tip(ctx, source); err != nil {
-		return existed, context.Cause(ctx)
+	if tip, err = w.tip(ctx, source); err != nil {
+		return "", context.Cause(ctx)
 	}
 	_, err = source.Program().Output(ctx, "branch", "--quiet", "--delete", "--force", Branch(w.Name))
-	return true, err
+	return tip, err
 }
 
 // removeFolder does what "git worktree remove" does, but also for a worktree that is incomplete.
