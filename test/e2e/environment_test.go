@@ -93,7 +93,7 @@ func TestALaterRunKeepsPlainEnvValuesAndAsksForSecrets(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.fakeModel(func(req fakellm.Request) fakellm.Reply {
-		if req.Last().Text == "work" {
+		if strings.HasSuffix(req.Last().Text, "work") {
 			return callShell(`echo "$MODE $API_TOKEN" >> log`)
 		}
 		return fakellm.Say("Done.")

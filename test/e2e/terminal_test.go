@@ -109,11 +109,12 @@ func TestAConversation(t *testing.T) {
 	term.press("mind the gap\r")
 	m.await("the steering's receipt", func() bool { return strings.Contains(term.screen(), "> mind the gap\n") })
 	m.write("go", "")
-	term.see("First answer.\ncompleted")
+	term.see("First answer.\nChanged 2 files")
+	term.see("\ncompleted")
 	assert.Contains(t, lastRequest(llm).Last().Text, "mind the gap")
 
 	term.press("once more\r")
-	term.see("Second answer.\ncompleted")
+	term.see("Second answer.\nChanged 1 file")
 	assert.Equal(t, "x\nx\n", m.read("log"))
 	assert.Equal(t, 1, strings.Count(term.screen(), "Approval needed"))
 
