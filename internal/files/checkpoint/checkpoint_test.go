@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -283,6 +284,7 @@ func BenchmarkCheckpoint(b *testing.B) {
 	start := time.Now()
 	f.checkpoint()
 	b.Logf("the first checkpoint took %v", time.Since(start))
+	syscall.Sync() // Otherwise the kernel writes the new files to disk during the measurement.
 	for i := 0; b.Loop(); i++ {
 		require.NoError(b, os.WriteFile(name(i), []byte("changed"), 0o644))
 		f.checkpoint()

@@ -6,10 +6,13 @@ import (
 	"io"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/belay/belay/internal/files/ignore"
@@ -67,18 +70,27 @@ func readContent(root *os.Root, name string, k kind) ([]byte, error) {
 }
 
 // scanner lists a folder. It opens each subfolder through its parent's descriptor, which is
-// fast, and cannot be led elsewhere by a link.
+// fast, and cannot be led elsewhere by a link. Most of the time goes into system calls, so
+// subfolders are listed side by side.
 type scanner struct {
 	root *os.Root
 	skip []unix.Stat_t
 	// tracked holds the paths that are recorded even if they are ignored, with their folders.
 	tracked map[string]bool
-	entries []entry
-	bytes   int64
+	listers *errgroup.Group
+
+	mu sync.Mutex
+	// found has the entries of each folder that has been listed. count and bytes are their totals.
+	found [][]entry
+	count int
+	bytes int64
 }
 
+// scan returns the entries of a folder and of all that is below it, in no particular order.
 func scan(ctx context.Context, root *os.Root, skip, tracked []string) ([]entry, error) {
-	s := &scanner{root: root, tracked: map[string]bool{}}
+	listers, ctx := errgroup.WithContext(ctx)
+	listers.SetLimit(runtime.GOMAXPROCS(0))
+	s := &scanner{root: root, tracked: map[string]bool{}, listers: listers}
 	for _, name := range tracked {
 		for _, needed := range append(parents(name), name) {
 			s.tracked[needed] = true
@@ -94,8 +106,11 @@ func scan(ctx context.Context, root *os.Root, skip, tracked []string) ([]entry, 
 		return nil, err
 	}
 	rules, _ := ignore.Above(root, ".")
-	err = s.list(ctx, top, ".", rules)
-	return s.entries, err
+	listers.Go(func() error { return s.list(ctx, top, ".", rules) })
+	if err := listers.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(s.found...), nil
 }
 
 // list adds the contents of an open folder, and closes it.
@@ -107,52 +122,71 @@ func (s *scanner) list(ctx context.Context, dir *os.File, dirName string, rules 
 		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case len(names) > maxEntries:
+		return ErrTooLarge
 	}
-	slices.Sort(names)
 	if slices.Contains(names, ".gitignore") || slices.Contains(names, ".git") {
 		rules = rules.With(s.root, dirName)
 	}
-	fd := int(dir.Fd())
+	fd, entries := int(dir.Fd()), make([]entry, 0, len(names))
 	for _, name := range names {
 		var stat unix.Stat_t
 		if unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
 			continue // It has just been removed.
 		}
-		if err := s.add(ctx, fd, s.describe(path.Join(dirName, name), &stat, rules), rules); err != nil {
-			return err
+		e := s.describe(path.Join(dirName, name), &stat, rules)
+		if e.Kind == folder {
+			if e, err = s.descend(ctx, fd, e, rules); err != nil {
+				return err
+			}
+		}
+		if e.Kind != "" {
+			entries = append(entries, e)
 		}
 	}
-	return nil
+	return s.add(entries)
 }
 
-// add adds an entry of the folder that is open as parent, and all that is below it.
-func (s *scanner) add(ctx context.Context, parent int, e entry, rules ignore.Rules) error {
-	if e.Kind == file {
-		s.bytes += e.Size
+// descend lists a subfolder of the folder that is open as parent, in another goroutine if one is
+// free. It returns the subfolder's entry, which is one that is left out if it cannot be listed.
+func (s *scanner) descend(ctx context.Context, parent int, e entry, rules ignore.Rules) (entry, error) {
+	fd, ok := openSubfolder(parent, e)
+	if !ok {
+		return entry{Path: e.Path, Kind: unreadable}, nil
 	}
-	switch {
-	case e.Kind == "":
-		return nil
-	case len(s.entries) >= maxEntries || s.bytes > maxTotalBytes:
-		return ErrTooLarge
-	case e.Kind != folder:
-		s.entries = append(s.entries, e)
-		return nil
-	}
-	fd, err := unix.Openat(parent, path.Base(e.Path), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	// The entries of a folder that lacks the search permission can be listed, but not examined.
-	if err != nil || e.Mode&0o111 != 0o111 && unix.Faccessat(parent, path.Base(e.Path), unix.X_OK, 0) != nil {
-		s.entries = append(s.entries, entry{Path: e.Path, Kind: unreadable})
-		if err == nil {
-			return unix.Close(fd)
-		}
-		return nil
-	}
-	s.entries = append(s.entries, e)
 	if s.tracked[e.Path] && rules.Ignores(e.Path, true) {
 		rules = ignore.Everything()
 	}
-	return s.list(ctx, os.NewFile(uintptr(fd), e.Path), e.Path, rules)
+	list := func() error { return s.list(ctx, os.NewFile(uintptr(fd), e.Path), e.Path, rules) }
+	if s.listers.TryGo(list) {
+		return e, nil
+	}
+	return e, list()
+}
+
+func openSubfolder(parent int, e entry) (fd int, ok bool) {
+	// The entries of a folder that lacks the search permission can be listed, but not examined.
+	if e.Mode&0o111 != 0o111 && unix.Faccessat(parent, path.Base(e.Path), unix.X_OK, 0) != nil {
+		return 0, false
+	}
+	fd, err := unix.Openat(parent, path.Base(e.Path), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	return fd, err == nil
+}
+
+// add adds the entries of one folder.
+func (s *scanner) add(entries []entry) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found, s.count = append(s.found, entries), s.count+len(entries)
+	for _, e := range entries {
+		if e.Kind == file {
+			s.bytes += e.Size
+		}
+	}
+	if s.count > maxEntries || s.bytes > maxTotalBytes {
+		return ErrTooLarge
+	}
+	return nil
 }
 
 // describe returns the entry for a path. It has no kind if the path is a special file.

@@ -47,7 +47,7 @@ func (rules Rules) Ignores(name string, isFolder bool) bool {
 	base := path.Base(name)
 	for i := len(rules) - 1; i >= 0; i-- {
 		rule, subject := &rules[i], base
-		if rule.foldersOnly && !isFolder || !strings.HasSuffix(name, rule.suffix) {
+		if rule.foldersOnly && !isFolder || !hasSuffix(name, rule.suffix) {
 			continue
 		}
 		if rule.anchored {
@@ -58,6 +58,12 @@ func (rules Rules) Ignores(name string, isFolder bool) bool {
 		}
 	}
 	return false
+}
+
+// hasSuffix is [strings.HasSuffix], made faster for the usual case in which the last bytes differ.
+// It runs for every rule and every file.
+func hasSuffix(name, suffix string) bool {
+	return suffix == "" || name != "" && name[len(name)-1] == suffix[len(suffix)-1] && strings.HasSuffix(name, suffix)
 }
 
 // With returns the rules that apply inside a folder of the workspace, given those that apply
