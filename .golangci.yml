@@ -216,6 +216,7 @@ linters:
             - github.com/belay/belay/model$
             - github.com/belay/belay/watch$
             - github.com/belay/belay/internal/binding
+            - github.com/belay/belay/internal/exec/git
             - github.com/belay/belay/internal/graphs/
             - github.com/belay/belay/internal/providers$
             - github.com/belay/belay/internal/providers/catalogue

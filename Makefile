@@ -54,7 +54,7 @@ fuzz:
 bench: build
 	go run -ldflags '$(LDFLAGS)' ./test/bench
 	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test ./test/e2e -run '^$$' -bench . -benchtime 5x
-	go test ./internal/files/checkpoint -run '^$$' -bench . -benchtime 20x
+	go test ./internal/files/checkpoint -run '^$$' -bench . -benchtime 30x
 
 chaos: SEED ?= 1
 chaos: FAULTS ?= 1000
