@@ -81,6 +81,12 @@ func TestEveryPortRefusesAStranger(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	state := r.ensure()
+	if portOf(state.TemporalAddress) != defaultTemporalPort {
+		// Another test's host may have taken the default port while this one was opening it.
+		// A restarted host asks for the port that it had, so it has no unused listeners.
+		require.NoError(t, localhost.Stop(r.ctx, r.home))
+		state = r.ensure()
+	}
 	addresses := listeningAddresses(t, state.PID)
 	require.Len(t, addresses, len(services)+2, "the services, the UI and the control port")
 

@@ -82,7 +82,8 @@ type server struct {
 func startServer(database *config.SQL, cred *localhost.Credential, previousPort int, log *zap.Logger) (*server, error) {
 	// The server takes port numbers, not listeners, so another process can take a port
 	// between freePorts and newServer. For example, two hosts that start together both
-	// find 7233 free. If that happens, choose ports again.
+	// find 7233 free. If that happens, choose ports again. The server offers no way to close
+	// the listeners that the failed attempt opened, but nothing accepts their connections.
 	for attempt := 1; ; attempt++ {
 		ports, err := freePorts(previousPort)
 		if err != nil {
