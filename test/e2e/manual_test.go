@@ -54,14 +54,14 @@ func TestGettingStartedWorksAsWritten(t *testing.T) {
 }
 
 // assertReadmeShows checks that each line of the README's sample output is in the given
-// output, apart from its numbers.
+// output, apart from its numbers and the path of the program.
 func assertReadmeShows(t *testing.T, output string) {
 	blocks := doctest.Read(t, "README.md").Blocks
 	sample := slices.IndexFunc(blocks, func(b doctest.Block) bool { return b.Is("text output") })
 	require.NotEqual(t, -1, sample, "the README shows no output")
 	number := regexp.MustCompile(`\d[\d,.ms]*`)
 	for line := range strings.Lines(blocks[sample].Text) {
-		assert.Regexp(t, outputPattern(number.ReplaceAllString(line, "…")), output)
+		assert.Regexp(t, outputPattern(number.ReplaceAllString(strings.Replace(line, ": belay ", ": …belay ", 1), "…")), output)
 	}
 }
 
