@@ -123,11 +123,18 @@ func (p *provider) disturb(worker *process, req fakellm.Request, reply fakellm.R
 // summary both repeat everything that the operator has said.
 func (s script) reply(name string, req fakellm.Request) fakellm.Reply {
 	first, round := req.Messages[0].Text, nextRound(name, req)
-	// The first message may hold a summary, which may repeat the turn's own input.
-	said := slices.Compact(slices.Sorted(slices.Values(marked.FindAllString(first, -1))))
+	// After a summary, the first message ends with a reminder of the turn's own input. That is
+	// not a second delivery of the input, so it counts only if the input is nowhere else.
+	summary, reminder, _ := strings.Cut(first, "the user's request was:")
+	said := slices.Compact(slices.Sorted(slices.Values(marked.FindAllString(summary, -1))))
 	for _, message := range req.Messages[1:] {
 		if message.Role != model.Assistant {
 			said = append(said, marked.FindAllString(message.Text, -1)...)
+		}
+	}
+	for _, text := range marked.FindAllString(reminder, -1) {
+		if !slices.Contains(said, text) {
+			said = append(said, text)
 		}
 	}
 
