@@ -48,6 +48,27 @@ func TestFailuresAreClassifiedAndNeverRetried(t *testing.T) {
 	})
 }
 
+func TestAFailureThatTimeOrAPersonCanMendHasACause(t *testing.T) {
+	forAPIs(t, fakellm.APIs, func(t *testing.T, api fakellm.API) {
+		for status, cause := range map[int]model.Cause{
+			http.StatusUnauthorized:      model.BadKey,
+			http.StatusForbidden:         model.BadKey,
+			http.StatusPaymentRequired:   model.NoCredit,
+			http.StatusNotFound:          model.BadModel,
+			http.StatusMethodNotAllowed:  model.BadAddress,
+			http.StatusProxyAuthRequired: model.BadAddress,
+			http.StatusTooManyRequests:   model.RateLimited,
+			http.StatusBadRequest:        "",
+		} {
+			p, _ := serve(t, api, fakellm.Options{}, fakellm.Reply{Status: status})
+			_, _, err := generate(t, p, ask("go"))
+			var refusal *model.Error
+			require.ErrorAs(t, err, &refusal)
+			assert.Equal(t, cause, refusal.Cause, "status %d", status)
+		}
+	})
+}
+
 func TestASpentQuotaIsNotARateLimit(t *testing.T) {
 	forAPIs(t, keyedAPIs, func(t *testing.T, api fakellm.API) {
 		for _, code := range []string{"insufficient_quota", "credit_balance_exhausted", "enforced_spend_limit_reached"} {

@@ -231,17 +231,38 @@ func TestAPauseIsNotActiveTime(t *testing.T) {
 	s.start(t).ends(harness.Cancelled, harness.ReasonDeadlineExceeded)
 }
 
+// payAndReport is a graph that has an effect before its first model call.
+func payAndReport() *graph.Graph {
+	return &graph.Graph{Name: "g", Nodes: []graph.Node{
+		{ID: "pay", Tool: "write"},
+		{ID: "report", DependsOn: []string{"pay"}, Agent: &graph.Agent{Prompt: "Report."}},
+	}}
+}
+
 func TestAPausedNodeKeepsItsGraphWaitingAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	o := &outage{cause: badKey}
 	s := o.setup(time.Hour)
-	s.request.Graph = &graph.Graph{Name: "g", Nodes: []graph.Node{
-		{ID: "pay", Tool: "write"},
-		{ID: "report", DependsOn: []string{"pay"}, Agent: &graph.Agent{Prompt: "Report."}},
-	}}
+	s.request.Graph = payAndReport()
 	run := s.start(t)
 	run.Await(harness.RunPaused)
 	assert.Equal(t, run.ID()+"/report", run.info().Paused.RunID)
+	o.mended.Store(true)
+	require.NoError(t, run.Resume(t.Context()))
+	assert.Equal(t, harness.Completed, run.Result().Status)
+	assert.Equal(t, []string{"write 0", "write 1"}, run.noted())
+}
+
+func TestAContinuedGraphPausesEvenAtItsFirstModelCall(t *testing.T) {
+	t.Parallel()
+	o := &outage{cause: badKey}
+	s := o.setup(-1)
+	s.request.Graph = payAndReport()
+	first := s.start(t)
+	require.Equal(t, harness.Failed, first.Result().Status)
+
+	run := first.next(first.Continue(t.Context(), belay.Request{MaxPause: time.Hour}))
+	run.Await(harness.RunPaused)
 	o.mended.Store(true)
 	require.NoError(t, run.Resume(t.Context()))
 	assert.Equal(t, harness.Completed, run.Result().Status)
@@ -268,10 +289,7 @@ func TestAnAbilityThatCannotStartPausesAGraphThatHasWorked(t *testing.T) {
 	away.Store(true)
 	s := with(awayAbility{&away}).unattended()
 	s.request.MaxPause = time.Hour
-	s.request.Graph = &graph.Graph{Name: "g", Nodes: []graph.Node{
-		{ID: "pay", Tool: "write"},
-		{ID: "report", DependsOn: []string{"pay"}, Agent: &graph.Agent{Prompt: "Report."}},
-	}}
+	s.request.Graph = payAndReport()
 	run := s.start(t, done)
 	pause := decode[harness.Pause](t, run.Await(harness.RunPaused))
 	assert.Equal(t, harness.PauseToolUnavailable, pause.Reason)
@@ -279,6 +297,22 @@ func TestAnAbilityThatCannotStartPausesAGraphThatHasWorked(t *testing.T) {
 	away.Store(false)
 	run.Await(harness.RunResumed)
 	assert.Equal(t, harness.Completed, run.Result().Status)
+}
+
+func TestAnAbilityThatCannotStartPausesAContinuedGraph(t *testing.T) {
+	t.Parallel()
+	var away atomic.Bool
+	away.Store(true)
+	s := with(awayAbility{&away}).unattended()
+	s.request.Graph = payAndReport()
+	first := s.start(t, done)
+	require.Equal(t, harness.Failed, first.Result().Status)
+
+	run := first.next(first.Continue(t.Context(), belay.Request{MaxPause: time.Hour}))
+	assert.Equal(t, harness.PauseToolUnavailable, decode[harness.Pause](t, run.Await(harness.RunPaused)).Reason)
+	away.Store(false)
+	assert.Equal(t, harness.Completed, run.Result().Status)
+	assert.Equal(t, []string{"write 0"}, run.noted())
 }
 
 func TestAToolWhoseServiceIsAwayPausesTheRunAndThenRunsOnce(t *testing.T) {

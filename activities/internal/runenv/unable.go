@@ -57,22 +57,23 @@ func (w *Worker) IsUsersMistake(ctx context.Context, a *step.Attempt) (bool, err
 // and after a few of those into a pause. It returns any other error unchanged.
 //
 // A new run fails at once if its user has most likely made a mistake. That is always so outside
-// a fleet. In a fleet, it is so for an error from [Lacking] while all the workers are alike.
+// a fleet. In a fleet, or in a graph that continues earlier work, it is so only for an error from
+// [Lacking], and only while all the workers are alike.
 func (w *Worker) PauseIfUnable(ctx context.Context, a *step.Attempt, cause error) error {
 	u, ok := errors.AsType[*unable](cause)
 	if !ok {
 		return cause
 	}
-	if !a.Run.Begun && (u.named || !w.InFleet) {
+	spec, err := store.SpecRecord.Get(ctx, w.Store.Reader, a.Run.Key)
+	if err != nil {
+		return err
+	}
+	if !a.Run.Begun && (u.named || !w.InFleet && spec.Continues == "") {
 		if isMistake, err := w.IsUsersMistake(ctx, a); err != nil {
 			return err
 		} else if isMistake {
 			return u.ending
 		}
-	}
-	spec, err := store.SpecRecord.Get(ctx, w.Store.Reader, a.Run.Key)
-	if err != nil {
-		return err
 	}
 	mayPause := step.CanPause(a, spec)
 	switch {
