@@ -114,6 +114,9 @@ func startFromRun(ctx context.Context, a *app.App, args []string, flags *launch.
 	if err != nil {
 		return err
 	}
+	if err := checkNothingIsTurnedOff(flags, earlier); err != nil {
+		return err
+	}
 	if err := launch.AddMCPServers(&request, &flags.MCP, &earlier); err != nil {
 		return err
 	}
@@ -133,4 +136,17 @@ func startFromRun(ctx context.Context, a *app.App, args []string, flags *launch.
 		flags.SandboxNote = launch.SandboxNote(inherited)
 	}
 	return followOrDetach(ctx, a, run, flags)
+}
+
+// checkNothingIsTurnedOff refuses a flag such as --allow-network=false that would have no effect.
+// A request cannot tell false from unset, so the new run would keep the earlier run's setting.
+func checkNothingIsTurnedOff(flags *launch.Options, earlier belay.Request) error {
+	const refusal = "the new run keeps --%s from the earlier one, and cannot turn it off: use \"belay run\" instead"
+	switch {
+	case flags.Changed("allow-network") && !flags.Given.AllowNetwork && earlier.AllowNetwork:
+		return exit.Usagef(refusal, "allow-network")
+	case flags.Changed("worktree") && !flags.Given.Worktree && earlier.Worktree:
+		return exit.Usagef(refusal, "worktree")
+	}
+	return nil
 }

@@ -211,6 +211,7 @@ func TestAWorktreeKeepsARunApartUntilItIsMerged(t *testing.T) {
 		do("cat ../.gitignore && sed -i s/1/one/ list && git -c user.name=A -c user.email=a@example.com commit -qam own"))
 	m.ok("run", "--id", "a2", "--continue", "--workspace", "app", do("cp deps copy"))
 	m.ok("run", "--id", "b", "--worktree", "--approve", "auto", do("sed -i s/1/uno/ app/list"))
+	assert.Contains(t, m.run("continue", "b", "--worktree=false", "More.").exits(2).stderr, "keeps --worktree")
 	assert.Empty(t, m.sh("git status --porcelain"))
 	assert.Equal(t, "Changed 2 files (+2 -1)\n  created   copy  +1 -0\n  modified  list  +1 -1", m.ok("diff", "a2", "--stat"))
 

@@ -33,7 +33,9 @@ func TestARunThatGoesOnFromAnotherKeepsItsSettingsAndSaysSo(t *testing.T) {
 	assert.Contains(t, m.run("run", "--continue", "--approve", "none", "Run: touch other").exits(0).stderr, "denied")
 
 	assert.Contains(t, m.run("continue", "next", "More.").exits(0).stderr, "sandbox: off")
-	assert.Contains(t, m.run("fork", "next", "--at", "1", "--sandbox", "best-effort", "--allow-network", "More.").exits(0).stderr, "granted the network")
+	assert.Contains(t, m.run("fork", "next", "--id", "online", "--at", "1", "--sandbox", "best-effort", "--allow-network", "More.").exits(0).stderr, "granted the network")
+	assert.Contains(t, m.run("fork", "online", "--at", "1", "--allow-network=false").exits(2).stderr, "keeps --allow-network")
+	assert.Contains(t, m.run("continue", "online", "--allow-network=false", "More.").exits(2).stderr, "keeps --allow-network")
 }
 
 func TestARunFromAShellWithNoKeyUsesTheHostsKey(t *testing.T) {
