@@ -109,7 +109,9 @@ func (r Rule) matches(ctx context.Context, c parsedCall) (bool, error) {
 }
 
 func (r Rule) matchesTool(call Call) bool {
-	named, _ := path.Match(cmp.Or(r.Tool, "*"), call.Tool)
+	// The name of a graph's function has slashes, which path.Match would not let * match.
+	hideSlashes := strings.NewReplacer("/", "\x00").Replace
+	named, _ := path.Match(hideSlashes(cmp.Or(r.Tool, "*")), hideSlashes(call.Tool))
 	return named && (r.Class == "" || r.Class == call.Class)
 }
 

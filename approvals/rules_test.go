@@ -55,6 +55,14 @@ func TestTheNetworkNeedsItsOwnRule(t *testing.T) {
 	expect(t, append(blanket, approvals.Rule{Host: "bad.test", Action: deny}), deny, fetch("a.test", "BAD.test."), shell("make", "*"))
 }
 
+func TestAWildcardInAToolsNameMatchesSlashes(t *testing.T) {
+	function := approvals.Call{Tool: "workflow:orders/retry/pay/settle", Class: approvals.Destructive}
+	for _, tool := range []string{"", "*", "workflow:*", "workflow:orders/*", "*/settle", function.Tool} {
+		expect(t, approvals.Rules{{Tool: tool, Action: deny}}, deny, function)
+	}
+	expect(t, approvals.Rules{{Tool: "workflow:refunds/*", Action: deny}}, ask, function)
+}
+
 func TestPathRules(t *testing.T) {
 	rules := approvals.Rules{
 		{Class: approvals.WorkspaceWrite, Path: "./docs/", Action: allow},
