@@ -100,6 +100,8 @@ func (s *shell) startInBackground(ctx context.Context, in shellArgs, cmd process
 
 // reportStart returns the result of the call that has started a background command.
 func (s *shell) reportStart(ctx context.Context, in shellArgs) (harness.Output, error) {
+	// The process keeps the network even if its run loses it, and later input must be judged so.
+	in.Network = in.Network || s.network
 	out, err := s.follow(ctx, background{key: s.spoolKey(harness.CallFrom(ctx)), Args: in}, startWait, nil)
 	if err != nil && !errors.Is(err, process.ErrNotStarted) {
 		return s.finishWait(ctx, in, process.Result{}, err)

@@ -57,6 +57,15 @@ func TestABackgroundProcessTakesInputAndShowsEachOutputOnce(t *testing.T) {
 	assert.Equal(t, "[process "+id+" has been stopped]", b.ok(stopProcessArgs{ID: id}))
 }
 
+func TestInputAsksForTheNetworkThatItsProcessHasAndItsRunHasLost(t *testing.T) {
+	t.Parallel()
+	online := newBench(t, func(_ *Workspace, env *harness.Env) { env.AllowNetwork = true })
+	_, id := online.background("sh")
+	input := readProcessArgs{ID: id, Input: "true\n"}
+	assert.Empty(t, online.prepare(input).Hosts)
+	assert.Equal(t, []string{"*"}, online.rebind("").prepare(input).Hosts)
+}
+
 func TestTheFirstWaitFindsALineThatCameAtTheStart(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
