@@ -36,6 +36,8 @@ var knownSignals = slices.Concat([]string{wire.SignalSettled, wire.SignalWaiting
 // been drained therefore has no state to carry across continue-as-new.
 type inbox struct {
 	exec *execution
+	// listening is set once the coroutine that handles signals has started.
+	listening bool
 	// delivering is true while a batch of signals is on its way to the store.
 	delivering bool
 	// closed is set when the run is finishing. Later signals are dropped.
@@ -50,8 +52,13 @@ func unreadSignals(ctx workflow.Context) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, reservedPrefix) })
 }
 
-// listen starts a coroutine that handles signals until the workflow ends.
+// listen starts a coroutine that handles signals until the workflow ends, unless it has
+// been started already.
 func (in *inbox) listen(ctx workflow.Context) {
+	if in.listening {
+		return
+	}
+	in.listening = true
 	for _, name := range wire.InputSignals {
 		workflow.GetSignalChannel(ctx, name) // The Temporal UI lists only signals that have a channel.
 	}
@@ -140,6 +147,10 @@ func (in *inbox) validateSignal(name string, payload *commonpb.Payload) wire.Raw
 	switch {
 	case !isOptional || isSupported:
 		return signal
+	case in.exec.beginning && name == wire.SignalRevise:
+		return refuse(harness.RejectUnsupported, "the run has not begun, and has no plan yet")
+	case in.exec.beginning:
+		return signal // If the driver turns out not to take it, the result lists it as unapplied.
 	case driver.Name == "":
 		return refuse(harness.RejectRunFinished, "the run could not start")
 	default:

@@ -65,6 +65,8 @@ func supportsPausing(ctx workflow.Context) bool {
 
 // awaitNextTry waits until a paused step should try again.
 func (e *execution) awaitNextTry(ctx workflow.Context, step *stepPause, pause wire.Pause, detail string) error {
+	// A run starts to listen once it has begun, but Begin itself may pause.
+	e.inbox.listen(uncancellable(ctx))
 	all := &e.pause
 	if step.since.IsZero() {
 		step.since = workflow.Now(ctx)

@@ -62,6 +62,8 @@ type execution struct {
 	key    runid.Key
 	driver Driver
 	inbox  inbox
+	// beginning is true until the Begin activity has returned, and so named the driver.
+	beginning bool
 	// working counts the functions that [Run.Go] started and that have not returned.
 	working int
 	// checkpointed is set by the first [Run.Checkpoint] after continuing as new.
@@ -119,7 +121,9 @@ func (all registry) runWorkflow(ctx workflow.Context, state continueAsNewState) 
 // begin loads the run's settings, unless it has them already, and finds its driver.
 func (e *execution) begin(drivers registry) error {
 	if e.state.Settings == nil {
+		e.beginning = true
 		settings, err := runStep[wire.RunSettings](e.driverCtx, e, wire.Begin, "", struct{}{})
+		e.beginning = false
 		if err != nil {
 			return err
 		}
