@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
@@ -187,11 +188,18 @@ func settingsDigest(config activities.Config, endpoints map[string]endpoint.Conf
 	for id, def := range config.Harnesses {
 		harnesses[id], _ = def.Describe() // The definitions have been validated.
 	}
+	addresses := map[string]string{}
+	for name, provider := range config.Providers {
+		addresses[name] = "" // The address of a program's own provider is not known.
+		if builtin, ok := provider.(*providers.Provider); ok {
+			addresses[name] = builtin.Address()
+		}
+	}
 	build, _ := debug.ReadBuildInfo()
 	hash := sha256.New()
 	// None of these values can fail to encode.
 	_ = json.NewEncoder(hash).Encode([]any{
-		build, harnesses, endpoints, slices.Sorted(maps.Keys(config.Providers)), slices.Sorted(slices.Values(config.Drivers)),
+		build, harnesses, endpoints, addresses, slices.Sorted(slices.Values(config.Drivers)),
 		slices.Sorted(maps.Keys(config.Functions)), slices.Sorted(maps.Keys(config.Builders)),
 	})
 	return hex.EncodeToString(hash.Sum(nil))

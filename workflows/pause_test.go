@@ -269,15 +269,18 @@ func TestAContinuedGraphPausesEvenAtItsFirstModelCall(t *testing.T) {
 	assert.Equal(t, []string{"write 0", "write 1"}, run.noted())
 }
 
-// awayAbility cannot be bound by a child run while away is set.
-type awayAbility struct{ away *atomic.Bool }
+// awayAbility cannot be bound while away is set, by a run of at least the given depth.
+type awayAbility struct {
+	away  *atomic.Bool
+	depth int
+}
 
 func (awayAbility) Describe() (harness.Description, error) {
 	return harness.Description{ID: "server"}, nil
 }
 
 func (a awayAbility) Bind(_ context.Context, env *harness.Env) (harness.Binding, error) {
-	if env.Depth > 0 && a.away.Load() {
+	if env.Depth >= a.depth && a.away.Load() {
 		return harness.Binding{}, errors.New("the server is away")
 	}
 	return harness.Binding{}, nil
@@ -287,7 +290,7 @@ func TestAnAbilityThatCannotStartPausesAGraphThatHasWorked(t *testing.T) {
 	t.Parallel()
 	var away atomic.Bool
 	away.Store(true)
-	s := with(awayAbility{&away}).unattended()
+	s := with(awayAbility{away: &away, depth: 1}).unattended()
 	s.request.MaxPause = time.Hour
 	s.request.Graph = payAndReport()
 	run := s.start(t, done)
@@ -299,11 +302,44 @@ func TestAnAbilityThatCannotStartPausesAGraphThatHasWorked(t *testing.T) {
 	assert.Equal(t, harness.Completed, run.Result().Status)
 }
 
+// unableToBegin starts a run in a fleet, with an ability that cannot start while away is set.
+func unableToBegin(t *testing.T, timeout time.Duration) (run *testRun, away *atomic.Bool) {
+	away = new(atomic.Bool)
+	away.Store(true)
+	s := with(awayAbility{away: away}).unattended()
+	s.worker.Confinement = &belay.Confinement{}
+	s.request.MaxPause, s.request.Timeout = time.Hour, timeout
+	return s.start(t, done), away
+}
+
+func TestARunThatPausesBeforeItBeginsTakesSignals(t *testing.T) {
+	t.Parallel()
+	run, away := unableToBegin(t, 0)
+	run.Await(harness.RunPaused)
+	require.NoError(t, run.Steer(t.Context(), "Be brief."))
+	require.NoError(t, run.Resume(t.Context()))
+	away.Store(false)
+	run.completes()
+	assert.Contains(t, run.lastConversation()[1], "Be brief.")
+
+	run, _ = unableToBegin(t, 0)
+	run.Await(harness.RunPaused)
+	require.NoError(t, run.Steer(t.Context(), "Be brief."))
+	assert.Len(t, run.ends(harness.Failed, harness.ReasonInvalidRequest).Unapplied, 1)
+}
+
+func TestARunThatPausesBeforeItBeginsKeepsItsDeadline(t *testing.T) {
+	t.Parallel()
+	// The activities check this deadline, and they use the real clock.
+	run, _ := unableToBegin(t, time.Millisecond)
+	run.ends(harness.Cancelled, harness.ReasonDeadlineExceeded)
+}
+
 func TestAnAbilityThatCannotStartPausesAContinuedGraph(t *testing.T) {
 	t.Parallel()
 	var away atomic.Bool
 	away.Store(true)
-	s := with(awayAbility{&away}).unattended()
+	s := with(awayAbility{away: &away, depth: 1}).unattended()
 	s.request.Graph = payAndReport()
 	first := s.start(t, done)
 	require.Equal(t, harness.Failed, first.Result().Status)

@@ -31,6 +31,9 @@ type Provider struct {
 	access      keyring.Access
 }
 
+// Address returns the base URL of the provider's server, which may hold credentials.
+func (p *Provider) Address() string { return p.server.URL }
+
 // KeyLost reports whether a restart of the host has lost the key of the run that uses this provider.
 func (p *Provider) KeyLost() bool { return p.access.KeyLost }
 

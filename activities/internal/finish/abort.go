@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -104,8 +105,8 @@ func abortOrOrphan(ctx context.Context, w *runenv.Worker, run store.Run, callID,
 	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutOrphanedCall(ctx, orphan) })
 }
 
-// AbortCall has a tool stop whatever an interrupted call left running. If only another
-// worker can do that, AbortCall returns a task queue that the other worker polls.
+// AbortCall has a tool stop whatever an interrupted call left running. If this worker
+// cannot do that, AbortCall returns a task queue whose workers may be able to.
 func AbortCall(ctx context.Context, w *runenv.Worker, run store.Run, callID, note string) (elsewhere string, err error) {
 	spec, err := store.SpecRecord.Get(ctx, w.Store.Reader, run.Key)
 	if err != nil {
@@ -132,24 +133,37 @@ func AbortCall(ctx context.Context, w *runenv.Worker, run store.Run, callID, not
 	a := w.Steps.NewAttempt(run, "", step.AttemptID{})
 	defer a.Close()
 	err = step.Guard(a, func() error { return callAbort(ctx, w, a, call, note) })
-	if errors.Is(err, harness.ErrHandover) {
-		return spec.TaskQueue, nil
-	} else if err != nil {
-		// The run must end even so.
+	if err == nil {
+		return "", nil
+	}
+	if !errors.Is(err, harness.ErrHandover) {
 		w.Logger.Warn("an interrupted call could not be ended", zap.String("run", string(run.Key)), zap.String("call", callID))
 	}
-	return "", nil
+	// The run must end even so. Another worker, or this one after a restart, may do better.
+	return spec.TaskQueue, nil
 }
 
 func callAbort(ctx context.Context, w *runenv.Worker, a *step.Attempt, call store.Call, note string) error {
+	tool, err := boundTool(ctx, w, a, call.Name)
+	ctx, cancel := context.WithTimeout(ctx, abortTimeout)
+	defer cancel()
+	if err != nil {
+		tool, err = w.BindTool(ctx, a, call.Name)
+	}
+	if err != nil || tool.Abort == nil {
+		return err
+	}
+	return tool.Abort(runenv.ToolContext(ctx, a.Run, call, note, nil))
+}
+
+// boundTool returns a tool from the run's own binding, or the zero tool if it has none of that name.
+func boundTool(ctx context.Context, w *runenv.Worker, a *step.Attempt, name string) (binding.Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, abortTimeout)
 	defer cancel()
 	env, err := w.Bind(ctx, a)
 	if err != nil {
-		return err
+		return binding.Tool{}, err
 	}
-	if tool, _ := env.Tool(call.Name); tool.Abort != nil {
-		return tool.Abort(runenv.ToolContext(ctx, a.Run, call, note, nil))
-	}
-	return nil
+	tool, _ := env.Tool(name)
+	return tool, nil
 }

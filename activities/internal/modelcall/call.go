@@ -49,6 +49,8 @@ type call struct {
 	// returned is not the provider's own count.
 	meter     *meter.Meter
 	estimated bool
+	// workersDiffer is set after a failure, if another worker may have other providers.
+	workersDiffer bool
 }
 
 // firstFailure is the failure that made a call turn to its fallbacks.

@@ -81,7 +81,10 @@ func (c *call) handleProviderError(ctx context.Context, cause error, usage *mode
 	}
 
 	var next error
-	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) error {
+	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) (err error) {
+		if c.workersDiffer, err = c.env.Worker.WorkersDiffer(ctx, tx.Reader); err != nil {
+			return err
+		}
 		next = c.nextAfterFailure(tx, failure)
 		c.releaseAndCharge(tx, usage)
 		_, event.Final = errors.AsType[*step.Ending](next)
@@ -162,8 +165,9 @@ func (c *call) mayPause(tx *store.RunTx, failure *model.Error) bool {
 		return true // The first model may yet come back.
 	}
 	// The first call of a new run has failed for a reason in its settings. A fleet's keys and
-	// addresses belong to its operator, and may be right on another worker.
-	return c.env.Worker.InFleet && failure.Cause != model.BadModel
+	// addresses belong to its operator, and may be right on another worker. A wrong path in an
+	// address looks like an unknown model, which is the user's mistake only if all workers are alike.
+	return c.env.Worker.InFleet && (failure.Cause != model.BadModel || c.workersDiffer)
 }
 
 // keyLost reports whether the run started with a key that a restart of the host has lost.

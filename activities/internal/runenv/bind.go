@@ -97,7 +97,32 @@ func (w *Worker) bind(ctx context.Context, a *step.Attempt) (*Env, error) {
 		supplied := sources.Text{ID: fmt.Sprint("supplied-", i), Origin: entry.Origin, Text: entry.Text}
 		setup.Definition.Abilities = append(slices.Clip(setup.Definition.Abilities), supplied)
 	}
+	return w.bindAbilities(ctx, run, setup)
+}
 
+// BindTool returns one tool of the attempt's run, even if another of the run's abilities cannot
+// start. It binds the abilities one at a time, and they stay open until the attempt ends.
+func (w *Worker) BindTool(ctx context.Context, a *step.Attempt, name string) (binding.Tool, error) {
+	setup, err := w.resolve(ctx, a.Run.Key)
+	if err != nil {
+		return binding.Tool{}, err
+	}
+	for _, ability := range setup.Definition.Abilities {
+		alone := setup
+		alone.Definition.Abilities = []harness.Ability{ability}
+		env, err := w.bindAbilities(ctx, a.Run, alone)
+		if err != nil {
+			continue
+		}
+		a.OnClose(func() { _ = env.Close() }) // The tool has done its work by then.
+		if tool, ok := env.Tool(name); ok {
+			return tool, nil
+		}
+	}
+	return binding.Tool{}, fmt.Errorf("no ability that can start has the tool %q", name)
+}
+
+func (w *Worker) bindAbilities(ctx context.Context, run store.Run, setup Setup) (_ *Env, err error) {
 	env := &Env{Worker: w, Setup: &setup, memory: new(runMemory)}
 	services := services{w, run, env.memory}
 	abilityEnv := &harness.Env{

@@ -48,14 +48,12 @@ func (c *Confinement) refuseExcess(run store.Run, s Setup) error {
 	if c == nil {
 		return nil
 	}
-	if s.Spec.AllowNetwork && !c.AllowNetwork {
-		return step.Invalid("the workers' operator gives commands no network: start the run without asking for it")
-	}
-	if s.Spec.Sandbox == harness.SandboxOff && c.Sandbox != harness.SandboxOff {
-		return step.Invalid("the workers' operator does not allow the sandbox to be turned off")
-	}
-	if len(s.Spec.Writable) > 0 {
-		return step.Invalid("the workers' operator lets commands write only to their workspace: start the run without --writable")
+	// A child inherits its sandbox from a run that is already open, and follows the operator's
+	// current settings as that run does.
+	if run.Key.Depth() == 0 {
+		if err := c.refuseWiderSandbox(s.Spec); err != nil {
+			return err
+		}
 	}
 	// Making a worktree runs git outside the sandbox, with settings that a tenant can write.
 	if s.Spec.Worktree || s.Spec.OwnWorktree {
@@ -70,6 +68,18 @@ func (c *Confinement) refuseExcess(run store.Run, s Setup) error {
 		}
 	}
 	return c.refuseScripts(run.Identity.Tenant, asked)
+}
+
+func (c *Confinement) refuseWiderSandbox(asked store.Spec) error {
+	switch {
+	case asked.AllowNetwork && !c.AllowNetwork:
+		return step.Invalid("the workers' operator gives commands no network: start the run without asking for it")
+	case asked.Sandbox == harness.SandboxOff && c.Sandbox != harness.SandboxOff:
+		return step.Invalid("the workers' operator does not allow the sandbox to be turned off")
+	case len(asked.Writable) > 0:
+		return step.Invalid("the workers' operator lets commands write only to their workspace: start the run without --writable")
+	}
+	return nil
 }
 
 func (c *Confinement) refuseScripts(tenant string, models []harness.Model) error {

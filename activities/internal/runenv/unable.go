@@ -49,8 +49,13 @@ func (w *Worker) IsUsersMistake(ctx context.Context, a *step.Attempt) (bool, err
 	if !w.InFleet {
 		return true, nil
 	}
-	differ, err := w.Store.HasOtherWorkerSettings(ctx, w.TaskQueue, w.SettingsDigest, store.Now().Add(-w.AbsenceLimit()))
+	differ, err := w.WorkersDiffer(ctx, w.Store.Reader)
 	return !differ, err
+}
+
+// WorkersDiffer reports whether the fleet has lately had a worker with other settings than this one.
+func (w *Worker) WorkersDiffer(ctx context.Context, r store.Reader) (bool, error) {
+	return r.HasOtherWorkerSettings(ctx, w.TaskQueue, w.SettingsDigest, store.Now().Add(-w.AbsenceLimit()))
 }
 
 // PauseIfUnable turns an error from [Unable] into a retry, which may reach another worker,
@@ -74,6 +79,10 @@ func (w *Worker) PauseIfUnable(ctx context.Context, a *step.Attempt, cause error
 		} else if isMistake {
 			return u.ending
 		}
+	}
+	// The workflow learns of the deadline only when the run begins.
+	if !a.Run.Begun && spec.Timeout > 0 && store.Now().Sub(a.Run.CreatedAt) > spec.Timeout {
+		return &step.Ending{Status: harness.Cancelled, Reason: harness.ReasonDeadlineExceeded, Message: "the run reached its deadline before it could begin: " + u.ending.Message}
 	}
 	mayPause := step.CanPause(a, spec)
 	switch {

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/model/script"
 )
@@ -96,6 +97,34 @@ func TestANewPolicyOrGrantStopsACallThatWasWaitingForApproval(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestARuleForAClassBindsAGraphsFunction(t *testing.T) {
+	t.Parallel()
+	options, paid := ableWorker(t, fakellm.Start(t, fakellm.Options{}, fakellm.ByRound()))
+	setPolicy(approvals.Rule{Class: harness.Destructive, Action: approvals.Deny})(&options)
+	r := temporaltest.New(t, options)
+	request := oneNode(graph.Node{Function: "settle"})
+	request.Model, request.Approve = "openai/fake", approvals.AllowAll
+	assert.Contains(t, r.Result(r.Begin(request)).Error, "the workers' policy")
+	assert.Zero(t, paid.Load())
+}
+
+func TestAnOpenGraphGoesOnWithoutWhatTheOperatorHasTakenAway(t *testing.T) {
+	t.Parallel()
+	options := offering(harness.Definition{Abilities: []harness.Ability{payTool(counting(new(atomic.Int32)))}}, replies())
+	options.Confinement = &belay.Confinement{AllowNetwork: true, Sandbox: harness.SandboxOff}
+	r := temporaltest.New(t, options)
+	run := r.Begin(belay.Request{Harness: "test", AllowNetwork: true, Sandbox: harness.SandboxOff, Graph: &graph.Graph{Nodes: []graph.Node{
+		{ID: "pay", Tool: "pay"},
+		{ID: "report", DependsOn: []string{"pay"}, Agent: &graph.Agent{Prompt: "Report."}},
+	}}})
+	r.Await(run, harness.ApprovalRequested, 1)
+
+	redeploy(r, setPolicy())
+	require.NoError(t, run.Approve(r.Ctx, ""))
+	result := r.Result(run)
+	assert.Equal(t, harness.Completed, result.Status, result.Error)
 }
 
 func TestANewPolicyClosesTheExpiredRequestOfACallThatItDenies(t *testing.T) {

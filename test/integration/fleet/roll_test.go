@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/model"
+	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/model/openai"
 	"github.com/belay/belay/workflows"
 )
@@ -176,6 +178,50 @@ func TestANameThatNoWorkerHasFailsANewRunAtOnce(t *testing.T) {
 			assert.Contains(t, result.Error, shortcomings[name].detail)
 		})
 	}
+}
+
+func TestAWrongPathPausesANewRunOnlyDuringARoll(t *testing.T) {
+	t.Parallel()
+	llm := fakellm.Start(t, fakellm.Options{}, fakellm.ByRound(fakellm.Say("Done.")))
+	setPath := func(path string) func(*belay.WorkerOptions) {
+		return func(o *belay.WorkerOptions) {
+			o.Endpoints = map[string]endpoint.Config{"own": {API: "openai", BaseURL: llm.URL + path, KeyCommand: endpoint.Command{"echo", fakellm.Key}}}
+		}
+	}
+	options := offering(harness.Definition{}, replies())
+	setPath("/v9")(&options)
+	r := temporaltest.New(t, options)
+	request := belay.Request{Harness: "test", Model: "own/fake"}
+	assert.Equal(t, harness.ReasonModelError, r.Result(r.Begin(request)).Reason)
+
+	redeploy(r, setPath("/v8"))
+	run := r.Begin(request)
+	awaitPause(t, run, "404")
+	redeploy(r, setPath("/v1"))
+	assert.Equal(t, harness.Completed, r.Result(run).Status)
+}
+
+func TestACancelEndsACommandEvenIfAnotherAbilityCannotStart(t *testing.T) {
+	t.Parallel()
+	workspace := t.TempDir()
+	var removed atomic.Bool
+	options := confined(replies(shell("for i in $(seq 600); do echo >> pulse; sleep 0.1; done")), belay.Confinement{WorkspaceRoots: []string{workspace}})
+	coder := &options.Harnesses[0]
+	coder.Abilities = slices.Insert(coder.Abilities, 0, harness.Ability(needs(func() error {
+		if removed.Load() {
+			return errors.New("TOKEN is not set")
+		}
+		return nil
+	})))
+	r := temporaltest.New(t, options)
+	s := sharedRoot{r, r.Begin(belay.Request{Workspace: workspace, Approve: approvals.AllowAll}), workspace}
+	eventually(t, "the command runs", func() bool { return s.beats(glance) })
+
+	redeploy(r, func(*belay.WorkerOptions) { removed.Store(true) })
+	awaitPause(t, s.run, "TOKEN is not set")
+	require.NoError(t, s.run.Cancel(r.Ctx))
+	assert.Equal(t, harness.Cancelled, r.Result(s.run).Status)
+	assert.False(t, s.beats(time.Second))
 }
 
 func TestACallWaitsForAWorkerThatHasItsTool(t *testing.T) {
