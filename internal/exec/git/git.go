@@ -7,6 +7,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,17 +49,17 @@ func ExitedWith(err error, status int) bool {
 	return ok && failure.ExitCode == status
 }
 
-// Run runs a command, and copies its output to stdout. stdin may be nil.
+// Run runs a command, and copies its output to stdout. stdin and stdout may be nil.
 func (p Program) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	options := []string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}
 	cmd := exec.CommandContext(ctx, "git", append(options, args...)...)
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = p.Dir, stdin, stdout, &stderr, time.Second
+	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = p.Dir, stdin, &stderr, time.Second
 	// Git removes its lock files after an interrupt, and would leave them after a kill.
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), redirectsGit), []string{"LC_ALL=C", "GIT_TERMINAL_PROMPT=0"}, p.Env)
 
-	err := cmd.Run()
+	err := runInto(ctx, cmd, stdout)
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -69,6 +70,28 @@ func (p Program) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, arg
 		return &Error{Command: args[0], ExitCode: exit.ExitCode(), Stderr: clip.Line(stderr.String(), maxErrorBytes)}
 	}
 	return err
+}
+
+// runInto runs cmd, and copies all of its output, however slowly stdout takes it. As cmd.Stdout,
+// the writer would have only cmd.WaitDelay to take what is left when the command exits.
+func runInto(ctx context.Context, cmd *exec.Cmd, stdout io.Writer) error {
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	closeOutput := func() { _ = output.Close() } // A command that is still writing then ends.
+	defer context.AfterFunc(ctx, closeOutput)()
+	_, copyErr := io.Copy(cmp.Or(stdout, io.Discard), output)
+	closeOutput()
+
+	// ErrWaitDelay means that the command succeeded, and left a program that holds its standard error.
+	if err := cmd.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return err
+	}
+	return copyErr
 }
 
 // Output runs a command, and returns its output without the last newline. It returns the
