@@ -32,9 +32,9 @@ test: build
 
 # The race detector would compile the Temporal server again, so it leaves out the packages that
 # link the server, and those that test only other processes. SQLite, which is translated from C,
-# is not instrumented: it would run many times slower.
+# is not instrumented: it would run many times slower. -short leaves out the tests of volume.
 race:
-	go test -vet=off -parallel 4 -timeout 30m -race -gcflags='modernc.org/...=-race=false -d=checkptr=0 -dwarf=false' \
+	go test -vet=off -parallel 4 -timeout 30m -short -race -gcflags='modernc.org/...=-race=false -d=checkptr=0 -dwarf=false' \
 		$$(go list ./... | grep -Ev '/(local|cmd|examples|deploy|test/(e2e|bench|chaos|compat))(/|$$)')
 
 lint:

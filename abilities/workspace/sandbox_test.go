@@ -313,6 +313,7 @@ func TestSandboxLevels(t *testing.T) {
 }
 
 func TestSandboxWorksForAnOrdinaryUser(t *testing.T) {
+	testenv.Long(t)
 	needSandbox(t)
 	if os.Geteuid() != 0 {
 		t.Skip("the other tests already run as one")

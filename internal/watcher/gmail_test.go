@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/testkit/fakegmail"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
@@ -108,6 +109,7 @@ func TestGmailsExpiredHistoryLosesNothingAndRepeatsNothing(t *testing.T) {
 }
 
 func TestAGmailBacklogDrainsInOrder(t *testing.T) {
+	testenv.Long(t)
 	g := newGmailRig(t)
 	g.add(g.define())
 	var want []string

@@ -13,11 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
 )
 
 func TestAYearOfMailAndOutagesKeepsEveryRule(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	// Where a zone's clock changes, a boundary lies in the hour that it skips.
 	for seed, c := range []struct {

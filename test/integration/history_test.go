@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/telemetry/logging"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
@@ -35,6 +36,7 @@ var dump = harness.NewTool("dump", "Return many bytes.", harness.ReadOnly, func(
 })
 
 func TestLargeArgumentsAndResultsStayOutOfHistory(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	call := func(bytes int, padding string) script.Call {
 		return script.Call{Name: "dump", Arguments: map[string]any{"bytes": bytes, "padding": padding}}

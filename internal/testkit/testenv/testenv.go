@@ -31,6 +31,15 @@ func Missing(t testing.TB, what string) {
 	t.Skip(what)
 }
 
+// Long skips a test under -short, which "make race" uses. It is for slow tests in which the race
+// detector could find nothing more: those of volume, and those that test only other processes.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("this test is long")
+	}
+}
+
 // Data returns the path of third-party test data, which is kept outside the
 // repository in the folder that BELAY_TEST_DATA names. Without it the test is
 // skipped.

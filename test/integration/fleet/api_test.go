@@ -21,6 +21,7 @@ import (
 )
 
 func TestWorkerServesTheAPIAndEndsItsStreamsToDrain(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	c := newCluster(t, temporaltest.Server(t))
 	address, root := fmt.Sprint("127.0.0.1:", testenv.FreePort(t)), t.TempDir()

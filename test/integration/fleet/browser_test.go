@@ -124,6 +124,7 @@ func (b *tab) shoot(name string) {
 }
 
 func TestTemporalUIShowsAWaitingRunAndApprovesIt(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	server := startConsoleServer(t)
 	c := newCluster(t, server.DevServer)

@@ -17,12 +17,14 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 // gated holds its run in the middle of an effect until the test lets it go on.
 const gated = "echo 2 >> log; while [ -e log ] && [ ! -e gate ]; do sleep 0.5; done; echo 3 >> log"
 
 func TestHundredRunsOutlastAKillARollingRestartAndADatabaseCrash(t *testing.T) {
+	testenv.Long(t)
 	c := newCluster(t, temporaltest.Server(t))
 	// They start together, so all three try to migrate the empty database.
 	workers := []*process{c.newWorker("").start(), c.newWorker("").start(), c.newWorker("").start()}

@@ -23,6 +23,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
 	"github.com/belay/belay/presets"
@@ -136,6 +137,7 @@ nodes:
 }
 
 func TestPrivateModeKeepsContentFromTemporalAndNoModeLogsOrTracesIt(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	server := startConsoleServer(t)
 	c := newCluster(t, server.DevServer)

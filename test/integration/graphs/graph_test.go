@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/model/script"
 )
 
@@ -236,6 +237,7 @@ func historyOf(d *desk, run *belay.Run) (events, bytes, executions int) {
 }
 
 func TestTenMegabytesOfStateStayOutOfHistory(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	type blob struct {
 		Blob string `json:"blob"`
