@@ -133,6 +133,7 @@ func TestEachBreachIsFound(t *testing.T) {
 			insert(j, reply, applied)
 		}},
 		{Inputs, "heard it 0 times", func(_ *Record, j *Job) { j.Events[reply].Data.Text = "Heard" }},
+		{Inputs, "completed with no reply after it", func(_ *Record, j *Job) { j.Events[reply].Data.Text = "" }},
 		{Inputs, "heard it 2 times", func(_ *Record, j *Job) { j.Events[reply].Data.Text = "Heard hurry hurry" }},
 
 		{Budgets, "1 model calls are still reserved", account(func(b *Budget) { b.ModelCalls.Reserved = 1 })},

@@ -36,6 +36,8 @@ func (a audit) heard(in Input, applied Event) {
 	for _, event := range a.events("model.started", "model.finished") {
 		if event.Type == "model.started" {
 			asked[event.Data.CallID] = event.Seq
+		} else if event.Data.Text == "" {
+			continue // A reply that was cut off while thinking does not show what the model heard.
 		} else if event.Data.Purpose == "agent" && event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
 			answered = true
 			if n := strings.Count(event.Data.Text, in.Text); n != 1 {
