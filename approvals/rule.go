@@ -110,7 +110,7 @@ func (r Rule) matches(ctx context.Context, c parsedCall) (bool, error) {
 
 func (r Rule) matchesTool(call Call) bool {
 	// The name of a graph's function has slashes, which path.Match would not let * match.
-	hideSlashes := strings.NewReplacer("/", "\x00").Replace
+	hideSlashes := func(name string) string { return strings.ReplaceAll(name, "/", "\x00") }
 	named, _ := path.Match(hideSlashes(cmp.Or(r.Tool, "*")), hideSlashes(call.Tool))
 	return named && (r.Class == "" || r.Class == call.Class)
 }

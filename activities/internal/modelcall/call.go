@@ -49,7 +49,8 @@ type call struct {
 	// returned is not the provider's own count.
 	meter     *meter.Meter
 	estimated bool
-	// workersDiffer is set after a failure, if another worker may have other providers.
+	// workersDiffer is set if the provider does not know the model, and another worker may have
+	// other providers.
 	workersDiffer bool
 }
 

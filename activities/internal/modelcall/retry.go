@@ -82,8 +82,10 @@ func (c *call) handleProviderError(ctx context.Context, cause error, usage *mode
 
 	var next error
 	err := c.end(ctx, usage, func(ctx context.Context, tx *store.RunTx) (err error) {
-		if c.workersDiffer, err = c.env.Worker.WorkersDiffer(ctx, tx.Reader); err != nil {
-			return err
+		if failure.Cause == model.BadModel {
+			if c.workersDiffer, err = c.env.Worker.WorkersDiffer(ctx, tx.Reader); err != nil {
+				return err
+			}
 		}
 		next = c.nextAfterFailure(tx, failure)
 		c.releaseAndCharge(tx, usage)

@@ -30,15 +30,14 @@ func (a audit) inputs() {
 }
 
 // heard checks that an applied input appears exactly once in the conversation from then
-// on, and that the run has answered it if the run completed.
+// on, and that the run has answered it if the run completed. A reply that was cut off
+// while thinking has no text, and so does not show what the model heard.
 func (a audit) heard(in Input, applied Event) {
 	asked, answered := map[string]int{}, false
 	for _, event := range a.events("model.started", "model.finished") {
 		if event.Type == "model.started" {
 			asked[event.Data.CallID] = event.Seq
-		} else if event.Data.Text == "" {
-			continue // A reply that was cut off while thinking does not show what the model heard.
-		} else if event.Data.Purpose == "agent" && event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
+		} else if event.Data.Purpose == "agent" && event.Data.Text != "" && event.RunID == applied.RunID && asked[event.Data.CallID] > applied.Seq {
 			answered = true
 			if n := strings.Count(event.Data.Text, in.Text); n != 1 {
 				a.add(Inputs, "%s was applied, and the reply at event %d heard it %d times", in.ID, event.Seq, n)
