@@ -163,6 +163,7 @@ linters:
             - github.com/belay/belay/model$
             - github.com/belay/belay/watch$
             - github.com/belay/belay/internal/files/
+            - github.com/belay/belay/internal/graphs/drivername
             - github.com/belay/belay/internal/runid
             - github.com/belay/belay/internal/store
             - github.com/belay/belay/internal/suspend

@@ -44,7 +44,7 @@ func (r *Run) forkOrigin(ctx context.Context, at int64) (from origin, err error)
 // checkAgent refuses any driver but the agent loop, which finds its position in the
 // conversation. Another would start again from its first step.
 func (o origin) checkAgent() error {
-	if o.driver != "" && o.driver != wire.AgentDriver {
+	if o.driver != "" && o.driver != wire.AgentDriver && !o.spec.Compacts() {
 		return invalid("run %s has the driver %q, and a fork would repeat its effects: to do it all again, start it again", o.run.Key.RunID(), o.driver)
 	}
 	return nil

@@ -27,12 +27,7 @@ type ListOptions struct {
 // first. It reads only the store.
 func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summary, error] {
 	return func(yield func(Summary, error) bool) {
-		filter := store.Filter{
-			Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
-		}
-		if last := options.After; last != nil {
-			filter.After = &store.Run{Key: runid.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}
-		}
+		filter := c.filter(options)
 		for {
 			page, err := c.store.Runs(ctx, filter)
 			if err != nil {
@@ -50,4 +45,15 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 			filter.After = &page[len(page)-1].Run
 		}
 	}
+}
+
+// filter returns the filter for the first page of a list.
+func (c *Client) filter(options ListOptions) store.Filter {
+	filter := store.Filter{
+		Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
+	}
+	if last := options.After; last != nil {
+		filter.After = &store.Run{Key: runid.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}
+	}
+	return filter
 }

@@ -154,9 +154,9 @@ func fairShare(tenant string) temporal.Priority {
 }
 
 // checkInput checks the task. A fork needs none, because it can take the task of
-// the run that it comes from.
+// the run that it comes from. Nor does a compaction.
 func checkInput(n store.NewRun) error {
-	if len(n.Spec.Input) == 0 && n.ForkOf != "" {
+	if len(n.Spec.Input) == 0 && (n.ForkOf != "" || n.Spec.Compacts()) {
 		return nil
 	}
 	if err := harness.ValidateInput(n.Spec.Input...); err != nil {

@@ -42,6 +42,7 @@ const (
 
 	ModelStarted  EventType = "model.started"  // [ModelCall]
 	TextDelta     EventType = "text.delta"     // [Delta]
+	ThinkingDelta EventType = "thinking.delta" // [Delta] of the model's reasoning, if the provider shows it
 	ModelRetrying EventType = "model.retrying" // [ModelRetry]. Discard the deltas of that call so far.
 	ModelFinished EventType = "model.finished" // [ModelReply]
 
@@ -80,6 +81,8 @@ type ModelCall struct {
 	Model   string        `json:"model"`
 	Role    string        `json:"role"`
 	Purpose model.Purpose `json:"purpose"`
+	// ContextWindow is the size of the model's window in tokens, or zero if it is not known.
+	ContextWindow int `json:"context_window,omitempty"`
 }
 
 // Delta is the next piece of text from a model call or a tool call.
@@ -118,6 +121,9 @@ type ToolStart struct {
 	Name      string          `json:"name"`
 	Arguments json.RawMessage `json:"arguments"`
 	Summary   string          `json:"summary,omitempty"`
+	// Diff is the unified diff of a call that changes a file. It is empty if the diff is over
+	// 256 KiB, or if the policies do not let the agent read that file.
+	Diff string `json:"diff,omitempty"`
 	// Permission is the policies' answer: "allow", or "ask" if a person agreed.
 	Permission approvals.Action `json:"permission"`
 	Reason     string           `json:"reason,omitempty"`

@@ -72,6 +72,10 @@ type Request struct {
 	// conversation's earlier replies, including those that were summarised.
 	Purpose Purpose
 	Round   int
+
+	// OnThinking, if set, receives the model's reasoning as it arrives, as far as the
+	// provider shows it. A provider may ignore this field.
+	OnThinking func(string) `json:"-"`
 }
 
 // Purpose is the reason for a call.

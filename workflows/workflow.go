@@ -21,7 +21,7 @@ import (
 // ones. A belay.Worker calls it.
 func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 	all := registry{"": agentDriver}
-	for _, driver := range append([]Driver{agentDriver, graphDriver, repeatDriver, planDriver, teamDriver, attemptsDriver}, drivers...) {
+	for _, driver := range append([]Driver{agentDriver, graphDriver, repeatDriver, planDriver, teamDriver, attemptsDriver, compactDriver}, drivers...) {
 		if _, taken := all[driver.Name]; taken || driver.Drive == nil {
 			return fmt.Errorf("driver %q needs a Drive function and a name of its own", driver.Name)
 		}

@@ -70,6 +70,19 @@ func (s Skills) Bind(_ context.Context, env *harness.Env) (harness.Binding, erro
 	}, nil
 }
 
+// Skill is the name and the description of a skill.
+type Skill struct{ Name, Description string }
+
+// List returns the skills that a run with this environment can use. Of env, it reads only
+// Root, Workspace and Environ.
+func (s Skills) List(env *harness.Env) (list []Skill) {
+	found, _ := s.library(env).scan()
+	for _, skill := range found {
+		list = append(list, Skill{Name: skill.name, Description: skill.description})
+	}
+	return list
+}
+
 // library lists the folders to search, from the nearest to the farthest.
 func (s Skills) library(env *harness.Env) (lib library) {
 	var homeDirs []string

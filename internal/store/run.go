@@ -124,9 +124,12 @@ type Listed struct {
 	Waiting bool
 }
 
-// Runs returns a page of root runs, newest first.
-func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
-	where, args := []string{"tenant = $1", "parent_key = ''"}, []any{f.Tenant}
+// hasOpenRequest is the column of [Listed.Waiting].
+const hasOpenRequest = `EXISTS (SELECT 1 FROM requests WHERE requests.root_key = runs.key AND decision IS NULL)`
+
+// conditions returns the filter as conditions on the table of runs, and their arguments.
+func (f Filter) conditions() (where []string, args []any) {
+	where, args = []string{"tenant = $1", "parent_key = ''"}, []any{f.Tenant}
 	for _, match := range [][2]string{{"user_id", f.User}, {"session", f.Session}, {"workspace", f.Workspace}} {
 		if match[1] != "" {
 			args = append(args, match[1])
@@ -140,11 +143,16 @@ func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
 		args = append(args, asMicros{&f.After.CreatedAt}, f.After.Key)
 		where = append(where, fmt.Sprintf("(created_at, key) < ($%d, $%d)", len(args)-1, len(args)))
 	}
+	return where, args
+}
+
+// Runs returns a page of root runs, newest first.
+func (r Reader) Runs(ctx context.Context, f Filter) ([]Listed, error) {
+	where, args := f.conditions()
 	args = append(args, f.Limit)
 	return all(ctx, r, func(l *Listed) []any { return append(runFields(&l.Run), &l.Waiting) }, fmt.Sprintf(
-		`SELECT %s, EXISTS (SELECT 1 FROM requests WHERE requests.root_key = runs.key AND decision IS NULL)
-		 FROM runs WHERE %s ORDER BY created_at DESC, key DESC LIMIT $%d`,
-		runColumns, strings.Join(where, " AND "), len(args)), args...)
+		`SELECT %s, %s FROM runs WHERE %s ORDER BY created_at DESC, key DESC LIMIT $%d`,
+		runColumns, hasOpenRequest, strings.Join(where, " AND "), len(args)), args...)
 }
 
 // Ledger returns the budget of the tree that a run belongs to.

@@ -8,6 +8,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fields"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
 )
@@ -114,6 +115,9 @@ func (s Settings) ForChild() Settings {
 // Task returns the text of the spec's input.
 func (s Spec) Task() string { return model.Message{Parts: s.Input}.Text() }
 
+// Compacts reports whether the run only summarises its session's conversation.
+func (s Spec) Compacts() bool { return s.Driver.Name == drivername.Compact }
+
 // Inherited returns the spec of a child that uses this run's harness. The caller
 // gives the child its task.
 func (s Spec) Inherited() Spec {
@@ -128,6 +132,9 @@ func (s Spec) Inherited() Spec {
 func (s Spec) ForFork(asked Spec) Spec {
 	if asked.Harness == "" {
 		asked.Harness, asked.Manifest, asked.Root, asked.Driver = s.Harness, s.Manifest, s.Root, s.Driver
+	}
+	if s.Compacts() {
+		asked.Driver = harness.Driver{} // The fork goes on with the conversation.
 	}
 	asked.Sources, asked.Private = s.Sources, s.Private
 	asked.Settings = asked.Or(s.Settings)

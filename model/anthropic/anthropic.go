@@ -87,7 +87,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 			return model.Reply{}, err
 		}
 	}
-	s := &stream{tools: req.Tools, onText: onText, byIndex: map[int]*streamedBlock{}}
+	s := &stream{tools: req.Tools, onText: onText, onThinking: req.OnThinking, byIndex: map[int]*streamedBlock{}}
 	var prefix string
 	warnings, err := p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *transport.Features) error {
 		body, err := newRequest(req, d, features)

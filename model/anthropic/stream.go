@@ -51,14 +51,15 @@ type streamedBlock struct {
 }
 
 type stream struct {
-	tools    []model.ToolSpec
-	onText   func(string)
-	watchdog *transport.Watchdog
-	blocks   []*streamedBlock
-	byIndex  map[int]*streamedBlock
-	used     usage
-	stop     string
-	details  stopDetails
+	tools      []model.ToolSpec
+	onText     transport.Listener
+	onThinking transport.Listener
+	watchdog   *transport.Watchdog
+	blocks     []*streamedBlock
+	byIndex    map[int]*streamedBlock
+	used       usage
+	stop       string
+	details    stopDetails
 }
 
 // add takes the next event, and reports whether it ends the reply.
@@ -101,8 +102,11 @@ func (s *stream) add(data []byte) (done bool, err error) {
 func (s *stream) write(b *streamedBlock, piece string) {
 	s.watchdog.Output(piece)
 	b.body.WriteString(piece)
-	if b.Type == "text" && piece != "" && s.onText != nil {
-		s.onText(piece)
+	switch b.Type {
+	case "text":
+		s.onText.Send(piece)
+	case "thinking":
+		s.onThinking.Send(piece)
 	}
 }
 

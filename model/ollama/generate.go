@@ -23,7 +23,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 		return model.Reply{}, err
 	}
 	var chat *api.ChatRequest
-	s := stream{text: transport.NewText(req.Tools, onText)}
+	s := stream{text: transport.NewText(req.Tools, onText), onThinking: req.OnThinking}
 	_, err = p.endpoint.Negotiate(ctx, req, &p.refusals, func(ctx context.Context, features *transport.Features) (err error) {
 		if chat, err = chatRequest(req, d, features); err != nil {
 			return err
@@ -58,16 +58,18 @@ func streamError(err error) error {
 }
 
 type stream struct {
-	watchdog *transport.Watchdog
-	text     *transport.Text
-	thinking strings.Builder
-	calls    []model.ToolCall
-	last     api.ChatResponse
+	watchdog   *transport.Watchdog
+	text       *transport.Text
+	thinking   strings.Builder
+	onThinking transport.Listener
+	calls      []model.ToolCall
+	last       api.ChatResponse
 }
 
 func (s *stream) add(line api.ChatResponse) error {
 	s.last = line
 	s.watchdog.Output(line.Message.Thinking + line.Message.Content)
+	s.onThinking.Send(line.Message.Thinking)
 	s.text.Write(line.Message.Content)
 	s.thinking.WriteString(line.Message.Thinking)
 	for _, call := range line.Message.ToolCalls {

@@ -95,6 +95,7 @@ func (c *deltaContent) UnmarshalJSON(data []byte) error {
 }
 
 type chatStream struct {
+	onThinking                  transport.Listener
 	watchdog                    *transport.Watchdog
 	text                        *transport.Text
 	calls                       callJoiner
@@ -129,7 +130,7 @@ func (f *streamedField) value() *string {
 }
 
 func newChatStream(req model.Request, watchdog *transport.Watchdog, onText func(string)) stream {
-	return &chatStream{watchdog: watchdog, text: transport.NewText(req.Tools, onText)}
+	return &chatStream{watchdog: watchdog, text: transport.NewText(req.Tools, onText), onThinking: req.OnThinking}
 }
 
 func (s *chatStream) usage() *model.Usage { return s.used }
@@ -169,7 +170,9 @@ func (s *chatStream) add(event ssestream.Event) (bool, error) {
 }
 
 func (s *chatStream) addDelta(delta chatDelta) error {
-	s.watchdog.Output(delta.thinking() + delta.Content.text + delta.Refusal)
+	thinking := delta.thinking()
+	s.watchdog.Output(thinking + delta.Content.text + delta.Refusal)
+	s.onThinking.Send(thinking)
 	s.text.Write(delta.Content.text + delta.Refusal)
 	s.refused = s.refused || delta.Refusal != ""
 	for _, fragment := range delta.ToolCalls {

@@ -60,9 +60,10 @@ func (item outputItem) text() string {
 }
 
 type responsesStream struct {
-	tools    []model.ToolSpec
-	onText   func(string)
-	watchdog *transport.Watchdog
+	tools      []model.ToolSpec
+	onText     transport.Listener
+	onThinking transport.Listener
+	watchdog   *transport.Watchdog
 	// itemStreamed is set if the current item has had a delta.
 	itemStreamed bool
 	text         strings.Builder
@@ -79,7 +80,7 @@ type responsesStream struct {
 }
 
 func newResponsesStream(req model.Request, watchdog *transport.Watchdog, onText func(string)) stream {
-	return &responsesStream{tools: req.Tools, onText: onText, watchdog: watchdog, stop: model.Complete}
+	return &responsesStream{tools: req.Tools, onText: onText, onThinking: req.OnThinking, watchdog: watchdog, stop: model.Complete}
 }
 
 func (s *responsesStream) usage() *model.Usage { return s.used }
@@ -112,6 +113,8 @@ func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 		return false, transport.ParseFailure(event.Response.Error)
 	case "response.output_text.delta", "response.refusal.delta":
 		s.write(event.Delta.text)
+	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
+		s.onThinking.Send(event.Delta.text)
 	case "response.output_item.added":
 		var item outputItem
 		s.watchdog.SetHidden(json.Unmarshal(event.Item, &item) == nil && item.Type == "reasoning")
@@ -139,9 +142,7 @@ func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 
 func (s *responsesStream) write(piece string) {
 	s.text.WriteString(piece)
-	if piece != "" && s.onText != nil {
-		s.onText(piece)
-	}
+	s.onText.Send(piece)
 }
 
 func (s *responsesStream) addItem(raw json.RawMessage) error {

@@ -125,6 +125,7 @@ func (c *call) run(ctx context.Context) error {
 	if c.model, err = resolveModel(ctx, c.env, c.role, chosen); err != nil {
 		return c.handleProviderError(ctx, err, nil)
 	}
+	c.event.ContextWindow = c.model.window
 	if err := c.prepareRequest(ctx); err != nil {
 		return err
 	}

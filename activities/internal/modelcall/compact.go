@@ -1,6 +1,7 @@
 package modelcall
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,9 +26,8 @@ const (
 	maxHalvings = 12
 )
 
-// compact replaces the older rounds with a summary in later requests. The transcript
-// keeps them, and so does an artifact that the model can read.
-func compact(ctx context.Context, env *runenv.Env, a *step.Attempt, modelName string, bounds window.Bounds, c window.Contents) error {
+// compactOlder summarises enough of the older rounds to make room for the next request.
+func compactOlder(ctx context.Context, env *runenv.Env, a *step.Attempt, modelName string, bounds window.Bounds, c window.Contents) error {
 	n := bounds.Cut(c)
 	after := c.Merged()
 	after.Recent, after.Summary = c.Recent[n:], ""
@@ -37,7 +37,28 @@ func compact(ctx context.Context, env *runenv.Env, a *step.Attempt, modelName st
 				"raise --context-window or the harness's context limits, or use a model with a larger window",
 			bounds.Estimate(after.Request()), len(after.Recent), bounds.Tokens, modelName)
 	}
+	return compact(ctx, env, a, bounds, c, n)
+}
 
+// compactAll summarises the whole conversation. A retry finds nothing left to summarise.
+func compactAll(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
+	c, err := loadContents(ctx, env, a, "")
+	if err != nil || len(c.Recent) == 0 {
+		return err
+	}
+	c.Tools = env.Offered(c.Recent)
+	// A model that cannot be asked for its window gets the default. The call that writes the
+	// summary then meets the same failure, and handles it.
+	main, _ := resolveModel(ctx, env, harness.MainRole, env.Definition.Models[harness.MainRole])
+	room := cmp.Or(main.window-main.maxOutput, defaultWindow)
+	return compact(ctx, env, a, boundsFor(env, a.Run, main, room), c, len(c.Recent))
+}
+
+// compact replaces the first n recent messages with a summary in later requests. The
+// transcript keeps them, and so does an artifact that the model can read.
+func compact(ctx context.Context, env *runenv.Env, a *step.Attempt, bounds window.Bounds, c window.Contents, n int) error {
+	after := c.Merged()
+	after.Recent = c.Recent[n:]
 	from, cut := a.Run.Cut, a.Run.Cut+n
 	older := window.Render(c.Recent[:n])
 	summary, complete, err := summarise(ctx, env, a, fmt.Sprint("summary/", cut), bounds.Tokens, c.Summary, older)

@@ -33,8 +33,11 @@ func CallModel(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.M
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	if in.Purpose == model.ForControl {
+	switch in.Purpose {
+	case model.ForControl:
 		return callForDriver(ctx, env, a, in)
+	case model.ForSummary:
+		return wire.Reply{}, compactAll(ctx, env, a)
 	}
 	c, err := loadCall(ctx, env, a, "")
 	if err != nil {

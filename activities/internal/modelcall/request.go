@@ -126,7 +126,7 @@ func (b *conversationRequest) fit(ctx context.Context, room int) (model.Request,
 			return req, nil
 		}
 		// This summarises at least one round or fails, so the loop ends.
-		if err := compact(ctx, b.env, b.attempt, b.model.Name, bounds, contents); err != nil {
+		if err := compactOlder(ctx, b.env, b.attempt, b.model.Name, bounds, contents); err != nil {
 			return model.Request{}, err
 		}
 	}

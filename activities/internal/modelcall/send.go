@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers/meter"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/model"
 )
 
-// recordInterval is how often a call records output that makes no events, such as
-// thinking. A crash leaves at most that much of it uncharged.
+// recordInterval is how often a call records output that makes no events, such as the
+// arguments of a tool call. A crash leaves at most that much of it uncharged.
 const recordInterval = 500 * time.Millisecond
 
 var errPastReservation = errors.New("the reply went past its reservation")
@@ -32,6 +33,9 @@ func (c *call) send(ctx context.Context, deltas *step.Stream) (model.Reply, erro
 	c.meter = meter.New(c.request.MaxOutputTokens, func() { cancel(errPastReservation) })
 	defer c.keepRecordingOutput(ctx)()
 
+	if c.inConversation() {
+		c.request.OnThinking = func(text string) { deltas.AddAs(harness.ThinkingDelta, text) }
+	}
 	var answer strings.Builder
 	reply, err := c.generate(meter.NewContext(streamCtx, c.meter), func(text string) {
 		c.meter.AddAnswer(text)

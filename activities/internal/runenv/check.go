@@ -17,7 +17,9 @@ import (
 )
 
 // builtinDrivers are the drivers that every worker has. The empty name is the default one.
-var builtinDrivers = []string{"", wire.AgentDriver, drivername.Graph, drivername.Repeat, drivername.Plan, drivername.Team, drivername.Attempts}
+var builtinDrivers = []string{
+	"", wire.AgentDriver, drivername.Graph, drivername.Repeat, drivername.Plan, drivername.Team, drivername.Attempts, drivername.Compact,
+}
 
 // CheckSpec reports why this worker would refuse a root run with the given spec.
 func (w *Worker) CheckSpec(ctx context.Context, owner harness.Identity, spec store.Spec) (err error) {

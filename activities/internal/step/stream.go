@@ -24,19 +24,27 @@ type Stream struct {
 	callID string
 	close  func()
 
-	mu      sync.Mutex
-	pending []byte
+	mu sync.Mutex
+	// pending is the text that is not stored yet, in order. Only its last segment can grow.
+	pending []segment
 	// room is how many more bytes the stream takes. It is negative once it is full.
 	room int
 	wake chan struct{}
 
-	// unconfirmed is the batch at the start of pending whose commit returned an error.
+	// unconfirmed is the batch at the start of the first segment whose commit returned an error.
 	// It may be in the log all the same, if the connection broke after the commit.
 	unconfirmed batch
 }
 
+// segment is consecutive text that becomes events of one type.
+type segment struct {
+	kind harness.EventType
+	text []byte
+}
+
 // batch describes the text of one transaction by its length and its last event.
 type batch struct {
+	kind  harness.EventType
 	bytes int
 	seq   int64
 }
@@ -76,25 +84,41 @@ func NewStream(ctx context.Context, kind harness.EventType, callID string, limit
 func (s *Stream) Close() { s.close() }
 
 // Add adds text to the stream.
-func (s *Stream) Add(text string) { _, _ = s.Write([]byte(text)) }
+func (s *Stream) Add(text string) { s.AddAs(s.kind, text) }
 
 // Write implements [io.Writer]. It never fails.
 func (s *Stream) Write(p []byte) (int, error) {
+	s.add(s.kind, p)
+	return len(p), nil
+}
+
+// AddAs adds text whose events have another type than the stream's own. The events of all
+// types stay in the order of their text.
+func (s *Stream) AddAs(kind harness.EventType, text string) { s.add(kind, []byte(text)) }
+
+func (s *Stream) add(kind harness.EventType, p []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.room < 0 {
-		return len(p), nil
+	if s.room < 0 || len(p) == 0 {
+		return
 	}
-	s.pending = append(s.pending, p[:min(len(p), s.room)]...)
+	if len(s.pending) == 0 || s.pending[len(s.pending)-1].kind != kind {
+		s.pending = append(s.pending, segment{kind: kind})
+	}
+	last := &s.pending[len(s.pending)-1]
+	last.text = append(last.text, p[:min(len(p), s.room)]...)
 	s.room -= len(p)
 	if s.room < 0 {
-		s.pending = append(s.pending, "\n[… further output is not shown live …]\n"...)
+		last.text = append(last.text, "\n[… further output is not shown live …]\n"...)
 	}
+	s.wakeWriter()
+}
+
+func (s *Stream) wakeWriter() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
-	return len(p), nil
 }
 
 // Flush emits the text that a closed stream has not stored yet.
@@ -104,21 +128,26 @@ func (s *Stream) Flush(ctx context.Context, tx *store.RunTx) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.emit(ctx, tx, string(s.pending))
+	for _, part := range s.pending {
+		if err := s.emit(ctx, tx, part.kind, string(part.text)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// send stores the pending text. After an error, the text stays pending.
+// send stores the first segment. After an error, its text stays pending.
 func (s *Stream) send(ctx context.Context, transact Transactor) {
-	if s.wholeCharacters() == "" {
+	if _, text := s.next(); text == "" {
 		return
 	}
 	err := transact(ctx, func(tx *store.RunTx) error {
 		if err := s.checkLastCommit(ctx, tx); err != nil {
 			return err
 		}
-		text := s.wholeCharacters()
-		err := s.emit(ctx, tx, text)
-		s.unconfirmed = batch{len(text), tx.Seq()}
+		kind, text := s.next()
+		err := s.emit(ctx, tx, kind, text)
+		s.unconfirmed = batch{kind, len(text), tx.Seq()}
 		return err
 	})
 	if err == nil {
@@ -126,21 +155,24 @@ func (s *Stream) send(ctx context.Context, transact Transactor) {
 	}
 }
 
-// wholeCharacters returns the pending text without a last UTF-8 character that has
-// only partly arrived.
-func (s *Stream) wholeCharacters() string {
+// next returns the first segment, without a last UTF-8 character that has only partly arrived.
+func (s *Stream) next() (harness.EventType, string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := len(s.pending)
-	for i := n - 1; i >= max(n-utf8.UTFMax, 0); i-- {
-		if utf8.RuneStart(s.pending[i]) {
-			if !utf8.FullRune(s.pending[i:]) {
+	if len(s.pending) == 0 {
+		return s.kind, ""
+	}
+	first := s.pending[0]
+	n := len(first.text)
+	for i := n - 1; len(s.pending) == 1 && i >= max(n-utf8.UTFMax, 0); i-- {
+		if utf8.RuneStart(first.text[i]) {
+			if !utf8.FullRune(first.text[i:]) {
 				n = i
 			}
 			break
 		}
 	}
-	return string(s.pending[:n])
+	return first.kind, string(first.text[:n])
 }
 
 // checkLastCommit looks for the unconfirmed batch in the event log, so that its text
@@ -154,7 +186,7 @@ func (s *Stream) checkLastCommit(ctx context.Context, tx *store.RunTx) error {
 		return err
 	}
 	var delta harness.Delta
-	if len(events) == 1 && events[0].Type == s.kind && events[0].Decode(&delta) == nil && delta.CallID == s.callID {
+	if len(events) == 1 && events[0].Type == s.unconfirmed.kind && events[0].Decode(&delta) == nil && delta.CallID == s.callID {
 		s.confirm()
 	}
 	s.unconfirmed = batch{}
@@ -165,13 +197,24 @@ func (s *Stream) checkLastCommit(ctx context.Context, tx *store.RunTx) error {
 func (s *Stream) confirm() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pending, s.unconfirmed = s.pending[s.unconfirmed.bytes:], batch{}
+	stored := s.unconfirmed.bytes
+	s.unconfirmed = batch{}
+	if stored == 0 {
+		return
+	}
+	s.pending[0].text = s.pending[0].text[stored:]
+	if len(s.pending[0].text) == 0 {
+		s.pending = s.pending[1:]
+	}
+	if len(s.pending) > 0 {
+		s.wakeWriter()
+	}
 }
 
-func (s *Stream) emit(ctx context.Context, tx *store.RunTx, text string) error {
+func (s *Stream) emit(ctx context.Context, tx *store.RunTx, kind harness.EventType, text string) error {
 	for text != "" {
 		piece := clip.Head(text, maxDeltaBytes)
-		if err := tx.Emit(ctx, s.kind, harness.Delta{CallID: s.callID, Text: piece}); err != nil {
+		if err := tx.Emit(ctx, kind, harness.Delta{CallID: s.callID, Text: piece}); err != nil {
 			return err
 		}
 		text = text[len(piece):]

@@ -87,7 +87,21 @@ func (c *call) check(ctx context.Context, toolExists bool) error {
 		return err
 	}
 	c.loadGuidance(ctx)
+	c.event.Diff = c.diffToShow(ctx)
 	return inspectErr
+}
+
+// maxDiffBytes is the limit of [harness.ToolStart.Diff].
+const maxDiffBytes = 256 << 10
+
+// diffToShow returns the diff for the event that starts the call. A diff quotes the file's old
+// content, so there is none for a file that may hold secrets.
+func (c *call) diffToShow(ctx context.Context) string {
+	diff := c.intent.Detail
+	if c.tool.Class != harness.WorkspaceWrite || !strings.HasPrefix(diff, "--- ") || len(diff) > maxDiffBytes || !mayReadPaths(ctx, c.env, c.policyCall()) {
+		return ""
+	}
+	return diff
 }
 
 // inspect asks the tool what the call would do, and sets c.intent.

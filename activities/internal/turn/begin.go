@@ -139,7 +139,7 @@ func firstMessage(ctx context.Context, a *step.Attempt, spec store.Spec) (input 
 		return spec.Input, spec.Task(), nil
 	}
 	last, err := a.Store.Entries(ctx, run, max(run.BaseLength-1, 0), run.BaseLength)
-	if len(last) == 1 && last[0].Role == model.Assistant {
+	if len(last) == 1 && last[0].Role == model.Assistant && !spec.Compacts() {
 		input = model.NewMessage(model.User, "Carry on with the task from where you stopped.").Parts
 	}
 	return input, request, err

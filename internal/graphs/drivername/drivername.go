@@ -1,5 +1,5 @@
-// Package drivername names the drivers that execute graphs, plans, teams and
-// attempts. The names are stored with runs, so they never change.
+// Package drivername names the drivers that execute graphs, plans, teams, attempts
+// and compactions. The names are stored with runs, so they never change.
 package drivername
 
 // The names of the drivers.
@@ -8,6 +8,7 @@ const (
 	Repeat = "graph.repeat"
 	Plan   = "plan"
 	Team   = "team"
-	// The prefix keeps this name from colliding with that of a program's own driver.
+	// The prefix keeps these names from colliding with that of a program's own driver.
 	Attempts = "belay.attempts"
+	Compact  = "belay.compact"
 )
