@@ -9,7 +9,6 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/usage"
@@ -205,7 +204,7 @@ func cancelCommand(a *app.App) *cobra.Command {
 			if err := run.Cancel(ctx); err != nil {
 				return err
 			}
-			ending, stop := context.WithTimeout(ctx, follow.CancelTimeout)
+			ending, stop := context.WithTimeout(ctx, app.CancelTimeout)
 			defer stop()
 			switch result, err := run.Result(ending); {
 			case err != nil && ending.Err() != nil:

@@ -24,7 +24,7 @@ func attachCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return follow.Run(cmd.Context(), a, run, options)
+			return followRun(cmd.Context(), a, run, options)
 		},
 	}
 	cmd.Flags().Int64Var(&options.After, "after", 0, "leave out the events up to this `SEQ`")

@@ -9,8 +9,15 @@
 //	settings  the settings file, and how flags override it
 //	app       one invocation: its terminal, its settings, the store and the local host
 //	launch    turning flags into a request, and starting the run
-//	follow    showing a run as it goes, and taking the user's answers
+//	report    the words for a run's requests, changes and ending
 //	doctor    the checks of "belay doctor"
+//
+// Package conversation holds the slash commands and a session's state. Three front ends use it,
+// and show runs as package runview folds them:
+//
+//	tui       on a terminal
+//	follow    as plain lines, for pipes and dumb terminals
+//	acp       in an editor
 //
 // A large group of commands has a package of its own, such as watchcmd.
 //
@@ -119,10 +126,10 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		}
 		root.AddCommand(commands...)
 	}
-	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a))
+	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a), acpCommand(a))
 	group("answer", "Talk to a run:", approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
 		steerCommand(a), followUpCommand(a), resumeCommand(a), cancelCommand(a))
-	group("inspect", "Look at runs:", listCommand(a), showCommand(a), traceCommand(a))
+	group("inspect", "Look at runs:", listCommand(a), sessionsCommand(a), showCommand(a), traceCommand(a))
 	group("files", "Review and undo changes:", filecmd.Commands(a)...)
 	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchcmd.Command(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))

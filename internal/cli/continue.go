@@ -13,8 +13,8 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/report"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/text/plainjson"
 )
@@ -56,7 +56,7 @@ the rest. It takes no TASK. If the effect of a node is unknown, settle that with
 			run, err := from.Continue(ctx, request)
 			if err != nil {
 				if info, infoErr := from.Info(ctx); infoErr == nil {
-					a.Screen.Print(follow.DescribeUnresolved(a, info)...)
+					a.Screen.Print(report.Unresolved(a, info)...)
 				}
 			}
 			return run, err

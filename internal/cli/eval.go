@@ -25,6 +25,7 @@ import (
 	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/text/elapsed"
 )
 
 const (
@@ -113,7 +114,7 @@ func evaluate(ctx context.Context, a *app.App, paths []string, f *evalFlags) (er
 	report := runner.Run(ctx, evals)
 	stopTelling()
 	stopWatching()
-	a.Screen.SetLive(nil)
+	a.Screen.Busy("")
 
 	switch err := errors.Join(f.save(report), showEvals(a, report, earlier, f)); {
 	case err != nil:
@@ -238,11 +239,16 @@ func (p *evalProgress) started(name string, attempt eval.Attempt) {
 }
 
 func (p *evalProgress) drawRunning() {
-	var rows []string
-	for _, label := range slices.Sorted(maps.Keys(p.running)) {
-		rows = append(rows, p.app.Screen.Paint(terminal.Dim, fmt.Sprintf("running %s; to watch: %s", label, p.app.ShellCommand("attach", p.running[label]))))
+	labels := slices.Sorted(maps.Keys(p.running))
+	if len(labels) == 0 {
+		p.app.Screen.Busy("")
+		return
 	}
-	p.app.Screen.SetLive(rows)
+	running := labels[0]
+	if more := len(labels) - 1; more > 0 {
+		running += fmt.Sprintf(" and %d more", more)
+	}
+	p.app.Screen.Busy(fmt.Sprintf("running %s; to watch: %s", running, p.app.ShellCommand("attach", p.running[labels[0]])))
 }
 
 func (p *evalProgress) finished(name string, attempt eval.Attempt) {
@@ -254,7 +260,7 @@ func (p *evalProgress) finished(name string, attempt eval.Attempt) {
 	delete(p.running, label)
 	p.drawRunning()
 
-	facts := []string{english.Plural(attempt.Turns, "turn", ""), terminal.Duration(time.Duration(attempt.DurationMS) * time.Millisecond)}
+	facts := []string{english.Plural(attempt.Turns, "turn", ""), elapsed.Format(time.Duration(attempt.DurationMS) * time.Millisecond)}
 	report := []string{fmt.Sprintf("[%d/%d] %s %s  %s", p.done, p.total,
 		p.app.Screen.Paint(look, fmt.Sprintf("%-6s", attempt.Outcome)), label, p.app.Screen.Paint(terminal.Dim, strings.Join(facts, ", ")))}
 	for _, line := range attempt.Explain() {

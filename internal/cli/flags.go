@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers/registry"
@@ -60,6 +62,20 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	flags.BoolVarP(&f.Detach, "detach", "d", false, "print only the run's ID and return")
 	flags.BoolVar(&f.JSON, "json", false, "print events as JSON lines")
 	return f
+}
+
+// withoutFlags hides some of the flags of addRunFlags, and returns a check that refuses them. what
+// names the command's purpose.
+func withoutFlags(cmd *cobra.Command, what string, names ...string) (check func() error) {
+	for _, name := range names {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+	return func() error {
+		if at := slices.IndexFunc(names, cmd.Flags().Changed); at >= 0 {
+			return exit.Usagef(`--%s is for "belay run", and not for %s`, names[at], what)
+		}
+		return nil
+	}
 }
 
 // limit returns the parser of a budget's flag.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/app"
-	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/text/elapsed"
 )
 
 func stopCommand(a *app.App) *cobra.Command {
@@ -67,7 +67,7 @@ func statusCommand(a *app.App) *cobra.Command {
 			}
 			return a.PrintTable([][]string{
 				{"pid", strconv.Itoa(state.PID)},
-				{"up for", terminal.Duration(time.Since(state.StartedAt))},
+				{"up for", elapsed.Format(time.Since(state.StartedAt))},
 				{"Temporal", state.TemporalAddress},
 				{"UI", state.UIURL + ` (sign in with "belay ui")`},
 				{"home", state.Home},

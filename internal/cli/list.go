@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"iter"
 	"path/filepath"
 	"slices"
 	"time"
@@ -17,43 +19,66 @@ import (
 	"github.com/belay/belay/internal/localhost"
 )
 
+// listFlags holds the flags of a command that lists runs or sessions.
+type listFlags struct {
+	options belay.ListOptions
+	most    int
+	asJSON  bool
+	changed func(name string) bool
+}
+
+// add defines the flags that every such command has. things names what it lists.
+func (f *listFlags) add(cmd *cobra.Command, things string) {
+	flags := cmd.Flags()
+	f.changed = flags.Changed
+	flags.StringVarP(&f.options.Workspace, "workspace", "w", "", "list only the "+things+" in this `DIR`")
+	flags.IntVarP(&f.most, "limit", "n", 50, "list at most `N` "+things+"; 0, and --json alone, list all")
+	flags.BoolVar(&f.asJSON, "json", false, "print a JSON array")
+}
+
+// collect returns the items of a list that the flags ask for, and whether there are more.
+func collect[T any](ctx context.Context, f listFlags, list func(context.Context, belay.ListOptions) iter.Seq2[T, error]) (items []T, more bool, err error) {
+	if f.most < 0 {
+		return nil, false, exit.Usagef("--limit cannot be negative")
+	}
+	if f.options.Workspace != "" {
+		if f.options.Workspace, err = filepath.Abs(f.options.Workspace); err != nil {
+			return nil, false, err
+		}
+	}
+	if f.asJSON && !f.changed("limit") {
+		f.most = 0 // A script would not see that some were left out.
+	}
+	items = []T{}
+	for item, err := range list(ctx, f.options) {
+		if err != nil || f.most > 0 && len(items) == f.most {
+			return items, err == nil, err
+		}
+		items = append(items, item)
+	}
+	return items, false, nil
+}
+
 func listCommand(a *app.App) *cobra.Command {
-	var (
-		options belay.ListOptions
-		most    int
-		asJSON  bool
-	)
+	var f listFlags
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List runs, newest first",
 		Args:    usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if most < 0 {
-				return exit.Usagef("--limit cannot be negative")
-			}
 			client, err := a.OpenStore(cmd.Context())
-			if err == nil && options.Workspace != "" {
-				options.Workspace, err = filepath.Abs(options.Workspace)
-			}
 			if err != nil {
 				return err
 			}
-			if asJSON && !cmd.Flags().Changed("limit") {
-				most = 0 // A script would not see that some were left out.
+			runs, more, err := collect(cmd.Context(), f, client.List)
+			if err != nil {
+				return err
 			}
-			runs := []belay.Summary{}
-			for run, err := range client.List(cmd.Context(), options) {
-				if err != nil {
-					return err
-				}
-				if most > 0 && len(runs) == most {
-					defer a.Screen.Note("There are older runs: --limit 0 lists all.")
-					break
-				}
-				runs = append(runs, run)
+			if more {
+				defer a.Screen.Note("There are older runs: --limit 0 lists all.")
 			}
-			if asJSON {
+			if f.asJSON {
 				return a.PrintJSON(runs)
 			}
 			defer warnIfRunsHaveNoHost(a, runs...)
@@ -61,12 +86,9 @@ func listCommand(a *app.App) *cobra.Command {
 			return printRuns(a, runs)
 		},
 	}
-	flags := cmd.Flags()
-	flags.BoolVar(&options.Open, "open", false, "list only the runs that have not finished")
-	flags.StringVar(&options.Session, "session", "", "list only the runs of the session with this `ID`")
-	flags.StringVarP(&options.Workspace, "workspace", "w", "", "list only the runs in this `DIR`")
-	flags.IntVarP(&most, "limit", "n", 50, "list at most `N` runs; 0, and --json alone, list all")
-	flags.BoolVar(&asJSON, "json", false, "print a JSON array")
+	f.add(cmd, "runs")
+	cmd.Flags().BoolVar(&f.options.Open, "open", false, "list only the runs that have not finished")
+	cmd.Flags().StringVar(&f.options.Session, "session", "", "list only the runs of the session with this `ID`")
 	return cmd
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/follow"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/tui"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/model"
 )
@@ -45,7 +46,7 @@ Exit status: 0 completed, 1 failed, 2 bad usage or input, 3 stopped, 130 cancell
 			return err
 		}
 		if *resume {
-			if _, err := launch.Resume(ctx, a, flags); err != nil {
+			if err := launch.Resume(ctx, a, flags); err != nil {
 				return err
 			}
 		}
@@ -81,7 +82,16 @@ func followOrDetach(ctx context.Context, a *app.App, run *belay.Run, flags *laun
 		_, err := fmt.Fprintln(a.Stdout, run.ID())
 		return err
 	}
-	return follow.Run(ctx, a, run, follow.Options{JSON: flags.JSON})
+	return followRun(ctx, a, run, follow.Options{JSON: flags.JSON})
+}
+
+// followRun follows a run in the best view that the terminal allows.
+func followRun(ctx context.Context, a *app.App, run *belay.Run, options follow.Options) error {
+	// If a signal came while the run was starting, there is nothing to draw.
+	if options.JSON || a.Screen.TTY() == nil || ctx.Err() != nil {
+		return follow.Run(ctx, a, run, options)
+	}
+	return tui.Follow(ctx, a, run, tui.Options{After: options.After, Attached: options.CanLeave})
 }
 
 func printSandboxNote(a *app.App, flags *launch.Options) {

@@ -12,9 +12,10 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/cli/app"
-	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/report"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
+	"github.com/belay/belay/internal/text/elapsed"
 )
 
 func showCommand(a *app.App) *cobra.Command {
@@ -62,7 +63,7 @@ func showCommand(a *app.App) *cobra.Command {
 func printInfo(a *app.App, info belay.Info) error {
 	status, took := describeStatus(info.Summary), ""
 	if result := info.Result; result != nil {
-		status, took = terminal.JoinParts(status, result.Reason, result.Error), terminal.Duration(info.FinishedAt.Sub(info.CreatedAt))
+		status, took = terminal.JoinParts(status, result.Reason, result.Error), elapsed.Format(info.FinishedAt.Sub(info.CreatedAt))
 	}
 	rows := [][]string{
 		{"run", info.ID}, {"status", status}, {"waiting for", info.WaitingFor}, {"task", info.Title},
@@ -79,19 +80,19 @@ func printInfo(a *app.App, info belay.Info) error {
 
 	var more []string
 	if info.Paused != nil {
-		more = append([]string{""}, follow.DescribePause(a, info.ID, *info.Paused)...)
+		more = append([]string{""}, report.Pause(a, info.ID, *info.Paused)...)
 	}
 	for _, request := range info.Pending {
-		more = slices.Concat(more, []string{""}, follow.DescribeRequest(terminal.NewScreen(a.Stdout), request), follow.AnswerCommands(a, info.ID, request))
+		more = slices.Concat(more, []string{""}, report.Request(terminal.NewScreen(a.Stdout), request), report.AnswerCommands(a, info.ID, request))
 	}
 	if info.Result != nil && info.Result.Text != "" {
 		more = slices.Concat(more, []string{""}, terminal.Lines(terminal.Clean(info.Result.Text)))
 	}
-	if changes := follow.DescribeChanges(a, info); len(changes) > 0 {
+	if changes := report.Changes(a, info); len(changes) > 0 {
 		more = slices.Concat(more, []string{""}, changes)
 	}
-	if follow.CanContinue(info) {
-		more = append(more, "", follow.ContinueHint(a, info))
+	if report.CanContinue(info) {
+		more = append(more, "", report.ContinueHint(a, info))
 	}
 	_, err := fmt.Fprint(a.Stdout, strings.Join(append(more, ""), "\n"))
 	return err

@@ -17,6 +17,9 @@ type Choice struct {
 	Reason string
 }
 
+// ErrNoModel is in the error of [Set.Default] if the user has set up no provider at all.
+var ErrNoModel = errors.New("no model is set, there is no API key")
+
 // Default picks a model. It takes the first of these that it finds:
 //
 //  1. the default model of a provider that has a key;
@@ -60,9 +63,9 @@ func (s Set) Default(ctx context.Context) (Choice, error) {
 	case !hasOllama: // A Go program has replaced the built-in providers.
 		return Choice{}, errors.New("no model is set: name one in the request or in the harness")
 	case ollamaAnswered:
-		return Choice{}, errors.New(`no model is set, there is no API key, and none in Ollama can call tools: run "ollama pull qwen3", or ` + otherWays)
+		return Choice{}, fmt.Errorf(`%w, and none in Ollama can call tools: run "ollama pull qwen3", or %s`, ErrNoModel, otherWays)
 	}
-	return Choice{}, errors.New(`no model is set, there is no API key, and Ollama is not answering: ` + otherWays + `, or start Ollama and run "ollama pull qwen3"`)
+	return Choice{}, fmt.Errorf(`%w, and Ollama is not answering: %s, or start Ollama and run "ollama pull qwen3"`, ErrNoModel, otherWays)
 }
 
 func (s Set) defaultForKey(ownAddress bool) (Choice, bool) {

@@ -24,12 +24,18 @@ func Postpone() (done func()) {
 	return sections.RUnlock
 }
 
+// Possible reports whether Ctrl-Z can suspend this process. If the process is in its session's
+// first process group, as under "ssh -t", there is no shell that could resume it. The system
+// then ignores the signal.
+func Possible() bool {
+	session, err := unix.Getsid(0)
+	return err == nil && session != syscall.Getpgrp()
+}
+
 // Handle takes over SIGTSTP, the signal of Ctrl-Z, for the life of the process. Only a
 // program's main function should call it. Without it, [Postpone] has no effect.
 func Handle() {
-	// If the process is in its session's first process group, as under "ssh -t", there
-	// is no shell that could resume it. The system then ignores the signal.
-	if session, err := unix.Getsid(0); err != nil || session == syscall.Getpgrp() {
+	if !Possible() {
 		return
 	}
 	requests, resumed := make(chan os.Signal, 1), make(chan os.Signal, 1)

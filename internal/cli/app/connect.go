@@ -40,6 +40,16 @@ func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
 	return a.client.As(tenant, a.User), nil
 }
 
+// OpenOwnRuns is like [App.OpenStore], but the client sees only the user's own runs and sessions,
+// even without --user.
+func (a *App) OpenOwnRuns(ctx context.Context) (*belay.Client, error) {
+	client, err := a.OpenStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return client.As(cmp.Or(a.Tenant, defaultName), cmp.Or(a.User, defaultName)), nil
+}
+
 // ConnectToStart returns a client for starting a run or a watch. If runs go to the local
 // host, it makes sure that the host is running this program, and has this command's keys.
 func (a *App) ConnectToStart(ctx context.Context) (*belay.Client, error) {
@@ -112,15 +122,29 @@ func (a *App) RunSettings(ctx context.Context, runID string) (belay.Request, err
 
 // LastRunIn returns the user's newest run in a workspace.
 func (a *App) LastRunIn(ctx context.Context, workspace string) (last belay.Summary, err error) {
-	client, err := a.OpenStore(ctx)
+	client, err := a.OpenOwnRuns(ctx)
 	if err != nil {
 		return last, err
 	}
 	if workspace, err = filepath.Abs(workspace); err != nil {
 		return last, err
 	}
-	for run, err := range client.As(cmp.Or(a.Tenant, defaultName), cmp.Or(a.User, defaultName)).List(ctx, belay.ListOptions{Workspace: workspace}) {
+	for run, err := range client.List(ctx, belay.ListOptions{Workspace: workspace}) {
 		return run, err
 	}
 	return last, exit.Usagef("there is no session to continue in %s: leave out --continue to start one", workspace)
+}
+
+// LastRunOf returns the newest run of one of the user's sessions.
+func (a *App) LastRunOf(ctx context.Context, session string) (last belay.Summary, err error) {
+	client, err := a.OpenOwnRuns(ctx)
+	if err != nil {
+		return last, err
+	}
+	if session != "" {
+		for run, err := range client.List(ctx, belay.ListOptions{Session: session}) {
+			return run, err
+		}
+	}
+	return last, exit.Usagef("you have no session %q: %s lists them", session, a.ShellCommand("sessions"))
 }

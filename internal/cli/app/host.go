@@ -105,9 +105,35 @@ func (a *App) KeepHostUp(ctx context.Context) (stop func()) {
 	})
 }
 
-// ReportMissingWorker warns whenever a run starts to wait for a worker, until stop is
+// Attend keeps the local host up for a run that a person follows, and warns if the run has no
+// worker, until stop is called.
+func (a *App) Attend(ctx context.Context, run *belay.Run) (stop func()) {
+	stopHost, stopWorker := a.KeepHostUp(ctx), a.reportMissingWorker(ctx, run)
+	return func() {
+		stopWorker()
+		stopHost()
+	}
+}
+
+// CancelTimeout is how long a command waits for a cancellation to take effect.
+const CancelTimeout = 15 * time.Second
+
+// Cancel asks a run to stop, even if ctx has ended. If the local host is down, Cancel starts it,
+// because the host would otherwise resume the run at its next start.
+func Cancel(ctx context.Context, run *belay.Run) error {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), CancelTimeout)
+	defer stop()
+	if UsesLocalHost() {
+		if _, err := AnyHost(ctx); err != nil {
+			return err
+		}
+	}
+	return run.Cancel(ctx)
+}
+
+// reportMissingWorker warns whenever a run starts to wait for a worker, until stop is
 // called.
-func (a *App) ReportMissingWorker(ctx context.Context, run *belay.Run) (stop func()) {
+func (a *App) reportMissingWorker(ctx context.Context, run *belay.Run) (stop func()) {
 	var lastWarning string
 	return every(ctx, 5*time.Second, func(ctx context.Context) {
 		info, err := run.Info(ctx)

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,11 +108,10 @@ func (a *App) ResumePaused(ctx context.Context) error {
 
 // pausedRuns returns those of the user's paused runs whose pause matches.
 func (a *App) pausedRuns(ctx context.Context, matches func(harness.Pause) bool) (paused []*belay.Run, err error) {
-	client, err := a.OpenStore(ctx)
+	client, err := a.OpenOwnRuns(ctx)
 	if err != nil {
 		return nil, err
 	}
-	client = client.As(cmp.Or(a.Tenant, defaultName), cmp.Or(a.User, defaultName))
 	for summary, err := range client.List(ctx, belay.ListOptions{Open: true}) {
 		if err != nil {
 			return nil, err

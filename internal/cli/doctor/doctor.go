@@ -121,7 +121,7 @@ func (d *doctor) found(check string, status grade, detail, fix string) {
 	}
 	f := finding{Check: check, Status: status, Detail: terminal.OneLine(detail), Fix: terminal.OneLine(fix)}
 	d.findings = append(d.findings, f)
-	d.app.Screen.SetLive(nil)
+	d.app.Screen.Busy("")
 	if d.asJSON {
 		return
 	}
@@ -134,7 +134,7 @@ func (d *doctor) found(check string, status grade, detail, fix string) {
 
 // busy shows, on a terminal, what the doctor is waiting for.
 func (d *doctor) busy(doing string) {
-	d.app.Screen.SetLive([]string{d.app.Screen.Paint(terminal.Dim, terminal.OneLine(doing)+"…")})
+	d.app.Screen.Busy(doing + "…")
 }
 
 // finish prints the JSON report if one was asked for, and returns an error if any finding

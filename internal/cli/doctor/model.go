@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/text/elapsed"
 	"github.com/belay/belay/model"
 )
 
@@ -103,7 +104,7 @@ func (d *doctor) checkModel(ctx context.Context, set providers.Set, r belay.Requ
 		d.found("model", gradeOK, chosen.Name+" is a valid script", "")
 		return
 	default:
-		d.found("model", gradeOK, fmt.Sprintf("%s answered in %s%s", chosen.Name, terminal.Duration(time.Since(start)), why), "")
+		d.found("model", gradeOK, fmt.Sprintf("%s answered in %s%s", chosen.Name, elapsed.Format(time.Since(start)), why), "")
 	}
 	d.checkWindow(window, can, provider)
 	d.checkTools(can, reply)

@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/follow"
+	"github.com/belay/belay/internal/cli/report"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
 )
@@ -69,26 +69,15 @@ func diffCommand(a *app.App) *cobra.Command {
 		case diff.Files == 0:
 			a.Screen.Note("No file changed.")
 		case options.Stat:
-			err = printLines(a, follow.DescribeFiles(diff.Changes, len(diff.Paths)))
+			err = printLines(a, report.Files(diff.Changes, len(diff.Paths)))
 		case terminal.IsTTY(a.Stdout):
-			err = printLines(a, colourPatch(terminal.NewScreen(a.Stdout), diff.Patch))
+			err = printLines(a, report.Diff(terminal.NewScreen(a.Stdout), string(diff.Patch)))
 		default:
 			_, err = a.Stdout.Write(diff.Patch)
 		}
-		follow.NoteLimits(a.Screen, "shown", diff.LeftOut, diff.Incomplete)
+		report.NoteLimits(a.Screen, "shown", diff.LeftOut, diff.Incomplete)
 		return err
 	})
-}
-
-func colourPatch(s *terminal.Screen, patch []byte) []string {
-	looks := map[byte]terminal.Style{'+': terminal.Green, '-': terminal.Red, '@': terminal.Dim}
-	lines := terminal.Lines(terminal.EscapeInvisible(string(patch)))
-	for i, line := range lines {
-		if line != "" && looks[line[0]] != "" {
-			lines[i] = s.Paint(looks[line[0]], line)
-		}
-	}
-	return lines
 }
 
 func printLines(a *app.App, lines []string) error {
@@ -126,7 +115,7 @@ If the two conflict, nothing is changed. "belay redo" takes an undo back.`,
 
 // ReportUndo says what an undo has done.
 func ReportUndo(a *app.App, run *belay.Run, reverted belay.Reverted) {
-	report(a, reverted, "Reverted %s. To take that back: "+terminal.OneLine(a.ShellCommand("redo", run.ID())))
+	printReverted(a, reverted, "Reverted %s. To take that back: "+terminal.OneLine(a.ShellCommand("redo", run.ID())))
 }
 
 func redoCommand(a *app.App) *cobra.Command {
@@ -140,21 +129,21 @@ func redoCommand(a *app.App) *cobra.Command {
 		if len(reverted.Paths) == 0 {
 			a.Screen.Print("There is nothing to redo.")
 		}
-		report(a, reverted, "Restored %s.")
+		printReverted(a, reverted, "Restored %s.")
 		return nil
 	})
 }
 
-// report lists the paths that were reverted. The first %s of conclusion becomes their number.
-func report(a *app.App, reverted belay.Reverted, conclusion string) {
+// printReverted lists the paths that were reverted. The first %s of conclusion becomes their number.
+func printReverted(a *app.App, reverted belay.Reverted, conclusion string) {
 	if len(reverted.Paths) > 0 {
-		a.Screen.Print(follow.ListPaths(reverted.Paths)...)
+		a.Screen.Print(report.ListPaths(reverted.Paths)...)
 		a.Screen.Print(strings.Replace(conclusion, "%s", english.Plural(len(reverted.Paths), "file", ""), 1))
 	}
 	for _, name := range reverted.Skipped {
 		a.Screen.Warn("%s changed meanwhile, and was left as it is", name)
 	}
-	follow.NoteLimits(a.Screen, "reverted", reverted.LeftOut, reverted.Incomplete)
+	report.NoteLimits(a.Screen, "reverted", reverted.LeftOut, reverted.Incomplete)
 }
 
 // printResult prints a result as JSON, or explains a conflict.
@@ -179,7 +168,7 @@ func ExplainConflict(a *app.App, err error) error {
 			terminal.ShellWords("git", "-C", conflict.Worktree, "merge", conflict.Into)
 	}
 	a.Screen.Print(intro)
-	a.Screen.Print(follow.ListPaths(conflict.Paths)...)
+	a.Screen.Print(report.ListPaths(conflict.Paths)...)
 	a.Screen.Print(terminal.OneLine(advice))
 	return exit.Status(1)
 }
@@ -197,7 +186,7 @@ For a run with several attempts, this merges the best. Name RUN/attempt-N to cho
 		if err != nil || asJSON {
 			return printResult(a, merged, err)
 		}
-		a.Screen.Print(append(follow.ListPaths(merged.Paths), fmt.Sprintf("Merged the work of %s into %s, which changed %s.",
+		a.Screen.Print(append(report.ListPaths(merged.Paths), fmt.Sprintf("Merged the work of %s into %s, which changed %s.",
 			merged.RunID, terminal.OneLine(merged.Into), english.Plural(len(merged.Paths), "file", "")))...)
 		if root, _, isChild := strings.Cut(merged.RunID, "/"); isChild {
 			a.Screen.Note("To drop the run's other worktrees: %s", a.ShellCommand("discard", root))

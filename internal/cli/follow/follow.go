@@ -1,26 +1,22 @@
-// Package follow shows a run to a person as it goes. It prints the events, asks for
-// approvals and answers, sends what the user types, and prints the result.
+// Package follow shows a run as plain lines, for pipes, for --json, and for terminals that cannot
+// redraw. If a person is at the keyboard, it sends what they type. Package tui does the same job
+// on other terminals.
 package follow
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/conversation"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/report"
 	"github.com/belay/belay/internal/cli/terminal"
-)
-
-const (
-	frameInterval = 80 * time.Millisecond
-	// CancelTimeout is how long a command waits for a cancellation to take effect.
-	CancelTimeout = 15 * time.Second
+	"github.com/belay/belay/internal/runview"
 )
 
 // Options says how to follow a run.
@@ -30,71 +26,57 @@ type Options struct {
 	JSON  bool
 	// CanLeave lets Ctrl-D end the command while the run goes on.
 	CanLeave bool
-	// conversation leaves out the headings and hints that a conversation does not repeat for
-	// each run.
-	conversation bool
 }
 
 // Run shows a run until it ends, and lets the user answer and steer it. It returns the
 // error that the command should end with.
 func Run(ctx context.Context, a *app.App, run *belay.Run, options Options) error {
-	f := newFollower(a, run, options)
+	f := newFollower(a, conversation.Of(ctx, a, run), run, options)
 	if err := f.watch(ctx); err != nil {
 		return err
 	}
-	return f.printOutcome(ctx)
+	result, _, err := report.Ending{JSON: options.JSON, Undelivered: f.undelivered}.Print(ctx, a, run)
+	if err != nil {
+		return err
+	}
+	return exit.ForResult(result)
 }
 
-// follower holds the state of following one run. Only the goroutine that calls watch uses
-// it.
+// follower holds the state of following one run. Only the goroutine that calls watch uses it.
 type follower struct {
-	app     *app.App
-	screen  *terminal.Screen
-	run     *belay.Run
-	view    view
-	options Options
+	app          *app.App
+	conversation *conversation.Conversation
+	run          *belay.Run
+	options      Options
+	printer      printer
 
-	// seen is the last event that was shown. backlog is the last event that is known to be
-	// stored.
-	seen, backlog int64
-	// pending holds the requests that wait for a person. If stale is set, it must be read
-	// again.
+	// pending holds the requests that wait for a person.
 	pending []harness.Request
-	stale   bool
-	// offered holds the IDs of the requests that have been shown. answered holds the IDs of
-	// those whose answer is being sent.
-	offered, answered map[string]bool
+	// shown holds the time at which each request was shown, by its ID.
+	shown map[string]time.Time
 
-	outbox outbox
+	outbox conversation.Outbox
+	sent   chan conversation.Sent
 	// undelivered holds what the user typed too late for this run.
 	undelivered []string
-	// cancelled is nil until the user cancels. It then receives the result of the
-	// cancellation.
+
+	// cancelled is nil until the user cancels. It then receives the result of the cancellation.
 	cancelled    chan error
 	cancelFailed chan struct{}
-	frame        int
-	catchingUp   bool
+	// quitting is set if the user has asked to leave once the run has ended.
+	quitting bool
 }
 
-// Turn follows one run of a conversation. A run that fails is not an error. next is any
-// text that the user typed too late for the run to read.
-func Turn(ctx context.Context, a *app.App, run *belay.Run) (next string, err error) {
-	f := newFollower(a, run, Options{CanLeave: true, conversation: true})
-	if err := f.watch(ctx); err != nil {
-		return "", err
-	}
-	if err := f.printOutcome(ctx); err != nil && !errors.As(err, new(exit.Status)) {
-		return "", err
-	}
-	return strings.Join(f.undelivered, "\n"), nil
-}
-
-func newFollower(a *app.App, run *belay.Run, options Options) *follower {
+func newFollower(a *app.App, c *conversation.Conversation, run *belay.Run, options Options) *follower {
 	return &follower{
-		app: a, screen: a.Screen, run: run,
-		view:    view{screen: a.Screen, run: run, quietStart: options.conversation, paused: map[string]string{}, resumeCommand: a.ShellCommand("resume", run.ID())},
-		options: options, seen: options.After, stale: true, offered: map[string]bool{}, answered: map[string]bool{},
+		app: a, conversation: c, run: run, options: options, printer: newPrinter(a, run.ID()),
+		shown: map[string]time.Time{}, sent: make(chan conversation.Sent, 1),
 	}
+}
+
+type watched struct {
+	batch runview.Batch
+	err   error
 }
 
 // watch shows events and handles the keyboard. It returns nil once the run has ended, or
@@ -112,50 +94,37 @@ func (f *follower) watch(outer context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.backlog = info.LastSeq
-	var entries <-chan terminal.Entry
+	var lines <-chan terminal.Line
 	if !info.Status.Finished() {
-		defer f.app.KeepHostUp(ctx)()
-		defer f.app.ReportMissingWorker(ctx, f.run)()
+		defer f.app.Attend(ctx, f.run)()
 		if !f.options.JSON {
 			defer f.app.Listen()()
 		}
 		if f.app.Keyboard != nil {
-			entries = f.app.Keyboard.Entries
+			lines = f.app.Keyboard.Lines
 		}
 	}
-	defer f.screen.SetLive(nil)
 
-	events, frames := f.stream(ctx), time.NewTicker(frameInterval)
-	defer frames.Stop()
-	for quiet := false; ; {
+	for batches := f.stream(ctx); ; f.sendNext(ctx) {
 		select {
-		case next, open := <-events:
-			if !open && ctx.Err() == nil {
+		case next, open := <-batches:
+			if ctx.Err() != nil {
+				return f.leave(context.Cause(ctx))
+			} else if !open {
 				f.drainOutbox(ctx)
 				return nil
-			} else if !open {
-				return f.leave(context.Cause(ctx))
 			}
-			if err := f.take(next); err != nil {
+			if err := f.show(next); err != nil {
 				return f.leave(err)
 			}
-			quiet = false
-		case <-frames.C:
-			if f.stale && (quiet || f.seen >= f.backlog) {
-				f.offerRequests(ctx)
-			}
-			f.draw()
-			quiet = true
-		case typed, open := <-entries:
+		case typed, open := <-lines:
 			if !open {
-				entries = nil
-			} else if typed.EOF && f.options.CanLeave {
+				lines = nil
+			} else if leave := f.handleLine(ctx, typed); leave {
 				return f.leave(exit.OK)
 			}
-			f.queueInput(ctx, typed.Text)
-		case err := <-f.outbox.done:
-			f.handleSent(ctx, err)
+		case sent := <-f.sent:
+			f.handleSent(sent)
 		case <-f.cancelFailed:
 			return f.leave(exit.Cancelled)
 		case <-interrupts:
@@ -167,135 +136,70 @@ func (f *follower) watch(outer context.Context) error {
 	}
 }
 
-type streamed struct {
-	event harness.Event
-	err   error
-}
-
-// stream delivers the run's events, each with its full data.
-func (f *follower) stream(ctx context.Context) <-chan streamed {
-	events := make(chan streamed)
+// stream delivers the run's events.
+func (f *follower) stream(ctx context.Context) <-chan watched {
+	batches := make(chan watched)
 	go func() {
-		defer close(events)
-		for event, err := range f.run.Events(ctx, f.options.After) {
+		defer close(batches)
+		for batch, err := range runview.Watch(ctx, f.run, f.options.After) {
 			select {
-			case events <- streamed{withFullData(ctx, f.run, event), err}:
+			case batches <- watched{batch, err}:
 			case <-ctx.Done():
 				return
 			}
 		}
 	}()
-	return events
+	return batches
 }
 
-// withFullData loads the data of an event that was too large for the log and is stored as
-// an artifact. If the user may not read the artifact, it returns the event unchanged.
-func withFullData(ctx context.Context, run *belay.Run, event harness.Event) harness.Event {
-	var data struct {
-		Artifact string `json:"artifact"`
+func (f *follower) show(next watched) error {
+	if next.err != nil {
+		return report.ExplainGap(next.err)
 	}
-	if event.Decode(&data) == nil && data.Artifact != "" {
-		if body, err := run.Artifact(ctx, data.Artifact); err == nil {
-			event.Data = body
+	for _, event := range next.batch.Events {
+		var err error
+		if f.options.JSON {
+			err = f.app.PrintJSONLine(event)
+		} else {
+			err = f.printer.print(event)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return event
+	f.pending = next.batch.Pending
+	f.showRequests()
+	return nil
 }
 
-// changesPending lists the events after which other requests may be waiting.
-var changesPending = []harness.EventType{
-	harness.ApprovalRequested, harness.ApprovalDecided, harness.EffectUnknown, harness.EffectResolved,
-	harness.InputRequested, harness.InputReceived, harness.InputApplied, harness.RunFinished,
-}
-
-func (f *follower) take(next streamed) error {
-	if gap, ok := errors.AsType[*belay.GapError](next.err); ok {
-		return fmt.Errorf("%w: pass --after %d", gap, gap.Earliest)
-	} else if next.err != nil {
-		return next.err
-	}
-	f.seen, f.stale = next.event.Seq, f.stale || slices.Contains(changesPending, next.event.Type)
-	if f.options.JSON {
-		return f.app.PrintJSONLine(next.event)
-	}
-	return f.view.show(next.event)
-}
-
-// offerRequests shows the requests that wait for a person. It asks the store, since
-// a request in a replayed event may have been answered long ago.
-func (f *follower) offerRequests(ctx context.Context) {
-	info, err := f.run.Info(ctx)
-	if err != nil {
-		return // The next frame tries again, and the stream reports a lasting outage.
-	}
-	// Show the events that precede a request first. Wait for them only once, or a busy run
-	// would never have its requests shown.
-	f.catchingUp = !f.catchingUp && f.seen < info.LastSeq
-	if f.catchingUp {
-		f.backlog = info.LastSeq
-		return
-	}
-	f.stale = false
-	f.pending = slices.DeleteFunc(info.Pending, func(r harness.Request) bool { return f.answered[r.ID] })
-	typing := f.app.Keyboard != nil
+// showRequests shows the requests that are new. A person at the keyboard gets one at a time.
+func (f *follower) showRequests() {
+	keyboard := f.app.Keyboard
 	for i, request := range f.pending {
-		if f.offered[request.ID] || typing && i > 0 {
+		if _, shown := f.shown[request.ID]; shown || keyboard != nil && i > 0 {
 			continue
 		}
-		f.offered[request.ID] = true
-		f.view.release()
-		rows := f.view.mark(harness.Event{RunID: request.RunID}, DescribeRequest(f.screen, request))
-		if !typing {
-			rows = append(append(rows, "The run waits until you answer with:"), AnswerCommands(f.app, f.run.ID(), request)...)
-		} else if !f.screen.CanRedraw() {
-			rows = append(rows, choices(f.screen, request)...)
+		rows := f.printer.mark(request.RunID, report.Request(f.app.Screen, request))
+		if keyboard == nil {
+			f.shown[request.ID] = time.Now()
+			rows = slices.Concat(rows, []string{"The run waits until you answer with:"}, report.AnswerCommands(f.app, f.run.ID(), request))
+		} else {
+			f.shown[request.ID] = keyboard.DiscardTyping()
+			rows = append(rows, choices(f.app.Screen, request)...)
 		}
-		f.screen.Print(rows...)
+		f.app.Screen.Print(rows...)
 	}
 }
 
-var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-
-func (f *follower) draw() {
-	if !f.screen.CanRedraw() || f.options.JSON {
-		return
-	}
-	f.frame++
-	spin := string(spinner[f.frame%len(spinner)]) + " "
-	rows, typing := f.view.liveRows(), f.app.Keyboard != nil
-	switch {
-	case f.cancelled != nil:
-		rows = append(rows, f.screen.Paint(terminal.Dim, spin+"Cancelling · Ctrl-C again to stop waiting"))
-	case len(f.pending) > 0 && typing:
-		rows = choices(f.screen, f.pending[0]) // Nothing else may come between a request and its prompt.
-	case len(f.pending) > 0:
-	case typing:
-		rows = append(rows, f.screen.Paint(terminal.Dim, spin+f.view.doing()+" · type to steer · Ctrl-C cancels"))
-	default:
-		rows = append(rows, f.screen.Paint(terminal.Dim, spin+f.view.doing()+" · Ctrl-C cancels"))
-	}
-	f.screen.SetLive(rows)
-}
-
-// cancel asks the run to stop. If the local host is down, cancel starts it, because the
-// host would otherwise resume the run at its next start.
+// cancel asks the run to stop.
 func (f *follower) cancel(ctx context.Context) {
-	if !f.screen.CanRedraw() || f.options.JSON {
-		f.screen.Note("Cancelling. Press Ctrl-C again to stop waiting.")
-	}
+	f.app.Screen.Note("Cancelling. Press Ctrl-C again to stop waiting.")
 	done, failed := make(chan error, 1), make(chan struct{})
 	f.cancelled, f.cancelFailed = done, failed
 	go func() {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), CancelTimeout)
-		defer stop()
-		var err error
-		if app.UsesLocalHost() {
-			_, err = app.AnyHost(ctx)
-		}
-		if err == nil {
-			err = f.run.Cancel(ctx)
-		}
-		if done <- err; err != nil {
+		err := app.Cancel(ctx, f.run)
+		done <- err
+		if err != nil {
 			close(failed)
 		}
 	}()
@@ -305,10 +209,9 @@ func (f *follower) cancel(ctx context.Context) {
 // argument.
 func (f *follower) leave(why error) error {
 	if f.cancelled == nil {
-		f.screen.Print("The run goes on. To follow it: " + f.app.ShellCommand("attach", f.run.ID()))
+		report.LeftGoing(f.app, f.run)
 	} else if err := <-f.cancelled; err != nil {
-		f.screen.Warn("could not cancel the run: %v", err)
-		f.screen.Print("To try again: " + f.app.ShellCommand("cancel", f.run.ID()))
+		report.CancelFailed(f.app, f.run, err)
 	}
 	return why
 }

@@ -18,8 +18,8 @@ import (
 
 // Attachment is a file that goes with a message.
 type Attachment struct {
-	name, mediaType string
-	data            []byte
+	Name, MediaType string
+	Data            []byte
 }
 
 // ReadAttachments reads the files that --attach names.
@@ -46,7 +46,7 @@ func ReadAttachments(paths []string) (files []Attachment, err error) {
 // Upload stores files in a session, and returns the message parts that refer to them.
 func Upload(ctx context.Context, client *belay.Client, session string, files []Attachment) (parts []model.Part, err error) {
 	for _, file := range files {
-		part, err := client.Upload(ctx, session, file.name, file.mediaType, file.data)
+		part, err := client.Upload(ctx, session, file.Name, file.MediaType, file.Data)
 		if err != nil {
 			return nil, err
 		}

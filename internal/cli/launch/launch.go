@@ -5,6 +5,7 @@ package launch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -14,32 +15,37 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/toolname"
 )
 
 // startTimeout bounds the call that starts a run, which Ctrl-C does not interrupt.
 const startTimeout = time.Minute
 
-// Resume implements --continue. It gives the flags the session and settings of the
-// workspace's last run, and returns that run.
-func Resume(ctx context.Context, a *app.App, flags *Options) (belay.Summary, error) {
+// Resume implements --continue. It calls [ResumeAfter] with the workspace's last run.
+func Resume(ctx context.Context, a *app.App, flags *Options) error {
 	last, err := a.LastRunIn(ctx, cmp.Or(flags.Given.Workspace, "."))
 	if err != nil {
-		return last, err
+		return err
 	}
+	return ResumeAfter(ctx, a, flags, last)
+}
+
+// ResumeAfter gives the flags the session and the settings of a run.
+func ResumeAfter(ctx context.Context, a *app.App, flags *Options, last belay.Summary) error {
 	kept, err := a.RunSettings(ctx, last.ID)
 	if err != nil {
-		return last, err
+		return err
 	}
 	flags.Given.Session, flags.Earlier = last.Session, &kept
 	if !flags.Changed("approve") && slices.Contains([]approvals.Mode{approvals.AllowEdits, approvals.AllowAuto, approvals.AllowAll}, kept.Approve) {
 		a.Screen.Note("Going on with this session's --approve %s.", kept.Approve)
 	}
-	return last, nil
+	return nil
 }
 
 // Prepare returns the complete request for a new agent run, except for its input. It
-// chooses a model if none is set, and may ask the user about MCP servers.
+// chooses a model if none is set, and may ask the user about models and MCP servers.
 func Prepare(ctx context.Context, a *app.App, flags *Options) (belay.Request, error) {
 	if err := offerWorkspaceMCP(ctx, a, flags); err != nil {
 		return belay.Request{}, err
@@ -51,7 +57,14 @@ func Prepare(ctx context.Context, a *app.App, flags *Options) (belay.Request, er
 	if _, err := HarnessOf(request); err != nil {
 		return request, err
 	}
-	if err := ChooseModel(ctx, a, &request); err != nil {
+	err = ChooseModel(ctx, a, &request)
+	for errors.Is(err, providers.ErrNoModel) && !flags.JSON && !flags.Detach && a.HasKeyboard() {
+		if !setUpModel(ctx, a) {
+			break
+		}
+		err = ChooseModel(ctx, a, &request)
+	}
+	if err != nil {
 		return request, err
 	}
 	set, err := a.Providers()
@@ -68,6 +81,14 @@ func Prepare(ctx context.Context, a *app.App, flags *Options) (belay.Request, er
 // Start uploads the attachments and starts a run. It starts the local host first if
 // necessary.
 func Start(ctx context.Context, a *app.App, request belay.Request, files []Attachment) (*belay.Run, error) {
+	return StartWith(ctx, a, request, files, (*belay.Client).Start)
+}
+
+// StartFunc is a way to start a run, such as [belay.Client.Start].
+type StartFunc func(*belay.Client, context.Context, belay.Request) (*belay.Run, error)
+
+// StartWith is like [Start], for another way to start a run.
+func StartWith(ctx context.Context, a *app.App, request belay.Request, files []Attachment, start StartFunc) (*belay.Run, error) {
 	client, err := a.ConnectToStart(ctx)
 	if err != nil {
 		return nil, err
@@ -83,7 +104,7 @@ func Start(ctx context.Context, a *app.App, request belay.Request, files []Attac
 	// Ctrl-C must not interrupt this call, or a run could start without the user being told.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
-	return client.Start(starting, request)
+	return start(client, starting, request)
 }
 
 // SandboxNote says how a run's commands are confined. It returns "" if the run cannot

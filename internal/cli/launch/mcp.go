@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/localhost"
@@ -21,14 +22,19 @@ type MCPFiles struct {
 	Paths []string
 	// Approved is the workspace's own file, if the user has approved it.
 	Approved *mcpfile.File
+	// Editor lists the servers that the user's editor has named, if there are any.
+	Editor *mcpfile.File
 	// offered is set once the workspace's own file has been considered.
 	offered bool
 }
 
-// Read reads the files that --mcp-config names, or else returns the approved file.
+// Read returns the editor's file, and either the approved file or those that --mcp-config names.
 func (f *MCPFiles) Read() (files []mcpfile.File, err error) {
+	if f.Editor != nil {
+		files = append(files, *f.Editor)
+	}
 	if f.Approved != nil {
-		return []mcpfile.File{*f.Approved}, nil
+		return append(files, *f.Approved), nil
 	}
 	for _, path := range f.Paths {
 		// The error must not repeat inline JSON, which may hold keys.
@@ -48,6 +54,33 @@ func (f *MCPFiles) Read() (files []mcpfile.File, err error) {
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+// mcpConfigGrant is the grant that lets a harness use the servers of added files.
+const mcpConfigGrant = "mcp:mcp_config"
+
+// AddEditorServers adds the servers that an editor has named, given as the content of a .mcp.json
+// file. The user has set them up in the editor, so they need no approval.
+func AddEditorServers(a *app.App, flags *Options, content []byte) error {
+	request, err := Request(a, flags)
+	if err != nil {
+		return err
+	}
+	if def, err := HarnessOf(request); err != nil || !OnOwnWorker(request) || !def.Grants.AllowsRequirement(mcpConfigGrant) {
+		a.Screen.Warn("the editor's MCP servers are not used: that needs the local host, and a harness that grants %s", mcpConfigGrant)
+		return nil
+	}
+	home, err := localhost.Home()
+	if err != nil {
+		return err
+	}
+	// The path is only a name. The worker finds the private copy by its digest.
+	file, err := mcpfile.Parse(filepath.Join(home, "mcp", "editor.json"), content)
+	if err != nil {
+		return exit.Usagef("the editor's MCP servers: %w", err)
+	}
+	flags.MCP.Editor = &file
+	return file.Keep(home)
 }
 
 // configOf returns an ability that is bound to the present content of the files.

@@ -32,10 +32,10 @@ func offerWorkspaceMCP(ctx context.Context, a *app.App, flags *Options) error {
 		return err
 	}
 	def, err := HarnessOf(request)
-	if err != nil || !def.Grants.AllowsRequirement("mcp:mcp_config") {
+	if err != nil || !def.Grants.AllowsRequirement(mcpConfigGrant) {
 		return err
 	}
-	if configs := AbilitiesOf[mcp.Config](&def); len(configs) > 0 {
+	if configs := AbilitiesOf[mcp.Config](&def); len(configs) > 0 && flags.MCP.Editor == nil {
 		noteEditedMCPFiles(a, configs, def.Root)
 		return nil
 	}

@@ -36,6 +36,9 @@ type Options struct {
 	SandboxNote string
 }
 
+// NoFlags returns the options of a command that has no flags for its runs.
+func NoFlags() *Options { return &Options{Changed: func(string) bool { return false }} }
+
 // Explicit returns a request that holds only what the flags give, and the command's environment.
 // It reports every mistake
 // that can be found without a host.

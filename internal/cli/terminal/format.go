@@ -9,17 +9,6 @@ import (
 	"github.com/belay/belay/budgets"
 )
 
-// Duration formats a duration, with less precision the longer it is.
-func Duration(d time.Duration) string {
-	switch {
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute:
-		return d.Round(100 * time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
-}
-
 // Ago says roughly how long before now a moment was.
 func Ago(moment, now time.Time) string {
 	switch since := now.Sub(moment); {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 
+	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
@@ -25,21 +25,19 @@ const (
 	Cyan   Style = "36"
 )
 
-// Screen shows progress. Printed lines are permanent. On a terminal there is also a live
-// area below them, which shows work in progress and is redrawn as that changes.
+// Screen shows progress, as lines that stay. On a terminal, one more line below them can say
+// what the command is busy with.
 //
 // A Screen is safe for concurrent use.
 type Screen struct {
-	// tty is nil unless out is a terminal that can move its cursor.
+	// tty is nil unless the screen is a terminal that can move its cursor.
 	tty    *os.File
 	colour bool
 
 	mu  sync.Mutex
 	out io.Writer
-	// live holds the rows of the live area.
-	live []string
-	// keyboard is set while its input line is shown below the live area.
-	keyboard *Keyboard
+	// busy is the line that [Screen.Busy] has set.
+	busy string
 }
 
 // NewScreen returns a screen that writes to out.
@@ -98,59 +96,86 @@ func (s *Screen) Warn(format string, args ...any) {
 	s.Print(s.Paint(Yellow, "warning: ") + OneLine(fmt.Sprintf(format, args...)))
 }
 
+// Error prints an error that does not end the command. It cleans the text.
+func (s *Screen) Error(err error) { s.Print(s.Paint(Red, "error: ") + OneLine(err.Error())) }
+
 // Write prints permanent text, which must end with a newline.
 func (s *Screen) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.draw(string(p), s.live)
+	s.draw(string(p), s.busy)
 	return len(p), nil
 }
 
-// SetLive replaces the live area with as many of the last rows as fit. Without a
-// terminal it does nothing.
-func (s *Screen) SetLive(rows []string) {
+// Busy shows a dim line that the next call replaces. The empty text removes the line. Without
+// a terminal, it does nothing.
+func (s *Screen) Busy(text string) {
 	if s.tty == nil {
 		return
 	}
-	const spare = 4 // rows kept free for the input line, which may wrap
-	width, height := s.Size()
-	var fitted []string
-	for _, row := range rows[max(0, len(rows)-max(1, height-spare)):] {
-		fitted = append(fitted, ansi.Truncate(strings.ReplaceAll(row, "\t", "    "), width-1, "…"))
-	}
+	width, _ := s.Size()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !slices.Equal(fitted, s.live) {
-		s.draw("", fitted)
-	}
+	s.draw("", s.Paint(Dim, Shorten(text, width-1)))
 }
 
-// draw erases the live area, writes text in its place, and draws the new live area below.
-// It makes a single write, so that nothing flickers.
-func (s *Screen) draw(text string, live []string) {
-	var b strings.Builder
-	if len(s.live) > 0 {
-		b.WriteString("\r" + ansi.CursorUp(len(s.live)) + ansi.EraseScreenBelow)
+// draw writes text in place of the busy line, and the new busy line below it.
+func (s *Screen) draw(text, busy string) {
+	if s.busy != "" {
+		text = "\r" + ansi.EraseLineRight + text
 	}
-	b.WriteString(text)
-	for _, row := range live {
-		b.WriteString(row + "\n")
-	}
-	s.live = live
-	if s.keyboard != nil {
-		s.keyboard.writeAbove(b.String())
-		return
-	}
-	_, _ = io.WriteString(s.out, b.String()) // A failure to print cannot be reported anywhere.
+	s.busy = busy
+	_, _ = io.WriteString(s.out, text+busy) // A failure to print cannot be reported anywhere.
 }
 
-// CanRedraw reports whether the screen is a terminal that can show a live area.
-func (s *Screen) CanRedraw() bool { return s.tty != nil }
+// swap replaces the screen's writer, and returns the old one.
+func (s *Screen) swap(out io.Writer) (old io.Writer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, s.out = s.out, out
+	return old
+}
+
+// TTY returns the screen's terminal. It returns nil unless this process can draw on it, which
+// a dumb terminal, or the terminal of a background job, does not allow.
+func (s *Screen) TTY() *os.File {
+	if s.tty == nil || inBackground(s.tty) {
+		return nil
+	}
+	return s.tty
+}
+
+// HasColour reports whether text on the screen may have colours and other styles.
+func (s *Screen) HasColour() bool { return s.colour }
+
+// Fit expands the tabs of a line, and breaks it into rows that leave a margin of this many
+// columns on a terminal. Elsewhere it returns the line unchanged.
+func (s *Screen) Fit(line string, margin int) []string {
+	if s.tty == nil {
+		return []string{line}
+	}
+	width, _ := s.Size()
+	return Break(line, width-margin)
+}
+
+// Break expands the tabs of a line, and breaks it into rows of at most this width. A style that
+// spans several rows starts again in each.
+func Break(line string, width int) []string {
+	line, width = strings.ReplaceAll(line, "\t", "    "), max(width, 2)
+	if ansi.StringWidth(line) <= width {
+		return []string{line}
+	}
+	var rows strings.Builder
+	restyler := lipgloss.NewWrapWriter(&rows)
+	_, _ = io.WriteString(restyler, ansi.Hardwrap(line, width, true)) // A strings.Builder does not fail.
+	_ = restyler.Close()
+	return strings.Split(rows.String(), "\n")
+}
 
 // Echo returns the lines that repeat a message that the user sent.
 func (s *Screen) Echo(text string) (rows []string) {
 	for _, line := range Lines(Clean(text)) {
-		rows = append(rows, s.Paint(Cyan, inputPrompt)+s.Paint(Bold, line))
+		rows = append(rows, s.Paint(Cyan, "> ")+s.Paint(Bold, line))
 	}
 	return rows
 }

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bufio"
+	"strings"
 	"testing"
 
 	"github.com/creack/pty"
@@ -9,18 +10,33 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestALinePrintedAsTheKeyboardOpensReturnsTheCursor(t *testing.T) {
-	t.Setenv("TERM", "xterm")
+func TestWhatWasTypedBeforeAQuestionDoesNotAnswerIt(t *testing.T) {
 	master, slave, err := pty.Open()
 	require.NoError(t, err)
 	defer master.Close()
 	defer slave.Close()
-
-	a := New(slave, nil, slave)
-	defer a.Listen()()
-	require.NotNil(t, a.Keyboard)
-	a.Screen.Print("first")
-	line, err := bufio.NewReader(master).ReadString('\n')
+	screen := bufio.NewReader(master)
+	_, err = master.WriteString("y\ny!")
 	require.NoError(t, err)
-	assert.Contains(t, line, "first\r\n")
+	_, err = screen.ReadString('!') // The echo shows that the terminal has the keys.
+	require.NoError(t, err)
+
+	go func() {
+		_, _ = screen.ReadString('?')
+		_, _ = master.WriteString("No\n")
+	}()
+	answer, err := New(slave, nil, slave).Ask(t.Context(), "Go on?")
+	require.NoError(t, err)
+	assert.Equal(t, "no", answer)
+}
+
+func TestRedirectLeavesAPipedAnswerAlone(t *testing.T) {
+	var stdout, stderr, drawn strings.Builder
+	term := New(nil, &stdout, &stderr)
+	restore := term.Redirect(&drawn)
+	term.Screen.Print("during")
+	require.NoError(t, term.PrintText("answer"))
+	restore()
+	term.Screen.Print("after")
+	assert.Equal(t, []string{"answer\n", "during\n", "after\n"}, []string{stdout.String(), drawn.String(), stderr.String()})
 }

@@ -5,7 +5,6 @@ package terminal
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -30,15 +29,20 @@ type Terminal struct {
 	// Keyboard is nil unless [Terminal.Listen] has opened it.
 	Keyboard *Keyboard
 	Signals  Signals
+
+	interactive, answersOnScreen bool
 }
 
 // New returns a Terminal on a process's three standard streams.
 func New(stdin io.Reader, stdout, stderr io.Writer) *Terminal {
-	return &Terminal{Stdin: stdin, Stdout: stdout, Screen: NewScreen(stderr)}
+	return &Terminal{
+		Stdin: stdin, Stdout: stdout, Screen: NewScreen(stderr),
+		interactive: IsTTY(stdin) && IsTTY(stderr), answersOnScreen: IsTTY(stdout) && sameFile(stdout, stderr),
+	}
 }
 
 // Interactive reports whether a person can both type input and see the screen.
-func (t *Terminal) Interactive() bool { return IsTTY(t.Stdin) && IsTTY(t.Screen.out) }
+func (t *Terminal) Interactive() bool { return t.interactive }
 
 // ReadText returns the text of an argument. If the argument is "-", it reads standard
 // input.
@@ -69,43 +73,24 @@ func (t *Terminal) ReadText(arg string) (string, error) {
 	return strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")), nil
 }
 
-// Confirm shows some lines, and asks a question to which the answer is yes or no.
-// If nobody is at a keyboard, it shows nothing and asked is false.
-func (t *Terminal) Confirm(ctx context.Context, details []string, question string) (yes, asked bool, err error) {
-	defer t.Listen()()
-	if t.Keyboard == nil {
-		return false, false, nil
+// AnswersOnScreen reports whether standard output is the same terminal as the screen.
+func (t *Terminal) AnswersOnScreen() bool { return t.answersOnScreen }
+
+// Redirect sends all that would be printed on the screen to w, until restore is called. A program
+// that draws on the terminal uses it to print that text where it belongs.
+func (t *Terminal) Redirect(w io.Writer) (restore func()) {
+	stdout, stderr := t.Stdout, t.Screen.swap(w)
+	if t.answersOnScreen {
+		t.Stdout = t.Screen
 	}
-	interrupts, restore := t.Signals.Divert()
-	defer restore()
-	t.Screen.Print(details...)
-	for {
-		t.Screen.Print(t.Screen.Paint(Bold, question) + " [y]es or [n]o")
-		select {
-		case typed, open := <-t.Keyboard.Entries:
-			if !open || typed.EOF {
-				return false, false, exit.Cancelled
-			}
-			switch strings.ToLower(typed.Text) {
-			case "y", "yes":
-				return true, true, nil
-			case "n", "no":
-				return false, true, nil
-			}
-		case <-interrupts:
-			return false, false, exit.Cancelled
-		case <-ctx.Done():
-			return false, false, context.Cause(ctx)
-		}
+	return func() {
+		t.Stdout = stdout
+		t.Screen.swap(stderr)
 	}
 }
 
 // PrintText writes cleaned text and a newline to standard output.
 func (t *Terminal) PrintText(text string) error {
-	if t.Keyboard != nil && sameFile(t.Stdout, t.Screen.out) {
-		t.Screen.Print(text) // A direct write would overwrite the input line.
-		return nil
-	}
 	_, err := fmt.Fprintln(t.Stdout, text)
 	return err
 }
@@ -147,9 +132,17 @@ func (t *Terminal) writeJSON(value any, indent string) error {
 	return err
 }
 
-// PrintTable writes rows to standard output in columns. Cells may hold any text.
+// PrintTable writes rows to standard output, as [Table] lays them out.
 func (t *Terminal) PrintTable(rows [][]string) error {
-	var table bytes.Buffer
+	if len(rows) == 0 {
+		return nil
+	}
+	return t.PrintText(strings.Join(Table(rows), "\n"))
+}
+
+// Table returns one line for each row, with the cells in columns. Cells may hold any text.
+func Table(rows [][]string) []string {
+	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
@@ -158,9 +151,6 @@ func (t *Terminal) PrintTable(rows [][]string) error {
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
-	if err := columns.Flush(); err != nil {
-		return err
-	}
-	_, err := table.WriteTo(t.Stdout)
-	return err
+	_ = columns.Flush() // A strings.Builder does not fail.
+	return Lines(table.String())
 }

@@ -1,4 +1,6 @@
-package follow
+// Package report puts into words what a run asks, what it has changed and how it has ended, for
+// every command that shows a run.
+package report
 
 import (
 	"fmt"
@@ -20,8 +22,8 @@ const (
 	maxNamedLeftOut = 5
 )
 
-// DescribeChanges returns the lines that say what a finished run changed, and what to do with that.
-func DescribeChanges(a *app.App, info belay.Info) []string {
+// Changes returns the lines that say what a finished run changed, and what to do with that.
+func Changes(a *app.App, info belay.Info) []string {
 	if info.Result == nil {
 		return nil
 	}
@@ -34,7 +36,7 @@ func DescribeChanges(a *app.App, info belay.Info) []string {
 	}
 	var lines []string
 	if changes.Files > 0 || changes.Branch != "" {
-		lines = DescribeFiles(*changes, maxSummaryFiles)
+		lines = Files(*changes, maxSummaryFiles)
 	}
 	if len(changes.LeftOut) > 0 {
 		lines = append(lines, "Changed, but ignored or too large to keep track of: "+nameSome(changes.LeftOut))
@@ -63,8 +65,8 @@ func nameSome(paths []string) string {
 	return terminal.EscapeLine(names)
 }
 
-// DescribeFiles returns a line for each of the first changed files, and one with the totals.
-func DescribeFiles(changes harness.Changes, limit int) []string {
+// Files returns a line for each of the first changed files, and one with the totals.
+func Files(changes harness.Changes, limit int) []string {
 	var rows []string
 	for _, file := range changes.Paths[:min(len(changes.Paths), limit)] {
 		lines := fmt.Sprintf("+%d -%d", file.Added, file.Removed)

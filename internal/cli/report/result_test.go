@@ -1,4 +1,4 @@
-package follow
+package report
 
 import (
 	"strings"
@@ -20,8 +20,8 @@ func TestWithASchemaStandardOutputHoldsOnlyJSONThatFits(t *testing.T) {
 		env := belaytest.New(t, belay.WorkerOptions{}, belaytest.Script(reply))
 		run := env.Start(belay.Request{Harness: "base", Input: "Add it up.", OutputSchema: []byte(`{"type": "object"}`)})
 		var out, progress strings.Builder
-		f := newFollower(&app.App{Terminal: terminal.New(nil, &out, &progress)}, run.Run, Options{})
-		require.NoError(t, f.printResult(t.Context(), run.Result()))
+		a := &app.App{Terminal: terminal.New(nil, &out, &progress)}
+		require.NoError(t, Ending{}.printResult(t.Context(), a, run.Run, run.Result()))
 		return out.String(), progress.String()
 	}
 	stdout, _ := printed("```json\n{\"total\": 3}\n```")

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package terminal
+
+import "golang.org/x/sys/unix"
+
+// flushInput discards what a terminal has received and no process has read.
+func flushInput(fd int) error { return unix.IoctlSetPointerInt(fd, unix.TIOCFLUSH, unix.TCIFLUSH) }
