@@ -12,7 +12,7 @@ DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 DIST_DIR ?= dist
 
-.PHONY: build install demo test race lint fuzz bench chaos dist clean
+.PHONY: build install demo test race lint fuzz bench picture chaos dist clean
 
 build:
 	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
@@ -55,6 +55,9 @@ bench: build
 	go run -ldflags '$(LDFLAGS)' ./test/bench
 	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test ./test/e2e -run '^$$' -bench . -benchtime 5x
 	go test ./internal/files/checkpoint -run '^$$' -bench . -benchtime 30x
+
+picture: build
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -count=1 ./test/e2e -run TestPicture -picture '$(CURDIR)/docs/session.svg'
 
 chaos: SEED ?= 1
 chaos: FAULTS ?= 1000

@@ -88,7 +88,7 @@ func printInfo(a *app.App, info belay.Info) error {
 	if info.Result != nil && info.Result.Text != "" {
 		more = slices.Concat(more, []string{""}, terminal.Lines(terminal.Clean(info.Result.Text)))
 	}
-	if changes := report.Changes(a, info); len(changes) > 0 {
+	if changes := report.Changes(a, info, false); len(changes) > 0 {
 		more = slices.Concat(more, []string{""}, changes)
 	}
 	if report.CanContinue(info) {

@@ -2,6 +2,7 @@ package runview
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -86,7 +87,7 @@ func (v *View) runFinished(result harness.Result) {
 	v.modelCalls = slices.DeleteFunc(v.modelCalls, func(call modelCall) bool { return ended(call.runID) })
 	v.Children = slices.DeleteFunc(v.Children, func(child Child) bool { return ended(child.RunID) })
 	v.Processes = slices.DeleteFunc(v.Processes, func(process Process) bool { return ended(process.RunID) })
-	delete(v.Pauses, runID)
+	maps.DeleteFunc(v.Pauses, func(id string, _ harness.Pause) bool { return ended(id) })
 	if !v.isOwn() {
 		v.note(Neutral, "%s", join(string(result.Status), result.Error))
 	}

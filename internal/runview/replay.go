@@ -57,13 +57,12 @@ func (p *Past) fold(ctx context.Context, after int64, keep int) error {
 		if extra := len(p.Entries) - keep; extra > 0 {
 			p.Entries, p.Omitted = p.Entries[extra:], true
 		}
-		// The result of a run that ends meanwhile is left for Watch.
 		if event.Seq >= p.Info.LastSeq {
 			break
 		}
 	}
 	if p.View.Result == nil {
-		p.Info.Result = nil
+		p.Info.Result = nil // The run ended while its state was being read, so Watch delivers its end.
 	}
 	return nil
 }

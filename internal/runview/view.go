@@ -23,8 +23,8 @@ type View struct {
 	Start harness.RunStart
 	// Result is set once the run has ended.
 	Result *harness.Result
-	// Began and Latest are the times of the first and the last event.
-	Began, Latest time.Time
+	// Latest is the time of the last event.
+	Latest time.Time
 
 	// Open holds the entries that are open, oldest first.
 	Open []*Entry
@@ -71,9 +71,6 @@ func New(runID string) *View {
 
 // Apply folds the next event into the view, and returns what happened to its entries, in order.
 func (v *View) Apply(event harness.Event) ([]Change, error) {
-	if v.Began.IsZero() {
-		v.Began = event.Time
-	}
 	v.Latest, v.event, v.changes = event.Time, event, nil
 	if apply := handlers[event.Type]; apply != nil {
 		if err := apply(v); err != nil {

@@ -246,8 +246,17 @@ func (t *transcript) Write(p []byte) (int, error) {
 	return t.text.Write(p)
 }
 
-func (t *transcript) String() string {
+func (t *transcript) String() string { return t.From(0) }
+
+// From returns the output after an offset.
+func (t *transcript) From(offset int) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.text.String()
+	return string(t.text.Bytes()[offset:])
+}
+
+func (t *transcript) Len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Len()
 }

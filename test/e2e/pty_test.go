@@ -4,34 +4,49 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"slices"
-	"strconv"
+	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 
+	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
-const terminalWidth = 100
-
-// terminal is a program on a pseudo-terminal of its own.
+// terminal is a program on a pseudo-terminal of its own, with an emulator on the other side.
 type terminal struct {
 	*process
 	master *os.File
-	output transcript
-	closed chan struct{}
+	// settings are the pseudo-terminal's own settings from before the program started.
+	settings *term.State
+	output   transcript
+	closed   chan struct{}
+
+	mu       sync.Mutex
+	emulator *vt.Emulator
+	bells    int
+	// takesPastes is set while the program has bracketed paste turned on.
+	takesPastes bool
 }
 
 func (m *machine) openTerminal(args ...string) *terminal { return m.openTerminalWith(binary, args...) }
 
 func (m *machine) openTerminalWith(program string, args ...string) *terminal {
+	return m.openTerminalOfSize(100, 40, m.command(program, args...))
+}
+
+// openTerminalOfSize gives the terminal to each of the command's streams that is not set.
+func (m *machine) openTerminalOfSize(width, height int, cmd *exec.Cmd) *terminal {
 	blocking, slave, err := pty.Open()
 	require.NoError(m.t, err)
 	defer slave.Close()
 	defer blocking.Close()
-	require.NoError(m.t, pty.Setsize(blocking, &pty.Winsize{Cols: terminalWidth, Rows: 40}))
+	require.NoError(m.t, pty.Setsize(blocking, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}))
 	// Only a file that does not block can be closed while it is being read.
 	syscall.ForkLock.RLock()
 	fd, err := syscall.Dup(int(blocking.Fd()))
@@ -40,27 +55,86 @@ func (m *machine) openTerminalWith(program string, args ...string) *terminal {
 	require.NoError(m.t, err)
 	require.NoError(m.t, syscall.SetNonblock(fd, true))
 
-	cmd := m.command(program, args...)
+	t := &terminal{master: os.NewFile(uintptr(fd), "pty"), closed: make(chan struct{}), emulator: vt.NewEmulator(width, height)}
+	t.settings = t.currentSettings()
+	t.emulator.SetCallbacks(vt.Callbacks{
+		Bell:        func() { t.bells++ },
+		EnableMode:  func(mode ansi.Mode) { t.takesPastes = t.takesPastes || mode == ansi.ModeBracketedPaste },
+		DisableMode: func(mode ansi.Mode) { t.takesPastes = t.takesPastes && mode != ansi.ModeBracketedPaste },
+	})
 	cmd.Env = append([]string{"TERM=xterm"}, cmd.Env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	term := &terminal{process: m.launch(cmd), master: os.NewFile(uintptr(fd), "pty"), closed: make(chan struct{})}
+	if cmd.Stdin == nil {
+		cmd.Stdin = slave
+	}
+	if cmd.Stdout == nil {
+		cmd.Stdout = slave
+	}
+	cmd.Stderr, cmd.SysProcAttr = slave, &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
+	t.process = m.launch(cmd)
+
 	go func() {
-		_, _ = io.Copy(&term.output, term.master) // until either side closes
-		close(term.closed)
+		_, _ = io.Copy(t.master, t.emulator) // The emulator answers the program's queries.
+		_, _ = io.Copy(io.Discard, t.emulator)
+	}()
+	go func() {
+		_, _ = io.Copy(io.MultiWriter(&t.output, t), t.master) // until either side closes
+		_ = t.emulator.InputPipe().(io.Closer).Close()
+		close(t.closed)
 	}()
 	m.t.Cleanup(func() {
-		_ = term.master.Close() // The test may have.
+		_ = t.master.Close() // The test may have.
 		if m.t.Failed() {
-			m.t.Logf("the screen:\n%s", term.screen())
+			m.t.Logf("the screen:\n%s", t.screen())
 		}
 	})
-	return term
+	return t
+}
+
+// Write gives the emulator the program's output.
+func (t *terminal) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.emulator.Write(p)
+}
+
+// currentSettings returns nil if the test has closed the terminal.
+func (t *terminal) currentSettings() (state *term.State) {
+	if raw, err := t.master.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { state, _ = term.GetState(int(fd)) })
+	}
+	return state
 }
 
 func (t *terminal) press(keys string) {
 	_, err := t.master.WriteString(keys)
 	require.NoError(t.m.t, err)
+}
+
+func (t *terminal) paste(text string) {
+	t.press(ansi.BracketedPasteStart + text + ansi.BracketedPasteEnd)
+}
+
+// enter types a line, once the conversation waits for one.
+func (t *terminal) enter(line string) {
+	t.m.t.Helper()
+	t.see(idle)
+	t.press(line)
+	t.see("> " + strings.TrimSpace(line))
+	t.press("\r")
+}
+
+// idle is what the editor shows while a conversation waits for a message.
+const idle = "> Type a task"
+
+func (t *terminal) resize(width, height int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.emulator.Resize(width, height)
+	raw, err := t.master.SyscallConn()
+	require.NoError(t.m.t, err)
+	require.NoError(t.m.t, raw.Control(func(fd uintptr) {
+		require.NoError(t.m.t, unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(width), Row: uint16(height)}))
+	}))
 }
 
 // see waits until a text is on the screen.
@@ -76,63 +150,45 @@ func (t *terminal) see(text string) {
 	})
 }
 
-// exits requires an exit status, and returns what is left on the screen.
+// exits requires an exit status, and that the terminal is as the program found it. It returns what
+// is left on the screen.
 func (t *terminal) exits(code int) string {
 	t.m.t.Helper()
 	t.wait().exits(code)
 	<-t.closed
+	if settings := t.currentSettings(); settings != nil {
+		assert.Equal(t.m.t, t.settings, settings, "the terminal's settings")
+		assert.False(t.m.t, t.emulator.CursorHidden(), "the cursor is hidden")
+		assert.False(t.m.t, t.takesPastes, "bracketed paste is on")
+		assert.NotContains(t.m.t, t.screen(), "> Type", "the editor is still on the screen")
+	}
 	return t.screen()
 }
 
-var terminalToken = regexp.MustCompile(`(?s)\x1b\[\??([\d;]*)([A-Za-z])|\x1b[78]|.`)
-
 // screen returns what a person would see, scrollback included.
 func (t *terminal) screen() string {
-	var (
-		rows  [][]rune
-		x, y  int
-		saved [2]int
-	)
-	for _, token := range terminalToken.FindAllStringSubmatch(t.output.String(), -1) {
-		for len(rows) <= y+1 {
-			rows = append(rows, nil)
-		}
-		n, _ := strconv.Atoi(token[1])
-		switch n = max(n, 1); {
-		case token[2] == "A":
-			y = max(0, y-n)
-		case token[2] == "B":
-			y += n
-		case token[2] == "C":
-			x += n
-		case token[2] == "D":
-			x = max(0, x-n)
-		case token[2] == "J":
-			rows = rows[:y+1]
-			fallthrough
-		case token[2] == "K":
-			rows[y] = rows[y][:min(x, len(rows[y]))]
-		case token[2] != "":
-		case token[0] == "\x1b7":
-			saved = [2]int{x, y}
-		case token[0] == "\x1b8":
-			x, y = saved[0], saved[1]
-		case token[0] == "\r":
-			x = 0
-		case token[0] == "\n":
-			y++
-		default:
-			if x == terminalWidth {
-				x, y = 0, y+1
-			}
-			rows[y] = append(rows[y], slices.Repeat([]rune(" "), max(0, x+1-len(rows[y])))...)
-			rows[y][x] = []rune(token[0])[0]
-			x++
-		}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var rows []string
+	for _, line := range t.emulator.Scrollback().Lines() {
+		rows = append(rows, line.String())
 	}
-	var b strings.Builder
-	for _, row := range rows {
-		b.WriteString(strings.TrimRight(string(row), " ") + "\n")
+	rows = append(rows, strings.Split(t.emulator.String(), "\n")...)
+	for i, row := range rows {
+		rows[i] = strings.TrimRight(row, " ")
 	}
-	return strings.TrimSpace(b.String())
+	return strings.TrimSpace(strings.Join(rows, "\n"))
+}
+
+// inspect calls f with the emulator, which does not change meanwhile.
+func (t *terminal) inspect(f func(*vt.Emulator)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f(t.emulator)
+}
+
+func (t *terminal) bellsRung() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.bells
 }

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,18 +12,21 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/fakellm"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 func TestRunsOnATerminal(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	var stumbled atomic.Bool
-	cut := make(chan struct{})
+	cut, hesitation := make(chan struct{}), make(chan struct{})
 	others := byTask(map[string][]fakellm.Reply{
-		"append":  {callShell("echo x >> log"), fakellm.Say("Appended.")},
-		"rename":  {fakellm.CallTool("edit_file", `{"path":"a.txt","old_text":"old","new_text":"new\u202e\u001b[8m"}`), fakellm.Say("Edited.")},
-		"linger":  {callShell("echo sta''rted; until [ -e go ]; do sleep 0.1; done"), fakellm.Say("Lingered.")},
-		"inquire": {fakellm.CallTool("request_input", `{"question":"Which colour?","choices":["red","blue"]}`), fakellm.Say("Noted.")},
+		"append":   {callShell("echo x >> log"), fakellm.Say("Appended.")},
+		"rename":   {fakellm.CallTool("edit_file", `{"path":"a.txt","old_text":"old","new_text":"new\u202e\u001b[8m"}`), fakellm.Say("Edited.")},
+		"linger":   {callShell("echo sta''rted; until [ -e go ]; do sleep 0.1; done"), fakellm.Say("Lingered.")},
+		"format":   {callShell("echo x >> log"), fakellm.Say("This is **bold**.")},
+		"hesitate": {{Text: []string{"Let me see."}, Stall: hesitation, Calls: callShell("echo x >> log").Calls}},
+		"inquire":  {fakellm.CallTool("request_input", `{"question":"Which colour?","choices":["red","blue"]}`), fakellm.Say("Noted.")},
 	})
 	llm := m.fakeModel(func(req fakellm.Request) fakellm.Reply {
 		if strings.Contains(req.Last().Text, "stumble") && stumbled.CompareAndSwap(false, true) {
@@ -38,7 +43,7 @@ func TestRunsOnATerminal(t *testing.T) {
 		assert.NotContains(t, screen, "false start")
 		assert.NotContains(t, screen, "Ctrl-C")
 		assert.Equal(t, 1, strings.Count(screen, "All done."))
-		assert.Regexp(t, `All done.\ncompleted · .* tokens .*s$`, screen)
+		assert.Regexp(t, `All done.\n\ncompleted · .* tokens .*s$`, screen)
 	})
 	m.part(t, "an approval shows the diff with what is hidden in it", func(t *testing.T, m *machine) {
 		m.write("a.txt", "old\n")
@@ -46,7 +51,8 @@ func TestRunsOnATerminal(t *testing.T) {
 		term.see("Allow?")
 		assert.Contains(t, term.screen(), "│ -old\n│ +new\\u202e\\x1b[8m\n")
 		term.press("\ryes, but first a thought\r")
-		term.see("> yes, but first a thought\nAllow?")
+		term.see("queued: yes, but first a thought\nAllow?")
+		assert.Equal(t, 1, term.bellsRung())
 		assert.Equal(t, "old\n", m.read("a.txt"))
 		term.press("y\r")
 		assert.NotContains(t, term.exits(0), "Allow?")
@@ -55,10 +61,90 @@ func TestRunsOnATerminal(t *testing.T) {
 	m.part(t, "a denial carries its reason", func(t *testing.T, m *machine) {
 		term := m.openTerminal("run", "append")
 		term.see("Allow?")
-		term.press("no, leave the log alone\r")
+		term.press("\x1b[A\r")
+		term.see("> no")
+		term.press("leave the log alone\r")
 		term.exits(0)
 		assert.Contains(t, lastRequest(llm).Last().Text, "leave the log alone")
 		assert.Empty(t, m.read("log"))
+	})
+	m.part(t, "what was typed or pasted before an approval cannot answer it", func(t *testing.T, m *machine) {
+		term := m.openTerminal("run", "--id", "early", "hesitate")
+		term.see("Let me see")
+		term.press("y")
+		term.see("> y")
+		close(hesitation)
+		term.see("Allow?")
+		term.press("\r")
+		term.see("queued: y\nAllow?")
+		term.paste("\ny\ny\n")
+		term.see("  y\n  y")
+		assert.Len(t, m.info("early").Pending, 1)
+		term.press("\x03")
+		assert.Contains(t, term.exits(130), `the run ended before it read "y y"`)
+		assert.Empty(t, m.read("log"))
+	})
+	m.part(t, "two terminals follow one run, and either can answer", func(t *testing.T, m *machine) {
+		first := m.openTerminal("run", "--id", "shared", "append")
+		first.see("Allow?")
+		second := m.openTerminal("attach", "shared")
+		second.see("> append")
+		second.see("Allow?")
+		second.press("y\r")
+		assert.Contains(t, first.exits(0), "Appended.")
+		assert.Contains(t, second.exits(0), "Appended.")
+		assert.Equal(t, "x\n", m.read("log"))
+	})
+	m.part(t, "the answer goes to a pipe as it is, and a task can come from one", func(t *testing.T, m *machine) {
+		var answer transcript
+		cmd := m.command(binary, "run", "--id", "piped", "-")
+		cmd.Stdin, cmd.Stdout = strings.NewReader("format"), &answer
+		term := m.openTerminalOfSize(100, 40, cmd)
+		term.see("approve piped")
+		m.ok("approve", "piped")
+		assert.NotContains(t, term.exits(0), "bold")
+		assert.Equal(t, "This is **bold**.\n", answer.String())
+	})
+	m.part(t, "NO_COLOR leaves out every style", func(t *testing.T, m *machine) {
+		m.setenv("NO_COLOR=1")
+		term := m.openTerminal("run", "format")
+		term.see("Allow?")
+		term.press("y\r")
+		assert.Contains(t, term.exits(0), "This is bold.")
+		assert.NotRegexp(t, `\x1b\[[\d;]*[1-9][\d;]*m`, term.output.String())
+	})
+	m.part(t, "every way to leave restores the terminal", func(t *testing.T, m *machine) {
+		for i, leave := range []struct {
+			how    func(*terminal)
+			code   int
+			status harness.Status
+		}{
+			{func(term *terminal) { term.press("/detach\r") }, 0, harness.AwaitingInput},
+			{func(term *terminal) { term.press("/quit\r") }, 130, harness.Cancelled},
+			{func(term *terminal) { _ = term.cmd.Process.Signal(syscall.SIGINT) }, 130, harness.Cancelled},
+			{func(term *terminal) { _ = term.cmd.Process.Signal(syscall.SIGTERM) }, 143, harness.AwaitingInput},
+			{func(term *terminal) { _ = term.cmd.Process.Signal(syscall.SIGHUP) }, 129, harness.AwaitingInput},
+		} {
+			id := fmt.Sprint("leaving", i)
+			term := m.openTerminal("run", "--id", id, "append")
+			term.see("Allow?")
+			leave.how(term)
+			assert.Equal(t, leave.status != harness.Cancelled, strings.Contains(term.exits(leave.code), "The run goes on."), id)
+			assert.Equal(t, leave.status, m.info(id).Status, id)
+		}
+	})
+	m.part(t, "Ctrl-Z gives the terminal to the shell until fg", func(t *testing.T, m *machine) {
+		m.setenv("PS1=shell$ ")
+		term := m.openTerminalWith(testenv.Program(t, "bash"), "--norc", "--noediting", "-i")
+		term.press(binary + " run append\r")
+		term.see("Allow?")
+		term.press("\x1a")
+		term.see("Stopped")
+		assert.NotContains(t, term.screen(), "Allow?")
+		term.press("fg; exit\r")
+		term.see("Allow?")
+		term.press("y\r")
+		assert.Contains(t, term.exits(0), "Appended.")
 	})
 	m.part(t, "a prompt goes away if someone else answers", func(t *testing.T, m *machine) {
 		term := m.openTerminal("run", "--id", "elsewhere", "linger")
@@ -87,51 +173,4 @@ func TestRunsOnATerminal(t *testing.T) {
 		assert.Contains(t, lastRequest(llm).Last().Text, "blue")
 		assert.NotContains(t, term.output.String(), "\x1b")
 	})
-}
-
-func TestAConversation(t *testing.T) {
-	t.Parallel()
-	m := newMachine(t)
-	const work = "echo x >> log; echo wai''ting; until [ -e go ]; do sleep 0.1; done"
-	llm := m.fakeModel(fakellm.ByRound(
-		callShell(work), fakellm.Say("First answer."),
-		callShell(work), fakellm.Say("Second answer."),
-		callShell("sleep 600"), fakellm.Say("Third answer."),
-	))
-
-	term := m.openTerminal()
-	term.see("Type a task")
-	term.press("\x1b[200~a pasted\rtask\x1b[201~\r")
-	term.see("Allow?")
-	assert.Contains(t, lastRequest(llm).Last().Text, "a pasted\ntask")
-	term.press("a\r")
-	term.see("  waiting")
-	term.press("mind the gap\r")
-	m.await("the steering's receipt", func() bool { return strings.Contains(term.screen(), "> mind the gap\n") })
-	m.write("go", "")
-	term.see("First answer.\nChanged 2 files")
-	term.see("\ncompleted")
-	assert.Contains(t, lastRequest(llm).Last().Text, "mind the gap")
-
-	term.press("once more\r")
-	term.see("Second answer.\nChanged 1 file")
-	assert.Equal(t, "x\nx\n", m.read("log"))
-	assert.Equal(t, 1, strings.Count(term.screen(), "Approval needed"))
-
-	term.press("something else\r")
-	term.see("Allow?")
-	term.press("\x03")
-	term.see("\ncancelled")
-	term.see("Type a task")
-	term.press("\x04")
-	term.exits(0)
-
-	term = m.openTerminal("--continue")
-	term.see("> something else")
-	term.see("Type a task")
-	term.press("where were we\r")
-	term.see("Third answer.\ncompleted")
-	assert.Contains(t, string(lastRequest(llm).Body), "mind the gap")
-	term.press("\x04")
-	term.exits(0)
 }

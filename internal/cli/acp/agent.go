@@ -7,8 +7,12 @@ package acp
 
 import (
 	"context"
+	"log/slog"
+	"os"
+	"os/signal"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	protocol "github.com/coder/acp-go-sdk"
@@ -34,11 +38,14 @@ func Serve(ctx context.Context, a *app.App, flags launch.Options, version string
 	if _, err := a.OpenStore(ctx); err != nil {
 		return err
 	}
+	// Without this, writing to an editor that has gone would kill the process, perhaps while it starts a run.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
 	server := &agent{ctx: serving, app: a, flags: flags, version: version, sessions: map[protocol.SessionId]*session{}}
 	server.mu.Lock() // The connection starts to call the agent at once.
 	server.editor = protocol.NewAgentSideConnection(server, a.Stdout, a.Stdin)
+	server.editor.SetLogger(slog.New(slog.NewTextHandler(a.Screen, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	server.mu.Unlock()
 	select {
 	case <-server.editor.Done():

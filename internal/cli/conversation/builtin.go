@@ -55,7 +55,7 @@ func (c *Conversation) cost(ctx context.Context, _ string, _ *belay.Run) (Outcom
 	}
 	cost := terminal.Dollars(usage.Costs.Total())
 	if usage.Costs.Total() == 0 && usage.Tokens > 0 {
-		cost = "no cost (the model is free, or has no price)"
+		cost = "no known cost"
 	}
 	c.app.Screen.Print(fmt.Sprint("So far: ", terminal.JoinParts(english.Plural(len(usage.Costs), "run", ""),
 		english.Plural(usage.ModelCalls, "model call", ""), english.Plural(usage.Tokens, "token", ""), cost)))

@@ -97,7 +97,7 @@ func (c *Conversation) Find(name string) (*Command, error) {
 		}
 		names = append(names, "/"+command.Name)
 	}
-	return nil, fmt.Errorf("there is no command /%s here, and nothing was sent (to send it as a message, start with a space): %s",
+	return nil, fmt.Errorf("there is no command /%s here (to send it as a message, start with a space): %s",
 		terminal.Shorten(name, 40), suggest.For("/"+name, names))
 }
 

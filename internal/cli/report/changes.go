@@ -23,7 +23,8 @@ const (
 )
 
 // Changes returns the lines that say what a finished run changed, and what to do with that.
-func Changes(a *app.App, info belay.Info) []string {
+// In a conversation, it names slash commands where there are any.
+func Changes(a *app.App, info belay.Info, inConversation bool) []string {
 	if info.Result == nil {
 		return nil
 	}
@@ -45,6 +46,8 @@ func Changes(a *app.App, info belay.Info) []string {
 	case changes.Branch != "":
 		lines = append(lines, fmt.Sprintf("That is all the work on the branch %s, in %s", changes.Branch, terminal.OneLine(changes.Worktree)),
 			"To review: "+command("diff"), "To keep:   "+command("merge"), "To drop:   "+command("discard"))
+	case changes.Files > 0 && inConversation:
+		lines = append(lines, "To review: /diff · To revert: /undo")
 	case changes.Files > 0:
 		lines = append(lines, "To review: "+command("diff"), "To revert: "+command("undo"))
 	}

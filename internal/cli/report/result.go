@@ -23,7 +23,7 @@ type Ending struct {
 	InConversation bool
 	// Undelivered holds the messages that came too late to be sent to the run.
 	Undelivered []string
-	// Draw, if set, formats an answer that goes to the screen.
+	// Draw, if set, formats an answer that goes to the screen. A blank line then follows the answer.
 	Draw func(answer string) []string
 }
 
@@ -43,6 +43,9 @@ func (e Ending) Print(ctx context.Context, a *app.App, run *belay.Run) (result h
 			return result, nil, err
 		}
 	}
+	if e.Draw != nil {
+		s.Print("")
+	}
 	for _, input := range result.Unapplied {
 		unread = append(unread, input.Text)
 	}
@@ -51,12 +54,12 @@ func (e Ending) Print(ctx context.Context, a *app.App, run *belay.Run) (result h
 		WarnUnread(s, unread)
 	}
 	if result.Status == harness.Failed {
-		s.Print(s.Paint(terminal.Red, "belay: ") + terminal.OneLine(result.Error))
+		s.Print(s.Wrap(s.Paint(terminal.Red, "belay: ") + terminal.OneLine(result.Error)))
 	} else if result.Status != harness.Completed && result.Reason != harness.ReasonCancelled {
-		s.Print(s.Paint(terminal.Yellow, "belay: ") + terminal.OneLine(result.Error))
+		s.Print(s.Wrap(s.Paint(terminal.Yellow, "belay: ") + terminal.OneLine(result.Error)))
 	}
 	if !e.JSON {
-		s.Print(Changes(a, info)...)
+		s.Print(Changes(a, info, e.InConversation)...)
 	}
 	if CanContinue(info) && !e.InConversation {
 		s.Print(ContinueHint(a, info))

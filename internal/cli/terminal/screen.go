@@ -84,11 +84,18 @@ func (s *Screen) Print(lines ...string) {
 
 // Note prints a remark in dim text. It cleans the text.
 func (s *Screen) Note(format string, args ...any) {
-	text := OneLine(fmt.Sprintf(format, args...))
-	if width, _ := s.Size(); s.tty != nil {
-		text = ansi.Wordwrap(text, width-1, "")
+	for _, row := range Lines(s.Wrap(OneLine(fmt.Sprintf(format, args...)))) {
+		s.Print(s.Paint(Dim, row))
 	}
-	s.Print(s.Paint(Dim, text))
+}
+
+// Wrap breaks a sentence between its words, on a terminal.
+func (s *Screen) Wrap(sentence string) string {
+	if s.tty == nil {
+		return sentence
+	}
+	width, _ := s.Size()
+	return ansi.Wordwrap(sentence, width-1, "")
 }
 
 // Warn prints a warning. It cleans the text.
@@ -97,7 +104,7 @@ func (s *Screen) Warn(format string, args ...any) {
 }
 
 // Error prints an error that does not end the command. It cleans the text.
-func (s *Screen) Error(err error) { s.Print(s.Paint(Red, "error: ") + OneLine(err.Error())) }
+func (s *Screen) Error(err error) { s.Print(s.Wrap(s.Paint(Red, "error: ") + OneLine(err.Error()))) }
 
 // Write prints permanent text, which must end with a newline.
 func (s *Screen) Write(p []byte) (int, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
@@ -17,7 +18,6 @@ import (
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/text/elapsed"
 	"github.com/belay/belay/internal/text/screen"
 )
 
@@ -61,7 +61,7 @@ func (t *transcript) format(p part, width int) (lines []string) {
 		lines = paintedWrap(report.Note(s, entry), width)
 	case runview.Thinking:
 		if label == "" {
-			lines = []string{"", t.fold("Thought for "+elapsed.Format(entry.Closed.Sub(entry.Opened)), storedText("Thinking", entry.Text()))}
+			lines = []string{"", t.fold("Thought for "+max(entry.Closed.Sub(entry.Opened).Round(time.Second), time.Second).String(), storedText("Thinking", entry.Text()))}
 		}
 	}
 	if label != "" && len(lines) > 0 && lines[0] == "" {

@@ -97,6 +97,7 @@ func (d *responses) think(out *output, thinking string) {
 	id := "rs_" + sign(thinking)
 	item := object{"type": "reasoning", "id": id, "summary": []object{{"type": "summary_text", "text": thinking}}, "encrypted_content": "partial"}
 	out.event("response.output_item.added", object{"output_index": len(d.items), "item": item})
+	out.event("response.reasoning_summary_text.delta", object{"output_index": len(d.items), "item_id": id, "summary_index": 0, "delta": thinking})
 	item["encrypted_content"] = sign(d.model, id)
 	if !d.encrypted {
 		delete(item, "encrypted_content")
