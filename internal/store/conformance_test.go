@@ -46,6 +46,7 @@ func TestConformance(t *testing.T) {
 			"a damaged artifact is refused":                      (*fixture).damageIsNoticed,
 			"search takes words literally":                       (*fixture).searchIsLiteral,
 			"lists page without gap or repeat":                   (*fixture).listsPage,
+			"a session is listed once, by its first message":     (*fixture).sessionsAreListed,
 			"a newer format is refused":                          (*fixture).newerFormatIsRefused,
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -315,6 +316,28 @@ func (f *fixture) listsPage() {
 		filter.After = &page[len(page)-1].Run
 	}
 	assert.Equal(f, want, got)
+}
+
+func (f *fixture) sessionsAreListed() {
+	for _, run := range []struct{ id, session string }{{"a1", "a"}, {"b1", "b"}, {"a2", "a"}} {
+		n := newRun(run.id, inSession(run.session))
+		n.Spec.Input = model.NewMessage(model.User, "task "+run.id).Parts
+		require.NoError(f, f.Store.CreateRun(f.ctx, n))
+		f.end(n.Key)
+	}
+	f.create("others", harness.Identity{Tenant: ann.Tenant, User: "another", Session: "a"})
+
+	var got []string
+	for filter := (store.Filter{Tenant: ann.Tenant, User: ann.User, Limit: 1}); ; {
+		page, err := f.Store.Sessions(f.ctx, filter)
+		require.NoError(f, err)
+		if len(page) == 0 {
+			break
+		}
+		got = append(got, fmt.Sprint(page[0].Title, ", ", page[0].Runs, ", ", page[0].Last.Key.RunID()))
+		filter.After = &page[0].Last.Run
+	}
+	assert.Equal(f, []string{"task a1, 2, a2", "task b1, 1, b1"}, got)
 }
 
 func (f *fixture) newerFormatIsRefused() {

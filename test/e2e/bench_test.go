@@ -63,15 +63,14 @@ func BenchmarkList(b *testing.B) {
 // ready below the end of a session of at least 5,000 events.
 func BenchmarkReopen(b *testing.B) {
 	m := newMachine(b)
-	m.write("a.txt", "text\n")
 	model := m.script(`
 replies:
   - text: "The file **looks** fine.\n\n- It has one line.\n\n` + "```go\\nfunc main() {}\\n```" + `"
-    tool_calls: [{name: read_file, arguments: {path: a.txt}}]
-    repeat: 1000
+    tool_calls: [{name: shell, arguments: {command: date +%N}}]
+    repeat: 900
   - text: That was the last reply.
 `)
-	m.ok("run", "--id", "long", "--model", model, "--context-window", "10000000", "--max-model-calls", "unlimited", "--max-tool-calls", "unlimited", "--max-tokens", "unlimited", "task")
+	m.ok("run", "--id", "long", "--approve", "all", "--model", model, "--context-window", "10000000", "--max-model-calls", "unlimited", "--max-tool-calls", "unlimited", "--max-tokens", "unlimited", "task")
 	events := m.info("long").LastSeq
 	require.GreaterOrEqual(b, events, int64(5000))
 	for b.Loop() {
@@ -90,7 +89,7 @@ replies:
 func BenchmarkKeystroke(b *testing.B) {
 	m := newMachine(b)
 	// A command's output is shown live only up to a limit, so one follows another.
-	model := m.script(`replies: [{tool_calls: [{name: shell, arguments: {command: "seq 1 300000"}}], repeat: 100000}]`)
+	model := m.script(`replies: [{tool_calls: [{name: shell, arguments: {command: "date +%N; seq 1 300000"}}], repeat: 100000}]`)
 	term := m.openTerminal("run", "--model", model, "--approve", "all", "--context-window", "100000000",
 		"--max-model-calls", "unlimited", "--max-tool-calls", "unlimited", "--max-tokens", "unlimited", "flood")
 	term.see("/output 1")

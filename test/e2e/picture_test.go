@@ -29,7 +29,7 @@ func TestPicture(t *testing.T) {
 	}
 	m, demo := newMachine(t), filepath.Join(testenv.Root(), "examples/demo")
 	require.NoError(t, os.CopyFS(m.workspace, os.DirFS(filepath.Join(demo, "repo"))))
-	term := m.openTerminalOfSize(96, 60, m.command(binary, "--model", "script/"+filepath.Join(demo, "script.yaml")))
+	term := m.openTerminalOfSize(96, 60, m.command(binary, "--user", "you", "--model", "script/"+filepath.Join(demo, "script.yaml")))
 	term.enter("Make the failing test pass. Leave the test as it is.")
 	term.see("Allow? shell")
 	term.press("a\r")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -44,6 +45,7 @@ func TestTextIsShownOnceWhateverBecameOfACommitThatFailed(t *testing.T) {
 			s.Close()
 			for i, transact := range []Transactor{fails, works, fails, fails} {
 				s.Add(fmt.Sprint(i))
+				s.AddAs(harness.ThinkingDelta, "t")
 				s.send(ctx, transact)
 			}
 			s.Add("!")
@@ -55,9 +57,12 @@ func TestTextIsShownOnceWhateverBecameOfACommitThatFailed(t *testing.T) {
 			for _, event := range events {
 				var delta harness.Delta
 				require.NoError(t, event.Decode(&delta))
+				if event.Type == harness.ThinkingDelta {
+					delta.Text = strings.ToUpper(delta.Text)
+				}
 				shown += delta.Text
 			}
-			require.Equal(t, "0123!", shown)
+			require.Equal(t, "0T1T2T3T!", shown)
 		})
 	}
 }

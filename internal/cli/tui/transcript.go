@@ -114,15 +114,16 @@ func (t *transcript) formatCall(p part, width int) []string {
 		}
 	case p.entry.Text() != "":
 		rows, earlier := outputTail(p.entry.Text(), maxOutputLines)
-		isCut := earlier > 0 || len(p.entry.Text()) > tailBytes || slices.ContainsFunc(rows, func(row string) bool { return ansi.StringWidth(row) > width-2 })
-		if isCut {
-			what := "… whole lines"
-			if earlier > 0 {
-				what = "… " + english.Plural(earlier, "earlier line", "")
-			}
-			lines = append(lines, "  "+t.fold(what, t.callOutput(p)))
+		shown := truncate(rows, width-2)
+		switch {
+		case call.Result != nil && call.Result.Output != "": // The events may lack the middle of such an output.
+			lines = append(lines, "  "+t.fold("… "+humanize.IBytes(uint64(call.Result.Bytes)), t.callOutput(p)))
+		case earlier > 0:
+			lines = append(lines, "  "+t.fold("… "+english.Plural(earlier, "earlier line", ""), t.callOutput(p)))
+		case !slices.Equal(shown, rows):
+			lines = append(lines, "  "+t.fold("… lines are shortened", t.callOutput(p)))
 		}
-		lines = append(lines, paint("  ", dim, truncate(rows, width-2))...)
+		lines = append(lines, paint("  ", dim, shown)...)
 	case call.Result != nil && call.Result.Error == nil && call.Result.Bytes > 0:
 		line := terminal.Clean(strings.TrimSpace(call.Result.Preview))
 		if call.Result.Bytes > len(call.Result.Preview) || strings.Contains(line, "\n") || ansi.StringWidth(line) > width-2 {

@@ -60,7 +60,9 @@ func Pages(t testing.TB) (pages []Page) {
 	require.NoError(t, err)
 	pages = append(pages, Read(t, "README.md"), Read(t, "CONTRIBUTING.md"))
 	for _, entry := range entries {
-		pages = append(pages, Read(t, "docs/"+entry.Name()))
+		if filepath.Ext(entry.Name()) == ".md" {
+			pages = append(pages, Read(t, "docs/"+entry.Name()))
+		}
 	}
 	return pages
 }

@@ -78,3 +78,16 @@ func TestASpoiledRequestIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryAdapterStreamsThinkingApartFromText(t *testing.T) {
+	server := fakellm.Start(t, fakellm.Options{}, fakellm.ByRound(fakellm.Reply{Thinking: "Let me see.", Text: []string{"Yes."}}))
+	for api := range paths {
+		var thinking, text string
+		_, err := server.Providers()[string(api)].Generate(t.Context(), model.Request{
+			Model: "fake", Messages: []model.Message{model.NewMessage(model.User, "task")},
+			OnThinking: func(piece string) { thinking += piece },
+		}, func(piece string) { text += piece })
+		require.NoError(t, err)
+		assert.Equal(t, []string{"Let me see.", "Yes."}, []string{thinking, text}, api)
+	}
+}
