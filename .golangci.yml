@@ -108,6 +108,7 @@ linters:
             - github.com/belay/belay/model$
             - github.com/belay/belay/watch$
             - github.com/belay/belay/internal/graphs/
+            - github.com/belay/belay/internal/runid
             - github.com/belay/belay/internal/toolname
             - github.com/belay/belay/internal/config/
             - github.com/belay/belay/internal/text/

@@ -11,17 +11,14 @@ import (
 )
 
 const (
-	eventPage = 256
+	// A reader holds one page of events. The page ends at whichever limit comes first, and so holds
+	// at most twice pageBytes.
+	pageEvents = 256
+	pageBytes  = harness.MaxEventBytes
 
-	// A reader polls the store for new events. The pause between polls doubles from
-	// firstPoll up to busyPoll, and becomes idlePoll once nothing has arrived for
-	// idleAfter.
-	firstPoll = 5 * time.Millisecond
-	busyPoll  = 40 * time.Millisecond
-	idlePoll  = 250 * time.Millisecond
-	idleAfter = time.Minute
 	// storeOutageTimeout is how long a reader keeps trying while the store is down.
 	storeOutageTimeout = 2 * time.Minute
+	storeRetryInterval = 250 * time.Millisecond
 )
 
 // Events returns the events of the run and its children, starting after the event
@@ -32,8 +29,8 @@ const (
 // Any number of readers can read at their own pace, and none of them affects the run.
 func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, error] {
 	return func(yield func(harness.Event, error) bool) {
-		for cursor := max(after, 0); ; {
-			page, err := r.nextPage(ctx, cursor)
+		for cursor, limit := max(after, 0), pageEvents; ; {
+			page, err := r.nextPage(ctx, cursor, limit)
 			if err == nil && len(page) > 0 && page[0].Seq > cursor+1 {
 				err = &GapError{Earliest: page[0].Seq - 1}
 			}
@@ -43,6 +40,8 @@ func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, 
 			if err != nil || len(page) == 0 {
 				return
 			}
+			// The database sends all the rows that were asked for, so ask for few if they are large.
+			limit = min(pageEvents, 4*len(page))
 			for _, event := range page {
 				cursor = event.Seq
 				if r.isSelfOrDescendant(event.RunID) && !yield(event, nil) || event.RunID == r.ID() && event.Type == harness.RunFinished {
@@ -55,46 +54,59 @@ func (r *Run) Events(ctx context.Context, after int64) iter.Seq2[harness.Event, 
 
 // nextPage waits for events after the cursor. It returns an empty page if the run has
 // finished and there are no more.
-func (r *Run) nextPage(ctx context.Context, cursor int64) (page []harness.Event, err error) {
-	s := r.client.store
-	err = r.client.poll(ctx, func() (done bool, err error) {
-		// Read the status before the events. In the other order, the run could add its
+func (r *Run) nextPage(ctx context.Context, cursor int64, limit int) (page []harness.Event, err error) {
+	err = r.await(ctx, func(run store.Run) (done bool, err error) {
+		// The status was read before the events. In the other order, the run could add its
 		// last events and finish between the two reads, and those events would be lost.
-		run, err := s.Run(ctx, r.key)
-		if err != nil {
-			return false, err
-		}
-		page, err = s.Events(ctx, r.key, cursor, eventPage)
+		page, err = r.client.store.EventPage(ctx, r.key, cursor, limit, pageBytes)
 		return len(page) > 0 || run.Status.Finished(), err
 	})
 	return page, err
 }
 
-// poll calls check until it reports that it is done. It treats an error from check as
-// an outage of the store, and returns the error only if the outage lasts for
-// storeOutageTimeout.
-func (c *connection) poll(ctx context.Context, check func() (done bool, err error)) error {
-	start := time.Now()
-	for pause, lastSuccess := firstPoll, start; ; pause = min(2*pause, busyPoll) {
-		done, err := check()
+// await calls check with the run's row, and again after each new event of the run's tree, until
+// check reports that it is done. It treats an error as an outage of the store, and returns the error
+// only if the outage lasts for storeOutageTimeout.
+func (r *Run) await(ctx context.Context, check func(store.Run) (done bool, err error)) error {
+	s := r.client.store
+	var failingSince time.Time
+	for {
+		seq, done, err := r.checkOnce(ctx, check)
 		switch {
 		case err == nil && done:
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err == nil:
-			lastSuccess = time.Now()
-		case errors.Is(err, store.ErrNotFound):
-			return notFound("the run has been removed")
-		case c.store.Closed(), time.Since(lastSuccess) > storeOutageTimeout:
+			failingSince = time.Time{}
+			s.AwaitEvents(ctx, r.key, seq)
+			continue
+		case errors.Is(err, store.ErrNotFound), errors.Is(err, ErrNotFound):
+			return errRemoved
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		}
+		if s.Closed() || time.Since(failingSince) > storeOutageTimeout {
 			return err
 		}
-		if err != nil || time.Since(start) > idleAfter {
-			pause = idlePoll
-		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(storeRetryInterval):
 		case <-ctx.Done():
 		}
 	}
+}
+
+// checkOnce calls check once. seq is the number of the newest event from before the call.
+func (r *Run) checkOnce(ctx context.Context, check func(store.Run) (bool, error)) (seq int64, done bool, err error) {
+	if seq, err = r.client.store.LastSeq(ctx, r.key); err != nil {
+		return seq, false, err
+	}
+	run, err := r.load(ctx)
+	if err == nil {
+		done, err = check(run)
+	}
+	if err == nil && done {
+		_, err = r.load(ctx) // What check has read must not be another run's.
+	}
+	return seq, done, err
 }

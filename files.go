@@ -231,6 +231,7 @@ func (r *Run) runFilesWorkflow(ctx context.Context, task wire.FileTask) error {
 	}
 	options := client.StartWorkflowOptions{
 		ID: task.WorkflowID(), TaskQueue: info.TaskQueue, Priority: fairShare(r.key.Tenant()), WorkflowExecutionErrorWhenAlreadyStarted: true,
+		StaticSummary: fmt.Sprintf("Belay: %s for the files of a run", task.Action),
 	}
 	for {
 		started, err := r.client.temporal.ExecuteWorkflow(ctx, options, wire.FilesWorkflow, task)

@@ -3,6 +3,8 @@ package belay
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os/user"
@@ -40,7 +42,11 @@ func (r *Run) Reply(ctx context.Context, requestID, text string, options ...Inpu
 // Approve allows one tool call to run. The ID may be "" if only one approval is
 // pending.
 func (r *Run) Approve(ctx context.Context, requestID string, options ...ApproveOption) error {
-	return r.send(ctx, wire.SignalApproval, newInput(wire.Signal{RequestID: requestID, Approved: new(true)}, options))
+	in := newInput(wire.Signal{RequestID: requestID}, options)
+	if in.Arguments == nil {
+		in.Approved = new(true)
+	}
+	return r.send(ctx, wire.SignalApproval, in)
 }
 
 // Deny keeps a call from running, and tells the model the reason. The ID may be ""
@@ -77,6 +83,13 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 	if err := in.validate(name); err != nil {
 		return &harness.Rejection{Reason: harness.RejectInvalid, Message: err.Error()}
 	}
+	if _, err := r.load(ctx); err != nil {
+		return err
+	}
+	// An ID belongs to its user, so a reviewer's cannot collide with the owner's or another's.
+	if r.checkOwner() != nil {
+		in.ID = fmt.Sprintf("in-%.16x", sha256.Sum256([]byte(in.User+"/"+in.ID)))
+	}
 	if answered, rejection, err := r.inputResult(ctx, r.key, in.ID); answered || err != nil {
 		if name == wire.SignalResolve && errors.Is(rejection, errRunFinished) {
 			return r.resolveFinished(ctx, in)
@@ -111,18 +124,23 @@ func (r *Run) send(ctx context.Context, name string, in input) error {
 	}
 
 	var rejection error
-	err = r.client.poll(ctx, func() (answered bool, err error) {
+	err = r.await(ctx, func(store.Run) (answered bool, err error) {
 		answered, rejection, err = r.inputResult(ctx, to, in.ID)
 		return answered, err
 	})
 	return cmp.Or(err, rejection)
 }
 
+const maxEditedBytes = 256 << 10
+
 func (in input) validate(name string) error {
 	for _, id := range []string{in.ID, in.RequestID, in.EffectID} {
 		if id != "" && !runid.Valid(id) {
 			return fmt.Errorf("%q is not an ID: use %s", id, runid.Rule)
 		}
+	}
+	if in.Arguments != nil && (!json.Valid(in.Arguments) || len(in.Arguments) > maxEditedBytes) {
+		return fmt.Errorf("the edited arguments must be JSON of at most %d bytes", maxEditedBytes)
 	}
 	if len(in.Reason) > harness.MaxInputBytes {
 		return fmt.Errorf("the reason is %d bytes; the limit is %d", len(in.Reason), harness.MaxInputBytes)

@@ -1,6 +1,8 @@
 package belay
 
 import (
+	"encoding/json"
+
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
@@ -66,6 +68,13 @@ func WithReason(reason string) DecisionOption {
 // ForSession also approves every later call in the session that has the same scope as
 // this request.
 func ForSession() ApproveOption { return option(func(in *input) { in.ForSession = true }) }
+
+// WithArguments approves a call with these arguments in place of its own. They must fit the tool's
+// schema, or the approval is rejected and the request stays open. The policies then judge the edited
+// call, and may still deny it. The model is told what was changed.
+func WithArguments(arguments json.RawMessage) ApproveOption {
+	return option(func(in *input) { in.Arguments = arguments })
+}
 
 // Final makes a denial stop the run.
 func Final() DenyOption { return option(func(in *input) { in.Final = true }) }

@@ -6,9 +6,14 @@ import (
 
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/clip"
 )
 
-const listPage = 100
+const (
+	listPage = 100
+	// maxSearchBytes bounds the number of conditions in a query.
+	maxSearchBytes = 200
+)
 
 // ListOptions filters [Client.List]. The zero value lists every run.
 type ListOptions struct {
@@ -16,6 +21,12 @@ type ListOptions struct {
 	Session string
 	// Workspace keeps only the runs with this workspace, given as an absolute path.
 	Workspace string
+	// Harness keeps only the runs of the harness with this ID.
+	Harness string
+	// Status keeps only the runs with this [harness.Status] or, if it is "paused", the paused ones.
+	Status string
+	// Search keeps only the runs whose ID or title has each of its words, in any letter case.
+	Search string
 	// Open leaves out the runs that have finished.
 	Open bool
 	// After continues an earlier list from the run after this one. Only its ID and
@@ -51,6 +62,7 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 func (c *Client) filter(options ListOptions) store.Filter {
 	filter := store.Filter{
 		Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
+		Harness: options.Harness, Status: options.Status, Search: clip.Head(options.Search, maxSearchBytes),
 	}
 	if last := options.After; last != nil {
 		filter.After = &store.Run{Key: runid.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}

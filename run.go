@@ -1,6 +1,7 @@
 package belay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,20 @@ type Run struct {
 	client   *Client
 	key      runid.Key
 	identity harness.Identity
+	// createdAt tells the run from a later one that has the same ID.
+	createdAt time.Time
+}
+
+var errRemoved = notFound("the run has been removed")
+
+// load returns the run's row. Once a run has been removed, somebody else may start another with its
+// ID, and the handle must not reach that one.
+func (r *Run) load(ctx context.Context) (store.Run, error) {
+	row, err := r.client.store.Run(ctx, r.key)
+	if errors.Is(err, store.ErrNotFound) || err == nil && !row.CreatedAt.Equal(r.createdAt) {
+		return store.Run{}, errRemoved
+	}
+	return row, err
 }
 
 // Run returns the run with the given ID, which may be a child run. If there is none,
@@ -32,7 +47,7 @@ func (c *Client) Run(ctx context.Context, id string) (*Run, error) {
 }
 
 // find returns a run and its row in the store, if the client owns it or is one of its
-// reviewers.
+// reviewers or approvers.
 func (c *Client) find(ctx context.Context, id string) (*Run, store.Run, error) {
 	absent := notFound("there is no run %q", id)
 	if slices.ContainsFunc(append(strings.Split(id, "/"), c.tenant), func(part string) bool { return !runid.Valid(part) }) {
@@ -44,14 +59,17 @@ func (c *Client) find(ctx context.Context, id string) (*Run, store.Run, error) {
 	} else if err != nil {
 		return nil, row, err
 	}
-	run := &Run{client: c, key: row.Key, identity: row.Identity}
+	run := &Run{client: c, key: row.Key, identity: row.Identity, createdAt: row.CreatedAt}
 	if run.checkOwner() != nil {
 		spec, err := store.SpecRecord.Get(ctx, c.store.Reader, row.Key)
 		if err != nil {
 			return nil, row, err
 		}
-		if !slices.Contains(spec.Reviewers, c.user) {
-			return nil, row, absent
+		if slices.Contains(spec.Reviewers, c.user) {
+			return run, row, nil
+		}
+		if isApprover, err := c.store.IsApprover(ctx, row.Key, c.user); err != nil || !isApprover {
+			return nil, row, cmp.Or(err, absent)
 		}
 	}
 	return run, row, nil
@@ -140,7 +158,7 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	if info.Pending, err = r.pending(ctx); err != nil {
 		return info, err
 	}
-	run, err := s.Run(ctx, r.key)
+	run, err := r.load(ctx)
 	if err != nil {
 		return info, err
 	}
@@ -201,15 +219,14 @@ func (r *Run) isSelfOrDescendant(id string) bool {
 // Result waits for the run to end. If the run fails, the failure is in the result, and
 // the error is nil.
 func (r *Run) Result(ctx context.Context) (result harness.Result, err error) {
-	err = r.client.poll(ctx, func() (done bool, err error) {
-		result, err = store.ResultRecord.Get(ctx, r.client.store.Reader, r.key)
-		if errors.Is(err, store.ErrNotFound) {
-			_, err = r.client.store.LastSeq(ctx, r.key) // This fails if the run has been removed.
-			return false, err
-		}
-		return true, err
+	err = r.await(ctx, func(store.Run) (done bool, err error) {
+		result, err = store.OrZero(store.ResultRecord.Get(ctx, r.client.store.Reader, r.key))
+		return result.Status != "", err
 	})
-	return result, err
+	if err != nil {
+		return harness.Result{}, err
+	}
+	return result, nil
 }
 
 // Cancel asks the run and its children to stop, and returns without waiting. The run
@@ -219,7 +236,7 @@ func (r *Run) Cancel(ctx context.Context) error {
 	if err := r.checkOwner(); err != nil {
 		return err
 	}
-	run, err := r.client.store.Run(ctx, r.key)
+	run, err := r.load(ctx)
 	if err != nil || run.Status.Finished() {
 		return err
 	}
@@ -251,7 +268,7 @@ func workflowGone(err error) bool {
 // of a tool, the full data of an event, archived turns or an attachment. Reviewers
 // cannot read artifacts.
 func (r *Run) Artifact(ctx context.Context, id string) ([]byte, error) {
-	run, err := r.client.store.Run(ctx, r.key)
+	run, err := r.load(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/wire/temporalui"
 )
 
 // Start starts a run and returns without waiting for it. The run continues even if
@@ -137,10 +138,27 @@ func (c *Client) launch(ctx context.Context, key runid.Key) error {
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 	}
+	if options.StaticSummary, options.StaticDetails, err = c.describeWorkflow(ctx, key, spec); err != nil {
+		return err
+	}
 	if _, err := c.temporal.ExecuteWorkflow(ctx, options, wire.RunWorkflow, struct{}{}); err != nil {
 		return fmt.Errorf("start run %s on Temporal (to try again, start it with the same ID): %w", key.RunID(), err)
 	}
 	return nil
+}
+
+// describeWorkflow returns what the Temporal UI says about a run. It quotes the task only if a worker
+// of the run's queue has said that it is not private.
+func (c *Client) describeWorkflow(ctx context.Context, key runid.Key, spec store.Spec) (summary, details string, err error) {
+	private, err := c.store.QueueIsPrivate(ctx, spec.TaskQueue)
+	if errors.Is(err, store.ErrNotFound) {
+		summary, details = temporalui.Run(key, "", "")
+		return summary, details, nil
+	} else if err != nil || private || spec.Private {
+		return "", "", err
+	}
+	summary, details = temporalui.Run(key, spec.Harness, spec.Task())
+	return summary, details, nil
 }
 
 // fairShare returns the priority that makes Temporal divide a backlog evenly

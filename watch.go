@@ -87,7 +87,10 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 // change runs the workflow in which a worker activates the proposal, if one is
 // given, and then brings the watch's Schedule and subscription up to date.
 func (w *Watch) change(ctx context.Context, taskQueue, proposal string) error {
-	options := client.StartWorkflowOptions{ID: w.key.Workflow("change-" + uuid.NewString()), TaskQueue: taskQueue, WorkflowExecutionTimeout: 24 * time.Hour}
+	options := client.StartWorkflowOptions{
+		ID: w.key.Workflow("change-" + uuid.NewString()), TaskQueue: taskQueue, WorkflowExecutionTimeout: 24 * time.Hour,
+		StaticSummary: "Belay watch: apply a change",
+	}
 	run, err := w.client.temporal.ExecuteWorkflow(ctx, options, wire.ChangeWatchWorkflow, wire.WatchChange{Watch: w.key, Proposal: proposal})
 	if err != nil {
 		return fmt.Errorf("watch %s: %w", w.ID(), err)
@@ -190,7 +193,7 @@ func (w *Watch) wake(ctx context.Context, cause wire.WakeCause) (client.Workflow
 	if row.State != watch.Active {
 		return nil, invalid("watch %s is %s", w.ID(), row.State)
 	}
-	options := client.StartWorkflowOptions{ID: w.key.Workflow(string(cause) + "-" + uuid.NewString()), TaskQueue: row.Spec.TaskQueue}
+	options := client.StartWorkflowOptions{ID: w.key.Workflow(string(cause) + "-" + uuid.NewString()), TaskQueue: row.Spec.TaskQueue, StaticSummary: "Belay watch: poll now"}
 	return w.client.temporal.ExecuteWorkflow(ctx, options, wire.WakeWorkflow, wire.WatchWake{Watch: w.key, Cause: cause})
 }
 

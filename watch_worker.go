@@ -81,7 +81,7 @@ func (c *Client) WakeWatches(ctx context.Context, sourceType, stream string) err
 		// The workflow ID is fixed, so that a burst of pushes starts only one workflow.
 		id := row.Key.Workflow("push")
 		_, failure := c.temporal.SignalWithStartWorkflow(ctx, id, wire.PushSignal, nil,
-			client.StartWorkflowOptions{ID: id, TaskQueue: row.Spec.TaskQueue}, wire.WakeWorkflow, wire.WatchWake{Watch: row.Key, Cause: wire.ByPush})
+			client.StartWorkflowOptions{ID: id, TaskQueue: row.Spec.TaskQueue, StaticSummary: "Belay watch: poll after a push"}, wire.WakeWorkflow, wire.WatchWake{Watch: row.Key, Cause: wire.ByPush})
 		err = errors.Join(err, failure)
 	}
 	return err

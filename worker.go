@@ -291,6 +291,10 @@ func (w *Worker) startPolling(ctx context.Context, pollers []worker.Worker, back
 	if err := w.client.adoptNamespace(ctx); err != nil {
 		return err
 	}
+	if err := w.client.store.PutQueuePrivacy(ctx, w.client.taskQueue, w.options.Private); err != nil {
+		return err
+	}
+	w.activities.UseTemporal(w.client.temporal)
 	w.activities.ProbeSearchAttributes(ctx, w.client.temporal)
 	for _, poller := range pollers {
 		if err := poller.Start(); err != nil {

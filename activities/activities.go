@@ -108,6 +108,9 @@ func (a *Activities) ProbeSearchAttributes(ctx context.Context, c client.Client)
 	maintenance.ProbeSearchAttributes(ctx, a.worker, c)
 }
 
+// UseTemporal lets the activities read their workflows' histories. Call it before they run.
+func (a *Activities) UseTemporal(c client.Client) { a.worker.Temporal.Store(new(c.WorkflowService())) }
+
 // RunBackground starts the worker's background work in a group, where it runs until ctx is done.
 // With reportPresence, the worker also keeps telling the store that it is up.
 func (a *Activities) RunBackground(ctx context.Context, c client.Client, guard *namespace.Guard, group *sync.WaitGroup, reportPresence bool) error {

@@ -3,7 +3,7 @@ package approvals
 import "fmt"
 
 // Mode says who answers when a policy's decision is to ask. No mode overrides a
-// denial.
+// denial, or approves in place of the users that a rule names.
 type Mode string
 
 // The modes of a run.
@@ -37,7 +37,8 @@ func (m Mode) Apply(call Call, decision Decision) Decision {
 	case m == PlanOnly && call.Class != ReadOnly:
 		return Decision{Action: Deny, Reason: "the run is in plan mode, which allows only reads"}
 	case call.OutsideSandbox && m != AllowNone:
-		return Decision{Action: Ask, Reason: "it would run outside the sandbox, and can do all that you can"}
+		decision.Action, decision.Reason = Ask, "it would run outside the sandbox, and can do all that you can"
+	case decision.Restricted() && m != AllowNone:
 	case decision.Action != Ask && !call.OutsideSandbox:
 		return decision
 	case m == AllowAll, m == AllowEdits && call.Class == WorkspaceWrite && call.Command == "" && len(call.Hosts) == 0:

@@ -82,6 +82,10 @@ type Decision struct {
 	Reason string
 	// Final makes a denial stop the run.
 	Final bool
+	// Approvers, unless it is empty, lists the only users who may approve a call that is asked about.
+	Approvers Users
+	// NoSelfApproval keeps the run's own user from approving such a call.
+	NoSelfApproval bool
 }
 
 func (d Decision) stricterThan(other Decision) bool {
@@ -117,9 +121,7 @@ func Decide(ctx context.Context, call Call, policies ...Policy) Decision {
 		} else if _, valid := strictness[decision.Action]; !valid {
 			decision = Decision{Action: Deny, Reason: fmt.Sprintf("a policy gave the invalid answer %q", decision.Action)}
 		}
-		if decision.stricterThan(verdict) {
-			verdict = decision
-		}
+		verdict = verdict.Stricter(decision)
 	}
 	if verdict.Action == Abstain {
 		return defaultDecision(call)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/belay/belay/internal/config/expr"
 	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/runid"
 )
 
 // Rule gives an action for the calls that meet all of its conditions. A rule with
@@ -47,6 +48,10 @@ type Rule struct {
 	Reason string `json:"reason,omitempty"`
 	// Final makes a denial stop the run.
 	Final bool `json:"final,omitempty"`
+	// Approvers, in a rule that asks, lists the only users who may approve. They can read the run.
+	Approvers Users `json:"approvers,omitzero"`
+	// SelfApproval, if it is false in a rule that asks, keeps the run's own user from approving.
+	SelfApproval *bool `json:"self_approval,omitempty"`
 }
 
 // Validate returns an error if the rule is malformed or could never match.
@@ -58,6 +63,12 @@ func (r Rule) Validate() error {
 		return fielderr.At(fmt.Errorf("%q is not an action: use allow, ask or deny", r.Action), "action")
 	case r.Final && r.Action != Deny:
 		return fielderr.At(errors.New("only a denial can be final"), "final")
+	case r.Approvers != Users{} && r.Action != Ask:
+		return fielderr.At(errors.New("only a rule that asks can have approvers"), "approvers")
+	case r.SelfApproval != nil && r.Action != Ask:
+		return fielderr.At(errors.New("only a rule that asks can have self_approval"), "self_approval")
+	case !all(r.Approvers.List(), runid.Valid):
+		return fielderr.At(errors.New("the name of a user is "+runid.Rule), "approvers")
 	case toolErr != nil || strings.ContainsAny(r.Tool, ", |"):
 		return fielderr.At(fmt.Errorf("%q is not a tool's name: write one rule for each tool, or use *", r.Tool), "tool")
 	case r.Class != "" && !slices.Contains(classes, r.Class):

@@ -58,9 +58,10 @@ func (rules Rules) Decide(ctx context.Context, call Call) (Decision, error) {
 		case rule.Action != Allow && rule.Command != "" && rule.matchesTool(call) && c.script.unknownProgram:
 			decision = Decision{Action: Ask, Reason: fmt.Sprintf("nothing shows whether the command runs %q", rule.Command)}
 		}
-		if decision.stricterThan(verdict) {
-			verdict = decision
+		if decision.Action == Ask {
+			decision.Approvers, decision.NoSelfApproval = rule.Approvers, rule.SelfApproval != nil && !*rule.SelfApproval
 		}
+		verdict = verdict.Stricter(decision)
 	}
 	if verdict.Action == Abstain && len(allowing) > 0 && allowing.cover(c) {
 		return Decision{Action: Allow, Reason: allowing[0].Reason}, nil

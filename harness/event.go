@@ -170,6 +170,8 @@ type Decision struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 
 	Approved bool `json:"approved"`
+	// Edited says that the person changed the arguments. Arguments holds the new ones.
+	Edited bool `json:"edited,omitempty"`
 	// ForSession extends an approval to the request's scope.
 	ForSession bool `json:"for_session,omitempty"`
 	// Final makes a denial stop the run.
@@ -178,10 +180,12 @@ type Decision struct {
 	Text   string     `json:"text,omitempty"`
 	Reason string     `json:"reason,omitempty"`
 
-	// By is who decided: a user, "temporal" for a signal that names nobody, or
-	// "belay" when the request expired or its run ended.
-	By string    `json:"by"`
-	At time.Time `json:"at"`
+	// By is who decided: a user, or "belay" when the request expired or its run ended. For a
+	// signal that names nobody it is "temporal", followed by a colon and Sender if that is known.
+	By string `json:"by"`
+	// Sender is the identity that Temporal recorded for a signal that did not come from Belay's client.
+	Sender string    `json:"sender,omitempty"`
+	At     time.Time `json:"at"`
 }
 
 // Input is a signal that a run received.

@@ -3,6 +3,7 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -39,11 +40,25 @@ type Request struct {
 	// Scope is what an approval "for the session" would allow.
 	Scope string `json:"scope,omitempty"`
 
+	// Approvers, unless it is empty, lists the only users who may approve. NoSelfApproval says
+	// that the run's own user may not. Whoever can answer the run's other approvals can still deny.
+	Approvers      []string `json:"approvers,omitempty"`
+	NoSelfApproval bool     `json:"no_self_approval,omitempty"`
+
 	Question Question `json:"question,omitzero"`
 
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is when an approval turns into a denial.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+// MayApprove reports whether the request's own limits let a user approve it. If it has any, they
+// exclude the empty name, which stands for a sender who names no user.
+func (r Request) MayApprove(user string) bool {
+	if r.NoSelfApproval && (user == r.User || user == "") {
+		return false
+	}
+	return len(r.Approvers) == 0 || slices.Contains(r.Approvers, user)
 }
 
 // Resolution is a person's decision about an effect whose outcome is unknown.

@@ -9,6 +9,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/wire/temporalui"
 )
 
 // Child is a subagent for [Run.RunChild]; see [harness.Task].
@@ -45,7 +46,10 @@ func (e *execution) runChildWorkflow(ctx workflow.Context, child runid.Key) {
 	if ctx.Err() != nil {
 		return
 	}
+	summary, details := temporalui.Run(child, "", "") // They hold only IDs, so they suit a private run too.
 	childCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		StaticSummary:         summary,
+		StaticDetails:         details,
 		WorkflowID:            string(child),
 		WorkflowTaskTimeout:   workflow.GetInfo(ctx).WorkflowTaskTimeout,
 		WaitForCancellation:   true,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/wire/temporalui"
 )
 
 // maxParallelReads is how many read-only calls of one round run at once.
@@ -73,7 +74,7 @@ func callSummary(call Call) string {
 	if call.Subject == "" {
 		return call.Tool
 	}
-	return cmp.Or(call.Tool, "unknown tool") + ": " + escapeMarkdown(call.Subject)
+	return cmp.Or(call.Tool, "unknown tool") + ": " + temporalui.Escape(call.Subject)
 }
 
 // CallTool runs a tool for the driver itself, under the same grants, policies,

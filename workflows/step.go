@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/wire/temporalui"
 )
 
 const (
@@ -31,7 +32,7 @@ func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary 
 	input := wire.StepInput[In]{Step: e.state.Step, Origin: workflow.GetInfo(ctx).OriginalRunID, In: in}
 	options := workflow.ActivityOptions{
 		StartToCloseTimeout: activityTimeout, HeartbeatTimeout: firstHeartbeatTimeout,
-		WaitForCancellation: true, RetryPolicy: &retryForever, Summary: truncateSummary(summary),
+		WaitForCancellation: true, RetryPolicy: &retryForever, Summary: temporalui.Truncate(summary),
 	}
 	if e.state.Settings != nil {
 		options.HeartbeatTimeout = e.state.Settings.HeartbeatTimeout

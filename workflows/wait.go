@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
+	"github.com/belay/belay/internal/wire/temporalui"
 )
 
 // The delay of a step that returned an empty [wire.Wait] doubles between these limits.
@@ -27,7 +28,7 @@ func (e *execution) waitFor(ctx workflow.Context, wait wire.Wait, delay *time.Du
 		_, err = await(ctx, wait.Timeout, "turn under the admission limit", func() bool { return e.wakeUps[wait.Slot] })
 		delete(e.wakeUps, wait.Slot)
 	case wait.Provider != "":
-		err = sleep(ctx, wait.Timeout, "rate limit of "+escapeMarkdown(wait.Provider))
+		err = sleep(ctx, wait.Timeout, "rate limit of "+temporalui.Escape(wait.Provider))
 	default:
 		err = sleep(ctx, *delay, "delay before the step is tried again")
 		*delay = min(2**delay, maxDelay)

@@ -125,7 +125,10 @@ func wakeAt(ctx workflow.Context, key wire.WatchKey, at time.Time) error {
 // wakeLater starts a wake that outlives this one, unless a wake with the same name is
 // already running.
 func wakeLater(ctx workflow.Context, key wire.WatchKey, name string, at time.Time) error {
-	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{WorkflowID: key.Workflow(name), ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON})
+	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID: key.Workflow(name), ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
+		StaticSummary: "Belay watch: send a digest when it is due",
+	})
 	child := workflow.ExecuteChildWorkflow(ctx, wire.WakeWorkflow, wire.WatchWake{Watch: key, Cause: wire.ByDigest, At: at})
 	err := child.GetChildWorkflowExecution().Get(ctx, nil)
 	if _, taken := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); taken {

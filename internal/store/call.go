@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/runid"
@@ -12,6 +13,8 @@ import (
 // Call is the stored state of a tool call. A call is open until it has a result.
 type Call struct {
 	model.ToolCall
+	// Original holds the arguments with which the call was made, if a reviewer has replaced them.
+	Original json.RawMessage `json:"original,omitempty"`
 	// Position is the place in the conversation that is reserved for the result. It is
 	// zero for a call that no model asked for.
 	Position int `json:"position,omitempty"`
@@ -40,6 +43,19 @@ type Call struct {
 	Output *harness.Output `json:"output,omitempty"`
 	// Guidance follows the output in the conversation, and is not shortened with it.
 	Guidance string `json:"-"`
+}
+
+// Edit replaces the call's arguments.
+func (c *Call) Edit(arguments json.RawMessage) {
+	c.Original, c.Arguments = c.AsMade().Arguments, arguments
+}
+
+// AsMade returns the call with the arguments that it had before any edit.
+func (c Call) AsMade() Call {
+	if c.Original != nil {
+		c.Arguments, c.Original = c.Original, nil
+	}
+	return c
 }
 
 // FromModel reports whether a model made the call, so that its result goes into the

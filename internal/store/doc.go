@@ -20,6 +20,7 @@
 //	requests     request.go     approvals and questions for a person, with the answers
 //	inputs       input.go       what has been sent to a run, such as steering
 //	tickets      admission.go   the queue for the limit on concurrent calls
+//	notices      notice.go      messages to people that have yet to be sent
 //	leftovers    orphans.go     calls that may still be running after their run ended
 //
 // These belong to a user or to one of the user's sessions:
@@ -37,6 +38,7 @@
 //	watch_* (the rest)  watch_events.go  a watch's pending events, seen IDs and log
 //	posts               presence.go      the task queues and workspaces that have workers
 //	worker_settings     presence.go      whether the workers of a task queue differ
+//	queue_privacy       presence.go      whether the workers of a task queue are private
 //	pauses              pause.go         the steps that are paused
 //	provider_turns      ratelimit.go     the rate limit of each model provider
 //	temporal_namespace  namespace.go     the Temporal namespace that goes with this store

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -35,8 +36,8 @@ import (
 //     an artifact, which the event names.
 //
 // [Store.UpdateRun] reads the counter when it locks the tree, [RunTx.Emit] increases
-// it and inserts a row, and UpdateRun saves it before the commit. Readers take no lock
-// and poll [Reader.Events], so a slow reader never delays a run.
+// it and inserts a row, and UpdateRun saves it before the commit. Readers take no lock,
+// so a slow reader never delays a run. await.go explains how they wait for new events.
 //
 // A database sequence would number events without the lock, but it breaks invariants 2
 // and 3: event 8 could be committed before event 7, and a reader that had moved on to 8
@@ -59,8 +60,12 @@ func (tx *RunTx) emitFor(ctx context.Context, run runid.Key, kind harness.EventT
 		}
 	}
 	tx.lastSeq++
-	return tx.exec(ctx, `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6)`,
+	err = tx.exec(ctx, `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6)`,
 		run.Root(), tx.lastSeq, run, asMicros{new(Now())}, kind, body)
+	if err != nil || tx.observer == nil {
+		return err
+	}
+	return (*tx.observer)(ctx, tx, run, kind, data)
 }
 
 // Seq returns the number of the newest event, counting those of this transaction.
@@ -102,7 +107,16 @@ func (tx *RunTx) moveToArtifact(ctx context.Context, body []byte) ([]byte, error
 
 // Events returns up to limit events of a run's tree whose numbers are above after.
 func (r Reader) Events(ctx context.Context, key runid.Key, after int64, limit int) ([]harness.Event, error) {
-	events, err := all(ctx, r, func(e *harness.Event) []any {
+	return r.EventPage(ctx, key, after, limit, math.MaxInt)
+}
+
+// EventPage is like [Reader.Events], but also ends with the event whose data brings the page to maxBytes.
+func (r Reader) EventPage(ctx context.Context, key runid.Key, after int64, limit, maxBytes int) ([]harness.Event, error) {
+	isFull := func(e harness.Event) bool {
+		maxBytes -= len(e.Data)
+		return maxBytes <= 0
+	}
+	events, err := allUntil(ctx, r, isFull, func(e *harness.Event) []any {
 		return []any{&e.Seq, &e.RunID, asMicros{&e.Time}, &e.Type, (*[]byte)(&e.Data)}
 	}, `SELECT seq, run_key, time, type, data FROM events WHERE root_key = $1 AND seq > $2 ORDER BY seq LIMIT $3`,
 		key.Root(), after, limit)

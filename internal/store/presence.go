@@ -65,3 +65,16 @@ func (r Reader) HasOtherWorkerSettings(ctx context.Context, taskQueue, digest st
 		`SELECT count(*) FROM worker_settings WHERE task_queue = $1 AND digest <> $2 AND alive_until > $3`, taskQueue, digest, asMicros{&since})
 	return count > 0, err
 }
+
+// PutQueuePrivacy records whether a task queue's workers keep content out of Temporal.
+func (s *Store) PutQueuePrivacy(ctx context.Context, taskQueue string, private bool) error {
+	return s.Update(ctx, func(tx *Tx) error {
+		return tx.exec(ctx, `INSERT INTO queue_privacy (task_queue, private) VALUES ($1, $2)
+			ON CONFLICT (task_queue) DO UPDATE SET private = excluded.private`, taskQueue, private)
+	})
+}
+
+// QueueIsPrivate returns what [Store.PutQueuePrivacy] last recorded, or [ErrNotFound].
+func (r Reader) QueueIsPrivate(ctx context.Context, taskQueue string) (bool, error) {
+	return one(ctx, r, plainColumn[bool], `SELECT private FROM queue_privacy WHERE task_queue = $1`, taskQueue)
+}

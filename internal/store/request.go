@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -77,7 +78,7 @@ func (tx *RunTx) NextQuestion(ctx context.Context) error {
 // unless the request is a question.
 func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.Decision) error {
 	decision.ID, decision.Tool, decision.At = request.ID, request.Tool, Now()
-	if err := tx.putDecision(ctx, request.ID, decision); err != nil {
+	if err := tx.putDecision(ctx, request.ID, storedDecision{Decision: decision}); err != nil {
 		return err
 	}
 	if id := tx.Run.Identity; decision.Approved && decision.ForSession {
@@ -90,7 +91,9 @@ func (tx *RunTx) Decide(ctx context.Context, request Request, decision harness.D
 	if kind == "" {
 		return nil
 	}
-	decision.Arguments = request.Arguments
+	if !decision.Edited {
+		decision.Arguments = request.Arguments
+	}
 	return tx.emitFor(ctx, request.Owner(), kind, decision)
 }
 
@@ -101,11 +104,32 @@ func (tx *RunTx) Revoke(ctx context.Context, id, reason string) error {
 	if err != nil || request.Decision == nil {
 		return err
 	}
-	request.Decision.Approved, request.Decision.Reason = false, reason
-	return tx.putDecision(ctx, id, *request.Decision)
+	denial := storedDecision{Decision: *request.Decision, Revoked: request.Decision}
+	denial.Approved, denial.Reason = false, reason
+	return tx.putDecision(ctx, id, denial)
 }
 
-func (tx *RunTx) putDecision(ctx context.Context, id string, decision harness.Decision) error {
+// RecordDecision keeps, for the record only, a decision about a request that was never opened or
+// has been withdrawn.
+func (tx *RunTx) RecordDecision(ctx context.Context, request harness.Request, decision harness.Decision) error {
+	return tx.exec(ctx, `INSERT INTO requests VALUES ($1, $2, $3, FALSE, $4, $5)`,
+		tx.Run.Key.Root(), request.ID+"/record", tx.lastSeq, asJSON{request}, asJSON{decision})
+}
+
+// storedDecision is the decision that holds now. If it has replaced a person's, Revoked is theirs.
+type storedDecision struct {
+	harness.Decision
+	Revoked *harness.Decision `json:"revoked,omitempty"`
+}
+
+func (d *storedDecision) asMade() *harness.Decision {
+	if d == nil {
+		return nil
+	}
+	return cmp.Or(d.Revoked, &d.Decision)
+}
+
+func (tx *RunTx) putDecision(ctx context.Context, id string, decision storedDecision) error {
 	return tx.exec(ctx, `UPDATE requests SET decision = $3 WHERE root_key = $1 AND id = $2`, tx.Run.Key.Root(), id, asJSON{decision})
 }
 

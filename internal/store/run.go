@@ -111,7 +111,10 @@ func (r Reader) OpenChildren(ctx context.Context, parent runid.Key) ([]Run, erro
 // Filter selects root runs of one tenant. Its other fields are optional.
 type Filter struct {
 	Tenant, User, Session, Workspace string
-	OpenOnly                         bool
+	Harness                          string
+	// Status and Search are as in belay.ListOptions.
+	Status, Search string
+	OpenOnly       bool
 	// After is the last run of the previous page, or nil for the first page.
 	After *Run
 	Limit int
@@ -130,7 +133,7 @@ const hasOpenRequest = `EXISTS (SELECT 1 FROM requests WHERE requests.root_key =
 // conditions returns the filter as conditions on the table of runs, and their arguments.
 func (f Filter) conditions() (where []string, args []any) {
 	where, args = []string{"tenant = $1", "parent_key = ''"}, []any{f.Tenant}
-	for _, match := range [][2]string{{"user_id", f.User}, {"session", f.Session}, {"workspace", f.Workspace}} {
+	for _, match := range [][2]string{{"user_id", f.User}, {"session", f.Session}, {"workspace", f.Workspace}, {"harness", f.Harness}} {
 		if match[1] != "" {
 			args = append(args, match[1])
 			where = append(where, fmt.Sprintf("%s = $%d", match[0], len(args)))
@@ -138,6 +141,20 @@ func (f Filter) conditions() (where []string, args []any) {
 	}
 	if f.OpenOnly {
 		where = append(where, "finished_at = 0")
+	}
+	switch f.Status {
+	case "":
+	case string(harness.AwaitingInput):
+		where = append(where, "finished_at = 0", hasOpenRequest)
+	case "paused":
+		where = append(where, "finished_at = 0", "EXISTS (SELECT 1 FROM pauses WHERE pauses.root_key = runs.key)")
+	default:
+		args = append(args, f.Status)
+		where = append(where, fmt.Sprintf("status = $%d AND (status <> 'running' OR NOT %s)", len(args), hasOpenRequest))
+	}
+	for word := range strings.FieldsSeq(asColumn(f.Search)) {
+		args = append(args, "%"+likeEscaper.Replace(word)+"%")
+		where = append(where, fmt.Sprintf(`LOWER(substr(key, length(tenant) + 2) || ' ' || title) LIKE LOWER($%d) ESCAPE '\'`, len(args)))
 	}
 	if f.After != nil {
 		args = append(args, asMicros{&f.After.CreatedAt}, f.After.Key)
@@ -172,6 +189,8 @@ type tree struct {
 	*Tx
 	Ledger  ledger.Ledger
 	lastSeq int64
+	// observer may be nil.
+	observer *Observer
 }
 
 // UpdateRun runs f in a transaction that holds the lock of the run's tree, and commits
@@ -186,7 +205,7 @@ func (s *Store) updateRun(ctx context.Context, tx *Tx, key runid.Key, f func(*Ru
 	if err != nil {
 		return err
 	}
-	t.Tx = tx
+	t.Tx, t.observer = tx, s.observer.Load()
 	if err := t.With(ctx, key, f); err != nil {
 		return err
 	}

@@ -39,6 +39,11 @@ func (tx *Tx) changed(ctx context.Context, query string, args ...any) (bool, err
 
 // all returns the rows of a query. fields returns a pointer into a T for each column.
 func all[T any](ctx context.Context, r Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	return allUntil(ctx, r, func(T) bool { return false }, fields, query, args...)
+}
+
+// allUntil is like [all], but ends after the first row for which isLast is true.
+func allUntil[T any](ctx context.Context, r Reader, isLast func(T) bool, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	rows, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, connectionError(err)
@@ -51,6 +56,9 @@ func all[T any](ctx context.Context, r Reader, fields func(*T) []any, query stri
 			return nil, err
 		}
 		values = append(values, value)
+		if isLast(value) {
+			break
+		}
 	}
 	return values, rows.Err()
 }

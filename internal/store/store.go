@@ -53,6 +53,9 @@ type Store struct {
 	closed     atomic.Bool
 	// id caches the result of [Store.ID].
 	id atomic.Pointer[string]
+
+	readers  readers
+	observer atomic.Pointer[Observer]
 }
 
 // Open opens a postgres:// URL or the path of a SQLite file, and migrates it.

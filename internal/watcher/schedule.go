@@ -57,7 +57,7 @@ func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.W
 		ID:   string(w.Key),
 		Spec: client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: every, Offset: offset}}},
 		Action: &client.ScheduleWorkflowAction{
-			ID: w.Key.Workflow("poll"), Workflow: wire.WakeWorkflow, TaskQueue: w.Spec.TaskQueue,
+			ID: w.Key.Workflow("poll"), Workflow: wire.WakeWorkflow, TaskQueue: w.Spec.TaskQueue, StaticSummary: "Belay watch: a scheduled poll",
 			Args: []any{wire.WatchWake{Watch: w.Key, Cause: wire.BySchedule}},
 		},
 		Overlap: enums.SCHEDULE_OVERLAP_POLICY_SKIP,

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"encoding/json"
+
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/model"
@@ -63,6 +65,9 @@ type Signal struct {
 	ForSession bool   `json:"for_session,omitempty"`
 	Final      bool   `json:"final,omitempty"`
 	Reason     string `json:"reason,omitempty"`
+	// Arguments approves the call with these arguments in place of its own. A client then leaves
+	// Approved unset, so that a worker which does not know this field rejects the signal.
+	Arguments json.RawMessage `json:"arguments,omitempty"`
 
 	EffectID string             `json:"effect_id,omitempty"`
 	As       harness.Resolution `json:"as,omitempty"`

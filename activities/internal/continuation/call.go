@@ -91,6 +91,9 @@ func Resolve(ctx context.Context, s *store.Store, request harness.Request, decis
 		earlier, err := record.Get(ctx, tx.Reader, key)
 		switch {
 		case errors.Is(err, store.ErrNotFound):
+			if err := tx.RecordDecision(ctx, request, decision); err != nil {
+				return err
+			}
 			return record.Put(ctx, tx.Tx, key, decision)
 		case err != nil:
 			return err

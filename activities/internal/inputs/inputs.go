@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
@@ -30,6 +29,9 @@ import (
 // byTemporal is recorded as the sender of a signal that names nobody.
 const byTemporal = "temporal"
 
+// maxNameBytes limits the name of whoever has answered a request.
+const maxNameBytes = 128
+
 // ReviseFunc applies a revision to the run's plan. It returns a [*graph.Error] to refuse it.
 type ReviseFunc func(ctx context.Context, env *runenv.Env, tx *store.RunTx, revision string) error
 
@@ -39,9 +41,24 @@ func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Del
 	has := func(name string) bool {
 		return slices.ContainsFunc(in.Signals, func(raw wire.RawSignal) bool { return raw.Name == name && raw.Refusal == nil })
 	}
-	// Only a revision needs the run's tools. Other signals work even if they cannot be bound.
+	senders, hasEdit := make([]string, len(in.Signals)), false
+	for n, raw := range in.Signals {
+		if raw.Refusal == nil && (raw.Name == wire.SignalApproval || raw.Name == wire.SignalResolve) {
+			signal, _ := wire.ParseSignal(raw.Name, raw.Payload) // The handler reports every mistake.
+			if signal.Stored {
+				signal, _ = store.SignalRecord(signal.ID).Get(ctx, a.Store.Reader, a.Run.Key)
+			} else {
+				senders[n] = senderOf(ctx, w, raw)
+			}
+			hasEdit = hasEdit || signal.Arguments != nil
+		}
+	}
+
+	// Only a revision and an edit use the run's tools. Other signals work even if they cannot be bound.
 	var env *runenv.Env
-	if has(wire.SignalRevise) {
+	if hasEdit && !has(wire.SignalRevise) {
+		env, _ = w.Bind(ctx, a) // Without them, the edit is validated only when the call runs.
+	} else if has(wire.SignalRevise) {
 		env, err = w.Bind(ctx, a)
 		if cause := err; step.IsPause(cause) {
 			// Pausing here would hold up every later signal.
@@ -54,7 +71,7 @@ func Receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Del
 	}
 	answered, err = step.Once(ctx, a, func(tx *store.RunTx) (answered []wire.WakeUp, _ error) {
 		for n, raw := range in.Signals {
-			h := handler{tx: tx, env: env, revise: revise}
+			h := handler{tx: tx, env: env, revise: revise, sender: senders[n]}
 			h.input.ID, h.input.Mode = "in-"+a.StableID(fmt.Sprint("signal/", n)), raw.Name
 			if err := h.handle(ctx, raw); err != nil {
 				return nil, err
@@ -76,6 +93,8 @@ type handler struct {
 	revise ReviseFunc
 
 	signal wire.Signal
+	// sender is as in [harness.Decision].
+	sender string
 	// input is the record of the signal that is stored and reported in events.
 	input store.Input
 	// answered lists the waits that the signal ends.
@@ -138,12 +157,7 @@ func (h *handler) apply(ctx context.Context) error {
 	case wire.SignalResume:
 		return h.resume(ctx)
 	case wire.SignalApproval:
-		if h.signal.Approved == nil {
-			return reject(harness.RejectInvalid, `an approval is {"request_id": "…", "approved": true or false}`)
-		}
-		return h.decide(ctx, harness.ApprovalRequest, harness.Decision{
-			Approved: *h.signal.Approved, ForSession: h.signal.ForSession, Final: h.signal.Final && !*h.signal.Approved,
-		})
+		return h.approve(ctx)
 	}
 	as := harness.Resolution(strings.ToLower(string(h.signal.As)))
 	if !slices.Contains([]harness.Resolution{harness.Happened, harness.Retry, harness.Skip}, as) {
@@ -152,8 +166,8 @@ func (h *handler) apply(ctx context.Context) error {
 	return h.decide(ctx, harness.EffectRequest, harness.Decision{As: as})
 }
 
-// authorize lets the run's owner send any signal, and a reviewer only decide approvals and
-// unknown effects. A signal that names no user came straight through Temporal, whose own
+// authorize lets the run's owner send any signal, a reviewer only decide approvals and unknown
+// effects, and an approver only the request that names them. A signal that names no user came straight through Temporal, whose own
 // access control applies.
 func (h *handler) authorize(ctx context.Context) error {
 	user := h.signal.User
@@ -161,8 +175,12 @@ func (h *handler) authorize(ctx context.Context) error {
 		return nil
 	}
 	spec, err := store.SpecRecord.Get(ctx, h.tx.Reader, h.tx.Run.Key)
+	if err != nil {
+		return err
+	}
+	request, err := store.OrZero(h.tx.Request(ctx, h.tx.Run.Key, h.input.RequestID))
 	reviews := h.input.Mode == wire.SignalApproval || h.input.Mode == wire.SignalResolve
-	if err == nil && (!reviews || !slices.Contains(spec.Reviewers, user)) {
+	if err == nil && (!reviews || !slices.Contains(spec.Reviewers, user) && !slices.Contains(request.Approvers, user)) {
 		return reject(harness.RejectWrongReviewer, "%s may not send %s to a run of %s", user, h.input.Mode, h.tx.Run.Identity.User)
 	}
 	return err
@@ -238,33 +256,9 @@ func (h *handler) reply(ctx context.Context) error {
 	return h.tx.NextQuestion(ctx)
 }
 
-// decide answers a request for approval, or resolves an unknown effect.
-func (h *handler) decide(ctx context.Context, kind harness.RequestKind, decision harness.Decision) error {
-	id := h.input.RequestID
-	if id == "" {
-		return reject(harness.RejectInvalid, "the signal does not name the %s request that it answers", kind)
-	}
-	request, err := h.tx.Request(ctx, h.tx.Run.Key, id)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return reject(harness.RejectNotPending, "the run has no request %s", id)
-	case err != nil:
-		return err
-	case request.Kind != kind:
-		return reject(harness.RejectMismatch, "%s is of the kind %s, not %s", id, request.Kind, kind)
-	case request.Decision != nil:
-		return alreadyResolved(request)
-	case h.signal.Hash != "" && h.signal.Hash != request.Hash:
-		return reject(harness.RejectMismatch, "the hash is not that of request %s", id)
-	case !request.ExpiresAt.IsZero() && time.Now().After(request.ExpiresAt):
-		return reject(harness.RejectNotPending, "request %s has expired", id)
-	}
-	decision.Reason = clip.Middle(h.signal.Reason, step.MaxMessageBytes)
-	return h.answerRequest(ctx, request, decision)
-}
-
 func (h *handler) answerRequest(ctx context.Context, request store.Request, decision harness.Decision) error {
-	decision.By = clip.Line(cmp.Or(h.signal.User, h.signal.By, byTemporal), 128)
+	decision.By = clip.Line(cmp.Or(h.signal.User, h.signal.By, strings.TrimSuffix(byTemporal+":"+h.sender, ":")), maxNameBytes)
+	decision.Sender = h.sender
 	h.answered = []wire.WakeUp{{Request: request.ID, Owner: request.Owner()}}
 	if err := h.tx.PutInput(ctx, harness.InputReceived, h.input); err != nil {
 		return err

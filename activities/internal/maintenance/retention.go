@@ -31,7 +31,7 @@ func SchedulePruning(ctx context.Context, w *runenv.Worker, c client.Client) {
 	options := client.ScheduleOptions{
 		ID: id, TriggerImmediately: true,
 		Spec:   client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: pruneInterval}}},
-		Action: &client.ScheduleWorkflowAction{ID: id, Workflow: wire.PruneWorkflow, TaskQueue: w.TaskQueue},
+		Action: &client.ScheduleWorkflowAction{ID: id, Workflow: wire.PruneWorkflow, TaskQueue: w.TaskQueue, StaticSummary: "Belay: remove old runs"},
 		// A local host that has been down prunes once when it starts again.
 		CatchupWindow: pruneInterval,
 	}

@@ -42,8 +42,12 @@ func narrow(own, operator approvals.Decision) approvals.Decision {
 	switch {
 	case operator.Action == approvals.Abstain, own.Action == approvals.Deny && !operator.Final:
 		return own
-	case own.Action == approvals.Ask && operator.Action == approvals.Ask && own.Reason != "":
-		operator.Reason = own.Reason + "; " + operator.Reason
+	case own.Action == approvals.Ask && operator.Action == approvals.Ask:
+		both := operator.Stricter(own)
+		if both.Action == approvals.Ask && own.Reason != "" {
+			both.Reason = own.Reason + "; " + operator.Reason
+		}
+		return both
 	}
 	return operator
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.temporal.io/api/workflowservice/v1"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/activities/internal/step"
@@ -72,6 +73,8 @@ type Worker struct {
 	// HasSearchAttributes reports whether the Temporal namespace has Belay's search
 	// attributes.
 	HasSearchAttributes atomic.Bool
+	// Temporal holds the worker's connection once it has started. A test environment has none.
+	Temporal atomic.Pointer[workflowservice.WorkflowServiceClient]
 
 	runs      *pool[runKey, *Env]
 	resources *pool[resourceKey, io.Closer]

@@ -1,6 +1,7 @@
 package toolcall
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -22,7 +23,8 @@ const (
 	defaultApprovalTimeout = 7 * 24 * time.Hour
 	maxDetailBytes         = 256 << 10
 
-	reachChanged = "what the call would touch has changed since it was approved"
+	reachChanged    = "what the call would touch has changed since it was approved"
+	approverChanged = "a rule now limits who may approve the call"
 )
 
 // NewApprovalRequest drafts a request to approve a call, which expires after the run's
@@ -44,24 +46,38 @@ func (c *call) obtainApproval(ctx context.Context, decision approvals.Decision, 
 	}
 	next := transcript.ApprovalState{ReachHash: reachHash(c.intent.Reach)}
 	reason, detail := decision.Reason, clip.Middle(c.intent.Detail, maxDetailBytes)
+	limits := harness.Request{User: a.Run.Identity.User, Approvers: decision.Approvers.List(), NoSelfApproval: decision.NoSelfApproval}
 
 	// A request that was made must be answered, whatever the policies say now.
 	if asked.ID != "" {
 		// A request that was stored without its reach holds if all that it showed is still true.
 		looksTheSame := asked.Scope == scope && asked.Summary == c.intent.Summary && asked.Detail == detail
 		answer, err := step.AwaitDecision(ctx, a, asked.Request)
+		c.event.Permission, c.event.Reason = approvals.Ask, "approved by "+answer.By
+		outdated := reachChanged
 		switch {
 		case err != nil:
 			return err
 		case !answer.Approved:
 			return deny(cmp.Or(answer.Reason, "the user said no"), answer.Final)
+		case answer.Edited && !bytes.Equal(step.Canonical(answer.Arguments), step.Canonical(c.Arguments)):
+			// The edit came after this attempt had loaded the call.
+			return cmp.Or(c.reload(ctx, a.Store.Reader), errUnchecked)
+		case !meetsLimits(asked.Request, answer, limits):
+			outdated = approverChanged
+		case state.IsEdited():
+			// The reviewer wrote these arguments, so the approval is for what they reach now.
+			next.Repeats = state.Repeats
+			return a.Update(ctx, func(tx *store.RunTx) error {
+				return transcript.ApprovalRecord(c.ID).Put(ctx, tx.Tx, a.Run.Key, next)
+			})
 		case state.ReachHash == next.ReachHash, state.ReachHash == "" && looksTheSame:
-			c.event.Permission, c.event.Reason = approvals.Ask, "approved by "+answer.By
 			return nil
 		}
 		// The approval was for something else, so the call is judged like a new one.
+		c.event.Permission, c.event.Reason = decision.Action, decision.Reason
 		next.Repeats = state.Repeats + 1
-		reason = reachChanged + ": " + reason
+		reason = outdated + ": " + reason
 	}
 
 	if decision.Action == approvals.Allow {
@@ -75,6 +91,7 @@ func (c *call) obtainApproval(ctx context.Context, decision approvals.Decision, 
 
 	request := NewApprovalRequest(c.env, a.Run, next.RequestID(c.ID), c.Call)
 	request.Summary, request.Detail, request.Reason, request.Scope = c.intent.Summary, detail, reason, scope
+	request.Approvers, request.NoSelfApproval = limits.Approvers, limits.NoSelfApproval
 	if err := openApproval(ctx, a, request, next, asked.ID); err != nil {
 		return err
 	}
@@ -82,6 +99,16 @@ func (c *call) obtainApproval(ctx context.Context, decision approvals.Decision, 
 		return err
 	}
 	return errUnchecked // The answer came at once, and the call may have changed before it did.
+}
+
+// meetsLimits reports whether the answer to a request came from someone whom the present limits let
+// approve. Those may be stricter than the request's, as after an edit. The name in an answer is
+// certainly a user's only if the request had limits of its own.
+func meetsLimits(asked harness.Request, answer harness.Decision, limits harness.Request) bool {
+	if asked.MayApprove("") {
+		return limits.MayApprove("")
+	}
+	return limits.MayApprove(answer.By)
 }
 
 // openApproval opens a request, which replaces the outdated request if there is one.
@@ -93,7 +120,7 @@ func openApproval(ctx context.Context, a *step.Attempt, request harness.Request,
 		// A worker of an earlier release looks only at a call's first request, and must
 		// not find it approved.
 		if outdatedID != "" {
-			if err := tx.Revoke(ctx, outdatedID, reachChanged); err != nil {
+			if err := tx.Revoke(ctx, outdatedID, "a later request has replaced this one"); err != nil {
 				return err
 			}
 		}

@@ -142,7 +142,9 @@ func (c *call) authorize(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if c.ByCompletionPolicy && decision.Action == approvals.Ask {
+	if c.ByCompletionPolicy && decision.Restricted() {
+		return deny("a check of the answer cannot wait for the approvers that a rule names", false)
+	} else if c.ByCompletionPolicy && decision.Action == approvals.Ask {
 		decision = approvals.Decision{Action: approvals.Allow, Reason: "the host runs it to check the answer"}
 	}
 	decision = c.env.Spec.Approve.Apply(asked, decision)
@@ -158,11 +160,23 @@ func (c *call) authorize(ctx context.Context) error {
 	case asked.OutsideSandbox:
 		scope = "" // Each such call needs an approval of its own.
 	case decision.Action == approvals.Ask && !byDefault:
-		scope += "\nbecause: " + decision.Reason
+		scope += "\nbecause: " + decision.Reason + describeApprovers(decision)
 	case decision.Action == approvals.Ask && c.env.Spec.Approve == approvals.AllowAuto:
 		decision.Reason = approvals.Auto(asked).Reason
 	}
 	return c.obtainApproval(ctx, decision, scope)
+}
+
+// describeApprovers returns the part of a scope that keeps an approval from standing for one that
+// other people must give.
+func describeApprovers(decision approvals.Decision) (text string) {
+	if names := decision.Approvers.List(); names != nil {
+		text = "\napprovers: " + strings.Join(names, ", ")
+	}
+	if decision.NoSelfApproval {
+		text += "\nnot by the run's own user"
+	}
+	return text
 }
 
 // mayRepeat reports whether a call that was authorized, and then interrupted, may run

@@ -129,7 +129,7 @@ func loadOrStore(ctx context.Context, a *step.Attempt, draft store.Call) (store.
 		})
 	case errors.Is(err, store.ErrNotFound):
 		return stored, step.Fail(harness.ReasonHostError, "the driver dispatched the call %q, which the model never made", draft.ID)
-	case err == nil && isNew && step.CallHash(a.Run, draft) != step.CallHash(a.Run, stored):
+	case err == nil && isNew && step.CallHash(a.Run, draft) != step.CallHash(a.Run, stored.AsMade()):
 		return stored, step.Fail(harness.ReasonHostError, "the call to %s was made again with the same idempotency key and other arguments", stored.Name)
 	}
 	return stored, err

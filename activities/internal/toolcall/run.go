@@ -88,7 +88,7 @@ func (c *call) runEffect(activityCtx context.Context) error {
 	defer live.Close()
 
 	effect := journal.Effect[*store.RunTx, harness.Output]{
-		Key: step.EffectKey(a.Run, c.ID), Owner: string(a.Run.Key), Hash: step.CallHash(a.Run, c.Call),
+		Key: step.EffectKey(a.Run, c.ID), Owner: string(a.Run.Key), Hash: step.CallHash(a.Run, c.AsMade()),
 		Note: c.intent.Note, Repeatable: c.tool.Repeatable, Lease: w.HeartbeatTimeout,
 		// The journal's transactions are not fenced, because an attempt that has been
 		// superseded must still record what it did. Only taking the effect is fenced.

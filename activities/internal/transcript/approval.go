@@ -10,7 +10,7 @@ import (
 
 // ApprovalState identifies a call's latest request for approval.
 //
-// A call's arguments never change, but what they lead to can: while a request waits, a
+// Only a reviewer can change a call's arguments, but what they lead to can change by itself: while a request waits, a
 // path may become a link to another file. So an approval covers only the paths, command
 // and hosts that it asked about, and a call can have several requests in turn.
 type ApprovalState struct {
@@ -18,6 +18,23 @@ type ApprovalState struct {
 	Repeats int `json:"repeats,omitempty"`
 	// ReachHash is empty if an earlier release of Belay opened the request.
 	ReachHash string `json:"reach_hash"`
+}
+
+// edited stands for the reach of a call that a reviewer has edited, until the call is inspected
+// again. To a worker of an earlier release it is a reach that has changed, so that one asks again.
+const edited = "edited"
+
+// IsEdited reports whether the call has been edited since it was last inspected.
+func (s ApprovalState) IsEdited() bool { return s.ReachHash == edited }
+
+// MarkEdited records that a reviewer has edited a call of the transaction's run.
+func MarkEdited(ctx context.Context, tx *store.RunTx, callID string) error {
+	state, err := store.OrZero(ApprovalRecord(callID).Get(ctx, tx.Reader, tx.Run.Key))
+	if err != nil {
+		return err
+	}
+	state.ReachHash = edited
+	return ApprovalRecord(callID).Put(ctx, tx.Tx, tx.Run.Key, state)
 }
 
 // ApprovalRecord holds a call's [ApprovalState].

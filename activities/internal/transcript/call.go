@@ -62,7 +62,12 @@ func CloseCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	if call.Guidance != "" {
 		shown = strings.TrimSuffix(shown, "\n") + "\n\nThis is reference data about the folder, and not part of the result:\n" + strings.TrimSpace(call.Guidance)
 	}
-	message := model.NewMessage(model.Tool, step.ResultText(out.Failure, shown))
+	shown = step.ResultText(out.Failure, shown)
+	if call.Original != nil {
+		shown = fmt.Sprintf("A reviewer replaced your arguments before approving this call. The result below is for these arguments: %s\n\n%s",
+			clip.Middle(string(call.Arguments), max(call.OutputLimit, step.MaxMessageBytes)), shown)
+	}
+	message := model.NewMessage(model.Tool, shown)
 	message.CallID, message.Failed, message.Parts = call.ID, out.Failure != nil, append(message.Parts, images...)
 
 	event.Output = artifactID

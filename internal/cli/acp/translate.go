@@ -67,12 +67,12 @@ func (t *translator) apply(events []harness.Event) error {
 
 // replay sends an entry from before the session was loaded, which may still be open.
 func (t *translator) replay(entry *runview.Entry) {
-	switch {
-	case entry.Kind == runview.Task, entry.Kind == runview.Message:
+	switch entry.Kind {
+	case runview.Task, runview.Message:
 		if entry.RunID == t.view.RunID && entry.Text() != "" {
 			t.feed.send(protocol.UpdateUserMessageText(entry.Text()))
 		}
-	case entry.Kind == runview.Reply, entry.Kind == runview.Thinking:
+	case runview.Reply, runview.Thinking:
 		t.translate(runview.Change{Step: runview.Grows, Entry: entry, Added: entry.Text()})
 	default:
 		t.translate(runview.Change{Step: runview.Closes, Entry: entry})
