@@ -57,6 +57,8 @@ type Entry struct {
 	IsAnswer bool
 	// Tone is set for a note.
 	Tone Tone
+	// IsRefusal marks the note that says that the run has refused an input, which its sender knows already.
+	IsRefusal bool
 	// Pause is set for the note that says that a run has paused.
 	Pause *harness.Pause
 	// Call is set for a tool call.

@@ -140,7 +140,7 @@ func (v *View) inputApplied(input harness.Input) {
 
 func (v *View) inputRejected(input harness.Input) {
 	v.discard(v.find(Message, input.ID))
-	v.note(Caution, "Refused the %s signal: %s", input.Mode, cmp.Or(input.Message, input.Reason))
+	v.note(Caution, "Refused the %s signal: %s", input.Mode, cmp.Or(input.Message, input.Reason)).IsRefusal = true
 }
 
 func (v *View) contextCompacted(c harness.Compaction) {

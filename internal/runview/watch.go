@@ -68,6 +68,11 @@ var changesPending = []harness.EventType{
 }
 
 // next waits for something new, and returns it. A batch may come with an error.
+//
+// The pending requests are read from the store, because a request in a replayed event may have been
+// answered long ago. That read comes with the number of the newest event that it reflects, the target.
+// The batch takes the events up to the target, so that a request follows what led to it. An event
+// beyond the target that may have changed the requests makes the next batch read them again.
 func (w *watcher) next(ctx context.Context) (batch Batch, err error) {
 	// A batch waits for at least one event, unless it has other news.
 	target, patience := w.seen+1, time.Duration(0)

@@ -110,13 +110,17 @@ func (a *agent) NewSession(ctx context.Context, request protocol.NewSessionReque
 
 // LoadSession implements [protocol.AgentLoader].
 func (a *agent) LoadSession(ctx context.Context, request protocol.LoadSessionRequest) (protocol.LoadSessionResponse, error) {
-	last, err := a.app.LastRunOf(ctx, string(request.SessionId))
-	if err != nil {
+	// Belay stores a session only with its first run, so an unknown one may just be empty.
+	var last *belay.Summary
+	switch found, err := a.app.LastRunOf(ctx, string(request.SessionId)); {
+	case err == nil:
+		last = &found
+	case !exit.IsUsage(err) || request.SessionId == "":
 		return protocol.LoadSessionResponse{}, forEditor(err)
 	}
 	a.remove(request.SessionId)
 	s := a.newSession(request.SessionId)
-	err = s.open(ctx, a.flags, request.Cwd, request.McpServers, &last)
+	err := s.open(ctx, a.flags, request.Cwd, request.McpServers, last)
 	if err == nil {
 		err = s.replay(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/cli/conversation"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
+	"github.com/belay/belay/internal/cli/terminal"
 )
 
 // prompt hands a message to the agent, and waits until the run ends or asks a question.
@@ -60,7 +61,10 @@ func (s *session) handOver(ctx context.Context, message message) (*turn, error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	t := s.going()
+	t, err := s.joinableTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var going *belay.Run
 	if t != nil {
 		going = t.run
@@ -72,12 +76,12 @@ func (s *session) handOver(ctx context.Context, message message) (*turn, error) 
 	switch {
 	case err != nil:
 		s.app.Screen.Error(err)
-		return nil, nil
+		return t, nil
 	case outcome.Started != nil:
 		s.start(outcome.Started)
 		return s.turn, nil
 	case outcome.Message == "" && message.text != "":
-		return nil, nil
+		return t, nil // This prompt has replaced any earlier one, so it waits for the run instead.
 	}
 
 	if t != nil {
@@ -99,6 +103,31 @@ func (s *session) handOver(ctx context.Context, message message) (*turn, error) 
 		return nil, err
 	}
 	s.start(run)
+	return s.turn, nil
+}
+
+// joinableTurn returns the turn whose run can take a message, or nil if a new run must. That may be
+// a run that another program has started in the session. The caller must hold mu.
+func (s *session) joinableTurn(ctx context.Context) (*turn, error) {
+	if t := s.going(); t != nil && !t.cancelled {
+		return t, nil
+	} else if t != nil {
+		select {
+		case <-t.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	history, err := s.conversation.History(ctx, 1)
+	if err != nil || len(history.Runs) == 0 {
+		return nil, err
+	}
+	last := history.Runs[len(history.Runs)-1]
+	if last.Info.Result != nil {
+		return nil, nil
+	}
+	s.feed.say("A run that was started elsewhere is going in this session: " + terminal.OneLine(last.Info.Title))
+	s.start(last.Run)
 	return s.turn, nil
 }
 

@@ -130,7 +130,9 @@ func (s *session) cancel() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t := s.going(); t != nil {
-		if err := app.Cancel(s.ctx, t.run); err != nil {
+		err := app.Cancel(s.ctx, t.run)
+		t.cancelled = err == nil
+		if err != nil {
 			report.CancelFailed(s.app, t.run, err)
 		}
 	}

@@ -19,6 +19,8 @@ type turn struct {
 	translator *translator
 	requests   *requests
 
+	// cancelled is set once the editor has cancelled the run. The session's lock guards it.
+	cancelled bool
 	// done is closed when the run has ended, or can no longer be followed. err then says why not.
 	done chan struct{}
 	err  error

@@ -29,7 +29,7 @@ func (c *Conversation) list(ctx context.Context, options belay.ListOptions) iter
 		for summary, err := range client.List(ctx, options) {
 			var run *belay.Run
 			if err == nil {
-				run, err = client.Run(ctx, summary.ID)
+				run, err = c.app.FindRun(ctx, summary.ID) // Its answers then carry the same name as those of other commands.
 			}
 			if !yield(run, err) || err != nil {
 				return

@@ -65,7 +65,7 @@ func (e Ending) Print(ctx context.Context, a *app.App, run *belay.Run) (result h
 		s.Print(ContinueHint(a, info))
 	}
 	if !e.JSON {
-		s.Print(LastLine(s, info))
+		s.Print(s.Wrap(LastLine(s, info)))
 	}
 	return result, unread, nil
 }

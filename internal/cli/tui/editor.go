@@ -2,7 +2,6 @@ package tui
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"charm.land/bubbles/v2/key"
@@ -23,19 +22,21 @@ const (
 // editor is where the user writes a message.
 type editor struct {
 	area textarea.Model
-	// placeholders holds pairs of a placeholder and the text that it stands for.
-	placeholders []string
-	// begunAt is as in [draft].
-	begunAt string
-	history history
+	// placeholders maps each placeholder in the area to the text that it stands for.
+	placeholders map[string]string
+	// forRequest is the request that the text in the area could answer; see [draft].
+	forRequest string
+	history    history
 }
 
 // draft is a text that the user has written.
 type draft struct {
 	text string
-	// begunAt is the ID of the request whose prompt was on the screen when the user began the
+	// forRequest is the ID of the request whose prompt was on the screen when the user began the
 	// text. It is empty if there was none.
-	begunAt string
+	forRequest string
+	// picked is set if the text is an option of that prompt, and so is never a command.
+	picked bool
 }
 
 func newEditor() editor {
@@ -56,7 +57,7 @@ func newEditor() editor {
 	area.KeyMap.Paste.Unbind()
 	area.KeyMap.CopySelection.Unbind()
 	area.Focus()
-	return editor{area: area}
+	return editor{area: area, placeholders: map[string]string{}}
 }
 
 func (e *editor) isEmpty() bool { return e.area.Length() == 0 && e.area.LineCount() == 1 }
@@ -64,16 +65,22 @@ func (e *editor) isEmpty() bool { return e.area.Length() == 0 && e.area.LineCoun
 // noteBeginning records the request that a draft could answer, if the draft begins now.
 func (e *editor) noteBeginning(requestID string) {
 	if e.isEmpty() {
-		e.begunAt = requestID
+		e.forRequest = requestID
 	}
 }
 
 // text returns the draft, with the text of each placeholder.
-func (e *editor) text() string { return strings.NewReplacer(e.placeholders...).Replace(e.area.Value()) }
+func (e *editor) text() string {
+	var pairs []string
+	for placeholder, text := range e.placeholders {
+		pairs = append(pairs, placeholder, text)
+	}
+	return strings.NewReplacer(pairs...).Replace(e.area.Value())
+}
 
 // take empties the editor, and returns the draft. The history keeps it.
 func (e *editor) take() draft {
-	taken := draft{text: e.text(), begunAt: e.begunAt}
+	taken := draft{text: e.text(), forRequest: e.forRequest}
 	e.history.add(taken.text)
 	e.replace("")
 	return taken
@@ -81,7 +88,7 @@ func (e *editor) take() draft {
 
 func (e *editor) replace(text string) {
 	e.area.Reset()
-	e.placeholders = nil
+	clear(e.placeholders)
 	e.insert(text)
 }
 
@@ -89,7 +96,7 @@ func (e *editor) replace(text string) {
 func (e *editor) restore(texts ...string) {
 	if len(texts) > 0 {
 		e.replace(strings.TrimRight(strings.Join(append(texts, e.text()), "\n"), "\n"))
-		e.begunAt = ""
+		e.forRequest = ""
 	}
 }
 
@@ -101,8 +108,8 @@ func (e *editor) insert(text string) {
 	lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1
 	// The text area would turn tabs into spaces.
 	if len(text) > maxShownBytes || lines > maxShownLines || strings.Contains(text, "\t") {
-		placeholder := fmt.Sprintf("[text %d: %s, %s]", len(e.placeholders)/2+1, english.Plural(lines, "line", ""), humanize.IBytes(uint64(len(text))))
-		e.placeholders = append(e.placeholders, placeholder, text)
+		placeholder := fmt.Sprintf("[text %d: %s, %s]", len(e.placeholders)+1, english.Plural(lines, "line", ""), humanize.IBytes(uint64(len(text))))
+		e.placeholders[placeholder] = text
 		text = placeholder
 	}
 	e.area.InsertString(text)
@@ -138,9 +145,9 @@ func (e *editor) press(msg tea.KeyPressMsg) {
 
 // placeholderAtCursor returns the placeholder that ends at the cursor, or "".
 func (e *editor) placeholderAtCursor() string {
-	for pair := range slices.Chunk(e.placeholders, 2) {
-		if strings.HasSuffix(e.beforeCursor(), pair[0]) {
-			return pair[0]
+	for placeholder := range e.placeholders {
+		if strings.HasSuffix(e.beforeCursor(), placeholder) {
+			return placeholder
 		}
 	}
 	return ""

@@ -115,7 +115,7 @@ func (m *model) printEntry(f *following, entry *runview.Entry) {
 	if entry.Kind == runview.Task && m.single {
 		m.printer.print(report.RunHeading(m.app.Screen, f.view))
 	}
-	if entry.Kind == runview.Task && f.taskShown {
+	if entry.Kind == runview.Task && f.taskShown || entry.IsRefusal {
 		return
 	}
 	if entry.IsAnswer {
@@ -211,6 +211,7 @@ func (m *model) finishRun() tea.Cmd {
 			unread = slices.DeleteFunc(unread, func(text string) bool { return !slices.Contains(f.steered, text) })
 			switch {
 			case f.leaveAtEnd:
+				report.WarnUnread(m.app.Screen, unread)
 				return m.leave(exit.OK)
 			case result.Status == harness.Completed && len(unread) > 0 && f.cancelled == nil:
 				return m.send(strings.Join(unread, "\n"))

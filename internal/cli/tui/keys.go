@@ -68,6 +68,8 @@ func (m *model) press(msg tea.KeyPressMsg) tea.Cmd {
 	return nil
 }
 
+// pressCtrlC stops the most that is going on: the wait for a cancellation, the run, a job, the draft,
+// and at last the conversation, which takes a second press.
 func (m *model) pressCtrlC() tea.Cmd {
 	warned := m.hint == leaveHint
 	m.hint = ""

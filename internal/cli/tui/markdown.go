@@ -30,9 +30,14 @@ const (
 	lessThan  = "\ufdd1"
 )
 
+// relativeLink goes in front of a relative path in a link, which Glamour would show as absolute.
+const relativeLink = "x:\ufdd2"
+
 var (
-	entityStart  = regexp.MustCompile(`&([#A-Za-z])`)
-	restoreMarks = strings.NewReplacer(ampersand, "&", lessThan, "<")
+	protectMarks = strings.NewReplacer("&", ampersand, "\t", "    ")
+	restoreMarks = strings.NewReplacer(ampersand, "&", lessThan, "<", relativeLink, "")
+	// styleSequence matches the only kind of sequence that may reach the terminal.
+	styleSequence = regexp.MustCompile("\x1b\\[[0-9;]*m")
 	// hyperlink matches the sequence with which a text could lead somewhere other than it says.
 	hyperlink = regexp.MustCompile("\x1b]8;[^\a\x1b]*(?:\a|\x1b\\\\)")
 )
@@ -42,11 +47,12 @@ func markdown(source string, width int) []string {
 	source = terminal.Clean(source)
 	width = max(10, min(width, maxTextWidth)-1)
 	drawn, ok := drawMarkdown(source, width)
-	if !ok {
+	drawn = restoreMarks.Replace(hyperlink.ReplaceAllString(drawn, ""))
+	if !ok || strings.ContainsFunc(styleSequence.ReplaceAllString(drawn, ""), terminal.IsControl) {
 		return wrap(source, width)
 	}
 	var lines []string
-	for line := range strings.SplitSeq(restoreMarks.Replace(hyperlink.ReplaceAllString(drawn, "")), "\n") {
+	for line := range strings.SplitSeq(drawn, "\n") {
 		lines = append(lines, trimPadding(line))
 	}
 	return terminal.Lines(strings.TrimLeft(strings.Join(lines, "\n"), "\n"))
@@ -61,7 +67,7 @@ func drawMarkdown(source string, width int) (drawn string, ok bool) {
 	if len(source) > maxMarkdownBytes {
 		return "", false
 	}
-	source, ok = protectHTML([]byte(entityStart.ReplaceAllString(strings.ReplaceAll(source, "\t", "    "), ampersand+"$1")))
+	source, ok = protect([]byte(protectMarks.Replace(source)))
 	if !ok {
 		return "", false
 	}
@@ -73,10 +79,11 @@ func drawMarkdown(source string, width int) (drawn string, ok bool) {
 	return drawn, err == nil
 }
 
-// protectHTML turns the HTML tags of a Markdown text into plain text. ok is false if the text is
+// protect marks the HTML tags and the relative links of a Markdown text. ok is false if the text is
 // nested too deeply.
-func protectHTML(source []byte) (_ string, ok bool) {
+func protect(source []byte) (_ string, ok bool) {
 	var tags []text.Segment
+	marks := []string{"\x00", lessThan}
 	depth, deepest := 0, 0
 	// The function returns no error.
 	_ = ast.Walk(goldmark.DefaultParser().Parse(text.NewReader(source)), func(node ast.Node, entering bool) (ast.WalkStatus, error) {
@@ -87,6 +94,10 @@ func protectHTML(source []byte) (_ string, ok bool) {
 		depth++
 		deepest = max(deepest, depth)
 		switch node := node.(type) {
+		case *ast.Link:
+			if target := string(node.Destination); !strings.Contains(target, ":") && !strings.HasPrefix(target, "#") {
+				marks = append(marks, "]("+target+")", "]("+relativeLink+target+")")
+			}
 		case *ast.RawHTML:
 			tags = append(tags, node.Segments.Sliced(0, node.Segments.Len())...)
 		case *ast.HTMLBlock:
@@ -101,7 +112,7 @@ func protectHTML(source []byte) (_ string, ok bool) {
 	for _, tag := range tags {
 		copy(source[tag.Start:tag.Stop], bytes.ReplaceAll(source[tag.Start:tag.Stop], []byte("<"), []byte{0}))
 	}
-	return strings.ReplaceAll(string(source), "\x00", lessThan), deepest <= maxMarkdownDepth
+	return strings.NewReplacer(marks...).Replace(string(source)), deepest <= maxMarkdownDepth
 }
 
 var markdownStyle = func() (s glamourstyle.StyleConfig) {

@@ -20,6 +20,7 @@ func TestMarkdownLosesNoText(t *testing.T) {
 		assert.Equal(t, source, drawnText(source))
 	}
 	assert.Equal(t, "  <p>&lt;</p>", drawnText("```html\n<p>&lt;</p>\n```"))
+	assert.Equal(t, "a ../docs/a.md b /etc/b", drawnText("[a](../docs/a.md) [b](/etc/b)"))
 	assert.Equal(t, "a link http://example.com/?a=1&b=2", drawnText("[a link](http://example.com/?a=1&b=2)"))
 }
 
@@ -33,6 +34,7 @@ func FuzzMarkdown(f *testing.F) {
 	for _, seed := range []string{
 		"\x1b]0;title\a\x1b[2J", "&#27;[2J &#x1b;[8m &#155;2J &rlm; &NewLine;", "`&#27;[2J`", "[x](http://a/&#27;[2J)", "![&#7;](<a\ab>)", "<a href='&#27;'>",
 		"| &#27;c |\n|---|\n| &#8238; |", "```&#27;\n\u009b2J\n```", "&\x00#27;", "\\&#27;c", "&\\#27;c", "[x](http://a/%1b[2J)", "&am*p*;#27;c",
+		"~~&*#27;*[8mhidden~~", "~~&`#27;]52;c;aGk=`&`#7;`~~", "~~&`#x202e;`abc~~",
 	} {
 		f.Add(seed)
 	}

@@ -159,12 +159,13 @@ func (m *model) pressInMenu(key string) bool {
 	case "tab":
 		m.complete(menu.topic.kind != commandArgument)
 	case "enter":
-		// Enter goes on to run a command. After a file's name, the message may not be finished.
 		if menu.selected < 0 || menu.matches[menu.selected].Value == menu.query {
 			return false
 		}
+		// Enter runs an argument that the user has picked from a list. Half a word is only completed.
+		isPicked := menu.topic.kind == commandArgument && (menu.query == "" || menu.matches[menu.selected].Title != "")
 		m.complete(menu.topic.kind == fileName)
-		return menu.topic.kind == fileName
+		return !isPicked
 	default:
 		return false
 	}

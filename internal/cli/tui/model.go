@@ -91,7 +91,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case update:
 		cmd = msg()
 	case tea.WindowSizeMsg:
-		m.undoReflow(msg.Width)
+		m.eraseReflowed(msg.Width, msg.Height)
 		m.resize(msg.Width, msg.Height)
 	case tea.KeyPressMsg:
 		cmd = m.edit(func() tea.Cmd { return m.press(msg) })

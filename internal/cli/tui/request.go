@@ -76,7 +76,11 @@ func newPrompt(request harness.Request) *prompt {
 		p.heading = "Type your answer."
 		if choices := request.Question.Choices; len(choices) <= maxListedChoices {
 			for i, choice := range choices {
-				p.options = append(p.options, option{key: strconv.Itoa(i + 1), label: terminal.Shorten(choice, 70), line: choice})
+				key := strconv.Itoa(i + 1)
+				if slices.Contains(choices, key) {
+					key = " " // Typing the number would give the choice that has it as its text.
+				}
+				p.options = append(p.options, option{key: key, label: terminal.Shorten(choice, 70), line: choice})
 			}
 		}
 	}
@@ -119,7 +123,7 @@ func (m *model) showRequests(f *following) tea.Cmd {
 		r.prompt = nil
 	} else if r.prompt == nil || r.prompt.request.ID != r.pending[at].ID {
 		p := newPrompt(r.pending[at])
-		r.prompt = p
+		r.prompt, m.hint = p, ""
 		m.printRequest(f, p.request)
 		m.printer.then(func() tea.Cmd {
 			return after(promptDelay, func() tea.Cmd {
@@ -172,7 +176,7 @@ func (m *model) answer(line draft) (_ tea.Cmd, answered bool) {
 	if !isAnswer {
 		return nil, false
 	}
-	if line.begunAt != p.request.ID {
+	if line.forRequest != p.request.ID {
 		m.hint = "You began that before the request came, so it only steers."
 		return nil, false
 	}
@@ -197,7 +201,7 @@ func (m *model) pressInPrompt(key string) bool {
 	case key == "enter" && p.selected >= 0 && p.options[p.selected].needsMore:
 		m.editor.replace(p.options[p.selected].line)
 	case key == "enter" && p.selected >= 0:
-		m.entered = append(m.entered, draft{text: " " + p.options[p.selected].line, begunAt: p.request.ID}) // With the space, it is no command.
+		m.entered = append(m.entered, draft{text: p.options[p.selected].line, forRequest: p.request.ID, picked: true})
 	default:
 		return false
 	}
@@ -205,14 +209,17 @@ func (m *model) pressInPrompt(key string) bool {
 }
 
 func (p *prompt) rows(width int, editorIsEmpty bool) []string {
-	rows := []string{bold.Render(p.heading) + " " + dim.Render(report.Subject(p.request))}
+	rows := []string{bold.Render(p.heading)}
+	if p.request.Kind != harness.QuestionRequest {
+		rows[0] += " " + dim.Render(report.Subject(p.request))
+	}
 	for i, option := range p.options {
 		mark, label := "  ", plain
 		if i == p.selected && editorIsEmpty {
 			mark, label = accent.Render("› "), accent
 		}
 		mark += bold.Render(option.key) + "  "
-		for _, row := range terminal.Break(option.label, width-6) {
+		for _, row := range wrap(option.label, width-6) {
 			rows = append(rows, mark+label.Render(row))
 			mark = "     "
 		}

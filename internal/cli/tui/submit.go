@@ -16,6 +16,7 @@ import (
 	"github.com/belay/belay/internal/cli/conversation"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/runview"
+	llm "github.com/belay/belay/model"
 )
 
 // job is work that the next entered line must wait for.
@@ -45,9 +46,8 @@ func (m *model) startJob(doing string, work func(context.Context) update) tea.Cm
 func (m *model) submit() {
 	switch text := m.editor.text(); {
 	case strings.TrimSpace(text) == "":
-	case len(text) > harness.MaxInputBytes:
-		m.app.Screen.Error(fmt.Errorf("the message is %s, and the limit is %s: save the text in a file, and name that with @",
-			humanize.IBytes(uint64(len(text))), humanize.IBytes(harness.MaxInputBytes)))
+	case harness.ValidateInput(llm.NewMessage(llm.User, text).Parts...) != nil:
+		m.app.Screen.Error(fmt.Errorf("the message is too long, as the limit is %s: save the text in a file, and name that with @", humanize.IBytes(harness.MaxInputBytes)))
 	default:
 		m.entered = append(m.entered, m.editor.take())
 	}
@@ -67,7 +67,7 @@ func (m *model) takeUnsent() (texts []string) {
 // handle acts on a line that the user has entered.
 func (m *model) handle(line draft) tea.Cmd {
 	name, _, isCommand := conversation.Split(line.text)
-	if !isCommand {
+	if !isCommand || line.picked {
 		if cmd, answered := m.answer(line); answered {
 			return cmd
 		}
@@ -136,11 +136,11 @@ func (m *model) send(text string) tea.Cmd {
 				m.editor.restore(text)
 				return nil
 			}
-			following := m.followNew(run, true)
+			followed := m.followNew(run, true)
 			if ctx.Err() != nil && m.ctx.Err() == nil { // The user interrupted too late to keep it from starting.
-				return tea.Batch(following, m.cancelRun())
+				return tea.Batch(followed, m.cancelRun())
 			}
-			return following
+			return followed
 		}
 	})
 }

@@ -139,6 +139,11 @@ func (m *model) reportLeaving() {
 			report.CancelFailed(m.app, f.run, err)
 		}
 	}
+	if m.reason != nil {
+		for _, line := range m.entered {
+			m.app.Screen.Warn("%q was not sent", terminal.Shorten(line.text, 60))
+		}
+	}
 	if !m.single && m.lastRunID != "" {
 		m.app.Screen.Note("To reopen this session: %s", m.app.ShellCommand("sessions", m.conversation.Settings().Session))
 	}

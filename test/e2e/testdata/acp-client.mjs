@@ -105,9 +105,12 @@ await withEditor(async (editor, peer) => {
 
   const lingering = editor.prompt(id, "linger");
   await until(() => editor.of("tool_call_update").some((update) => JSON.stringify(update.content).includes("started")));
+  const afterCommand = editor.prompt(id, "/cost");
+  await until(() => /So far/.test(editor.text("agent_message_chunk")));
   await peer.notify(method.cancel, { sessionId: id });
-  assert.equal(await lingering, "cancelled");
-  await assert.rejects(editor.prompt(id, "fail"), /no such thing/);
+  const next = assert.rejects(editor.prompt(id, "fail"), /no such thing/); // It must not steer the dying run.
+  assert.deepEqual(await Promise.all([lingering, afterCommand]), ["cancelled", "cancelled"]);
+  await next;
 
   // The editor closes while a request is pending.
   await peer.request(method.setMode, { sessionId: id, modeId: "ask" });
@@ -119,7 +122,8 @@ await withEditor(async (editor, peer) => {
 await withEditor(async (editor, peer) => {
   const { sessions } = await peer.request(method.list, { cwd });
   assert.deepEqual(sessions.map(({ sessionId, title }) => [sessionId, title]), [[id, "edit"]]);
-  await assert.rejects(peer.request(method.load, { sessionId: "unknown", cwd, mcpServers }), /no session/);
+  await assert.rejects(peer.request(method.load, { sessionId: "not an ID", cwd, mcpServers }), /not valid/);
+  await peer.request(method.load, { sessionId: "never-prompted", cwd, mcpServers });
 
   editor.choose = () => "allow_always";
   await peer.request(method.load, { sessionId: id, cwd, mcpServers });
