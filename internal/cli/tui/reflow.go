@@ -34,7 +34,5 @@ func (m *model) eraseReflowed(width, height int) {
 	// and keep the frame off the top row. Then put the cursor back where Bubble Tea believes it is.
 	erase := ansi.EraseScreenBelow + "\r" + ansi.EraseLineRight + strings.Repeat(ansi.CursorUp(1)+ansi.EraseLineRight, above)
 	_, _ = io.WriteString(m.tty, erase+strings.Repeat(ansi.CursorDown(1), cursor.Y)) // A failure to draw cannot be reported anywhere.
-	if above+len(rows)-cursor.Y >= height {
-		m.printer.print("")
-	}
+	m.printer.print("")
 }
