@@ -3,7 +3,11 @@ package belay
 import (
 	"context"
 	"iter"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
@@ -38,7 +42,11 @@ type ListOptions struct {
 // first. It reads only the store.
 func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summary, error] {
 	return func(yield func(Summary, error) bool) {
-		filter := c.filter(options)
+		filter, err := c.filter(options)
+		if err != nil {
+			yield(Summary{}, err)
+			return
+		}
 		for {
 			page, err := c.store.Runs(ctx, filter)
 			if err != nil {
@@ -59,7 +67,16 @@ func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summar
 }
 
 // filter returns the filter for the first page of a list.
-func (c *Client) filter(options ListOptions) store.Filter {
+func (c *Client) filter(options ListOptions) (store.Filter, error) {
+	statuses := []harness.Status{
+		harness.Running, harness.AwaitingInput, InboxPaused, harness.Cancelling, harness.Completed, harness.Failed, harness.Cancelled, harness.Stopped,
+	}
+	if options.Status != "" && !slices.Contains(statuses, harness.Status(options.Status)) {
+		return store.Filter{}, invalid("%.40q is not a status: use one of %v", options.Status, statuses)
+	}
+	if options.Harness != "" && (!utf8.ValidString(options.Harness) || strings.ContainsRune(options.Harness, 0)) {
+		return store.Filter{}, invalid("%.40q is not the ID of a harness", options.Harness)
+	}
 	filter := store.Filter{
 		Tenant: c.tenant, User: c.user, Session: options.Session, Workspace: options.Workspace, OpenOnly: options.Open, Limit: listPage,
 		Harness: options.Harness, Status: options.Status, Search: clip.Head(options.Search, maxSearchBytes),
@@ -67,5 +84,5 @@ func (c *Client) filter(options ListOptions) store.Filter {
 	if last := options.After; last != nil {
 		filter.After = &store.Run{Key: runid.NewKey(c.tenant, last.ID), CreatedAt: last.CreatedAt}
 	}
-	return filter
+	return filter, nil
 }

@@ -24,7 +24,11 @@ type Session struct {
 // It reads only the store.
 func (c *Client) Sessions(ctx context.Context, options ListOptions) iter.Seq2[Session, error] {
 	return func(yield func(Session, error) bool) {
-		filter := c.filter(options)
+		filter, err := c.filter(options)
+		if err != nil {
+			yield(Session{}, err)
+			return
+		}
 		for {
 			page, err := c.store.Sessions(ctx, filter)
 			if err != nil {

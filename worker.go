@@ -21,11 +21,14 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/presets"
+	"github.com/belay/belay/watch"
 	"github.com/belay/belay/workflows"
 )
 
@@ -82,6 +85,11 @@ type WorkerOptions struct {
 	// Watches says what watches may read and use on this worker.
 	Watches WatchOptions
 
+	// Notify lists where to send notices when a run waits for a person, pauses or finishes. Set the
+	// same routes on all the workers that share a store.
+	Notify []watch.NoticeRoute
+	// ConsoleURL, if set, is the address of the console, to which notices link.
+	ConsoleURL string
 	// Retention, if set, removes the runs of every tenant that finished longer ago
 	// than this; see [Client.Prune]. A Temporal Schedule starts the clean-up every
 	// hour. Any worker may run it, and uses its own value, so set the same value on
@@ -121,6 +129,7 @@ type Worker struct {
 	client     *Client
 	options    WorkerOptions
 	activities *activities.Activities
+	notifier   *notify.Notifier
 
 	// stop is set by Start.
 	stop func()
@@ -137,7 +146,11 @@ func NewWorker(c *Client, options WorkerOptions) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Worker{client: c, options: options, activities: activities.New(config), stop: func() {}, fatal: make(chan error, 1)}, nil
+	notifier := &notify.Notifier{Store: c.store, Logger: c.logger, ConsoleURL: options.ConsoleURL, Lease: config.HeartbeatTimeout, Now: store.Now}
+	if err := notifier.SetRoutes(options.Notify); err != nil {
+		return nil, err
+	}
+	return &Worker{client: c, options: options, activities: activities.New(config), notifier: notifier, stop: func() {}, fatal: make(chan error, 1)}, nil
 }
 
 // activitiesConfig validates a worker's options and applies their defaults.
@@ -293,6 +306,10 @@ func (w *Worker) startPolling(ctx context.Context, pollers []worker.Worker, back
 	}
 	if err := w.client.store.PutQueuePrivacy(ctx, w.client.taskQueue, w.options.Private); err != nil {
 		return err
+	}
+	if len(w.options.Notify) > 0 {
+		w.client.store.Observe(w.notifier.Record)
+		background.Go(func() { w.notifier.Run(ctx) })
 	}
 	w.activities.UseTemporal(w.client.temporal)
 	w.activities.ProbeSearchAttributes(ctx, w.client.temporal)

@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 )
 
@@ -160,7 +161,7 @@ func TestEachUserHasARate(t *testing.T) {
 }
 
 func TestAnAllowanceRefillsAndIsThenForgotten(t *testing.T) {
-	q, now := newQuotas(2, 1), time.Now()
+	q, now := httpserver.NewQuotas(2, 1), time.Now()
 	require.NoError(t, q.request(caller{user: ada}, now))
 	require.NoError(t, q.request(caller{user: ada}, now))
 	assert.Error(t, q.request(caller{user: ada}, now))

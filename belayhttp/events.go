@@ -46,7 +46,7 @@ func follow(c *call, run *belay.Run) error {
 	if after > info.LastSeq {
 		return badRequest("run %s has no event %d: its last is %d", run.ID(), after, info.LastSeq)
 	}
-	release, err := c.quotas.stream(c.caller)
+	release, err := c.quotas.Stream(c.caller)
 	if err != nil {
 		return err
 	}

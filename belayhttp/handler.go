@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/runid"
 )
 
@@ -46,13 +48,31 @@ var routes = []route{
 	{http.MethodPost, "/v1/runs/{run}/resolve", input(resolve)},
 	{http.MethodPost, "/v1/runs/{run}/resume", bounded(onRun(resume))},
 	{http.MethodPost, "/v1/runs/{run}/cancel", bounded(onRun(cancel))},
+	{http.MethodPost, "/v1/runs/{run}/fork", bounded(onRun(fork))},
+	{http.MethodPost, "/v1/runs/{run}/continue", bounded(onRun(continueRun))},
+	{http.MethodGet, "/v1/runs/{run}/diff", bounded(onRun(diff))},
+	{http.MethodPost, "/v1/runs/{run}/undo", bounded(onRun(undo))},
+	{http.MethodPost, "/v1/runs/{run}/redo", bounded(onRun(redo))},
+	{http.MethodGet, "/v1/runs/{run}/trace", bounded(onRun(showTrace))},
+	{http.MethodGet, "/v1/runs/{run}/graph", bounded(onRun(showGraph))},
+	{http.MethodGet, "/v1/runs/{run}/decisions", bounded(onRun(decisions))},
+	{http.MethodGet, "/v1/inbox", bounded(inbox)},
+	{http.MethodGet, "/v1/sessions", bounded(sessions)},
+	{http.MethodPost, "/v1/sessions/{session}/uploads", bounded(upload)},
+	{http.MethodGet, "/v1/watches", bounded(watches)},
+	{http.MethodGet, "/v1/watches/{watch}", onWatch(nil)},
+	{http.MethodPost, "/v1/watches/{watch}/pause", onWatch(withoutBody((*belay.Watch).Pause))},
+	{http.MethodPost, "/v1/watches/{watch}/resume", onWatch(withoutBody((*belay.Watch).Resume))},
+	{http.MethodPost, "/v1/watches/{watch}/delete", onWatch(withoutBody((*belay.Watch).Delete))},
+	{http.MethodPost, "/v1/watches/{watch}/poll", onWatch(poll)},
+	{http.MethodPost, "/v1/watches/{watch}/resolve", onWatch(resolveSend)},
 }
 
 type handler struct {
 	client  *belay.Client
 	options Options
 	mux     *http.ServeMux
-	quotas  *quotas
+	quotas  *httpserver.Quotas
 	// shutdowns holds, for each *http.Server, the context that call.shutdown returns.
 	shutdowns              sync.Map
 	callTimeout, keepAlive time.Duration
@@ -71,7 +91,7 @@ func NewHandler(client *belay.Client, options Options) (http.Handler, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	h := &handler{
 		client: client, options: options, mux: http.NewServeMux(), callTimeout: callTimeout, keepAlive: keepAlive,
-		quotas: newQuotas(cmp.Or(options.RequestsPerMinute, defaultRequestsPerMinute), cmp.Or(options.MaxStreams, defaultMaxStreams)),
+		quotas: httpserver.NewQuotas(cmp.Or(options.RequestsPerMinute, defaultRequestsPerMinute), cmp.Or(options.MaxStreams, defaultMaxStreams)),
 	}
 	methods := map[string][]string{}
 	for _, r := range routes {
@@ -96,11 +116,33 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	w.Header().Set("Cache-Control", "no-store")
-	h.mux.ServeHTTP(w, r)
+	if isPreflight := h.allowOrigin(w, r); !isPreflight {
+		h.mux.ServeHTTP(w, r)
+	}
+}
+
+// allowOrigin adds the CORS headers for a page of one of the listed origins, and answers its preflight
+// request. It never allows credentials, because the API takes no cookies.
+func (h *handler) allowOrigin(w http.ResponseWriter, r *http.Request) (isPreflight bool) {
+	header, origin := w.Header(), r.Header.Get("Origin")
+	header.Add("Vary", "Origin")
+	if !slices.Contains(h.options.CORSOrigins, origin) {
+		return false
+	}
+	header.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Expose-Headers", "Retry-After")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	header.Set("Access-Control-Allow-Methods", "GET, POST")
+	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID")
+	header.Set("Access-Control-Max-Age", "600")
+	w.WriteHeader(http.StatusNoContent)
+	return true
 }
 
 // caller is the user that a token belongs to.
-type caller struct{ tenant, user string }
+type caller = httpserver.Caller
 
 // call is a request from an authenticated caller.
 type call struct {
@@ -121,10 +163,10 @@ func (h *handler) guard(serve func(*call) error) http.HandlerFunc {
 		var err error
 		c.caller, err = h.authenticate(r)
 		if err == nil {
-			err = h.quotas.request(c.caller, time.Now())
+			err = h.quotas.Request(c.caller, time.Now())
 		}
 		if err == nil {
-			c.runs = h.client.As(c.caller.tenant, c.caller.user)
+			c.runs = h.client.As(c.caller.Tenant, c.caller.User)
 			err = serve(c)
 		}
 		if err != nil {
@@ -151,7 +193,7 @@ func (h *handler) authenticate(r *http.Request) (caller, error) {
 		h.options.Logger.Warn("a token was refused: its tenant and user must each be " + runid.Rule)
 		return caller{}, errUnauthenticated
 	}
-	return caller{tenant, user}, nil
+	return caller{Tenant: tenant, User: user}, nil
 }
 
 func bounded(serve func(*call) error) func(*call) error {

@@ -2,10 +2,12 @@ package belayhttp
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/offer"
 )
 
 // input returns a route that sends its body to a run as an input, and waits until the
@@ -25,17 +27,21 @@ func input[Body any](send func(context.Context, *belay.Run, Body) error) func(*c
 }
 
 type approveBody struct {
-	ID         string `json:"id"`
-	RequestID  string `json:"request_id"`
-	Hash       string `json:"hash"`
-	Reason     string `json:"reason"`
-	ForSession bool   `json:"for_session"`
+	ID         string          `json:"id"`
+	RequestID  string          `json:"request_id"`
+	Hash       string          `json:"hash"`
+	Reason     string          `json:"reason"`
+	ForSession bool            `json:"for_session"`
+	Arguments  json.RawMessage `json:"arguments"`
 }
 
 func approve(ctx context.Context, run *belay.Run, body approveBody) error {
 	options := []belay.ApproveOption{belay.WithID(body.ID), belay.WithHash(body.Hash), belay.WithReason(body.Reason)}
 	if body.ForSession {
 		options = append(options, belay.ForSession())
+	}
+	if body.Arguments != nil && string(body.Arguments) != "null" {
+		options = append(options, belay.WithArguments(body.Arguments))
 	}
 	return run.Approve(ctx, body.RequestID, options...)
 }
@@ -57,16 +63,17 @@ func deny(ctx context.Context, run *belay.Run, body denyBody) error {
 }
 
 type messageBody struct {
-	ID   string `json:"id"`
-	Text string `json:"text"`
+	ID          string             `json:"id"`
+	Text        string             `json:"text"`
+	Attachments []offer.Attachment `json:"attachments"`
 }
 
 func steer(ctx context.Context, run *belay.Run, body messageBody) error {
-	return run.Steer(ctx, body.Text, belay.WithID(body.ID))
+	return run.Steer(ctx, body.Text, belay.WithID(body.ID), belay.WithAttachments(offer.Parts(body.Attachments)...))
 }
 
 func followUp(ctx context.Context, run *belay.Run, body messageBody) error {
-	return run.FollowUp(ctx, body.Text, belay.WithID(body.ID))
+	return run.FollowUp(ctx, body.Text, belay.WithID(body.ID), belay.WithAttachments(offer.Parts(body.Attachments)...))
 }
 
 type replyBody struct {

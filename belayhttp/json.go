@@ -15,6 +15,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/httpserver"
+	"github.com/belay/belay/internal/offer"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
@@ -80,10 +82,6 @@ func badRequest(format string, args ...any) *problem {
 	return refuse(http.StatusBadRequest, "invalid_request", format, args...)
 }
 
-func forbidden(format string, args ...any) *problem {
-	return refuse(http.StatusForbidden, "forbidden", format, args...)
-}
-
 func (c *call) fail(err error) {
 	p := c.explain(err)
 	if p.status == http.StatusUnauthorized {
@@ -101,6 +99,14 @@ func (c *call) explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
+	if refusal, ok := errors.AsType[*offer.Refusal](err); ok && refusal.Forbidden {
+		return refuse(http.StatusForbidden, "forbidden", "%v", err)
+	} else if ok {
+		return badRequest("%v", err)
+	}
+	if over, ok := errors.AsType[*httpserver.QuotaError](err); ok {
+		return &problem{Code: over.Code, Message: over.Message, status: http.StatusTooManyRequests, retryAfter: over.RetryAfter}
+	}
 	if rejection, ok := errors.AsType[*harness.Rejection](err); ok {
 		status := http.StatusConflict
 		switch rejection.Reason {
@@ -116,12 +122,16 @@ func (c *call) explain(err error) *problem {
 		return refuse(http.StatusNotFound, "not_found", "%v", err)
 	case errors.Is(err, belay.ErrInvalid):
 		return badRequest("%v", err)
+	case errors.As(err, new(*belay.ConflictError)):
+		return refuse(http.StatusConflict, "files_conflict", "%v", err)
+	case errors.As(err, new(*belay.GapError)):
+		return refuse(http.StatusNotFound, "not_found", "%v", err)
 	case errors.Is(err, belay.ErrSessionConflict):
 		return refuse(http.StatusConflict, "session_conflict", "%v", err)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(c.ctx.Err(), context.DeadlineExceeded):
 		return refuse(http.StatusGatewayTimeout, "timeout", "no answer came in time, and the request may still take effect: send it again with the same id")
 	case c.r.Context().Err() == nil:
-		c.options.Logger.Error("an API request failed", zap.String("route", c.r.Pattern), zap.String("tenant", c.caller.tenant), zap.Error(err))
+		c.options.Logger.Error("an API request failed", zap.String("route", c.r.Pattern), zap.String("tenant", c.caller.Tenant), zap.Error(err))
 	}
 	return refuse(http.StatusServiceUnavailable, "unavailable", "the request failed on the server: send it again with the same id")
 }

@@ -32,10 +32,13 @@ paths:
       operationId: listRuns
       summary: List the caller's root runs, newest first
       parameters:
-        - {name: session, in: query, schema: {$ref: "#/components/schemas/ID"}}
-        - {name: open, in: query, description: Leave out finished runs., schema: {type: boolean}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
-        - {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
+        - {$ref: "#/components/parameters/Session"}
+        - {$ref: "#/components/parameters/Open"}
+        - {$ref: "#/components/parameters/Status"}
+        - {$ref: "#/components/parameters/Harness"}
+        - {$ref: "#/components/parameters/Search"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {$ref: "#/components/parameters/Cursor"}
       responses:
         "200":
           description: A page.
@@ -153,6 +156,198 @@ paths:
       responses:
         "202": {description: The run is stopping or has finished.}
         default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/fork:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: forkRun
+      summary: Start a new run from the last round that was complete at an event
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Fork"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/continue:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: continueRun
+      summary: Start a new run from the end of a finished one
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Continue"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/diff:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    get:
+      operationId: getDiff
+      summary: Show what a run has changed in its files
+      parameters:
+        - {name: to, in: query, description: Leave out what changed after this event., schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: The changes.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Diff"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/undo:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: undoRun
+      summary: Revert what a finished run changed in its files
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Undo"}}}
+      responses:
+        "200":
+          description: What was reverted.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Reverted"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/redo:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: redoRun
+      summary: Take back the last undo
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Redo"}}}
+      responses:
+        "200":
+          description: What was restored.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Reverted"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/trace:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    get:
+      operationId: getTrace
+      summary: Show each step of a run, without what looks like a secret
+      responses:
+        "200":
+          description: The step of the run itself.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Step"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/graph:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    get:
+      operationId: getGraph
+      summary: Show a run's graph or plan, and the status of each node
+      responses:
+        "200":
+          description: The graph.
+          content: {application/json: {schema: {$ref: "#/components/schemas/GraphStatus"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/decisions:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    get:
+      operationId: listDecisions
+      summary: List the decisions about a run and its children, oldest first
+      responses:
+        "200":
+          description: The decisions.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Decisions"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/inbox:
+    get:
+      operationId: getInbox
+      summary: List what the caller can act on, oldest first
+      parameters:
+        - {$ref: "#/components/parameters/Limit"}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Inbox"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      summary: List the caller's sessions, by their newest runs
+      description: The filters apply to each session's last run.
+      parameters:
+        - {$ref: "#/components/parameters/Session"}
+        - {$ref: "#/components/parameters/Open"}
+        - {$ref: "#/components/parameters/Status"}
+        - {$ref: "#/components/parameters/Harness"}
+        - {$ref: "#/components/parameters/Search"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {$ref: "#/components/parameters/Cursor"}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SessionPage"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sessions/{session}/uploads:
+    post:
+      operationId: upload
+      summary: Store a file for the runs of one of the caller's sessions
+      parameters:
+        - {name: session, in: path, required: true, description: It need not exist yet., schema: {$ref: "#/components/schemas/ID"}}
+        - {name: name, in: query, description: The file's name., schema: {type: string}}
+      requestBody:
+        required: true
+        description: UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image, of at most 32 MiB.
+        content: {"*/*": {}}
+      responses:
+        "200":
+          description: The attachment to put in a start or a message.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Attachment"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches:
+    get:
+      operationId: listWatches
+      summary: List the caller's watches, without their logs
+      responses:
+        "200":
+          description: The watches.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Watches"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches/{watch}:
+    parameters: [{$ref: "#/components/parameters/Watch"}]
+    get:
+      operationId: getWatch
+      summary: Show a watch
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches/{watch}/pause:
+    parameters: [{$ref: "#/components/parameters/Watch"}]
+    post:
+      operationId: pauseWatch
+      summary: Stop a watch from reading and sending
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches/{watch}/resume:
+    parameters: [{$ref: "#/components/parameters/Watch"}]
+    post:
+      operationId: resumeWatch
+      summary: Let a paused watch go on
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches/{watch}/delete:
+    parameters: [{$ref: "#/components/parameters/Watch"}]
+    post:
+      operationId: deleteWatch
+      summary: End a watch
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches/{watch}/poll:
+    parameters: [{$ref: "#/components/parameters/Watch"}]
+    post:
+      operationId: pollWatch
+      summary: Read the source now, and send any digest that is due
+      description: A failure of the source or the destination is among the problems of the response.
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watches/{watch}/resolve:
+    parameters: [{$ref: "#/components/parameters/Watch"}]
+    post:
+      operationId: resolveWatchSend
+      summary: Say what became of a digest that may or may not have arrived
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/ResolveSend"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
 
 components:
   securitySchemes:
@@ -164,7 +359,21 @@ components:
       required: true
       description: A run's id. In a child's, write each slash as %2F.
       schema: {type: string}
+    Watch: {name: watch, in: path, required: true, schema: {type: string}}
+    Session: {name: session, in: query, schema: {$ref: "#/components/schemas/ID"}}
+    Open: {name: open, in: query, description: Leave out finished runs., schema: {type: boolean}}
+    Status:
+      name: status
+      in: query
+      schema: {type: string, enum: [running, awaiting_input, paused, cancelling, completed, failed, cancelled, stopped]}
+    Harness: {name: harness, in: query, schema: {type: string}}
+    Search: {name: q, in: query, description: Words that the run's id or title must have., schema: {type: string}}
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
+    Cursor: {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
   responses:
+    Watch:
+      description: The watch.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Watch"}}}
     Run:
       description: The run.
       content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}
@@ -180,7 +389,7 @@ components:
     ID: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$"}
     InputID:
       $ref: "#/components/schemas/ID"
-      description: Sent again with the same id, an input does nothing and gets the first answer.
+      description: Sent again by the same user with the same id, an input does nothing and gets the first answer.
     RequestID:
       $ref: "#/components/schemas/ID"
       description: The id of a pending request. Optional if only one of its kind is pending.
@@ -192,7 +401,7 @@ components:
     Start:
       type: object
       additionalProperties: false
-      required: [input]
+      anyOf: [{required: [input]}, {required: [graph]}]
       properties:
         id: {$ref: "#/components/schemas/ID", description: Makes starting idempotent. Unique in the tenant.}
         input: {$ref: "#/components/schemas/Text"}
@@ -229,6 +438,56 @@ components:
             max_cost: {type: number, minimum: 0, description: US dollars.}
             max_revisions: {type: integer, minimum: 0}
         timeout_seconds: {type: integer, minimum: 0, description: "Of this and the server's, the lower applies."}
+        approval_timeout_seconds: {type: integer, minimum: 0, description: When an approval that nobody answers becomes a denial.}
+        attachments: {type: array, items: {$ref: "#/components/schemas/Attachment"}}
+        graph: {type: [object, "null"], description: "A graph to run in place of the agent, as in a graph file, if the server allows graphs."}
+    Continue:
+      type: object
+      additionalProperties: false
+      description: The new run keeps the earlier one's settings, within what the server offers.
+      properties:
+        id: {$ref: "#/components/schemas/ID", description: Makes starting idempotent.}
+        input: {$ref: "#/components/schemas/Text", description: "A graph, a plan or a team takes none."}
+        model: {type: string}
+        approve: {type: string, enum: [ask, edits, auto, all, none, plan]}
+    Fork:
+      type: object
+      additionalProperties: false
+      description: The new run has a new session. Files are not rewound.
+      required: [at]
+      properties:
+        at: {type: integer, minimum: 1, description: The seq of an event.}
+        id: {$ref: "#/components/schemas/ID", description: Makes starting idempotent.}
+        input: {$ref: "#/components/schemas/Text"}
+        model: {type: string}
+        approve: {type: string, enum: [ask, edits, auto, all, none, plan]}
+    Attachment:
+      type: object
+      additionalProperties: false
+      description: The response of an upload to the same session.
+      required: [type, media_type, artifact]
+      properties:
+        type: {type: string, enum: [image, file]}
+        name: {type: string}
+        media_type: {type: string}
+        artifact: {type: string}
+    Undo:
+      type: object
+      additionalProperties: false
+      properties:
+        to: {type: integer, minimum: 0, description: Keep the changes up to this event.}
+        force: {type: boolean, description: Discard later changes that conflict.}
+    Redo:
+      type: object
+      additionalProperties: false
+      properties:
+        force: {type: boolean, description: Discard later changes that conflict.}
+    ResolveSend:
+      type: object
+      additionalProperties: false
+      required: [as]
+      properties:
+        as: {type: string, enum: [happened, retry, skip]}
     Approve:
       type: object
       additionalProperties: false
@@ -238,6 +497,7 @@ components:
         hash: {type: string, description: "If given, it must be the request's."}
         reason: {type: string}
         for_session: {type: boolean, description: Also allow the session's later calls of the same scope.}
+        arguments: {type: [object, "null"], description: "Run the call with these instead. They must fit the tool, and pass the policy again."}
     Deny:
       type: object
       additionalProperties: false
@@ -254,6 +514,7 @@ components:
       properties:
         id: {$ref: "#/components/schemas/InputID"}
         text: {$ref: "#/components/schemas/Text"}
+        attachments: {type: array, items: {$ref: "#/components/schemas/Attachment"}}
     Reply:
       type: object
       additionalProperties: false
@@ -340,6 +601,8 @@ components:
         detail: {type: string}
         reason: {type: string}
         scope: {type: string, description: What for_session would allow.}
+        approvers: {type: array, items: {type: string}, description: The only users who may approve.}
+        no_self_approval: {type: boolean, description: The run's own user may not approve.}
         question:
           type: object
           properties:
@@ -356,39 +619,9 @@ components:
         error: {type: string}
         text: {type: string}
         output: {description: "The structured answer, if the harness makes one."}
-        usage:
-          type: object
-          required: [input_tokens, output_tokens]
-          properties:
-            input_tokens: {type: integer}
-            output_tokens: {type: integer}
-            cache_read_tokens: {type: integer}
-            cache_write_tokens: {type: integer}
+        usage: {$ref: "#/components/schemas/Usage"}
         budget: {$ref: "#/components/schemas/Budget"}
-        changes:
-          type: object
-          description: What the run changed in its workspace. Each list has at most 100 entries.
-          required: [files, added, removed]
-          properties:
-            files: {type: integer}
-            added: {type: integer, description: The number of lines added.}
-            removed: {type: integer}
-            paths:
-              type: array
-              items:
-                type: object
-                required: [path, kind, added, removed]
-                properties:
-                  path: {type: string}
-                  kind: {type: string, enum: [created, modified, deleted]}
-                  added: {type: integer}
-                  removed: {type: integer}
-                  binary: {type: boolean}
-            left_out: {type: array, items: {type: string}, description: Changed paths that checkpoints leave out.}
-            incomplete: {type: string, description: Why some calls had no checkpoint.}
-            worktree: {type: string}
-            branch: {type: string}
-            apart: {type: array, items: {type: string}, description: The children that worked in worktrees of their own.}
+        changes: {$ref: "#/components/schemas/Changes"}
         attempts:
           type: array
           description: The attempts of a run that made several. The best is first.
@@ -420,18 +653,238 @@ components:
         nodes:
           type: array
           description: What became of each node, if the run is a graph or a plan.
+          items: {$ref: "#/components/schemas/Node"}
+    Usage:
+      type: object
+      required: [input_tokens, output_tokens]
+      properties:
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
+        cache_read_tokens: {type: integer}
+        cache_write_tokens: {type: integer}
+    Changes:
+      type: object
+      description: What the run changed in its workspace. Each list has at most 100 entries.
+      required: [files, added, removed]
+      properties:
+        files: {type: integer}
+        added: {type: integer, description: The number of lines added.}
+        removed: {type: integer}
+        paths:
+          type: array
           items:
             type: object
-            required: [id, kind, status]
+            required: [path, kind, added, removed]
             properties:
-              id: {type: string}
-              kind: {type: string}
-              status: {type: string, enum: [pending, running, completed, skipped, failed, blocked, cancelled]}
-              reason: {type: string}
-              error: {type: string}
-              started_at: {type: string, format: date-time}
-              finished_at: {type: string, format: date-time}
-              kept_from: {type: string, description: The earlier run in which the node finished.}
+              path: {type: string}
+              kind: {type: string, enum: [created, modified, deleted]}
+              added: {type: integer}
+              removed: {type: integer}
+              binary: {type: boolean}
+        left_out: {type: array, items: {type: string}, description: Changed paths that checkpoints leave out.}
+        incomplete: {type: string, description: Why some calls had no checkpoint.}
+        worktree: {type: string}
+        branch: {type: string}
+        apart: {type: array, items: {type: string}, description: The children that worked in worktrees of their own.}
+    Node:
+      type: object
+      required: [id, kind, status]
+      properties:
+        id: {type: string}
+        kind: {type: string}
+        status: {type: string, enum: [pending, running, completed, skipped, failed, blocked, cancelled]}
+        reason: {type: string}
+        error: {type: string}
+        started_at: {type: string, format: date-time}
+        finished_at: {type: string, format: date-time}
+        kept_from: {type: string, description: The earlier run in which the node finished.}
+    Diff:
+      allOf:
+        - {$ref: "#/components/schemas/Changes"}
+        - type: object
+          required: [patch]
+          properties:
+            patch: {type: string, description: A unified diff.}
+    Reverted:
+      type: object
+      required: [paths]
+      properties:
+        paths: {type: array, items: {type: string}}
+        skipped: {type: array, items: {type: string}}
+        left_out: {type: array, items: {type: string}}
+        incomplete: {type: string}
+    GraphStatus:
+      type: object
+      required: [graph, nodes, mermaid]
+      properties:
+        graph: {type: object, description: "As in a graph file."}
+        nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        mermaid: {type: string, description: "A flowchart, coloured by status."}
+    SessionPage:
+      type: object
+      required: [sessions]
+      properties:
+        sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        next: {type: string}
+    Session:
+      type: object
+      required: [id, title, runs, last_run]
+      properties:
+        id: {type: string}
+        title: {type: string, description: "The start of the first message."}
+        runs: {type: integer}
+        last_run: {$ref: "#/components/schemas/Summary"}
+    Inbox:
+      type: object
+      required: [items, total]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/InboxItem"}}
+        total: {type: integer}
+    InboxItem:
+      type: object
+      required: [kind, id, run_id, user, summary, since]
+      properties:
+        kind: {type: string, enum: [approval, question, effect, paused, watch_send]}
+        id: {type: string, description: "That of the request or the digest, or the reason of the pause."}
+        run_id: {type: string, description: "The root run. It is empty for a watch."}
+        watch_id: {type: string}
+        user: {type: string}
+        title: {type: string}
+        summary: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        request: {$ref: "#/components/schemas/Request"}
+        pause: {$ref: "#/components/schemas/Pause"}
+    Decisions:
+      type: object
+      required: [decisions]
+      properties:
+        decisions: {type: array, items: {$ref: "#/components/schemas/DecisionRecord"}}
+    DecisionRecord:
+      type: object
+      required: [request, decision]
+      properties:
+        request: {$ref: "#/components/schemas/Request"}
+        decision: {$ref: "#/components/schemas/Decision"}
+    Decision:
+      type: object
+      required: [id, approved, by, at]
+      properties:
+        id: {type: string}
+        tool: {type: string}
+        arguments: {description: The arguments that were decided on.}
+        approved: {type: boolean}
+        edited: {type: boolean}
+        for_session: {type: boolean}
+        final: {type: boolean}
+        as: {type: string}
+        text: {type: string}
+        reason: {type: string}
+        by: {type: string}
+        sender: {type: string, description: "The identity that Temporal recorded for a raw signal."}
+        at: {$ref: "#/components/schemas/Time"}
+    Watches:
+      type: object
+      required: [watches]
+      properties:
+        watches: {type: array, items: {$ref: "#/components/schemas/Watch"}}
+    Watch:
+      type: object
+      required: [id, version, tenant, user, status, source, notify, pending_events, problems]
+      properties:
+        id: {type: string}
+        version: {type: integer}
+        tenant: {type: string}
+        user: {type: string}
+        status: {type: string, enum: [active, paused, deleted]}
+        source: {type: string}
+        notify: {type: string}
+        time_zone: {type: string}
+        schedule_id: {type: string}
+        cursor: {type: string}
+        last_poll: {$ref: "#/components/schemas/Time"}
+        backlog: {type: boolean}
+        subscribed_until: {$ref: "#/components/schemas/Time"}
+        pending_events: {type: integer}
+        sends_today: {type: integer}
+        max_per_day: {type: integer}
+        digest_id: {type: string}
+        triage_run: {type: string}
+        next_delivery: {$ref: "#/components/schemas/Time"}
+        waiting_for: {type: string, enum: [cooldown, quiet_hours, daily_cap, retry, triage, unknown_send, paused]}
+        problems: {type: array, items: {$ref: "#/components/schemas/WatchProblem"}}
+        log: {type: array, items: {$ref: "#/components/schemas/WatchLogEntry"}}
+    WatchProblem:
+      type: object
+      required: [part, message, since]
+      properties:
+        part: {type: string}
+        message: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+    WatchLogEntry:
+      type: object
+      required: [time, action]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        action: {type: string}
+        digest_id: {type: string}
+        detail: {type: string}
+    Step:
+      type: object
+      description: One thing that happened in a run.
+      required: [kind, seq, state, start, duration_ms]
+      properties:
+        kind: {type: string, enum: [run, node, model, tool, approval, question, effect, input, compaction, completion, warning]}
+        id: {type: string}
+        seq: {type: integer}
+        name: {type: string}
+        summary: {type: string}
+        state: {type: string, enum: [ok, failed, skipped, running, unfinished]}
+        outcome: {type: string}
+        reason: {type: string}
+        error: {type: string}
+        by: {type: string}
+        start: {$ref: "#/components/schemas/Time"}
+        duration_ms: {type: number}
+        text: {type: string}
+        partial: {type: boolean}
+        run:
+          type: object
+          properties:
+            task: {type: string}
+            session: {type: string}
+            workspace: {type: string}
+            fork_of: {type: string}
+            model_calls: {type: integer}
+            tool_calls: {type: integer}
+            usage: {$ref: "#/components/schemas/Usage"}
+            cost: {type: number}
+            cached_share: {type: number}
+        model:
+          type: object
+          properties:
+            provider: {type: string}
+            model: {type: string}
+            role: {type: string}
+            purpose: {type: string}
+            usage: {$ref: "#/components/schemas/Usage"}
+            cached_share: {type: number}
+            estimated: {type: boolean}
+            cost: {type: number}
+            retries: {type: array, items: {type: string}}
+        tool:
+          type: object
+          properties:
+            arguments: {description: The arguments of the call.}
+            permission: {type: string}
+            exit_code: {type: integer}
+            output_bytes: {type: integer}
+        compaction:
+          type: object
+          properties:
+            tokens_before: {type: integer}
+            tokens_after: {type: integer}
+            messages: {type: integer}
+        steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
     Budget:
       type: object
       required: [model_calls, tool_calls, tokens, cost, revisions, unknown_usage_calls]
@@ -481,6 +934,6 @@ components:
               description: >-
                 400: invalid_request, invalid_input. 401: unauthenticated. 403: forbidden, wrong_reviewer.
                 404: not_found. 405: method_not_allowed. 409: session_conflict, run_finished, input_already_resolved,
-                input_not_pending, input_mismatch, queue_full, unsupported. 413: too_large.
+                input_not_pending, input_mismatch, queue_full, unsupported, files_conflict. 413: too_large.
                 429: rate_limited, too_many_streams. 503: unavailable. 504: timeout.
             message: {type: string}

@@ -17,6 +17,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/offer"
+	"github.com/belay/belay/internal/trace"
 )
 
 type reference struct {
@@ -99,7 +101,7 @@ func checkExchange(t *testing.T, r *http.Request, body string, a answer) {
 		if response = op.Responses[strconv.Itoa(a.status)]; response.Ref != "" {
 			response = d.Components.Responses[strings.TrimPrefix(response.Ref, "#/components/responses/")]
 		}
-		if body != "" {
+		if _, isJSON := op.RequestBody.Content["application/json"]; body != "" && (isJSON || op.RequestBody.Content == nil) {
 			checkSchema(t, op.RequestBody.Content["application/json"].Schema.Ref, []byte(body))
 		}
 	} else {
@@ -131,12 +133,18 @@ func TestTheDocumentHasExactlyTheRoutes(t *testing.T) {
 func TestTheDocumentHasExactlyTheFields(t *testing.T) {
 	d := theDocument(t)
 	for name, value := range map[string]any{
-		"Start": startBody{}, "Approve": approveBody{}, "Deny": denyBody{}, "Message": messageBody{}, "Reply": replyBody{},
+		"Start": offer.Start{}, "Approve": approveBody{}, "Deny": denyBody{}, "Message": messageBody{}, "Reply": replyBody{},
 		"Resolve": resolveBody{}, "Page": page{}, "Run": belay.Info{}, "Event": harness.Event{}, "Gap": gap{}, "Error": errorBody{},
+		"Fork": forkBody{}, "Continue": offer.Next{}, "Attachment": offer.Attachment{}, "Undo": undoBody{}, "Redo": redoBody{}, "Diff": diffBody{},
+		"Reverted": belay.Reverted{}, "Step": trace.Step{}, "GraphStatus": graphBody{}, "Decisions": decisionsBody{}, "Inbox": inboxPage{},
+		"SessionPage": sessionPage{}, "Watches": watchesBody{}, "ResolveSend": resolveSendBody{},
 	} {
 		assert.ElementsMatch(t, fieldsOf(reflect.TypeOf(value), ""), d.fields(d.schema(name), ""), name)
 	}
 }
+
+// recursive is the field in which a step has more steps.
+const recursive = "steps"
 
 func fieldsOf(t reflect.Type, prefix string) (paths []string) {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
@@ -146,7 +154,9 @@ func fieldsOf(t reflect.Type, prefix string) (paths []string) {
 		return nil
 	}
 	for _, field := range reflect.VisibleFields(t) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == recursive {
+			paths = append(paths, prefix+name)
+		} else if name != "" {
 			paths = append(append(paths, prefix+name), fieldsOf(field.Type, prefix+name+".")...)
 		}
 	}
@@ -161,6 +171,9 @@ func (d document) fields(s *jsonschema.Schema, prefix string) (paths []string) {
 		paths = append(paths, d.fields(part, prefix)...)
 	}
 	for name, property := range s.Properties {
+		if name == recursive {
+			property = nil
+		}
 		paths = append(append(paths, prefix+name), d.fields(property, prefix+name+".")...)
 	}
 	return paths

@@ -7,10 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/fields"
+	"github.com/belay/belay/internal/offer"
 	"github.com/belay/belay/internal/providers"
 )
 
@@ -38,6 +42,16 @@ type Options struct {
 	// replaced by the caller's tenant and user.
 	Workspaces map[string]string
 
+	// AllowGraphs lets callers start graphs of their own, whose agents can name only the Harnesses.
+	AllowGraphs bool
+	// Personal, if set, is called for each new run's template, and lets callers choose any harness,
+	// model, workspace, graph and approval mode. Use it only if every caller may do all that the
+	// workers can, as on the local host.
+	Personal func() (belay.Request, error)
+
+	// CORSOrigins lists the origins whose pages may call the API, such as "https://app.example.com".
+	CORSOrigins []string
+
 	// RequestsPerMinute limits each user. The default is 600.
 	RequestsPerMinute int
 	// MaxStreams limits each user's open streams of events. The default is 16.
@@ -59,15 +73,30 @@ func (o Options) Validate() error {
 	case t.Input != "" || t.Attachments != nil || t.ID != "" || t.Session != "" || t.Harness != "" || t.Definition != nil:
 		return errors.New("the template cannot set the input, ID, session or harness: callers choose those")
 	}
+	for _, origin := range o.CORSOrigins {
+		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != strings.ToLower(u.Scheme+"://"+u.Host) {
+			return fmt.Errorf("%q is not an origin: write it like https://app.example.com, in lower case and with no path", origin)
+		}
+	}
 	for _, name := range o.Models {
 		if _, _, err := providers.Split(name); name != "" && err != nil {
 			return err
 		}
 	}
 	for name, path := range o.Workspaces {
-		if err := checkWorkspace(path); err != nil {
+		if err := offer.CheckWorkspace(path); err != nil {
 			return fmt.Errorf("the workspace %q: %w", name, err)
 		}
 	}
-	return cmp.Or(checkWorkspace(cmp.Or(o.Template.Workspace, "/")), o.Template.Validate())
+	return cmp.Or(offer.CheckWorkspace(cmp.Or(o.Template.Workspace, "/")), o.Template.Validate())
+}
+
+// offer returns what callers may choose now.
+func (o Options) offer() (current offer.Offer, err error) {
+	fields.Copy(&current, o)
+	if o.Personal != nil {
+		current.Unrestricted = true
+		current.Template, err = o.Personal()
+	}
+	return current, err
 }

@@ -1,25 +1,17 @@
 package belayhttp
 
 import (
-	"cmp"
 	_ "embed"
-	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/runid"
-)
-
-const (
-	defaultPage = 50
-	maxPage     = 200
+	"github.com/belay/belay/internal/runview"
+	"github.com/belay/belay/internal/trace"
 )
 
 //go:embed openapi.yaml
@@ -49,59 +41,49 @@ func show(c *call, run *belay.Run) error {
 	return c.respond(http.StatusOK, info)
 }
 
-type page struct {
-	Runs []belay.Summary `json:"runs"`
-	Next string          `json:"next,omitempty"`
-}
-
-func list(c *call) (err error) {
-	query := c.r.URL.Query()
-	options := belay.ListOptions{Session: query.Get("session")}
-	if options.Session != "" && !runid.Valid(options.Session) {
-		return badRequest("session must be %s", runid.Rule)
-	}
-	if options.Open, err = strconv.ParseBool(cmp.Or(query.Get("open"), "false")); err != nil {
-		return badRequest("open must be true or false")
-	}
-	if options.After, err = parseCursor(query.Get("cursor")); err != nil {
+func showTrace(c *call, run *belay.Run) error {
+	root, err := trace.Read(c.ctx, c.runs, run.ID())
+	if err != nil {
 		return err
 	}
-	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultPage)))
-	if err != nil || limit < 1 || limit > maxPage {
-		return badRequest("limit must be from 1 to %d", maxPage)
-	}
-
-	found := page{Runs: []belay.Summary{}}
-	for run, err := range c.runs.List(c.ctx, options) {
-		if err != nil {
-			return err
-		}
-		if len(found.Runs) == limit {
-			found.Next = cursorAfter(found.Runs[limit-1])
-			break
-		}
-		found.Runs = append(found.Runs, run)
-	}
-	return c.respond(http.StatusOK, found)
+	return c.respond(http.StatusOK, root)
 }
 
-// cursorAfter returns the cursor of the page that follows run. The cursor holds the
-// position itself, so it still works if the run is removed.
-func cursorAfter(run belay.Summary) string {
-	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s", run.CreatedAt.UnixMicro(), run.ID))
+type graphBody struct {
+	Graph   json.RawMessage      `json:"graph"`
+	Nodes   []harness.NodeReport `json:"nodes"`
+	Mermaid string               `json:"mermaid"`
 }
 
-func parseCursor(cursor string) (*belay.Summary, error) {
-	if cursor == "" {
-		return nil, nil
+func showGraph(c *call, run *belay.Run) error {
+	g, err := run.Graph(c.ctx)
+	if err != nil {
+		return err
 	}
-	plain, err := base64.RawURLEncoding.DecodeString(cursor)
-	created, id, _ := strings.Cut(string(plain), "/")
-	micros, notNumber := strconv.ParseInt(created, 10, 64)
-	if err != nil || notNumber != nil || !runid.Valid(id) {
-		return nil, badRequest(`cursor must be the "next" of an earlier page`)
+	past, err := runview.Read(c.ctx, c.runs, run.ID(), 0)
+	if err != nil {
+		return err
 	}
-	return &belay.Summary{ID: id, CreatedAt: time.UnixMicro(micros)}, nil
+	body := graphBody{Nodes: past.View.NodesOf(g)}
+	if body.Graph, err = json.Marshal(g); err != nil {
+		return err
+	}
+	if body.Mermaid, err = run.Draw(c.ctx); err != nil {
+		return err
+	}
+	return c.respond(http.StatusOK, body)
+}
+
+type decisionsBody struct {
+	Decisions []belay.DecisionRecord `json:"decisions"`
+}
+
+func decisions(c *call, run *belay.Run) error {
+	records, err := run.Decisions(c.ctx)
+	if err != nil {
+		return err
+	}
+	return c.respond(http.StatusOK, decisionsBody{records})
 }
 
 // artifact always sends a download, since a tool's output may be a page with scripts.

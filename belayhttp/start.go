@@ -2,64 +2,27 @@ package belayhttp
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"maps"
-	"math"
-	"path/filepath"
-	"slices"
-	"strings"
-	"time"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/approvals"
-	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/config/schemaref"
+	"github.com/belay/belay/internal/offer"
+	"github.com/belay/belay/internal/text/clip"
 )
 
-// maxNames limits each list in a body, because the time to intersect two lists of
-// grants grows with the product of their lengths.
-const maxNames = 100
-
-// startBody holds everything that a caller can choose about a new run. Settings that
-// only the operator may choose have no field here.
-type startBody struct {
-	ID             string         `json:"id"`
-	Input          string         `json:"input"`
-	Session        string         `json:"session"`
-	Harness        string         `json:"harness"`
-	Model          string         `json:"model"`
-	Workspace      string         `json:"workspace"`
-	Approve        approvals.Mode `json:"approve"`
-	Reviewers      []string       `json:"reviewers"`
-	Grants         harness.Grants `json:"grants"`
-	Budgets        bodyBudgets    `json:"budgets"`
-	TimeoutSeconds int64          `json:"timeout_seconds"`
-
-	Effort          string          `json:"effort"`
-	Temperature     *float64        `json:"temperature"`
-	MaxOutputTokens int             `json:"max_output_tokens"`
-	OutputSchema    json.RawMessage `json:"output_schema"`
-}
-
-type bodyBudgets struct {
-	ModelCalls *int           `json:"max_model_calls"`
-	ToolCalls  *int           `json:"max_tool_calls"`
-	Tokens     *int           `json:"max_tokens"`
-	Cost       *budgets.Money `json:"max_cost"`
-	Revisions  *int           `json:"max_revisions"`
-}
-
 func start(c *call) error {
-	var body startBody
+	var body offer.Start
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	if string(body.OutputSchema) == "null" {
-		body.OutputSchema = nil
+	offered, err := c.options.offer()
+	if err != nil {
+		return err
 	}
-	req, err := c.options.request(c.caller, body)
+	req, err := offered.Request(c.caller, body)
 	if err != nil {
 		return err
 	}
@@ -70,120 +33,61 @@ func start(c *call) error {
 	return show(c, run)
 }
 
-// within maps the operator's approval mode to the modes that a caller may choose,
-// which are those that allow no more than it does.
-var within = map[approvals.Mode][]approvals.Mode{
-	approvals.AllowAll:   {approvals.AllowAll, approvals.AllowAuto, approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
-	approvals.AllowAuto:  {approvals.AllowAuto, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
-	approvals.AllowEdits: {approvals.AllowEdits, approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
-	approvals.AskAlways:  {approvals.AskAlways, approvals.AllowNone, approvals.PlanOnly},
-	approvals.AllowNone:  {approvals.AllowNone},
-	approvals.PlanOnly:   {approvals.PlanOnly},
+type forkBody struct {
+	offer.Next
+	At int64 `json:"at"`
 }
 
-// request returns the operator's template with the caller's choices applied.
-func (o Options) request(who caller, body startBody) (belay.Request, error) {
-	template := o.Template
-	if err := cmp.Or(
-		body.validate(),
-		offered("harness", body.Harness, o.Harnesses),
-		offered("model", body.Model, o.Models),
-		offered("workspace", body.Workspace, slices.Sorted(maps.Keys(o.Workspaces))),
-		offered("approve", body.Approve, within[cmp.Or(template.Approve, approvals.AskAlways)]),
-	); err != nil {
-		return belay.Request{}, err
+func fork(c *call, from *belay.Run) error {
+	var body forkBody
+	if err := c.decode(&body); err != nil {
+		return err
 	}
-	if body.OutputSchema != nil && template.OutputSchema != nil {
-		return belay.Request{}, forbidden("this server sets output_schema itself: leave it out")
-	}
-	req := belay.Request{
-		ID: body.ID, Input: body.Input, Session: body.Session, Harness: cmp.Or(body.Harness, o.Harnesses[0]),
-		Model: body.Model, Effort: body.Effort, Temperature: body.Temperature, OutputSchema: body.OutputSchema,
-		Approve: body.Approve, Grants: body.Grants,
-		Reviewers:       slices.Concat(template.Reviewers, body.Reviewers),
-		MaxOutputTokens: lowerUnlessZero(template.MaxOutputTokens, body.MaxOutputTokens),
-		Timeout:         lowerUnlessZero(template.Timeout, time.Duration(body.TimeoutSeconds)*time.Second),
-	}.Or(template)
-	// The operator's graph and window apply whichever model the caller names.
-	req.Graph, req.ContextWindow = template.Graph, template.ContextWindow
-	if body.Workspace != "" {
-		req.Workspace = o.Workspaces[body.Workspace]
-	}
-	req.Workspace = who.expand(req.Workspace)
-
-	// The caller's budgets go in Ceiling. In Budgets, they could raise the
-	// budgets of the harness.
-	b, ceiling := body.Budgets, &req.Ceiling
-	ceiling.ModelCalls = lower(ceiling.ModelCalls, b.ModelCalls)
-	ceiling.ToolCalls = lower(ceiling.ToolCalls, b.ToolCalls)
-	ceiling.Tokens = lower(ceiling.Tokens, b.Tokens)
-	ceiling.Cost = lower(ceiling.Cost, b.Cost)
-	ceiling.Revisions = lower(ceiling.Revisions, b.Revisions)
-	return req, nil
+	return c.startAfter(from, body.Next, func(req belay.Request) (*belay.Run, error) { return from.Fork(c.ctx, body.At, req) })
 }
 
-func (body startBody) validate() error {
-	b, g := body.Budgets, body.Grants
-	if negative(b.ModelCalls) || negative(b.ToolCalls) || negative(b.Tokens) || negative(b.Cost) || negative(b.Revisions) {
-		return badRequest("a budget cannot be negative")
+func continueRun(c *call, from *belay.Run) error {
+	var body offer.Next
+	if err := c.decode(&body); err != nil {
+		return err
 	}
-	if body.TimeoutSeconds < 0 || body.TimeoutSeconds > math.MaxInt32 {
-		return badRequest("timeout_seconds must be from 0 to %d", math.MaxInt32)
-	}
-	if max(len(body.Reviewers), len(g.Tools), len(g.ModelRoles), len(g.Requirements)) > maxNames {
-		return badRequest("a list of reviewers or grants may have %d entries", maxNames)
-	}
-	if body.MaxOutputTokens < 0 {
-		return badRequest("max_output_tokens cannot be negative")
-	}
-	if body.OutputSchema != nil {
-		if err := schemaref.CheckBounded(body.OutputSchema); err != nil {
-			return badRequest("output_schema: %v", err)
-		}
-	}
-	if err := body.Approve.Validate(); err != nil {
-		return badRequest("%v", err)
-	}
-	return nil
+	return c.startAfter(from, body, func(req belay.Request) (*belay.Run, error) { return from.Continue(c.ctx, req) })
 }
 
-func negative[T ~int | ~int64](limit *T) bool { return limit != nil && *limit < 0 }
-
-func lower[T ~int | ~int64](ceiling, asked *T) *T {
-	if asked != nil && (ceiling == nil || *ceiling == budgets.Unlimited || *asked < *ceiling) {
-		return asked
+func (c *call) startAfter(from *belay.Run, next offer.Next, start func(belay.Request) (*belay.Run, error)) error {
+	offered, err := c.options.offer()
+	if err != nil {
+		return err
 	}
-	return ceiling
+	req, err := offered.RequestAfter(c.ctx, from, next)
+	if err != nil {
+		return err
+	}
+	run, err := start(req)
+	if err != nil {
+		return err
+	}
+	return show(c, run)
 }
 
-// lowerUnlessZero returns the lower of two limits, where zero means no limit.
-func lowerUnlessZero[T ~int | ~int64](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+const maxFileNameBytes = 255
 
-func offered[T ~string](field string, chosen T, choices []T) error {
-	switch {
-	case chosen == "" || slices.Contains(choices, chosen):
-		return nil
-	case len(choices) == 0:
-		return forbidden("this server lets no request set %s: leave it out", field)
+// upload stores the body as a file of one of the caller's sessions.
+func upload(c *call) error {
+	mediaType, _, err := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	if err != nil {
+		return badRequest("the header Content-Type must give the file's media type")
 	}
-	return forbidden("%s must be one of %q, not %q", field, choices, chosen)
-}
-
-// expand replaces {tenant} and {user} in a path. The names cannot lead out of their
-// folder, because a valid name has no slash and does not start with a dot.
-func (who caller) expand(path string) string {
-	return strings.NewReplacer("{tenant}", who.tenant, "{user}", who.user).Replace(path)
-}
-
-func checkWorkspace(path string) error {
-	if !filepath.IsAbs(path) || strings.ContainsAny(caller{}.expand(path), "{}") {
-		return fmt.Errorf("%q must be an absolute path, with no placeholder but {tenant} and {user}", path)
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, harness.MaxArtifactBytes))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the file is over %d bytes", harness.MaxArtifactBytes)
+	} else if err != nil {
+		return badRequest("the body could not be read: %v", err)
 	}
-	// Otherwise the users "a-b" and "b" of the tenants "x" and "x-a" could share a folder.
-	for part := range strings.SplitSeq(path, "/") {
-		if strings.Count(part, "{") > 1 {
-			return fmt.Errorf("%q must have a slash between its placeholders", path)
-		}
+	name := clip.Line(cmp.Or(c.r.URL.Query().Get("name"), "upload"), maxFileNameBytes)
+	part, err := c.runs.Upload(c.ctx, c.r.PathValue("session"), name, mediaType, data)
+	if err != nil {
+		return err
 	}
-	return nil
+	return c.respond(http.StatusOK, offer.Attachment{Type: part.Type, Name: part.Name, MediaType: part.MediaType, Artifact: part.Artifact})
 }

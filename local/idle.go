@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"go.temporal.io/api/workflowservice/v1"
@@ -13,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 )
 
@@ -57,7 +59,7 @@ func (h *Host) supervise(temporal client.Client, o Options) {
 		switch busy, err := hasWork(temporal, time.Now().Add(-idleTimeout)); {
 		case err != nil:
 			h.log.Warn("cannot tell whether the local host is idle", zap.Error(err))
-		case !busy && gate.ShutIfIdle(idleTimeout):
+		case !busy && !hasNotices(h.state.Home) && gate.ShutIfIdle(idleTimeout):
 			h.log.Info("local host is idle", zap.Duration("for", idleTimeout))
 		}
 	}
@@ -87,6 +89,23 @@ func hasWork(temporal client.Client, since time.Time) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// hasNotices reports whether the home's store has a notice to send, as after quiet hours. One that
+// has long been due does not count, because its destination has been removed from the settings.
+func hasNotices(home string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if _, err := os.Stat(localhost.StorePath(home)); err != nil {
+		return false
+	}
+	s, err := store.Open(ctx, localhost.StorePath(home))
+	if err != nil {
+		return false // Then no worker can send any.
+	}
+	defer s.Close()
+	waiting, _ := s.HasNoticeAfter(ctx, time.Now().Add(-time.Hour))
+	return waiting
 }
 
 // activityCounter is a worker interceptor that passes every activity through the host's

@@ -60,9 +60,9 @@ type Options struct {
 	Background bool
 
 	// IdleTimeout stops the host after it has gone this long with no open workflow, no
-	// unpaused Temporal Schedule, no belay command and no UI request. The default is 30
-	// minutes for a background host, and no timeout for any other. A negative value
-	// disables the timeout.
+	// unpaused Temporal Schedule, no notice to send, no belay command and no HTTP request.
+	// The default is 30 minutes for a background host, and no timeout for any other. A
+	// negative value disables the timeout.
 	IdleTimeout time.Duration
 }
 
@@ -73,6 +73,7 @@ type Host struct {
 	claim         *localhost.Claim
 	state         localhost.State
 	clientOptions client.Options
+	mounted       mounted
 
 	stops     []func() error // one for each part of the host, in the order that they started
 	closeOnce sync.Once
@@ -152,7 +153,7 @@ func (h *Host) start(ctx context.Context, home string, o Options) (client.Client
 	if h.state, err = h.claim.PublishAddresses(server.address, ui.url()); err != nil {
 		return nil, err
 	}
-	if err := ui.serve(h.state, h.claim, h.log); err != nil {
+	if err := ui.serve(h.state, h.claim, &h.mounted, h.log); err != nil {
 		return nil, fmt.Errorf("start the Temporal UI: %w", err)
 	}
 

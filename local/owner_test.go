@@ -149,7 +149,7 @@ func TestClientTellsAnImpostorNothing(t *testing.T) {
 
 // shell runs a script after the lines of host.Env.
 func shell(t *testing.T, state localhost.State, script string, args ...string) string {
-	script = strings.Join(append(localhost.Env(state), script), "\n")
+	script = strings.Join(append(localhost.Env(state, ""), script), "\n")
 	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
 	cmd.Env = []string{"HOME=" + t.TempDir(), "PATH=/usr/bin:/bin"}
 	out, err := cmd.CombinedOutput()

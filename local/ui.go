@@ -49,7 +49,7 @@ func listenUI(previousURL string) (*webUI, error) {
 
 func (u *webUI) url() string { return "http://" + u.listener.Addr().String() + u.base + "/" }
 
-func (u *webUI) serve(state localhost.State, claim *localhost.Claim, log *zap.Logger) (err error) {
+func (u *webUI) serve(state localhost.State, claim *localhost.Claim, mounted *mounted, log *zap.Logger) (err error) {
 	u.frontend, err = grpc.NewClient(state.TemporalAddress,
 		grpc.WithTransportCredentials(credentials.NewTLS(claim.Credential.ClientTLS())),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
@@ -60,7 +60,7 @@ func (u *webUI) serve(state localhost.State, claim *localhost.Claim, log *zap.Lo
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: newUIAuth(state, u.base, claim.Gate, pages)}
+	server := &http.Server{Handler: mounted.before(newUIAuth(state, u.base, claim.Gate, pages), claim.Gate), ConnContext: withConnection}
 	u.stopServer = httpserver.Start(server, u.listener, 0, log.Named("ui"))
 	return nil
 }

@@ -75,7 +75,8 @@ func (a *uiAuth) login(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	http.SetCookie(w, &http.Cookie{Name: sessionCookie, Value: a.session, Path: a.base + "/", HttpOnly: true, SameSite: http.SameSiteStrictMode})
-	http.Redirect(w, r, a.base+"/", http.StatusSeeOther)
+	// The parameter next names a page of the UI. Whatever it holds, the path stays on this host.
+	http.Redirect(w, r, a.base+"/"+strings.NewReplacer("..", "", `\`, "").Replace(r.URL.Query().Get("next")), http.StatusSeeOther)
 }
 
 // markUsed records that a login token has been used, and reports whether this was its

@@ -18,11 +18,17 @@ type Digest struct {
 	Events []Event
 	// Answer is the text that the [Triage] agent wrote, if there is any.
 	Answer string
+	// Notice is set, and Watch and Events are not, if the digest is a notice about a run. Answer
+	// then holds the notice's text.
+	Notice *Notice
 }
 
 // Title returns a one-line summary. It contains no text from the events, so it is
 // safe to use in a mail header.
 func (d Digest) Title() string {
+	if d.Notice != nil {
+		return d.Notice.title()
+	}
 	if len(d.Events) == 1 {
 		return d.Watch + ": 1 new message"
 	}

@@ -3,13 +3,11 @@ package watch
 import (
 	"cmp"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/prototype"
 	"github.com/belay/belay/internal/config/yamlfile"
-	"github.com/belay/belay/internal/text/suggest"
 )
 
 // file is the form of a [Definition] in a watch file. The duration fields shadow
@@ -67,10 +65,10 @@ func Load(path string, adapters Adapters) (Definition, error) {
 	); err != nil {
 		return Definition{}, err
 	}
-	if d.Source, err = decodeAdapter(root.At("source"), adapters.Sources); err != nil {
+	if d.Source, err = prototype.Decode(root.At("source"), adapters.Sources); err != nil {
 		return Definition{}, err
 	}
-	if d.Notify, err = decodeAdapter(root.At("notify"), adapters.Destinations); err != nil {
+	if d.Notify, err = prototype.Decode(root.At("notify"), adapters.Destinations); err != nil {
 		return Definition{}, err
 	}
 	if err := d.Validate(); err != nil {
@@ -86,28 +84,4 @@ func notZero[T int | time.Duration](node yamlfile.Node, value T) error {
 		return node.Errorf("must be more than zero: leave it out for the default")
 	}
 	return nil
-}
-
-func decodeAdapter[T Adapter](node yamlfile.Node, known []T) (adapter T, err error) {
-	if !node.Exists() {
-		return adapter, nil
-	}
-	if !node.IsMap() {
-		return adapter, node.Errorf("expected a map with a type and its options")
-	}
-	var name string
-	if err := node.At("type").Decode(&name); err != nil {
-		return adapter, err
-	}
-	var names []string
-	for _, candidate := range known {
-		if strings.EqualFold(candidate.Type(), name) {
-			return prototype.Fill(candidate, node.Without("type").Decode)
-		}
-		names = append(names, candidate.Type())
-	}
-	if name == "" {
-		return adapter, node.At("type").Errorf("is required: use one of %s", strings.Join(names, ", "))
-	}
-	return adapter, node.At("type").Errorf("unknown type %.40q: %s", name, suggest.For(name, names))
 }

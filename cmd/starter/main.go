@@ -17,7 +17,7 @@ func serve(ctx context.Context, h cli.Host) error {
 	return local.Serve(ctx, local.Options{
 		Home: h.Home, Logger: h.Logger, Background: h.Background,
 		Worker: func(ctx context.Context, host *local.Host) (func(), error) {
-			return h.Worker(ctx, host.ClientOptions())
+			return h.Worker(ctx, host.ClientOptions(), host.Mount)
 		},
 	})
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,8 +40,8 @@ func optional(args []string, i int) string {
 
 func approveCommand(a *app.App) *cobra.Command {
 	var (
-		reason     string
-		forSession bool
+		reason, arguments string
+		forSession        bool
 	)
 	cmd := &cobra.Command{
 		Use:   "approve RUN [REQUEST]",
@@ -51,6 +53,16 @@ func approveCommand(a *app.App) *cobra.Command {
 			if forSession {
 				options = append(options, belay.ForSession())
 			}
+			if cmd.Flags().Changed("arguments") {
+				edited, err := a.ReadText(arguments)
+				if err != nil {
+					return err
+				}
+				if json.Unmarshal([]byte(edited), new(struct{})) != nil || !strings.HasPrefix(strings.TrimSpace(edited), "{") {
+					return exit.Usagef(`--arguments must be a JSON object with all the call's arguments: "belay show --json" gives those that it has now`)
+				}
+				options = append(options, belay.WithArguments(json.RawMessage(edited)))
+			}
 			return sendInput(cmd.Context(), a, args[0], "Approved.", func(ctx context.Context, run *belay.Run) error {
 				return run.Approve(ctx, optional(args, 1), options...)
 			})
@@ -58,6 +70,8 @@ func approveCommand(a *app.App) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "record this `TEXT` with the decision")
 	cmd.Flags().BoolVar(&forSession, "for-session", false, "also allow the session's later calls of the same scope")
+	cmd.Flags().StringVar(&arguments, "arguments", "", "run the call with this `JSON` in place of its arguments; - reads standard input")
+	cmd.MarkFlagsMutuallyExclusive("for-session", "arguments")
 	return cmd
 }
 

@@ -11,6 +11,7 @@
 //	launch    turning flags into a request, and starting the run
 //	report    the words for a run's requests, changes and ending
 //	doctor    the checks of "belay doctor"
+//	hostweb   the API and the console, as the local host serves them
 //
 // Package conversation holds the slash commands and a session's state. Three front ends use it,
 // and show runs as package runview folds them:
@@ -127,9 +128,9 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		root.AddCommand(commands...)
 	}
 	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a), acpCommand(a))
-	group("answer", "Talk to a run:", approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
+	group("answer", "Talk to a run:", inboxCommand(a), consoleCommand(a), approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
 		steerCommand(a), followUpCommand(a), resumeCommand(a), cancelCommand(a))
-	group("inspect", "Look at runs:", listCommand(a), sessionsCommand(a), showCommand(a), traceCommand(a))
+	group("inspect", "Look at runs:", listCommand(a), sessionsCommand(a), showCommand(a), traceCommand(a), decisionsCommand(a))
 	group("files", "Review and undo changes:", filecmd.Commands(a)...)
 	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchcmd.Command(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))

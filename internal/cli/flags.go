@@ -37,6 +37,10 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	flags.StringVarP(&r.Workspace, "workspace", "w", "", "the `DIR` to work in (default .)")
 	flags.BoolVar(&r.Worktree, "worktree", false, "work in a git worktree, on a branch of the run's own")
 	flags.StringVar((*string)(&r.Approve), "approve", "", "the `MODE` of approvals: ask (default), edits, auto, all, none or plan")
+	flags.StringSliceVar(&r.Reviewers, "reviewer", nil, "let this `USER` read the run and answer its approvals; may be repeated")
+	flags.Func("approval-timeout", "deny an approval that has no answer after this `DURATION` (default 7d)", func(value string) error {
+		return (*yamlfile.Age)(&r.ApprovalTimeout).UnmarshalText([]byte(value))
+	})
 	flags.StringVar(&r.Verify, "verify", "", "complete only when this `COMMAND` passes")
 	flags.StringArrayVar(&f.Attachments, "attach", nil, "send this image or other `FILE` with the task; may be repeated")
 	addMCPFlag(cmd, &f.MCP)

@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/text/invisible"
 	"github.com/belay/belay/presets"
 )
 
@@ -40,7 +41,7 @@ func harnessCommand(a *app.App) *cobra.Command {
 		}
 		text, err := yamlfile.Marshal(summary)
 		if err == nil {
-			_, err = fmt.Fprint(a.Stdout, terminal.EscapeInvisible(string(text)))
+			_, err = fmt.Fprint(a.Stdout, invisible.Escape(string(text)))
 		}
 		return err
 	})

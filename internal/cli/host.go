@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/hostweb"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/text/elapsed"
@@ -81,13 +83,17 @@ func statusCommand(a *app.App) *cobra.Command {
 func envCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:     "env",
-		Short:   "Print the settings with which Temporal's CLI and SDKs reach the local host",
+		Short:   "Print the settings with which Temporal's tools and API clients reach the local host",
 		Example: `  eval "$(belay env)" && temporal workflow list`,
 		Args:    usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			tenant, user, err := a.Identity()
+			if err != nil {
+				return err
+			}
 			state, err := app.AnyHost(cmd.Context())
 			if err == nil {
-				_, err = fmt.Fprintln(a.Stdout, strings.Join(localhost.Env(state), "\n"))
+				_, err = fmt.Fprintln(a.Stdout, strings.Join(localhost.Env(state, state.UserToken(tenant, user, hostweb.TokenLifetime)), "\n"))
 			}
 			return err
 		},
@@ -106,6 +112,35 @@ func uiCommand(a *app.App) *cobra.Command {
 			}
 			a.Screen.Note("Open this link in your browser. It works once, within ten minutes.")
 			_, err = fmt.Fprintln(a.Stdout, localhost.LoginURL(state))
+			return err
+		},
+	}
+}
+
+func consoleCommand(a *app.App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "console",
+		Short: "Print a link that lets your browser into the console",
+		Long:  "Print a link that lets your browser into the console, where you answer, start and follow runs.",
+		Args:  usage.Takes(""),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !app.UsesLocalHost() {
+				return exit.Usagef("BELAY_DATABASE_URL is set, so there is no local host: open /console on the API address of belay-worker")
+			}
+			tenant, user, err := a.Identity()
+			if err != nil {
+				return err
+			}
+			// This also hands the host this shell's keys, for the runs that the console starts.
+			if _, err := a.ConnectToExisting(cmd.Context()); err != nil {
+				return err
+			}
+			state, err := app.AnyHost(cmd.Context())
+			if err != nil {
+				return err
+			}
+			a.Screen.Note("Open this link in your browser. It works once, within ten minutes.")
+			_, err = fmt.Fprintln(a.Stdout, state.ConsoleLoginURL(tenant, user))
 			return err
 		},
 	}

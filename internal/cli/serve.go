@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/hostweb"
 	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
@@ -29,8 +31,9 @@ type Host struct {
 	Home       string
 	Logger     *zap.Logger
 	Background bool
-	// Worker starts the host's worker, with the host's client options.
-	Worker func(context.Context, client.Options) (stop func(), err error)
+	// Worker starts the host's worker, with the host's client options. It passes mount the handler of
+	// the API and the console.
+	Worker func(ctx context.Context, options client.Options, mount func(http.Handler)) (stop func(), err error)
 }
 
 func serveCommand(a *app.App, serve ServeFunc) *cobra.Command {
@@ -38,7 +41,7 @@ func serveCommand(a *app.App, serve ServeFunc) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the local host in the foreground",
-		Long: `Run the local host in the foreground: Temporal, its UI and a worker.
+		Long: `Run the local host in the foreground: Temporal, its UI, a worker and the console.
 You seldom need this: the first command that needs a host starts one.`,
 		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -55,8 +58,8 @@ You seldom need this: the first command that needs a host starts one.`,
 			}
 			return serve(cmd.Context(), Host{
 				Home: home, Logger: logger, Background: background,
-				Worker: func(ctx context.Context, options client.Options) (func(), error) {
-					return startWorker(ctx, home, logger, options)
+				Worker: func(ctx context.Context, options client.Options, mount func(http.Handler)) (func(), error) {
+					return startWorker(ctx, home, logger, options, mount)
 				},
 			})
 		},
@@ -66,8 +69,12 @@ You seldom need this: the first command that needs a host starts one.`,
 	return cmd
 }
 
-func startWorker(ctx context.Context, home string, logger *zap.Logger, options client.Options) (stop func(), err error) {
+func startWorker(ctx context.Context, home string, logger *zap.Logger, options client.Options, mount func(http.Handler)) (stop func(), err error) {
 	file, err := settings.Read(filepath.Join(home, localhost.SettingsFile))
+	if err != nil {
+		return nil, err
+	}
+	host, err := localhost.Published(home)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +91,10 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 		defer temporal.Close()
 		return c.Close()
 	}
+	web, err := hostweb.Handler(c, host, logger)
+	if err != nil {
+		return nil, errors.Join(err, disconnect())
+	}
 	// Manifests are safe here: only the home's owner can reach this worker, and they can
 	// already run any program.
 	worker, err := belay.NewWorker(c, belay.WorkerOptions{
@@ -91,6 +102,8 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 		Endpoints:      file.Providers,
 		Retention:      time.Duration(file.Retention),
 		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: file.Watches.GmailPush},
+		Notify:         file.Routes,
+		ConsoleURL:     host.WebURL() + host.ConsoleBase(),
 	})
 	if err == nil {
 		err = worker.Start()
@@ -98,6 +111,7 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 	if err != nil {
 		return nil, errors.Join(err, disconnect())
 	}
+	mount(web)
 	return func() {
 		worker.Stop()
 		if err := disconnect(); err != nil {

@@ -84,6 +84,9 @@ func printInfo(a *app.App, info belay.Info) error {
 	}
 	for _, request := range info.Pending {
 		more = slices.Concat(more, []string{""}, report.Request(terminal.NewScreen(a.Stdout), request), report.AnswerCommands(a, info.ID, request))
+		if !request.ExpiresAt.IsZero() {
+			more = append(more, "  With no answer, it expires at "+request.ExpiresAt.Local().Format(time.DateTime)+".")
+		}
 	}
 	if info.Result != nil && info.Result.Text != "" {
 		more = slices.Concat(more, []string{""}, terminal.Lines(terminal.Clean(info.Result.Text)))

@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
+	"github.com/belay/belay/internal/text/invisible"
 	"github.com/belay/belay/internal/trace"
 )
 
@@ -48,7 +49,7 @@ Each line starts with the step's first event, which "belay fork --at" takes.`,
 			case asPage:
 				return writeTracePage(a, root, args[1:])
 			}
-			_, err = io.WriteString(a.Stdout, terminal.EscapeInvisible(trace.Tree(root)))
+			_, err = io.WriteString(a.Stdout, invisible.Escape(trace.Tree(root)))
 			return err
 		},
 	}

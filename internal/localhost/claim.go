@@ -92,7 +92,8 @@ func NewClaim(ctx context.Context, home string, background bool) (_ *Claim, err 
 	if err != nil {
 		return nil, err
 	}
-	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, Providers(home), binary); err != nil {
+	settings, _ := readSettings(home) // The worker reports a mistake in the file.
+	if c.record.Fingerprint, err = takeFingerprint(c.Credential.Token, settings, binary); err != nil {
 		return nil, err
 	}
 	c.record.Environment, c.record.HoldsKeys = hashEnvironment(c.Credential.Token, os.Environ()), true

@@ -171,17 +171,17 @@ func (o Options) useRunning(ctx context.Context) (State, error) {
 			return State{}, fmt.Errorf("find the local host's program: %w", err)
 		}
 	}
-	providers, err := readProviders(o.Home)
+	settings, err := readSettings(o.Home)
 	if err != nil {
 		// Keep the running host, because a new one could not start with this settings
 		// file. The commands that read the file report the mistake.
 		return r.State, nil
 	}
-	want, err := takeFingerprint(cred.Token, providers, binary)
+	want, err := takeFingerprint(cred.Token, settings, binary)
 	if err != nil {
 		return State{}, err
 	}
-	differs, keys := want.differences(r.Fingerprint), r.keysAtRisk(providers, environ.Of(o.Env))
+	differs, keys := want.differences(r.Fingerprint), r.keysAtRisk(settings.providers, environ.Of(o.Env))
 	if slices.Contains(differs, binaryName) {
 		differs = []string{binaryName} // Another release may put other things in its fingerprint.
 	}

@@ -19,7 +19,7 @@ import (
 const SettingsFile = "config.yaml"
 
 // A fingerprint records what a worker takes from its surroundings when it starts:
-// the providers in the settings file, and the program itself.
+// the providers and the notices in the settings file, and the program itself.
 // A command compares its own fingerprint with the running host's to learn
 // whether the host is out of date.
 //
@@ -32,36 +32,52 @@ const binaryName = "the belay binary"
 // Providers returns the providers of a home. If its settings file has a mistake, they are
 // the built-in ones, and whatever needs the rest of the file reports the mistake.
 func Providers(home string) []registry.Row {
-	if rows, err := readProviders(home); err == nil {
-		return rows
-	}
-	return registry.Builtin()
+	settings, _ := readSettings(home)
+	return settings.providers
 }
 
-// readProviders returns the built-in providers together with those in the home's
-// settings file.
-func readProviders(home string) ([]registry.Row, error) {
+// hostSettings holds the settings whose change calls for a new host.
+type hostSettings struct {
+	// providers holds the built-in providers together with the user's.
+	providers []registry.Row
+	// notify is the value of that key as JSON, or nil.
+	notify []byte
+}
+
+// readSettings reads the home's settings file. With an error, it returns the defaults.
+func readSettings(home string) (hostSettings, error) {
+	defaults := hostSettings{providers: registry.Builtin()}
 	file := filepath.Join(home, SettingsFile)
 	info, err := os.Stat(file)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return registry.Builtin(), nil
+		return defaults, nil
 	}
 	root, err := yamlfile.ParseFile(file)
 	if err != nil {
-		return nil, err
+		return defaults, err
 	}
 	endpoints, err := registry.Read(root.At("providers"))
 	if err != nil {
-		return nil, err
+		return defaults, err
 	}
-	return registry.With(endpoints)
+	var settings hostSettings
+	if settings.providers, err = registry.With(endpoints); err != nil {
+		return defaults, err
+	}
+	if notify := root.At("notify"); notify.Exists() {
+		settings.notify, err = notify.MarshalJSON()
+	}
+	return settings, err
 }
 
-// takeFingerprint returns the fingerprint of some providers and a program. If the path
+// takeFingerprint returns the fingerprint of some settings and a program. If the path
 // of the program is empty, the program is left out.
-func takeFingerprint(token string, providers []registry.Row, binary string) (fingerprint, error) {
+func takeFingerprint(token string, host hostSettings, binary string) (fingerprint, error) {
 	f := fingerprint{}
-	for _, p := range providers {
+	if host.notify != nil {
+		f["notify of "+SettingsFile] = sign(token, string(host.notify))
+	}
+	for _, p := range host.providers {
 		if reflect.ValueOf(p.Settings).IsZero() {
 			continue
 		}

@@ -13,7 +13,8 @@ func TestEndpointsArePartOfTheFingerprint(t *testing.T) {
 	home := t.TempDir()
 	take := func(settings string) fingerprint {
 		require.NoError(t, os.WriteFile(filepath.Join(home, SettingsFile), []byte(settings), 0o600))
-		f, err := takeFingerprint("token", Providers(home), "")
+		settings, _ := readSettings(home)
+		f, err := takeFingerprint("token", settings, "")
 		require.NoError(t, err)
 		return f
 	}

@@ -103,7 +103,7 @@ func TestFingerprintNamesWhatDiffers(t *testing.T) {
 		return path
 	}
 	take := func(binary string) fingerprint {
-		f, err := takeFingerprint("token", registry.Builtin(), binary)
+		f, err := takeFingerprint("token", hostSettings{providers: registry.Builtin()}, binary)
 		require.NoError(t, err)
 		return f
 	}

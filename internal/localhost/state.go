@@ -69,6 +69,17 @@ func find(home string) (record, *Credential, error) {
 	if !ready {
 		return record{}, nil, ErrNotRunning
 	}
+	return readPublished(home)
+}
+
+// Published returns the state that a host has published, even if it is not ready yet. It is for the
+// host's own worker.
+func Published(home string) (State, error) {
+	r, _, err := readPublished(home)
+	return r.State, err
+}
+
+func readPublished(home string) (record, *Credential, error) {
 	r, err := readRecord(home)
 	if err != nil {
 		return record{}, nil, err
@@ -110,8 +121,8 @@ func isLocked(home, name string) (bool, error) {
 }
 
 // Env returns shell commands that set the variables with which Temporal's own CLI and
-// SDKs connect to the host. The commands contain the secret token.
-func Env(s State) []string {
+// SDKs connect to the host, and those for its HTTP API. The commands contain secret tokens.
+func Env(s State, apiToken string) []string {
 	export := func(name, value string) string {
 		return "export " + name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 	}
@@ -122,5 +133,7 @@ func Env(s State) []string {
 		export("TEMPORAL_TLS", "true"),
 		export("TEMPORAL_TLS_SERVER_CA_CERT_PATH", filepath.Join(s.Home, certFile)),
 		export("TEMPORAL_TLS_SERVER_NAME", serverName),
+		export("BELAY_API_URL", s.WebURL()),
+		export("BELAY_API_TOKEN", apiToken),
 	}
 }

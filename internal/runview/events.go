@@ -75,6 +75,9 @@ func (v *View) runFinished(result harness.Result) {
 			v.candidate.IsAnswer = strings.TrimSpace(v.candidate.Text()) == strings.TrimSpace(result.Text)
 		}
 		v.closeCandidate()
+		for _, node := range result.Nodes {
+			v.keepNode(node)
+		}
 	}
 	// A child may have been stopped without an event of its own.
 	ended := func(id string) bool { return id == runID || strings.HasPrefix(id, runID+"/") }
@@ -110,6 +113,9 @@ func (v *View) approvalDecided(decision harness.Decision) {
 	verb, tone := "Denied", Bad
 	if decision.Approved {
 		verb, tone = "Approved", Good
+	}
+	if decision.Edited {
+		verb += " with edited arguments"
 	}
 	if decision.ForSession {
 		verb += " for the session"
@@ -165,7 +171,14 @@ func (v *View) completionDecided(verdict harness.Verdict) {
 
 func (v *View) warning(notice harness.Notice) { v.note(Caution, "warning: %s", notice.Message) }
 
+func (v *View) keepNode(node harness.NodeReport) {
+	if v.isOwn() {
+		v.nodes[node.ID] = node
+	}
+}
+
 func (v *View) nodeStarted(node harness.NodeReport) {
+	v.keepNode(node)
 	// A node that only sets a value is over at once.
 	if node.Kind != "set" && v.find(Node, node.ID) == nil {
 		v.open(v.newEntry(Node, node.ID, join(node.ID, node.Kind)))
@@ -173,6 +186,7 @@ func (v *View) nodeStarted(node harness.NodeReport) {
 }
 
 func (v *View) nodeFinished(node harness.NodeReport) {
+	v.keepNode(node)
 	v.close(v.find(Node, node.ID))
 	var took string
 	if !node.StartedAt.IsZero() {

@@ -3,6 +3,7 @@ package runview
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
@@ -24,45 +25,74 @@ type Past struct {
 // Replay folds the stored events of a root run, and keeps at most this many entries. It does not
 // wait for new events.
 func Replay(ctx context.Context, run *belay.Run, keep int) (Past, error) {
+	return replay(ctx, run, run, keep)
+}
+
+// Read is like [Replay], for the run with an ID, which may be a child.
+func Read(ctx context.Context, client *belay.Client, id string, keep int) (Past, error) {
+	run, err := client.Run(ctx, id)
+	if err != nil {
+		return Past{}, err
+	}
+	rootID, _, _ := strings.Cut(id, "/")
+	root, err := client.Run(ctx, rootID)
+	if err != nil {
+		return Past{}, err
+	}
+	return replay(ctx, root, run, keep)
+}
+
+// replay reads the root's events. The newest may belong to any run of the tree, and a child's own
+// reader would skip that event and keep waiting.
+func replay(ctx context.Context, root, run *belay.Run, keep int) (Past, error) {
 	info, err := run.Info(ctx)
 	past := Past{Run: run, Info: info, View: New(run.ID())}
 	if err != nil {
 		return past, err
 	}
-	err = past.fold(ctx, 0, keep)
+	err = past.fold(ctx, root, 0, keep)
 	if gap, pruned := errors.AsType[*belay.GapError](err); pruned {
 		past.Omitted = true
-		err = past.fold(ctx, gap.Earliest, keep)
+		err = past.fold(ctx, root, gap.Earliest, keep)
 	}
 	return past, err
 }
 
-func (p *Past) fold(ctx context.Context, after int64, keep int) error {
+func (p *Past) fold(ctx context.Context, root *belay.Run, after int64, keep int) error {
 	if after >= p.Info.LastSeq {
 		return nil
 	}
-	for event, err := range p.Run.Events(ctx, after) {
+	for event, err := range root.Events(ctx, after) {
 		if err != nil {
 			return err
 		}
-		changes, err := p.View.Apply(withFullData(ctx, p.Run, event))
-		if err != nil {
-			return err
-		}
-		for _, change := range changes {
-			if change.Step == Closes && !change.Entry.Discarded {
-				p.Entries = append(p.Entries, change.Entry)
+		if strings.HasPrefix(event.RunID+"/", p.Run.ID()+"/") {
+			if err := p.apply(withFullData(ctx, p.Run, event), keep); err != nil {
+				return err
 			}
 		}
-		if extra := len(p.Entries) - keep; extra > 0 {
-			p.Entries, p.Omitted = p.Entries[extra:], true
-		}
-		if event.Seq >= p.Info.LastSeq {
+		if event.Seq >= p.Info.LastSeq || p.View.Result != nil {
 			break
 		}
 	}
 	if p.View.Result == nil {
 		p.Info.Result = nil // The run ended while its state was being read, so Watch delivers its end.
+	}
+	return nil
+}
+
+func (p *Past) apply(event harness.Event, keep int) error {
+	changes, err := p.View.Apply(event)
+	if err != nil {
+		return err
+	}
+	for _, change := range changes {
+		if change.Step == Closes && !change.Entry.Discarded {
+			p.Entries = append(p.Entries, change.Entry)
+		}
+	}
+	if extra := len(p.Entries) - keep; extra > 0 {
+		p.Entries, p.Omitted = p.Entries[extra:], true
 	}
 	return nil
 }

@@ -6,12 +6,14 @@
 package runview
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/belay/belay/budgets"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 )
 
@@ -46,6 +48,8 @@ type View struct {
 	// run has ended, it includes failed calls too.
 	Cost budgets.Money
 
+	// nodes holds the last report of each of the run's own nodes that has started or ended.
+	nodes map[string]harness.NodeReport
 	// modelCalls holds the model calls that are under way, oldest first.
 	modelCalls []modelCall
 	// candidate is the run's last reply, if it called no tool. It stays open until it is known
@@ -66,7 +70,7 @@ type Child struct {
 
 // New returns the view of a run before its first event.
 func New(runID string) *View {
-	return &View{RunID: runID, Pauses: map[string]harness.Pause{}}
+	return &View{RunID: runID, Pauses: map[string]harness.Pause{}, nodes: map[string]harness.NodeReport{}}
 }
 
 // Apply folds the next event into the view, and returns what happened to its entries, in order.
@@ -109,6 +113,15 @@ func (v *View) OldestPause() (pause harness.Pause, paused bool) {
 		return pause, false
 	}
 	return slices.MinFunc(slices.Collect(maps.Values(v.Pauses)), func(a, b harness.Pause) int { return a.Since.Compare(b.Since) }), true
+}
+
+// NodesOf returns a report for each node of the run's graph, in the graph's order.
+func (v *View) NodesOf(g graph.Graph) []harness.NodeReport {
+	reports := make([]harness.NodeReport, len(g.Nodes))
+	for i, node := range g.Nodes {
+		reports[i] = cmp.Or(v.nodes[node.ID], harness.NodeReport{ID: node.ID, Kind: node.Kind(), Status: harness.NodePending})
+	}
+	return reports
 }
 
 // isOwn reports whether the current event is the run's own, and not a child's.

@@ -28,6 +28,8 @@ type Batch struct {
 	// only once the events before it have been delivered, and a replay lists none that has been
 	// answered.
 	Pending []harness.Request
+	// More is set if the batch is full, and the next is at hand.
+	More bool
 }
 
 // Watch returns the events of a run after the one numbered after, in batches of those that are
@@ -88,7 +90,7 @@ func (w *watcher) next(ctx context.Context) (batch Batch, err error) {
 	for err == nil && !w.ended && (w.seen < target || len(w.events) > 0) {
 		if len(batch.Events) == maxBatchEvents {
 			w.stale = w.stale || wasStale
-			return Batch{Events: batch.Events, Pending: w.pending}, nil
+			return Batch{Events: batch.Events, Pending: w.pending, More: true}, nil
 		}
 		var timeout <-chan time.Time
 		if patience > 0 {

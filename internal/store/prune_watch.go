@@ -47,3 +47,8 @@ func awaitedBy(watches ...Watch) map[runid.Key]bool {
 	}
 	return awaited
 }
+
+var triageRunID = regexp.MustCompile(`^triage-.+-[0-9a-f]{32}$`)
+
+// IsTriageRunID reports whether an ID has the form that [TriageRunID] gives.
+func IsTriageRunID(id string) bool { return triageRunID.MatchString(id) }

@@ -32,9 +32,9 @@ func WritePage(w io.Writer, root *Step) error {
 }
 
 type page struct {
-	Root     row
-	Rows     []row
-	Slowest  []row
+	Root     Row
+	Rows     []Row
+	Slowest  []Row
 	Problems int
 	// Axis labels the quarters of the timeline.
 	Axis []string
@@ -44,7 +44,8 @@ type page struct {
 	PeakContext string
 }
 
-type row struct {
+// Row is a step as a page shows it.
+type Row struct {
 	*Step
 	Mark, Title, Facts, Duration string
 	Depth                        int
@@ -62,15 +63,21 @@ type column struct {
 	Label  string
 }
 
-func newPage(root *Step) page {
-	p := page{Root: newRow(root, root, 0)}
-	peak := 0
+// Rows returns the steps below a step, in order, each placed on that step's timeline.
+func Rows(root *Step) (rows []Row) {
 	for s, depth := range root.all() {
-		if s == root {
-			continue
+		if s != root {
+			rows = append(rows, newRow(s, root, depth-1))
 		}
-		r := newRow(s, root, depth-1)
-		p.Rows = append(p.Rows, r)
+	}
+	return rows
+}
+
+func newPage(root *Step) page {
+	p := page{Root: newRow(root, root, 0), Rows: Rows(root)}
+	peak := 0
+	for _, r := range p.Rows {
+		s := r.Step
 		if r.Problem {
 			p.Problems++
 		}
@@ -81,7 +88,7 @@ func newPage(root *Step) page {
 			peak = max(peak, s.Model.Usage.InputTokens)
 		}
 	}
-	slices.SortStableFunc(p.Slowest, func(a, b row) int { return cmp.Compare(b.DurationMS, a.DurationMS) })
+	slices.SortStableFunc(p.Slowest, func(a, b Row) int { return cmp.Compare(b.DurationMS, a.DurationMS) })
 	p.Slowest = p.Slowest[:min(len(p.Slowest), slowestShown)]
 
 	p.PeakContext = humanize.Comma(int64(peak))
@@ -97,8 +104,8 @@ func newPage(root *Step) page {
 	return p
 }
 
-func newRow(s, root *Step, depth int) row {
-	return row{
+func newRow(s, root *Step, depth int) Row {
+	return Row{
 		Step: s, Mark: s.mark(), Title: s.title(), Facts: strings.Join(s.facts(), " · "), Duration: span(s.duration()),
 		Depth:   depth,
 		Problem: s.State == Failed || s.State == Unfinished || s.Kind == WarningStep || s.Model != nil && len(s.Model.Retries) > 0,

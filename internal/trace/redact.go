@@ -3,61 +3,25 @@ package trace
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/plainjson"
+	"github.com/belay/belay/internal/text/redact"
 )
 
 const (
-	redacted = "[redacted]"
-
 	maxLineBytes     = 200
 	maxTextBytes     = 2000
 	maxArgumentBytes = 32 << 10
 	// lookahead is how many bytes are searched beyond those that will be kept, so
 	// that a secret which crosses the cut is still recognised.
 	lookahead = 1000
-
-	// secretName matches the end of a name under which a secret is kept.
-	secretName = `(?:passw(?:or)?d|passphrase|secrets?|token|credentials?|authorization|cookies?|(?:\b|_)(?:pass|auth)|` +
-		`(?:api|access|private|secret|signing|encryption|license|account|master|ssh)[-_ ]?keys?|_key)`
-	secretValue = `(?:"[^"\n]*"?|'[^'\n]*'?|[^\s"'&;,=][^\s"'&;]*)`
 )
-
-var secretKey = regexp.MustCompile(`(?i)` + secretName + `$`)
-
-// secrets are the patterns to redact. The first group of each match is kept, and the
-// rest is replaced.
-var secrets = []*regexp.Regexp{
-	regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)`),
-	regexp.MustCompile(`(?i)((?:authorization|cookie): *)[^"'\n]+`),
-	regexp.MustCompile(`(?i)(\bbearer +)[\w.~+/=-]{8,}`),
-	regexp.MustCompile(`(?i)(` + secretName + `\\?["']?(?:[ \t]*(?::=|=)[ \t]*|:[ \t]+|["']:))\\?` + secretValue),
-	regexp.MustCompile(`(?i)(--[\w-]*` + secretName + ` +)` + secretValue),
-	regexp.MustCompile(`((?:\s-u|--user)[ =]["']?[^\s:"']+:)[^\s"']+`),
-	regexp.MustCompile(`()\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|AIza|ya29\.)[\w-]{16,}`),
-	regexp.MustCompile(`()\b(?:A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]{8,})`),
-}
-
-var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
-
-func redact(text string) string {
-	for _, secret := range secrets {
-		text = secret.ReplaceAllStringFunc(text, func(match string) string {
-			if strings.HasPrefix(match, "PASS: ") { // Test runners print this, and it is not a password.
-				return match
-			}
-			return secret.ReplaceAllString(match, "${1}"+redacted)
-		})
-	}
-	return urlPassword.ReplaceAllString(text, "${1}"+redacted+"@")
-}
 
 // excerpt returns the start of a text, without its secrets.
 func excerpt(text string) string {
-	kept := redact(clip.Head(text, maxTextBytes+lookahead))
+	kept := redact.Text(clip.Head(text, maxTextBytes+lookahead))
 	if len(kept) > maxTextBytes || len(text) > maxTextBytes+lookahead {
 		return clip.Head(kept, maxTextBytes) + "…"
 	}
@@ -91,10 +55,10 @@ func redactValue(value any) any {
 		for i, item := range value {
 			value[i] = redactValue(item)
 			if hide {
-				value[i] = redacted
+				value[i] = redact.Placeholder
 			}
 			flag, _ := item.(string)
-			hide = strings.HasPrefix(flag, "--") && secretKey.MatchString(flag)
+			hide = strings.HasPrefix(flag, "--") && redact.IsSecretName(flag)
 		}
 	case map[string]any:
 		// Headers and variables often come as {"name": …, "value": …}.
@@ -103,8 +67,8 @@ func redactValue(value any) any {
 			label, _ = value["key"].(string)
 		}
 		for name, item := range value {
-			if secretKey.MatchString(name) || name == "value" && secretKey.MatchString(label) {
-				value[name] = redacted
+			if redact.IsSecretName(name) || name == "value" && redact.IsSecretName(label) {
+				value[name] = redact.Placeholder
 			} else {
 				value[name] = redactValue(item)
 			}

@@ -11,13 +11,17 @@ import (
 )
 
 // validateAPI checks the settings of the HTTP API, if there are any. It also hides the
-// API's token and TLS files from the commands that runs execute. Call it after the
+// API's secret files from the commands that runs execute. Call it after the
 // harnesses have been loaded.
 func (c *Config) validateAPI() (err error) {
 	if c.API == nil {
 		return nil
 	}
-	for _, file := range []*string{&c.API.TokensFile, &c.API.TLSCert, &c.API.TLSKey} {
+	secrets := []*string{&c.API.TokensFile, &c.API.TLSCert, &c.API.TLSKey}
+	if c.API.OIDC != nil {
+		secrets = append(secrets, &c.API.OIDC.ClientSecretFile)
+	}
+	for _, file := range secrets {
 		if *file != "" {
 			*file = c.path(*file)
 			c.Hidden = append(c.Hidden, *file)
@@ -35,7 +39,7 @@ func (c *Config) validateAPI() (err error) {
 			return fmt.Errorf("api: the worker has no harness %q; it has %q", id, served)
 		}
 	}
-	if c.api, err = apiserver.New(*c.API); err != nil {
+	if c.api, err = apiserver.New(*c.API, c.ConsoleURL); err != nil {
 		return fmt.Errorf("api: %w", err)
 	}
 	return nil

@@ -3,6 +3,7 @@ package workercmd
 import (
 	"fmt"
 	"net"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/internal/workercmd/apiserver"
@@ -49,6 +51,10 @@ type Config struct {
 	Retention yamlfile.Age      `json:"retention"`
 	API       *apiserver.Config `json:"api"`
 
+	// routes, below, holds what Notify says.
+	Notify     yamlfile.Node `json:"notify"`
+	ConsoleURL string        `json:"console_url"`
+
 	Watches struct {
 		Folders   []string         `json:"folders"`
 		Variables []string         `json:"variables"`
@@ -65,6 +71,7 @@ type Config struct {
 	// dir is the folder that holds the settings file.
 	dir         string
 	definitions []harness.Definition
+	routes      []watch.NoticeRoute
 	api         *apiserver.Server
 }
 
@@ -93,7 +100,10 @@ func (c *Config) read(file string) error {
 		return err
 	}
 	c.dir = filepath.Dir(file)
-	c.Hidden = append(c.Hidden, file)
+	if c.routes, err = notify.ReadRoutes(c.Notify, c.dir); err != nil {
+		return err
+	}
+	c.Hidden = slices.Concat(c.Hidden, []string{file}, notify.SecretFiles(c.Notify))
 	if c.StateDir != "" {
 		c.StateDir = c.path(c.StateDir)
 	}
@@ -130,6 +140,9 @@ func (c *Config) validate() error {
 		return fmt.Errorf("heartbeat_timeout is %v: it must be at least 1s", c.HeartbeatTimeout)
 	}
 
+	if link, err := url.Parse(c.ConsoleURL); c.ConsoleURL != "" && (err != nil || link.Host == "" || strings.TrimSuffix(link.Path, "/") != "/console") {
+		return fmt.Errorf("console_url is %q: write it like https://belay.example.com/console", c.ConsoleURL)
+	}
 	if push := c.Watches.GmailPush; push != nil {
 		if err := push.Validate(); err != nil {
 			return fmt.Errorf("watches.gmail_push: %w", err)
@@ -190,8 +203,8 @@ func (c *Config) confinement() *belay.Confinement {
 func (c *Config) workerOptions() belay.WorkerOptions {
 	return belay.WorkerOptions{
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
-		Watches:     belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
-		Retention:   time.Duration(c.Retention),
+		Watches:   belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
+		Retention: time.Duration(c.Retention), Notify: c.routes, ConsoleURL: c.ConsoleURL,
 		Confinement: c.confinement(), Grants: c.Grants, RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers,
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,

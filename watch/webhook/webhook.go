@@ -37,6 +37,10 @@ type Destination struct {
 	// has already seen. A digest that may or may not have arrived is then sent again.
 	// Slack does not ignore such requests.
 	Idempotent bool `json:"idempotent,omitempty"`
+	// SecretFile or SecretEnv, if set, names where the secret is kept with which each request is
+	// signed, by the Standard Webhooks scheme. The secret is "whsec_" followed by base64.
+	SecretFile string `json:"secret_file,omitempty"`
+	SecretEnv  string `json:"secret_env,omitempty"`
 }
 
 var _ interface {
@@ -44,7 +48,8 @@ var _ interface {
 	watch.Repeater
 } = Destination{}
 
-// Payload is the body of a request.
+// Payload is the body of a request for a digest. That of a notice has the fields of
+// [watch.Notice], and "text".
 type Payload struct {
 	// DigestID is also the Idempotency-Key header.
 	DigestID string `json:"digest_id"`
@@ -87,6 +92,9 @@ func (d Destination) Validate() error {
 	if strings.Contains(d.URLFile+d.URLEnv, "://") {
 		return errors.New("url_file and url_env name where the URL is kept; the URL itself goes in url")
 	}
+	if d.SecretFile != "" && d.SecretEnv != "" || strings.HasPrefix(d.SecretFile+d.SecretEnv, secretPrefix) {
+		return errors.New("give one of secret_file and secret_env, which name where the secret is kept")
+	}
 	if _, err := parse(d.URL); d.URL != "" {
 		return fielderr.At(err, "url")
 	}
@@ -116,11 +124,13 @@ func (d Destination) target(env watch.Env) (*url.URL, error) {
 	return target, nil
 }
 
-// Check verifies that the URL can be read and parsed. It makes no request, because
+// Check verifies that the URL and any secret can be read and parsed. It makes no request, because
 // the receiver might treat any request as a digest.
 func (d Destination) Check(_ context.Context, env watch.Env) error {
-	_, err := d.target(env)
-	return err
+	if _, err := d.target(env); err != nil {
+		return err
+	}
+	return d.sign(http.Header{}, env, "", nil)
 }
 
 // Send implements [watch.Destination].
@@ -129,13 +139,7 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	if err != nil {
 		return watch.NotSent(err)
 	}
-	body, err := json.Marshal(struct {
-		Payload
-		// These fields stop Slack from formatting the text and from fetching its links.
-		Markdown    bool `json:"mrkdwn"`
-		UnfurlLinks bool `json:"unfurl_links"`
-		UnfurlMedia bool `json:"unfurl_media"`
-	}{Payload: Payload{delivery.ID, slackEscaper.Replace(delivery.Text()), delivery.Events}})
+	body, err := encode(delivery.Digest)
 	if err != nil {
 		return watch.NotSent(err)
 	}
@@ -158,6 +162,29 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	}
 	defer response.Body.Close()
 	return responseError(target.Host, response)
+}
+
+// slackOptions stop Slack from formatting the text and from fetching its links.
+type slackOptions struct {
+	Markdown    bool `json:"mrkdwn"`
+	UnfurlLinks bool `json:"unfurl_links"`
+	UnfurlMedia bool `json:"unfurl_media"`
+}
+
+// encode returns the body of a request.
+func encode(digest watch.Digest) ([]byte, error) {
+	text := slackEscaper.Replace(digest.Text())
+	if digest.Notice != nil {
+		return json.Marshal(struct {
+			watch.Notice
+			Text string `json:"text"`
+			slackOptions
+		}{Notice: *digest.Notice, Text: text})
+	}
+	return json.Marshal(struct {
+		Payload
+		slackOptions
+	}{Payload: Payload{digest.ID, text, digest.Events}})
 }
 
 // responseError converts a response to the error that Send returns. It does not

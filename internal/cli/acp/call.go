@@ -9,10 +9,10 @@ import (
 	protocol "github.com/coder/acp-go-sdk"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/cli/report"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/invisible"
 	"github.com/belay/belay/internal/text/screen"
 	"github.com/belay/belay/internal/toolname"
 )
@@ -106,9 +106,9 @@ func (t *translator) announce(state protocol.SessionUpdateToolCall) {
 
 // announceRequest shows the call that a request is about, whole, and returns it.
 func (t *translator) announceRequest(request harness.Request) protocol.SessionUpdateToolCall {
-	call, detail := runview.Call{Name: request.Tool, Summary: request.Summary, Arguments: request.Arguments}, report.Detail(request)
+	call, detail := runview.Call{Name: request.Tool, Summary: request.Summary, Arguments: request.Arguments}, runview.RequestDetail(request)
 	// A diff view would hide the characters that are escaped here.
-	escaped := terminal.EscapeInvisible(detail)
+	escaped := invisible.Escape(detail)
 	if strings.HasPrefix(detail, "--- ") && escaped == detail {
 		call.Diff = detail
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/runid"
 )
 
 // defaultName is the tenant if there is no --tenant, and the owner of new runs if there is
@@ -38,6 +39,15 @@ func (a *App) OpenStore(ctx context.Context) (*belay.Client, error) {
 		return a.client.AsTenant(tenant), nil
 	}
 	return a.client.As(tenant, a.User), nil
+}
+
+// Identity returns the tenant and the user who own the runs that this command would start.
+func (a *App) Identity() (tenant, user string, err error) {
+	tenant, user = cmp.Or(a.Tenant, defaultName), cmp.Or(a.User, defaultName)
+	if !runid.Valid(tenant) || !runid.Valid(user) {
+		err = exit.Usagef("--tenant and --user must each be %s", runid.Rule)
+	}
+	return tenant, user, err
 }
 
 // OpenOwnRuns is like [App.OpenStore], but the client sees only the user's own runs and sessions,

@@ -43,7 +43,7 @@ func (a *App) EnsureHost(ctx context.Context, options localhost.Options) (localh
 		return state, err
 	}
 	if err == nil && before.PID != 0 && before.PID != state.PID {
-		a.Screen.Note("Restarted the local host with this program and the providers in its settings.")
+		a.Screen.Note("Restarted the local host with this program and its settings.")
 	} else {
 		held = nil
 	}

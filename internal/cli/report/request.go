@@ -1,14 +1,14 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/runview"
+	"github.com/belay/belay/internal/text/invisible"
 )
 
 // Resolutions lists the answers to a request about an unknown effect.
@@ -43,6 +43,9 @@ func Request(s *terminal.Screen, request harness.Request) []string {
 	if request.Reason != "" {
 		rows = append(rows, s.Paint(terminal.Dim, "  "+terminal.EscapeLine(request.Reason)))
 	}
+	if who := runview.Approvers(request); who != "" {
+		rows = append(rows, s.Paint(terminal.Yellow, "  "+who))
+	}
 	return rows
 }
 
@@ -51,21 +54,12 @@ func Subject(request harness.Request) string {
 	return strings.TrimSpace(terminal.EscapeLine(request.Tool + " " + request.Summary))
 }
 
-// Detail returns the whole command, diff or arguments of the call that a request is about. The
-// text is not safe to print.
-func Detail(request harness.Request) string {
-	if indented := new(bytes.Buffer); request.Detail == "" && json.Indent(indented, request.Arguments, "", "  ") == nil {
-		return indented.String()
-	}
-	return request.Detail
-}
-
 func callDetail(s *terminal.Screen, request harness.Request) []string {
-	detail := Detail(request)
+	detail := runview.RequestDetail(request)
 	if strings.HasPrefix(detail, "--- ") {
 		return Diff(s, detail)
 	}
-	return terminal.Lines(terminal.EscapeInvisible(detail))
+	return terminal.Lines(invisible.Escape(detail))
 }
 
 // AnswerCommands returns the commands that answer a request, ready to paste.

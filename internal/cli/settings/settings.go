@@ -18,9 +18,11 @@ import (
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/model/endpoint"
+	"github.com/belay/belay/watch"
 )
 
 // File is the content of the settings file. A field with the same name as a field of
@@ -39,12 +41,15 @@ type File struct {
 	Prices          map[string]budgets.Price `json:"prices"`
 
 	// The local host reads the fields below when it starts. A command that finds
-	// Providers changed restarts the host.
+	// Providers or Notify changed restarts the host.
 	Providers map[string]endpoint.Config `json:"providers"`
 	Retention yamlfile.Age               `json:"retention"`
 	Watches   struct {
 		GmailPush *belay.GmailPush `json:"gmail_push"`
 	} `json:"watches"`
+	// Routes holds what Notify says.
+	Notify yamlfile.Node       `json:"notify"`
+	Routes []watch.NoticeRoute `json:"-"`
 }
 
 // Load returns the settings file in Belay's home, overridden by the environment.
@@ -79,6 +84,9 @@ func Read(path string) (s File, err error) {
 		return s, err
 	}
 	if s.Providers, err = registry.Read(root.At("providers")); err != nil {
+		return s, err
+	}
+	if s.Routes, err = notify.ReadRoutes(s.Notify, filepath.Dir(path)); err != nil {
 		return s, err
 	}
 	s.Approve, s.Sandbox = Fold(s.Approve), Fold(s.Sandbox)

@@ -1,14 +1,14 @@
 package terminal
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/belay/belay/internal/text/invisible"
 )
 
 // escapeState is how far into a terminal control sequence a text is.
@@ -72,26 +72,6 @@ func OneLine(text string) string { return strings.Join(strings.Fields(Clean(text
 // Shorten cleans text and joins it into one line of at most this width.
 func Shorten(text string, width int) string { return ansi.Truncate(OneLine(text), width, "…") }
 
-// EscapeInvisible makes text safe to print for a person who must judge it, as in an
-// approval. Unlike [Clean], it removes nothing: it writes each invisible or control
-// character as an escape.
-func EscapeInvisible(text string) string {
-	var b strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&b, `\x%02x`, text[0])
-		case r == '\n', r == '\t', unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point):
-			b.WriteRune(r)
-		default:
-			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
-		}
-		text = text[size:]
-	}
-	return b.String()
-}
-
 var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
 
 // ShellWords returns a command line that a POSIX shell reads as these words.
@@ -115,8 +95,8 @@ func Lines(text string) []string {
 	return strings.Split(text, "\n")
 }
 
-// EscapeLine is like [EscapeInvisible], but also escapes newlines.
-func EscapeLine(text string) string { return strings.ReplaceAll(EscapeInvisible(text), "\n", `\n`) }
+// EscapeLine is like [invisible.Escape], but also escapes newlines.
+func EscapeLine(text string) string { return strings.ReplaceAll(invisible.Escape(text), "\n", `\n`) }
 
 // Indent returns the lines, each with a prefix.
 func Indent(prefix string, lines []string) []string {

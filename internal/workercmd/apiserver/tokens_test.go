@@ -56,7 +56,7 @@ func TestAMistakeInTheFileOfTokensIsNamed(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "tokens.yaml")
 		require.NoError(t, os.WriteFile(path, []byte("tokens:\n"+entries), 0o600))
-		_, err := New(Config{TokensFile: path, Harnesses: []string{"base"}})
+		_, err := New(Config{TokensFile: path, Harnesses: []string{"base"}}, "")
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "pasted-secret")
 	}

@@ -1,0 +1,89 @@
+package watch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/config/fielderr"
+)
+
+// NoticeEvent is something that happens to a run, and that a person may want to be told of.
+type NoticeEvent string
+
+// The events of a notice.
+const (
+	RunWaiting  NoticeEvent = "waiting"  // for an approval, an answer, or word of an unknown effect
+	RunPaused   NoticeEvent = "paused"   // as in an outage
+	RunFinished NoticeEvent = "finished" // in any way
+)
+
+// Notice tells a person about a run. It goes to a [Destination] as a [Digest] that has no events.
+type Notice struct {
+	Event NoticeEvent `json:"event"`
+	// RunID is the root run, even if it is a child that waits or has paused.
+	RunID  string `json:"run_id"`
+	Tenant string `json:"tenant"`
+	User   string `json:"user"`
+	// RequestID is set if the run is waiting, and Status if it has finished.
+	RequestID string `json:"request_id,omitempty"`
+	Status    string `json:"status,omitempty"`
+	// Reminder is set if an earlier notice has said the same.
+	Reminder bool `json:"reminder,omitempty"`
+	// URL is the run's page in the console. It is empty if the worker does not know of one.
+	URL string `json:"url"`
+}
+
+func (n Notice) title() string {
+	what := map[NoticeEvent]string{RunWaiting: "needs an answer", RunPaused: "is paused", RunFinished: "has finished (" + n.Status + ")"}[n.Event]
+	if n.Reminder {
+		return fmt.Sprintf("Reminder: Belay run %s %s", n.RunID, what)
+	}
+	return fmt.Sprintf("Belay run %s %s", n.RunID, what)
+}
+
+// NoticeRoute says which notices go to one destination, and when.
+type NoticeRoute struct {
+	// To is the destination. It may read any of the worker's files and variables.
+	To Destination
+	// Events defaults to all three.
+	Events []NoticeEvent
+	// Tenants and Users, unless they are empty, limit the route to the runs that these own.
+	Tenants, Users []string
+	// RemindAfter, if set, sends one more notice if the run still waits, or is still paused, that much later.
+	RemindAfter time.Duration
+	// QuietHours holds notices back, by the clock of TimeZone, whose default is UTC. A notice that is
+	// no longer true when they end is dropped.
+	QuietHours QuietHours
+	TimeZone   string
+	// Root is the folder that the destination's relative paths start from.
+	Root string
+}
+
+// Validate reports the first mistake that can be found without any I/O.
+func (r NoticeRoute) Validate() error {
+	if r.To == nil {
+		return fielderr.At(errors.New("is required: say where notices go"), "type")
+	}
+	for i, event := range r.Events {
+		if !slices.Contains([]NoticeEvent{RunWaiting, RunPaused, RunFinished}, event) {
+			return fielderr.At(fmt.Errorf("%.40q is not an event: use waiting, paused or finished", event), "events", i)
+		}
+	}
+	if r.RemindAfter < 0 {
+		return fielderr.At(errors.New("cannot be negative"), "remind_after")
+	}
+	if err := r.rules().validate(); err != nil {
+		return err
+	}
+	return r.To.Validate()
+}
+
+func (r NoticeRoute) rules() Rules { return Rules{QuietHours: r.QuietHours, TimeZone: r.TimeZone} }
+
+// NextDelivery returns the earliest time, from now on, that is not in the quiet hours.
+func (r NoticeRoute) NextDelivery(now time.Time) time.Time {
+	at, _ := NextDelivery(r.rules(), Sends{}, now)
+	return at
+}

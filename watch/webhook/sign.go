@@ -1,0 +1,37 @@
+package webhook
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/belay/belay/watch"
+)
+
+const secretPrefix = "whsec_"
+
+// sign adds the headers of the Standard Webhooks scheme, if the destination has a secret.
+func (d Destination) sign(header http.Header, env watch.Env, id string, body []byte) error {
+	if d.SecretFile == "" && d.SecretEnv == "" {
+		return nil
+	}
+	secret, err := env.Secret(d.SecretFile, d.SecretEnv)
+	if err != nil {
+		return err
+	}
+	signer, err := standardwebhooks.NewWebhook(secret)
+	if err != nil || strings.TrimPrefix(secret, secretPrefix) == "" {
+		return fmt.Errorf(`%s must hold %q followed by base64, as "openssl rand -base64 32" prints it`, cmp.Or(d.SecretFile, d.SecretEnv), secretPrefix)
+	}
+	now := time.Now() // The receiver compares it with its own clock.
+	signature, err := signer.Sign(id, now, body)
+	header.Set(standardwebhooks.HeaderWebhookID, id)
+	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	return err
+}
