@@ -3,6 +3,9 @@ PREFIX ?= $(HOME)/.local
 # A linter on PATH is used as it is; otherwise Go builds the pinned one.
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
 WORKFLOWCHECK ?= go run go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
+# Only "make lint" needs Node, for the console's script.
+TSC ?= $(or $(shell command -v tsc),npx --yes --package typescript@5.9.3 tsc)
+BIOME ?= $(or $(shell command -v biome),npx --yes @biomejs/biome@2.6.12)
 
 # The linker takes half the time without debug tables. Stack traces keep their names.
 LDFLAGS ?= -s -w
@@ -42,6 +45,8 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 	cd examples/standalone && go vet ./... && $(GOLANGCI_LINT) run ./...
 	$(WORKFLOWCHECK) -config .workflowcheck.yml ./workflows
+	$(TSC) -p internal/console
+	$(BIOME) lint --error-on-warnings internal/console/static/*.js
 
 # Go fuzzes one target at a time, and by default spends up to a minute on shrinking each new input.
 fuzz: FUZZTIME ?= 30s
@@ -57,7 +62,7 @@ bench: build
 	go test ./internal/files/checkpoint -run '^$$' -bench . -benchtime 30x
 
 picture: build
-	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -count=1 ./test/e2e -run TestPicture -picture '$(CURDIR)/docs/session.svg'
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -count=1 ./test/e2e -run TestPicture -pictures '$(CURDIR)/docs'
 
 chaos: SEED ?= 1
 chaos: FAULTS ?= 1000

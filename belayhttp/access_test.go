@@ -5,16 +5,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belay/belay"
-	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/httpserver"
+	"github.com/belay/belay/internal/offer"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 )
 
@@ -23,9 +20,10 @@ func TestEveryRouteRefusesAMissingTokenAndSomeoneElses(t *testing.T) {
 	run := s.start(`{"id": "r", "session": "s", "input": "page"}`)
 	artifact := temporaltest.Data[harness.ToolResult](t, s.Await(run, harness.ToolFinished, 1)).Output
 	s.Await(run, harness.ApprovalRequested, 1)
+	s.addWatch()
 	before := s.show("r")
 
-	// These routes name no run, so they serve every caller their own.
+	// These routes name no run and no watch, so they serve every caller their own.
 	own := map[string]func(token string){
 		"GET /v1/openapi.json": func(string) {},
 		"GET /v1/runs": func(token string) {
@@ -33,19 +31,31 @@ func TestEveryRouteRefusesAMissingTokenAndSomeoneElses(t *testing.T) {
 				assert.NotEqual(t, before.WorkflowID, listed.WorkflowID)
 			}
 		},
+		"GET /v1/inbox": func(token string) { assert.Zero(t, decoded[inboxPage](t, s.do(token, "GET /v1/inbox", "").body).Total) },
+		"GET /v1/sessions": func(token string) {
+			assert.NotContains(t, string(s.do(token, "GET /v1/sessions", "").body), before.WorkflowID)
+		},
+		"GET /v1/watches": func(token string) {
+			assert.Empty(t, decoded[watchesBody](t, s.do(token, "GET /v1/watches", "").body).Watches)
+		},
+		"POST /v1/sessions/s/uploads": func(token string) {
+			theirs := s.do(token, "POST /v1/sessions/s/uploads", "theirs", "Content-Type", "text/plain")
+			require.Equal(t, http.StatusOK, theirs.status)
+			assert.Equal(t, "404 not_found", s.refusal(ada, "GET /v1/runs/r/artifacts/"+decoded[offer.Attachment](t, theirs.body).Artifact, ""))
+		},
 		"POST /v1/runs": func(token string) {
 			assert.NotContains(t, string(s.do(token, "POST /v1/runs", `{"id": "r", "session": "s", "input": "Hello."}`).body), before.WorkflowID)
 		},
 	}
 	request := func(r route) string {
-		return r.method + " " + strings.NewReplacer("{run}", "r", "{artifact}", artifact).Replace(r.path)
+		return r.method + " " + strings.NewReplacer("{run}", "r", "{artifact}", artifact, "{session}", "s", "{watch}", "w").Replace(r.path)
 	}
 	for _, r := range routes {
 		for _, token := range []string{"", "wrong", "no-user", "no-tenant"} {
 			assert.Equal(t, "401 unauthenticated", s.refusal(token, request(r), "{}"), "%s with %q", request(r), token)
 		}
 		assert.Equal(t, "401 unauthenticated", s.refusal("", request(r), "{}", "Authorization", "Basic "+ada))
-		if !strings.Contains(r.path, "{run}") {
+		if !strings.Contains(r.path, "{run}") && !strings.Contains(r.path, "{watch}") {
 			require.Contains(t, own, request(r))
 			continue
 		}
@@ -110,30 +120,6 @@ func TestABodyCannotReachPastTheOperator(t *testing.T) {
 	assert.Zero(t, s.refunds.Load())
 }
 
-func TestABodyChoosesAmongWhatIsOffered(t *testing.T) {
-	options := Options{
-		Harnesses: []string{"a", "b"}, Models: []string{"x/y"}, Workspaces: map[string]string{"own": "/work/{tenant}/{user}"},
-		Template: belay.Request{Approve: approvals.AllowEdits, Timeout: time.Minute, Sandbox: harness.SandboxRequired},
-	}
-	req, err := options.request(caller{"acme", "ada"}, startBody{Harness: "b", Model: "x/y", Workspace: "own", Approve: approvals.PlanOnly, TimeoutSeconds: 3600})
-	require.NoError(t, err)
-	assert.Equal(t, belay.Request{
-		Harness: "b", Model: "x/y", Workspace: "/work/acme/ada", Approve: approvals.PlanOnly, Timeout: time.Minute, Sandbox: harness.SandboxRequired,
-	}, req)
-}
-
-func TestABodyTunesTheModelWithinTheOperatorsOutputLimit(t *testing.T) {
-	options := Options{Harnesses: []string{"a"}, Template: belay.Request{Effort: "low", Temperature: new(1.0), MaxOutputTokens: 500}}
-	body := startBody{Temperature: new(0.0), MaxOutputTokens: 9000, OutputSchema: []byte(`{}`)}
-	req, err := options.request(caller{}, body)
-	require.NoError(t, err)
-	assert.Equal(t, belay.Request{Harness: "a", Effort: "low", Temperature: new(0.0), MaxOutputTokens: 500, OutputSchema: []byte(`{}`)}, req)
-
-	options.Template.OutputSchema = []byte(`{"type": "object"}`)
-	_, err = options.request(caller{}, body)
-	assert.ErrorContains(t, err, "sets output_schema itself")
-}
-
 func TestUnsafeOptionsAreRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
 		"Authenticate":       func(o *Options) { o.Authenticate = nil },
@@ -142,6 +128,7 @@ func TestUnsafeOptionsAreRefused(t *testing.T) {
 		"absolute path":      func(o *Options) { o.Workspaces = map[string]string{"w": "work"} },
 		"no placeholder but": func(o *Options) { o.Template.Workspace = "/work/{tennant}" },
 		"slash between":      func(o *Options) { o.Template.Workspace = "/work/{tenant}-{user}" },
+		"is not an origin":   func(o *Options) { o.CORSOrigins = []string{"*"} },
 		"sandbox":            func(o *Options) { o.Template.Sandbox = "on" },
 	} {
 		options := Options{Harnesses: []string{"a"}, Authenticate: func(context.Context, string) (string, string, error) { return "", "", nil }}
@@ -160,12 +147,14 @@ func TestEachUserHasARate(t *testing.T) {
 	assert.Equal(t, http.StatusOK, s.do(stranger, "GET /v1/runs", "").status)
 }
 
-func TestAnAllowanceRefillsAndIsThenForgotten(t *testing.T) {
-	q, now := httpserver.NewQuotas(2, 1), time.Now()
-	require.NoError(t, q.request(caller{user: ada}, now))
-	require.NoError(t, q.request(caller{user: ada}, now))
-	assert.Error(t, q.request(caller{user: ada}, now))
-	assert.NoError(t, q.request(caller{user: ada}, now.Add(31*time.Second)))
-	assert.NoError(t, q.request(caller{user: bob}, now.Add(time.Hour)))
-	assert.Len(t, q.buckets, 1)
+func TestOnlyTheListedOriginsGetCORSHeaders(t *testing.T) {
+	const listed = "https://app.example.com"
+	s := newSite(t, func(o *Options) { o.CORSOrigins = []string{listed} })
+	for origin, want := range map[string]string{listed: listed, listed + ".example.org": "", "null": "", "": ""} {
+		preflight := s.open("", "OPTIONS /v1/runs", "", "Origin", origin)
+		require.NoError(t, preflight.Body.Close())
+		assert.Equal(t, want != "", preflight.StatusCode == http.StatusNoContent, origin)
+		assert.Equal(t, want, preflight.Header.Get("Access-Control-Allow-Origin"))
+		assert.Equal(t, want, s.must("GET /v1/runs", "", "Origin", origin).header.Get("Access-Control-Allow-Origin"))
+	}
 }

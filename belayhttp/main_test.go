@@ -21,8 +21,10 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/testkit/mailtest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/model/script"
+	"github.com/belay/belay/watch"
 )
 
 func TestMain(m *testing.M) { temporaltest.Main(m) }
@@ -69,7 +71,8 @@ func newSite(t *testing.T, adjust func(*Options)) *site {
 	tool := func(name string, class approvals.Class, run func() (string, error)) harness.Tool {
 		return harness.NewTool(name, "A tool.", class, func(context.Context, struct{}) (string, error) { return run() })
 	}
-	s.Rig = temporaltest.New(t, belay.WorkerOptions{Providers: temporaltest.Script(plays), Harnesses: []harness.Definition{{
+	watches := belay.WatchOptions{Adapters: watch.Adapters{Sources: []watch.Source{mailtest.Quiet{}}}}
+	s.Rig = temporaltest.New(t, belay.WorkerOptions{Providers: temporaltest.Script(plays), Watches: watches, Harnesses: []harness.Definition{{
 		ID: "desk", Budgets: budgets.Limits{ModelCalls: new(12), ToolCalls: new(100), Tokens: new(1_000_000)},
 		Abilities: []harness.Ability{
 			tool("refund", approvals.Destructive, func() (string, error) { s.refunds.Add(1); return "ok", nil }),

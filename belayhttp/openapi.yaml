@@ -698,6 +698,7 @@ components:
         started_at: {type: string, format: date-time}
         finished_at: {type: string, format: date-time}
         kept_from: {type: string, description: The earlier run in which the node finished.}
+        call_id: {type: string, description: "The ID of a tool node's call, in its node_started event."}
     Diff:
       allOf:
         - {$ref: "#/components/schemas/Changes"}

@@ -37,6 +37,8 @@ type NodeReport struct {
 	// KeptFrom is set if the node did not run here, because an earlier run that this one
 	// continues had done its work. It is the ID of that run's root.
 	KeptFrom string `json:"kept_from,omitempty"`
+	// CallID is set in the event that starts a tool node. It is the ID of the node's tool call.
+	CallID string `json:"call_id,omitempty"`
 }
 
 // PlanRevision says that a plan was accepted or changed.

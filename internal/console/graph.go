@@ -153,11 +153,7 @@ func (c *call) openNode(run *belay.Run, node graph.Node, report harness.NodeRepo
 	if err != nil {
 		return nil, err
 	}
-	for _, step := range root.Steps {
-		if step.Kind == trace.NodeStep && step.Name == node.ID {
-			open.Rows = trace.Rows(step)
-		}
-	}
+	open.Rows = trace.NodeRows(root, node.ID)
 	open.Rows = open.Rows[:min(len(open.Rows), stepsPerPage)]
 	return open, nil
 }

@@ -80,6 +80,9 @@ type Step struct {
 	Compaction *Compaction `json:"compaction,omitempty"`
 
 	Steps []*Step `json:"steps,omitempty"`
+
+	// callID is the ID of a tool node's call.
+	callID string
 }
 
 // Run holds the details of a [RunStep]. Its totals include the run's children.

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,18 +60,23 @@ func BenchmarkList(b *testing.B) {
 	}
 }
 
-// BenchmarkReopen times "belay --continue", from the start of the process until the editor is
-// ready below the end of a session of at least 5,000 events.
-func BenchmarkReopen(b *testing.B) {
-	m := newMachine(b)
+// runLong completes the run "long", which has six events for each round.
+func (m *machine) runLong(rounds int) {
 	model := m.script(`
 replies:
   - text: "The file **looks** fine.\n\n- It has one line.\n\n` + "```go\\nfunc main() {}\\n```" + `"
     tool_calls: [{name: shell, arguments: {command: date +%N}}]
-    repeat: 900
+    repeat: ` + strconv.Itoa(rounds) + `
   - text: That was the last reply.
 `)
 	m.ok("run", "--id", "long", "--approve", "all", "--model", model, "--context-window", "10000000", "--max-model-calls", "unlimited", "--max-tool-calls", "unlimited", "--max-tokens", "unlimited", "task")
+}
+
+// BenchmarkReopen times "belay --continue", from the start of the process until the editor is
+// ready below the end of a session of at least 5,000 events.
+func BenchmarkReopen(b *testing.B) {
+	m := newMachine(b)
+	m.runLong(900)
 	events := m.info("long").LastSeq
 	require.GreaterOrEqual(b, events, int64(5000))
 	for b.Loop() {

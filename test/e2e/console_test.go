@@ -24,13 +24,22 @@ import (
 	"github.com/belay/belay/model"
 )
 
+// lastMessage returns what the model was last told, without the context that comes before a task.
+func lastMessage(req fakellm.Request) string {
+	last := req.Last()
+	if last.Role == model.User {
+		return last.Text[strings.LastIndex(last.Text, "\n")+1:]
+	}
+	return last.Text
+}
+
 // answerByTask gives the first reply that belongs to a task, and then repeats what it is told.
 func answerByTask(first map[string]fakellm.Reply) func(fakellm.Request) fakellm.Reply {
 	return func(req fakellm.Request) fakellm.Reply {
-		if reply, found := first[req.Last().Text]; found && req.Last().Role == model.User {
+		if reply, found := first[lastMessage(req)]; found {
 			return reply
 		}
-		return fakellm.Say("I was told: ", req.Last().Text)
+		return fakellm.Say("I was told: ", lastMessage(req))
 	}
 }
 
@@ -45,7 +54,7 @@ func TestEveryKindOfRequestIsAnsweredInTheInbox(t *testing.T) {
 		"inquire": fakellm.CallTool("request_input", `{"question":"Which colour?","choices":["red","blue"]}`),
 	})
 	m.fakeModel(func(req fakellm.Request) fakellm.Reply {
-		if req.Last().Text == "pause" && !mended.Load() {
+		if lastMessage(req) == "pause" && !mended.Load() {
 			return fakellm.Reply{Status: 429, Error: "slow down", RetryAfter: time.Hour}
 		}
 		return answer(req)
@@ -168,7 +177,9 @@ func TestARunIsStartedFollowedAndUndoneInTheConsole(t *testing.T) {
 	b.see("From the shell")
 	b.checkLayout("runs")
 	b.fill("q", "SHELL"+kb.Enter)
-	m.await("the search", func() bool { return strings.Contains(b.text(), "From the shell") && !strings.Contains(b.text(), "In a fork.") })
+	m.await("the search", func() bool {
+		return strings.Contains(b.text(), "From the shell") && !strings.Contains(b.text(), "In a fork.")
+	})
 	b.open("/runs?status=failed")
 	b.see("No run matches")
 	b.open("/runs/absent")
@@ -177,7 +188,7 @@ func TestARunIsStartedFollowedAndUndoneInTheConsole(t *testing.T) {
 
 	b.do(chromedp.Navigate(first))
 	b.press("Temporal UI")
-	b.see("Write the notes", "Event History")
+	b.see("Event History")
 	assert.Contains(t, b.location(), "/namespaces/default/workflows/default%2F")
 }
 

@@ -15,17 +15,18 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 
-var picture = flag.String("picture", "", "draw a session for the README in this SVG `file`")
+var pictures = flag.String("pictures", "", "save the README's pictures in this `folder`")
 
-// TestPicture holds the demo as a conversation, and draws the terminal. "make picture" runs it.
+// TestPicture holds the demo as a conversation, and draws the terminal and the console. "make picture" runs it.
 func TestPicture(t *testing.T) {
-	if *picture == "" {
-		t.Skip("it needs -picture")
+	if *pictures == "" {
+		t.Skip("it needs -pictures")
 	}
 	m, demo := newMachine(t), filepath.Join(testenv.Root(), "examples/demo")
 	require.NoError(t, os.CopyFS(m.workspace, os.DirFS(filepath.Join(demo, "repo"))))
@@ -41,8 +42,15 @@ func TestPicture(t *testing.T) {
 	rows := strings.Split(term.screen(), "\n")
 	first := slices.IndexFunc(rows, func(row string) bool { return strings.HasPrefix(row, "> Make") })
 	term.inspect(func(e *vt.Emulator) {
-		require.NoError(t, os.WriteFile(*picture, []byte(drawSVG(e, first, len(rows))), 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(*pictures, "session.svg"), []byte(drawSVG(e, first, len(rows))), 0o644))
 	})
+
+	b := m.openConsole("--user", "you")
+	b.press("Make the failing test pass.")
+	b.see("Budget")
+	evaluate[string](b, `document.getElementById("facts").firstChild.textContent = ""`) // It names the script by its path.
+	b.do(chromedp.EmulateViewport(1100, 600))
+	b.screenshot(filepath.Join(*pictures, "console.png"))
 }
 
 var palette = map[color.Color]string{

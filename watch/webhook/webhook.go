@@ -152,6 +152,9 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Idempotency-Key", delivery.ID)
+	if err := d.sign(request.Header, env, delivery.ID, body); err != nil {
+		return watch.NotSent(err)
+	}
 
 	response, err := client.Do(request)
 	switch {

@@ -129,7 +129,11 @@ func (n *nodeRun) start(ctx context.Context) error {
 }
 
 func (n *nodeRun) emitStarted(ctx context.Context, tx *store.RunTx) error {
-	return tx.Emit(ctx, harness.NodeStarted, harness.NodeReport{ID: n.ID, Kind: n.Kind(), Status: harness.NodeRunning, StartedAt: n.launch.At})
+	report := harness.NodeReport{ID: n.ID, Kind: n.Kind(), Status: harness.NodeRunning, StartedAt: n.launch.At}
+	if n.Tool != "" {
+		report.CallID = graphstate.CallID(n.attempt.Run, n.ID)
+	}
+	return tx.Emit(ctx, harness.NodeStarted, report)
 }
 
 // storeOutcome stores how the node ended, unless it has an outcome already.

@@ -197,6 +197,7 @@ async function send(form, button) {
   }
   body.set("id", form.dataset.id ?? "");
   form.ariaBusy = "true";
+  showToast("");
   try {
     const url = button?.getAttribute("formaction") ?? form.action;
     const response = await fetch(url, { method: "POST", body, headers: { Accept: "application/json" } });
