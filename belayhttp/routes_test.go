@@ -96,7 +96,7 @@ func TestAGraphsChangesAreShownUndoneAndRedone(t *testing.T) {
 	s.must("POST /v1/runs/r/redo", "")
 	require.FileExists(t, file)
 	require.NoError(t, os.WriteFile(file, []byte("mine\n"), 0o600))
-	assert.Equal(t, "409 files_changed", s.refusal(ada, "POST /v1/runs/r/undo", ""))
+	assert.Equal(t, "409 files_conflict", s.refusal(ada, "POST /v1/runs/r/undo", ""))
 }
 
 func TestAWatchIsPolledPausedAndDeleted(t *testing.T) {
