@@ -49,7 +49,8 @@ type NoticeRoute struct {
 	To Destination
 	// Events defaults to all three.
 	Events []NoticeEvent
-	// Tenants and Users, unless they are empty, limit the route to the runs that these own.
+	// Tenants and Users, unless they are empty, limit the route to the runs that these own, and to the
+	// requests that these users can answer.
 	Tenants, Users []string
 	// RemindAfter, if set, sends one more notice if the run still waits, or is still paused, that much later.
 	RemindAfter time.Duration

@@ -49,7 +49,7 @@ func approveCommand(a *app.App) *cobra.Command {
 		Long:  `Let a call run. REQUEST may be left out if only one is pending; "belay show" lists them.`,
 		Args:  usage.Takes("RUN [REQUEST]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options := []belay.ApproveOption{belay.WithReason(reason)}
+			options, done := []belay.ApproveOption{belay.WithReason(reason)}, "Approved."
 			if forSession {
 				options = append(options, belay.ForSession())
 			}
@@ -61,9 +61,9 @@ func approveCommand(a *app.App) *cobra.Command {
 				if json.Unmarshal([]byte(edited), new(struct{})) != nil || !strings.HasPrefix(strings.TrimSpace(edited), "{") {
 					return exit.Usagef(`--arguments must be a JSON object with all the call's arguments: "belay show --json" gives those that it has now`)
 				}
-				options = append(options, belay.WithArguments(json.RawMessage(edited)))
+				options, done = append(options, belay.WithArguments(json.RawMessage(edited))), "Approved with your arguments. The policy judges them again."
 			}
-			return sendInput(cmd.Context(), a, args[0], "Approved.", func(ctx context.Context, run *belay.Run) error {
+			return sendInput(cmd.Context(), a, args[0], done, func(ctx context.Context, run *belay.Run) error {
 				return run.Approve(ctx, optional(args, 1), options...)
 			})
 		},

@@ -139,7 +139,7 @@ func consoleCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.Screen.Note("Open this link in your browser. It works once, within ten minutes.")
+			a.Screen.Note("Open this link in your browser. It works once, within ten minutes, and signs you in as the user %q.", user)
 			_, err = fmt.Fprintln(a.Stdout, state.ConsoleLoginURL(tenant, user))
 			return err
 		},

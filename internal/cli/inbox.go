@@ -106,12 +106,12 @@ func printDecisions(a *app.App, records []belay.DecisionRecord) error {
 	}
 	rows := [][]string{{"RUN", "WHEN", "BY", "DECISION", "CALL", "REASON"}}
 	for _, record := range records {
-		decision, outcome := record.Decision, "denied"
+		decision, outcome, call := record.Decision, "denied", report.Subject(record.Request)
 		switch {
 		case decision.As != "":
 			outcome = string(decision.As)
 		case decision.Edited:
-			outcome = "approved with edits"
+			outcome, call = "approved with edits", terminal.EscapeLine(record.Request.Tool+" "+string(decision.Arguments))
 		case decision.ForSession:
 			outcome = "approved for the session"
 		case decision.Approved:
@@ -119,7 +119,7 @@ func printDecisions(a *app.App, records []belay.DecisionRecord) error {
 		}
 		rows = append(rows, []string{
 			record.Request.RunID, decision.At.Local().Format(time.DateTime), terminal.Shorten(decision.By, 40), outcome,
-			terminal.Shorten(report.Subject(record.Request), 50), terminal.Shorten(decision.Reason, 50),
+			terminal.Shorten(call, 50), terminal.Shorten(decision.Reason, 50),
 		})
 	}
 	return a.PrintTable(rows)

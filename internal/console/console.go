@@ -32,7 +32,7 @@ const (
 	callTimeout       = 30 * time.Second
 	requestsPerMinute = 1200
 	maxStreams        = 16
-	maxFormBytes      = 1 << 20
+	maxFormBytes      = 8 << 20 // An approval's form has the call's arguments twice, and escaped.
 
 	securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"

@@ -51,6 +51,7 @@ type inboxItem struct {
 
 type inboxView struct {
 	links
+	User  string
 	Items []inboxItem
 	Total int
 	// Previous and Next are the numbers of the pages beside this one, or zero.
@@ -62,7 +63,7 @@ func inboxPage(c *call) error {
 	if err != nil {
 		return err
 	}
-	view := inboxView{links: c.links(), Total: len(items)}
+	view := inboxView{links: c.links(), User: c.who.User, Total: len(items)}
 	var onPage []belay.InboxItem
 	onPage, view.Previous, view.Next = pageOf(c, items, itemsPerPage)
 	for _, item := range onPage {
@@ -112,6 +113,10 @@ func answer(c *call, run *belay.Run) error {
 	if request == "" {
 		return &failure{http.StatusBadRequest, "The form names no request."}
 	}
+	choice := c.text("choice")
+	if (choice == "approve" || choice == "session") && c.text("arguments") != c.text("shown") {
+		return &failure{http.StatusBadRequest, `You have edited the arguments, so nothing was approved. Press "Approve with these arguments", or reload the page to drop your edit.`}
+	}
 	id, hash := belay.WithID(c.text("id")), belay.WithHash(c.text("hash"))
 	approve := func(ctx context.Context, options ...belay.ApproveOption) error {
 		return run.Approve(ctx, request, append(options, id, hash, belay.WithReason(reason))...)
@@ -120,7 +125,7 @@ func answer(c *call, run *belay.Run) error {
 		err     error
 		message = "Approved."
 	)
-	switch choice := c.text("choice"); choice {
+	switch choice {
 	case "approve":
 		err = approve(c.ctx)
 	case "session":

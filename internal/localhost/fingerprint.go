@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay/internal/config/yamlfile"
+	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers/registry"
 )
 
@@ -44,7 +45,8 @@ type hostSettings struct {
 	notify []byte
 }
 
-// readSettings reads the home's settings file. With an error, it returns the defaults.
+// readSettings reads the home's settings file. With an error, it returns the defaults for what it
+// could not read.
 func readSettings(home string) (hostSettings, error) {
 	defaults := hostSettings{providers: registry.Builtin()}
 	file := filepath.Join(home, SettingsFile)
@@ -64,8 +66,9 @@ func readSettings(home string) (hostSettings, error) {
 	if settings.providers, err = registry.With(endpoints); err != nil {
 		return defaults, err
 	}
-	if notify := root.At("notify"); notify.Exists() {
-		settings.notify, err = notify.MarshalJSON()
+	routes := root.At("notify")
+	if _, err = notify.ReadRoutes(routes, home); err == nil && routes.Exists() {
+		settings.notify, err = routes.MarshalJSON()
 	}
 	return settings, err
 }

@@ -14,10 +14,13 @@
 package notify
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,6 +48,8 @@ type route struct {
 	watch.NoticeRoute
 	// id is the same on every worker that has the route's destination.
 	id string
+	// place is like "webhook 1 of 2". It stays the same if only the destination's options change.
+	place string
 }
 
 // SetRoutes validates the routes, and makes them the notifier's.
@@ -53,7 +58,7 @@ func (n *Notifier) SetRoutes(routes []watch.NoticeRoute) error {
 		return fmt.Errorf("the console's URL is %q: write it like https://belay.example.com/console", n.ConsoleURL)
 	}
 	// Several routes may have one destination, as with other quiet hours for other users.
-	seen := map[string]int{}
+	seen, ofType := map[string]int{}, map[string]int{}
 	for i, r := range routes {
 		if err := r.Validate(); err != nil {
 			return fmt.Errorf("notify[%d]: %w", i, err)
@@ -64,9 +69,39 @@ func (n *Notifier) SetRoutes(routes []watch.NoticeRoute) error {
 		}
 		destination := r.To.Type() + string(options)
 		seen[destination]++
-		n.routes = append(n.routes, route{r, hash(destination, seen[destination])})
+		ofType[r.To.Type()]++
+		n.routes = append(n.routes, route{r, hash(destination, seen[destination]), fmt.Sprint(r.To.Type(), " ", ofType[r.To.Type()])})
+	}
+	for i, r := range n.routes {
+		n.routes[i].place += fmt.Sprint(" of ", ofType[r.To.Type()])
 	}
 	return nil
+}
+
+// adopt gives each route the waiting notices of the destination that it has replaced, as when
+// somebody has corrected a URL.
+func (n *Notifier) adopt(ctx context.Context) error {
+	notices, err := n.Store.Notices(ctx)
+	for _, notice := range notices {
+		if slices.ContainsFunc(n.routes, func(r route) bool { return r.id == notice.Route }) {
+			continue
+		}
+		s := send{Notifier: n, notice: notice}
+		if at := slices.IndexFunc(n.routes, func(r route) bool { return r.place == notice.Place }); at >= 0 {
+			err = errors.Join(err, s.change(ctx, func(notice *store.Notice) { notice.Route = n.routes[at].id }))
+		} else {
+			n.Logger.Warn("a notice is not sent, because its destination is no longer in the settings", zap.String("run", string(notice.Run)))
+			err = errors.Join(err, s.drop(ctx))
+		}
+	}
+	return err
+}
+
+// Check reports why a route's destination cannot work, as far as that shows without sending anything.
+func Check(ctx context.Context, r watch.NoticeRoute) error {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return r.To.Check(ctx, watch.Env{Root: r.Root, Access: watch.Access{All: true}, Now: time.Now})
 }
 
 // hash returns 32 hexadecimal digits, as the ID of a digest has.

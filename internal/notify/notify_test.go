@@ -123,7 +123,7 @@ func (r *rig) ask(id string) {
 		Spec: store.Spec{Harness: "base", Input: model.NewMessage(model.User, "Tell <!channel>.").Parts},
 	}))
 	r.update(id, func(ctx context.Context, tx *store.RunTx) error {
-		return tx.OpenRequest(ctx, harness.Request{ID: "q", Kind: harness.ApprovalRequest, Tenant: "acme", RunID: id, Tool: "shell", Summary: "make deploy"})
+		return tx.OpenRequest(ctx, harness.Request{ID: "q", Kind: harness.ApprovalRequest, Tenant: "acme", RunID: id, Tool: "shell", Summary: "make deploy", Approvers: []string{"cy"}})
 	})
 }
 
@@ -166,6 +166,18 @@ func TestADestinationThatIsDownGetsItsNoticeLater(t *testing.T) {
 	assert.Empty(t, r.after(time.Hour))
 }
 
+func TestANoticeFollowsItsDestinationThroughAChangeOfOptions(t *testing.T) {
+	database := storetest.SQLite(t)
+	wrong := newRig(t, database, "")
+	wrong.respondWith(http.StatusNotFound)
+	wrong.ask("a")
+	assert.Empty(t, wrong.after(0))
+
+	corrected := newRig(t, database, "")
+	require.NoError(t, corrected.adopt(t.Context()))
+	assert.Len(t, corrected.after(time.Minute), 1)
+}
+
 func TestANoticeThatMayHaveArrivedIsSentAgainOnlyIfThatIsHarmless(t *testing.T) {
 	for options, repeats := range map[string]int{"": 0, "idempotent: true": 1} {
 		r := newRig(t, storetest.SQLite(t), options)
@@ -195,7 +207,7 @@ func TestQuietHoursHoldBackWhatIsStillTrueAtTheirEnd(t *testing.T) {
 }
 
 func TestARouteGetsOnlyWhatItAsksFor(t *testing.T) {
-	for options, want := range map[string]int{"events: [finished]": 0, "events: [Waiting]": 1, "users: [bob]": 0, "tenants: [other]": 0, "tenants: [acme]": 1} {
+	for options, want := range map[string]int{"events: [finished]": 0, "events: [Waiting]": 1, "users: [bob]": 0, "users: [cy]": 1, "tenants: [other]": 0, "tenants: [acme]": 1} {
 		r := newRig(t, storetest.SQLite(t), options)
 		r.ask("a")
 		assert.Len(t, r.after(0), want, options)
@@ -210,6 +222,7 @@ func TestAMistakeInARouteIsNamed(t *testing.T) {
 		"[{type: desktop, events: []}]":          "events: is empty",
 		"[{type: desktop, remind_after: soon}]":  "remind_after",
 		"[{type: desktop, time_zone: Atlantis}]": "time_zone",
+		"[{type: desktop, event: [waiting]}]":    `did you mean "events"`,
 		"[{type: webhook}]":                      "url",
 	} {
 		_, err := readRoutes(yaml, "")

@@ -36,12 +36,20 @@ func (n *Notifier) Record(ctx context.Context, tx *store.RunTx, run runid.Key, k
 	if !root.Private {
 		notice.Text = strings.TrimSpace("Task: " + excerpt(root.Title) + "\n" + excerpt(quote))
 	}
+	users := []string{root.Identity.User}
+	if request, waits := data.(harness.Request); waits && request.Kind != harness.QuestionRequest {
+		spec, err := store.SpecRecord.Get(ctx, tx.Reader, root.Key)
+		if err != nil {
+			return err
+		}
+		users = slices.Concat(users, spec.Reviewers, request.Approvers)
+	}
 	notice.CreatedAt = n.Now()
 	for _, r := range n.routes {
-		if !r.wants(watch.NoticeEvent(notice.Event), root) {
+		if !r.wants(watch.NoticeEvent(notice.Event), root, users) {
 			continue
 		}
-		notice.Route = r.id
+		notice.Route, notice.Place = r.id, r.place
 		notice.ID, notice.Due, notice.Reminder = hash(r.id, root.Key, root.CreatedAt.UnixMicro(), tx.Seq()), notice.CreatedAt, false
 		if err := tx.PutNotice(ctx, notice); err != nil {
 			return err
@@ -80,9 +88,10 @@ func excerpt(text string) string {
 	return clip.Line(redact.Text(clip.Head(text, 4*maxQuoteBytes)), maxQuoteBytes)
 }
 
-func (r route) wants(event watch.NoticeEvent, root store.Run) bool {
+// wants reports whether the route takes a notice that concerns these users.
+func (r route) wants(event watch.NoticeEvent, root store.Run, users []string) bool {
 	// A watch's triage run ends in a digest, which is its notice.
 	return (len(r.Events) == 0 || slices.Contains(r.Events, event)) && !store.IsTriageRunID(root.Key.RunID()) &&
 		(len(r.Tenants) == 0 || slices.Contains(r.Tenants, root.Identity.Tenant)) &&
-		(len(r.Users) == 0 || slices.Contains(r.Users, root.Identity.User))
+		(len(r.Users) == 0 || slices.ContainsFunc(users, func(user string) bool { return slices.Contains(r.Users, user) }))
 }

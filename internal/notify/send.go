@@ -32,6 +32,9 @@ var errNotDue = errors.New("the notice is no longer due")
 
 // Run sends notices until ctx ends. A destination that is down delays only its own.
 func (n *Notifier) Run(ctx context.Context) {
+	if err := n.adopt(ctx); err != nil && ctx.Err() == nil {
+		n.Logger.Warn("cannot look for the notices of changed destinations", zap.Error(err))
+	}
 	var senders sync.WaitGroup
 	for _, r := range n.routes {
 		senders.Go(func() {

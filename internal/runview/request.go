@@ -22,13 +22,17 @@ func RequestDetail(request harness.Request) string {
 // Approvers says who may approve a request, if a rule has limited that. Otherwise it returns "".
 func Approvers(request harness.Request) string {
 	names := slices.DeleteFunc(slices.Clone(request.Approvers), func(name string) bool { return !request.MayApprove(name) })
+	action := "approve this"
+	if request.Kind == harness.EffectRequest {
+		action = "have it run again"
+	}
 	switch {
 	case len(names) > 0:
-		return "Only " + english.OxfordWordSeries(names, "or") + " can approve this."
+		return "Only " + english.OxfordWordSeries(names, "or") + " can " + action + "."
 	case len(request.Approvers) > 0:
-		return "Nobody can approve this, because its only approver owns the run."
+		return "Nobody can " + action + ", because its only approver owns the run."
 	case request.NoSelfApproval:
-		return "Only a reviewer of the run can approve this, and not " + request.User + "."
+		return "Only a reviewer who was named when the run started can " + action + ", and not " + request.User + "."
 	}
 	return ""
 }

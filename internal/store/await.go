@@ -26,7 +26,7 @@ const (
 	busyPoll, busyFor           = 40 * time.Millisecond, time.Minute
 	idlePoll                    = 250 * time.Millisecond
 	// pollPerReader is how much each waiting reader adds to the pause between polls.
-	pollPerReader = 500 * time.Microsecond
+	pollPerReader = time.Millisecond
 
 	treesPerQuery = 500
 	pollTimeout   = 10 * time.Second

@@ -31,6 +31,10 @@ type Call struct {
 	// Started is set once the call has passed every check and has been counted against
 	// the budget.
 	Started bool `json:"started,omitempty"`
+	// Approvers and NoSelfApproval are the limits that a rule put on who may approve the call. They
+	// also limit who may have it run again.
+	Approvers      []string `json:"approvers,omitempty"`
+	NoSelfApproval bool     `json:"no_self_approval,omitempty"`
 	// Retries counts how often a person has had the call run again.
 	Retries int `json:"retries,omitempty"`
 	// Delegated holds the tool's output if the tool did not produce a result itself, but

@@ -16,6 +16,8 @@ type Notice struct {
 	Route string    `json:"-"`
 	Due   time.Time `json:"-"`
 
+	// Place is the destination's place in the settings, by which it is found again if its options change.
+	Place string `json:"place"`
 	// Run is the run that the notice is about, which may be a child.
 	Run runid.Key `json:"run"`
 	// Event is "waiting", "paused" or "finished". Subject is the ID of the request, the reason of
@@ -45,7 +47,7 @@ func noticeFields(n *Notice) []any { return []any{asJSON{n}, &n.ID, &n.Route, as
 // PutNotice stores a notice. The transaction must hold the lock of its run's tree.
 func (tx *RunTx) PutNotice(ctx context.Context, n Notice) error {
 	return tx.exec(ctx, `INSERT INTO notices (id, root_key, route, due_at, body) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (id) DO UPDATE SET due_at = excluded.due_at, body = excluded.body`, n.ID, n.Run.Root(), n.Route, asMicros{&n.Due}, asJSON{n})
+		ON CONFLICT (id) DO UPDATE SET route = excluded.route, due_at = excluded.due_at, body = excluded.body`, n.ID, n.Run.Root(), n.Route, asMicros{&n.Due}, asJSON{n})
 }
 
 // DeleteNotice removes a notice.
@@ -62,6 +64,11 @@ func (r Reader) Notice(ctx context.Context, id string) (Notice, error) {
 func (r Reader) NextNotice(ctx context.Context, route string, now time.Time) (Notice, error) {
 	return one(ctx, r, noticeFields, `SELECT body, id, route, due_at FROM notices WHERE route = $1 AND due_at <= $2
 		ORDER BY due_at, id LIMIT 1`, route, asMicros{&now})
+}
+
+// Notices returns all the notices that have yet to be sent.
+func (r Reader) Notices(ctx context.Context) ([]Notice, error) {
+	return all(ctx, r, noticeFields, `SELECT body, id, route, due_at FROM notices`)
 }
 
 // HasNoticeAfter reports whether any notice is due after a time.

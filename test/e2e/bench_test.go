@@ -69,7 +69,8 @@ replies:
     repeat: ` + strconv.Itoa(rounds) + `
   - text: That was the last reply.
 `)
-	m.ok("run", "--id", "long", "--approve", "all", "--model", model, "--context-window", "10000000", "--max-model-calls", "unlimited", "--max-tool-calls", "unlimited", "--max-tokens", "unlimited", "task")
+	run := m.command(binary, "run", "--id", "long", "--approve", "all", "--model", model, "--context-window", "10000000", "--max-model-calls", "unlimited", "--max-tool-calls", "unlimited", "--max-tokens", "unlimited", "task")
+	require.NoError(m.t, run.Run()) // It takes longer than a test may wait.
 }
 
 // BenchmarkReopen times "belay --continue", from the start of the process until the editor is

@@ -81,6 +81,8 @@ func TestEveryKindOfRequestIsAnsweredInTheInbox(t *testing.T) {
 	b.see("the edited arguments are not valid")
 	b.checkLayout("inbox-edit")
 	b.fill("arguments", `{"command": "echo edited >> log"}`)
+	b.press("Approve")
+	b.see("so nothing was approved")
 	b.press("Approve with these arguments")
 	assert.Contains(t, answerOf("edited"), "echo edited", "the model is told what ran")
 	b.see("Nothing needs you")

@@ -50,7 +50,8 @@ func TestAReviewerIsNotifiedOnceAcrossACrashAndApprovesWithEdits(t *testing.T) {
 	m := newMachine(t)
 	m.fakeModel(answerByTask(map[string]fakellm.Reply{"append": callShell("echo asked >> log")}))
 	require.NoError(t, os.MkdirAll(m.home, 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), []byte("notify: [{type: webhook, url: "+hook.URL+"}]"), 0o600))
+	settings := []byte("notify: [{type: webhook, url: " + hook.URL + "}]")
+	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), settings, 0o600))
 	assert.Equal(t, "[]", m.ok("inbox", "--json"))
 	m.ok("run", "--detach", "--id", "r", "--user", "ada", "--reviewer", "bob", "--approval-timeout", "2d", "append")
 	m.await("the first try", func() bool {
@@ -66,6 +67,12 @@ func TestAReviewerIsNotifiedOnceAcrossACrashAndApprovesWithEdits(t *testing.T) {
 	require.NoError(t, page.Body.Close())
 	assert.Equal(t, http.StatusUnauthorized, page.StatusCode, "the link signs nobody in")
 
+	pid := m.hostPID()
+	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), []byte("notify: [{type: desktop, events: [wating]}]"), 0o600))
+	m.ok("console")
+	assert.Equal(t, pid, m.hostPID(), "a mistake in the settings leaves the host alone")
+	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), settings, 0o600))
+
 	assert.Regexp(t, `r +approval +.*shell echo asked`, m.ok("inbox", "--user", "bob"))
 	assert.Equal(t, "[]", m.ok("inbox", "--user", "cy", "--json"))
 	expiry := m.info("r").Pending[0].ExpiresAt
@@ -76,7 +83,7 @@ func TestAReviewerIsNotifiedOnceAcrossACrashAndApprovesWithEdits(t *testing.T) {
 	m.ok("approve", "r", "--user", "bob", "--reason", "Reworded.", "--arguments", `{"command": "echo edited >> log"}`)
 	m.ok("attach", "r")
 	assert.Equal(t, "edited\n", m.read("log"))
-	assert.Regexp(t, `bob +approved with edits +shell echo asked.* Reworded`, m.ok("decisions"))
+	assert.Regexp(t, `bob +approved with edits +shell .*echo edited.* Reworded`, m.ok("decisions"))
 	var records []belay.DecisionRecord
 	m.decode(&records, "decisions", "r", "--json")
 	require.Len(t, records, 1)
@@ -85,4 +92,21 @@ func TestAReviewerIsNotifiedOnceAcrossACrashAndApprovesWithEdits(t *testing.T) {
 	m.await("the second notice", func() bool { return len(received()) > 1 })
 	require.Len(t, received(), 2)
 	assert.Equal(t, []watch.NoticeEvent{watch.RunWaiting, watch.RunFinished}, []watch.NoticeEvent{received()[0].Event, received()[1].Event})
+}
+
+func TestAReviewerCannotEditACommandOutOfTheSandbox(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.fakeModel(answerByTask(map[string]fakellm.Reply{"append": callShell("echo asked >> log")}))
+	m.ok("run", "--detach", "--id", "r", "--user", "ada", "--reviewer", "bob", "append")
+	first := m.awaitRequest("r")
+	m.ok("approve", "r", "--user", "bob", "--arguments", `{"command": "echo edited >> log", "outside_sandbox": true, "reason": "Why not."}`)
+	second := m.awaitRequest("r")
+	require.NotEqual(t, first.ID, second.ID)
+	assert.Contains(t, m.run("approve", "r", "--user", "bob").stderr, "only ada may approve")
+	assert.Empty(t, m.read("log"))
+	assert.Contains(t, m.ok("show", "r"), "approve r "+second.ID+" --user ada")
+	m.ok("approve", "r", "--user", "ada")
+	m.ok("attach", "r")
+	assert.Equal(t, "edited\n", m.read("log"))
 }

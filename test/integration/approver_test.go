@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"testing"
 	"time"
 
@@ -28,13 +29,18 @@ type bank struct {
 	paid chan int
 }
 
+// uncertainAmount is an amount whose payment has an unknown outcome.
+const uncertainAmount = 13
+
 func newBank(t *testing.T, database string, rules ...approvals.Rule) bank {
 	paid := make(chan int, 10)
 	type payment struct {
 		Amount int `json:"amount"`
 	}
 	pay := harness.NewTool("pay", "Pay.", harness.Destructive, func(_ context.Context, in payment) (string, error) {
-		paid <- in.Amount
+		if paid <- in.Amount; in.Amount == uncertainAmount {
+			return "", harness.ErrUncertain
+		}
 		return "paid", nil
 	})
 	llm := fakellm.Start(t, fakellm.Options{}, func(req fakellm.Request) fakellm.Reply {
@@ -165,6 +171,24 @@ func TestEditedArgumentsAreValidatedAndPassThePolicyAgain(t *testing.T) {
 	require.NoError(t, edit(run, `{"amount": 7}`))
 	b.Result(run)
 	assert.Equal(t, 7, <-b.paid)
+}
+
+func TestOnlyAnApproverCanHaveARestrictedCallRunAgain(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, storetest.SQLite(t), approvals.Rule{Action: approvals.Ask, Approvers: approvals.UsersOf("cy")})
+	run := b.begin(belay.Request{})
+	b.Await(run, harness.ApprovalRequested, 1)
+	require.NoError(t, b.seenBy("cy", run).Approve(b.Ctx, "", belay.WithArguments(fmt.Appendf(nil, `{"amount": %d}`, uncertainAmount))))
+	b.Await(run, harness.EffectUnknown, 1)
+	assert.Equal(t, []string{"effect"}, b.inbox(b.Tenant, "cy"))
+
+	assertRejected(t, harness.RejectWrongReviewer, run.Resolve(b.Ctx, "", harness.Retry))
+	require.NoError(t, b.seenBy("cy", run).Resolve(b.Ctx, "", harness.Retry))
+	b.Await(run, harness.EffectUnknown, 2)
+	assertRejected(t, harness.RejectWrongReviewer, run.Resolve(b.Ctx, "", harness.Retry))
+	require.NoError(t, run.Resolve(b.Ctx, "", harness.Skip))
+	b.Result(run)
+	assert.Len(t, b.paid, 2)
 }
 
 func TestARawSignalIsRecordedWithItsSender(t *testing.T) {

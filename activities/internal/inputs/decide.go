@@ -33,7 +33,7 @@ func (h *handler) approve(ctx context.Context) error {
 	return h.decide(ctx, harness.ApprovalRequest, harness.Decision{Approved: *s.Approved, ForSession: s.ForSession, Final: s.Final && !*s.Approved})
 }
 
-// checkApprover enforces the limits that a rule has put on who may approve.
+// checkApprover enforces the limits that a rule has put on who may approve a call, or have it run again.
 func (h *handler) checkApprover(request harness.Request) error {
 	switch user := h.signal.User; {
 	case request.MayApprove(user):
@@ -105,7 +105,7 @@ func (h *handler) decide(ctx context.Context, kind harness.RequestKind, decision
 	case !request.ExpiresAt.IsZero() && time.Now().After(request.ExpiresAt):
 		return reject(harness.RejectNotPending, "request %s has expired", id)
 	}
-	if decision.Approved {
+	if decision.Approved || decision.As == harness.Retry {
 		if err := h.checkApprover(request.Request); err != nil {
 			return err
 		}

@@ -23,8 +23,9 @@ const (
 	defaultApprovalTimeout = 7 * 24 * time.Hour
 	maxDetailBytes         = 256 << 10
 
-	reachChanged    = "what the call would touch has changed since it was approved"
-	approverChanged = "a rule now limits who may approve the call"
+	reachChanged      = "what the call would touch has changed since it was approved"
+	approverChanged   = "a rule now limits who may approve the call"
+	editLeavesSandbox = "a reviewer wrote this command, so the run's owner must approve it too"
 )
 
 // NewApprovalRequest drafts a request to approve a call, which expires after the run's
@@ -65,6 +66,9 @@ func (c *call) obtainApproval(ctx context.Context, decision approvals.Decision, 
 			return cmp.Or(c.reload(ctx, a.Store.Reader), errUnchecked)
 		case !meetsLimits(asked.Request, answer, limits):
 			outdated = approverChanged
+		case state.IsEdited() && c.intent.OutsideSandbox && limits.MayApprove("") && answer.By != limits.User && slices.Contains(c.env.Spec.Reviewers, answer.By):
+			// Otherwise a reviewer could do anything that the run's owner can.
+			outdated, limits.Approvers = editLeavesSandbox, []string{limits.User}
 		case state.IsEdited():
 			// The reviewer wrote these arguments, so the approval is for what they reach now.
 			next.Repeats = state.Repeats

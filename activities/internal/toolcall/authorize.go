@@ -152,6 +152,7 @@ func (c *call) authorize(ctx context.Context) error {
 		return deny(cmp.Or(decision.Reason, "a policy forbids it"), decision.Final)
 	}
 	c.event.Permission, c.event.Reason = decision.Action, decision.Reason
+	c.decision = decision
 
 	// The scope is what an approval "for the session" covers. An approval of a call that
 	// asks only by default must not also cover one that a rule asks about on purpose.

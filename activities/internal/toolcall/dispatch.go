@@ -25,6 +25,7 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/store"
@@ -91,6 +92,8 @@ type call struct {
 
 	// message is the result as the model sees it, if this attempt has recorded it.
 	message *model.Message
+	// decision is that of the policies, once the call has been authorized.
+	decision approvals.Decision
 }
 
 // Dispatch is the one path by which any tool runs. It stores the call if it is new, and

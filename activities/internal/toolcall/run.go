@@ -37,7 +37,7 @@ func (c *call) start(ctx context.Context, tx *store.RunTx) error {
 	if err := step.EndPause(ctx, c.attempt, tx); err != nil {
 		return err
 	}
-	c.Started = true
+	c.Started, c.Approvers, c.NoSelfApproval = true, c.decision.Approvers.List(), c.decision.NoSelfApproval
 	c.event.CallID, c.event.Name, c.event.Arguments, c.event.Summary = c.ID, c.Name, c.Arguments, c.intent.Summary
 	if err := tx.Emit(ctx, harness.ToolStarted, c.event); err != nil {
 		return err

@@ -73,6 +73,7 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 func (c *call) effectRequest() (request harness.Request, waits bool) {
 	a, spec := c.attempt, c.env.Spec
 	request = transcript.EffectRequest(a.Run, c.Call)
+	request.Approvers, request.NoSelfApproval = c.Approvers, c.NoSelfApproval
 	switch limit := step.PauseLimit(a, spec); {
 	case c.ByCompletionPolicy:
 		return request, false

@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/notify"
 )
 
 // grade is how one of the doctor's checks came out.
@@ -67,6 +68,7 @@ func (d *doctor) checkAll(ctx context.Context, f *launch.Options) {
 		return
 	}
 	d.checkSettings(filepath.Join(home, localhost.SettingsFile))
+	d.checkNotices(ctx)
 	request, err := launch.Request(d.app, f)
 	if err != nil {
 		d.found("model", gradeProblem, err.Error(), "correct --model or BELAY_MODEL")
@@ -96,6 +98,17 @@ func (d *doctor) checkSettings(path string) {
 		d.found("settings", gradeOK, "the defaults: there is no "+path, "")
 	} else {
 		d.found("settings", gradeOK, path, "")
+	}
+}
+
+func (d *doctor) checkNotices(ctx context.Context) {
+	file, _ := d.app.Settings() // checkSettings has replaced settings that are not valid.
+	for i, route := range file.Routes {
+		if err := notify.Check(ctx, route); err != nil {
+			d.found("notices", gradeWarning, route.To.String()+": "+err.Error(), fmt.Sprintf("correct notify[%d] in the settings", i))
+		} else {
+			d.found("notices", gradeOK, route.To.String(), "")
+		}
 	}
 }
 

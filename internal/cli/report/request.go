@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/harness"
@@ -64,13 +65,24 @@ func callDetail(s *terminal.Screen, request harness.Request) []string {
 
 // AnswerCommands returns the commands that answer a request, ready to paste.
 func AnswerCommands(a *app.App, runID string, request harness.Request) []string {
+	// A command that lets the call run may have to come from another user.
+	approver := &app.App{Program: a.Program, Tenant: a.Tenant, User: a.User}
+	if at := slices.IndexFunc(request.Approvers, request.MayApprove); !request.MayApprove(a.User) && at >= 0 {
+		approver.User = request.Approvers[at]
+	} else if !request.MayApprove(a.User) {
+		approver.User = "REVIEWER"
+	}
 	var commands []string
 	switch request.Kind {
 	case harness.ApprovalRequest:
-		commands = []string{a.ShellCommand("approve", runID, request.ID), a.ShellCommand("deny", runID, request.ID)}
+		commands = []string{approver.ShellCommand("approve", runID, request.ID), a.ShellCommand("deny", runID, request.ID)}
 	case harness.EffectRequest:
 		for _, as := range Resolutions {
-			commands = append(commands, a.ShellCommand("resolve", runID, request.ID, "--as", string(as)))
+			by := a
+			if as == harness.Retry {
+				by = approver
+			}
+			commands = append(commands, by.ShellCommand("resolve", runID, request.ID, "--as", string(as)))
 		}
 	default:
 		commands = []string{a.ShellCommand("reply", runID, "--request", request.ID, "your answer")}

@@ -103,7 +103,7 @@ func (n Node) decodeStruct(v reflect.Value) error {
 	for _, key := range n.value.keys {
 		index, ok := fields[key]
 		if !ok {
-			return n.field(key).Errorf("unknown key: %s", suggest.For(key, slices.Sorted(maps.Keys(fields))))
+			return n.field(key).Errorf("unknown key: %s", suggest.For(key, slices.Concat(slices.Sorted(maps.Keys(fields)), n.value.removedKeys)))
 		}
 		field := v
 		for _, i := range index {

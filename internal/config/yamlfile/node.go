@@ -98,7 +98,7 @@ func (n Node) Without(keys ...string) Node {
 	if !n.IsMap() {
 		return n
 	}
-	rest := &value{kind: mapping, fields: map[string]entry{}}
+	rest := &value{kind: mapping, fields: map[string]entry{}, removedKeys: slices.Concat(n.value.removedKeys, keys)}
 	for _, key := range n.value.keys {
 		if !slices.Contains(keys, key) {
 			rest.set(key, n.value.fields[key])

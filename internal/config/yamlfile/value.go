@@ -36,6 +36,8 @@ type value struct {
 	// size is the approximate size of the value in bytes, and height is its depth of
 	// nesting. Both count aliases as if they were expanded.
 	size, height int
+	// removedKeys holds the keys given to [Node.Without], which the user may have meant by an unknown one.
+	removedKeys []string
 }
 
 // entry is an item of a list or a field of a map, with the line that it is on.
