@@ -19,8 +19,9 @@ func isOwnConnection(client, server netip.AddrPort) bool {
 	if err != nil {
 		return true
 	}
-	v4, _ := proc.NetTCP() // Some systems have neither table, and there the token has to do.
-	v6, _ := proc.NetTCP6()
+	// Some systems have neither table, and there the token has to do.
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // Netlink is faster, but this runs only once for each connection.
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // As above.
 	sockets := append(v4, v6...)
 	accepted := len(sockets) == 0
 	for _, socket := range sockets {

@@ -13,8 +13,8 @@ func TestEndpointsArePartOfTheFingerprint(t *testing.T) {
 	home := t.TempDir()
 	take := func(settings string) fingerprint {
 		require.NoError(t, os.WriteFile(filepath.Join(home, SettingsFile), []byte(settings), 0o600))
-		settings, _ := readSettings(home)
-		f, err := takeFingerprint("token", settings, "")
+		read, _ := readSettings(home)
+		f, err := takeFingerprint("token", read, "")
 		require.NoError(t, err)
 		return f
 	}

@@ -6,8 +6,9 @@ const (
 	// Shell runs a command. A verify command uses it, and a graph quotes the values that it puts
 	// into its command.
 	Shell = "shell"
-	// ReadProcess and StopProcess act on a command that Shell has left in the background.
+	// ReadProcess reads the output of a command that Shell has left in the background.
 	ReadProcess = "read_process"
+	// StopProcess ends such a command.
 	StopProcess = "stop_process"
 	// ReadFile is the tool whose policy decides whether a model may learn what a file holds.
 	ReadFile = "read_file"

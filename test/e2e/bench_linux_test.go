@@ -50,7 +50,7 @@ func (s seeded) get(client *http.Client, user, url string) io.ReadCloser {
 	request, err := http.NewRequest(http.MethodGet, url, nil)
 	require.NoError(s.t, err)
 	request.Header.Set("Authorization", "Bearer "+s.host.UserToken("default", user, time.Hour))
-	response, err := client.Do(request) //nolint:bodyclose // The caller closes it.
+	response, err := client.Do(request)
 	require.NoError(s.t, err)
 	require.Equal(s.t, http.StatusOK, response.StatusCode, url)
 	return response.Body
