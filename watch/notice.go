@@ -54,7 +54,7 @@ type NoticeRoute struct {
 	Tenants, Users []string
 	// RemindAfter, if set, sends one more notice if the run still waits, or is still paused, that much later.
 	RemindAfter time.Duration
-	// QuietHours holds notices back, by the clock of TimeZone, whose default is UTC. A notice that is
+	// QuietHours holds notices back, by the clock of TimeZone, which it requires. A notice that is
 	// no longer true when they end is dropped.
 	QuietHours QuietHours
 	TimeZone   string

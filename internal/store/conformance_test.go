@@ -34,6 +34,8 @@ func TestConformance(t *testing.T) {
 			"a run's ID is taken once":                           (*fixture).idIsTakenOnce,
 			"a session has one writer and passes its history on": (*fixture).sessionHasOneWriter,
 			"events have no gaps under concurrent writers":       (*fixture).eventsAreGapless,
+			"a page of events is bounded in bytes":               (*fixture).pageIsBounded,
+			"only the readers of a changed tree wake":            (*fixture).readersWake,
 			"a failed transaction leaves nothing":                (*fixture).failureLeavesNothing,
 			"an oversized event becomes an artifact":             (*fixture).oversizedEventSpills,
 			"concurrent claims never share a budget":             (*fixture).budgetIsExact,

@@ -203,26 +203,3 @@ func TestARawSignalIsRecordedWithItsSender(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "temporal:cy@laptop", temporaltest.Data[harness.Decision](t, b.Await(run, harness.ApprovalDecided, 1)).By)
 }
-
-func TestAReaderNeverGetsALaterRunWithTheSameID(t *testing.T) {
-	t.Parallel()
-	b := newBank(t, storetest.SQLite(t))
-	req := request(fakellm.OpenAI)
-	req.ID, req.Input, req.Approve = "reused", "Pay.", approvals.AllowAll
-	stale := b.begin(req)
-	b.Result(stale)
-	require.NoError(t, b.Temporal.GetWorkflow(b.Ctx, workflowID(b.Rig, stale), "").Get(b.Ctx, nil))
-	eventually(t, "the run is removed", func() bool {
-		pruned, err := b.Prune(b.Ctx, belay.PruneOptions{OlderThan: time.Nanosecond})
-		return err == nil && pruned.Runs == 1
-	})
-	bobs, err := b.As(b.Tenant, "bob").Start(b.Ctx, req)
-	require.NoError(t, err)
-	b.Result(bobs)
-
-	for _, err := range stale.Events(b.Ctx, 2) {
-		require.ErrorIs(t, err, belay.ErrNotFound)
-	}
-	_, err = stale.Info(b.Ctx)
-	assert.ErrorIs(t, err, belay.ErrNotFound)
-}

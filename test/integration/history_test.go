@@ -112,3 +112,17 @@ func TestSteeringArrivesOnceAndInOrderAcrossContinueAsNew(t *testing.T) {
 		}))
 	}
 }
+
+func TestAWorkflowsSummaryQuotesTheTaskUnlessItsWorkerIsPrivate(t *testing.T) {
+	t.Parallel()
+	for _, private := range []bool{false, true} {
+		options := scripted(harness.Definition{}, script.Script{Replies: []script.Reply{{Text: "Done."}}})
+		options.Private = private
+		r := temporaltest.New(t, options)
+		run := r.Begin(belay.Request{Harness: "test", Input: "Plan the party"})
+		r.Result(run)
+		metadata := histories(t, r, run)[0].Events[0].GetUserMetadata()
+		assert.Equal(t, !private, strings.Contains(string(metadata.GetSummary().GetData()), "Plan the party"))
+		assert.Equal(t, !private, strings.Contains(string(metadata.GetDetails().GetData()), "Plan the party"))
+	}
+}

@@ -121,6 +121,8 @@ func TestTheRefusalSaysHowToMoveTheStoreOnPurpose(t *testing.T) {
 
 	t.Setenv(setting[1], setting[2])
 	require.NoError(t, startWorker(t, r, other))
+	run, err = r.Run(r.Ctx, run.ID()) // To the old handle, a run with another start time is another run.
+	require.NoError(t, err)
 	assert.Equal(t, harness.ReasonTerminated, r.Result(run).Reason)
 	assert.Error(t, startWorker(t, r, r.Client), "the setting admits only the namespace that it names")
 }

@@ -101,3 +101,26 @@ func TestATenantReachesNothingOfAnother(t *testing.T) {
 
 // lastLine skips the context that adapters join to a user's first message.
 func lastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }
+
+func TestAReaderNeverGetsALaterRunWithTheSameID(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, storetest.SQLite(t))
+	req := request(fakellm.OpenAI)
+	req.ID, req.Input, req.Approve = "reused", "Pay.", approvals.AllowAll
+	stale := b.begin(req)
+	b.Result(stale)
+	require.NoError(t, b.Temporal.GetWorkflow(b.Ctx, workflowID(b.Rig, stale), "").Get(b.Ctx, nil))
+	eventually(t, "the run is removed", func() bool {
+		pruned, err := b.Prune(b.Ctx, belay.PruneOptions{OlderThan: time.Nanosecond})
+		return err == nil && pruned.Runs == 1
+	})
+	bobs, err := b.As(b.Tenant, "bob").Start(b.Ctx, req)
+	require.NoError(t, err)
+	b.Result(bobs)
+
+	for _, err := range stale.Events(b.Ctx, 2) {
+		require.ErrorIs(t, err, belay.ErrNotFound)
+	}
+	_, err = stale.Info(b.Ctx)
+	assert.ErrorIs(t, err, belay.ErrNotFound)
+}

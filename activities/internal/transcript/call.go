@@ -64,7 +64,8 @@ func CloseCall(ctx context.Context, tx *store.RunTx, call *store.Call, out harne
 	}
 	shown = step.ResultText(out.Failure, shown)
 	if call.Original != nil {
-		shown = fmt.Sprintf("A reviewer replaced your arguments before approving this call. The result below is for these arguments: %s\n\n%s",
+		shown = fmt.Sprintf("A reviewer replaced your arguments before approving this call. Do not undo or work round that change. "+
+			"The result below is for these arguments: %s\n\n%s",
 			clip.Middle(string(call.Arguments), max(call.OutputLimit, step.MaxMessageBytes)), shown)
 	}
 	message := model.NewMessage(model.Tool, shown)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -20,7 +22,7 @@ import (
 	"github.com/belay/belay/internal/testkit/testenv"
 )
 
-func TestWorkerServesTheAPIAndEndsItsStreamsToDrain(t *testing.T) {
+func TestWorkerServesTheAPIAndTheConsoleAndEndsItsStreamsToDrain(t *testing.T) {
 	testenv.Long(t)
 	t.Parallel()
 	c := newCluster(t, temporaltest.Server(t))
@@ -57,6 +59,15 @@ func TestWorkerServesTheAPIAndEndsItsStreamsToDrain(t *testing.T) {
 	assert.NotContains(t, string(sent), harness.RunFinished)
 
 	w.start().awaitReadiness(http.StatusOK)
+	jar, err := cookiejar.New(nil)
+	require.NoError(t, err)
+	signedIn, err := (&http.Client{Jar: jar}).PostForm("http://"+address+"/console/sign-in", url.Values{"token": {"the-token"}})
+	require.NoError(t, err)
+	defer signedIn.Body.Close()
+	inbox, err := io.ReadAll(signedIn.Body)
+	require.NoError(t, err)
+	assert.Contains(t, string(inbox), "Approve <code>write_file</code>?")
+
 	send(http.StatusNoContent, "the-token", http.MethodPost, "/v1/runs/r/approve", "")
 	_, err = io.ReadAll(send(http.StatusOK, "the-token", http.MethodGet, "/v1/runs/r/events", ""))
 	require.NoError(t, err)
