@@ -50,7 +50,8 @@ func TestAReviewerIsNotifiedOnceAcrossACrashAndApprovesWithEdits(t *testing.T) {
 	m := newMachine(t)
 	m.fakeModel(answerByTask(map[string]fakellm.Reply{"append": callShell("echo asked >> log")}))
 	require.NoError(t, os.MkdirAll(m.home, 0o700))
-	settings := []byte("notify: [{type: webhook, url: " + hook.URL + "}]")
+	// Unless the webhook is idempotent, a kill in the middle of a try would rightly lose the notice.
+	settings := []byte("notify: [{type: webhook, idempotent: true, url: " + hook.URL + "}]")
 	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), settings, 0o600))
 	assert.Equal(t, "[]", m.ok("inbox", "--json"))
 	m.ok("run", "--detach", "--id", "r", "--user", "ada", "--reviewer", "bob", "--approval-timeout", "2d", "append")
