@@ -22,9 +22,11 @@ import (
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/testkit/mailtest"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/smtp"
 )
 
 const secret = "whsec_bWFkZS11cC1zZWNyZXQ="
@@ -228,4 +230,27 @@ func TestAMistakeInARouteIsNamed(t *testing.T) {
 		_, err := readRoutes(yaml, "")
 		assert.ErrorContains(t, err, want, yaml)
 	}
+}
+
+func TestANoticeGoesByMailAndToTheDesktop(t *testing.T) {
+	programs, server := t.TempDir(), mailtest.NewSMTP(t, "starttls")
+	shown := filepath.Join(programs, "shown")
+	require.NoError(t, os.WriteFile(filepath.Join(programs, desktopCommand("", "")[0]), []byte("#!/bin/sh\nprintf '%s|' \"$@\" > "+shown), 0o700))
+	t.Setenv("PATH", programs)
+	r := newRig(t, storetest.SQLite(t), "")
+	r.routes = nil
+	require.NoError(t, r.SetRoutes([]watch.NoticeRoute{
+		{To: smtp.Destination{MailServer: server.MailServer, From: "belay@example.com", To: "ada@example.com"}}, {To: desktop{}},
+	}))
+	r.ask("a")
+	for _, route := range r.routes {
+		require.NoError(t, Check(t.Context(), route.NoticeRoute))
+		require.NoError(t, r.sendDue(t.Context(), route))
+	}
+
+	require.Len(t, server.Messages(), 1)
+	assert.Regexp(t, `(?s)Subject: .*Belay run a needs an answer.*make deploy.*/console/runs/a`, server.Messages()[0])
+	arguments, err := os.ReadFile(shown)
+	require.NoError(t, err)
+	assert.Contains(t, string(arguments), "--|Belay run a needs an answer|Task: Tell ")
 }
