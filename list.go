@@ -42,26 +42,43 @@ type ListOptions struct {
 // first. It reads only the store.
 func (c *Client) List(ctx context.Context, options ListOptions) iter.Seq2[Summary, error] {
 	return func(yield func(Summary, error) bool) {
+		for listed, err := range paged(ctx, c, options, c.store.Runs, func(listed store.Listed) store.Run { return listed.Run }) {
+			var summary Summary
+			if err == nil {
+				summary, err = c.summarize(ctx, listed.Run, listed.Waiting)
+			}
+			if !yield(summary, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// paged returns the rows of a list, and reads them a page at a time. A row's place in the list is
+// that of the run which position returns.
+func paged[T any](ctx context.Context, c *Client, options ListOptions, read func(context.Context, store.Filter) ([]T, error), position func(T) store.Run) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
 		filter, err := c.filter(options)
 		if err != nil {
-			yield(Summary{}, err)
+			yield(none, err)
 			return
 		}
 		for {
-			page, err := c.store.Runs(ctx, filter)
+			page, err := read(ctx, filter)
 			if err != nil {
-				yield(Summary{}, err)
+				yield(none, err)
 				return
 			}
-			for _, listed := range page {
-				if summary, err := c.summarize(ctx, listed.Run, listed.Waiting); !yield(summary, err) || err != nil {
+			for _, row := range page {
+				if !yield(row, nil) {
 					return
 				}
 			}
 			if len(page) < listPage {
 				return
 			}
-			filter.After = &page[len(page)-1].Run
+			filter.After = new(position(page[len(page)-1]))
 		}
 	}
 }

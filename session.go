@@ -24,27 +24,14 @@ type Session struct {
 // It reads only the store.
 func (c *Client) Sessions(ctx context.Context, options ListOptions) iter.Seq2[Session, error] {
 	return func(yield func(Session, error) bool) {
-		filter, err := c.filter(options)
-		if err != nil {
-			yield(Session{}, err)
-			return
-		}
-		for {
-			page, err := c.store.Sessions(ctx, filter)
-			if err != nil {
-				yield(Session{}, err)
+		for listed, err := range paged(ctx, c, options, c.store.Sessions, func(listed store.Session) store.Run { return listed.Last.Run }) {
+			var last Summary
+			if err == nil {
+				last, err = c.summarize(ctx, listed.Last.Run, listed.Last.Waiting)
+			}
+			if !yield(Session{ID: last.Session, Title: listed.Title, Runs: listed.Runs, LastRun: last}, err) || err != nil {
 				return
 			}
-			for _, listed := range page {
-				last, err := c.summarize(ctx, listed.Last.Run, listed.Last.Waiting)
-				if !yield(Session{ID: last.Session, Title: listed.Title, Runs: listed.Runs, LastRun: last}, err) || err != nil {
-					return
-				}
-			}
-			if len(page) < listPage {
-				return
-			}
-			filter.After = &page[len(page)-1].Last.Run
 		}
 	}
 }

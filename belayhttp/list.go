@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"fmt"
 	"iter"
 	"math"
 	"net/http"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/runview"
 )
 
 const (
@@ -115,10 +113,9 @@ func inbox(c *call) error {
 	return c.respond(http.StatusOK, inboxPage{items[min(offset, len(items)):min(offset+limit, len(items))], len(items)})
 }
 
-// cursorAfter returns the cursor of the page that follows run. The cursor holds the
-// position itself, so it still works if the run is removed.
+// cursorAfter returns the cursor of the page that follows run.
 func cursorAfter(run belay.Summary) string {
-	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s", run.CreatedAt.UnixMicro(), run.ID))
+	return base64.RawURLEncoding.EncodeToString([]byte(runview.Position(run)))
 }
 
 func parseCursor(cursor string) (*belay.Summary, error) {
@@ -126,10 +123,9 @@ func parseCursor(cursor string) (*belay.Summary, error) {
 		return nil, nil
 	}
 	plain, err := base64.RawURLEncoding.DecodeString(cursor)
-	created, id, _ := strings.Cut(string(plain), "/")
-	micros, notNumber := strconv.ParseInt(created, 10, 64)
-	if err != nil || notNumber != nil || !runid.Valid(id) {
+	after := runview.ParsePosition(string(plain))
+	if err != nil || after == nil {
 		return nil, badRequest(`cursor must be the "next" of an earlier page`)
 	}
-	return &belay.Summary{ID: id, CreatedAt: time.UnixMicro(micros)}, nil
+	return after, nil
 }

@@ -48,7 +48,10 @@ func withoutBody(act func(*belay.Watch, context.Context) error) func(*call, *bel
 // poll succeeds even if the source or the destination fails, because the status then says how.
 func poll(c *call, w *belay.Watch) error {
 	_, err := w.Poll(c.ctx)
-	if status, _ := w.Status(c.ctx); len(status.Problems) > 0 && !errors.Is(err, belay.ErrInvalid) {
+	if err == nil || errors.Is(err, belay.ErrInvalid) {
+		return err
+	}
+	if status, _ := w.Status(c.ctx); len(status.Problems) > 0 {
 		return nil
 	}
 	return err

@@ -127,7 +127,7 @@ func graphPage(c *call, run *belay.Run) error {
 	if err != nil {
 		return err
 	}
-	past, err := runview.Read(c.ctx, c.runs, run.ID(), 0)
+	past, err := runview.Read(c.ctx, c.runs, run, 0)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ type requestCard struct {
 func (r requestCard) Detail() string { return runview.RequestDetail(r.Request) }
 
 // IsDiff reports whether the detail is a diff.
-func (r requestCard) IsDiff() bool { return strings.HasPrefix(r.Detail(), "--- ") }
+func (r requestCard) IsDiff() bool { return runview.IsDiff(r.Detail()) }
 
 // CanAnswer reports whether the viewer may answer a question, or may approve anything else.
 func (r requestCard) CanAnswer() bool {

@@ -120,7 +120,7 @@ func conversationPage(c *call, run *belay.Run) error {
 	if showsAll {
 		keep = allEntries
 	}
-	past, err := runview.Read(c.ctx, c.runs, run.ID(), keep)
+	past, err := runview.Read(c.ctx, c.runs, run, keep)
 	if err != nil {
 		return err
 	}

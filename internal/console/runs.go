@@ -5,14 +5,13 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/internal/offer"
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/runview"
 )
 
 const runsPerPage = 50
@@ -36,17 +35,13 @@ func runsPage(c *call) error {
 	if session := query.Get("session"); runid.Valid(session) {
 		view.Filter.Session = session
 	}
-	created, id, _ := strings.Cut(query.Get("after"), "/")
-	if micros, err := strconv.ParseInt(created, 10, 64); err == nil && runid.Valid(id) {
-		view.Filter.After = &belay.Summary{ID: id, CreatedAt: time.UnixMicro(micros)}
-	}
+	view.Filter.After = runview.ParsePosition(query.Get("after"))
 	for run, err := range c.runs.List(c.ctx, view.Filter) {
 		if err != nil {
 			return err
 		}
 		if len(view.Runs) == runsPerPage {
-			last := view.Runs[runsPerPage-1]
-			query.Set("after", strconv.FormatInt(last.CreatedAt.UnixMicro(), 10)+"/"+last.ID)
+			query.Set("after", runview.Position(view.Runs[runsPerPage-1]))
 			view.Older = c.Base + "/runs?" + query.Encode()
 			break
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/invisible"
 	"github.com/belay/belay/internal/text/screen"
@@ -35,20 +36,14 @@ func indented(value json.RawMessage) string {
 
 // diffLine is a line of a unified diff.
 type diffLine struct {
-	// Class is "added", "removed", "heading" or empty.
-	Class, Text string
+	Class runview.DiffRole
+	Text  string
 }
 
 // diffLines returns the lines of a diff, with its invisible characters escaped.
 func diffLines(diff string) (lines []diffLine) {
-	inHunk := false
-	for line := range strings.Lines(invisible.Escape(diff)) {
-		inHunk = strings.HasPrefix(line, "@@") || inHunk && !strings.HasPrefix(line, "diff ")
-		class := map[byte]string{'+': "added", '-': "removed", '@': "heading"}[line[0]]
-		if !inHunk {
-			class = "heading"
-		}
-		lines = append(lines, diffLine{class, line})
+	for line, role := range runview.DiffRoles(strings.Lines(invisible.Escape(diff))) {
+		lines = append(lines, diffLine{role, line})
 	}
 	return lines
 }

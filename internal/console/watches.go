@@ -75,8 +75,10 @@ func controlWatch(c *call, w *belay.Watch) (err error) {
 
 func (c *call) poll(w *belay.Watch) (message string, _ error) {
 	report, err := w.Poll(c.ctx)
-	if status, _ := w.Status(c.ctx); err != nil && len(status.Problems) > 0 && !errors.Is(err, belay.ErrInvalid) {
-		return "", &failure{http.StatusBadGateway, "The poll had a problem, which the top of the page shows."}
+	if err != nil && !errors.Is(err, belay.ErrInvalid) {
+		if status, _ := w.Status(c.ctx); len(status.Problems) > 0 {
+			return "", &failure{http.StatusBadGateway, "The poll had a problem, which the top of the page shows."}
+		}
 	}
 	return fmt.Sprintf("Polled: %s, and %s sent.", english.Plural(report.Events, "new event", ""), english.Plural(report.Digests, "digest", "")), err
 }

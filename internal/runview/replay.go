@@ -28,16 +28,13 @@ func Replay(ctx context.Context, run *belay.Run, keep int) (Past, error) {
 	return replay(ctx, run, run, keep)
 }
 
-// Read is like [Replay], for the run with an ID, which may be a child.
-func Read(ctx context.Context, client *belay.Client, id string, keep int) (Past, error) {
-	run, err := client.Run(ctx, id)
-	if err != nil {
-		return Past{}, err
-	}
-	rootID, _, _ := strings.Cut(id, "/")
-	root, err := client.Run(ctx, rootID)
-	if err != nil {
-		return Past{}, err
+// Read is like [Replay], for a run of the client's that may be a child.
+func Read(ctx context.Context, client *belay.Client, run *belay.Run, keep int) (_ Past, err error) {
+	root := run
+	if rootID, _, isChild := strings.Cut(run.ID(), "/"); isChild {
+		if root, err = client.Run(ctx, rootID); err != nil {
+			return Past{}, err
+		}
 	}
 	return replay(ctx, root, run, keep)
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -112,7 +111,7 @@ func (rs *readers) poll(s *Store, changed <-chan struct{}) {
 func (rs *readers) takeDue(now time.Time) (due []*reader, next time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	for r := range maps.Keys(rs.waiting) {
+	for r := range rs.waiting {
 		if !r.due.After(now) {
 			due, r.due = append(due, r), nextPoll(now, now.Sub(r.since), len(rs.waiting))
 		}

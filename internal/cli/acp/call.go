@@ -109,7 +109,7 @@ func (t *translator) announceRequest(request harness.Request) protocol.SessionUp
 	call, detail := runview.Call{Name: request.Tool, Summary: request.Summary, Arguments: request.Arguments}, runview.RequestDetail(request)
 	// A diff view would hide the characters that are escaped here.
 	escaped := invisible.Escape(detail)
-	if strings.HasPrefix(detail, "--- ") && escaped == detail {
+	if runview.IsDiff(detail) && escaped == detail {
 		call.Diff = detail
 	}
 	state := t.describe(callID(request.RunID, request.CallID), call)

@@ -57,7 +57,7 @@ func Subject(request harness.Request) string {
 
 func callDetail(s *terminal.Screen, request harness.Request) []string {
 	detail := runview.RequestDetail(request)
-	if strings.HasPrefix(detail, "--- ") {
+	if runview.IsDiff(detail) {
 		return Diff(s, detail)
 	}
 	return terminal.Lines(invisible.Escape(detail))
