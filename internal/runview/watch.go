@@ -7,12 +7,17 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 )
 
 const (
+	// A batch ends at whichever limit comes first. The events that are read ahead have the same
+	// limits, so a reader that stalls holds little memory.
 	maxBatchEvents = 1000
+	maxBatchBytes  = 256 << 10
 	// catchUpTimeout is how long a batch waits for an event that is known to be stored. In the
 	// view of a child, that event may belong to another run, and so never come.
 	catchUpTimeout = 80 * time.Millisecond
@@ -38,7 +43,8 @@ func Watch(ctx context.Context, run *belay.Run, after int64) iter.Seq2[Batch, er
 	return func(yield func(Batch, error) bool) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		w := watcher{run: run, events: stream(ctx, run, after), seen: after, stale: true}
+		room := semaphore.NewWeighted(maxBatchBytes)
+		w := watcher{run: run, events: stream(ctx, run, after, room), room: room, seen: after, stale: true}
 		for !w.ended {
 			batch, err := w.next(ctx)
 			if !yield(batch, nil) {
@@ -55,6 +61,8 @@ func Watch(ctx context.Context, run *belay.Run, after int64) iter.Seq2[Batch, er
 type watcher struct {
 	run    *belay.Run
 	events <-chan streamed
+	// room counts the bytes in events.
+	room *semaphore.Weighted
 	// seen is the number of the last event that was taken.
 	seen    int64
 	pending []harness.Request
@@ -87,8 +95,8 @@ func (w *watcher) next(ctx context.Context) (batch Batch, err error) {
 		}
 	}
 
-	for err == nil && !w.ended && (w.seen < target || len(w.events) > 0) {
-		if len(batch.Events) == maxBatchEvents {
+	for size := int64(0); err == nil && !w.ended && (w.seen < target || len(w.events) > 0); {
+		if len(batch.Events) == maxBatchEvents || size >= maxBatchBytes {
 			w.stale = w.stale || wasStale
 			return Batch{Events: batch.Events, Pending: w.pending, More: true}, nil
 		}
@@ -101,6 +109,8 @@ func (w *watcher) next(ctx context.Context) (batch Batch, err error) {
 			if !open {
 				w.ended, fresh, err = true, nil, context.Cause(ctx)
 			} else if err = item.err; err == nil {
+				w.room.Release(item.size())
+				size += item.size()
 				batch.Events, w.seen = append(batch.Events, item.event), item.event.Seq
 				isCovered := wasStale && w.seen <= target
 				w.stale = w.stale || !isCovered && slices.Contains(changesPending, item.event.Type)
@@ -118,14 +128,22 @@ type streamed struct {
 	err   error
 }
 
-// stream delivers a run's events, and closes the channel after the last.
-func stream(ctx context.Context, run *belay.Run, after int64) <-chan streamed {
+// size returns the room that an event takes. One that is larger than all the room takes all of it.
+func (s streamed) size() int64 { return min(int64(len(s.event.Data)), maxBatchBytes) }
+
+// stream delivers a run's events, and closes the channel after the last. The receiver must release
+// the room of each event.
+func stream(ctx context.Context, run *belay.Run, after int64, room *semaphore.Weighted) <-chan streamed {
 	events := make(chan streamed, maxBatchEvents)
 	go func() {
 		defer close(events)
 		for event, err := range run.Events(ctx, after) {
+			item := streamed{withFullData(ctx, run, event), err}
+			if room.Acquire(ctx, item.size()) != nil {
+				return
+			}
 			select {
-			case events <- streamed{withFullData(ctx, run, event), err}:
+			case events <- item:
 			case <-ctx.Done():
 				return
 			}
