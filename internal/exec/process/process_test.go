@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,4 +106,25 @@ func TestAMarkerHoldsOnlyForItsSpoolAndWhileRecordsAreKept(t *testing.T) {
 	require.False(t, Spool{Dir: t.TempDir()}.HasRecordsSince(marker))
 	require.False(t, spool.HasRecordsSince(fmt.Sprintf("%s@%d", id, time.Now().Add(-Retention).Unix())))
 	require.False(t, spool.HasRecordsSince(""))
+}
+
+func TestAReadersLockDoesNotOutliveItInAForkedChild(t *testing.T) {
+	spool := Spool{Dir: t.TempDir()}
+	_, err := spool.Run(t.Context(), "k", script("true"), io.Discard)
+	require.NoError(t, err)
+
+	reader, err := spool.open("k")
+	require.NoError(t, err)
+	locked, err := reader.tryLock()
+	require.NoError(t, err)
+	require.True(t, locked)
+	// A duplicate shares the lock, as the descriptor of a forked child does.
+	inherited, err := syscall.Dup(int(reader.state.Fd()))
+	require.NoError(t, err)
+	defer syscall.Close(inherited)
+	reader.close()
+
+	progress, err := spool.Peek("k", 0)
+	require.NoError(t, err)
+	require.NotNil(t, progress.Result, "the command has ended")
 }

@@ -46,6 +46,9 @@ func (s Spool) open(key string) (*record, error) {
 }
 
 func (r *record) close() {
+	// Closing alone may leave the lock held. A child that another goroutine has forked shares
+	// the descriptor until it calls exec, and an ended command would then seem to be running.
+	_ = syscall.Flock(int(r.state.Fd()), syscall.LOCK_UN)
 	for _, f := range []*os.File{r.state, r.output, r.stop, r.input} {
 		_ = f.Close()
 	}
