@@ -2,7 +2,9 @@ package chaos
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -108,12 +110,27 @@ func (p *process) freeze(d time.Duration) {
 		return
 	}
 	_ = running.Signal(syscall.SIGSTOP)
+	// The signal takes effect some time after it is sent. A worker that went on meanwhile would
+	// be frozen at a later point than its fault names, such as after its last check of a lease.
+	for deadline := time.Now().Add(d); !hasStopped(running.Pid) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	p.frozen, p.thawAt = true, time.Now().Add(d)
 	time.AfterFunc(d, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		_ = running.Signal(syscall.SIGCONT)
 		p.frozen = false
+	})
+}
+
+// hasStopped reports whether every thread of a process is stopped. On a system without /proc,
+// it reports true.
+func hasStopped(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+	return !slices.ContainsFunc(threads, func(path string) bool {
+		status, err := os.ReadFile(path)
+		return err == nil && !bytes.Contains(status, []byte("(stopped)"))
 	})
 }
 
