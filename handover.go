@@ -46,6 +46,9 @@ type handoverInbound struct {
 }
 
 func (i *handoverInbound) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	if !isOwnType(activity.GetInfo(ctx).ActivityType.Name) {
+		return i.Next.ExecuteActivity(ctx, in)
+	}
 	running, returned := context.WithCancel(context.WithoutCancel(ctx))
 	defer returned()
 	go i.worker.handBackOnStop(running)

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/watch"
 )
@@ -19,13 +23,15 @@ const (
 	InboxPaused = "paused"
 	// InboxWatchSend is a digest that may or may not have arrived; see [Watch.Resolve].
 	InboxWatchSend = "watch_send"
+	// InboxChanges is the work that a scheduled run has left on its branch; see [Run.Merge] and [Run.Discard].
+	InboxChanges = "changes"
 )
 
 // InboxItem is something that waits for a person.
 type InboxItem struct {
-	// Kind is "approval", "question", "effect", [InboxPaused] or [InboxWatchSend].
+	// Kind is "approval", "question", "effect", [InboxPaused], [InboxWatchSend] or [InboxChanges].
 	Kind string `json:"kind"`
-	// ID is that of the request or the digest. For a pause, it is the reason.
+	// ID is that of the request or the digest. For a pause it is the reason, and for changes the schedule's ID.
 	ID string `json:"id"`
 	// RunID is the root run, through which its children's requests can be answered too. For a
 	// digest, WatchID is set instead.
@@ -45,11 +51,11 @@ type InboxItem struct {
 const maxInboxSummaryBytes = 300
 
 // Inbox returns everything that the client's user can act on, oldest first: the requests and pauses
-// of their own runs, the approvals and unknown effects of runs that they review, and their watches'
-// unknown sends. A client for a whole tenant gets every user's. It reads only the store.
+// of their own runs, the approvals and unknown effects of runs that they review, their watches' unknown
+// sends, and the changes that their scheduled runs have left. A client for a whole tenant gets every user's. It reads only the store.
 func (c *Client) Inbox(ctx context.Context) ([]InboxItem, error) {
 	items := []InboxItem{}
-	for _, source := range []func(context.Context) ([]InboxItem, error){c.waitingRequests, c.unresolvedEffects, c.pausedRuns, c.unknownSends} {
+	for _, source := range []func(context.Context) ([]InboxItem, error){c.waitingRequests, c.unresolvedEffects, c.pausedRuns, c.unknownSends, c.changesToReview} {
 		found, err := source(ctx)
 		if err != nil {
 			return nil, err
@@ -139,6 +145,27 @@ func (c *Client) unknownSends(ctx context.Context) (items []InboxItem, err error
 				Summary: "A digest to the " + status.Notify + " may or may not have arrived.",
 			})
 		}
+	}
+	return items, nil
+}
+
+func (c *Client) changesToReview(ctx context.Context) (items []InboxItem, err error) {
+	runs, err := c.store.RunsToReview(ctx, c.who())
+	if err != nil {
+		return nil, err
+	}
+	for _, run := range runs {
+		result, err := store.ResultRecord.Get(ctx, c.store.Reader, run.Key)
+		if errors.Is(err, store.ErrNotFound) {
+			continue // It has just been removed.
+		} else if err != nil {
+			return nil, err
+		}
+		items = append(items, InboxItem{
+			Kind: InboxChanges, ID: run.ScheduleID, RunID: run.Key.RunID(), User: run.Identity.User, Title: run.Title, Since: run.FinishedAt,
+			Summary: fmt.Sprintf("The run %s, and changed %s on the branch %s.",
+				result.Status, english.Plural(result.Changes.Files, "file", ""), result.Changes.Branch),
+		})
 	}
 	return items, nil
 }

@@ -250,7 +250,7 @@ func (r Request) checkSettings() error {
 		}
 	}
 	main := harness.Model{
-		ContextWindow: r.ContextWindow, Effort: foldEffort(r.Effort), Temperature: r.Temperature, MaxOutputTokens: r.MaxOutputTokens,
+		ContextWindow: r.ContextWindow, Effort: foldKeyword(r.Effort), Temperature: r.Temperature, MaxOutputTokens: r.MaxOutputTokens,
 	}
 	return cmp.Or(main.Validate(), r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), r.Ceiling.Validate())
 }
@@ -266,7 +266,7 @@ func (r Request) spec() (spec store.Spec, err error) {
 		Input:    append(model.NewMessage(model.User, r.Input).Parts, r.Attachments...),
 		Settings: r.settings(),
 	}
-	spec.Effort = foldEffort(r.Effort)
+	spec.Effort = foldKeyword(r.Effort)
 	if err := r.useGraph(&spec); err != nil {
 		return spec, err
 	}
@@ -294,8 +294,8 @@ func (r Request) spec() (spec store.Spec, err error) {
 	return spec, err
 }
 
-// foldEffort lets a request write an effort level in any letter case.
-func foldEffort(effort string) string { return strings.ToLower(strings.TrimSpace(effort)) }
+// foldKeyword lets people write a keyword in any letter case.
+func foldKeyword[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }
 
 // absoluteModel returns a model's name, with the path of a script made absolute.
 func absoluteModel(name string) (string, error) {

@@ -245,12 +245,7 @@ func (r *Run) Cancel(ctx context.Context) error {
 	}
 	// Record the cancel in the store first. From then on no effect can start, and if
 	// this process dies before it tells Temporal, a worker tells Temporal instead.
-	if err := r.client.store.UpdateRun(ctx, r.key, func(tx *store.RunTx) error {
-		if !tx.Run.Status.Finished() {
-			tx.Run.Status = harness.Cancelling
-		}
-		return nil
-	}); err != nil {
+	if err := r.client.store.MarkCancelling(ctx, r.key); err != nil {
 		return err
 	}
 	if err := r.client.temporal.CancelWorkflow(ctx, string(r.key), ""); err != nil && !workflowGone(err) {

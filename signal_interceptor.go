@@ -25,7 +25,7 @@ type signalPayloadsInbound struct {
 }
 
 func (i *signalPayloadsInbound) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if len(in.Arg.GetPayloads()) > 1 {
+	if len(in.Arg.GetPayloads()) > 1 && isOwnType(workflow.GetInfo(ctx).WorkflowType.Name) {
 		mark := &commonpb.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(wire.SeveralPayloads)}}
 		in.Arg = &commonpb.Payloads{Payloads: []*commonpb.Payload{mark}}
 	}

@@ -34,24 +34,7 @@ func (c *Client) Start(ctx context.Context, req Request) (*Run, error) {
 //
 // adjust may change the spec before the defaults are applied.
 func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust func(*store.Spec)) (_ *Run, err error) {
-	id := cmp.Or(req.ID, runid.New())
-	if err := checkID("run ID", id); err != nil {
-		return nil, err
-	}
-	n.Key, n.Graph = runid.NewKey(c.tenant, id), req.Graph
-	if n.Identity, err = c.identity(cmp.Or(req.Session, id)); err != nil {
-		return nil, err
-	}
-	if n.Spec, err = req.spec(); err != nil {
-		return nil, err
-	}
-	adjust(&n.Spec)
-	if err := isolate(&n, req.Attempts); err != nil {
-		return nil, err
-	}
-	n.Spec.Harness = cmp.Or(n.Spec.Harness, defaultHarness)
-	n.Spec.TaskQueue = cmp.Or(n.Spec.TaskQueue, c.taskQueue)
-	if err := checkInput(n); err != nil {
+	if n, err = c.newRun(req, n, adjust); err != nil {
 		return nil, err
 	}
 	environment, err := c.newEnvironment(ctx, req, n)
@@ -61,33 +44,58 @@ func (c *Client) start(ctx context.Context, req Request, n store.NewRun, adjust 
 	if err := c.checkTemporal(ctx); err != nil {
 		return nil, err
 	}
-	// The local host shares this machine, so a missing folder can be refused now.
-	if c.home != "" {
-		if err := checkFolders(n.Spec); err != nil {
-			return nil, invalid("%w", err)
-		}
-	}
-
-	err = c.store.CreateRun(ctx, n)
-	created := err == nil
-	switch {
-	case errors.Is(err, store.ErrNoAttachment), errors.As(err, new(*store.ContinuedError)):
+	if err := c.checkFolders(n.Spec); err != nil {
 		return nil, invalid("%w", err)
-	case errors.Is(err, store.ErrNotFound):
-		return nil, notFound("run %s has been removed", n.ForkOf.RunID())
-	case err != nil && !errors.Is(err, store.ErrExists):
-		return nil, err
 	}
-	run, row, err := c.find(ctx, id)
-	if errors.Is(err, ErrNotFound) || err == nil && run.checkOwner() != nil {
-		return nil, invalid("the run ID %s is taken", id)
-	} else if err != nil || row.Begun || row.Status.Finished() {
+	run, row, isNew, err := c.create(ctx, n)
+	if err != nil || row.Begun || row.Status.Finished() {
 		return run, err
 	}
-	if err := c.saveEnvironment(row.Key, environment, created); err != nil {
+	if err := c.saveEnvironment(row.Key, environment, isNew); err != nil {
 		return run, err
 	}
 	return run, c.launch(ctx, row.Key)
+}
+
+// newRun checks a request, and completes n from it. It reads nothing and stores nothing.
+func (c *Client) newRun(req Request, n store.NewRun, adjust func(*store.Spec)) (_ store.NewRun, err error) {
+	id := cmp.Or(req.ID, runid.New())
+	if err := checkID("run ID", id); err != nil {
+		return n, err
+	}
+	n.Key, n.Graph = runid.NewKey(c.tenant, id), req.Graph
+	if n.Identity, err = c.identity(cmp.Or(req.Session, id)); err != nil {
+		return n, err
+	}
+	if n.Spec, err = req.spec(); err != nil {
+		return n, err
+	}
+	adjust(&n.Spec)
+	if err := isolate(&n, req.Attempts); err != nil {
+		return n, err
+	}
+	n.Spec.Harness = cmp.Or(n.Spec.Harness, defaultHarness)
+	n.Spec.TaskQueue = cmp.Or(n.Spec.TaskQueue, c.taskQueue)
+	return n, checkInput(n)
+}
+
+// create stores a run, or finds the client's run that already has its ID.
+func (c *Client) create(ctx context.Context, n store.NewRun) (run *Run, row store.Run, isNew bool, err error) {
+	err = c.store.CreateRun(ctx, n)
+	isNew = err == nil
+	switch {
+	case errors.Is(err, store.ErrNoAttachment), errors.As(err, new(*store.ContinuedError)):
+		return nil, row, false, invalid("%w", err)
+	case errors.Is(err, store.ErrNotFound):
+		return nil, row, false, notFound("run %s has been removed", n.ForkOf.RunID())
+	case err != nil && !errors.Is(err, store.ErrExists):
+		return nil, row, false, err
+	}
+	run, row, err = c.find(ctx, n.Key.RunID())
+	if errors.Is(err, ErrNotFound) || err == nil && run.checkOwner() != nil {
+		return nil, row, false, invalid("the run ID %s is taken", n.Key.RunID())
+	}
+	return run, row, isNew, err
 }
 
 // isolate gives a root run its worktree, or the driver that gives one to each of its attempts.
@@ -107,8 +115,12 @@ func isolate(n *store.NewRun, attempts int) error {
 	return nil
 }
 
-// checkFolders checks the folders that a run names, on this machine.
-func checkFolders(spec store.Spec) error {
+// checkFolders checks the folders that a run names, if the local host is to run it. That host
+// shares this machine, so a missing folder can be refused at once.
+func (c *Client) checkFolders(spec store.Spec) error {
+	if c.home == "" {
+		return nil
+	}
 	if err := roots.CheckWorkspace(spec.Workspace); err != nil {
 		return err
 	}

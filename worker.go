@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -19,8 +20,11 @@ import (
 
 	"github.com/belay/belay/activities"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
@@ -72,8 +76,11 @@ type WorkerOptions struct {
 	Confinement *Confinement
 	// RequestsPerMinute limits the model calls to each named provider. All workers
 	// that share the store count towards one limit. A call over the limit waits, and
-	// takes no worker slot while it does.
+	// takes no worker slot while it does. Tenants whose calls wait are served in turn.
 	RequestsPerMinute map[string]int
+	// Quotas limit what tenants and users may spend, in all the runs of the store. Set the same
+	// quotas on all the workers that share it.
+	Quotas budgets.Quotas
 
 	// AllowManifests lets clients send a [Request.Definition]. Such a definition can
 	// use anything in Catalog, which by default includes starting programs.
@@ -131,6 +138,8 @@ type Worker struct {
 	activities *activities.Activities
 	notifier   *notify.Notifier
 
+	// started is set once a Temporal worker has started the worker's plugin.
+	started atomic.Bool
 	// stop is set by Start.
 	stop func()
 	// fatal receives the first fatal error of a Temporal worker.
@@ -167,15 +176,19 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
 		MaxPause: options.MaxPause, InFleet: options.Confinement != nil || c.store.IsShared(), Environments: c.environments,
+		Quotas: slices.Clone(options.Quotas),
 	}
 	if config.HeartbeatTimeout < time.Second {
 		return config, errors.New("HeartbeatTimeout must be at least a second")
+	}
+	if err := config.Quotas.Validate(); err != nil {
+		return config, fielderr.At(err, "quotas")
 	}
 	if config.Retention < 0 {
 		return config, fmt.Errorf("the retention is %s: it cannot be negative", config.Retention)
 	}
 	for _, driver := range options.Drivers {
-		config.Drivers = append(config.Drivers, driver.Name)
+		config.Drivers = append(config.Drivers, drivername.WithVersion(driver.Name, driver.Version))
 	}
 	if err := configureModels(&config, c.home, options); err != nil {
 		return config, err
@@ -239,25 +252,21 @@ func harnessesByID(options WorkerOptions, catalog harness.Catalog) (map[string]h
 	return harnesses, nil
 }
 
-// Register registers Belay's workflows and activities with a Temporal test
-// environment, in place of [Worker.Start].
-func (w *Worker) Register(r worker.Registry) error {
-	w.activities.Register(r)
-	w.activities.RegisterWatches(r, w.watchEngine())
-	return workflows.Register(r, w.options.Drivers...)
+// Register registers Belay's workflows and activities with a Temporal test environment,
+// in place of [Worker.Start]. For a real Temporal worker, use [Worker.Plugin].
+func (w *Worker) Register(r worker.Registry) error { return w.register(r, r) }
+
+func (w *Worker) register(forWorkflows worker.WorkflowRegistry, forActivities worker.ActivityRegistry) error {
+	w.activities.Register(forActivities)
+	w.activities.RegisterWatches(forActivities, w.watchEngine())
+	w.registerExecute(forActivities)
+	return workflows.Register(forWorkflows, w.options.Drivers...)
 }
 
 // Start starts the worker in the background. It can be called once.
 func (w *Worker) Start() error {
-	if err := w.client.checkLocalHost(); err != nil {
-		return err
-	}
 	options := w.options.Temporal
-	options.MaxHeartbeatThrottleInterval = cmp.Or(options.MaxHeartbeatThrottleInterval, heartbeatThrottle)
-	options.StickyScheduleToStartTimeout = cmp.Or(options.StickyScheduleToStartTimeout, stickyTimeout)
-	handover := &handoverInterceptor{temporal: w.client.temporal, drain: options.WorkerStopTimeout, interrupt: w.activities.Interrupt}
-	options.WorkerStopTimeout += handoverTimeout
-	options.Interceptors = append(slices.Clip(options.Interceptors), &signalPayloadsInterceptor{}, handover)
+	options.Plugins = append(slices.Clip(options.Plugins), w.Plugin())
 	options.OnFatalError = func(err error) {
 		select {
 		case w.fatal <- err:
@@ -265,42 +274,17 @@ func (w *Worker) Start() error {
 		}
 	}
 	temporal := worker.New(w.client.temporal, w.client.taskQueue, options)
-	if err := w.Register(temporal); err != nil {
-		return err
-	}
-	pollers := []worker.Worker{temporal}
-	// Each workspace root has a task queue of its own, which carries only activities.
-	options.DisableWorkflowWorker = true
-	for _, queue := range w.activities.WorkspaceQueues() {
-		workspaceWorker := worker.New(w.client.temporal, queue, options)
-		w.activities.Register(workspaceWorker)
-		pollers = append(pollers, workspaceWorker)
-	}
-	stopPushes, err := w.servePushes()
+	w.stop = sync.OnceFunc(temporal.Stop)
+	err := temporal.Start()
 	if err != nil {
-		return err
-	}
-
-	ctx, cancel := context.WithCancel(context.Background())
-	var background sync.WaitGroup
-	w.stop = sync.OnceFunc(func() {
-		cancel()
-		stopPushes()
-		for _, poller := range pollers {
-			background.Go(poller.Stop)
-		}
-		background.Wait()
-	})
-	if err := w.startPolling(ctx, pollers, &background); err != nil {
 		w.stop()
-		return fmt.Errorf("start the worker: %w", err)
 	}
-	return nil
+	return err
 }
 
-// startPolling starts the Temporal workers, and the background maintenance that runs
-// until ctx is done.
-func (w *Worker) startPolling(ctx context.Context, pollers []worker.Worker, background *sync.WaitGroup) error {
+// startPolling calls startPollers, and starts the background maintenance that runs until
+// ctx is done.
+func (w *Worker) startPolling(ctx context.Context, background *sync.WaitGroup, startPollers func() error) error {
 	if err := w.client.adoptNamespace(ctx); err != nil {
 		return err
 	}
@@ -313,10 +297,8 @@ func (w *Worker) startPolling(ctx context.Context, pollers []worker.Worker, back
 	}
 	w.activities.UseTemporal(w.client.temporal)
 	w.activities.ProbeSearchAttributes(ctx, w.client.temporal)
-	for _, poller := range pollers {
-		if err := poller.Start(); err != nil {
-			return err
-		}
+	if err := startPollers(); err != nil {
+		return err
 	}
 	// An idle local host should not keep writing to its disk.
 	reportPresence := w.client.home == "" || w.options.Confinement != nil

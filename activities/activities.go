@@ -84,6 +84,23 @@ func register[In, Out any](w *runenv.Worker, r worker.ActivityRegistry, name str
 	step.Register(w.Steps, r, name, func(ctx context.Context, a *step.Attempt, in In) (Out, error) { return f(ctx, w, a, in) })
 }
 
+// RegisterFunc registers an activity that is not a step of a run. The activity heartbeats, and in
+// private mode the text of its errors is withheld.
+func RegisterFunc[In, Out any](a *Activities, r worker.ActivityRegistry, name string, f func(context.Context, In) (Out, error)) {
+	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
+		ctx, stop := a.worker.Steps.Heartbeat(ctx)
+		defer stop()
+		out, err := f(ctx, in)
+		switch {
+		case err == nil || !a.worker.Private:
+			return out, err
+		case ctx.Err() != nil:
+			return out, context.Cause(ctx)
+		}
+		return out, step.RedactError(err)
+	}, activity.RegisterOptions{Name: name})
+}
+
 func receive(ctx context.Context, w *runenv.Worker, a *step.Attempt, in wire.Delivery) ([]wire.WakeUp, error) {
 	return inputs.Receive(ctx, w, a, in, graphrun.Revise)
 }

@@ -7,8 +7,6 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/belay/belay/activities/internal/runenv"
-	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
@@ -23,12 +21,12 @@ const maxBusyActivations = 3
 func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.Engine) {
 	w := a.worker
 	engine.Lease = w.HeartbeatTimeout
-	registerWatch(w, r, wire.PollWatch, recordingFailure(engine, watcher.PartSource, engine.Poll))
-	registerWatch(w, r, wire.DeliverDigest, recordingFailure(engine, watcher.PartSend, engine.Deliver))
-	registerWatch(w, r, wire.ActivateWatch, func(ctx context.Context, change wire.WatchChange) (string, error) {
+	RegisterFunc(a, r, wire.PollWatch, recordingFailure(engine, watcher.PartSource, engine.Poll))
+	RegisterFunc(a, r, wire.DeliverDigest, recordingFailure(engine, watcher.PartSend, engine.Deliver))
+	RegisterFunc(a, r, wire.ActivateWatch, func(ctx context.Context, change wire.WatchChange) (string, error) {
 		return activateWatch(ctx, w.Store, engine, change)
 	})
-	registerWatch(w, r, wire.SyncWatch, func(ctx context.Context, key wire.WatchKey) (struct{}, error) {
+	RegisterFunc(a, r, wire.SyncWatch, func(ctx context.Context, key wire.WatchKey) (struct{}, error) {
 		syncErr := engine.SyncSchedule(ctx, activity.GetClient(ctx).ScheduleClient(), key)
 		return struct{}{}, errors.Join(syncErr, engine.Retire(ctx, key))
 	})
@@ -65,19 +63,4 @@ func recordingFailure[Out any](engine *watcher.Engine, part string, f func(conte
 		}
 		return out, err
 	}
-}
-
-func registerWatch[In, Out any](w *runenv.Worker, r worker.ActivityRegistry, name string, f func(context.Context, In) (Out, error)) {
-	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
-		ctx, stop := w.Steps.Heartbeat(ctx)
-		defer stop()
-		out, err := f(ctx, in)
-		switch {
-		case err == nil || !w.Private:
-			return out, err
-		case ctx.Err() != nil:
-			return out, context.Cause(ctx)
-		}
-		return out, step.RedactError(err)
-	}, activity.RegisterOptions{Name: name})
 }

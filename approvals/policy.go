@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // Class says what a tool can do, as declared by the code that provides the tool. A
@@ -27,6 +28,14 @@ const (
 )
 
 var classes = []Class{ReadOnly, WorkspaceWrite, Process, Network, Destructive, Privileged}
+
+// Validate reports an unknown class. The empty class is valid.
+func (c Class) Validate() error {
+	if c != "" && !slices.Contains(classes, c) {
+		return fmt.Errorf("%q is not a class: use one of %v", c, classes)
+	}
+	return nil
+}
 
 // Call is what a [Policy] knows about a tool call. The arguments have already been
 // validated against the tool's schema.

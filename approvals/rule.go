@@ -71,8 +71,8 @@ func (r Rule) Validate() error {
 		return fielderr.At(errors.New("the name of a user is "+runid.Rule), "approvers")
 	case toolErr != nil || strings.ContainsAny(r.Tool, ", |"):
 		return fielderr.At(fmt.Errorf("%q is not a tool's name: write one rule for each tool, or use *", r.Tool), "tool")
-	case r.Class != "" && !slices.Contains(classes, r.Class):
-		return fielderr.At(fmt.Errorf("%q is not a class: use one of %v", r.Class, classes), "class")
+	case r.Class.Validate() != nil:
+		return fielderr.At(r.Class.Validate(), "class")
 	case !doublestar.ValidatePattern(r.Path) || outsideWorkspace(r.Path) || strings.HasPrefix(r.Path, "~/"):
 		return fielderr.At(fmt.Errorf("%q is not a glob inside the workspace: write it like src/**/*.go", r.Path), "path")
 	case r.Command != "" && (words == "" || strings.ContainsAny(words, "*;&|<>()$`'\"\\")):

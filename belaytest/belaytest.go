@@ -71,7 +71,8 @@ type Env struct {
 //
 // A run that would pause (see [harness.Pause]) fails at once instead, with the reason that
 // it would have at the end of its pause. To test pauses, set MaxPause in the options or in
-// a request. The run's clock then jumps to each next try.
+// a request. The run's clock then jumps to each next try, as it always jumps to the end of a
+// call to the wait tool.
 func New(t testing.TB, options belay.WorkerOptions, replies script.Script) *Env {
 	t.Helper()
 	e := &Env{t: t, harnesses: options.Harnesses, gates: map[runid.Key]*stepGate{}}

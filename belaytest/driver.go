@@ -36,7 +36,7 @@ const replays = 100
 // and follow-ups. If driver.Drive is nil, the built-in driver with that name is tested.
 func CheckDriver(t *testing.T, driver workflows.Driver, def harness.Definition, replies script.Script) {
 	t.Helper()
-	def.Driver.Name = driver.Name
+	def.Driver.Name, def.Driver.Version = driver.Name, driver.Version
 	for _, clause := range contract {
 		t.Run(clause.name, func(t *testing.T) { clause.check(driverCheck{t, driver, def, replies}) })
 	}

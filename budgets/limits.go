@@ -2,7 +2,7 @@
 // that a run and all its child runs may use together.
 //
 // [Limits] sets a budget, [Snapshot] reports how much of it has been used, and
-// [Price] converts tokens to [Money]. The engine enforces the limits; this package
+// [Price] converts tokens to [Money]. A [Quota] limits many runs together. The engine enforces the limits; this package
 // only describes them.
 package budgets
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/belay/belay/approvals"
 )
@@ -71,6 +72,8 @@ type Function struct {
 	// Repeatable declares that running the function twice has the same effect as
 	// running it once.
 	Repeatable bool
+	// Timeout limits each call, as [harness.Tool.Timeout] does. The default is one hour.
+	Timeout time.Duration
 	// Run receives a copy of the state that the node sees, and returns the node's
 	// patch. Its context carries a harness.Call, which has an idempotency key.
 	Run func(ctx context.Context, state State) (State, error)

@@ -61,7 +61,7 @@ type Fragment struct {
 //
 // The sources of a run share limits of 5 seconds, 32 entries, 65,536 bytes and
 // 16,000 tokens. A source that fails, or an entry that does not fit, is left out
-// with a warning.
+// with a warning. [LoadingFrom] tells a source its share, and who is asking.
 type Source struct {
 	ID string
 	// Load returns the entries. The query is the user's request for this turn.
@@ -72,6 +72,28 @@ type Source struct {
 	// LoadFor, if set, returns the entries that concern one path of the workspace. The model
 	// sees each of them once, after the result of the first call that touches such a path.
 	LoadFor func(ctx context.Context, path string) ([]Entry, error)
+}
+
+// Loading describes the call of a source's Load function. Get it with [LoadingFrom].
+type Loading struct {
+	Identity Identity
+	// Entries, Bytes and Tokens are the source's equal share of the limits. What it returns within
+	// them is always used, and anything more only if the other sources leave room. The bytes of an
+	// entry are those of its origin and its text.
+	Entries, Bytes, Tokens int
+}
+
+type loadingKey struct{}
+
+// LoadingFrom returns the loading that a source's context belongs to.
+func LoadingFrom(ctx context.Context) Loading {
+	loading, _ := ctx.Value(loadingKey{}).(Loading)
+	return loading
+}
+
+// WithLoading returns a context that carries a loading. It is useful in tests of sources.
+func WithLoading(ctx context.Context, loading Loading) context.Context {
+	return context.WithValue(ctx, loadingKey{}, loading)
 }
 
 // Entry is one piece of data from a [Source].

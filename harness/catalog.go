@@ -30,13 +30,13 @@ func (c Catalog) Base(id string) (Definition, bool) {
 	return c.Bases[at], true
 }
 
-// Factory lets manifests use one Go type. Make one with [AbilityFactory] or
-// [CompletionFactory].
+// Factory lets manifests use one Go type. Make one with [AbilityFactory],
+// [CompletionFactory], [ControlFactory] or [ContextFactory].
 type Factory struct {
 	name    string
 	version int
 	// makes is the Go type that the factory builds. serves is the interface that the
-	// type is used as, either Ability or CompletionPolicy.
+	// type is used as, such as Ability.
 	makes, serves reflect.Type
 }
 
@@ -54,10 +54,20 @@ func CompletionFactory[T CompletionPolicy](name string, version int) Factory {
 	return Factory{name: name, version: version, makes: reflect.TypeFor[T](), serves: reflect.TypeFor[CompletionPolicy]()}
 }
 
+// ControlFactory is like [CompletionFactory], for a manifest's controller.
+func ControlFactory[T Control](name string, version int) Factory {
+	return Factory{name: name, version: version, makes: reflect.TypeFor[T](), serves: reflect.TypeFor[Control]()}
+}
+
+// ContextFactory is like [CompletionFactory], for the builder of a manifest's context.
+func ContextFactory[T ContextBuilder](name string, version int) Factory {
+	return Factory{name: name, version: version, makes: reflect.TypeFor[T](), serves: reflect.TypeFor[ContextBuilder]()}
+}
+
 // toolType is the type that a manifest writes to add one of [Catalog.Tools].
 const toolType = "tool"
 
-// entry is an ability or a completion policy in a manifest. It is written either as a
+// entry is something that a factory makes, in a manifest. It is written either as a
 // map of its type, version and options, or as just the name of its type.
 type entry struct {
 	name, version, options yamlfile.Node
@@ -111,6 +121,14 @@ func build[T any](c Catalog, node yamlfile.Node) (made T, err error) {
 	return options.Interface().(T), nil
 }
 
+// buildIfSet is like build, but returns the zero value if the manifest has no such entry.
+func buildIfSet[T any](c Catalog, node yamlfile.Node) (made T, err error) {
+	if !node.Exists() {
+		return made, nil
+	}
+	return build[T](c, node)
+}
+
 func (c Catalog) factory(serves reflect.Type, e entry) (Factory, error) {
 	var (
 		name    string
@@ -138,6 +156,8 @@ func (c Catalog) factory(serves reflect.Type, e entry) (Factory, error) {
 	}
 	slices.Sort(names)
 	switch {
+	case len(names) == 0:
+		return Factory{}, e.name.Errorf("unknown type %.80q: this program has registered none that could go here", name)
 	case name == "":
 		return Factory{}, e.name.Errorf("the type is missing: %s", suggest.For(name, slices.Compact(names)))
 	case len(versions) == 0:

@@ -24,7 +24,7 @@ func (f CompletionFunc) Judge(ctx context.Context, candidate Candidate) (Verdict
 
 // Candidate is an answer that a [CompletionPolicy] is asked to judge.
 //
-// CallModel and CallTool are durable: if the policy runs again and makes its calls in
+// Its functions are durable: if the policy runs again and makes its calls in
 // the same order, they return the stored results. The policy must return any error
 // that they give it, and may wrap the error.
 type Candidate struct {
@@ -37,6 +37,9 @@ type Candidate struct {
 	// CallModel calls the model of a granted role, with no tools. The call is charged
 	// to the run's budget.
 	CallModel func(ctx context.Context, role, instructions, prompt string) (model.Reply, error)
+	// CallFinishingModel is like CallModel, for messages of your own. It may also spend the budget's
+	// finishing reserve, so it works when the rest of the budget is used up.
+	CallFinishingModel func(ctx context.Context, role, instructions string, messages []model.Message) (model.Reply, error)
 	// CallTool runs a granted tool on behalf of the program, not the model. The call
 	// is recorded in the effect journal, needs no approval and uses no tool budget,
 	// but an approval policy can still deny it. If the outcome of the call cannot be

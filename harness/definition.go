@@ -4,12 +4,10 @@
 package harness
 
 import (
-	"context"
 	"encoding/json"
 
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
-	"github.com/belay/belay/model"
 )
 
 // Definition describes one kind of agent, which Belay calls a harness. Only ID is
@@ -34,7 +32,10 @@ type Definition struct {
 	Grants   Grants
 	Policies []approvals.Policy
 
-	Driver     Driver
+	Driver Driver
+	// Set at most one of Control and Controller. Only a Control can choose once for the whole run,
+	// and be written in a harness file.
+	Control    Control
 	Controller Controller
 	Context    ContextPolicy
 	// Completion lists the policies that judge each answer, in order. The first one
@@ -52,6 +53,9 @@ type Definition struct {
 	// manifest, it is the folder of the file. The default is the worker's working
 	// directory.
 	Root string
+
+	// replaced lists the IDs of the abilities that have replaced inherited ones.
+	replaced []string
 }
 
 // Limits are the bounds of a harness that no request can raise.
@@ -61,57 +65,17 @@ type Limits struct {
 	ToolRounds int `json:"max_tool_rounds,omitempty"`
 	// ChildDepth is how deeply subagents may be nested. Nil means 2.
 	ChildDepth *int `json:"max_child_depth,omitempty"`
+	// ToolSeconds is the longest that one call of any tool or graph function may take. With
+	// zero, only [Tool.Timeout] limits it.
+	ToolSeconds int `json:"max_tool_seconds,omitempty"`
 }
 
 // Driver names the workflow code that decides how a run proceeds. The zero value
 // selects the agent loop. Any other driver must be registered with the worker.
 type Driver struct {
 	Name string `json:"name"`
+	// Version selects among the drivers of that name, and must match exactly.
+	Version int `json:"version,omitempty"`
 	// Options are passed to the driver unchanged.
 	Options json.RawMessage `json:"options,omitempty"`
-}
-
-// ContextPolicy limits what one request to the model may hold. The zero value applies
-// the defaults.
-type ContextPolicy struct {
-	// MaxMessages and MaxBytes limit the messages that a worker keeps in memory and
-	// sends. When either limit is passed, older messages are replaced by a summary.
-	// By default, the only limit is the context window.
-	MaxMessages int `json:"max_messages,omitempty"`
-	MaxBytes    int `json:"max_bytes,omitempty"`
-	// MaxToolOutput is how many bytes of a tool's output the model sees at
-	// once. The default is 16 KiB, or less in a small window.
-	MaxToolOutput int `json:"max_tool_output,omitempty"`
-	// Estimate replaces [model.EstimateTokens].
-	Estimate func(model.Request) int `json:"-"`
-}
-
-// Controller is called before each of the agent's model calls, and can change that
-// call. It runs on a worker, so it may do I/O. If it returns an error, the run fails.
-type Controller func(ctx context.Context, step Step) (Choice, error)
-
-// Step describes the next model call to a [Controller].
-type Step struct {
-	Identity Identity
-	RunID    string
-	// Round counts the earlier replies of this run. It is zero for the first call.
-	Round int
-	// Messages is a copy of the conversation since the last compaction.
-	Messages []model.Message
-	// Tools names the granted tools.
-	Tools  []string
-	Budget budgets.Snapshot
-}
-
-// Choice is a [Controller]'s answer. The zero value changes nothing.
-type Choice struct {
-	// Role selects the model to call. The role must be granted.
-	Role string
-	// Effort must be one of the role's [Model.Efforts].
-	Effort string
-	// Tools, unless nil, is the subset of [Step.Tools] that this step may use.
-	// It must keep every tool that is [Tool.Required].
-	Tools []string
-	// Stop, if set, ends the run as stopped, and becomes the reason in its result.
-	Stop string
 }

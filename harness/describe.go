@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/graphs/drivername"
 )
 
 // Summary is what can be known of a [Definition] without running it.
@@ -20,6 +21,8 @@ type Summary struct {
 	Description string `json:"description,omitempty"`
 	// Abilities are in the order in which they are bound.
 	Abilities []Description `json:"abilities"`
+	// Replaced lists the IDs of the abilities that replace one of the harness that this one extends.
+	Replaced []string `json:"replaced,omitempty"`
 	// Tools names the granted tools that are known before the abilities are bound to
 	// a run.
 	Tools []string `json:"tools"`
@@ -32,7 +35,7 @@ type Summary struct {
 	Grants  Grants           `json:"grants,omitzero"`
 	// Policy holds the approval rules. Policies that are written in Go are not shown.
 	Policy approvals.Rules `json:"policy,omitempty"`
-	// Driver is empty for the agent loop.
+	// Driver is empty for the agent loop. A version follows the name, as in "polish@2".
 	Driver string `json:"driver,omitempty"`
 }
 
@@ -61,7 +64,8 @@ func (d Definition) describe() (Summary, error) {
 	}
 	summary := Summary{
 		ID: d.ID, Description: d.Description, Abilities: []Description{}, Tools: []string{}, Requirements: []string{},
-		Models: maps.Clone(d.Models), Budgets: d.Budgets, Limits: d.Limits, Grants: d.Grants, Driver: d.Driver.Name,
+		Models: maps.Clone(d.Models), Budgets: d.Budgets, Limits: d.Limits, Grants: d.Grants, Driver: drivername.WithVersion(d.Driver.Name, d.Driver.Version),
+		Replaced: slices.Clone(d.replaced),
 	}
 	for i, policy := range d.Policies {
 		if isNil(policy) {
@@ -138,14 +142,24 @@ func (d Definition) validate() error {
 		fielderr.At(checkIdentifier(d.ID), "id"),
 		fielderr.At(d.Budgets.Validate(), "budgets"),
 		notNegative(d.Limits.ToolRounds, "limits", "max_tool_rounds"),
+		notNegative(d.Limits.ToolSeconds, "limits", "max_tool_seconds"),
 		notNegative(d.Context.MaxMessages, "context", "max_messages"),
 		notNegative(d.Context.MaxBytes, "context", "max_bytes"),
 		notNegative(d.Context.MaxToolOutput, "context", "max_tool_output"),
+		notNegative(d.Context.SummarizeAtTokens, "context", "summarize_at_tokens"),
+		notNegative(d.Context.KeepTurns, "context", "keep_turns"),
+		notNegative(d.Context.SummaryTokens, "context", "summary_tokens"),
+		notNegative(d.Driver.Version, "driver", "version"),
+		fielderr.At(validateOptions(d.Context.Builder), "context", "builder"),
+		fielderr.At(validateOptions(d.Control), "controller"),
+	}
+	if d.Control != nil && d.Controller != nil {
+		checks = append(checks, fielderr.At(errors.New("set either Control or Controller"), "controller"))
 	}
 	if d.Limits.ChildDepth != nil {
 		checks = append(checks, notNegative(*d.Limits.ChildDepth, "limits", "max_child_depth"))
 	}
-	if d.Driver.Name == "" && len(d.Driver.Options) > 0 {
+	if d.Driver.Name == "" && (len(d.Driver.Options) > 0 || d.Driver.Version != 0) {
 		checks = append(checks, fielderr.At(errors.New("a driver with options needs a name"), "driver", "name"))
 	}
 	for _, role := range slices.Sorted(maps.Keys(d.Models)) {
@@ -166,7 +180,12 @@ func (d Definition) validateCompletion(policy CompletionPolicy) error {
 			return err
 		}
 	}
-	if checked, ok := policy.(interface{ Validate() error }); ok {
+	return validateOptions(policy)
+}
+
+// validateOptions calls a value's method Validate, if it has one.
+func validateOptions(value any) error {
+	if checked, ok := value.(interface{ Validate() error }); ok {
 		return checked.Validate()
 	}
 	return nil

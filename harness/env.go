@@ -139,6 +139,6 @@ type Passage struct {
 type Resources interface {
 	// Session returns the resource that this worker holds under key, and calls open
 	// if there is none. The worker closes the resource once the session has been idle
-	// for a while.
+	// for a while, or has been closed.
 	Session(key string, open func() (io.Closer, error)) (io.Closer, error)
 }

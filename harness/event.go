@@ -158,6 +158,7 @@ const (
 	FailBudget           = "budget_exhausted"
 	FailNotStarted       = "not_started"
 	FailUnknown          = "unknown" // the effect may or may not have happened
+	FailTimeout          = "timeout"
 	FailSkipped          = "skipped"
 	FailTool             = "tool_error" // the tool returned a plain error
 )

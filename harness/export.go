@@ -32,10 +32,16 @@ type exported struct {
 	Grants          Grants           `json:"grants"`
 	Policy          approvals.Rules  `json:"policy"`
 	Driver          Driver           `json:"driver"`
-	Context         ContextPolicy    `json:"context"`
+	Controller      object           `json:"controller"`
+	Context         exportedContext  `json:"context"`
 	Completion      []any            `json:"completion"`
 	RevisionEffects bool             `json:"revision_effects"`
 	Setup           string           `json:"setup,omitempty"`
+}
+
+type exportedContext struct {
+	ContextPolicy
+	Builder object `json:"builder"`
 }
 
 // Export returns a definition as a manifest in canonical JSON: keys are sorted,
@@ -77,7 +83,7 @@ func (c Catalog) export(d Definition) ([]byte, error) {
 	out := exported{
 		Version: manifestVersion, ID: d.ID, Description: d.Description, Instructions: d.Instructions,
 		Budgets: d.Budgets, Limits: d.Limits, Grants: d.Grants, Policy: summary.Policy,
-		Driver: d.Driver, Context: d.Context, RevisionEffects: d.RevisionEffects, Setup: d.Setup,
+		Driver: d.Driver, Context: exportedContext{ContextPolicy: d.Context}, RevisionEffects: d.RevisionEffects, Setup: d.Setup,
 	}
 	if len(d.Models) > 0 {
 		out.Models = d.Models
@@ -87,6 +93,17 @@ func (c Catalog) export(d Definition) ([]byte, error) {
 	}
 	if out.Completion, err = exportEach(c, d.Completion); err != nil {
 		return nil, fielderr.At(err, "completion")
+	}
+	if d.Control != nil {
+		if out.Controller, err = c.exportEntry(reflect.TypeFor[Control](), d.Control); err != nil {
+			return nil, fielderr.At(err, "controller")
+		}
+	}
+	if d.Context.Builder != nil {
+		out.Context.ContextPolicy.Builder = nil
+		if out.Context.Builder, err = c.exportEntry(reflect.TypeFor[ContextBuilder](), d.Context.Builder); err != nil {
+			return nil, fielderr.At(err, "context", "builder")
+		}
 	}
 	tree, err := plain(reflect.ValueOf(out))
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/fields"
 	"github.com/belay/belay/internal/text/suggest"
 )
 
@@ -29,11 +30,11 @@ func (d Definition) Extend(changes Definition, disable ...string) (Definition, e
 }
 
 func (d Definition) extend(changes Definition, disable []string) (Definition, error) {
-	abilities, err := mergeAbilities(d.Abilities, changes.Abilities, disable)
+	abilities, replaced, err := mergeAbilities(d.Abilities, changes.Abilities, disable)
 	if err != nil {
 		return Definition{}, err
 	}
-	d.Abilities = abilities
+	d.Abilities, d.replaced = abilities, replaced
 	d.ID = cmp.Or(changes.ID, d.ID)
 	d.Description = cmp.Or(changes.Description, d.Description)
 	d.Root = cmp.Or(changes.Root, d.Root)
@@ -50,15 +51,18 @@ func (d Definition) extend(changes Definition, disable []string) (Definition, er
 	d.Budgets = changes.Budgets.Or(d.Budgets)
 	d.Limits.ToolRounds = cmp.Or(changes.Limits.ToolRounds, d.Limits.ToolRounds)
 	d.Limits.ChildDepth = cmp.Or(changes.Limits.ChildDepth, d.Limits.ChildDepth)
+	d.Limits.ToolSeconds = cmp.Or(changes.Limits.ToolSeconds, d.Limits.ToolSeconds)
 	d.Grants = d.Grants.Intersect(changes.Grants)
 	d.Policies = slices.Concat(d.Policies, changes.Policies)
-	d.Context = changes.Context.or(d.Context)
+	d.Context = fields.Or(changes.Context, d.Context)
 
-	if changes.Driver.Name != "" || changes.Driver.Options != nil {
-		d.Driver = Driver{Name: cmp.Or(changes.Driver.Name, d.Driver.Name), Options: changes.Driver.Options}
+	if changes.Driver.Name != "" {
+		d.Driver = changes.Driver
+	} else if changes.Driver.Options != nil || changes.Driver.Version != 0 {
+		d.Driver = fields.Or(changes.Driver, d.Driver)
 	}
-	if changes.Controller != nil {
-		d.Controller = changes.Controller
+	if changes.Controller != nil || changes.Control != nil {
+		d.Controller, d.Control = changes.Controller, changes.Control
 	}
 	if changes.Completion != nil {
 		d.Completion = changes.Completion
@@ -69,22 +73,13 @@ func (d Definition) extend(changes Definition, disable []string) (Definition, er
 	return d, nil
 }
 
-func (p ContextPolicy) or(defaults ContextPolicy) ContextPolicy {
-	p.MaxMessages = cmp.Or(p.MaxMessages, defaults.MaxMessages)
-	p.MaxBytes = cmp.Or(p.MaxBytes, defaults.MaxBytes)
-	p.MaxToolOutput = cmp.Or(p.MaxToolOutput, defaults.MaxToolOutput)
-	if p.Estimate == nil {
-		p.Estimate = defaults.Estimate
-	}
-	return p
-}
-
-func mergeAbilities(inherited, added []Ability, disable []string) ([]Ability, error) {
+// mergeAbilities also returns the IDs of the inherited abilities that were replaced.
+func mergeAbilities(inherited, added []Ability, disable []string) (_ []Ability, replaced []string, _ error) {
 	places := map[string]int{}
 	for i, ability := range inherited {
 		description, err := describeAbility(ability)
 		if err != nil {
-			return nil, fmt.Errorf("inherited ability %d: %w", i, err)
+			return nil, nil, fmt.Errorf("inherited ability %d: %w", i, err)
 		}
 		places[description.ID] = i
 	}
@@ -93,21 +88,21 @@ func mergeAbilities(inherited, added []Ability, disable []string) ([]Ability, er
 		place, ok := places[id]
 		if !ok {
 			advice := suggest.For(id, slices.Sorted(maps.Keys(places)))
-			return nil, fielderr.At(fmt.Errorf("no inherited ability has the ID %q: %s", id, advice), "disable", i)
+			return nil, nil, fielderr.At(fmt.Errorf("no inherited ability has the ID %q: %s", id, advice), "disable", i)
 		}
 		merged[place] = nil
 	}
 	for i, ability := range added {
 		description, err := describeAbility(ability)
 		if err != nil {
-			return nil, fielderr.At(err, "abilities", i)
+			return nil, nil, fielderr.At(err, "abilities", i)
 		}
 		if place, ok := places[description.ID]; ok {
-			merged[place] = ability
+			merged[place], replaced = ability, append(replaced, description.ID)
 			delete(places, description.ID) // Describe reports a second ability with this ID as a duplicate.
 		} else {
 			merged = append(merged, ability)
 		}
 	}
-	return slices.DeleteFunc(merged, func(ability Ability) bool { return ability == nil }), nil
+	return slices.DeleteFunc(merged, func(ability Ability) bool { return ability == nil }), replaced, nil
 }

@@ -34,6 +34,7 @@ type manifest struct {
 	Grants              Grants        `json:"grants"`
 	Policy              yamlfile.Node `json:"policy"`
 	Driver              yamlfile.Node `json:"driver"`
+	Controller          yamlfile.Node `json:"controller"`
 	Context             yamlfile.Node `json:"context"`
 	Completion          yamlfile.Node `json:"completion"`
 	RevisionEffects     *bool         `json:"revision_effects"`
@@ -77,7 +78,7 @@ func (c Catalog) define(root yamlfile.Node) (Definition, error) {
 	if m.ID == "" {
 		return Definition{}, root.At("id").Errorf("a harness needs an ID")
 	}
-	if err := refuseBlanks(append(m.Policy.Items(), m.Budgets, m.Limits, root.At("grants"))); err != nil {
+	if err := yamlfile.RefuseBlanks(append(m.Policy.Items(), m.Budgets, m.Limits, root.At("grants"))...); err != nil {
 		return Definition{}, err
 	}
 	base, ok := c.Base(m.Extends)
@@ -100,20 +101,6 @@ func (c Catalog) define(root yamlfile.Node) (Definition, error) {
 		return Definition{}, place(root, renumber(err, definition.Abilities, changes.Abilities))
 	}
 	return definition, nil
-}
-
-// refuseBlanks reports a key that has no value. In these maps, treating such a key as
-// absent would remove a restriction that the author meant to set.
-func refuseBlanks(restrictions []yamlfile.Node) error {
-	for _, node := range restrictions {
-		for _, key := range node.Keys() {
-			var text string
-			if node.At(key).Decode(&text) == nil && text == "" {
-				return node.At(key).Errorf("it has no value: give it one, or remove the key")
-			}
-		}
-	}
-	return nil
 }
 
 // changes returns the values that a manifest sets. It also clears each field of base
@@ -139,7 +126,7 @@ func (c Catalog) changes(m manifest, base *Definition) (Definition, error) {
 		unlessFalse(m.Models.Without(falseKeys(m.Models)...), &base.Models).Decode(&changes.Models),
 		withoutFalse(m.Budgets, &base.Budgets).Decode(&changes.Budgets),
 		withoutFalse(m.Limits, &base.Limits).Decode(&changes.Limits),
-		withoutFalse(m.Context, &base.Context).Decode(&changes.Context),
+		withoutFalse(m.Context, &base.Context).Without("builder").Decode(&changes.Context),
 		unlessFalse(m.Policy, &base.Policies).Decode(&rules),
 		decodeDriver(unlessFalse(m.Driver, &base.Driver), &changes.Driver),
 		unlessFalse(m.Completion, &base.Completion).Decode(&completion),
@@ -157,6 +144,15 @@ func (c Catalog) changes(m manifest, base *Definition) (Definition, error) {
 		changes.Policies = []approvals.Policy{rules}
 	}
 	if changes.Abilities, err = buildEach(abilities, c.ability); err != nil {
+		return Definition{}, err
+	}
+	if m.Controller.IsFalse() {
+		base.Controller = nil
+	}
+	if changes.Control, err = buildIfSet[Control](c, unlessFalse(m.Controller, &base.Control)); err != nil {
+		return Definition{}, err
+	}
+	if changes.Context.Builder, err = buildIfSet[ContextBuilder](c, unlessFalse(m.Context.At("builder"), &base.Context.Builder)); err != nil {
 		return Definition{}, err
 	}
 	changes.Completion, err = buildEach(completion, func(node yamlfile.Node) (CompletionPolicy, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -24,10 +25,12 @@ import (
 func NewTool[In, Out any](name, description string, class approvals.Class,
 	run func(context.Context, In) (Out, error), options ...ToolOption,
 ) Tool {
-	draft := toolDraft{
-		Tool:  Tool{Name: name, Description: description, Class: class, Run: untyped(run, toOutput)},
-		input: reflect.TypeFor[In](),
-	}
+	return withSchema[In](Tool{Name: name, Description: description, Class: class, Run: untyped(run, toOutput)}, options)
+}
+
+// withSchema gives a tool the schema of In, and applies the options.
+func withSchema[In any](tool Tool, options []ToolOption) Tool {
+	draft := toolDraft{Tool: tool, input: reflect.TypeFor[In]()}
 	if draft.schema, draft.err = jsonschema.For[In](nil); draft.err != nil {
 		return draft.Tool
 	}
@@ -57,6 +60,14 @@ type toolDraft struct {
 func Repeatable() ToolOption {
 	return func(d *toolDraft) error {
 		d.Repeatable = true
+		return nil
+	}
+}
+
+// Timeout sets [Tool.Timeout].
+func Timeout(timeout time.Duration) ToolOption {
+	return func(d *toolDraft) error {
+		d.Timeout = timeout
 		return nil
 	}
 }
@@ -147,8 +158,13 @@ func (t Tool) Describe() (Description, error) {
 		return Description{}, fmt.Errorf("tool %q: a name is 1 to 64 letters, digits, underscores and dashes", t.Name)
 	case t.err != nil:
 		return Description{}, fmt.Errorf("tool %q: %w", t.Name, t.err)
-	case t.Run == nil || len(t.Schema) == 0:
+	case t.Run == nil && t.Remote == nil || len(t.Schema) == 0:
 		return Description{}, fmt.Errorf("tool %q needs both Run and Schema", t.Name)
+	case t.Remote != nil:
+		if err := t.Remote.validate(t.Schema); err != nil {
+			return Description{}, err
+		}
+		return Description{ID: t.Name, Tools: []string{t.Name}, Requirements: []string{t.Remote.requirement()}}, nil
 	}
 	return Description{ID: t.Name, Tools: []string{t.Name}}, nil
 }

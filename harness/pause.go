@@ -22,6 +22,8 @@ const (
 	// PauseToolUnavailable means that an ability could not start, or that a tool could
 	// not reach its service, such as an MCP server.
 	PauseToolUnavailable = "tool_unavailable"
+	// PauseQuota means that the run's tenant or user has reached a [budgets.Quota].
+	PauseQuota = "quota"
 	// PauseWorkerUnable means that the worker lacks something that the run needs, such
 	// as its harness or its model's provider.
 	PauseWorkerUnable = "worker_unable"

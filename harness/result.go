@@ -36,6 +36,7 @@ const (
 	ReasonAnswered = "answered"
 
 	ReasonBudgetExhausted = "budget_exhausted"
+	ReasonQuotaExceeded   = "quota_exceeded" // a quota can never cover the run's next call, or the run may not pause
 	ReasonRevisionLimit   = "revision_limit"
 	ReasonToolRoundLimit  = "tool_round_limit"
 	ReasonOutputLimit     = "output_limit"

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/belay/belay/approvals"
 )
@@ -43,6 +44,16 @@ type Tool struct {
 	Required bool
 	// Toolkit, if set, is the collection that the tool belongs to.
 	Toolkit *Toolkit
+	// Timeout limits each call of Inspect, Run and Reconcile. The default is
+	// [DefaultToolTimeout], and a negative value means none. [Limits.ToolSeconds] can lower it.
+	//
+	// When the time is up, the function's context ends, and the run goes on without it. A
+	// read-only call fails with [FailTimeout]. Any other call may have taken effect, so it is
+	// unknown unless Reconcile confirms it, and only a person can have it run again.
+	Timeout time.Duration
+
+	// Remote, if set, names a Temporal activity or workflow that does the work in place of Run.
+	Remote *Remote
 
 	// Inspect, if set, describes what a call would do, without doing it. If it returns
 	// an error, the model gets the error and the call does not run.
@@ -68,6 +79,9 @@ type Tool struct {
 
 	err error // err is set if NewTool failed, and Describe reports it.
 }
+
+// DefaultToolTimeout is the default of [Tool.Timeout].
+const DefaultToolTimeout = time.Hour
 
 // Toolkit is a collection of related tools, such as those of one MCP server.
 //
@@ -139,6 +153,9 @@ type Output struct {
 	Question *Question `json:"question,omitempty"`
 	// Task, if set, is given to a subagent, whose answer becomes the result.
 	Task *Task `json:"task,omitempty"`
+	// WaitUntil, if set, has the run sleep until that time, or until it is steered. The run holds
+	// no worker meanwhile. The result is a note of when the wait ended.
+	WaitUntil time.Time `json:"wait_until,omitzero"`
 }
 
 // Memo is a short note on what a result has shown to the model, such as the hash of a file. A

@@ -56,7 +56,7 @@ func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 	case out.ExitCode != nil && *out.ExitCode == 0 && failure == nil:
 		verdict.Action, verdict.Reason = Accept, command+" passed"
 		return verdict, nil
-	case failure != nil && failure.Kind == "timeout":
+	case failure != nil && failure.Kind == FailTimeout:
 		verdict.Reason = command + " timed out"
 	case out.ExitCode != nil && *out.ExitCode != 0:
 		verdict.Reason = fmt.Sprintf("%s failed with exit status %d", command, *out.ExitCode)

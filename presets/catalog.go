@@ -4,6 +4,7 @@ import (
 	"github.com/belay/belay/abilities/agent"
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/abilities/memory"
+	"github.com/belay/belay/abilities/remote"
 	"github.com/belay/belay/abilities/skills"
 	"github.com/belay/belay/abilities/sources"
 	"github.com/belay/belay/abilities/web"
@@ -14,9 +15,9 @@ import (
 // Catalog returns every ability, completion policy and preset that comes with
 // Belay. Each call returns a new catalog, to which a program can add its own.
 //
-// This catalog lets a harness file read the worker's files and start programs on
-// the worker as MCP servers. If harness files come from people you do not trust,
-// build a smaller catalog.
+// This catalog lets a harness file read the worker's files, start programs on
+// the worker as MCP servers, and call activities and workflows. If harness files come
+// from people you do not trust, build a smaller catalog.
 func Catalog() harness.Catalog {
 	return harness.Catalog{
 		Factories: []harness.Factory{
@@ -26,6 +27,8 @@ func Catalog() harness.Catalog {
 			harness.AbilityFactory[agent.Plan]("plan", 1),
 			harness.AbilityFactory[agent.RequestInput]("request_input", 1),
 			harness.AbilityFactory[agent.Subagents]("subagents", 1),
+			harness.AbilityFactory[agent.Wait]("wait", 1),
+			harness.AbilityFactory[remote.Tool]("temporal", 1),
 			harness.AbilityFactory[sources.Text]("text", 1),
 			harness.AbilityFactory[sources.Files]("files", 1),
 			harness.AbilityFactory[sources.ContextFiles]("context_files", 1),
@@ -40,6 +43,8 @@ func Catalog() harness.Catalog {
 			harness.CompletionFactory[harness.Verify]("verify", 1),
 			harness.CompletionFactory[harness.Critic]("critic", 1),
 			harness.CompletionFactory[harness.OutputSchema]("output_schema", 1),
+
+			harness.ContextFactory[harness.Summarize]("summarize", 1),
 		},
 		Bases: []harness.Definition{Base(), Research(), Coder()},
 	}

@@ -24,7 +24,7 @@ func ExampleCoder() {
 		log.Fatal(err)
 	}
 	fmt.Println(summary.Tools)
-	// Output: [read_file list_files search read_output update_plan request_input]
+	// Output: [read_file list_files search read_output update_plan request_input wait]
 }
 
 func ExampleCatalog() {

@@ -59,6 +59,7 @@ func Coder() harness.Definition {
 			agent.Plan{},
 			agent.RequestInput{},
 			agent.Subagents{},
+			agent.Wait{},
 			sources.ContextFiles{},
 			skills.Skills{},
 		},

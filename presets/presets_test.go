@@ -50,7 +50,7 @@ func TestEveryShippedAbilityCanBeWrittenAndPinned(t *testing.T) {
 	catalog := presets.Catalog()
 	definition, err := catalog.Load("testdata/everything.yaml")
 	require.NoError(t, err)
-	assert.Len(t, catalog.Factories, len(definition.Abilities)+len(definition.Completion))
+	assert.Len(t, catalog.Factories, len(definition.Abilities)+len(definition.Completion)+1, "one is the context's builder")
 
 	data, err := catalog.Export(definition)
 	require.NoError(t, err)

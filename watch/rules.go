@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-	"sync"
 	"time"
-	_ "time/tzdata" // A worker in an empty container has no zone files.
 
 	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/timezone"
 )
 
 // Rules say how often a watch reads and sends. A zero field takes its default.
@@ -72,7 +71,7 @@ func (r Rules) validate() error {
 		}
 	}
 	r = r.WithDefaults()
-	if _, err := loadZone(r.TimeZone); err != nil {
+	if _, err := timezone.Load(r.TimeZone); err != nil {
 		return fielderr.At(err, "time_zone")
 	}
 	return cmp.Or(
@@ -120,25 +119,10 @@ func minuteOfDay(text string) (int, error) {
 	return 60*hour + minute, nil
 }
 
-var zones sync.Map // name to *time.Location
-
-func loadZone(name string) (*time.Location, error) {
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
-	}
-	zone, err := time.LoadLocation(name)
-	// "Local" is refused because it could differ from one worker to the next.
-	if err != nil || name == "Local" {
-		return nil, fmt.Errorf("%.80q is not a time zone: use an IANA name, with its capitals, such as Europe/Berlin or America/New_York", name)
-	}
-	zones.Store(name, zone)
-	return zone, nil
-}
-
 // Location returns the time zone that TimeZone names, or UTC if the name is not
 // valid.
 func (r Rules) Location() *time.Location {
-	zone, _ := loadZone(r.TimeZone)
+	zone, _ := timezone.Load(r.TimeZone)
 	return cmp.Or(zone, time.UTC)
 }
 

@@ -1,6 +1,6 @@
 // Package workflows is the deterministic half of Belay: the Temporal workflow that
-// executes every run, and the drivers that decide how a run proceeds. Import it only
-// to write a [Driver].
+// executes every run, and the drivers that decide how a run proceeds. Import it to
+// call an agent from a workflow of your own, with [Execute], or to write a [Driver].
 //
 // # How a run proceeds
 //

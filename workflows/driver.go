@@ -12,9 +12,12 @@ import (
 // Drive is Temporal workflow code, and is replayed after a crash. Given the same
 // answers from its [Run], it must make the same calls in the same order: no I/O,
 // clock, randomness, goroutines or ranging over maps. Changing the order of its
-// calls breaks the runs that are open, so register such a change under a new name.
+// calls breaks the runs that are open, so register such a change as a new version, beside
+// the old one.
 type Driver struct {
 	Name string
+	// Version is optional. A definition must name the same one.
+	Version int
 	// Controls lists the optional inputs that Drive handles. The others are rejected
 	// as unsupported. Approvals, replies and cancellation always work.
 	Controls []Control

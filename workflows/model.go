@@ -30,10 +30,20 @@ func (r *Run) CallControlModel(role, instructions string, prompt ...Text) (Reply
 }
 
 // CallFinishingModel asks the model to report how far the work has got, and offers it
-// no tools. It is the only call that may spend the budget's finishing reserve. To have
+// no tools. It may spend the budget's finishing reserve. To have
 // the reply judged like any other answer, pass it to [Run.EndTurn].
 func (r *Run) CallFinishingModel() (Reply, error) {
 	return r.callModel(harness.FinishingRole, wire.ModelCall{Purpose: model.ForFinishing})
+}
+
+// CallFinishingModelWith is like [Run.CallControlModel], for messages of your own from the user and
+// the assistant. Like [Run.CallFinishingModel], it may spend the budget's finishing reserve.
+func (r *Run) CallFinishingModelWith(role, instructions string, messages ...Message) (Reply, error) {
+	call := wire.ModelCall{Purpose: model.ForControl, Role: role, Instructions: instructions, Finishing: true}
+	for _, message := range messages {
+		call.Prompt, call.Speakers = append(call.Prompt, wire.Text(message.Text)), append(call.Speakers, message.Role)
+	}
+	return r.callModel(role, call)
 }
 
 func (r *Run) callModel(summary string, call wire.ModelCall) (Reply, error) {

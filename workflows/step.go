@@ -68,7 +68,11 @@ func runStep[Out, In any](ctx workflow.Context, e *execution, activity, summary 
 				e.endPause(ctx, &paused)
 			}
 			input.Resume++
-			input.Expired, err = e.waitFor(ctx, *result.Wait, &delay)
+			if call := result.Wait.Remote; call != nil {
+				input.Remote, err = callRemote(ctx, *call, &delay)
+			} else {
+				input.Expired, err = e.waitFor(ctx, *result.Wait, &delay)
+			}
 		}
 		if err != nil {
 			return none, err

@@ -24,14 +24,17 @@ func (e *execution) updateUI(ctx workflow.Context) {
 	var details strings.Builder
 	state := string(harness.Running)
 	for _, waiting := range e.openWaits[:min(len(e.openWaits), maxShownRequests)] {
-		if waiting.Wait.Paused != "" {
+		switch {
+		case waiting.Wait.Paused != "":
 			state = wire.Paused
 			e.describePause(&details, waiting)
-		} else {
+		case waiting.Wait.Sleeps:
+			fmt.Fprintf(&details, "**Sleeping** in %s %s.\n\n", temporalui.Code(waiting.Run.RunID()), waiting.Wait.Subject)
+		default:
 			e.describeRequest(&details, waiting)
 		}
 	}
-	if slices.ContainsFunc(e.openWaits, func(waiting wire.Waiting) bool { return waiting.Wait.Paused == "" }) {
+	if slices.ContainsFunc(e.openWaits, func(waiting wire.Waiting) bool { return waiting.Wait.Paused == "" && !waiting.Wait.Sleeps }) {
 		state = string(harness.AwaitingInput)
 	}
 	if more := len(e.openWaits) - maxShownRequests; more > 0 {

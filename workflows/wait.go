@@ -30,10 +30,15 @@ func (e *execution) waitFor(ctx workflow.Context, wait wire.Wait, delay *time.Du
 	case wait.Provider != "":
 		err = sleep(ctx, wait.Timeout, "rate limit of "+temporalui.Escape(wait.Provider))
 	default:
-		err = sleep(ctx, *delay, "delay before the step is tried again")
-		*delay = min(2**delay, maxDelay)
+		err = backOff(ctx, delay)
 	}
 	return false, err
+}
+
+func backOff(ctx workflow.Context, delay *time.Duration) error {
+	err := sleep(ctx, *delay, "delay before the step is tried again")
+	*delay = min(2**delay, maxDelay)
+	return err
 }
 
 // wakeWaiters delivers each wake-up to its owner, which is this run or another run of

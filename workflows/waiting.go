@@ -10,8 +10,11 @@ import (
 	"github.com/belay/belay/internal/wire"
 )
 
-// awaitPerson waits until a person answers a request, or the request expires. A
-// question that expires cancels the run. For any other request, the activity decides
+// sleeping is the GetVersion ID of the change that tells a sleep from a request.
+const sleeping = "sleep"
+
+// awaitPerson waits until a person answers a request or interrupts a sleep, or until the time
+// is up. A question that expires cancels the run. For any other wait, the activity decides
 // what an expiry means.
 func (e *execution) awaitPerson(ctx workflow.Context, wait wire.Wait) (expired bool, err error) {
 	leftQueue := wire.WakeUpName(wait.Request)
@@ -35,7 +38,11 @@ func (e *execution) awaitPerson(ctx workflow.Context, wait wire.Wait) (expired b
 			return false, err
 		}
 	}
-	answered, err := await(ctx, timeout, fmt.Sprintf("time to answer %s (%s)", wait.Request, wait.Kind), isAnswered)
+	summary := fmt.Sprintf("time to answer %s (%s)", wait.Request, wait.Kind)
+	if wait.Sleeps {
+		summary = wire.SleepTimer + wait.Subject
+	}
+	answered, err := await(ctx, timeout, summary, isAnswered)
 	if err == nil && !answered && isQuestion {
 		end.Unanswered = true
 		e.expireUnanswered()
@@ -66,6 +73,9 @@ func (e *execution) recordWaiting(ctx workflow.Context, waiting wire.Waiting) {
 	}
 	if waiting.Wait.Paused != "" && !supportsPausing(ctx) {
 		waiting.Wait.Paused = "" // The code that wrote this history took it for a request.
+	}
+	if waiting.Wait.Sleeps && workflow.GetVersion(ctx, sleeping, workflow.DefaultVersion, 1) == workflow.DefaultVersion {
+		waiting.Wait.Sleeps = false // The code that wrote this history took it for a request.
 	}
 	e.updateActiveTime(ctx)
 	if i := slices.IndexFunc(e.openWaits, isSame); i >= 0 {

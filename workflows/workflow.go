@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
@@ -22,12 +23,15 @@ import (
 func Register(r worker.WorkflowRegistry, drivers ...Driver) error {
 	all := registry{"": agentDriver}
 	for _, driver := range append([]Driver{agentDriver, graphDriver, repeatDriver, planDriver, teamDriver, attemptsDriver, compactDriver}, drivers...) {
-		if _, taken := all[driver.Name]; taken || driver.Drive == nil {
-			return fmt.Errorf("driver %q needs a Drive function and a name of its own", driver.Name)
+		name := drivername.WithVersion(driver.Name, driver.Version)
+		if _, taken := all[name]; taken || driver.Drive == nil {
+			return fmt.Errorf("driver %q needs a Drive function and a name of its own", name)
 		}
-		all[driver.Name] = driver
+		all[name] = driver
 	}
 	r.RegisterWorkflowWithOptions(all.runWorkflow, workflow.RegisterOptions{Name: wire.RunWorkflow})
+	r.RegisterWorkflowWithOptions(execute, workflow.RegisterOptions{Name: ExecuteWorkflow})
+	r.RegisterWorkflowWithOptions(runScheduled, workflow.RegisterOptions{Name: wire.ScheduledWorkflow})
 	r.RegisterWorkflowWithOptions(prune, workflow.RegisterOptions{Name: wire.PruneWorkflow})
 	r.RegisterWorkflowWithOptions(doFileTask, workflow.RegisterOptions{Name: wire.FilesWorkflow})
 	r.RegisterWorkflowWithOptions(wakeWatch, workflow.RegisterOptions{Name: wire.WakeWorkflow})

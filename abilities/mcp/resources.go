@@ -22,8 +22,7 @@ const (
 )
 
 // Resources is an ability that puts a server's resources into the context of each
-// turn. It needs the requirement "mcp:ID", where ID is its ID. The server has 5
-// seconds to connect.
+// turn. It needs the requirement "mcp:ID", where ID is its ID.
 //
 // If the server returns anything that was not granted, or any check fails, none of
 // its resources is used in that turn, and the user is warned.
@@ -32,13 +31,19 @@ type Resources struct {
 	ID string `json:"id,omitempty"`
 	Server
 
+	// ConnectAs, if set, returns the server through which to read as one tenant and user, such as
+	// one with that tenant's own address. Leave Server empty then. It is called when a run is bound.
+	ConnectAs func(ctx context.Context, who harness.Identity) (Server, error) `json:"-"`
+	// ConnectSeconds limits ConnectAs and connecting together, when a run is bound. The default is 5.
+	ConnectSeconds int32 `json:"connect_seconds,omitempty"`
+
 	// URIs lists the 1 to 32 resources that may be read. Each must match exactly.
 	URIs []string `json:"uris"`
 	// MIMETypes lists the types that are accepted, such as text/plain.
 	MIMETypes []string `json:"mime_types"`
 
 	// Select, if set, chooses which of the granted URIs to read for the user's
-	// request. By default all of them are read.
+	// request. By default all of them are read. [harness.LoadingFrom] says who is asking.
 	Select func(ctx context.Context, query string, granted []string) ([]string, error) `json:"-"`
 	// Authorize, if set, is called before a resource is read and again before it is
 	// used. Return an error to refuse the resource.
@@ -66,8 +71,13 @@ func (r Resources) Describe() (harness.Description, error) {
 			return harness.Description{}, fmt.Errorf("mime_types: %q is not one exact type, such as text/plain", granted)
 		}
 	}
-	if err := r.validate(); err != nil {
+	switch err := r.validate(); {
+	case r.ConnectSeconds < 0:
+		return harness.Description{}, errors.New("connect_seconds: it cannot be negative")
+	case r.ConnectAs == nil && err != nil:
 		return harness.Description{}, err
+	case r.ConnectAs != nil && (r.URL != "" || len(r.Command) > 0):
+		return harness.Description{}, errors.New("set either ConnectAs or a server")
 	}
 	return harness.Description{ID: r.id(), Requirements: []string{"mcp:" + r.id()}}, nil
 }
@@ -76,6 +86,15 @@ func (r Resources) Describe() (harness.Description, error) {
 // does not use up the time that the run's sources share. If the server is down, Bind
 // returns a warning, and each turn tries to connect again.
 func (r Resources) Bind(ctx context.Context, env *harness.Env) (harness.Binding, error) {
+	timeout := cmp.Or(time.Duration(r.ConnectSeconds)*time.Second, resourceTimeout)
+	deadline := time.Now().Add(timeout)
+	if r.ConnectAs != nil {
+		var err error
+		if r.Server, err = r.serverFor(ctx, env.Identity, deadline); err != nil {
+			return harness.Binding{}, fmt.Errorf("choose the MCP server: %w", err)
+		}
+		timeout = max(time.Until(deadline).Round(time.Millisecond), time.Millisecond)
+	}
 	r.Server = r.inRun(env)
 	lease := r.lease(env)
 	client, err := lease.client()
@@ -90,10 +109,20 @@ func (r Resources) Bind(ctx context.Context, env *harness.Env) (harness.Binding,
 		return entries, nil
 	}
 	binding := harness.Binding{Sources: []harness.Source{{ID: r.id(), Load: load}}, Close: lease.close}
-	if _, err := client.current(ctx, resourceTimeout); err != nil {
+	if _, err := client.current(ctx, timeout); err != nil {
 		binding.Warnings = []string{fmt.Sprintf("MCP server %q: %v", r.id(), r.redactError(err))}
 	}
 	return binding, nil
+}
+
+func (r Resources) serverFor(ctx context.Context, who harness.Identity, deadline time.Time) (Server, error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	server, err := r.ConnectAs(ctx, who)
+	if err != nil {
+		return server, err
+	}
+	return server, server.validate()
 }
 
 func (r Resources) id() string { return cmp.Or(r.ID, "mcp_resources") }

@@ -173,6 +173,7 @@ func (t Tools) tool(lease lease, name, description string, schema json.RawMessag
 		Description: description,
 		Schema:      schema,
 		Repeatable:  slices.Contains(t.Repeatable, name),
+		Timeout:     -1, // The call enforces CallSeconds itself.
 		Run: func(ctx context.Context, args json.RawMessage) (harness.Output, error) {
 			return t.call(ctx, lease, name, args)
 		},

@@ -32,7 +32,7 @@ func (s *shell) output(in shellArgs, result process.Result) harness.Output {
 	}
 	switch {
 	case result.Ending == process.TimedOut:
-		out.Failure = fail("timeout", "Check what it left half done. Give a larger timeout_seconds, or run less at once.",
+		out.Failure = fail(harness.FailTimeout, "Check what it left half done. Give a larger timeout_seconds, or run less at once.",
 			"the command was killed after %s", count(in.timeout(), "second"))
 	case result.Ending == process.Stopped:
 		out.Failure = fail("cancelled", "Check what it left half done.", "the command was cancelled while it ran")

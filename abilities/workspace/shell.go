@@ -129,6 +129,7 @@ func (s *shell) tool() harness.Tool {
 	tool := harness.NewTool("shell", description("shell"), harness.Process, s.run,
 		harness.Range("timeout_seconds", 0, maxTimeoutSeconds), harness.Inspect(s.inspect), harness.Reconcile(s.reconcile))
 	tool.Abort = s.abort
+	tool.Timeout = -1 // The command's supervisor enforces timeout_seconds.
 	return tool
 }
 

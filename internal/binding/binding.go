@@ -27,6 +27,7 @@ type Set struct {
 	Warnings []string
 	*toolset
 
+	identity   harness.Identity
 	latest     *latestTools
 	sources    []harness.Source
 	middleware []harness.Middleware
@@ -50,7 +51,7 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 		ids[i] = description.ID
 	}
 
-	s := &Set{Instructions: def.Instructions, latest: &latestTools{grants: grants}}
+	s := &Set{Instructions: def.Instructions, identity: env.Identity, latest: &latestTools{grants: grants}}
 	complete := false
 	defer func() {
 		if !complete {

@@ -3,6 +3,7 @@ package binding
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/belay/belay/harness"
@@ -25,7 +26,8 @@ type Loaded struct {
 }
 
 // Load loads all sources concurrently, and adds the guides of the toolkits that are
-// not hidden. If not everything fits the limits, the task state is kept first.
+// not hidden. If not everything fits the limits, each source first gets its share. The
+// rest of the room goes to the task state, and then to the other sources in order.
 func (s *Set) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
 	return s.load(ctx, query, estimate, nil, true)
 }
@@ -44,6 +46,9 @@ type answer struct {
 func (s *Set) load(ctx context.Context, query string, estimate func(model.Request) int, others []harness.Entry, all bool) Loaded {
 	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
+	shares := max(len(s.sources), 1)
+	share := allowance{entries: maxEntries / shares, bytes: maxSourceBytes / shares, tokens: maxSourceTokens / shares}
+	ctx = harness.WithLoading(ctx, harness.Loading{Identity: s.identity, Entries: share.entries, Bytes: share.bytes, Tokens: share.tokens})
 	answers := make([]chan answer, len(s.sources))
 	for i, source := range s.sources {
 		if !all && !source.TaskState {
@@ -58,7 +63,7 @@ func (s *Set) load(ctx context.Context, query string, estimate func(model.Reques
 	}
 
 	var loaded Loaded
-	var state []harness.Entry
+	state, rest := []offer{}, offers(others, allowance{}, estimate)
 	for i, source := range s.sources {
 		if answers[i] == nil {
 			continue
@@ -67,22 +72,37 @@ func (s *Set) load(ctx context.Context, query string, estimate func(model.Reques
 		case got.err != nil:
 			loaded.Warnings = append(loaded.Warnings, fmt.Sprintf("context source %q is left out: %v", source.ID, got.err))
 		case source.TaskState:
-			state = append(state, got.entries...)
+			state = append(state, offers(got.entries, share, estimate)...)
 		default:
-			others = append(others, got.entries...)
+			rest = append(rest, offers(got.entries, share, estimate)...)
 		}
 	}
-
 	if all {
-		others = append(others, s.shownGuides...)
+		rest = append(rest, offers(s.shownGuides, allowance{}, estimate)...)
 	}
 
-	room := allowance{entries: maxEntries, bytes: maxSourceBytes, tokens: maxSourceTokens, estimate: estimate}
-	loaded.TaskState, loaded.Sources = room.takeWhatFits(state), room.takeWhatFits(others)
-	if n := len(room.refused); n > 0 {
+	room := allowance{entries: maxEntries, bytes: maxSourceBytes, tokens: maxSourceTokens}
+	for _, o := range slices.Concat(state, rest) {
+		if o.inShare {
+			room.take(o) // The shares add up to no more than the limits.
+		}
+	}
+	var refused []string
+	keep := func(offered []offer) (kept []harness.Entry) {
+		for _, o := range offered {
+			if o.inShare || room.take(o) {
+				kept = append(kept, o.Entry)
+			} else {
+				refused = append(refused, o.Origin)
+			}
+		}
+		return kept
+	}
+	loaded.TaskState, loaded.Sources = keep(state), keep(rest)
+	if len(refused) > 0 {
 		loaded.Warnings = append(loaded.Warnings, fmt.Sprintf(
 			"%d entries of context are left out, the first from %q: sources share %d entries, %d bytes and %d tokens",
-			n, room.refused[0], maxEntries, maxSourceBytes, maxSourceTokens))
+			len(refused), refused[0], maxEntries, maxSourceBytes, maxSourceTokens))
 	}
 	return loaded
 }
@@ -101,25 +121,32 @@ func receive(ctx context.Context, from <-chan answer) answer {
 	return answer{err: fmt.Errorf("it did not answer within %v", sourceTimeout)}
 }
 
-// allowance is what remains of the limits that the sources share.
-type allowance struct {
-	entries, bytes, tokens int
-	estimate               func(model.Request) int
-	refused                []string
+// offer is an entry that a source has returned.
+type offer struct {
+	harness.Entry
+	tokens int
+	// inShare says that it fits in its source's share of the limits.
+	inShare bool
 }
 
-// takeWhatFits returns the entries that fit in the allowance, and subtracts them from
-// it. It records the origins of the others in refused.
-func (room *allowance) takeWhatFits(entries []harness.Entry) (taken []harness.Entry) {
-	for _, entry := range entries {
-		size := len(entry.Origin) + len(entry.Text)
-		tokens := room.estimate(model.Request{Messages: []model.Message{model.NewMessage(model.User, entry.Text)}})
-		if room.entries == 0 || size > room.bytes || tokens > room.tokens {
-			room.refused = append(room.refused, entry.Origin)
-			continue
-		}
-		room.entries, room.bytes, room.tokens = room.entries-1, room.bytes-size, room.tokens-tokens
-		taken = append(taken, entry)
+func offers(entries []harness.Entry, share allowance, estimate func(model.Request) int) []offer {
+	offered := make([]offer, len(entries))
+	for i, entry := range entries {
+		offered[i] = offer{Entry: entry, tokens: estimate(model.Request{Messages: []model.Message{model.NewMessage(model.User, entry.Text)}})}
+		offered[i].inShare = share.take(offered[i])
 	}
-	return taken
+	return offered
+}
+
+// allowance is what remains of some limits.
+type allowance struct{ entries, bytes, tokens int }
+
+// take subtracts an entry from the allowance, if it fits.
+func (room *allowance) take(o offer) bool {
+	size := len(o.Origin) + len(o.Text)
+	if room.entries == 0 || size > room.bytes || o.tokens > room.tokens {
+		return false
+	}
+	room.entries, room.bytes, room.tokens = room.entries-1, room.bytes-size, room.tokens-o.tokens
+	return true
 }

@@ -103,6 +103,7 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 		Retention:      time.Duration(file.Retention),
 		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: file.Watches.GmailPush},
 		Notify:         file.Routes,
+		Quotas:         file.Quotas,
 		ConsoleURL:     host.WebURL() + host.ConsoleBase(),
 	})
 	if err == nil {

@@ -14,13 +14,14 @@ import (
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/quotafile"
 )
 
 // SettingsFile is the name of the user's settings file in the home.
 const SettingsFile = "config.yaml"
 
 // A fingerprint records what a worker takes from its surroundings when it starts:
-// the providers and the notices in the settings file, and the program itself.
+// the providers, the notices and the quotas in the settings file, and the program itself.
 // A command compares its own fingerprint with the running host's to learn
 // whether the host is out of date.
 //
@@ -41,8 +42,8 @@ func Providers(home string) []registry.Row {
 type hostSettings struct {
 	// providers holds the built-in providers together with the user's.
 	providers []registry.Row
-	// notify is the value of that key as JSON, or nil.
-	notify []byte
+	// notify and quotas are the values of those keys as JSON, or nil.
+	notify, quotas []byte
 }
 
 // readSettings reads the home's settings file. With an error, it returns the defaults for what it
@@ -66,6 +67,11 @@ func readSettings(home string) (hostSettings, error) {
 	if settings.providers, err = registry.With(endpoints); err != nil {
 		return defaults, err
 	}
+	if _, err := quotafile.Read(root.At("quotas")); err != nil {
+		return settings, err
+	} else if root.At("quotas").Exists() {
+		settings.quotas, _ = root.At("quotas").MarshalJSON() // A node always has an encoding.
+	}
 	routes := root.At("notify")
 	if _, err = notify.ReadRoutes(routes, home); err == nil && routes.Exists() {
 		settings.notify, err = routes.MarshalJSON()
@@ -79,6 +85,9 @@ func takeFingerprint(token string, host hostSettings, binary string) (fingerprin
 	f := fingerprint{}
 	if host.notify != nil {
 		f["notify of "+SettingsFile] = sign(token, string(host.notify))
+	}
+	if host.quotas != nil {
+		f["quotas of "+SettingsFile] = sign(token, string(host.quotas))
 	}
 	for _, p := range host.providers {
 		if reflect.ValueOf(p.Settings).IsZero() {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/runid"
@@ -37,8 +38,12 @@ type Call struct {
 	NoSelfApproval bool     `json:"no_self_approval,omitempty"`
 	// Retries counts how often a person has had the call run again.
 	Retries int `json:"retries,omitempty"`
+	// Unstarted counts how often no worker has started the activity of a remote tool.
+	Unstarted int `json:"unstarted,omitempty"`
+	// TimedOutAfter is the timeout that made the call's effect unknown, if one did.
+	TimedOutAfter time.Duration `json:"timed_out_after,omitempty"`
 	// Delegated holds the tool's output if the tool did not produce a result itself, but
-	// returned a question for the user or a task for a child run.
+	// returned a question for the user, a task for a child run or a time to wait for.
 	Delegated *harness.Output `json:"handed,omitempty"`
 	// Result is nil while the call is open.
 	Result *wire.ToolResult `json:"result,omitempty"`

@@ -7,6 +7,16 @@ import (
 	"github.com/belay/belay/internal/runid"
 )
 
+// MarkCancelling records that a run has been asked to cancel, unless it has finished.
+func (s *Store) MarkCancelling(ctx context.Context, key runid.Key) error {
+	return s.UpdateRun(ctx, key, func(tx *RunTx) error {
+		if !tx.Run.Status.Finished() {
+			tx.Run.Status = harness.Cancelling
+		}
+		return nil
+	})
+}
+
 // CancellingRuns returns the runs, of every tenant, that have been asked to cancel
 // and have not ended yet.
 func (r Reader) CancellingRuns(ctx context.Context) ([]runid.Key, error) {

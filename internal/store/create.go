@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store/ledger"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -36,6 +37,10 @@ type NewRun struct {
 	// numbered ForkAt.
 	ForkOf runid.Key
 	ForkAt int64
+	// Launcher is set if a workflow starts the run; see [LauncherRecord]. Occurrence is set
+	// if that workflow is a schedule's.
+	Launcher   *wire.Workflow
+	Occurrence *Occurrence
 }
 
 // CreateRun stores a root run with its first event, and makes it the one run that may
@@ -133,10 +138,13 @@ func (s *Store) takeSession(ctx context.Context, tx *Tx, n NewRun) (Run, error) 
 		return Run{}, err
 	}
 	if !last.Status.Finished() {
-		return Run{}, fmt.Errorf("%w: run %s is using session %s; steer it, cancel it or wait for it",
-			ErrSessionConflict, lastKey.RunID(), id.Session)
+		return Run{}, sessionConflict(last)
 	}
 	return last, tx.exec(ctx, `UPDATE sessions SET last_key = $4`+session, id.Tenant, id.User, id.Session, n.Key)
+}
+
+func sessionConflict(holder Run) error {
+	return fmt.Errorf("%w: run %s is using session %s; steer it, cancel it or wait for it", ErrSessionConflict, holder.Key.RunID(), holder.Identity.Session)
 }
 
 // insertRun stores a run that continues the conversation of base. With the zero base,
@@ -162,6 +170,16 @@ func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
 	}
 	if n.Graph != nil {
 		if err := GraphRecord.Put(ctx, tx, n.Key, *n.Graph); err != nil {
+			return err
+		}
+	}
+	if n.Launcher != nil {
+		if err := LauncherRecord.Put(ctx, tx, n.Key, *n.Launcher); err != nil {
+			return err
+		}
+	}
+	if n.Occurrence != nil {
+		if err := tx.putOccurrence(ctx, n.Key, *n.Occurrence); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,7 @@
 //	inputs       input.go       what has been sent to a run, such as steering
 //	tickets      admission.go   the queue for the limit on concurrent calls
 //	notices      notice.go      messages to people that have yet to be sent
+//	quota_holds  usage.go       what the tree has reserved against quotas
 //	leftovers    orphans.go     calls that may still be running after their run ended
 //
 // These belong to a user or to one of the user's sessions:
@@ -40,7 +41,12 @@
 //	worker_settings     presence.go      whether the workers of a task queue differ
 //	queue_privacy       presence.go      whether the workers of a task queue are private
 //	pauses              pause.go         the steps that are paused
+//	schedules           schedule.go      what each schedule runs
+//	scheduled_runs      schedule.go      which schedule started a run, and for which time
+//	daily_usage         usage.go         the usage ledger, which outlives runs
+//	closed_sessions     session.go       the sessions whose resources workers should release
 //	provider_turns      ratelimit.go     the rate limit of each model provider
+//	rate_queue          ratelimit.go     the calls that wait under such a limit
 //	temporal_namespace  namespace.go     the Temporal namespace that goes with this store
 //
 // # Locking

@@ -29,6 +29,8 @@ type Pruning struct {
 	// DryRun counts what would be removed, and changes nothing.
 	DryRun bool
 
+	// session, if set, selects only the data of the session with this ID.
+	session string
 	// triageOf, if set, selects only the triage runs of the watch with this ID.
 	triageOf string
 }
@@ -139,9 +141,9 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 	for created, key := int64(math.MaxInt64), runid.Key(""); ; {
 		page, err := all(ctx, p.Reader, runFields, `SELECT `+runColumns+` FROM runs
 			WHERE `+inScope+` AND parent_key = '' AND finished_at > 0 AND finished_at < $3 AND (created_at, key) < ($4, $5)
-			AND substr(key, 1, length(CAST($7 AS TEXT))) = $7
+			AND $8 IN ('', session) AND substr(key, 1, length(CAST($7 AS TEXT))) = $7
 			AND NOT EXISTS (SELECT 1 FROM runs child WHERE child.root_key = runs.key AND child.finished_at = 0)
-			ORDER BY created_at DESC, key DESC LIMIT $6`, p.Tenant, p.User, asMicros{&p.Before}, created, key, prunePage, p.prefix())
+			ORDER BY created_at DESC, key DESC LIMIT $6`, p.Tenant, p.User, asMicros{&p.Before}, created, key, prunePage, p.prefix(), p.session)
 		if err != nil || len(page) == 0 {
 			return err
 		}

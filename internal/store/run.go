@@ -187,7 +187,11 @@ type RunTx struct {
 // tree is the state that all the runs in one transaction share.
 type tree struct {
 	*Tx
-	Ledger  ledger.Ledger
+	store  *Store
+	root   runid.Key
+	Ledger ledger.Ledger
+	// held is what the table quota_holds says that the tree has reserved.
+	held    ledger.Amount
 	lastSeq int64
 	// observer may be nil.
 	observer *Observer
@@ -205,8 +209,14 @@ func (s *Store) updateRun(ctx context.Context, tx *Tx, key runid.Key, f func(*Ru
 	if err != nil {
 		return err
 	}
-	t.Tx, t.observer = tx, s.observer.Load()
+	t.Tx, t.store, t.root, t.observer = tx, s, key.Root(), s.observer.Load()
+	if t.Ledger.HoldsQuota {
+		t.held = t.Ledger.Reserved()
+	}
 	if err := t.With(ctx, key, f); err != nil {
+		return err
+	}
+	if err := t.saveUsage(ctx); err != nil {
 		return err
 	}
 	return tx.exec(ctx, `UPDATE trees SET last_seq = $2, ledger = $3 WHERE root_key = $1`,

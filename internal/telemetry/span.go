@@ -85,6 +85,12 @@ func (r *Recorder) UserCode(ctx context.Context, run store.Run, kind string) (co
 	return r.start(ctx, run, kind, trace.SpanKindInternal)
 }
 
+// Chose records a controller's choice. scope is "run" or "step".
+func (s *Span) Chose(scope, action, role string, tools int) {
+	s.span.SetAttributes(attribute.String("belay.controller.scope", scope), attribute.String("belay.controller.action", action),
+		attribute.String("belay.controller.role", role), attribute.Int("belay.controller.tools", tools))
+}
+
 // Do runs the span's work and ends the span, even if the work panics.
 func (s *Span) Do(work func() error) (err error) {
 	failure := "panic"

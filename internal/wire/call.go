@@ -9,6 +9,10 @@ type ModelCall struct {
 	Role         string        `json:"role,omitempty"`
 	Instructions string        `json:"instructions,omitempty"`
 	Prompt       []Text        `json:"prompt,omitempty"`
+	// Speakers, if set, makes each text of Prompt a message of its own, with this role.
+	Speakers []model.Role `json:"speakers,omitempty"`
+	// Finishing lets a control call spend the budget's finishing reserve.
+	Finishing bool `json:"finishing,omitempty"`
 }
 
 // Reply is what a model answered.

@@ -25,6 +25,8 @@ type StepInput[In any] struct {
 	// Expired is true if the step last waited for a request, and nobody answered it in
 	// time.
 	Expired bool `json:"expired,omitempty"`
+	// Remote is the result of the last [RemoteCall] that the step has asked for.
+	Remote *RemoteResult `json:"remote,omitempty"`
 	// Origin is the ID of the Temporal run that began this history. It differs from
 	// the current Temporal run only if an operator has reset the workflow.
 	Origin string `json:"origin,omitempty"`
@@ -61,6 +63,11 @@ type Wait struct {
 	Slot string `json:"turn,omitempty"`
 	// Child is a run whose workflow must be executed first.
 	Child runid.Key `json:"child,omitempty"`
+	// Sleeps marks a wait for Timeout to pass. Nobody has to answer its Request, which is
+	// from [SleepName] and names the wake-up that ends the wait early.
+	Sleeps bool `json:"sleeps,omitempty"`
+	// Remote is an activity or a workflow that must be executed first.
+	Remote *RemoteCall `json:"remote,omitempty"`
 	// Provider is set if a model call must wait for Timeout because of that provider's
 	// rate limit.
 	Provider string `json:"provider,omitempty"`
@@ -76,7 +83,9 @@ func (w *Wait) Error() string { return "the operation has to wait" }
 
 // ShowsProgress reports whether a paused step that returns this wait has got past the cause
 // of its pause. Any other wait comes before the work that may fail again.
-func (w *Wait) ShowsProgress() bool { return w.Request != "" || w.Child != "" }
+func (w *Wait) ShowsProgress() bool {
+	return w.Request != "" || w.Child != "" || w.Remote != nil && w.Remote.Workflow != ""
+}
 
 // Pause asks the workflow to try a step again later, instead of ending the run. It is the
 // second detail of an [EndingError], so workflow code that does not know it ends the run.
@@ -104,10 +113,15 @@ const (
 	Resumed = "(resumed)"
 	// PauseTimer labels the timer on which a paused step waits.
 	PauseTimer = "paused until the next try"
+	// SleepTimer starts the label of the timer on which a call sleeps.
+	SleepTimer = "sleep "
 )
 
 // PauseName returns the name under which a run's pause is listed among its waits.
 func PauseName(run runid.Key) string { return "(pause " + run.RunID() + ")" }
+
+// SleepName returns the name of the wait of a call that sleeps.
+func SleepName(callID string) string { return "(sleep " + callID + ")" }
 
 // WakeUpName returns the name of the [WakeUp] for a step that waits for an admission
 // slot, or for a question that waits behind another.
@@ -120,6 +134,9 @@ const EndingError = "belay.Ending"
 // RetryError is the type of the application error with which an activity asks for
 // another attempt. Its message is shortened, since it goes into history.
 const RetryError = "belay.Retry"
+
+// NotFoundError is the type of the application error of an activity whose run is not in the store.
+const NotFoundError = "belay.NotFound"
 
 // Cancelled identifies a step that was cancelled. Call is set if the step was running
 // a model's tool call, and Child if it was waiting for a child.

@@ -13,11 +13,13 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/quotafile"
 	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/internal/workercmd/apiserver"
 	"github.com/belay/belay/model/endpoint"
@@ -61,6 +63,7 @@ type Config struct {
 		GmailPush *belay.GmailPush `json:"gmail_push"`
 	} `json:"watches"`
 
+	Quotas            budgets.Quotas    `json:"quotas"`
 	RequestsPerMinute map[string]int    `json:"requests_per_minute"`
 	MaxActivities     int               `json:"max_activities"`
 	MaxWorkflowTasks  int               `json:"max_workflow_tasks"`
@@ -97,6 +100,9 @@ func (c *Config) read(file string) error {
 		return err
 	}
 	if c.Providers, err = registry.Read(root.At("providers")); err != nil {
+		return err
+	}
+	if c.Quotas, err = quotafile.Read(root.At("quotas")); err != nil {
 		return err
 	}
 	c.dir = filepath.Dir(file)
@@ -205,7 +211,7 @@ func (c *Config) workerOptions() belay.WorkerOptions {
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
 		Watches:   belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
 		Retention: time.Duration(c.Retention), Notify: c.routes, ConsoleURL: c.ConsoleURL,
-		Confinement: c.confinement(), Grants: c.Grants, RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers,
+		Confinement: c.confinement(), Grants: c.Grants, RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers, Quotas: c.Quotas,
 		Temporal: worker.Options{
 			MaxConcurrentActivityExecutionSize: c.MaxActivities, MaxConcurrentWorkflowTaskExecutionSize: c.MaxWorkflowTasks,
 			DisableEagerActivities: !c.EagerActivities, WorkerStopTimeout: time.Duration(c.Drain),

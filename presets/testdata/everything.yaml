@@ -16,6 +16,8 @@ abilities:
   - type: subagents
     kinds:
       thinker: {description: Thinks without tools., grants: {tools: []}}
+  - wait
+  - {type: temporal, name: refund, description: Refund an order., activity: Refund, task_queue: orders, class: destructive}
   - {type: text, text: We open at 7:00.}
   - {type: files, paths: [docs/returns.md]}
   - context_files
@@ -34,6 +36,7 @@ budgets:
   max_model_calls: 1200
   max_cost: 0.50
 revision_effects: true
+context: {builder: summarize, keep_turns: 2}
 completion:
   - {type: verify, command: make test}
   - critic

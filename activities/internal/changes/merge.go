@@ -45,7 +45,7 @@ func (t *task) merge(ctx context.Context) error {
 	if _, err := own.Remove(ctx); err != nil {
 		return t.fail(ctx, errors.Join(errors.New("the branch is merged, but it or its worktree could not be removed"), err))
 	}
-	return t.finish(ctx, nil)
+	return t.finishReview(ctx)
 }
 
 // discard removes the worktrees and branches of the run and of its descendants.
@@ -84,7 +84,12 @@ func (t *task) discard(ctx context.Context) error {
 			t.state.Deleted[worktree.Branch(own.Name)] = tip
 		}
 	}
-	return t.finish(ctx, nil)
+	return t.finishReview(ctx)
+}
+
+// finishReview ends a task that has removed the run's branch, and takes the run out of the inbox.
+func (t *task) finishReview(ctx context.Context) error {
+	return t.finish(ctx, func(tx *store.RunTx) error { return tx.SetAwaitsReview(ctx, false) })
 }
 
 // openUser returns an unfinished run that works in a worktree, such as a later turn of the

@@ -29,7 +29,7 @@ func Do(ctx context.Context, w *runenv.Worker, in wire.FileTask) (queue string, 
 	defer stop()
 	run, err := w.Store.Run(ctx, in.Run)
 	if errors.Is(err, store.ErrNotFound) {
-		return "", temporal.NewNonRetryableApplicationError("the run has been removed", "belay.NotFound", nil)
+		return "", temporal.NewNonRetryableApplicationError("the run has been removed", wire.NotFoundError, nil)
 	} else if err != nil {
 		return "", err
 	}

@@ -112,9 +112,17 @@ func finishRun(ctx context.Context, w *runenv.Worker, tx *store.RunTx, result ha
 	if err := store.ResultRecord.Put(ctx, tx.Tx, run.Key, result); err != nil {
 		return result, err
 	}
+	if changes := result.Changes; changes != nil && changes.Branch != "" && changes.Files > 0 {
+		if err := tx.SetAwaitsReview(ctx, true); err != nil {
+			return result, err
+		}
+	}
 	tx.OnCommit(func() { w.Telemetry.Finished(*run, result) })
 	if run.Key.Depth() == 0 {
 		tx.OnCommit(func() { w.FinishEnvironment(run.Key) })
+		if err := tx.ReleaseQuota(ctx); err != nil {
+			return result, err
+		}
 	}
 	return result, tx.Emit(ctx, harness.RunFinished, result)
 }

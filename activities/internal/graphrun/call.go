@@ -85,7 +85,7 @@ func (n *nodeRun) outcomeOf(ctx context.Context, call store.Call) (schedule.Outc
 // The tool's output is the function's patch, as JSON.
 func (n *nodeRun) asTool(function graph.Function) *harness.Tool {
 	return &harness.Tool{
-		Name: n.functionName(), Class: function.Class, Repeatable: function.Repeatable,
+		Name: n.functionName(), Class: function.Class, Repeatable: function.Repeatable, Timeout: function.Timeout,
 		Run: func(ctx context.Context, _ json.RawMessage) (harness.Output, error) {
 			patch, err := function.Run(ctx, copyOf(n.seen))
 			if err != nil {

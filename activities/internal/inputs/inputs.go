@@ -212,8 +212,24 @@ func (h *handler) enqueue(ctx context.Context) error {
 	if len(queued) >= harness.MaxQueuedInputs {
 		return reject(harness.RejectQueueFull, "%d messages are waiting already; send it again when the run has taken them", len(queued))
 	}
+	if h.input.Mode == wire.SignalSteer {
+		if err := h.wakeSleepingCalls(ctx); err != nil {
+			return err
+		}
+	}
 	h.input.Parts, h.input.Queued = parts, true
 	return h.tx.PutInput(ctx, harness.InputReceived, h.input)
+}
+
+// wakeSleepingCalls ends the run's sleep, so that steering need not wait for it.
+func (h *handler) wakeSleepingCalls(ctx context.Context) error {
+	calls, err := h.tx.OpenCalls(ctx, h.tx.Run.Key)
+	for _, call := range calls {
+		if call.Delegated != nil && !call.Delegated.WaitUntil.IsZero() {
+			h.answered = append(h.answered, wire.WakeUp{Request: wire.SleepName(call.ID), Owner: h.tx.Run.Key})
+		}
+	}
+	return err
 }
 
 // reply answers the question that the user is being asked.

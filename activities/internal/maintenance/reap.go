@@ -10,6 +10,7 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
@@ -50,7 +51,7 @@ func Reap(ctx context.Context, w *runenv.Worker, c client.Client, guard *namespa
 		if err == nil {
 			since = now
 		}
-		err = errors.Join(err, r.deliverCancels(ctx), orphans.abortAll(ctx))
+		err = errors.Join(err, r.deliverCancels(ctx), orphans.abortAll(ctx), w.ReleaseClosedSessions(ctx))
 		if now.Sub(lastAudit) > namespace.StartGrace {
 			ProbeSearchAttributes(ctx, w, c)
 			err = errors.Join(err, r.auditOpenRuns(ctx, audits%fullAuditEvery == 0))
@@ -128,6 +129,9 @@ func (r reaper) reap(ctx context.Context, run store.Run) error {
 	switch described.GetWorkflowExecutionInfo().GetStatus() {
 	case enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED,
 		enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT, enums.WORKFLOW_EXECUTION_STATUS_FAILED, enums.WORKFLOW_EXECUTION_STATUS_CANCELED:
+		if waits, err := r.awaitsLauncher(ctx, run, described.GetWorkflowExecutionInfo()); err != nil || waits {
+			return err
+		}
 		// In another namespace than the store's, every workflow would seem to be missing.
 		if err := r.guard.Check(ctx); err != nil {
 			return err
@@ -136,6 +140,20 @@ func (r reaper) reap(ctx context.Context, run store.Run) error {
 		return err
 	}
 	return nil
+}
+
+// awaitsLauncher reports whether a workflow, such as belay.Execute, has stored the run and has yet
+// to start it. found is the latest workflow with the run's ID, and may be nil.
+func (r reaper) awaitsLauncher(ctx context.Context, run store.Run, found *workflowpb.WorkflowExecutionInfo) (bool, error) {
+	launcher, err := store.OrZero(store.LauncherRecord.Get(ctx, r.worker.Store.Reader, run.Key))
+	if err != nil || launcher.ID == "" || run.Begun || found.GetParentExecution().GetRunId() == launcher.RunID {
+		return false, err
+	}
+	described, err := r.temporal.DescribeWorkflowExecution(ctx, launcher.ID, launcher.RunID)
+	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
+		return false, nil
+	}
+	return described.GetWorkflowExecutionInfo().GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING, err
 }
 
 // deliverCancels asks Temporal to cancel every run that is cancelling in the store. Temporal

@@ -3,13 +3,10 @@ package modelcall
 import (
 	"cmp"
 	"context"
-	"slices"
 
-	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/transcript"
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -55,55 +52,4 @@ func (c *call) prepareConversation(ctx context.Context) error {
 		_, err = transcript.ApplySteering(ctx, a, tx)
 		return err
 	})
-}
-
-// askController returns the choice of the harness's controller, if it has one.
-func askController(ctx context.Context, env *runenv.Env, a *step.Attempt) (choice harness.Choice, err error) {
-	controller := env.Definition.Controller
-	if controller == nil {
-		return choice, nil
-	}
-	account, err := a.Store.Ledger(ctx, a.Run.Key)
-	if err != nil {
-		return choice, err
-	}
-	contents, err := loadContents(ctx, env, a, "")
-	if err != nil {
-		return choice, err
-	}
-	ctx, span := env.Worker.Telemetry.UserCode(ctx, a.Run, "controller")
-	err = span.Do(func() (err error) {
-		choice, err = controller(ctx, harness.Step{
-			Identity: a.Run.Identity, RunID: a.Run.Key.RunID(), Round: a.Run.RunRounds,
-			Messages: binding.Copy(contents.Recent), Tools: env.ToolNames(), Budget: account.Snapshot(),
-		})
-		return err
-	})
-	if err != nil {
-		return choice, step.UserCodeError("the controller", err)
-	}
-	if choice.Stop != "" {
-		return choice, step.Stop(choice.Stop, "the controller stopped the run")
-	}
-	return choice, checkChoice(env, choice)
-}
-
-// checkChoice fails the run if the controller has chosen what the harness does not allow.
-func checkChoice(env *runenv.Env, choice harness.Choice) error {
-	role := env.Definition.Models[env.RoleFor(cmp.Or(choice.Role, harness.MainRole))]
-	if choice.Effort != "" && choice.Effort != role.Effort && !slices.Contains(role.Efforts, choice.Effort) {
-		return step.Fail(harness.ReasonHostError, "the controller chose the effort %q, which its model role does not allow", choice.Effort)
-	}
-	granted := env.ToolNames()
-	for _, name := range choice.Tools {
-		if !slices.Contains(granted, name) {
-			return step.Fail(harness.ReasonHostError, "the controller chose the tool %q, which is not granted", name)
-		}
-	}
-	for _, name := range granted {
-		if tool, _ := env.Tool(name); tool.Required && choice.Tools != nil && !slices.Contains(choice.Tools, name) {
-			return step.Fail(harness.ReasonHostError, "the controller dropped the tool %q, which is required", name)
-		}
-	}
-	return nil
 }

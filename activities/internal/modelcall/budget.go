@@ -34,8 +34,8 @@ const (
 
 var errAlreadyCharged = errors.New("the call was given up and paid for while this attempt was away")
 
-// reserve claims the call and reserves its budget. It lowers the request's limit on
-// output to what the budget grants.
+// reserve claims the call and reserves its budget and its quotas. It lowers the
+// request's limit on output to what they grant.
 func (c *call) reserve(ctx context.Context) error {
 	a := c.attempt
 	c.inputTokens = c.env.Estimate(c.request)
@@ -47,10 +47,11 @@ func (c *call) reserve(ctx context.Context) error {
 		if err := c.claim(ctx, tx); err != nil {
 			return err
 		}
-		granted, refusal = tx.Ledger.Reserve(a.Reservation(), ledger.Reservation{
-			InputTokens: c.inputTokens, OutputTokens: c.request.MaxOutputTokens, Price: c.model.price(),
-			Finishing: c.purpose == model.ForFinishing, Attempt: a.ID.Order(),
-		})
+		var err error
+		if granted, refusal, err = c.reserveIn(ctx, tx); err != nil {
+			return err
+		}
+		c.noteQuotaWait(refusal)
 		c.state.Streaming = refusal == nil
 		if c.state.Streaming {
 			if err := tx.Emit(ctx, harness.ModelStarted, c.event); err != nil {
@@ -59,17 +60,43 @@ func (c *call) reserve(ctx context.Context) error {
 		}
 		return c.record.Put(ctx, tx.Tx, a.Run.Key, c.state)
 	})
+	quotaErr, overQuota := errors.AsType[*ledger.QuotaError](refusal)
 	switch {
 	case err != nil:
 		return err
 	case errors.Is(refusal, ledger.ErrBusy):
 		return &wire.Wait{}
-	case refusal != nil:
+	case errors.Is(refusal, ledger.ErrExhausted):
 		return step.Stop(harness.ReasonBudgetExhausted, "%v", refusal)
+	case overQuota:
+		return c.awaitQuota(quotaErr)
+	case refusal != nil:
+		return refusal
+	}
+	if waited := c.state.Quota.Waited; waited > 0 && a.PausedFor >= waited {
+		a.PausedFor = max(a.PausedFor-waited, time.Nanosecond)
 	}
 	c.reserved, c.budgetLimited = true, granted < c.request.MaxOutputTokens
 	c.request.MaxOutputTokens = granted
 	return nil
+}
+
+// reserveIn returns the output tokens that it has reserved, or why it has reserved nothing. The
+// budget is asked first, so that a run which can never go on does not wait for a quota.
+func (c *call) reserveIn(ctx context.Context, tx *store.RunTx) (granted int, refusal, err error) {
+	key, reservation := c.attempt.Reservation(), ledger.Reservation{
+		Model: c.model.Name, InputTokens: c.inputTokens, OutputTokens: c.request.MaxOutputTokens, Price: c.model.price(),
+		Finishing: c.purpose == model.ForFinishing || c.prompt.Finishing, Attempt: c.attempt.ID.Order(),
+	}
+	if reservation.OutputTokens, refusal = tx.Ledger.Reserve(key, reservation); refusal != nil {
+		return 0, refusal, nil
+	}
+	tx.Ledger.Release(key)
+	if refusal, err = c.fitQuotas(ctx, tx, &reservation); refusal != nil || err != nil {
+		return 0, refusal, err
+	}
+	granted, refusal = tx.Ledger.Reserve(key, reservation)
+	return granted, refusal, nil
 }
 
 // claim makes this attempt the only one that may write.
@@ -190,7 +217,7 @@ func (c *call) replaceWriteOff(ctx context.Context, tx *store.RunTx, usage *mode
 	if !c.reserved {
 		return nil
 	}
-	refunded, err := c.attempt.UndoWriteOff(ctx, tx, c.model.price())
+	refunded, err := c.attempt.UndoWriteOff(ctx, tx, c.model.Name, c.model.price())
 	if refunded {
 		c.countEstimate(tx)
 		c.charge(tx, usage)
@@ -206,7 +233,7 @@ func (c *call) countEstimate(tx *store.RunTx) {
 
 func (c *call) charge(tx *store.RunTx, usage *model.Usage) {
 	if usage != nil {
-		tx.Ledger.Charge(*usage, c.model.price())
+		tx.Ledger.Charge(c.model.Name, *usage, c.model.price())
 		tx.Run.Usage = tx.Run.Usage.Add(*usage)
 	}
 }

@@ -3,7 +3,6 @@ package modelcall
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -45,6 +44,8 @@ type call struct {
 	// reserved is set once the budget is reserved, and budgetLimited if the budget
 	// granted less output than the request asked for.
 	reserved, budgetLimited bool
+	// quotaLimited is set if that was because of a quota which will have more room later.
+	quotaLimited bool
 	// meter measures the reply as it streams. estimated is set if the usage that send
 	// returned is not the provider's own count.
 	meter     *meter.Meter
@@ -72,6 +73,7 @@ type callState struct {
 	Outage bool `json:"outage,omitempty"`
 	// First is how the role's first model failed, if that would have paused the run.
 	First *firstFailure `json:"first,omitempty"`
+	Quota quotaState    `json:"quota,omitzero"`
 
 	// Candidate is an index into the role's model and its fallbacks. The fields that
 	// follow it concern that model.
@@ -152,39 +154,42 @@ func (c *call) run(ctx context.Context) error {
 	if c.blockedAgain(reply) {
 		return c.handleProviderError(ctx, errBlocked, reply.Usage)
 	}
+	if reply.Stop == model.Length && c.quotaLimited {
+		return c.retryWithQuota(ctx, reply.Usage)
+	}
 	if room := c.moreRoom(reply); room > 0 {
 		return c.retryWithRoom(ctx, reply.Usage, room)
 	}
 	return c.storeReply(ctx, reply, deltas)
 }
 
-// rateLimitSlack is how long before its time a call may be sent. It lets a short burst
-// through, and saves the workflow a timer for a very short wait.
-const rateLimitSlack = time.Second
-
-// waitForRateLimit reserves a time for the call under the worker's limit on requests
-// to its provider. If that time is still to come it returns a [*wire.Wait], so that
-// waiting holds neither a worker nor budget.
+// waitForRateLimit takes the call's turn under the worker's limit on requests to its
+// provider. If the turn is still to come it returns a [*wire.Wait], so that waiting holds
+// neither a worker nor budget.
 func (c *call) waitForRateLimit(ctx context.Context) error {
 	a, s := c.attempt, c.state
 	perMinute := c.env.Worker.RequestsPerMinute[c.model.providerName]
 	if perMinute == 0 {
 		return nil
 	}
-	// Each new request to the provider needs a time of its own.
-	record := step.Record[time.Time](a, fmt.Sprint("turn/", c.part, "/", s.Candidate, "/", s.Failures, "/", s.Overflowed, "/", s.Rejections, "/", s.OutputTokens))
-	var at time.Time
-	err := a.Update(ctx, func(tx *store.RunTx) (err error) {
-		at, err = record.Get(ctx, tx.Reader, a.Run.Key)
-		if !errors.Is(err, store.ErrNotFound) {
+	// Each new request to the provider needs a turn of its own.
+	name := fmt.Sprint("rate/", c.part, "/", s.Candidate, "/", s.Failures, "/", s.Overflowed, "/", s.Rejections, "/", s.OutputTokens,
+		"/", s.Quota.LeastOutput, "/", s.Quota.Waiting)
+	record := step.Record[store.RateTurn](a, name)
+	var wait time.Duration
+	err := a.Update(ctx, func(tx *store.RunTx) error {
+		turn, err := store.OrZero(record.Get(ctx, tx.Reader, a.Run.Key))
+		if err != nil || turn.Granted {
 			return err
 		}
-		if at, err = tx.ReserveRateSlot(ctx, c.model.providerName, store.Now(), time.Minute/time.Duration(perMinute)); err != nil {
+		now := store.Now()
+		turn.ID = cmp.Or(turn.ID, fmt.Sprint(now.UnixMicro(), "-", a.StableID(name)))
+		if wait, err = tx.TakeRateTurn(ctx, c.model.providerName, a.Run.Identity.Tenant, &turn, now, time.Minute/time.Duration(perMinute)); err != nil {
 			return err
 		}
-		return record.Put(ctx, tx.Tx, a.Run.Key, at)
+		return record.Put(ctx, tx.Tx, a.Run.Key, turn)
 	})
-	if wait := time.Until(at); err == nil && wait > rateLimitSlack {
+	if err == nil && wait > 0 {
 		return &wire.Wait{Provider: c.model.providerName, Timeout: wait}
 	}
 	return err

@@ -26,9 +26,9 @@ const (
 	maxHalvings = 12
 )
 
-// compactOlder summarises enough of the older rounds to make room for the next request.
-func compactOlder(ctx context.Context, env *runenv.Env, a *step.Attempt, modelName string, bounds window.Bounds, c window.Contents) error {
-	n := bounds.Cut(c)
+// compactOlder summarises the first n recent messages, unless even that would leave no room for
+// the next request.
+func compactOlder(ctx context.Context, env *runenv.Env, a *step.Attempt, modelName string, bounds window.Bounds, c window.Contents, n int) error {
 	after := c.Merged()
 	after.Recent, after.Summary = c.Recent[n:], ""
 	if n == 0 || !bounds.Holds(after) {
@@ -104,15 +104,16 @@ func compact(ctx context.Context, env *runenv.Env, a *step.Attempt, bounds windo
 // complete.
 func summarise(ctx context.Context, env *runenv.Env, a *step.Attempt, name string, room int, summary, text string) (_ string, complete bool, _ error) {
 	complete = true
-	role := env.RoleFor(harness.SummaryRole)
+	role, policy := env.RoleFor(harness.SummaryRole), env.Definition.Context
+	summaryTokens := min(cmp.Or(policy.SummaryTokens, min(room/6, maxSummaryTokens)), room/3)
 	// At about three bytes a token, a piece takes two thirds of the room.
 	size := max(room*2, minPieceBytes)
 	for done, halvings := 0, 0; done < len(text); {
 		piece := clip.Head(text[done:], size)
 		reply, err := CallOutsideConversation(ctx, env, a, Prompt{
 			Part: fmt.Sprintf("%s/%d+%d", name, done, len(piece)), Role: role, Purpose: model.ForSummary,
-			Instructions: window.SummaryInstructions, Text: window.SummaryPrompt(summary, piece),
-			AnswerTokens: max(min(room/6, maxSummaryTokens), 1),
+			Instructions: cmp.Or(policy.SummaryPrompt, window.SummaryInstructions), Text: window.SummaryPrompt(summary, piece),
+			AnswerTokens: max(summaryTokens, 1),
 		})
 		if step.Is(err, harness.ReasonContextOverflow) && halvings < maxHalvings {
 			size, halvings = max(len(piece)/2, minPieceBytes), halvings+1

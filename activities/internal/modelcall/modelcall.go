@@ -70,6 +70,10 @@ type Prompt struct {
 	Purpose model.Purpose
 
 	Instructions, Text string
+	// Messages, if set, are sent in place of Text.
+	Messages []model.Message
+	// Finishing lets the call spend the budget's finishing reserve.
+	Finishing bool
 	// AnswerTokens, if set, is how long the answer may be, not counting thinking.
 	AnswerTokens int
 	// AdmissionLimit is that of the graph, if a graph makes the call.
@@ -81,6 +85,9 @@ type Prompt struct {
 // CallOutsideConversation makes a call, or returns the reply that an earlier attempt
 // at the step has stored.
 func CallOutsideConversation(ctx context.Context, env *runenv.Env, a *step.Attempt, p Prompt) (model.Reply, error) {
+	if err := checkMessages(p.Messages); p.Finishing && err != nil {
+		return model.Reply{}, step.UserCodeError("the messages of a finishing call", err)
+	}
 	c, err := loadCall(ctx, env, a, p.Part)
 	if err != nil {
 		return model.Reply{}, err
@@ -110,17 +117,45 @@ func callForDriver(ctx context.Context, env *runenv.Env, a *step.Attempt, in wir
 			return wire.Reply{}, err
 		}
 	}
-	text, err := a.LoadText(ctx, in.Prompt...)
+	prompt, err := driverPrompt(ctx, a, in)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	reply, err := CallOutsideConversation(ctx, env, a, Prompt{
-		Part: "control", Role: cmp.Or(in.Role, harness.MainRole), Purpose: model.ForControl, Instructions: in.Instructions, Text: text,
-	})
+	reply, err := CallOutsideConversation(ctx, env, a, prompt)
 	if err != nil {
 		return wire.Reply{}, err
 	}
 	return saveDriverReply(ctx, a, reply.Message.Text(), !isPlainAnswer(reply))
+}
+
+func driverPrompt(ctx context.Context, a *step.Attempt, in wire.ModelCall) (p Prompt, err error) {
+	p = Prompt{Part: "control", Role: cmp.Or(in.Role, harness.MainRole), Purpose: model.ForControl, Instructions: in.Instructions, Finishing: in.Finishing}
+	if in.Speakers == nil {
+		p.Text, err = a.LoadText(ctx, in.Prompt...)
+		return p, err
+	}
+	for i, speaker := range in.Speakers {
+		text, err := a.LoadText(ctx, in.Prompt[i])
+		if err != nil {
+			return p, err
+		}
+		// A driver has only the text of the history, so a tool's result has no call to go with.
+		if speaker != model.Assistant {
+			speaker = model.User
+		}
+		if text != "" {
+			p.Messages = append(p.Messages, model.NewMessage(speaker, text))
+		}
+	}
+	return p, nil
+}
+
+// checkMessages reports messages from the application that no provider would take.
+func checkMessages(messages []model.Message) error {
+	if len(messages) == 0 {
+		return errors.New("there is no message")
+	}
+	return model.CheckPairs(messages)
 }
 
 func saveDriverReply(ctx context.Context, a *step.Attempt, reply string, truncated bool) (wire.Reply, error) {

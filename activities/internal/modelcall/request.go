@@ -53,7 +53,10 @@ func (c *call) prepareRequest(ctx context.Context) (err error) {
 		}
 		c.suspects = b.suspects
 	} else {
-		req = model.Request{Instructions: c.prompt.Instructions, Messages: []model.Message{model.NewMessage(model.User, c.prompt.Text)}}
+		req = model.Request{Instructions: c.prompt.Instructions, Messages: c.prompt.Messages}
+		if req.Messages == nil {
+			req.Messages = []model.Message{model.NewMessage(model.User, c.prompt.Text)}
+		}
 		if tokens := c.env.Estimate(req); tokens > room {
 			return step.Fail(harness.ReasonContextOverflow,
 				"the %s prompt takes about %d tokens, too many for the %d-token window of %s", c.role, tokens, c.model.window, c.model.Name)
@@ -107,31 +110,6 @@ func (b *conversationRequest) build(ctx context.Context, room int) (model.Reques
 	}
 }
 
-// fit returns a request of at most room tokens, compacting the conversation if need be.
-func (b *conversationRequest) fit(ctx context.Context, room int) (model.Request, error) {
-	bounds := boundsFor(b.env, b.attempt.Run, b.model, room)
-	for {
-		contents, err := b.contents(ctx)
-		if err != nil {
-			return model.Request{}, err
-		}
-		fits := bounds.Holds(contents)
-		if !fits && len(contents.Turn.Updates) > 0 {
-			contents = contents.Merged()
-			fits = bounds.Holds(contents)
-		}
-		if fits {
-			run, req := b.attempt.Run, contents.Request()
-			req.Round, req.OutputSchema, req.CacheKey = run.Round, outputSchema(b.env.Definition), cacheKey(run)
-			return req, nil
-		}
-		// This summarises at least one round or fails, so the loop ends.
-		if err := compactOlder(ctx, b.env, b.attempt, b.model.Name, bounds, contents); err != nil {
-			return model.Request{}, err
-		}
-	}
-}
-
 // contents returns the conversation in a form that the model can take.
 func (b *conversationRequest) contents(ctx context.Context) (window.Contents, error) {
 	c, err := loadContents(ctx, b.env, b.attempt, b.model.author)
@@ -174,7 +152,10 @@ func boundsFor(env *runenv.Env, run store.Run, m resolvedModel, room int) window
 		room = min(room, run.TokenCap)
 	}
 	policy := env.Definition.Context
-	return window.Bounds{Tokens: room, Messages: policy.MaxMessages, Bytes: policy.MaxBytes, Estimate: env.Estimate}
+	return window.Bounds{
+		Tokens: room, Messages: policy.MaxMessages, Bytes: policy.MaxBytes, Estimate: env.Estimate,
+		Threshold: policy.SummarizeAtTokens, KeepTurns: policy.KeepTurns,
+	}
 }
 
 // outputSchema returns the schema that the agent's answer must fit, if any. Of several

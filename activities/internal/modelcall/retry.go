@@ -216,7 +216,7 @@ func (c *call) leaveModel(failure *model.Error, reason string, mayPause bool) er
 		if c.state.Candidate == 0 && mayPause {
 			first = &pause
 		}
-		c.state = callState{Epoch: c.state.Epoch, Outage: c.state.Outage, First: first, Candidate: c.state.Candidate + 1}
+		c.state = callState{Epoch: c.state.Epoch, Outage: c.state.Outage, First: first, Quota: c.state.Quota, Candidate: c.state.Candidate + 1}
 		// Unlike a wait, a retry adds nothing to the history of a long pause.
 		return step.RetryLater(c.attempt, failure, time.Millisecond)
 	}
@@ -230,7 +230,7 @@ func (c *call) leaveModel(failure *model.Error, reason string, mayPause bool) er
 		return ending
 	}
 	if c.state.Candidate > 0 {
-		c.state = callState{Epoch: c.state.Epoch}
+		c.state = callState{Epoch: c.state.Epoch, Quota: c.state.Quota}
 	}
 	return step.Pause(c.attempt, c.env.Spec, pause.PauseReason, ending, pause.RetryAfter)
 }

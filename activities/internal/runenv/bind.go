@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -51,12 +52,15 @@ func Cached[T any](env *Env) *T {
 // run's workspace and grants.
 type runKey struct {
 	run     runid.Key
+	owner   harness.Identity
 	created int64
 	// moves makes the worker bind a run again that has moved to the current harness.
 	moves int
 }
 
-func keyOf(run store.Run) runKey { return runKey{run.Key, run.CreatedAt.UnixMicro(), run.HarnessMoves} }
+func keyOf(run store.Run) runKey {
+	return runKey{run.Key, run.Identity, run.CreatedAt.UnixMicro(), run.HarnessMoves}
+}
 
 // Bind returns the environment of the attempt's run, which stays open until the
 // attempt ends. It binds the run's abilities unless this worker already has, and
@@ -195,4 +199,29 @@ func (s services) Session(name string, open func() (io.Closer, error)) (io.Close
 	defer s.memory.mu.Unlock()
 	s.memory.releases = append(s.memory.releases, release)
 	return resource, err
+}
+
+// ReleaseClosedSessions closes the resources of the sessions that have been closed since they were
+// opened. It also forgets those sessions' runs, which keep the resources in use.
+func (w *Worker) ReleaseClosedSessions(ctx context.Context) error {
+	resources := w.resources.keys()
+	if len(resources) == 0 {
+		return nil
+	}
+	closings, err := w.Store.Closings(ctx)
+	closedAt := map[harness.Identity]time.Time{}
+	for _, closing := range closings {
+		closedAt[closing.Identity] = closing.At
+	}
+	for key, created := range w.runs.keys() {
+		if created.Before(closedAt[key.owner]) {
+			w.runs.drop(key)
+		}
+	}
+	for key, created := range resources {
+		if created.Before(closedAt[key.Identity]) {
+			w.resources.drop(key)
+		}
+	}
+	return err
 }

@@ -39,7 +39,7 @@ func (w *Worker) check(ctx context.Context, run store.Run, s Setup) error {
 	if _, err := s.Definition.Describe(); err != nil {
 		return step.Invalid("%v", err)
 	}
-	if driver := s.Definition.Driver.Name; !slices.Contains(builtinDrivers, driver) && !slices.Contains(w.Drivers, driver) {
+	if driver := s.Driver(); !slices.Contains(builtinDrivers, driver) && !slices.Contains(w.Drivers, driver) {
 		return Lacking(step.Invalid("the worker has no driver %q", driver))
 	}
 	if err := w.Confinement.refuseExcess(run, s); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 )
 
@@ -89,6 +90,9 @@ func (w *Worker) FinishEnvironment(key runid.Key) {
 // removed, and of runs that finished just before a crash.
 func (w *Worker) SweepEnvironments(ctx context.Context) error {
 	for _, key := range w.Environments.Keys() {
+		if wire.IsSchedule(key) {
+			continue // It is deleted with its schedule.
+		}
 		run, err := w.Store.Run(ctx, runid.Key(key))
 		if errors.Is(err, store.ErrNotFound) {
 			err = w.Environments.Put(key, environ.Run{})

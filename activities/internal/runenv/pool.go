@@ -22,6 +22,7 @@ type pool[K comparable, V io.Closer] struct {
 }
 
 type pooled[V io.Closer] struct {
+	created time.Time
 	// users, idle and dropped are guarded by the pool's lock.
 	users   int
 	idle    *time.Timer
@@ -43,7 +44,7 @@ func (p *pool[K, V]) get(key K, open func() (V, error)) (_ V, release func(), er
 	p.mu.Lock()
 	entry := p.entries[key]
 	if entry == nil {
-		entry = &pooled[V]{idle: time.AfterFunc(idleLife, func() { p.drop(key) })}
+		entry = &pooled[V]{created: time.Now(), idle: time.AfterFunc(idleLife, func() { p.drop(key) })}
 		p.entries[key] = entry
 	}
 	entry.users++
@@ -69,6 +70,17 @@ func (p *pool[K, V]) drop(key K) {
 	if entry != nil {
 		p.leave(entry, func() { entry.dropped = true })
 	}
+}
+
+// keys returns the key of each value, with the time at which it was first asked for.
+func (p *pool[K, V]) keys() map[K]time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	keys := make(map[K]time.Time, len(p.entries))
+	for key, entry := range p.entries {
+		keys[key] = entry.created
+	}
+	return keys
 }
 
 // leave applies a change to an entry under the pool's lock. If the entry then has no

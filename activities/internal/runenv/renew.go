@@ -46,7 +46,7 @@ func (w *Worker) currentSnapshot(ctx context.Context, key runid.Key, s, parent S
 			return saved, err
 		}
 	}
-	if driver := cmp.Or(s.Spec.Driver.Name, s.Definition.Driver.Name); cmp.Or(driver, wire.AgentDriver) != cmp.Or(saved.Driver, wire.AgentDriver) {
+	if driver := cmp.Or(s.Spec.Driver.Name, s.Driver()); cmp.Or(driver, wire.AgentDriver) != cmp.Or(saved.Driver, wire.AgentDriver) {
 		return saved, step.Invalid("it has another driver than the one that the run began with")
 	}
 	if s.Snapshot, err = w.snapshot(ctx, s, parent); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/environ"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
@@ -159,6 +160,11 @@ func (w *Worker) definition(spec store.Spec, snapshot store.HarnessSnapshot) (ha
 		return def, Lacking(step.Invalid("the worker has no harness %q; it has %s", spec.Harness, sortedKeys(w.Harnesses)))
 	}
 	return def, nil
+}
+
+// Driver returns the name of the run's driver, with its version.
+func (s *Setup) Driver() string {
+	return drivername.WithVersion(s.Definition.Driver.Name, s.Definition.Driver.Version)
 }
 
 // Limits returns the budget of a root run.

@@ -49,6 +49,7 @@ type Config struct {
 	Policies          []approvals.Policy
 	Confinement       *Confinement
 	RequestsPerMinute map[string]int
+	Quotas            budgets.Quotas
 	Drivers           []string
 	Functions         map[string]graph.Function
 	Builders          map[string]graph.Builder

@@ -31,6 +31,8 @@ type Attempt struct {
 	ID   AttemptID
 	// Expired reports that the request for which the step last waited has timed out.
 	Expired bool
+	// Remote is the result of the activity or workflow for which the step last waited.
+	Remote *wire.RemoteResult
 	// PausedFor is how long the step has been paused, or zero; see pause.go.
 	PausedFor time.Duration
 

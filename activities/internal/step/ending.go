@@ -148,9 +148,6 @@ func redactIfPrivate(a *Attempt, err error) error {
 	if !a.Private() {
 		return err
 	}
-	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.Type() == wire.RetryError {
-		return app // RetryLater has left its text out already.
-	}
 	return RedactError(err)
 }
 
@@ -158,6 +155,9 @@ func redactIfPrivate(a *Attempt, err error) error {
 // is for private mode, since a database or a decoder may quote the user's content in
 // its message.
 func RedactError(err error) error {
+	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && (app.Type() == wire.RetryError || app.Type() == wire.NotFoundError) {
+		return app // Belay has written these, and left the user's text out.
+	}
 	cause := err
 	for errors.Unwrap(cause) != nil {
 		cause = errors.Unwrap(cause)

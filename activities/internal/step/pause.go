@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -85,6 +86,16 @@ func Pause(a *Attempt, spec store.Spec, reason string, ending *Ending, retryAfte
 	delay -= rand.N(delay / 8)
 	delay = delay.Round(time.Millisecond)
 	return &paused{reason: reason, ending: ending, delay: min(max(delay, retryAfter), pauseLeft(a, spec))}
+}
+
+// PauseForQuota is like [Pause], for a run that has reached a quota. Such a pause has a known end,
+// which may be weeks away, so only the run's own limit on pausing cuts it short. If the quota
+// has no period, periodLeft is zero.
+func PauseForQuota(a *Attempt, spec store.Spec, ending *Ending, periodLeft time.Duration) error {
+	if PauseLimit(a, spec) > 0 && spec.MaxPause == 0 {
+		spec.MaxPause = math.MaxInt64
+	}
+	return Pause(a, spec, harness.PauseQuota, ending, periodLeft)
 }
 
 func pauseDelay(pausedFor time.Duration) time.Duration {

@@ -40,13 +40,13 @@ func (a *Attempt) WriteOff(ctx context.Context, tx *store.RunTx) error {
 
 // UndoWriteOff refunds the estimate at which this attempt was written off, so that the
 // attempt can charge what it knows instead. It reports whether there was one to refund.
-func (a *Attempt) UndoWriteOff(ctx context.Context, tx *store.RunTx, price budgets.Price) (bool, error) {
+func (a *Attempt) UndoWriteOff(ctx context.Context, tx *store.RunTx, modelName string, price budgets.Price) (bool, error) {
 	record := writeOffRecord(a, a.ID.Order())
 	estimate, err := store.OrZero(record.Get(ctx, tx.Reader, a.Run.Key))
 	if err != nil || estimate == nil {
 		return false, err
 	}
-	tx.Ledger.Refund(*estimate, price)
+	tx.Ledger.Refund(modelName, *estimate, price)
 	tx.Run.Usage.InputTokens -= estimate.InputTokens
 	tx.Run.Usage.OutputTokens -= estimate.OutputTokens
 	return true, record.Put(ctx, tx.Tx, a.Run.Key, nil)

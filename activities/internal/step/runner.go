@@ -67,12 +67,12 @@ func Register[In, Out any](r *Runner, registry worker.ActivityRegistry, name str
 		run, err := r.config.Store.Run(ctx, runid.Key(info.WorkflowExecution.ID))
 		if errors.Is(err, store.ErrNotFound) {
 			return result, temporal.NewNonRetryableApplicationError(
-				"the store has no such run: start runs with a Belay client, on the workers' database", "belay.NotFound", nil)
+				"the store has no such run: start runs with a Belay client, on the workers' database", wire.NotFoundError, nil)
 		} else if err != nil {
 			return result, err
 		}
 		a := r.NewAttempt(run, strconv.Itoa(task.Step), AttemptID{Resume: task.Resume, Requeued: task.Requeued, Attempt: int(info.Attempt)})
-		a.Expired, a.PausedFor = task.Expired, task.PausedFor
+		a.Expired, a.Remote, a.PausedFor = task.Expired, task.Remote, task.PausedFor
 		defer a.Close()
 
 		switch {

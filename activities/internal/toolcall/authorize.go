@@ -107,7 +107,7 @@ func (c *call) diffToShow(ctx context.Context) string {
 // inspect asks the tool what the call would do, and sets c.intent.
 func (c *call) inspect(ctx context.Context) (err error) {
 	if c.tool.Inspect != nil {
-		c.intent, err = c.tool.Inspect(runenv.ToolContext(ctx, c.attempt.Run, c.Call, "", nil), c.Arguments)
+		c.intent, err = callWithTimeout(runenv.ToolContext(ctx, c.attempt.Run, c.Call, "", nil), c, c.tool.Inspect)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {

@@ -7,8 +7,9 @@
 //     through the effect journal, so that it never runs twice, and between two checkpoints.
 //  3. result.go filters the output and stores it.
 //
-// An attempt takes a call as far as it can. If the call has to wait for a person or a
-// subagent, a later attempt finds its progress in the store and goes on from there.
+// An attempt takes a call as far as it can. If the call has to wait for a person, a subagent,
+// a time (sleep.go) or another worker (remote.go), a later attempt finds its progress in the
+// store and goes on from there.
 package toolcall
 
 import (
@@ -139,7 +140,7 @@ func loadOrStore(ctx context.Context, a *step.Attempt, draft store.Call) (store.
 }
 
 // advance runs the tool, unless it has run. If the tool has delegated its result to the
-// user or a subagent, advance then waits for them.
+// user, a subagent or a timer, advance then waits for them.
 func (c *call) advance(ctx context.Context) error {
 	if c.Delegated == nil {
 		if err := c.execute(ctx); err != nil {
@@ -156,7 +157,10 @@ func (c *call) advance(ctx context.Context) error {
 		}
 		return c.attempt.Update(ctx, func(tx *store.RunTx) error { return c.record(ctx, tx, harness.Output{Text: answer}, false) })
 	}
-	return c.awaitSubagent(ctx, *c.Delegated.Task)
+	if task := c.Delegated.Task; task != nil {
+		return c.awaitSubagent(ctx, *task)
+	}
+	return c.sleep(ctx, c.Delegated.WaitUntil)
 }
 
 // execute checks the call and runs its tool.

@@ -59,7 +59,7 @@ func (c *call) record(ctx context.Context, tx *store.RunTx, out harness.Output, 
 	if err := c.reload(ctx, tx.Reader); err != nil || c.Result != nil {
 		return err
 	}
-	if out.Failure == nil && (out.Question != nil || out.Task != nil) {
+	if out.Failure == nil && (out.Question != nil || out.Task != nil || !out.WaitUntil.IsZero()) {
 		c.Delegated = &out
 		return tx.PutCall(ctx, c.Call)
 	}

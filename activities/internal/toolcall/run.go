@@ -2,13 +2,9 @@ package toolcall
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 
 	"github.com/belay/belay/activities/internal/changes"
-	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
@@ -17,8 +13,6 @@ import (
 
 // maxLiveBytes bounds the output that one call shows while it runs.
 const maxLiveBytes = 256 << 10
-
-type toolFunc = func(context.Context, json.RawMessage) (harness.Output, error)
 
 // start charges the call to the budget and emits its first event, unless an earlier
 // attempt has.
@@ -52,10 +46,12 @@ func (c *call) runReadOnly(ctx context.Context) error {
 		return err
 	}
 	live := c.liveOutput(ctx)
-	out, err := c.invoke(ctx, c.tool.Run, c.intent.Note, live)
+	out, err := c.runTool(ctx, c.intent.Note, live)
 	live.Close()
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
+	} else if c.awaitsRemote(err) {
+		return err
 	} else if pause := c.pauseIfUnavailable(err); pause != nil {
 		return pause
 	} else if err != nil {
@@ -107,8 +103,13 @@ func (c *call) runEffect(activityCtx context.Context) error {
 			return c.recorder.Start(ctx, tx, c.Call, c.intent.Paths)
 		},
 		Run: func(ctx context.Context, note string) (harness.Output, error) {
-			out, err := c.invoke(ctx, c.tool.Run, note, live)
-			if err != nil && (ctx.Err() != nil || errors.Is(err, harness.ErrUncertain)) {
+			out, err := c.runTool(ctx, note, live)
+			if _, timedOut := errors.AsType[timeoutError](err); timedOut {
+				if out, err = c.reconcileAfterTimeout(ctx, err, note, live); err != nil {
+					return out, err
+				}
+			}
+			if err != nil && (ctx.Err() != nil || errors.Is(err, harness.ErrUncertain) || c.awaitsRemote(err)) {
 				return out, err
 			} else if pause := c.pauseIfUnavailable(err); pause != nil {
 				return out, errors.Join(pause, harness.ErrNotApplied)
@@ -126,7 +127,9 @@ func (c *call) runEffect(activityCtx context.Context) error {
 		},
 		OnUnknown: c.reportUnknown,
 	}
-	if c.tool.Reconcile != nil {
+	if c.tool.Remote != nil {
+		effect.Repeatable = true // Running it again only looks for the workflow's result; see remote.go.
+	} else if c.tool.Reconcile != nil {
 		effect.Reconcile = func(ctx context.Context, note string) (harness.Output, error) {
 			out, err := c.invoke(ctx, c.tool.Reconcile, note, live)
 			if errors.Is(err, harness.ErrHandover) && ctx.Err() == nil {
@@ -158,7 +161,8 @@ func (c *call) runEffect(activityCtx context.Context) error {
 }
 
 func (c *call) openRecorder(ctx context.Context) (err error) {
-	if c.recorder == nil {
+	// A remote tool works elsewhere and may take days, so what changes meanwhile is not its doing.
+	if c.recorder == nil && c.tool.Remote == nil {
 		c.recorder, err = changes.NewRecorder(ctx, c.env, c.attempt.Run)
 	}
 	return err
@@ -222,36 +226,4 @@ func (c *call) liveOutput(ctx context.Context) *step.Stream {
 		limit = -1 // Live output would bypass the filter, so there is none.
 	}
 	return step.NewStream(ctx, harness.ToolOutput, c.ID, limit, c.attempt.WriteConcurrently)
-}
-
-// invoke calls one of the tool's functions. A panic becomes [harness.ErrUncertain],
-// because nobody knows how far the function got.
-func (c *call) invoke(ctx context.Context, f toolFunc, note string, live io.Writer) (out harness.Output, err error) {
-	if f == nil {
-		return out, errors.New("this worker has no such tool")
-	}
-	run := c.attempt.Run
-	ctx, span := c.env.Worker.Telemetry.Tool(runenv.ToolContext(ctx, run, c.Call, note, live), run, c.tool.Name, c.ID)
-	panicked := step.Guard(c.attempt, func() error {
-		// The function passed to Do returns an error only to mark the span as failed.
-		_ = span.Do(func() error {
-			out, err = f(ctx, c.Arguments)
-			if err == nil && out.Failure != nil {
-				return out.Failure
-			}
-			return err
-		})
-		return nil
-	})
-	if panicked != nil {
-		return out, fmt.Errorf("%w: %s", harness.ErrUncertain, panicked.Error())
-	}
-	return out, err
-}
-
-func asFailure(err error) *harness.Failure {
-	if failure, ok := errors.AsType[*harness.Failure](err); ok {
-		return failure
-	}
-	return &harness.Failure{Kind: harness.FailTool, Message: err.Error()}
 }

@@ -2,6 +2,9 @@ package toolcall
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"time"
 
 	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/step"
@@ -20,6 +23,12 @@ func (c *call) reportUnknown(ctx context.Context, tx *store.RunTx, cause error) 
 	// A call that has been withdrawn is closed, and nothing would close its request.
 	if err := c.reload(ctx, tx.Reader); err != nil || c.Result != nil {
 		return err
+	}
+	if timeout, ok := errors.AsType[timeoutError](cause); ok {
+		c.TimedOutAfter = time.Duration(timeout)
+		if err := tx.PutCall(ctx, c.Call); err != nil {
+			return err
+		}
 	}
 	request, waits := c.effectRequest()
 	request.Reason = cause.Error()
@@ -49,7 +58,7 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 		var out harness.Output
 		switch resolution {
 		case harness.Retry:
-			c.Retries++
+			c.Retries, c.TimedOutAfter = c.Retries+1, 0
 			return tx.PutCall(ctx, c.Call)
 		case harness.Happened:
 			out.Text = OutputLost
@@ -57,6 +66,9 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 			out.Failure = transcript.Skipped()
 		default:
 			out.Failure = transcript.PossiblyApplied()
+			if c.TimedOutAfter > 0 {
+				out.Failure.Message = fmt.Sprintf("The call timed out after %v, and may have been applied in whole or in part.", c.TimedOutAfter)
+			}
 		}
 		return c.record(ctx, tx, out, false)
 	})

@@ -143,6 +143,8 @@ func Abandon(ctx context.Context, tx *store.RunTx, calls []store.Call) error {
 		}
 		failure := &harness.Failure{Kind: harness.FailNotStarted, Message: "The call never started."}
 		switch decision := request.Decision; {
+		case call.Delegated != nil && !call.Delegated.WaitUntil.IsZero():
+			failure.Message = "The wait was interrupted."
 		case effect.State != "" && effect.State != store.Prepared, call.Delegated != nil && call.Delegated.Task != nil:
 			failure = PossiblyApplied()
 		case decision != nil && !decision.Approved:

@@ -23,6 +23,9 @@ import (
 // Begin is a run's first activity. It checks the run, stores a snapshot of its harness,
 // and starts the first turn.
 func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (wire.RunSettings, error) {
+	if err := admitRun(ctx, w, a); err != nil {
+		return wire.RunSettings{}, err
+	}
 	env, err := w.BindAtWorkspace(ctx, a)
 	if err != nil {
 		return wire.RunSettings{}, err
@@ -51,7 +54,7 @@ func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 		}
 		tx.Run.Begun = true
 		snapshot := env.Snapshot
-		snapshot.Driver = env.Definition.Driver.Name
+		snapshot.Driver = env.Driver()
 		if err := store.SnapshotRecord.Put(ctx, tx.Tx, a.Run.Key, snapshot); err != nil {
 			return wire.RunSettings{}, err
 		}
@@ -99,7 +102,7 @@ func startWarnings(ctx context.Context, env *runenv.Env, run store.Run) (warning
 func workflowSettings(ctx context.Context, env *runenv.Env, a *step.Attempt, tx *store.RunTx, request string) (s wire.RunSettings, err error) {
 	w, spec, driver := env.Worker, env.Spec, env.Definition.Driver
 	s = wire.RunSettings{
-		Driver: driver.Name, ActiveTimeout: spec.ActiveTimeout, InputTimeout: spec.InputTimeout,
+		Driver: env.Driver(), ActiveTimeout: spec.ActiveTimeout, InputTimeout: spec.InputTimeout,
 		HeartbeatTimeout: w.HeartbeatTimeout, MaxHistoryEvents: w.MaxHistoryEvents,
 	}
 	if root, held := w.HeldRoot(a.Run); held {

@@ -60,7 +60,7 @@ func judge(ctx context.Context, env *runenv.Env, a *step.Attempt, answer wire.Te
 	var output json.RawMessage
 	for i, policy := range env.Definition.Completion {
 		services := &completionServices{env: env, attempt: a, policy: i}
-		candidate.CallModel, candidate.CallTool = services.callModel, services.callTool
+		candidate.CallModel, candidate.CallFinishingModel, candidate.CallTool = services.callModel, services.callFinishingModel, services.callTool
 		ctx, span := env.Worker.Telemetry.UserCode(ctx, a.Run, "completion")
 		err = span.Do(func() (err error) {
 			verdict, err = policy.Judge(ctx, candidate)
@@ -111,11 +111,18 @@ func (s *completionServices) serve(f func(part string) error) error {
 	return s.err
 }
 
-func (s *completionServices) callModel(ctx context.Context, role, instructions, text string) (reply model.Reply, err error) {
+func (s *completionServices) callModel(ctx context.Context, role, instructions, text string) (model.Reply, error) {
+	return s.ask(ctx, modelcall.Prompt{Role: role, Instructions: instructions, Text: text})
+}
+
+func (s *completionServices) callFinishingModel(ctx context.Context, role, instructions string, messages []model.Message) (model.Reply, error) {
+	return s.ask(ctx, modelcall.Prompt{Role: role, Instructions: instructions, Messages: messages, Finishing: true})
+}
+
+func (s *completionServices) ask(ctx context.Context, prompt modelcall.Prompt) (reply model.Reply, err error) {
 	err = s.serve(func(part string) (err error) {
-		reply, err = modelcall.CallOutsideConversation(ctx, s.env, s.attempt, modelcall.Prompt{
-			Part: part, Role: role, Purpose: model.ForControl, Instructions: instructions, Text: text,
-		})
+		prompt.Part, prompt.Purpose = part, model.ForControl
+		reply, err = modelcall.CallOutsideConversation(ctx, s.env, s.attempt, prompt)
 		return err
 	})
 	return reply, err

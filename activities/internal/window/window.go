@@ -3,6 +3,7 @@
 package window
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/belay/belay/harness"
@@ -108,6 +109,44 @@ type Bounds struct {
 	Messages int
 	Bytes    int
 	Estimate func(model.Request) int
+
+	// Threshold and KeepTurns are preferences; see [harness.ContextPolicy].
+	Threshold, KeepTurns int
+}
+
+// ToSummarise returns how many recent messages to summarise before the next request. It is zero if
+// the request should go as it is, and also if no cut is possible.
+func (b Bounds) ToSummarise(c Contents) int {
+	preferred := b
+	preferred.Tokens = min(b.Tokens, cmp.Or(b.Threshold, b.Tokens))
+	if preferred.Holds(c) {
+		return 0
+	}
+	rest := func(n int) Contents {
+		after := c.Merged()
+		after.Recent = c.Recent[n:]
+		return after
+	}
+	n := preferred.Cut(c)
+	switch kept := c.startOfLastTurns(b.KeepTurns); {
+	case kept < n && b.Holds(rest(kept)):
+		return kept
+	case b.Holds(c) && !preferred.Holds(rest(n)):
+		return 0 // No summary would get below the threshold, so each round would pay for another.
+	}
+	return n
+}
+
+// startOfLastTurns returns the index of the recent message at which the last n turns start.
+func (c Contents) startOfLastTurns(n int) int {
+	start := len(c.Recent)
+	for n > 0 && start > 0 {
+		start--
+		if c.Recent[start].Role == model.User {
+			n--
+		}
+	}
+	return start
 }
 
 // Holds reports whether the contents fit.

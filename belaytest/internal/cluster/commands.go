@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -120,7 +121,7 @@ func (o *outbound) NewTimer(ctx workflow.Context, d time.Duration) workflow.Futu
 	return o.NewTimerWithOptions(ctx, d, workflow.TimerOptions{})
 }
 
-// NewTimerWithOptions skips the time for which a paused run waits.
+// NewTimerWithOptions skips the time for which a paused or sleeping run waits.
 func (o *outbound) NewTimerWithOptions(ctx workflow.Context, d time.Duration, options workflow.TimerOptions) workflow.Future {
 	x := o.x
 	x.record("timer", d)
@@ -129,7 +130,8 @@ func (o *outbound) NewTimerWithOptions(ctx workflow.Context, d time.Duration, op
 		defer x.mu.Unlock()
 		s.due = x.clock.Add(d)
 		s.timer = time.AfterFunc(s.due.Sub(x.now(x.flow.key)), func() { s.answer(nil, nil) })
-		for options.Summary == wire.PauseTimer && !s.answered {
+		isSkipped := options.Summary == wire.PauseTimer || strings.HasPrefix(options.Summary, wire.SleepTimer)
+		for isSkipped && !s.answered {
 			x.skipToNext(x.flow.key, s.due)
 		}
 	}, func(s *pendingCommand) {

@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/quotafile"
 	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/watch"
 )
@@ -41,7 +42,8 @@ type File struct {
 	Prices          map[string]budgets.Price `json:"prices"`
 
 	// The local host reads the fields below when it starts. A command that finds
-	// Providers or Notify changed restarts the host.
+	// Providers, Quotas or Notify changed restarts the host.
+	Quotas    budgets.Quotas             `json:"quotas"`
 	Providers map[string]endpoint.Config `json:"providers"`
 	Retention yamlfile.Age               `json:"retention"`
 	Watches   struct {
@@ -87,6 +89,9 @@ func Read(path string) (s File, err error) {
 		return s, err
 	}
 	if s.Routes, err = notify.ReadRoutes(s.Notify, filepath.Dir(path)); err != nil {
+		return s, err
+	}
+	if s.Quotas, err = quotafile.Read(root.At("quotas")); err != nil {
 		return s, err
 	}
 	s.Approve, s.Sandbox = Fold(s.Approve), Fold(s.Sandbox)

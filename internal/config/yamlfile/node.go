@@ -149,3 +149,17 @@ func quote(text string) string {
 	}
 	return strconv.Quote(text)
 }
+
+// RefuseBlanks reports a key that has no value. Use it on the maps in which treating such a key
+// as absent would remove a restriction that the author meant to set.
+func RefuseBlanks(restrictions ...Node) error {
+	for _, node := range restrictions {
+		for _, key := range node.Keys() {
+			var text string
+			if node.At(key).Decode(&text) == nil && text == "" {
+				return node.At(key).Errorf("it has no value: give it one, or remove the key")
+			}
+		}
+	}
+	return nil
+}

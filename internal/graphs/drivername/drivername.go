@@ -2,6 +2,8 @@
 // and compactions. The names are stored with runs, so they never change.
 package drivername
 
+import "strconv"
+
 // The names of the drivers.
 const (
 	Graph  = "graph"
@@ -12,3 +14,11 @@ const (
 	Attempts = "belay.attempts"
 	Compact  = "belay.compact"
 )
+
+// WithVersion returns the name under which one version of a driver is registered and recorded.
+func WithVersion(name string, version int) string {
+	if version == 0 {
+		return name
+	}
+	return name + "@" + strconv.Itoa(version)
+}

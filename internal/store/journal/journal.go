@@ -101,7 +101,8 @@ type Effect[T Tx, R any] struct {
 	Transact func(ctx context.Context, f func(T) error) error
 
 	// Run performs the effect. An error that wraps [harness.ErrNotApplied] leaves the
-	// effect prepared. After any other error, the effect may have happened.
+	// effect prepared. After any other error, the effect may have happened. If that error
+	// wraps [ErrUnknown], the effect becomes unknown without being repeated or reconciled.
 	Run func(ctx context.Context, note string) (R, error)
 	// Reconcile is optional. It finds out what became of an interrupted effect, and
 	// answers as [harness.Tool.Reconcile] does.
@@ -139,6 +140,9 @@ func (e Effect[T, R]) Perform(ctx context.Context) error {
 		switch {
 		case found == store.Prepared, found == store.Executing && e.Repeatable && uncertain < maxUncertain:
 			result, err = e.withLease(ctx, held, e.Run)
+			if errors.Is(err, ErrUnknown) {
+				return e.markUnknown(ctx, held, found, err)
+			}
 			if err != nil && !errors.Is(err, harness.ErrNotApplied) && !interrupted(ctx, err) {
 				uncertain, cause = uncertain+1, err
 				if err := e.release(ctx, held, store.Executing, nil); err != nil {

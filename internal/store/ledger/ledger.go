@@ -77,10 +77,31 @@ type Ledger struct {
 
 	// Reservations holds the reservations of the model calls in progress, by key.
 	Reservations map[string]Reservation `json:"reservations,omitempty"`
+	// HoldsQuota is set while the reservations also count towards quotas; see quota.go.
+	HoldsQuota bool `json:"holds_quota,omitempty"`
+
+	// charges lists what has been charged since the ledger was loaded.
+	charges []Charge
+}
+
+// Charge is a change to what has been used of one model. A refund is negative.
+type Charge struct {
+	Model string
+	Calls int
+	Usage model.Usage
+	Cost  budgets.Money
+}
+
+// TakeCharges returns the charges since its last call, for the store's record of usage.
+func (l *Ledger) TakeCharges() []Charge {
+	charges := l.charges
+	l.charges = nil
+	return charges
 }
 
 // Reservation is the most that one model call may use.
 type Reservation struct {
+	Model        string        `json:"model,omitempty"`
 	InputTokens  int           `json:"input_tokens"`
 	OutputTokens int           `json:"output_tokens"`
 	Price        budgets.Price `json:"price"`
@@ -171,7 +192,7 @@ func (l *Ledger) ChargeReservation(key string, reported *model.Usage) (model.Usa
 		l.FinishingTokens += usage.Total()
 	}
 	l.ModelCalls++
-	return usage, l.Charge(usage, reservation.Price)
+	return usage, l.charge(Charge{Model: reservation.Model, Calls: 1, Usage: usage}, reservation.Price)
 }
 
 // Release ends a reservation without charging anything or counting its call.
@@ -189,25 +210,32 @@ func (l *Ledger) WriteOff(key string) model.Usage {
 	delete(l.Reservations, key)
 	usage := reservation.estimate()
 	l.UnknownUsageCalls++
-	l.Charge(usage, reservation.Price)
+	l.Charge(reservation.Model, usage, reservation.Price)
 	return usage
 }
 
 // Refund undoes a [Ledger.WriteOff] when the lost attempt reports its usage after all.
-func (l *Ledger) Refund(writtenOff model.Usage, price budgets.Price) {
+func (l *Ledger) Refund(modelName string, writtenOff model.Usage, price budgets.Price) {
 	l.UnknownUsageCalls--
 	l.Usage.InputTokens -= writtenOff.InputTokens
 	l.Usage.OutputTokens -= writtenOff.OutputTokens
 	l.Cost -= price.Cost(writtenOff)
+	refund := model.Usage{InputTokens: -writtenOff.InputTokens, OutputTokens: -writtenOff.OutputTokens}
+	l.charges = append(l.charges, Charge{Model: modelName, Usage: refund, Cost: -price.Cost(writtenOff)})
 }
 
 // Charge adds usage without counting a call, as for an attempt that failed or
-// reported late. It returns the cost.
-func (l *Ledger) Charge(usage model.Usage, price budgets.Price) budgets.Money {
-	cost := price.Cost(usage)
-	l.Usage = l.Usage.Add(usage)
-	l.Cost = min(l.Cost+min(cost, infinite-1), infinite)
-	return cost
+// reported late.
+func (l *Ledger) Charge(modelName string, usage model.Usage, price budgets.Price) {
+	l.charge(Charge{Model: modelName, Usage: usage}, price)
+}
+
+func (l *Ledger) charge(c Charge, price budgets.Price) budgets.Money {
+	c.Cost = price.Cost(c.Usage)
+	l.Usage = l.Usage.Add(c.Usage)
+	l.Cost = min(l.Cost+min(c.Cost, infinite-1), infinite)
+	l.charges = append(l.charges, c)
+	return c.Cost
 }
 
 // SpendToolCall counts a tool call, unless none is left.

@@ -63,7 +63,7 @@ func TestReportedUsageReplacesTheReservation(t *testing.T) {
 	for range 2 {
 		ledger.ChargeReservation("large", &model.Usage{InputTokens: 90, OutputTokens: 5})
 	}
-	ledger.Charge(model.Usage{InputTokens: 1}, budgets.Price{})
+	ledger.Charge("m", model.Usage{InputTokens: 1}, budgets.Price{})
 
 	snapshot := ledger.Snapshot()
 	assert.Equal(t, budgets.Resource[int]{Limit: new(100), Used: 126, Remaining: new(0), OrdinaryRemaining: new(0)}, snapshot.Tokens)

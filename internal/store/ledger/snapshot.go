@@ -9,14 +9,11 @@ import (
 // Snapshot returns how much of each limit is used, reserved and remaining.
 func (l *Ledger) Snapshot() budgets.Snapshot {
 	var (
-		tokens          int
-		cost            budgets.Money
+		reserved        = l.Reserved()
 		finishingCalls  = *cmp.Or(l.Limits.FinishingCalls, new(0)) - l.FinishingCalls
 		finishingTokens = *cmp.Or(l.Limits.FinishingTokens, new(0)) - l.FinishingTokens
 	)
 	for _, reservation := range l.Reservations {
-		tokens += reservation.InputTokens + reservation.OutputTokens
-		cost += maxCost(reservation.Price, reservation.InputTokens, reservation.OutputTokens)
 		if reservation.Finishing {
 			finishingCalls--
 			finishingTokens -= reservation.InputTokens + reservation.OutputTokens
@@ -25,11 +22,20 @@ func (l *Ledger) Snapshot() budgets.Snapshot {
 	return budgets.Snapshot{
 		ModelCalls:        resource(l.Limits.ModelCalls, l.ModelCalls, len(l.Reservations), finishingCalls),
 		ToolCalls:         resource(l.Limits.ToolCalls, l.ToolCalls, 0, 0),
-		Tokens:            resource(l.Limits.Tokens, l.Usage.Total(), tokens, finishingTokens),
-		Cost:              resource(l.Limits.Cost, l.Cost, cost, 0),
+		Tokens:            resource(l.Limits.Tokens, l.Usage.Total(), reserved.Tokens, finishingTokens),
+		Cost:              resource(l.Limits.Cost, l.Cost, reserved.Cost, 0),
 		Revisions:         resource(l.revisionLimit(), l.Revisions, 0, 0),
 		UnknownUsageCalls: l.UnknownUsageCalls,
 	}
+}
+
+// Reserved returns the most that the model calls in progress can use.
+func (l *Ledger) Reserved() (total Amount) {
+	for _, reservation := range l.Reservations {
+		total.Tokens += reservation.InputTokens + reservation.OutputTokens
+		total.Cost += maxCost(reservation.Price, reservation.InputTokens, reservation.OutputTokens)
+	}
+	return total
 }
 
 func resource[T amount](limit *T, used, reserved, forFinishing T) budgets.Resource[T] {
