@@ -56,3 +56,9 @@ func (c *Client) Usage(ctx context.Context, options UsageOptions) ([]UsageRow, e
 	}
 	return rows, err
 }
+
+// Add returns r with the figures of another row added to its own.
+func (r UsageRow) Add(other UsageRow) UsageRow {
+	r.ModelCalls, r.Usage, r.Cost = r.ModelCalls+other.ModelCalls, r.Usage.Add(other.Usage), r.Cost+other.Cost
+	return r
+}

@@ -745,7 +745,7 @@ components:
       type: object
       required: [kind, id, run_id, user, summary, since]
       properties:
-        kind: {type: string, enum: [approval, question, effect, paused, watch_send]}
+        kind: {type: string, enum: [approval, question, effect, paused, watch_send, changes]}
         id: {type: string, description: "That of the request or the digest, or the reason of the pause."}
         run_id: {type: string, description: "The root run. It is empty for a watch."}
         watch_id: {type: string}

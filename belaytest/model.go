@@ -43,17 +43,23 @@ func (e *Env) Requests() []model.Request {
 }
 
 func (e *Env) providers(replies script.Script, own map[string]model.Provider) map[string]model.Provider {
+	all := scriptedProviders(replies, own)
+	for name, provider := range all {
+		if provider != nil {
+			all[name] = recordingProvider{provider, e}
+		}
+	}
+	return all
+}
+
+// scriptedProviders returns the test's own providers, and the script in place of all the others.
+func scriptedProviders(replies script.Script, own map[string]model.Provider) map[string]model.Provider {
 	all := map[string]model.Provider{scripted: script.New(script.Options{Script: &replies})}
 	for name := range providers.FromEnv() {
 		all[name] = all[scripted]
 	}
 	all["script"] = script.New(script.Options{}) // A "script/FILE" model still reads its own file.
 	maps.Copy(all, own)
-	for name, provider := range all {
-		if provider != nil {
-			all[name] = recordingProvider{provider, e}
-		}
-	}
 	return all
 }
 

@@ -78,8 +78,8 @@ type Source struct {
 type Loading struct {
 	Identity Identity
 	// Entries, Bytes and Tokens are the source's equal share of the limits. What it returns within
-	// them is always used, and anything more only if the other sources leave room. The bytes of an
-	// entry are those of its origin and its text.
+	// them gives way only to the run's task state, and anything more is used if the other sources leave
+	// room. The bytes of an entry are those of its origin and its text.
 	Entries, Bytes, Tokens int
 }
 

@@ -53,9 +53,6 @@ type Definition struct {
 	// manifest, it is the folder of the file. The default is the worker's working
 	// directory.
 	Root string
-
-	// replaced lists the IDs of the abilities that have replaced inherited ones.
-	replaced []string
 }
 
 // Limits are the bounds of a harness that no request can raise.

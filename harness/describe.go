@@ -22,6 +22,7 @@ type Summary struct {
 	// Abilities are in the order in which they are bound.
 	Abilities []Description `json:"abilities"`
 	// Replaced lists the IDs of the abilities that replace one of the harness that this one extends.
+	// Only [Catalog.Describe] sets it.
 	Replaced []string `json:"replaced,omitempty"`
 	// Tools names the granted tools that are known before the abilities are bound to
 	// a run.
@@ -65,7 +66,6 @@ func (d Definition) describe() (Summary, error) {
 	summary := Summary{
 		ID: d.ID, Description: d.Description, Abilities: []Description{}, Tools: []string{}, Requirements: []string{},
 		Models: maps.Clone(d.Models), Budgets: d.Budgets, Limits: d.Limits, Grants: d.Grants, Driver: drivername.WithVersion(d.Driver.Name, d.Driver.Version),
-		Replaced: slices.Clone(d.replaced),
 	}
 	for i, policy := range d.Policies {
 		if isNil(policy) {

@@ -30,11 +30,11 @@ func (d Definition) Extend(changes Definition, disable ...string) (Definition, e
 }
 
 func (d Definition) extend(changes Definition, disable []string) (Definition, error) {
-	abilities, replaced, err := mergeAbilities(d.Abilities, changes.Abilities, disable)
+	abilities, err := mergeAbilities(d.Abilities, changes.Abilities, disable)
 	if err != nil {
 		return Definition{}, err
 	}
-	d.Abilities, d.replaced = abilities, replaced
+	d.Abilities = abilities
 	d.ID = cmp.Or(changes.ID, d.ID)
 	d.Description = cmp.Or(changes.Description, d.Description)
 	d.Root = cmp.Or(changes.Root, d.Root)
@@ -73,13 +73,12 @@ func (d Definition) extend(changes Definition, disable []string) (Definition, er
 	return d, nil
 }
 
-// mergeAbilities also returns the IDs of the inherited abilities that were replaced.
-func mergeAbilities(inherited, added []Ability, disable []string) (_ []Ability, replaced []string, _ error) {
+func mergeAbilities(inherited, added []Ability, disable []string) ([]Ability, error) {
 	places := map[string]int{}
 	for i, ability := range inherited {
 		description, err := describeAbility(ability)
 		if err != nil {
-			return nil, nil, fmt.Errorf("inherited ability %d: %w", i, err)
+			return nil, fmt.Errorf("inherited ability %d: %w", i, err)
 		}
 		places[description.ID] = i
 	}
@@ -88,21 +87,21 @@ func mergeAbilities(inherited, added []Ability, disable []string) (_ []Ability, 
 		place, ok := places[id]
 		if !ok {
 			advice := suggest.For(id, slices.Sorted(maps.Keys(places)))
-			return nil, nil, fielderr.At(fmt.Errorf("no inherited ability has the ID %q: %s", id, advice), "disable", i)
+			return nil, fielderr.At(fmt.Errorf("no inherited ability has the ID %q: %s", id, advice), "disable", i)
 		}
 		merged[place] = nil
 	}
 	for i, ability := range added {
 		description, err := describeAbility(ability)
 		if err != nil {
-			return nil, nil, fielderr.At(err, "abilities", i)
+			return nil, fielderr.At(err, "abilities", i)
 		}
 		if place, ok := places[description.ID]; ok {
-			merged[place], replaced = ability, append(replaced, description.ID)
+			merged[place] = ability
 			delete(places, description.ID) // Describe reports a second ability with this ID as a duplicate.
 		} else {
 			merged = append(merged, ability)
 		}
 	}
-	return slices.DeleteFunc(merged, func(ability Ability) bool { return ability == nil }), replaced, nil
+	return slices.DeleteFunc(merged, func(ability Ability) bool { return ability == nil }), nil
 }

@@ -57,6 +57,41 @@ func (c Catalog) Load(path string) (Definition, error) {
 	return definition, err
 }
 
+// Describe returns the summary of a manifest. Unlike the definition that [Catalog.Load] returns, the
+// file still shows what it inherits, so the summary also says which abilities it replaces.
+func (c Catalog) Describe(path string) (Summary, error) {
+	root, err := yamlfile.ParseFile(path)
+	if err != nil {
+		return Summary{}, err
+	}
+	definition, err := c.define(root)
+	if err != nil {
+		return Summary{}, err
+	}
+	// Every step below has succeeded once already.
+	summary, _ := definition.describe()
+	var m manifest
+	_ = root.Decode(&m)
+	base, _ := c.Base(m.Extends)
+	changes, _ := c.changes(m, &base)
+	inherited := abilityIDs(base.Abilities)
+	for _, id := range abilityIDs(changes.Abilities) {
+		if slices.Contains(inherited, id) {
+			summary.Replaced = append(summary.Replaced, id)
+		}
+	}
+	return summary, nil
+}
+
+func abilityIDs(abilities []Ability) []string {
+	ids := make([]string, len(abilities))
+	for i, ability := range abilities {
+		description, _ := ability.Describe()
+		ids[i] = description.ID
+	}
+	return ids
+}
+
 // Parse is like [Catalog.Load], for a manifest in memory. Errors refer to the
 // manifest by name. The caller must set the definition's Root.
 func (c Catalog) Parse(name string, data []byte) (Definition, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
@@ -118,4 +119,23 @@ func TestResourceGrantsMustBeExact(t *testing.T) {
 		_, err := resources.Describe()
 		require.ErrorContains(t, err, message)
 	}
+}
+
+func TestTheHostChoosesTheServerForTheRunsUserWithinItsDeadline(t *testing.T) {
+	env, resources := abilitytest.Env(), library(serve(t, false), "docs://a")
+	tenantsServer := resources.Server
+	resources.Server, resources.ConnectSeconds = mcp.Server{}, 90
+	resources.ConnectAs = func(ctx context.Context, who harness.Identity) (mcp.Server, error) {
+		deadline, _ := ctx.Deadline()
+		require.WithinDuration(t, time.Now().Add(90*time.Second), deadline, 30*time.Second)
+		require.Equal(t, env.Identity, who)
+		return tenantsServer, nil
+	}
+	require.Equal(t, []harness.Entry{{Origin: "docs://a", Text: "A"}}, abilitytest.Bind(t, resources, env).Entries())
+
+	resources.ConnectAs = func(context.Context, harness.Identity) (mcp.Server, error) {
+		return mcp.Server{}, errors.New("no such tenant")
+	}
+	_, err := resources.Bind(t.Context(), env)
+	require.ErrorContains(t, err, "no such tenant")
 }

@@ -91,3 +91,12 @@ func TestSearchShowsTheTextAroundTheMatch(t *testing.T) {
 	require.Equal(t, "invalid_arguments", bound.Failure("search_sessions", `{"query":" "}`).Kind)
 	require.Equal(t, "invalid_arguments", bound.Failure("search_sessions", `{"query":"a","limit":21}`).Kind)
 }
+
+func TestASearchOfVirtualFilesGivesOffsetsToReadFrom(t *testing.T) {
+	files := abilitytest.Bind(t, memory.Files{}, abilitytest.Env())
+	files.Text("write_virtual_file", `{"name":"a","text":"one\nThe CAFÉ (old)\nthree"}`)
+	files.Text("write_virtual_file", `{"name":"b","text":"`+strings.Repeat(`many\n`, 60)+`"}`)
+	require.Equal(t, "a, offset 4: The CAFÉ (old)", files.Text("search_virtual_files", `{"text":"café (o"}`))
+	require.Equal(t, "No line contains that text.", files.Text("search_virtual_files", `{"text":"t.r"}`))
+	require.Equal(t, 50, strings.Count(files.Text("search_virtual_files", `{"text":"many"}`), "b, offset"))
+}

@@ -177,3 +177,30 @@ func TestReloadKeepsTheOtherSourcesAsTheyWere(t *testing.T) {
 	assert.Equal(t, kept, loaded.Sources)
 	assert.Len(t, loaded.TaskState, 1)
 }
+
+func TestASourceIsToldItsShareAndAlwaysGetsIt(t *testing.T) {
+	var told harness.Loading
+	modest := harness.Source{ID: "modest", Load: func(ctx context.Context, query string) ([]harness.Entry, error) {
+		told = harness.LoadingFrom(ctx)
+		return source("modest", told.Entries, 10).Load(ctx, query)
+	}}
+	who := harness.Identity{Tenant: "acme", User: "ada", Session: "s"}
+	def := harness.Definition{Abilities: []harness.Ability{sourcesAbility{source("greedy", 32, 10), modest}}}
+	set, err := binding.Bind(t.Context(), def, &harness.Env{Identity: who}, harness.Grants{})
+	require.NoError(t, err)
+
+	loaded := set.Load(t.Context(), "", model.EstimateTokens)
+	require.Equal(t, harness.Loading{Identity: who, Entries: 16, Bytes: 32_768, Tokens: 8000}, told)
+	require.Len(t, loaded.Sources, 32)
+	require.Contains(t, loaded.Sources[16].Origin, "modest")
+}
+
+type sourcesAbility []harness.Source
+
+func (sourcesAbility) Describe() (harness.Description, error) {
+	return harness.Description{ID: "sources"}, nil
+}
+
+func (s sourcesAbility) Bind(context.Context, *harness.Env) (harness.Binding, error) {
+	return harness.Binding{Sources: s}, nil
+}

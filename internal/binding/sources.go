@@ -3,7 +3,6 @@ package binding
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/belay/belay/harness"
@@ -26,8 +25,8 @@ type Loaded struct {
 }
 
 // Load loads all sources concurrently, and adds the guides of the toolkits that are
-// not hidden. If not everything fits the limits, each source first gets its share. The
-// rest of the room goes to the task state, and then to the other sources in order.
+// not hidden. If not everything fits the limits, the task state is kept first, then each
+// source's share, and then the other entries in order.
 func (s *Set) Load(ctx context.Context, query string, estimate func(model.Request) int) Loaded {
 	return s.load(ctx, query, estimate, nil, true)
 }
@@ -82,15 +81,13 @@ func (s *Set) load(ctx context.Context, query string, estimate func(model.Reques
 	}
 
 	room := allowance{entries: maxEntries, bytes: maxSourceBytes, tokens: maxSourceTokens}
-	for _, o := range slices.Concat(state, rest) {
-		if o.inShare {
-			room.take(o) // The shares add up to no more than the limits.
-		}
-	}
+	room.takeWhatFits(state, false)
+	room.takeWhatFits(rest, true)
+	room.takeWhatFits(rest, false)
 	var refused []string
 	keep := func(offered []offer) (kept []harness.Entry) {
 		for _, o := range offered {
-			if o.inShare || room.take(o) {
+			if o.taken {
 				kept = append(kept, o.Entry)
 			} else {
 				refused = append(refused, o.Origin)
@@ -127,6 +124,7 @@ type offer struct {
 	tokens int
 	// inShare says that it fits in its source's share of the limits.
 	inShare bool
+	taken   bool
 }
 
 func offers(entries []harness.Entry, share allowance, estimate func(model.Request) int) []offer {
@@ -140,6 +138,15 @@ func offers(entries []harness.Entry, share allowance, estimate func(model.Reques
 
 // allowance is what remains of some limits.
 type allowance struct{ entries, bytes, tokens int }
+
+// takeWhatFits marks the entries that fit as taken.
+func (room *allowance) takeWhatFits(offered []offer, onlyInShare bool) {
+	for i, o := range offered {
+		if !o.taken && (o.inShare || !onlyInShare) {
+			offered[i].taken = room.take(o)
+		}
+	}
+}
 
 // take subtracts an entry from the allowance, if it fits.
 func (room *allowance) take(o offer) bool {

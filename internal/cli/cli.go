@@ -51,6 +51,7 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/filecmd"
+	"github.com/belay/belay/internal/cli/schedulecmd"
 	"github.com/belay/belay/internal/cli/servicecmd"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
@@ -127,10 +128,11 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		}
 		root.AddCommand(commands...)
 	}
-	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a), acpCommand(a))
+	group("run", "Start and follow runs:", runCommand(a), attachCommand(a), forkCommand(a), continueCommand(a), graphCommand(a),
+		schedulecmd.Command(a), acpCommand(a))
 	group("answer", "Talk to a run:", inboxCommand(a), consoleCommand(a), approveCommand(a), denyCommand(a), resolveCommand(a), replyCommand(a),
 		steerCommand(a), followUpCommand(a), resumeCommand(a), cancelCommand(a))
-	group("inspect", "Look at runs:", listCommand(a), sessionsCommand(a), showCommand(a), traceCommand(a), decisionsCommand(a))
+	group("inspect", "Look at runs:", listCommand(a), sessionsCommand(a), showCommand(a), traceCommand(a), decisionsCommand(a), usageCommand(a))
 	group("files", "Review and undo changes:", filecmd.Commands(a)...)
 	group("build", "Build agents:", modelsCommand(a), harnessCommand(a), evalCommand(a), watchcmd.Command(a))
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))

@@ -18,7 +18,7 @@ import (
 )
 
 func harnessCommand(a *app.App) *cobra.Command {
-	child := func(name, short string, do func(harness.Definition) error) *cobra.Command {
+	child := func(name, short string, do func(name string, def harness.Definition) error) *cobra.Command {
 		return &cobra.Command{
 			Use: name + " NAME|FILE", Short: short, Args: usage.Takes("NAME|FILE"),
 			RunE: func(_ *cobra.Command, args []string) error {
@@ -26,13 +26,16 @@ func harnessCommand(a *app.App) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return do(def)
+				return do(args[0], def)
 			},
 		}
 	}
 	var asJSON bool
-	describe := child("describe", "Check a harness, and list its tools, models, budgets and policy", func(def harness.Definition) error {
+	describe := child("describe", "Check a harness, and list its tools, models, budgets and policy", func(name string, def harness.Definition) error {
 		summary, err := def.Describe()
+		if yamlfile.IsPath(name) {
+			summary, err = presets.Catalog().Describe(name)
+		}
 		if err != nil {
 			return exit.Usage(err)
 		}
@@ -46,7 +49,7 @@ func harnessCommand(a *app.App) *cobra.Command {
 		return err
 	})
 	describe.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	export := child("export", "Print a harness as one complete file", func(def harness.Definition) error {
+	export := child("export", "Print a harness as one complete file", func(_ string, def harness.Definition) error {
 		manifest, err := presets.Catalog().Export(def)
 		if err != nil {
 			return err
@@ -57,7 +60,7 @@ func harnessCommand(a *app.App) *cobra.Command {
 		_, err = a.Stdout.Write(manifest) // These are exactly the bytes that "harness hash" hashes.
 		return err
 	})
-	hash := child("hash", "Print a digest that changes whenever a harness does", func(def harness.Definition) error {
+	hash := child("hash", "Print a digest that changes whenever a harness does", func(_ string, def harness.Definition) error {
 		digest, err := presets.Catalog().Hash(def)
 		if err == nil {
 			_, err = fmt.Fprintln(a.Stdout, digest)

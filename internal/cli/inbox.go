@@ -19,7 +19,7 @@ func inboxCommand(a *app.App) *cobra.Command {
 		Use:   "inbox",
 		Short: "List everything that waits for you, oldest first",
 		Long: `List everything that waits for you, oldest first: approvals, questions, calls and
-digests whose outcome is unknown, and paused runs.`,
+digests whose outcome is unknown, paused runs, and the changes of scheduled runs.`,
 		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			client, err := a.OpenStore(cmd.Context())

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/cli/report"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
@@ -110,17 +110,9 @@ func printRuns(a *app.App, runs []belay.Summary) error {
 	}
 	rows := [][]string{{"RUN", "STATUS", "STARTED", "HARNESS", "TASK"}}
 	for _, run := range runs {
-		rows = append(rows, []string{run.ID, describeStatus(run), terminal.Ago(run.CreatedAt, time.Now()), run.Harness, terminal.Shorten(run.Title, 60)})
+		rows = append(rows, []string{run.ID, report.Status(run), terminal.Ago(run.CreatedAt, time.Now()), run.Harness, terminal.Shorten(run.Title, 60)})
 	}
 	return a.PrintTable(rows)
-}
-
-// describeStatus returns a run's status, and the reason if it is paused.
-func describeStatus(run belay.Summary) string {
-	if run.Paused != nil && run.Status == harness.Running {
-		return "paused (" + run.Paused.Reason + ")"
-	}
-	return string(run.Status)
 }
 
 // warnIfRunsHaveNoHost warns if any of the runs is unfinished while the local host is

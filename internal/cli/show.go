@@ -61,7 +61,7 @@ func showCommand(a *app.App) *cobra.Command {
 }
 
 func printInfo(a *app.App, info belay.Info) error {
-	status, took := describeStatus(info.Summary), ""
+	status, took := report.Status(info.Summary), ""
 	if result := info.Result; result != nil {
 		status, took = terminal.JoinParts(status, result.Reason, result.Error), elapsed.Format(info.FinishedAt.Sub(info.CreatedAt))
 	}

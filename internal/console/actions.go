@@ -72,6 +72,13 @@ func control(c *call, run *belay.Run) (err error) {
 	case "redo":
 		reverted, err = run.Redo(c.ctx, false)
 		message = "Restored " + english.Plural(len(reverted.Paths), "file", "") + "."
+	case "merge":
+		var merged belay.Merged
+		merged, err = run.Merge(c.ctx)
+		message = "Merged into " + merged.Into + "."
+	case "discard":
+		_, err = run.Discard(c.ctx)
+		message = "Removed the run's branch."
 	default:
 		err = errNoAction
 	}

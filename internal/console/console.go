@@ -1,4 +1,4 @@
-// Package console serves Belay's web console: the inbox, runs, graphs and watches.
+// Package console serves Belay's web console: the inbox, runs, graphs, schedules, watches and usage.
 //
 // Pages are rendered on the server, from the same client and the same view of a run as the other
 // front ends use, and every action is a form. One small script, static/console.js, keeps pages up
@@ -85,6 +85,10 @@ var routes = []route{
 	{http.MethodPost, "/runs/{run}/message", onRun(sendMessage)},
 	{http.MethodPost, "/runs/{run}/control", onRun(control)},
 	{http.MethodPost, "/runs/{run}/fork", onRun(fork)},
+	{http.MethodGet, "/schedules", bounded(schedulesPage)},
+	{http.MethodGet, "/schedules/{schedule}", onSchedule(schedulePage)},
+	{http.MethodPost, "/schedules/{schedule}", onSchedule(controlSchedule)},
+	{http.MethodGet, "/usage", bounded(usagePage)},
 	{http.MethodGet, "/watches", bounded(watchesPage)},
 	{http.MethodGet, "/watches/{watch}", onWatch(watchPage)},
 	{http.MethodPost, "/watches/{watch}", onWatch(controlWatch)},
@@ -164,23 +168,26 @@ func bounded(serve func(*call) error) func(*call) error {
 	}
 }
 
-// onRun passes serve the run that the path names, if the user may see that run.
+// onRun, onSchedule and onWatch pass serve the thing that the path names, if the user may see it.
+
 func onRun(serve func(*call, *belay.Run) error) func(*call) error {
-	return bounded(func(c *call) error {
-		run, err := c.runs.Run(c.ctx, c.r.PathValue("run"))
-		if err != nil {
-			return err
-		}
-		return serve(c, run)
-	})
+	return on("run", (*belay.Client).Run, serve)
+}
+
+func onSchedule(serve func(*call, *belay.Schedule) error) func(*call) error {
+	return on("schedule", (*belay.Client).Schedule, serve)
 }
 
 func onWatch(serve func(*call, *belay.Watch) error) func(*call) error {
+	return on("watch", (*belay.Client).Watch, serve)
+}
+
+func on[T any](wildcard string, find func(*belay.Client, context.Context, string) (T, error), serve func(*call, T) error) func(*call) error {
 	return bounded(func(c *call) error {
-		w, err := c.runs.Watch(c.ctx, c.r.PathValue("watch"))
+		found, err := find(c.runs, c.ctx, c.r.PathValue(wildcard))
 		if err != nil {
 			return err
 		}
-		return serve(c, w)
+		return serve(c, found)
 	})
 }

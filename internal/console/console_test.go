@@ -57,6 +57,8 @@ func newSite(t *testing.T) *site {
 	s.request = temporaltest.Data[harness.Request](t, s.Await(s.run, harness.ApprovalRequested, 1))
 	_, err = s.As(s.Tenant, "ada").AddWatch(s.Ctx, mailtest.NewHook(t).QuietWatch("confidential"))
 	require.NoError(t, err)
+	_, err = s.As(s.Tenant, "ada").AddSchedule(s.Ctx, belay.ScheduleDefinition{ID: "confidential", Cron: "@yearly", Run: belay.Request{Input: task}})
+	require.NoError(t, err)
 	return s
 }
 
@@ -99,7 +101,7 @@ func TestEveryRouteRefusesOtherUsersOtherTenantsAndOtherSites(t *testing.T) {
 	s := newSite(t)
 	before := s.lastSeq()
 	for _, r := range routes {
-		request := r.method + " " + strings.NewReplacer("{$}", "", "{run}", "r", "{watch}", "confidential", "{artifact}", "a").Replace(r.path)
+		request := r.method + " " + strings.NewReplacer("{$}", "", "{run}", "r", "{watch}", "confidential", "{schedule}", "confidential", "{artifact}", "a").Replace(r.path)
 		for _, token := range []string{"", "wrong"} {
 			assert.Equal(t, http.StatusUnauthorized, s.send(token, request, s.approval()).Code, request)
 		}
@@ -107,7 +109,7 @@ func TestEveryRouteRefusesOtherUsersOtherTenantsAndOtherSites(t *testing.T) {
 			answer := s.send(token, request, s.approval())
 			assert.NotContains(t, answer.Body.String(), task, request)
 			assert.Equal(t, securityPolicy, answer.Header().Get("Content-Security-Policy"))
-			if strings.Contains(r.path, "{run}") || strings.Contains(r.path, "{watch}") {
+			if strings.Contains(r.path, "{run}") || strings.Contains(r.path, "{watch}") || strings.Contains(r.path, "{schedule}") {
 				assert.Equal(t, http.StatusNotFound, answer.Code, "%s as %s", request, token)
 			} else {
 				assert.NotContains(t, answer.Body.String(), "confidential", request)

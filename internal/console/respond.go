@@ -45,6 +45,8 @@ var templates = sync.OnceValue(func() *template.Template {
 		"words":     func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
 		"number":    func(n int) string { return humanize.Comma(int64(n)) },
 		"count":     func(n int, thing string) string { return english.Plural(n, thing, "") },
+		"dollars":   dollars,
+		"clock":     func(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04 MST") },
 		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
@@ -54,6 +56,9 @@ type links struct{ Base string }
 
 // RunURL returns the address of a run's page.
 func (l links) RunURL(id string) string { return l.Base + "/runs/" + url.PathEscape(id) }
+
+// ScheduleURL returns the address of a schedule's page.
+func (l links) ScheduleURL(id string) string { return l.Base + "/schedules/" + url.PathEscape(id) }
 
 // WatchURL returns the address of a watch's page.
 func (l links) WatchURL(id string) string { return l.Base + "/watches/" + url.PathEscape(id) }

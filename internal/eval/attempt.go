@@ -16,6 +16,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/toolname"
+	"github.com/belay/belay/model"
 )
 
 const (
@@ -44,6 +45,9 @@ type attempt struct {
 	dir    string
 	root   *os.Root
 	answer string
+	output json.RawMessage
+	// asked lists the calls that models asked for, and started those that began to run.
+	asked, started []model.ToolCall
 }
 
 // execute runs the attempt and fills in a.result. It returns false if it was
@@ -92,6 +96,9 @@ func (a *attempt) prepare() (err error) {
 func (a *attempt) runAndCheck(ctx context.Context, started func()) error {
 	req := a.Request
 	req.Input, req.Workspace = a.eval.Task, a.dir
+	if a.eval.OutputSchema != nil {
+		req.OutputSchema = a.eval.OutputSchema
+	}
 	req.Budgets = a.eval.Budgets.limits().Or(req.Budgets)
 	req.Timeout = cmp.Or(time.Duration(a.eval.Budgets.Timeout), req.Timeout, defaultTimeout)
 	// AllowAll would also approve commands that ask for the network. answerRequests
@@ -116,7 +123,7 @@ func (a *attempt) runAndCheck(ctx context.Context, started func()) error {
 		return err
 	}
 	end := info.Result
-	a.answer, a.result.Model = end.Text, info.Model
+	a.answer, a.output, a.result.Model = end.Text, end.Output, info.Model
 	a.result.Turns, a.result.ToolCalls = end.Budget.ModelCalls.Used, end.Budget.ToolCalls.Used
 	a.result.Usage, a.result.Cost = end.Usage, end.Budget.Cost.Used
 	if violation == nil && end.Status != harness.Completed {
@@ -167,7 +174,9 @@ func (a *attempt) supervise(ctx context.Context, run *belay.Run) (violation, err
 		var broken error
 		switch event.Type {
 		case harness.ToolStarted:
-			broken = a.countShell(event)
+			broken, err = a.countShell(event), a.noteCalls(ctx, run, event)
+		case harness.ModelFinished:
+			err = a.noteCalls(ctx, run, event)
 		case harness.InputRequested:
 			broken = errors.New("the agent asked a question, and an eval has nobody to answer")
 		case harness.ApprovalRequested, harness.EffectUnknown:

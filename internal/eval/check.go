@@ -3,9 +3,11 @@ package eval
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -37,6 +39,18 @@ type Check struct {
 	// AnswerContains and AnswerLacks ignore letter case.
 	AnswerContains string `json:"answer_contains"`
 	AnswerLacks    string `json:"answer_lacks"`
+
+	// ToolCalled and ToolNotCalled name a tool. Only its calls that have the values in Args, and
+	// pass the condition When, count. Times is the exact number of such calls.
+	ToolCalled    string          `json:"tool_called"`
+	ToolNotCalled string          `json:"tool_not_called"`
+	Args          json.RawMessage `json:"args"`
+	When          string          `json:"when"`
+	Times         *int            `json:"times"`
+
+	// OutputHas is a part of the run's structured output, and OutputSatisfies is a condition on it.
+	OutputHas       json.RawMessage `json:"output_has"`
+	OutputSatisfies string          `json:"output_satisfies"`
 }
 
 // FileText names a file and a text to look for in it. The check fails if the file does
@@ -46,25 +60,29 @@ type FileText struct {
 	Text string `json:"text"`
 }
 
-var commandOptions = []string{"exit_code", "output_contains", "timeout"}
+// optionOwners maps each option to the kinds of check that take it.
+var optionOwners = map[string][]string{
+	"exit_code": {"command"}, "output_contains": {"command"}, "timeout": {"command"},
+	"args": {"tool_called", "tool_not_called"}, "when": {"tool_called", "tool_not_called"}, "times": {"tool_called"},
+}
 
 func (c Check) path() string {
 	return cmp.Or(c.FileNotModified, c.FileExists, c.FileAbsent, c.FileContains.Path, c.FileLacks.Path)
 }
 
 func (c Check) validate(node yamlfile.Node, fixture string) error {
-	kinds := node.Without(commandOptions...).Keys()
+	kinds := node.Without(slices.Collect(maps.Keys(optionOwners))...).Keys()
 	switch {
 	case len(kinds) == 0:
 		return node.Errorf("it checks nothing: give it command, file_not_modified, file_exists, file_absent, " +
-			"file_contains, file_lacks, answer_contains or answer_lacks")
+			"file_contains, file_lacks, answer_contains, answer_lacks, tool_called, tool_not_called, output_has or output_satisfies")
 	case len(kinds) > 1:
 		return node.Errorf("it has both %s and %s: make each an item of its own, with a dash", kinds[0], kinds[1])
 	}
 	kind := kinds[0]
 	for _, option := range node.Without(kind).Keys() {
-		if kind != "command" {
-			return node.At(option).Errorf("only a command has it")
+		if owners := optionOwners[option]; !slices.Contains(owners, kind) {
+			return node.At(option).Errorf("only a %s has it", strings.Join(owners, " or a "))
 		} else if !node.At(option).Exists() {
 			return node.At(option).Errorf("it is blank: give it a value, or remove it")
 		}
@@ -72,8 +90,10 @@ func (c Check) validate(node yamlfile.Node, fixture string) error {
 	switch text := cmp.Or(c.FileContains, c.FileLacks); {
 	case (kind == "file_contains" || kind == "file_lacks") && (text.Path == "" || text.Text == ""):
 		return node.At(kind).Errorf("it needs both path and text")
-	case strings.TrimSpace(cmp.Or(c.Command, c.path(), c.AnswerContains, c.AnswerLacks)) == "":
+	case strings.TrimSpace(cmp.Or(c.Command, c.path(), c.AnswerContains, c.AnswerLacks, c.tool(), c.OutputSatisfies)) == "" && !node.At("output_has").Exists():
 		return node.At(kind).Errorf("it is blank")
+	case c.tool() != "" || c.checksOutput():
+		return c.validateBehaviour(node, kind)
 	case c.ExitCode < 0 || c.ExitCode > 255:
 		return node.At("exit_code").Errorf("an exit code is from 0 to 255")
 	case c.Timeout > yamlfile.Duration(maxCommandTimeout):
@@ -126,6 +146,8 @@ func (c Check) String() string {
 		return fmt.Sprintf("%s contains %q", c.FileContains.Path, c.FileContains.Text)
 	case c.FileLacks.Path != "":
 		return fmt.Sprintf("%s lacks %q", c.FileLacks.Path, c.FileLacks.Text)
+	case c.tool() != "" || c.checksOutput():
+		return c.describeBehaviour()
 	case c.AnswerContains != "":
 		return fmt.Sprintf("the answer contains %q", c.AnswerContains)
 	}
@@ -134,8 +156,12 @@ func (c Check) String() string {
 
 // inspect evaluates a check that is not a command. If the check fails, the error says
 // why.
-func (a *attempt) inspect(c Check) error {
+func (a *attempt) inspect(ctx context.Context, c Check) error {
 	switch {
+	case c.tool() != "":
+		return a.checkCalls(ctx, c)
+	case c.checksOutput():
+		return a.checkStructuredOutput(ctx, c)
 	case c.FileNotModified != "":
 		changed, err := changes(a.eval.Fixture, a.dir, c.protects)
 		if err == nil && len(changed) > 0 {
@@ -181,7 +207,7 @@ func (a *attempt) check(ctx context.Context) error {
 	commands := slices.DeleteFunc(slices.Clone(a.eval.Checks), func(c Check) bool { return c.Command == "" })
 	for _, c := range a.eval.Checks {
 		if c.Command == "" {
-			a.record(c.String(), a.inspect(c))
+			a.record(c.String(), a.inspect(ctx, c))
 		}
 	}
 	if len(commands) == 0 {

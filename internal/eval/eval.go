@@ -7,6 +7,7 @@ package eval
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/model"
 )
@@ -35,6 +37,8 @@ type Eval struct {
 	// Name defaults to the file's name without its extension.
 	Name string `json:"name"`
 	Task string `json:"task"`
+	// OutputSchema, if set, is a JSON Schema that the answer must fit.
+	OutputSchema json.RawMessage `json:"output_schema"`
 	// Fixture is the folder that the agent gets a copy of. Without it, the
 	// workspace starts empty.
 	Fixture string `json:"fixture"`
@@ -151,6 +155,11 @@ func (e Eval) validate(root yamlfile.Node) error {
 	}
 	if err := harness.ValidateInput(model.NewMessage(model.User, e.Task).Parts...); err != nil {
 		return root.At("task").Errorf("%w", err)
+	}
+	if e.OutputSchema != nil {
+		if _, err := fielderr.Split(harness.OutputSchema{Schema: e.OutputSchema}.Validate()); err != nil {
+			return root.At("output_schema").Errorf("%w", err)
+		}
 	}
 	if err := checkFolder(e.Fixture); err != nil {
 		return root.At("fixture").Errorf("%w", err)

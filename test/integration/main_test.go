@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/worker"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay/belay"
@@ -36,6 +38,8 @@ func TestMain(m *testing.M) {
 // process is a worker in a process of its own, in place of a rig's.
 type process struct {
 	Database, TaskQueue, Dir string
+	// Dies is set by startDyingProcess.
+	Dies bool
 
 	t   *testing.T
 	env []string
@@ -43,19 +47,29 @@ type process struct {
 }
 
 func startProcess(t *testing.T, r *temporaltest.Rig, llm *fakellm.Server) *process {
-	r.Worker.Stop()
-	p := &process{Database: r.Config.Database, TaskQueue: r.Config.TaskQueue, Dir: t.TempDir(), t: t}
-	settings, err := json.Marshal(p)
-	require.NoError(t, err)
-	p.env = append(llm.Env(), workerVariable+"="+string(settings), "TEMPORAL_ADDRESS="+temporaltest.Server(t).FrontendHostPort(), "HOME="+p.Dir)
+	p := newProcess(t, r, llm, false)
 	p.start()
 	t.Cleanup(p.kill)
 	return p
 }
 
+func newProcess(t *testing.T, r *temporaltest.Rig, llm *fakellm.Server, dies bool) *process {
+	r.Worker.Stop()
+	p := &process{Database: r.Config.Database, TaskQueue: r.Config.TaskQueue, Dir: t.TempDir(), Dies: dies, t: t}
+	settings, err := json.Marshal(p)
+	require.NoError(t, err)
+	p.env = append(llm.Env(), workerVariable+"="+string(settings), "TEMPORAL_ADDRESS="+temporaltest.Server(t).FrontendHostPort(), "HOME="+p.Dir)
+	return p
+}
+
+func (p *process) command() *exec.Cmd {
+	cmd := exec.CommandContext(p.t.Context(), os.Args[0])
+	cmd.Env, cmd.Stderr = p.env, os.Stderr
+	return cmd
+}
+
 func (p *process) start() {
-	p.cmd = exec.Command(os.Args[0])
-	p.cmd.Env, p.cmd.Stderr = p.env, os.Stderr
+	p.cmd = p.command()
 	require.NoError(p.t, p.cmd.Start())
 }
 
@@ -104,7 +118,12 @@ func serve(settings string) error {
 	if err != nil {
 		return err
 	}
-	worker, err := belay.NewWorker(client, belay.WorkerOptions{
+	var options worker.Options
+	if p.Dies {
+		options.Interceptors = []interceptor.WorkerInterceptor{&dieOnce{dir: p.Dir}}
+	}
+	w, err := belay.NewWorker(client, belay.WorkerOptions{
+		Temporal: options,
 		StateDir: filepath.Join(p.Dir, "state"), HeartbeatTimeout: 4 * time.Second,
 		Harnesses: []harness.Definition{{
 			ID: "test", Abilities: []harness.Ability{appendWord, agent.Subagents{}},
@@ -114,7 +133,7 @@ func serve(settings string) error {
 	if err != nil {
 		return err
 	}
-	return worker.Run(ctx)
+	return w.Run(ctx)
 }
 
 // offer returns the options of a worker with the harness "test".

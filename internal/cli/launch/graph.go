@@ -28,12 +28,36 @@ func PrepareGraph(ctx context.Context, a *app.App, flags *Options, path string) 
 	if err != nil {
 		return request, err
 	}
-	if AnyNode(g, func(n graph.Node) bool { return n.Agent != nil || n.Plan != nil }) {
+	if callsModel(g) {
 		request, err = Prepare(ctx, a, flags)
 	} else if OnOwnWorker(request) && AnyNode(g, func(n graph.Node) bool { return n.Tool == toolname.Shell }) {
 		flags.SandboxNote = describeSandbox(request)
 	}
 	request.Graph = &g
+	return request, err
+}
+
+func callsModel(g graph.Graph) bool {
+	return AnyNode(g, func(n graph.Node) bool { return n.Agent != nil || n.Plan != nil })
+}
+
+// PrepareStored completes and checks a request from a file, which is stored to be run later. It
+// asks the user nothing, and takes no network access from the settings file.
+func PrepareStored(ctx context.Context, a *app.App, given belay.Request) (request belay.Request, err error) {
+	flags := &Options{Given: given, Detach: true, Changed: func(name string) bool { return name == "allow-network" }}
+	if given.Graph == nil || callsModel(*given.Graph) {
+		request, err = Prepare(ctx, a, flags)
+	} else {
+		request, err = Request(a, flags)
+	}
+	if given.Workspace == "" {
+		request.Workspace = "" // This command's folder means nothing to a later run.
+	}
+	if err == nil && given.Graph != nil && OnOwnWorker(request) {
+		if err := checkForLocalHost(ctx, *given.Graph, request); err != nil {
+			return request, exit.Usage(err)
+		}
+	}
 	return request, err
 }
 

@@ -4,12 +4,21 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/model"
 )
+
+// Status returns a run's status for a list, with the reason if it is paused.
+func Status(run belay.Summary) string {
+	if run.Paused != nil && run.Status == harness.Running {
+		return "paused (" + run.Paused.Reason + ")"
+	}
+	return string(run.Status)
+}
 
 // Pause says why a run or one of its children is paused, and when it will try again.
 func Pause(a *app.App, runID string, pause harness.Pause) []string {

@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,4 +61,15 @@ func Data(t testing.TB, elem ...string) string {
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// PythonWith returns the Python that BELAY_TEST_PYTHON names, or else the one on PATH. It acts as
+// [Program] does unless that Python has the given module.
+func PythonWith(t testing.TB, module string) string {
+	t.Helper()
+	python := Program(t, cmp.Or(os.Getenv("BELAY_TEST_PYTHON"), "python3"))
+	if exec.Command(python, "-c", "import "+module).Run() != nil {
+		Missing(t, python+" has no module "+module)
+	}
+	return python
 }

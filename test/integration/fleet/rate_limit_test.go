@@ -1,6 +1,9 @@
 package fleet_test
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,16 +57,46 @@ func TestCallsOfAllWorkersTakeTurns(t *testing.T) {
 	assert.Greater(t, time.Since(start), 3*1500*time.Millisecond-time.Second)
 }
 
-func TestTurnsAreEvenlySpacedAndNotSavedUp(t *testing.T) {
+// A tenant asks for 20 turns at once. After 25 seconds another asks for 3, and a third for one
+// whenever its last was granted. A turn comes every 10 seconds.
+func TestTenantsShareARateLimitInTurnAndNoTurnIsWasted(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, database func(testing.TB) string) {
-		s, start := storetest.Open(t, database(t)), store.Now()
-		for _, c := range []struct{ asked, given time.Duration }{{0, 0}, {0, 10}, {5, 20}, {100, 100}, {100, 110}} {
+		type waiter struct {
+			tenant string
+			turn   store.RateTurn
+			wakes  time.Duration
+		}
+		var (
+			s, start = storetest.Open(t, database(t)), store.Now()
+			waiters  []*waiter
+			order    string
+			added    int
+		)
+		add := func(tenant string, calls int, at time.Duration) {
+			for range calls {
+				added++
+				waiters = append(waiters, &waiter{tenant, store.RateTurn{ID: fmt.Sprintf("%03d", added)}, at})
+			}
+		}
+		add("a", 20, 0)
+		add("b", 3, 25*time.Second)
+		add("c", 1, 25*time.Second)
+		for len(order) < 20 {
+			w := slices.MinFunc(waiters, func(x, y *waiter) int { return cmp.Compare(x.wakes, y.wakes) })
 			require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
-				turn, err := tx.ReserveRateSlot(t.Context(), "p", start.Add(c.asked*time.Minute), 10*time.Minute)
-				assert.Equal(t, c.given*time.Minute, turn.Sub(start))
+				wait, err := tx.TakeRateTurn(t.Context(), "p", w.tenant, &w.turn, start.Add(w.wakes), 10*time.Second)
+				w.wakes += wait
 				return err
 			}))
+			if w.turn.Granted {
+				require.Equal(t, time.Duration(len(order))*10*time.Second, w.wakes, "after %s", order)
+				order, waiters = order+w.tenant, slices.DeleteFunc(waiters, func(other *waiter) bool { return other == w })
+				if w.tenant == "c" {
+					add("c", 1, w.wakes)
+				}
+			}
 		}
+		assert.Equal(t, "aaaaabcababca", order[:13], "b and c do not wait for the backlog of a, and a still gets its turns")
 	})
 }
