@@ -44,9 +44,14 @@ func (m Money) String() string {
 // MarshalJSON implements [encoding/json.Marshaler].
 func (m Money) MarshalJSON() ([]byte, error) { return []byte(m.String()), nil }
 
-// UnmarshalJSON implements [encoding/json.Unmarshaler].
+// UnmarshalJSON implements [encoding/json.Unmarshaler]. As with every other limit, -1 stands for
+// [Unlimited]. A dollar less than nothing is written -1.00.
 func (m *Money) UnmarshalJSON(data []byte) (err error) {
-	if string(data) == "null" {
+	switch string(data) {
+	case "null":
+		return nil
+	case "-1":
+		*m = Unlimited
 		return nil
 	}
 	text, negative := strings.CutPrefix(strings.Trim(string(data), `"`), "-")

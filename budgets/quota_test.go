@@ -1,8 +1,10 @@
 package budgets_test
 
 import (
+	"encoding/json"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay/budgets"
@@ -31,5 +33,19 @@ func TestAQuotaThatCouldBeMisreadIsRefused(t *testing.T) {
 		"the same tenant": {{RunsAtOnce: new(1)}, {Tenant: budgets.Each, TokensPerDay: new(1)}},
 	} {
 		require.ErrorContains(t, quotas.Validate(), want)
+	}
+}
+
+func TestMinusOneRemovesALimitOnCostAsOnTokens(t *testing.T) {
+	var q budgets.Quota
+	require.NoError(t, json.Unmarshal([]byte(`{"cost_per_day": -1, "tokens_per_day": -1}`), &q))
+	assert.Equal(t, budgets.Quota{CostPerDay: new(budgets.Money(budgets.Unlimited)), TokensPerDay: new(budgets.Unlimited)}, q)
+
+	for _, amount := range []budgets.Money{budgets.Unlimited, -100 * budgets.Cent} {
+		encoded, err := json.Marshal(amount)
+		require.NoError(t, err)
+		var decoded budgets.Money
+		require.NoError(t, json.Unmarshal(encoded, &decoded))
+		assert.Equal(t, amount, decoded)
 	}
 }

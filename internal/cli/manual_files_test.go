@@ -60,6 +60,11 @@ func checkWatchFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	}
 }
 
+func checkScheduleFile(t *testing.T, _ doctest.Page, b doctest.Block) {
+	_, err := belay.LoadSchedule(save(t, "schedule.yaml", b.Text))
+	assert.NoError(t, err)
+}
+
 func checkEvalFile(t *testing.T, _ doctest.Page, b doctest.Block) {
 	for _, path := range []string{"fixtures/range/range_test.go", "held-out/range/more_test.go", "solutions/range.yaml"} {
 		save(t, path, "")

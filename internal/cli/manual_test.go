@@ -26,6 +26,7 @@ var blockChecks = map[string]func(*testing.T, doctest.Page, doctest.Block){
 	"yaml graph":     checkGraphFile,
 	"yaml watch":     checkWatchFile,
 	"yaml eval":      checkEvalFile,
+	"yaml schedule":  checkScheduleFile,
 	"yaml settings":  checkSettingsFile,
 	"yaml worker":    checkWorkerFile,
 	"yaml tokens":    checkTokensFile,

@@ -43,7 +43,7 @@ type usageBar struct {
 
 func usagePage(c *call) error {
 	view := usageView{links: c.links(), User: c.who.User, Days: 30, Periods: usagePeriods}
-	if days, _ := strconv.Atoi(c.text("days")); slices.Contains(usagePeriods, days) {
+	if days, _ := strconv.Atoi(c.r.FormValue("days")); slices.Contains(usagePeriods, days) {
 		view.Days = days
 	}
 	since := time.Now().UTC().AddDate(0, 0, 1-view.Days)
@@ -57,7 +57,7 @@ func usagePage(c *call) error {
 	for _, day := range byDay {
 		view.Total = view.Total.Add(day)
 	}
-	view.ByCost = c.text("chart") == "cost" || c.text("chart") == "" && view.Total.Cost > 0
+	view.ByCost = c.r.FormValue("chart") == "cost" || c.r.FormValue("chart") == "" && view.Total.Cost > 0
 	view.draw(since, byDay)
 	return c.render(http.StatusOK, "usage", "Usage", view)
 }
