@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/graphs/drivername"
+	"github.com/belay/belay/internal/graphs/schedule"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -77,7 +79,7 @@ func (r *Run) Draw(ctx context.Context) (string, error) {
 		}
 		for _, event := range events {
 			var node harness.NodeReport
-			if (event.Type == harness.NodeStarted || event.Type == harness.NodeFinished) && r.isSelfOrDescendant(event.RunID) && event.Decode(&node) == nil {
+			if (event.Type == harness.NodeStarted || event.Type == harness.NodeFinished) && r.isSelfOrDescendant(event.RunID) && event.Decode(&node) == nil && node.Kind != schedule.ItemKind {
 				statuses[nodePath(strings.TrimPrefix(event.RunID, r.ID())+"/"+node.ID)] = node.Status
 			}
 			after = event.Seq
@@ -85,9 +87,11 @@ func (r *Run) Draw(ctx context.Context) (string, error) {
 	}
 }
 
-// nodePath removes the pass numbers from a path, so "fix/2/test" becomes
-// "fix/test". A node's ID starts with a letter, so it is never mistaken for one.
+// pathNumber matches the number of a pass or an item. A node's ID starts with a letter, so
+// it is never mistaken for one.
+var pathNumber = regexp.MustCompile(`/\d+`)
+
+// nodePath removes the numbers from a path, so "/fix.try2/3/test" becomes "fix/test".
 func nodePath(path string) string {
-	isPass := func(part string) bool { return strings.Trim(part, "0123456789") == "" }
-	return strings.Join(slices.DeleteFunc(strings.Split(path, "/"), isPass), "/")
+	return strings.TrimPrefix(pathNumber.ReplaceAllString(runid.WithoutTries(path), ""), "/")
 }

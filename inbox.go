@@ -23,18 +23,21 @@ const (
 	InboxPaused = "paused"
 	// InboxWatchSend is a digest that may or may not have arrived; see [Watch.Resolve].
 	InboxWatchSend = "watch_send"
+	// InboxWatchFailing is a watch that cannot read or send for another reason.
+	InboxWatchFailing = "watch_failing"
 	// InboxChanges is the work that a scheduled run has left on its branch; see [Run.Merge] and [Run.Discard].
 	InboxChanges = "changes"
 )
 
 // InboxItem is something that waits for a person.
 type InboxItem struct {
-	// Kind is "approval", "question", "effect", [InboxPaused], [InboxWatchSend] or [InboxChanges].
+	// Kind is "approval", "question", "effect", [InboxPaused], [InboxWatchSend], [InboxWatchFailing] or [InboxChanges].
 	Kind string `json:"kind"`
-	// ID is that of the request or the digest. For a pause it is the reason, and for changes the schedule's ID.
+	// ID is that of the request or the digest. For a pause it is the reason, and for a failing watch
+	// the part that fails, and for changes the schedule's ID.
 	ID string `json:"id"`
 	// RunID is the root run, through which its children's requests can be answered too. For a
-	// digest, WatchID is set instead.
+	// watch, WatchID is set instead.
 	RunID   string `json:"run_id"`
 	WatchID string `json:"watch_id,omitempty"`
 	// User owns the run or the watch, and Title is the start of the run's task.
@@ -52,10 +55,10 @@ const maxInboxSummaryBytes = 300
 
 // Inbox returns everything that the client's user can act on, oldest first: the requests and pauses
 // of their own runs, the approvals and unknown effects of runs that they review, their watches' unknown
-// sends, and the changes that their scheduled runs have left. A client for a whole tenant gets every user's. It reads only the store.
+// sends and failures, and the changes that their scheduled runs have left. A client for a whole tenant gets every user's. It reads only the store.
 func (c *Client) Inbox(ctx context.Context) ([]InboxItem, error) {
 	items := []InboxItem{}
-	for _, source := range []func(context.Context) ([]InboxItem, error){c.waitingRequests, c.unresolvedEffects, c.pausedRuns, c.unknownSends, c.changesToReview} {
+	for _, source := range []func(context.Context) ([]InboxItem, error){c.waitingRequests, c.unresolvedEffects, c.pausedRuns, c.troubledWatches, c.changesToReview} {
 		found, err := source(ctx)
 		if err != nil {
 			return nil, err
@@ -129,7 +132,7 @@ func (c *Client) pausedRuns(ctx context.Context) (items []InboxItem, err error) 
 	return items, err
 }
 
-func (c *Client) unknownSends(ctx context.Context) (items []InboxItem, err error) {
+func (c *Client) troubledWatches(ctx context.Context) (items []InboxItem, err error) {
 	rows, err := c.store.Watches(ctx, c.who())
 	if err != nil {
 		return nil, err
@@ -143,6 +146,11 @@ func (c *Client) unknownSends(ctx context.Context) (items []InboxItem, err error
 			items = append(items, InboxItem{
 				Kind: InboxWatchSend, ID: status.Digest, WatchID: status.ID, User: status.User, Since: row.Digest.Dispatched,
 				Summary: "A digest to the " + status.Notify + " may or may not have arrived.",
+			})
+		} else if problem, fails := status.Failure(); fails {
+			items = append(items, InboxItem{
+				Kind: InboxWatchFailing, ID: problem.Part, WatchID: status.ID, User: status.User, Since: problem.Since,
+				Summary: clip.Line(problem.Message, maxInboxSummaryBytes),
 			})
 		}
 	}

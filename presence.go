@@ -17,6 +17,8 @@ const pickUpGrace = 10 * time.Second
 func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue string) (string, error) {
 	presence, err := c.store.QueuePresence(ctx, taskQueue)
 	switch neverReported := errors.Is(err, store.ErrNotFound); {
+	case neverReported && !run.Begun && c.isPaused(ctx, run): // A worker has paused it.
+		return "", nil
 	case neverReported && (run.Begun || time.Since(run.CreatedAt) < pickUpGrace):
 		return "", nil
 	case err != nil && !neverReported:
@@ -29,4 +31,9 @@ func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue
 		return "a worker that holds the workspace root " + string(presence.Root), nil
 	}
 	return store.OrZero("", err)
+}
+
+func (c *connection) isPaused(ctx context.Context, run store.Run) bool {
+	paused, err := c.store.PausedSteps(ctx, run.Key)
+	return err == nil && len(paused) > 0
 }

@@ -129,9 +129,11 @@ func (c *Client) summarize(ctx context.Context, run store.Run, waiting bool) (Su
 type Info struct {
 	Summary
 	// Model is the main model. It is empty until a worker has begun the run.
-	Model     string           `json:"model,omitempty"`
-	TaskQueue string           `json:"task_queue"`
-	Budget    budgets.Snapshot `json:"budget"`
+	Model     string `json:"model,omitempty"`
+	TaskQueue string `json:"task_queue"`
+	// SleepsUntil is set while the run's agent sleeps in the tool "wait".
+	SleepsUntil time.Time        `json:"sleeps_until,omitzero"`
+	Budget      budgets.Snapshot `json:"budget"`
 	// Pending lists the requests, of the run and its children, that are waiting for a
 	// person. The oldest is first.
 	Pending []harness.Request `json:"pending"`
@@ -179,6 +181,15 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	if !run.Status.Finished() {
 		if info.WaitingFor, err = r.client.missingWorker(ctx, run, spec.TaskQueue); err != nil {
 			return info, err
+		}
+		calls, err := s.OpenCalls(ctx, r.key)
+		if err != nil {
+			return info, err
+		}
+		for _, call := range calls {
+			if call.Delegated != nil && call.Delegated.WaitUntil.After(info.SleepsUntil) {
+				info.SleepsUntil = call.Delegated.WaitUntil
+			}
 		}
 	}
 

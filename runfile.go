@@ -74,6 +74,9 @@ func readRun(node yamlfile.Node, folder string) (Request, error) {
 	}
 	if keys.Graph != "" {
 		g, err := graph.Load(inFolder(keys.Graph))
+		if err == nil {
+			g, err = g.WithHarnessFiles(presets.Catalog(), filepath.Dir(inFolder(keys.Graph)))
+		}
 		if err != nil {
 			return req, node.At("graph").Errorf("%w", err)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/belay/belay/activities"
 	"github.com/belay/belay/harness"
@@ -129,6 +130,12 @@ func (c *Client) DeleteSession(ctx context.Context, session string) (Pruned, err
 		return Pruned{}, err
 	} else if fork != "" {
 		return Pruned{}, invalid("run %s goes on from session %s: delete that run's session first", fork.RunID(), session)
+	}
+	unmerged, err := c.store.RunsToReview(ctx, harness.Identity{Tenant: id.Tenant, User: id.User})
+	if err != nil {
+		return Pruned{}, err
+	} else if i := slices.IndexFunc(unmerged, func(run store.ScheduledRun) bool { return run.Identity.Session == id.Session }); i >= 0 {
+		return Pruned{}, invalid("the changes of run %s wait in the inbox: merge or discard them first", unmerged[i].Key.RunID())
 	}
 	// An earlier try may have removed the session and left some of its data.
 	closeErr := c.store.CloseSession(ctx, id)

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
@@ -33,7 +34,17 @@ type Watch struct {
 // LoadWatch reads and validates a watch file that uses Belay's built-in sources
 // and destinations. For a file that uses your own, call [watch.Load].
 func LoadWatch(path string) (watch.Definition, error) {
-	return watch.Load(path, withBuiltinAdapters(watch.Adapters{}))
+	d, err := watch.Load(path, withBuiltinAdapters(watch.Adapters{}, runInFile{}))
+	if _, isRun := d.Notify.(runInFile); err != nil || !isRun {
+		return d, err
+	}
+	root, err := yamlfile.ParseFile(path)
+	if err != nil {
+		return d, err
+	}
+	request, err := readRun(root.At("notify").Without("type"), d.Root)
+	d.Notify = RunDestination{Run: request}
+	return d, err
 }
 
 // watches returns a watch engine with no adapters. That is enough for the
@@ -53,6 +64,9 @@ func (c *Client) AddWatch(ctx context.Context, d watch.Definition) (_ *Watch, er
 	proposal := store.WatchProposal{Owner: harness.Identity{Tenant: c.tenant, User: cmp.Or(c.user, defaultName)}}
 	if d.Root, err = filepath.Abs(d.Root); err != nil {
 		return nil, err
+	}
+	if err := c.storeRunDestination(&d); err != nil {
+		return nil, invalid("watch %s: %w", d.ID, err)
 	}
 	if proposal.Spec, err = watcher.Encode(d, c.taskQueue); err == nil {
 		err = snapshotTriageHarness(&proposal.Spec)
@@ -179,6 +193,36 @@ func (w *Watch) Poll(ctx context.Context) (report watch.Report, err error) {
 		}
 	}
 	return report, err
+}
+
+// Send is like [Watch.Poll], but the events that are pending now pass the quiet hours, the cooldown
+// and the daily cap.
+func (w *Watch) Send(ctx context.Context) (watch.Report, error) {
+	if err := w.client.checkTemporal(ctx); err != nil {
+		return watch.Report{}, err
+	}
+	if err := w.client.watches().SendNow(ctx, w.key); err != nil {
+		return watch.Report{}, refusalToInvalid(err)
+	}
+	return w.Poll(ctx)
+}
+
+// CheckWatches is like [Client.Watches], but first asks Temporal whether the Schedule of each watch
+// has been deleted or paused there. Workers ask that too, but only from time to time.
+func (c *Client) CheckWatches(ctx context.Context) ([]watch.Status, error) {
+	rows, err := c.store.Watches(ctx, c.who())
+	if err == nil && slices.ContainsFunc(rows, func(row store.Watch) bool { return row.State == watch.Active }) {
+		err = c.checkTemporal(ctx)
+	}
+	for _, row := range rows {
+		if err == nil {
+			err = c.watches().CheckSchedule(ctx, c.temporal.ScheduleClient(), row)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.Watches(ctx)
 }
 
 // wake starts the workflow that polls the watch and delivers its digests.

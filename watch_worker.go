@@ -5,18 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.uber.org/zap"
+
+	"github.com/google/uuid"
 
 	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/httpserver"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/feed"
 	"github.com/belay/belay/watch/gmail"
 	"github.com/belay/belay/watch/imap"
 	"github.com/belay/belay/watch/smtp"
@@ -38,6 +39,8 @@ type WatchOptions struct {
 
 	// GmailPush, if set, has the worker serve [Client.GmailPushHandler].
 	GmailPush *GmailPush
+	// ListenForWebhooks, if set, has the worker serve [Worker.WebhookHandler] on this HOST:PORT.
+	ListenForWebhooks string
 }
 
 // GmailPush configures a worker's endpoint for Gmail's push notifications. The
@@ -57,18 +60,32 @@ func (p GmailPush) Validate() error {
 	return p.PushOptions.Validate()
 }
 
-func withBuiltinAdapters(own watch.Adapters) watch.Adapters {
+// withBuiltinAdapters adds Belay's own adapters. run is the form of the destination "run" that the caller needs.
+func withBuiltinAdapters(own watch.Adapters, run watch.Destination) watch.Adapters {
 	return watch.Adapters{
-		Sources:      append(slices.Clone(own.Sources), gmail.Source{}, imap.Source{}),
-		Destinations: append(slices.Clone(own.Destinations), webhook.Destination{}, smtp.Destination{}, gmail.Destination{}),
+		Sources:      append(slices.Clone(own.Sources), gmail.Source{}, imap.Source{}, feed.Source{}, webhook.Source{}),
+		Destinations: append(slices.Clone(own.Destinations), webhook.Destination{}, smtp.Destination{}, gmail.Destination{}, run),
 	}
 }
 
 func (w *Worker) watchEngine() *watcher.Engine {
 	engine, options := w.client.watches(), w.options.Watches
-	engine.Adapters, engine.Access, engine.Authorize = withBuiltinAdapters(options.Adapters), options.Access, options.Authorize
-	engine.Triager = triager{w}
+	engine.Adapters, engine.Access, engine.Authorize = withBuiltinAdapters(options.Adapters, storedRun{worker: w}), options.Access, options.Authorize
+	engine.Triager, engine.Routes, engine.ConsoleURL, engine.Lease = triager{w}, w.notifier.Routes(), w.options.ConsoleURL, w.notifier.Lease
 	return engine
+}
+
+// monitorWatches checks on the watches of the worker's task queue until ctx ends.
+func (w *Worker) monitorWatches(ctx context.Context) {
+	c := w.client
+	monitor := &watcher.Monitor{
+		Engine: w.watchEngine(), Schedules: c.temporal.ScheduleClient(), Logger: c.logger, TaskQueue: c.taskQueue,
+		Interval: 2 * time.Second, Wake: c.wakeByPush,
+	}
+	if c.store.IsShared() {
+		monitor.Interval, monitor.WorkerID = 10*time.Second, uuid.NewString()
+	}
+	monitor.Run(ctx)
 }
 
 // WakeWatches starts a poll of every active watch, in any tenant, that has a push
@@ -78,46 +95,15 @@ func (w *Worker) watchEngine() *watcher.Engine {
 func (c *Client) WakeWatches(ctx context.Context, sourceType, stream string) error {
 	rows, err := c.watches().Subscribed(ctx, watcher.Stream(sourceType, stream))
 	for _, row := range rows {
-		// The workflow ID is fixed, so that a burst of pushes starts only one workflow.
-		id := row.Key.Workflow("push")
-		_, failure := c.temporal.SignalWithStartWorkflow(ctx, id, wire.PushSignal, nil,
-			client.StartWorkflowOptions{ID: id, TaskQueue: row.Spec.TaskQueue, StaticSummary: "Belay watch: poll after a push"}, wire.WakeWorkflow, wire.WatchWake{Watch: row.Key, Cause: wire.ByPush})
-		err = errors.Join(err, failure)
+		err = errors.Join(err, c.wakeByPush(ctx, row))
 	}
 	return err
 }
 
-// GmailPushHandler returns the endpoint for a Pub/Sub push subscription. When it
-// receives a push that Google signed for that subscription, each watch of the
-// push's mailbox polls from its own cursor.
-func (c *Client) GmailPushHandler(options gmail.PushOptions) (http.Handler, error) {
-	return gmail.PushHandler(options, func(ctx context.Context, mailbox string) error {
-		err := c.WakeWatches(ctx, gmail.Source{}.Type(), mailbox)
-		if err != nil {
-			c.logger.Warn("cannot wake the watches of a Gmail push", zap.Error(err))
-		}
-		return err
-	})
-}
-
-// servePushes starts the worker's Gmail push endpoint, if one is configured.
-func (w *Worker) servePushes() (stop func(), err error) {
-	push := w.options.Watches.GmailPush
-	if push == nil {
-		return func() {}, nil
-	}
-	if err := push.Validate(); err != nil {
-		return nil, fmt.Errorf("serve Gmail's pushes: %w", err)
-	}
-	handler, err := w.client.GmailPushHandler(push.PushOptions)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", push.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("serve Gmail's pushes: %w", err)
-	}
-	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 32 << 10}
-	// There is no need for a graceful shutdown: Pub/Sub resends an interrupted push.
-	return httpserver.Start(server, listener, 0, nil), nil
+func (c *Client) wakeByPush(ctx context.Context, row store.Watch) error {
+	// The workflow ID is fixed, so that a burst of pushes starts only one workflow.
+	id := row.Key.Workflow("push")
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: row.Spec.TaskQueue, StaticSummary: "Belay watch: poll after a push"}
+	_, err := c.temporal.SignalWithStartWorkflow(ctx, id, wire.PushSignal, nil, options, wire.WakeWorkflow, wire.WatchWake{Watch: row.Key, Cause: wire.ByPush})
+	return err
 }

@@ -239,6 +239,11 @@ func harnessesByID(options WorkerOptions, catalog harness.Catalog) (map[string]h
 		if _, err := def.Describe(); err != nil {
 			return nil, err
 		}
+		if def.Driver.Name == drivername.Graph {
+			if _, err := graph.Parse("driver.options of harness "+def.ID, def.Driver.Options); err != nil {
+				return nil, err
+			}
+		}
 		if _, taken := harnesses[def.ID]; taken {
 			return nil, fmt.Errorf("there are two harnesses with the ID %q", def.ID)
 		}
@@ -300,6 +305,7 @@ func (w *Worker) startPolling(ctx context.Context, background *sync.WaitGroup, s
 	if err := startPollers(); err != nil {
 		return err
 	}
+	background.Go(func() { w.monitorWatches(ctx) })
 	// An idle local host should not keep writing to its disk.
 	reportPresence := w.client.home == "" || w.options.Confinement != nil
 	return w.activities.RunBackground(ctx, w.client.temporal, w.client.namespace, background, reportPresence)

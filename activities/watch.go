@@ -17,10 +17,9 @@ import (
 // a person is waiting for the answer.
 const maxBusyActivations = 3
 
-// RegisterWatches registers the activities of watches, and sets the engine's lease.
+// RegisterWatches registers the activities of watches.
 func (a *Activities) RegisterWatches(r worker.ActivityRegistry, engine *watcher.Engine) {
 	w := a.worker
-	engine.Lease = w.HeartbeatTimeout
 	RegisterFunc(a, r, wire.PollWatch, recordingFailure(engine, watcher.PartSource, engine.Poll))
 	RegisterFunc(a, r, wire.DeliverDigest, recordingFailure(engine, watcher.PartSend, engine.Deliver))
 	RegisterFunc(a, r, wire.ActivateWatch, func(ctx context.Context, change wire.WatchChange) (string, error) {

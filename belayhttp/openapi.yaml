@@ -404,7 +404,9 @@ components:
       anyOf: [{required: [input]}, {required: [graph]}]
       properties:
         id: {$ref: "#/components/schemas/ID", description: Makes starting idempotent. Unique in the tenant.}
-        input: {$ref: "#/components/schemas/Text"}
+        input:
+          description: The task. A harness that is a graph also takes an object, which is laid over its state.
+          anyOf: [{$ref: "#/components/schemas/Text"}, {type: object}]
         session: {$ref: "#/components/schemas/ID", description: Goes on with the conversation of the user's earlier runs in it.}
         harness: {type: string, description: One that the server offers.}
         model: {type: string, description: One that the server offers.}
@@ -573,6 +575,7 @@ components:
           properties:
             model: {type: string}
             task_queue: {type: string}
+        sleeps_until: {$ref: "#/components/schemas/Time"}
             budget: {$ref: "#/components/schemas/Budget"}
             pending: {type: array, items: {$ref: "#/components/schemas/Request"}}
             waiting_for: {type: string, description: "The worker that the run needs, if that is missing."}
@@ -745,7 +748,7 @@ components:
       type: object
       required: [kind, id, run_id, user, summary, since]
       properties:
-        kind: {type: string, enum: [approval, question, effect, paused, watch_send, changes]}
+        kind: {type: string, enum: [approval, question, effect, paused, watch_send, watch_failing, changes]}
         id: {type: string, description: "That of the request or the digest, or the reason of the pause."}
         run_id: {type: string, description: "The root run. It is empty for a watch."}
         watch_id: {type: string}
@@ -808,6 +811,7 @@ components:
         pending_events: {type: integer}
         sends_today: {type: integer}
         max_per_day: {type: integer}
+        urgent_today: {type: integer}
         digest_id: {type: string}
         triage_run: {type: string}
         next_delivery: {$ref: "#/components/schemas/Time"}

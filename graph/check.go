@@ -102,7 +102,11 @@ func (c *checker) nodes(nodes []Node, at nesting) error {
 	}
 	var edges []dag.Node
 	for i, n := range nodes {
-		if err := c.node(n, nesting{at.depth + 1, at.pathBytes + 1 + len(n.ID)}); err != nil {
+		inner := nesting{at.depth + 1, at.pathBytes + 1 + len(n.ID)}
+		if n.Retry != nil {
+			inner.pathBytes += len(fmt.Sprint(".try", maxTries)) // The path includes the number of the try.
+		}
+		if err := c.node(n, inner); err != nil {
 			return fielderr.At(err, i)
 		}
 		edges = append(edges, dag.Node{ID: n.ID, InputsFrom: n.InputsFrom, DependsOn: n.DependsOn})
@@ -118,13 +122,17 @@ func (c *checker) node(n Node, at nesting) error {
 	case at.pathBytes > maxPathBytes:
 		return fielderr.At(fmt.Errorf("the node's path is over %d bytes: shorten the IDs around it", maxPathBytes), "id")
 	case len(kinds) == 0:
-		return errors.New("a node needs one of set, function, tool, agent, plan, graph, parallel, sequence and repeat")
+		return errors.New("a node needs one of set, function, tool, agent, plan, approval, sleep, graph, parallel, sequence, repeat and for_each")
 	case len(kinds) > 1:
 		return fmt.Errorf("a node cannot be both %s and %s: make two nodes", kinds[0], kinds[1])
-	case n.Join < 0 || int(n.Join) > predecessors:
+	case n.Join < Settled || int(n.Join) > predecessors:
 		return fielderr.At(fmt.Errorf("it can never be met: the node has %d in depends_on and inputs_from", predecessors), "join")
-	case n.Tool == "" && (n.Args != nil || n.AllowFailure):
-		return errors.New("only a tool node has args and allow_failure")
+	case n.Tool == "" && n.Args != nil:
+		return errors.New("only a tool node has args")
+	case n.Sleep < 0, n.Timeout < 0, n.Retry != nil && n.Retry.WaitAfter(1) < 0:
+		return errors.New("a length of time cannot be negative")
+	case n.Retry != nil && (n.Retry.Attempts < 1 || n.Retry.Attempts > maxTries):
+		return fielderr.At(fmt.Errorf("a retry needs attempts, from 1 to %d", maxTries), "retry", "attempts")
 	case n.Parallel == nil && (n.Merge != "" || n.MaxConcurrency != 0):
 		return errors.New("only a parallel node has merge and max_concurrency")
 	}
@@ -168,9 +176,13 @@ func checkExpressions(n Node) error {
 func (c *checker) body(n Node, at nesting) error {
 	switch {
 	case n.Agent != nil:
-		return fielderr.At(cmp.Or(checkPrompt(n.Agent.Prompt, "prompt"), n.Agent.checkSchema()), "agent")
+		return fielderr.At(cmp.Or(checkPrompt(n.Agent.Prompt, "prompt"), n.Agent.check()), "agent")
 	case n.Plan != nil:
 		return fielderr.At(cmp.Or(checkPrompt(n.Plan.Goal, "goal"), n.Plan.check()), "plan")
+	case n.Approval != nil:
+		return fielderr.At(checkPrompt(n.Approval.Show, "show"), "approval")
+	case n.ForEach != nil:
+		return fielderr.At(c.forEach(*n.ForEach, at), "for_each")
 	case n.Graph != nil:
 		return fielderr.At(c.graph(*n.Graph, at), "graph")
 	case n.Repeat != nil:
@@ -217,6 +229,21 @@ func (c *checker) repeat(r Repeat, at nesting) error {
 	return c.graph(Graph(r.Pass), at)
 }
 
+func (c *checker) forEach(f ForEach, at nesting) error {
+	if strings.TrimSpace(f.Items) == "" {
+		return fielderr.At(errors.New("a for_each needs an expression that gives its list"), "items")
+	}
+	if _, err := expr.Compile(f.Items, "state"); err != nil {
+		return fielderr.At(err, "items")
+	}
+	if !nodeID.MatchString(f.Key()) {
+		return fielderr.At(fmt.Errorf("%.80q is not a name: use a letter and up to 63 more letters, digits, dashes and underscores", f.As), "as")
+	}
+	// The path of each nested node includes the number of the item.
+	at.pathBytes += len(fmt.Sprint("/", maxNodes))
+	return c.graph(Graph{Nodes: f.Nodes, MaxConcurrency: f.MaxConcurrency, OnFailure: f.OnFailure}, at)
+}
+
 func checkPrompt(text, field string) error {
 	if strings.TrimSpace(text) == "" {
 		return fielderr.At(errors.New("it is required"), field)
@@ -224,8 +251,13 @@ func checkPrompt(text, field string) error {
 	return fielderr.At(template.Check(text), field)
 }
 
-func (a Agent) checkSchema() error {
-	if a.OutputSchema == nil {
+func (a Agent) check() error {
+	switch {
+	case a.Model != "" && a.Role != "":
+		return errors.New("an agent has either a model or a role")
+	case a.Model != "" && !strings.Contains(a.Model, "/"):
+		return fielderr.At(fmt.Errorf("%.80q is not a model: write it as PROVIDER/NAME", a.Model), "model")
+	case a.OutputSchema == nil:
 		return nil
 	}
 	return fielderr.At(harness.OutputSchema{Schema: a.OutputSchema}.Validate(), "output_schema")

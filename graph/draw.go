@@ -77,6 +77,12 @@ func label(n Node, status harness.NodeStatus) []string {
 	if n.Repeat != nil {
 		lines[1] = fmt.Sprintf("while %s, at most %d times", n.Repeat.While, n.Repeat.MaxIterations)
 	}
+	if n.ForEach != nil {
+		lines[1] = fmt.Sprintf("for each %s in %s", n.ForEach.Key(), n.ForEach.Items)
+	}
+	if n.Sleep != 0 {
+		lines[1] += " " + n.Sleep.String()
+	}
 	if n.Join != All {
 		lines = append(lines, "join "+n.Join.String())
 	}

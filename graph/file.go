@@ -29,7 +29,7 @@ var (
 	// In Go, an empty or zero value means "not set". In a file, an empty restriction
 	// or a zero limit is more likely a mistake, and reading it as "not set" would
 	// remove a restriction that the author meant to add.
-	restrictions = []string{"when", "depends_on", "inputs_from", "approve", "grants", "tools", "model_roles", "requirements"}
+	restrictions = []string{"when", "depends_on", "inputs_from", "approve", "grants", "tools", "model_roles", "requirements", "approvers", "timeout", "retry"}
 	limits       = []string{"max_concurrency", "admission_limit", "max_nodes", "max_expanded_nodes", "max_attempts", "max_revisions", "max_steps"}
 	// userData lists the keys whose values are the user's own data, in which any key
 	// and value is allowed.
@@ -49,13 +49,18 @@ func decodeStrictly(root yamlfile.Node, v any) error {
 func refuseBlanks(node yamlfile.Node) error {
 	children := node.Items()
 	for _, key := range node.Keys() {
-		var text string
+		var (
+			text   string
+			length Duration
+		)
 		field := node.At(key)
 		switch scalar := field.Decode(&text) == nil; {
 		case scalar && text == "" && slices.Contains(restrictions, key):
 			return field.Errorf("it has no value: give it one, or remove the key")
 		case scalar && text == "0" && slices.Contains(limits, key):
 			return field.Errorf("it must be at least 1: for the default, remove the key")
+		case (key == "timeout" || key == "sleep") && field.Decode(&length) == nil && length == 0:
+			return field.Errorf("it must be longer than zero")
 		case !slices.Contains(userData, key):
 			children = append(children, field)
 		}

@@ -13,11 +13,8 @@ package graph
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 
-	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/yamlfile"
 )
 
@@ -65,7 +62,7 @@ type Graph struct {
 	// default is 100, and the maximum is 10,000.
 	MaxNodes int `json:"max_nodes,omitempty"`
 	// MaxExpandedNodes limits the number of nodes over the run's whole life, counting
-	// every pass of a repeat and every step of a plan. The default is 20,000.
+	// every pass of a repeat, every item of a for_each and every step of a plan. The default is 20,000.
 	MaxExpandedNodes int `json:"max_expanded_nodes,omitempty"`
 
 	// source is the file that the graph was read from, if any. Check uses it to add
@@ -81,6 +78,14 @@ func (g Graph) WithDefaults() Graph {
 	g.MaxNodes = cmp.Or(g.MaxNodes, defaultNodes)
 	g.MaxExpandedNodes = cmp.Or(g.MaxExpandedNodes, defaultExpanded)
 	return g
+}
+
+// Any reports whether any node of the graph, or of a graph that is nested in it, matches.
+func (g Graph) Any(matches func(Node) bool) bool {
+	return slices.ContainsFunc(g.Nodes, func(n Node) bool {
+		body, _ := n.Body()
+		return matches(n) || body.Any(matches)
+	})
 }
 
 // Merge says what happens when two nodes write the same key, and neither is an
@@ -102,9 +107,9 @@ const (
 	Stop     OnFailure = "stop"     // running nodes are cancelled, and no more start
 )
 
-// Node is one piece of work. It has exactly one of Set, Function, Tool, Agent,
-// Plan, Graph, Parallel, Sequence and Repeat, except that Set may accompany Tool,
-// Agent or Plan.
+// Node is one piece of work. It has exactly one of Set, Function, Tool, Agent, Plan,
+// Approval, Sleep, Graph, Parallel, Sequence, Repeat and ForEach, except that Set may
+// accompany Tool, Agent, Plan or Approval.
 type Node struct {
 	// ID is a letter followed by up to 63 letters, digits, dashes and underscores.
 	ID string `json:"id"`
@@ -118,10 +123,19 @@ type Node struct {
 	// When is a condition. If it is false, the node is skipped.
 	When string `json:"when,omitempty"`
 
+	// Timeout limits each try at the node. For a tool or a function it counts only the
+	// time for which the call runs, and for any other node all the time since the try began.
+	Timeout Duration `json:"timeout,omitempty"`
+	Retry   *Retry   `json:"retry,omitempty"`
+	// AllowFailure lets the node complete even if its work failed, as a test command may.
+	// Its [Result] then says so. A denied call, and a mistake in the node's expressions,
+	// still fail the node.
+	AllowFailure bool `json:"allow_failure,omitempty"`
+
 	// Set maps keys of the state to the expressions that give their new values. On a
 	// tool, agent or plan node, the expressions can also read the variable "result",
-	// which is a [Result]. If such a node has no Set, its whole result is stored under
-	// its ID.
+	// which is a [Result], or on an approval node a [Decision]. If such a node has no Set,
+	// its whole result is stored under its ID.
 	Set map[string]string `json:"set,omitempty"`
 	// Function names a [Function] that is registered with the worker.
 	Function string `json:"function,omitempty"`
@@ -130,12 +144,13 @@ type Node struct {
 	// string that consists of a single ${…} keeps the type of the expression's value.
 	Tool string          `json:"tool,omitempty"`
 	Args json.RawMessage `json:"args,omitempty"`
-	// AllowFailure lets the node complete even if its tool ran and failed, as a test
-	// command may. A denied call still fails the node.
-	AllowFailure bool `json:"allow_failure,omitempty"`
 
 	Agent *Agent   `json:"agent,omitempty"`
 	Plan  *Planner `json:"plan,omitempty"`
+
+	Approval *Approval `json:"approval,omitempty"`
+	// Sleep makes the node wait on a durable timer.
+	Sleep Duration `json:"sleep,omitempty"`
 
 	Graph *Graph `json:"graph,omitempty"`
 	// Parallel holds nodes that run at the same time, each on the state that this node
@@ -146,86 +161,11 @@ type Node struct {
 	MaxConcurrency int    `json:"max_concurrency,omitempty"`
 	// Sequence holds nodes that run one after another. Each sees what the earlier ones
 	// wrote.
-	Sequence []Node  `json:"sequence,omitempty"`
-	Repeat   *Repeat `json:"repeat,omitempty"`
+	Sequence []Node   `json:"sequence,omitempty"`
+	Repeat   *Repeat  `json:"repeat,omitempty"`
+	ForEach  *ForEach `json:"for_each,omitempty"`
 
 	err error // why [Tool] could not encode the arguments; Check reports it
-}
-
-// Agent describes a subagent. It is a child run that starts a new conversation,
-// and shares the identity, workspace, policies and budget of the graph's run.
-type Agent struct {
-	// Prompt is a template.
-	Prompt string `json:"prompt,omitempty"`
-	// Harness names a harness that the worker has. The default is the harness of the
-	// graph's run.
-	Harness string `json:"harness,omitempty"`
-	// Instructions are added to the harness's instructions.
-	Instructions string `json:"instructions,omitempty"`
-	// Grants restrict the agent further. It never has more grants than the graph's
-	// run.
-	Grants harness.Grants `json:"grants,omitzero"`
-	// OutputSchema is a JSON Schema that the agent's answer must fit. The answer is
-	// then available as [Result.Output].
-	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
-	// Worktree gives the agent a git worktree of its own, on the branch [Result.Branch].
-	Worktree bool `json:"worktree,omitempty"`
-}
-
-// Repeat runs a graph in a loop. Each pass starts from the state that the previous
-// pass left.
-type Repeat struct {
-	// While is tested before each pass and after the last.
-	While string `json:"while"`
-	// MaxIterations is required. If While is still true after that many passes,
-	// the node fails.
-	MaxIterations int `json:"max_iterations"`
-	// Build names a [Builder] that is registered with the worker. Set either Build or
-	// Nodes.
-	Build string `json:"build,omitempty"`
-	Pass
-}
-
-// Pass is the graph that a [Repeat] runs each time. It is a separate type so that
-// Repeat does not inherit the methods of [Graph], which would ignore the loop.
-type Pass Graph
-
-// Join is how many of a node's predecessors must succeed before it starts.
-type Join int
-
-// All waits for every predecessor, and Any for the first to complete. A larger
-// Join waits for that many.
-const (
-	All Join = 0
-	Any Join = 1
-)
-
-// MarshalText implements [encoding.TextMarshaler].
-func (j Join) MarshalText() ([]byte, error) { return []byte(j.String()), nil }
-
-func (j Join) String() string {
-	switch j {
-	case All:
-		return "all"
-	case Any:
-		return "any"
-	}
-	return strconv.Itoa(int(j))
-}
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (j *Join) UnmarshalText(text []byte) error {
-	switch n, err := strconv.Atoi(string(text)); {
-	case strings.EqualFold(string(text), "all"):
-		*j = All
-	case strings.EqualFold(string(text), "any"):
-		*j = Any
-	case err != nil || n < 1:
-		return fmt.Errorf("%.40q is not a join: use all, any or a number from 1", text)
-	default:
-		*j = Join(n)
-	}
-	return nil
 }
 
 // Kind returns the key that gives the node its kind in a graph file, such as "set"
@@ -244,6 +184,7 @@ func (n Node) kinds() (kinds []string) {
 	}{
 		{"tool", n.Tool != ""}, {"agent", n.Agent != nil}, {"plan", n.Plan != nil}, {"function", n.Function != ""},
 		{"graph", n.Graph != nil}, {"parallel", n.Parallel != nil}, {"sequence", n.Sequence != nil}, {"repeat", n.Repeat != nil},
+		{"for_each", n.ForEach != nil}, {"approval", n.Approval != nil}, {"sleep", n.Sleep != 0},
 		{"set", n.Set != nil && !n.hasResult()},
 	} {
 		if kind.is {
@@ -253,7 +194,9 @@ func (n Node) kinds() (kinds []string) {
 	return kinds
 }
 
-func (n Node) hasResult() bool { return n.Tool != "" || n.Agent != nil || n.Plan != nil }
+func (n Node) hasResult() bool {
+	return n.Tool != "" || n.Agent != nil || n.Plan != nil || n.Approval != nil
+}
 
 // Body returns the graph that is nested in the node, if there is one. The body of
 // a plan node has no nodes, because the planner adds them at run time.
@@ -263,6 +206,8 @@ func (n Node) Body() (body Graph, ok bool) {
 		return *n.Graph, true
 	case n.Repeat != nil:
 		return Graph(n.Repeat.Pass), true
+	case n.ForEach != nil:
+		return Graph{Nodes: n.ForEach.Nodes}, true
 	case n.Plan != nil:
 		return Graph{MaxConcurrency: n.Plan.MaxConcurrency}, true
 	case n.Parallel != nil:

@@ -129,5 +129,5 @@ func (e Entry) check() error {
 	case e.Agent.Prompt != "" || e.Output != nil:
 		return errors.New("the plan gives an agent its prompt, and agent.output_schema describes its output")
 	}
-	return fielderr.At(e.Agent.checkSchema(), "agent")
+	return fielderr.At(e.Agent.check(), "agent")
 }

@@ -47,9 +47,9 @@ func (s State) With(patch State) State {
 }
 
 // Result is the outcome of a tool, agent or plan node, in the form that
-// expressions read.
+// expressions read. Any other node that has [Node.AllowFailure] also writes one under its ID.
 type Result struct {
-	// OK is false if the tool failed, and Error then says why. That happens only with
+	// OK is false if the work failed, and Error then says why. That happens only with
 	// [Node.AllowFailure], since the node otherwise fails and has no result.
 	OK    bool   `json:"ok"`
 	Error string `json:"error,omitempty"`

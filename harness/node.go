@@ -34,6 +34,8 @@ type NodeReport struct {
 	Error      string    `json:"error,omitempty"`
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// Retries counts the node's tries after the first. Each try has an event that starts the node.
+	Retries int `json:"retries,omitempty"`
 	// KeptFrom is set if the node did not run here, because an earlier run that this one
 	// continues had done its work. It is the ID of that run's root.
 	KeptFrom string `json:"kept_from,omitempty"`

@@ -2,6 +2,8 @@ package watch
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"time"
 
 	"github.com/belay/belay/harness"
@@ -70,6 +72,28 @@ type Page struct {
 	Cursor string
 	// More says that another page is ready.
 	More bool
+	// KeepIDs has the watch forget no ID, because the source may repeat any of them at any time.
+	KeepIDs bool
+}
+
+// Receiver is a [Source] whose events arrive as HTTP requests.
+type Receiver interface {
+	// Receive returns the event in a request. If the request is not authentic, its error must
+	// match [ErrNotAuthentic]. A request that is repeated must give the same event ID.
+	Receive(env Env, header http.Header, body []byte) (Event, error)
+}
+
+// ErrNotAuthentic marks a request whose signature is missing, wrong or too old.
+var ErrNotAuthentic = errors.New("the request is not authentic")
+
+// Listener is a [Source] that can keep a connection open to hear of new events, so that the watch
+// need not wait for its next poll.
+type Listener interface {
+	// Listens reports whether the source's options ask for that.
+	Listens() bool
+	// Listen calls changed whenever the source may have new events, until ctx ends or the
+	// connection is lost.
+	Listen(ctx context.Context, env Env, changed func()) error
 }
 
 // Subscriber is a [Source] that can ask its service to push a notification when
@@ -157,4 +181,7 @@ type MailServer struct {
 	// PasswordFile or PasswordEnv says where the worker finds the password.
 	PasswordFile string `json:"password_file,omitempty"`
 	PasswordEnv  string `json:"password_env,omitempty"`
+	// TokenFile names a file with an OAuth token in JSON, with which to log in instead. To be
+	// refreshed, it also needs client_id, token_uri and any client_secret.
+	TokenFile string `json:"token_file,omitempty"`
 }

@@ -33,9 +33,15 @@ type Definition struct {
 	// Filter is a CEL condition over the variable "event", which has the JSON fields
 	// of an [Event]. The default accepts every event.
 	Filter string
+	// Urgent is a condition like Filter. An event that meets it passes the quiet hours, the cooldown
+	// and the daily cap, within [Rules.MaxUrgentPerDay]. By default no event does.
+	Urgent string
 	// Triage, if set, has an agent write each notification.
 	Triage *Triage
 	Notify Destination
+	// Alert is told once when the watch cannot read or send, and again when it recovers. The
+	// default is the worker's routes for notices.
+	Alert Destination
 
 	Rules
 
@@ -73,6 +79,14 @@ type Triage struct {
 	// MaxPerThread is how many runs one mail conversation can cause in a day. It ends
 	// a loop between the agent and an autoresponder. The default is 5.
 	MaxPerThread int `json:"max_per_thread,omitempty"`
+
+	// ReadText shows the agent each event's whole text, and not only its snippet.
+	ReadText bool `json:"read_text,omitempty"`
+	// Verdicts has the agent judge events as they arrive, and not when a digest is due. It says of
+	// each whether to drop it, or whether it is normal or urgent, and sums it up for the digest.
+	Verdicts bool `json:"verdicts,omitempty"`
+	// MaxRunsPerDay limits the runs that give verdicts. Beyond it, events are normal. The default is 200.
+	MaxRunsPerDay int `json:"max_runs_per_day,omitempty"`
 }
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
@@ -97,8 +111,16 @@ func (d Definition) Validate() error {
 	if _, err := CompileFilter(d.Filter); err != nil {
 		return fielderr.At(err, "filter")
 	}
+	if _, err := CompileFilter(d.Urgent); err != nil {
+		return fielderr.At(err, "urgent")
+	}
 	if err := d.Notify.Validate(); err != nil {
 		return fielderr.At(err, "notify")
+	}
+	if d.Alert != nil {
+		if err := d.Alert.Validate(); err != nil {
+			return fielderr.At(err, "alert")
+		}
 	}
 	if d.Triage != nil {
 		if err := d.Triage.validate(); err != nil {
@@ -117,6 +139,8 @@ func (t Triage) validate() error {
 		return fielderr.At(errors.New("must be at most 24h"), "timeout")
 	case t.MaxPerThread < 0:
 		return fielderr.At(errors.New("must be at least 1"), "max_per_thread")
+	case t.MaxRunsPerDay < 0 || t.MaxRunsPerDay > 0 && !t.Verdicts:
+		return fielderr.At(errors.New("must be at least 1, and applies only with verdicts"), "max_runs_per_day")
 	}
 	return fielderr.At(t.Budgets.Validate(), "budgets")
 }

@@ -16,9 +16,11 @@ type Digest struct {
 	// Watch is the watch's ID.
 	Watch  string
 	Events []Event
+	// Urgent is set if any of the events is.
+	Urgent bool
 	// Answer is the text that the [Triage] agent wrote, if there is any.
 	Answer string
-	// Notice is set, and Watch and Events are not, if the digest is a notice about a run. Answer
+	// Notice is set, and Watch and Events are not, if the digest is a notice about a run or a watch. Answer
 	// then holds the notice's text.
 	Notice *Notice
 }
@@ -29,10 +31,14 @@ func (d Digest) Title() string {
 	if d.Notice != nil {
 		return d.Notice.title()
 	}
+	title := fmt.Sprintf("%s: %d new messages", d.Watch, len(d.Events))
 	if len(d.Events) == 1 {
-		return d.Watch + ": 1 new message"
+		title = d.Watch + ": 1 new message"
 	}
-	return fmt.Sprintf("%s: %d new messages", d.Watch, len(d.Events))
+	if d.Urgent {
+		return "Urgent, " + title
+	}
+	return title
 }
 
 // Text returns the notification as plain text. That is the Answer if there is one,
@@ -49,6 +55,9 @@ func (d Digest) Text() string {
 		fmt.Fprintf(&text, "\n• %s: %s", clip.Line(cmp.Or(event.From, "(no sender)"), 100), clip.Line(cmp.Or(event.Subject, "(no subject)"), 250))
 		if event.Snippet != "" && len(d.Events) <= mostWithSnippets {
 			fmt.Fprintf(&text, "\n    %s", clip.Line(event.Snippet, 300))
+		}
+		if event.URL != "" {
+			fmt.Fprintf(&text, "\n    %s", clip.Line(event.URL, 500))
 		}
 	}
 	return text.String()

@@ -38,6 +38,8 @@ type Env struct {
 	// Now returns the current time. Use it instead of time.Now, so that tests can
 	// control the clock.
 	Now func() time.Time
+	// WantsText says that the watch uses [Event.Text]. A source may otherwise leave it out.
+	WantsText bool
 	// Unseen returns the IDs that the watch has not yet recorded, in their original
 	// order. A source can use it to avoid fetching the other events.
 	Unseen func(ctx context.Context, ids []string) ([]string, error)

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,17 +29,45 @@ type Event struct {
 	Subject string    `json:"subject"`
 	Date    time.Time `json:"date"`
 	Snippet string    `json:"snippet"`
+	// URL is the link of a feed's entry.
+	URL string `json:"url,omitempty"`
+
+	// Text is the whole text, and Data is the body of a webhook's request if that is JSON. Filters,
+	// triage that may read them, and runs see these two. They are in no notification.
+	Text string `json:"text,omitempty"`
+	Data JSON   `json:"data,omitempty"`
+}
+
+// MaxBodyBytes limits [Event.Text] and [Event.Data].
+const MaxBodyBytes = 256 << 10
+
+// JSON is the encoding of a JSON value. It is a string so that events stay comparable.
+type JSON string
+
+// MarshalJSON implements [json.Marshaler].
+func (j JSON) MarshalJSON() ([]byte, error) { return []byte(cmp.Or(j, "null")), nil }
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (j *JSON) UnmarshalJSON(data []byte) error {
+	*j = JSON(data)
+	return nil
 }
 
 // Clean returns the event in the form in which a watch stores it. Each text field
 // becomes one line of printable text, and the longest fields are shortened until
-// the event's JSON is at most maxBytes long.
+// the event's JSON is at most maxBytes long. Text and Data are apart from that: Text keeps its
+// lines and is cut to [MaxBodyBytes], and Data is dropped if it is longer or not valid.
 func (e Event) Clean(maxBytes int) Event {
+	text, data := clip.Head(printable(e.Text), MaxBodyBytes), e.Data
+	if len(data) > MaxBodyBytes || !json.Valid([]byte(data)) {
+		data = ""
+	}
+	e.Text, e.Data = "", ""
 	if _, err := e.Date.MarshalJSON(); err != nil {
 		e.Date = time.Time{}
 	}
 	e.Thread = clip.Line(printable(e.Thread), 128)
-	fields := []*string{&e.From, &e.To, &e.Subject, &e.Snippet}
+	fields := []*string{&e.From, &e.To, &e.Subject, &e.Snippet, &e.URL}
 	for _, field := range fields {
 		*field = printable(*field)
 	}
@@ -50,6 +79,7 @@ func (e Event) Clean(maxBytes int) Event {
 			break
 		}
 	}
+	e.Text, e.Data = text, data
 	return e
 }
 
@@ -85,15 +115,15 @@ func CompileFilter(source string) (Filter, error) {
 			return Filter{}, fmt.Errorf("an event has no field %.40q: %s", use[1], suggest.For(use[1], eventFields))
 		}
 	}
-	_, err = program.Bool(context.Background(), expr.Vars{"event": Event{}})
+	_, err = program.Bool(context.Background(), filterVars(Event{}))
 	if err != nil && (strings.Contains(err.Error(), "no such overload") || strings.Contains(err.Error(), "not true or false")) {
-		return Filter{}, fmt.Errorf("%w; every field of an event is text", err)
+		return Filter{}, fmt.Errorf("%w; every field of an event is text, except data", err)
 	}
 	return Filter{program}, nil
 }
 
 var (
-	eventFields = []string{"id", "thread", "from", "to", "subject", "date", "snippet"}
+	eventFields = []string{"id", "thread", "from", "to", "subject", "date", "snippet", "url", "text", "data"}
 	// fieldUse captures NAME in event.NAME. It also matches string literals, without a
 	// capture, so that text inside them is skipped.
 	fieldUse = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\bevent\.(\w+)`)
@@ -106,6 +136,16 @@ func (f Filter) Match(ctx context.Context, event Event) (bool, error) {
 	if f.program == nil {
 		return true, nil
 	}
-	match, err := f.program.Bool(ctx, expr.Vars{"event": event})
+	match, err := f.program.Bool(ctx, filterVars(event))
 	return match || err != nil, err
+}
+
+// filterVars gives a filter the event with all its fields, even those that JSON leaves out when empty.
+func filterVars(event Event) expr.Vars {
+	return expr.Vars{"event": struct {
+		Event
+		URL  string `json:"url"`
+		Text string `json:"text"`
+		Data JSON   `json:"data"`
+	}{event, event.URL, event.Text, cmp.Or(event.Data, "{}")}}
 }

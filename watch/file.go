@@ -17,7 +17,9 @@ type file struct {
 	Version int           `json:"version"`
 	Source  yamlfile.Node `json:"source"`
 	Filter  string        `json:"filter"`
+	Urgent  string        `json:"urgent"`
 	Notify  yamlfile.Node `json:"notify"`
+	Alert   yamlfile.Node `json:"alert"`
 	Triage  *struct {
 		Triage
 		Timeout yamlfile.Duration `json:"timeout"`
@@ -38,7 +40,7 @@ func Load(path string, adapters Adapters) (Definition, error) {
 	if err := root.Decode(&f); err != nil {
 		return Definition{}, err
 	}
-	d := Definition{ID: f.ID, Version: f.Version, Filter: f.Filter, Rules: f.Rules}
+	d := Definition{ID: f.ID, Version: f.Version, Filter: f.Filter, Urgent: f.Urgent, Rules: f.Rules}
 	d.PollInterval, d.Cooldown = time.Duration(f.PollInterval), time.Duration(f.Cooldown)
 	// An explicit zero in the file means no cooldown, which Rules writes as a negative
 	// value.
@@ -57,6 +59,8 @@ func Load(path string, adapters Adapters) (Definition, error) {
 		notZero(root.At("version"), d.Version),
 		notZero(root.At("poll_interval"), d.PollInterval),
 		notZero(root.At("max_per_day"), d.MaxPerDay),
+		notZero(root.At("max_urgent_per_day"), d.MaxUrgentPerDay),
+		notZero(root.At("triage", "max_runs_per_day"), triage.MaxRunsPerDay),
 		notZero(root.At("max_per_digest"), d.MaxPerDigest),
 		notZero(root.At("max_pages"), d.MaxPages),
 		notZero(root.At("max_event_bytes"), d.MaxEventBytes),
@@ -69,6 +73,9 @@ func Load(path string, adapters Adapters) (Definition, error) {
 		return Definition{}, err
 	}
 	if d.Notify, err = prototype.Decode(root.At("notify"), adapters.Destinations); err != nil {
+		return Definition{}, err
+	}
+	if d.Alert, err = prototype.Decode(root.At("alert"), adapters.Destinations); err != nil {
 		return Definition{}, err
 	}
 	if err := d.Validate(); err != nil {

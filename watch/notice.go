@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/config/fielderr"
 )
 
-// NoticeEvent is something that happens to a run, and that a person may want to be told of.
+// NoticeEvent is something that happens to a run or a watch, and that a person may want to be told of.
 type NoticeEvent string
 
 // The events of a notice.
@@ -17,25 +18,36 @@ const (
 	RunWaiting  NoticeEvent = "waiting"  // for an approval, an answer, or word of an unknown effect
 	RunPaused   NoticeEvent = "paused"   // as in an outage
 	RunFinished NoticeEvent = "finished" // in any way
+
+	WatchFailing   NoticeEvent = "failing" // it cannot read or send
+	WatchRecovered NoticeEvent = "recovered"
 )
 
-// Notice tells a person about a run. It goes to a [Destination] as a [Digest] that has no events.
+// Notice tells a person about a run or a watch. It goes to a [Destination] as a [Digest] that has no events.
 type Notice struct {
 	Event NoticeEvent `json:"event"`
 	// RunID is the root run, even if it is a child that waits or has paused.
-	RunID  string `json:"run_id"`
-	Tenant string `json:"tenant"`
-	User   string `json:"user"`
+	RunID string `json:"run_id"`
+	// WatchID is set in place of RunID if the notice is about a watch.
+	WatchID string `json:"watch_id,omitempty"`
+	Tenant  string `json:"tenant"`
+	User    string `json:"user"`
 	// RequestID is set if the run is waiting, and Status if it has finished.
 	RequestID string `json:"request_id,omitempty"`
 	Status    string `json:"status,omitempty"`
 	// Reminder is set if an earlier notice has said the same.
 	Reminder bool `json:"reminder,omitempty"`
-	// URL is the run's page in the console. It is empty if the worker does not know of one.
+	// URL is the page of the run or the watch in the console. It is empty if the worker does not know of one.
 	URL string `json:"url"`
 }
 
 func (n Notice) title() string {
+	switch n.Event {
+	case WatchFailing:
+		return "Belay watch " + n.WatchID + " is failing"
+	case WatchRecovered:
+		return "Belay watch " + n.WatchID + " has recovered"
+	}
 	what := map[NoticeEvent]string{RunWaiting: "needs an answer", RunPaused: "is paused", RunFinished: "has finished (" + n.Status + ")"}[n.Event]
 	if n.Reminder {
 		return fmt.Sprintf("Reminder: Belay run %s %s", n.RunID, what)
@@ -43,11 +55,17 @@ func (n Notice) title() string {
 	return fmt.Sprintf("Belay run %s %s", n.RunID, what)
 }
 
+// Digest returns the notice in the form that a destination takes. text says what has happened.
+func (n Notice) Digest(id, text string) Digest {
+	lines := slices.DeleteFunc([]string{n.title(), text, n.URL}, func(line string) bool { return line == "" })
+	return Digest{ID: id, Notice: &n, Answer: strings.Join(lines, "\n")}
+}
+
 // NoticeRoute says which notices go to one destination, and when.
 type NoticeRoute struct {
 	// To is the destination. It may read any of the worker's files and variables.
 	To Destination
-	// Events defaults to all three.
+	// Events defaults to all of them.
 	Events []NoticeEvent
 	// Tenants and Users, unless they are empty, limit the route to the runs that these own, and to the
 	// requests that these users can answer.
@@ -68,8 +86,8 @@ func (r NoticeRoute) Validate() error {
 		return fielderr.At(errors.New("is required: say where notices go"), "type")
 	}
 	for i, event := range r.Events {
-		if !slices.Contains([]NoticeEvent{RunWaiting, RunPaused, RunFinished}, event) {
-			return fielderr.At(fmt.Errorf("%.40q is not an event: use waiting, paused or finished", event), "events", i)
+		if !slices.Contains([]NoticeEvent{RunWaiting, RunPaused, RunFinished, WatchFailing, WatchRecovered}, event) {
+			return fielderr.At(fmt.Errorf("%.40q is not an event: use waiting, paused, finished, failing or recovered", event), "events", i)
 		}
 	}
 	if r.RemindAfter < 0 {
@@ -79,6 +97,12 @@ func (r NoticeRoute) Validate() error {
 		return err
 	}
 	return r.To.Validate()
+}
+
+// Wants reports whether the route takes a notice that concerns some users of a tenant.
+func (r NoticeRoute) Wants(event NoticeEvent, tenant string, users ...string) bool {
+	return (len(r.Events) == 0 || slices.Contains(r.Events, event)) && (len(r.Tenants) == 0 || slices.Contains(r.Tenants, tenant)) &&
+		(len(r.Users) == 0 || slices.ContainsFunc(users, func(user string) bool { return slices.Contains(r.Users, user) }))
 }
 
 func (r NoticeRoute) rules() Rules { return Rules{QuietHours: r.QuietHours, TimeZone: r.TimeZone} }

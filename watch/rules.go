@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/belay/belay/internal/config/fielderr"
@@ -18,6 +16,8 @@ type Rules struct {
 	// counted. Quiet hours require one; otherwise the default is UTC.
 	TimeZone   string     `json:"time_zone"`
 	QuietHours QuietHours `json:"quiet_hours,omitzero"`
+	// QuietDays replaces QuietHours on some days of the week.
+	QuietDays QuietDays `json:"quiet_days,omitzero"`
 	// PollInterval is between a second and a day. The default is 5 minutes.
 	PollInterval time.Duration `json:"poll_interval"`
 	// Cooldown is the minimum time between two digests. The default is one minute, and
@@ -26,6 +26,12 @@ type Rules struct {
 	// MaxPerDay limits the digests that are sent in one day in TimeZone. The default
 	// is 20.
 	MaxPerDay int `json:"max_per_day"`
+	// MaxUrgentPerDay limits the digests that pass the other rules because they are urgent. Beyond
+	// it, urgent events wait like any others. The default is [DefaultMaxUrgentPerDay].
+	MaxUrgentPerDay int `json:"max_urgent_per_day,omitempty"`
+	// ResendUnknown sends a digest again if nothing can tell whether it arrived, so it may arrive
+	// twice. Otherwise a person must decide.
+	ResendUnknown bool `json:"resend_unknown,omitempty"`
 	// MaxPerDigest limits the events in one digest. The default is 100.
 	MaxPerDigest int `json:"max_per_digest"`
 	// MaxPages limits the pages that one poll reads. Later polls read the rest. The
@@ -36,18 +42,8 @@ type Rules struct {
 	MaxEventBytes int `json:"max_event_bytes"`
 }
 
-// QuietHours is the part of each day in which nothing is sent. The zero value has
-// no quiet hours.
-//
-// The times follow the local clock when daylight saving time changes. A quiet hour
-// that occurs twice is quiet both times. If the clock jumps over Start or End, the
-// quiet hours start or end at the jump.
-type QuietHours struct {
-	// Start, such as "22:00", is the first quiet minute.
-	Start string `json:"start"`
-	// End, such as "7:00", is the first minute that is no longer quiet.
-	End string `json:"end"`
-}
+// DefaultMaxUrgentPerDay is small, so that mail which claims to be urgent cannot wake anyone often.
+const DefaultMaxUrgentPerDay = 3
 
 // WithDefaults returns the rules with every default filled in.
 func (r Rules) WithDefaults() Rules {
@@ -66,9 +62,12 @@ func (r Rules) validate() error {
 		if err := r.QuietHours.validate(); err != nil {
 			return fielderr.At(err, "quiet_hours")
 		}
-		if r.TimeZone == "" {
-			return fielderr.At(errors.New("is required with quiet hours: name yours, such as Europe/Berlin"), "time_zone")
-		}
+	}
+	if err := r.QuietDays.validate(); err != nil {
+		return fielderr.At(err, "quiet_days")
+	}
+	if r.TimeZone == "" && (r.QuietHours != QuietHours{} || r.QuietDays != QuietDays{}) {
+		return fielderr.At(errors.New("is required with quiet hours: name yours, such as Europe/Berlin"), "time_zone")
 	}
 	r = r.WithDefaults()
 	if _, err := timezone.Load(r.TimeZone); err != nil {
@@ -78,6 +77,7 @@ func (r Rules) validate() error {
 		between("poll_interval", r.PollInterval, time.Second, 24*time.Hour),
 		between("cooldown", max(r.Cooldown, 0), 0, 7*24*time.Hour),
 		between("max_per_day", r.MaxPerDay, 1, 1_000_000),
+		between("max_urgent_per_day", cmp.Or(r.MaxUrgentPerDay, DefaultMaxUrgentPerDay), 1, 1000),
 		between("max_per_digest", r.MaxPerDigest, 1, 1000),
 		between("max_pages", r.MaxPages, 1, 1000),
 		between("max_event_bytes", r.MaxEventBytes, 1024, 65_536),
@@ -89,34 +89,6 @@ func between[T cmp.Ordered](field string, value, least, most T) error {
 		return fielderr.At(fmt.Errorf("%v is not between %v and %v", value, least, most), field)
 	}
 	return nil
-}
-
-func (q QuietHours) validate() error {
-	start, err := minuteOfDay(q.Start)
-	if err != nil {
-		return fielderr.At(err, "start")
-	}
-	end, err := minuteOfDay(q.End)
-	if err != nil {
-		return fielderr.At(err, "end")
-	}
-	if start == end {
-		return errors.New("start and end are the same, which could mean always or never: pause the watch, or leave quiet_hours out")
-	}
-	return nil
-}
-
-var timeOfDay = regexp.MustCompile(`^(?:([01]?\d|2[0-3]):([0-5]\d)|24:00)(?::00)?$`)
-
-func minuteOfDay(text string) (int, error) {
-	parts := timeOfDay.FindStringSubmatch(text)
-	if parts == nil {
-		return 0, fmt.Errorf("%.40q is not a time of day: write hours and minutes, from 0:00 to 23:59", text)
-	}
-	// For "24:00" both groups are empty, which gives 0, or midnight.
-	hour, _ := strconv.Atoi(parts[1])
-	minute, _ := strconv.Atoi(parts[2])
-	return 60*hour + minute, nil
 }
 
 // Location returns the time zone that TimeZone names, or UTC if the name is not
@@ -171,15 +143,13 @@ const (
 func NextDelivery(rules Rules, sends Sends, now time.Time) (time.Time, Hold) {
 	rules = rules.WithDefaults()
 	zone := rules.Location()
-	start, _ := minuteOfDay(rules.QuietHours.Start)
-	end, _ := minuteOfDay(rules.QuietHours.End)
+	week := rules.quietWeek()
 	hold := func(t time.Time) Hold {
-		const day = 24 * 60
 		t = t.In(zone)
-		switch minute := 60*t.Hour() + t.Minute(); {
+		switch {
 		case sends.Count >= rules.MaxPerDay && sends.On(t.Format(time.DateOnly)) > 0:
 			return HoldDailyCap
-		case (minute-start+day)%day < (end-start+day)%day:
+		case week[t.Weekday()].covers(60*t.Hour() + t.Minute()):
 			return HoldQuietHours
 		}
 		return ""

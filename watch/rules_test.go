@@ -57,3 +57,15 @@ func TestADigestWaitsForEveryRule(t *testing.T) {
 		assert.Equal(t, c.hold, hold, "%+v", c)
 	}
 }
+
+func TestQuietHoursCanDifferByWeekday(t *testing.T) {
+	rules := watch.Rules{
+		TimeZone: "UTC", QuietHours: watch.QuietHours{Start: "22:00", End: "07:00"},
+		QuietDays: watch.QuietDays{Thursday: "none", Saturday: "All  Day", Sunday: "18:00 - 10:00"},
+	}
+	at := func(day, hour int) time.Time { return time.Date(2027, 1, day, hour, 0, 0, 0, time.UTC) } // The 7th is a Thursday.
+	for now, want := range map[time.Time]time.Time{at(7, 23): at(7, 23), at(8, 1): at(8, 7), at(8, 23): at(10, 10), at(10, 19): at(11, 7)} {
+		got, _ := watch.NextDelivery(rules, watch.Sends{}, now)
+		assert.Equal(t, want, got, now)
+	}
+}

@@ -1,6 +1,9 @@
 package watch
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // State says whether a watch is active, paused or deleted.
 type State string
@@ -38,6 +41,8 @@ type Status struct {
 	Pending    int `json:"pending_events"`
 	SendsToday int `json:"sends_today"`
 	MaxPerDay  int `json:"max_per_day"`
+	// UrgentToday counts the digests that have passed the rules because they were urgent.
+	UrgentToday int `json:"urgent_today,omitempty"`
 	// Digest is the ID of the digest that has been created but not yet delivered, if
 	// there is one.
 	Digest string `json:"digest_id,omitempty"`
@@ -54,6 +59,15 @@ type Status struct {
 	Log []LogEntry `json:"log,omitempty"`
 }
 
+// Failure returns a problem that keeps an active watch from reading or sending, if it has one.
+func (s Status) Failure() (Problem, bool) {
+	i := slices.IndexFunc(s.Problems, func(p Problem) bool { return p.Part == "source" || p.Part == "send" || p.Part == "schedule" })
+	if i < 0 || s.State != Active {
+		return Problem{}, false
+	}
+	return s.Problems[i], true
+}
+
 // Problem is a current failure in one part of a watch. It is removed the next time
 // that part succeeds.
 type Problem struct {
@@ -64,12 +78,12 @@ type Problem struct {
 	Since   time.Time `json:"since"`
 }
 
-// LogEntry is one entry in a watch's audit log. It never contains text from an
-// event.
+// LogEntry is one entry in a watch's audit log. It contains no text from an event,
+// except the sender and the subject of one that triage has dropped.
 type LogEntry struct {
 	Time time.Time `json:"time"`
 	// Action is "added", "updated", "paused", "resumed", "deleted", "sent",
-	// "unknown", "reconciled" or "resolved".
+	// "unknown", "reconciled", "resolved", "dropped", "failing" or "recovered".
 	Action string `json:"action"`
 	Digest string `json:"digest_id,omitempty"`
 	Detail string `json:"detail,omitempty"`

@@ -65,7 +65,7 @@ func TestAChoiceForTheRunIsMadeOnceAndAStepCanNarrowIt(t *testing.T) {
 		if span.Name == "controller" {
 			choice := ""
 			for _, attribute := range span.Attributes[len(span.Attributes)-4:] {
-				choice += " " + attribute.Value.Emit()
+				choice += " " + attribute.Value.String()
 			}
 			choices = append(choices, choice)
 		}

@@ -31,7 +31,7 @@ func callRemote(ctx workflow.Context, call wire.RemoteCall, delay *time.Duration
 	if workflow.GetVersion(ctx, remoteTools, workflow.DefaultVersion, 1) == workflow.DefaultVersion {
 		// The code that wrote this history took the call for an empty wait.
 		const message = "it did not start, because the run was on a worker that is too old for remote tools"
-		return &wire.RemoteResult{Try: call.Try, Status: wire.RemoteFailed, Text: message}, backOff(ctx, delay)
+		return &wire.RemoteResult{Key: call.Key, Try: call.Try, Status: wire.RemoteFailed, Text: message}, backOff(ctx, delay)
 	}
 	var value converter.RawValue
 	err := startRemote(ctx, call).Get(ctx, &value)
@@ -42,7 +42,7 @@ func callRemote(ctx workflow.Context, call wire.RemoteCall, delay *time.Duration
 	if err != nil {
 		status, text = classifyRemoteError(call, err)
 	}
-	return &wire.RemoteResult{Try: call.Try, Status: status, Text: clip.Middle(text, wire.MaxRemoteBytes)}, nil
+	return &wire.RemoteResult{Key: call.Key, Try: call.Try, Status: status, Text: clip.Middle(text, wire.MaxRemoteBytes)}, nil
 }
 
 func startRemote(ctx workflow.Context, call wire.RemoteCall) workflow.Future {

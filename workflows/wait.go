@@ -17,11 +17,14 @@ const (
 )
 
 // waitFor waits for what an activity asked for. For an empty Wait, it sleeps for
-// delay and then doubles it. expired reports that a person did not answer in time.
+// delay and then doubles it. expired reports that a sleep is over, or that a person did not
+// answer in time.
 func (e *execution) waitFor(ctx workflow.Context, wait wire.Wait, delay *time.Duration) (expired bool, err error) {
 	switch {
 	case wait.Request != "":
 		return e.awaitPerson(ctx, wait)
+	case wait.Sleeps && workflow.GetVersion(ctx, sleeping, workflow.DefaultVersion, 1) == 1:
+		return true, sleep(ctx, wait.Timeout, wire.SleepTimer+wait.Subject)
 	case wait.Child != "":
 		e.runChildWorkflow(ctx, wait.Child)
 	case wait.Slot != "":

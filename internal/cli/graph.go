@@ -62,6 +62,7 @@ The graph's answer, or else its final state, goes to standard output.`,
 			}
 			request.Graph.State = request.Graph.State.With(state)
 		}
+		printWarnings(a, request.Graph.Warnings())
 		request.AdmissionLimit = *admission
 		run, err := launch.Start(ctx, a, request, nil)
 		if err != nil {
@@ -104,12 +105,19 @@ func graphCheckCommand(a *app.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		printWarnings(a, g.Warnings("scheduled_time", "event")) // Schedules and watches add these keys.
 		nodes := 0
-		launch.AnyNode(g, func(graph.Node) bool { nodes++; return false })
+		g.Any(func(graph.Node) bool { nodes++; return false })
 		_, err = fmt.Fprintf(a.Stdout, "%s is valid: %s\n", terminal.OneLine(args[0]), english.Plural(nodes, "node", ""))
 		return err
 	}
 	return cmd
+}
+
+func printWarnings(a *app.App, warnings []error) {
+	for _, warning := range warnings {
+		a.Screen.Warn("%s", terminal.EscapeLine(warning.Error()))
+	}
 }
 
 func graphDrawCommand(a *app.App) *cobra.Command {

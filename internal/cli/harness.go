@@ -21,11 +21,16 @@ func harnessCommand(a *app.App) *cobra.Command {
 	child := func(name, short string, do func(name string, def harness.Definition) error) *cobra.Command {
 		return &cobra.Command{
 			Use: name + " NAME|FILE", Short: short, Args: usage.Takes("NAME|FILE"),
-			RunE: func(_ *cobra.Command, args []string) error {
+			RunE: func(cmd *cobra.Command, args []string) error {
 				def, err := launch.LoadHarness(args[0])
 				if err != nil {
 					return err
 				}
+				warnings, err := launch.CheckHarnessGraph(cmd.Context(), args[0], def)
+				if err != nil {
+					return err
+				}
+				printWarnings(a, warnings)
 				return do(args[0], def)
 			},
 		}

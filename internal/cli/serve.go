@@ -101,7 +101,7 @@ func startWorker(ctx context.Context, home string, logger *zap.Logger, options c
 		AllowManifests: true,
 		Endpoints:      file.Providers,
 		Retention:      time.Duration(file.Retention),
-		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: file.Watches.GmailPush},
+		Watches:        belay.WatchOptions{Access: watch.Access{All: true}, GmailPush: file.Watches.GmailPush, ListenForWebhooks: file.Watches.Webhooks.Listen},
 		Notify:         file.Routes,
 		Quotas:         file.Quotas,
 		ConsoleURL:     host.WebURL() + host.ConsoleBase(),

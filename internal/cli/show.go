@@ -65,6 +65,9 @@ func printInfo(a *app.App, info belay.Info) error {
 	if result := info.Result; result != nil {
 		status, took = terminal.JoinParts(status, result.Reason, result.Error), elapsed.Format(info.FinishedAt.Sub(info.CreatedAt))
 	}
+	if !info.SleepsUntil.IsZero() {
+		status = terminal.JoinParts(status, "asleep until "+info.SleepsUntil.Local().Format(time.DateTime))
+	}
 	rows := [][]string{
 		{"run", info.ID}, {"status", status}, {"waiting for", info.WaitingFor}, {"task", info.Title},
 		{"harness", info.Harness}, {"model", info.Model}, {"workspace", info.Workspace},

@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/plainjson"
@@ -28,8 +29,8 @@ func (c *call) graphOf(id string) (graph.Graph, error) {
 		return g, err
 	}
 	parent, parentErr := c.graphOf(id[:cut])
-	name := id[cut+1:]
-	if strings.Trim(name, "0123456789") == "" { // One pass of a repeat.
+	name := runid.WithoutTries(id[cut+1:])
+	if strings.Trim(name, "0123456789") == "" { // One pass of a repeat, or one item of a for_each.
 		return parent, parentErr
 	}
 	for _, node := range parent.Nodes {
@@ -146,7 +147,7 @@ func (c *call) openNode(run *belay.Run, node graph.Node, report harness.NodeRepo
 	if open.Definition, err = plainjson.Marshal(node); err != nil {
 		return nil, err
 	}
-	if child, err := c.runs.Run(c.ctx, run.ID()+"/"+node.ID); err == nil {
+	if child, err := c.runs.Run(c.ctx, run.ID()+"/"+runid.TryName(node.ID, report.Retries)); err == nil {
 		open.Run = child.ID()
 	}
 	root, err := trace.Read(c.ctx, c.runs, run.ID())

@@ -91,7 +91,7 @@ func startRun(c *call) error {
 		return err
 	}
 	request, err := offered.Request(c.who, offer.Start{
-		ID: c.text("id"), Input: c.text("input"), Harness: c.text("harness"), Model: c.text("model"), Workspace: c.text("workspace"),
+		ID: c.text("id"), Input: offer.Input(c.text("input")), Harness: c.text("harness"), Model: c.text("model"), Workspace: c.text("workspace"),
 		Approve: approvals.Mode(c.text("approve")), Reviewers: strings.Fields(strings.ReplaceAll(c.text("reviewers"), ",", " ")),
 	})
 	if err != nil {

@@ -42,8 +42,8 @@ func Providers(home string) []registry.Row {
 type hostSettings struct {
 	// providers holds the built-in providers together with the user's.
 	providers []registry.Row
-	// notify and quotas are the values of those keys as JSON, or nil.
-	notify, quotas []byte
+	// notify, quotas and webhooks are the values of those keys as JSON, or nil.
+	notify, quotas, webhooks []byte
 }
 
 // readSettings reads the home's settings file. With an error, it returns the defaults for what it
@@ -72,6 +72,9 @@ func readSettings(home string) (hostSettings, error) {
 	} else if root.At("quotas").Exists() {
 		settings.quotas, _ = root.At("quotas").MarshalJSON() // A node always has an encoding.
 	}
+	if webhooks := root.At("watches", "webhooks"); webhooks.Exists() {
+		settings.webhooks, _ = webhooks.MarshalJSON()
+	}
 	routes := root.At("notify")
 	if _, err = notify.ReadRoutes(routes, home); err == nil && routes.Exists() {
 		settings.notify, err = routes.MarshalJSON()
@@ -85,6 +88,9 @@ func takeFingerprint(token string, host hostSettings, binary string) (fingerprin
 	f := fingerprint{}
 	if host.notify != nil {
 		f["notify of "+SettingsFile] = sign(token, string(host.notify))
+	}
+	if host.webhooks != nil {
+		f["watches.webhooks of "+SettingsFile] = sign(token, string(host.webhooks))
 	}
 	if host.quotas != nil {
 		f["quotas of "+SettingsFile] = sign(token, string(host.quotas))

@@ -78,6 +78,15 @@ func (n *Notifier) SetRoutes(routes []watch.NoticeRoute) error {
 	return nil
 }
 
+// Routes returns the routes by IDs that are the same on every worker.
+func (n *Notifier) Routes() map[string]watch.NoticeRoute {
+	routes := map[string]watch.NoticeRoute{}
+	for _, r := range n.routes {
+		routes[r.id] = r.NoticeRoute
+	}
+	return routes
+}
+
 // adopt gives each route the waiting notices of the destination that it has replaced, as when
 // somebody has corrected a URL.
 func (n *Notifier) adopt(ctx context.Context) error {

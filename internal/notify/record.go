@@ -19,7 +19,8 @@ const maxQuoteBytes = 300
 // Record is the [store.Observer] that stores the notices of an event.
 func (n *Notifier) Record(ctx context.Context, tx *store.RunTx, run runid.Key, kind harness.EventType, data any) error {
 	notice, quote := noticeOf(run, kind, data)
-	if notice.Event == "" {
+	// A watch's triage run ends in a digest, which is its notice.
+	if notice.Event == "" || store.IsTriageRunID(run.Root().RunID()) {
 		return nil
 	}
 	root, err := tx.Tx.Run(ctx, run.Root())
@@ -46,7 +47,7 @@ func (n *Notifier) Record(ctx context.Context, tx *store.RunTx, run runid.Key, k
 	}
 	notice.CreatedAt = n.Now()
 	for _, r := range n.routes {
-		if !r.wants(watch.NoticeEvent(notice.Event), root, users) {
+		if !r.Wants(watch.NoticeEvent(notice.Event), root.Identity.Tenant, users...) {
 			continue
 		}
 		notice.Route, notice.Place = r.id, r.place
@@ -86,12 +87,4 @@ func noticeOf(run runid.Key, kind harness.EventType, data any) (_ store.Notice, 
 // excerpt returns the start of a text on one line, without what looks like a secret.
 func excerpt(text string) string {
 	return clip.Line(redact.Text(clip.Head(text, 4*maxQuoteBytes)), maxQuoteBytes)
-}
-
-// wants reports whether the route takes a notice that concerns these users.
-func (r route) wants(event watch.NoticeEvent, root store.Run, users []string) bool {
-	// A watch's triage run ends in a digest, which is its notice.
-	return (len(r.Events) == 0 || slices.Contains(r.Events, event)) && !store.IsTriageRunID(root.Key.RunID()) &&
-		(len(r.Tenants) == 0 || slices.Contains(r.Tenants, root.Identity.Tenant)) &&
-		(len(r.Users) == 0 || slices.ContainsFunc(users, func(user string) bool { return slices.Contains(r.Users, user) }))
 }

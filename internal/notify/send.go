@@ -225,9 +225,7 @@ func (s *send) delivery() watch.Delivery {
 	if s.ConsoleURL != "" {
 		notice.URL = strings.TrimSuffix(s.ConsoleURL, "/") + "/runs/" + url.PathEscape(notice.RunID)
 	}
-	digest := watch.Digest{ID: stored.ID, Notice: &notice}
-	digest.Answer = strings.Join(slices.DeleteFunc([]string{digest.Title(), stored.Text, notice.URL}, func(line string) bool { return line == "" }), "\n")
-	return watch.Delivery{Digest: digest, Dispatched: stored.Dispatched, Note: stored.Note, SaveNote: func(ctx context.Context, note string) error {
+	return watch.Delivery{Digest: notice.Digest(stored.ID, stored.Text), Dispatched: stored.Dispatched, Note: stored.Note, SaveNote: func(ctx context.Context, note string) error {
 		return s.change(ctx, func(notice *store.Notice) { notice.Note = note })
 	}}
 }

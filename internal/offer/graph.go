@@ -19,22 +19,19 @@ func (o Offer) graph(source json.RawMessage) (*graph.Graph, error) {
 	if o.Unrestricted {
 		return &g, nil
 	}
-	return &g, o.checkHarnesses(g)
+	return &g, o.checkAgents(g)
 }
 
-// checkHarnesses refuses a graph that could start an agent with a harness that is not on offer.
-func (o Offer) checkHarnesses(g graph.Graph) (err error) {
-	for _, node := range g.Nodes {
-		if node.Agent != nil {
-			err = cmp.Or(err, offered("harness", node.Agent.Harness, o.Harnesses))
-		}
-		if node.Plan != nil {
-			for _, entry := range node.Plan.Catalog {
-				err = cmp.Or(err, o.checkHarnesses(graph.Graph{Nodes: []graph.Node{{Agent: entry.Agent}}}))
+// checkAgents refuses a graph that could start an agent with a harness or a model that is not on offer.
+func (o Offer) checkAgents(g graph.Graph) (err error) {
+	g.Any(func(node graph.Node) bool {
+		for _, agent := range node.Agents() {
+			if agent.HarnessFile != nil {
+				err = forbidden("this server lets no request set harness_file: leave it out")
 			}
+			err = cmp.Or(err, offered("harness", agent.Harness, o.Harnesses), offered("model", agent.Model, o.Models))
 		}
-		body, _ := node.Body()
-		err = cmp.Or(err, o.checkHarnesses(body))
-	}
+		return err != nil
+	})
 	return err
 }

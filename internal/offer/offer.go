@@ -56,7 +56,7 @@ func forbidden(format string, args ...any) error {
 // only the operator may choose have no field here.
 type Start struct {
 	ID             string         `json:"id"`
-	Input          string         `json:"input"`
+	Input          Input          `json:"input"`
 	Session        string         `json:"session"`
 	Harness        string         `json:"harness"`
 	Model          string         `json:"model"`
@@ -75,6 +75,18 @@ type Start struct {
 	ApprovalTimeoutSeconds int64           `json:"approval_timeout_seconds"`
 	Attachments            []Attachment    `json:"attachments"`
 	Graph                  json.RawMessage `json:"graph"`
+}
+
+// Input is a task. In JSON it is a string, or an object for a harness that is a graph.
+type Input string
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (in *Input) UnmarshalJSON(data []byte) error {
+	if data[0] == '{' {
+		*in = Input(data)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(in))
 }
 
 // Budgets holds the limits that a caller can lower.
@@ -137,7 +149,7 @@ func (o Offer) Request(who httpserver.Caller, body Start) (req belay.Request, er
 	}
 	req = belay.Request{
 		Attachments: Parts(body.Attachments), ApprovalTimeout: time.Duration(body.ApprovalTimeoutSeconds) * time.Second,
-		ID: body.ID, Input: body.Input, Session: body.Session, Harness: cmp.Or(body.Harness, o.Harnesses[0]),
+		ID: body.ID, Input: string(body.Input), Session: body.Session, Harness: cmp.Or(body.Harness, o.Harnesses[0]),
 		Model: body.Model, Effort: body.Effort, Temperature: body.Temperature, OutputSchema: body.OutputSchema,
 		Approve: body.Approve, Grants: body.Grants,
 		Reviewers:       slices.Concat(template.Reviewers, body.Reviewers),

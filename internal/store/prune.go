@@ -50,7 +50,8 @@ type Pruned struct {
 // Prune removes old root runs with everything that they own. It also removes each
 // session whose latest run is old, and the old artifacts of sessions that have no run
 // left. If a later run continues an old run's conversation, the old run stays and loses
-// only its events, except for the last one.
+// only its events, except for the last one. A scheduled run stays whole while its changes wait in
+// the inbox.
 //
 // It is safe to interrupt Prune, and to call it while runs are being started, forked or
 // pruned by another process.
@@ -143,6 +144,7 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 			WHERE `+inScope+` AND parent_key = '' AND finished_at > 0 AND finished_at < $3 AND (created_at, key) < ($4, $5)
 			AND $8 IN ('', session) AND substr(key, 1, length(CAST($7 AS TEXT))) = $7
 			AND NOT EXISTS (SELECT 1 FROM runs child WHERE child.root_key = runs.key AND child.finished_at = 0)
+			AND ($8 <> '' OR NOT EXISTS (SELECT 1 FROM scheduled_runs WHERE scheduled_runs.root_key = runs.key AND awaits_review))
 			ORDER BY created_at DESC, key DESC LIMIT $6`, p.Tenant, p.User, asMicros{&p.Before}, created, key, prunePage, p.prefix(), p.session)
 		if err != nil || len(page) == 0 {
 			return err

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/runid"
-	"github.com/belay/belay/watch"
 )
 
 // TriageRunID returns the ID of the run that writes a digest's notification.
@@ -34,7 +33,7 @@ func (scope Pruning) prefix() string {
 // awaitedRuns returns the triage runs whose answers a watch has not read yet. They must
 // not be pruned, because the watch would start them again.
 func (r Reader) awaitedRuns(ctx context.Context) (map[runid.Key]bool, error) {
-	watches, err := all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
+	watches, err := r.LiveWatches(ctx)
 	return awaitedBy(watches...), err
 }
 
@@ -43,6 +42,9 @@ func awaitedBy(watches ...Watch) map[runid.Key]bool {
 	for _, w := range watches {
 		if w.Digest != nil && w.Digest.Triage {
 			awaited[runid.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Digest.ID))] = true
+		}
+		if w.Judging != nil {
+			awaited[runid.NewKey(w.Owner.Tenant, TriageRunID(w.Key.ID(), w.Judging.ID))] = true
 		}
 	}
 	return awaited

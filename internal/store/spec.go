@@ -25,6 +25,8 @@ type Spec struct {
 	Driver harness.Driver `json:"driver,omitzero"`
 	// Instructions are added to the instructions of the harness.
 	Instructions string `json:"instructions,omitempty"`
+	// Role, if set, names the role whose model a subagent uses as its main one.
+	Role string `json:"role,omitempty"`
 	// Inherits marks a child that uses its parent's harness.
 	Inherits bool `json:"inherits,omitempty"`
 	// Subagent marks a child that counts towards the limit on child depth.

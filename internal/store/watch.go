@@ -27,6 +27,8 @@ type WatchSpec struct {
 	Version   int           `json:"version"`
 	Source    AdapterSpec   `json:"source"`
 	Filter    string        `json:"filter,omitempty"`
+	Urgent    string        `json:"urgent,omitempty"`
+	Alert     *AdapterSpec  `json:"alert,omitempty"`
 	Triage    *watch.Triage `json:"triage,omitempty"`
 	Notify    AdapterSpec   `json:"notify"`
 	Rules     watch.Rules   `json:"rules"`
@@ -63,9 +65,29 @@ type WatchProgress struct {
 	SubscribedUntil time.Time `json:"subscribed_until,omitzero"`
 
 	// Events are numbered as they are queued. Queued is the number of the newest, and
-	// Done is the number of the last one that has left the queue.
+	// Done counts those that have left the queue.
 	Done   int64 `json:"done"`
 	Queued int64 `json:"queued"`
+	// Urgent holds the numbers of the pending events that are urgent, in order.
+	Urgent []int64 `json:"urgent,omitempty"`
+	// SendThrough is set while the events up to that number pass the rules, because a person has asked.
+	SendThrough int64 `json:"send_through,omitempty"`
+
+	// Judged is the number up to which events need no more verdict. Judging is set while a run
+	// judges the next ones, and VerdictRuns counts such runs.
+	Judged      int64       `json:"judged,omitempty"`
+	Judging     *Judging    `json:"judging,omitempty"`
+	VerdictRuns watch.Sends `json:"verdict_runs,omitzero"`
+
+	// UrgentSends counts the digests that have passed the rules because they were urgent.
+	UrgentSends watch.Sends `json:"urgent_sends,omitzero"`
+
+	// Failing is what the last alert said. Alerts holds those that have yet to be sent, oldest first.
+	Failing bool    `json:"failing,omitempty"`
+	Alerts  []Alert `json:"alerts,omitempty"`
+	// Listener is the worker that listens to the source, until ListensUntil.
+	Listener     string    `json:"listener,omitempty"`
+	ListensUntil time.Time `json:"listens_until,omitzero"`
 
 	Digest   *OpenDigest     `json:"digest,omitempty"`
 	Sends    watch.Sends     `json:"sends,omitzero"`
@@ -83,11 +105,15 @@ type Backoff struct {
 }
 
 // OpenDigest is a digest that has been made but not yet delivered. A digest is a batch
-// of events that are sent in one notification. Events says how many of the oldest
-// pending events it contains.
+// of events that are sent in one notification.
 type OpenDigest struct {
-	ID     string `json:"id"`
-	Events int    `json:"events"`
+	ID string `json:"id"`
+	// Events counts the digest's events, and Numbers lists them. A digest that an earlier release
+	// made has no Numbers, and holds the oldest events. Use [Watch.DigestNumbers].
+	Events  int     `json:"events"`
+	Numbers []int64 `json:"numbers,omitempty"`
+	// Exempt is set if the digest passes the rules, and does not count towards the daily cap.
+	Exempt bool `json:"exempt,omitempty"`
 	// Triage is true until the digest's triage run has answered or been abandoned.
 	Triage bool      `json:"triage,omitempty"`
 	Answer string    `json:"answer,omitempty"`
@@ -102,6 +128,37 @@ type OpenDigest struct {
 	// Slot is the day whose limit on sends this digest has been counted against.
 	Slot string  `json:"slot,omitempty"`
 	Wait Backoff `json:"wait,omitzero"`
+}
+
+// DigestNumbers returns the numbers of the events in the open digest, if there is one.
+func (w Watch) DigestNumbers() (numbers []int64) {
+	if w.Digest == nil {
+		return nil
+	} else if w.Digest.Numbers != nil {
+		return w.Digest.Numbers
+	}
+	for n := range int64(w.Digest.Events) {
+		numbers = append(numbers, w.Done+n+1)
+	}
+	return numbers
+}
+
+// Judging is a batch of events whose verdicts a run is giving.
+type Judging struct {
+	ID      string    `json:"id"`
+	Numbers []int64   `json:"numbers"`
+	MadeAt  time.Time `json:"made_at"`
+}
+
+// Alert is a notice about a watch's health, on its way to one destination.
+type Alert struct {
+	ID string `json:"id"`
+	// Route identifies one of the workers' routes for notices. It is empty for the watch's own destination.
+	Route     string            `json:"route,omitempty"`
+	Event     watch.NoticeEvent `json:"event"`
+	Text      string            `json:"text,omitempty"`
+	CreatedAt time.Time         `json:"created_at"`
+	Wait      Backoff           `json:"wait,omitzero"`
 }
 
 const selectWatches = `SELECT key, tenant, user_id, state, stream, spec, progress FROM watches `
@@ -125,6 +182,11 @@ func (r Reader) Watches(ctx context.Context, owner harness.Identity) ([]Watch, e
 // ones.
 func (r Reader) WatchesOf(ctx context.Context, stream string) ([]Watch, error) {
 	return all(ctx, r, watchFields, selectWatches+`WHERE stream = $1 AND state <> $2`, stream, watch.Deleted)
+}
+
+// LiveWatches returns the watches of every tenant, leaving out deleted ones.
+func (r Reader) LiveWatches(ctx context.Context) ([]Watch, error) {
+	return all(ctx, r, watchFields, selectWatches+`WHERE state <> $1`, watch.Deleted)
 }
 
 // WatchTx is a transaction that holds a watch's lock. Changes to W are stored

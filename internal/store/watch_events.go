@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -69,16 +70,61 @@ func (tx *WatchTx) Enqueue(ctx context.Context, event watch.Event) error {
 	return tx.exec(ctx, `INSERT INTO watch_events VALUES ($1, $2, $3)`, tx.W.Key, tx.W.Queued, asJSON{event})
 }
 
-// Dequeue drops the n oldest pending events.
-func (tx *WatchTx) Dequeue(ctx context.Context, n int) error {
-	tx.W.Done += int64(n)
-	return tx.exec(ctx, `DELETE FROM watch_events WHERE watch_key = $1 AND seq <= $2`, tx.W.Key, tx.W.Done)
+// PendingEvent is an event in a watch's queue.
+type PendingEvent struct {
+	Number int64 `json:"-"`
+	watch.Event
+	// Summary is what the agent that judged the event has said of it.
+	Summary string `json:"summary,omitempty"`
 }
 
-// PendingEvents returns the n oldest events that were pending when w was read. It
-// leaves out any that have been dequeued since.
-func (r Reader) PendingEvents(ctx context.Context, w Watch, n int) ([]watch.Event, error) {
-	return all(ctx, r, jsonColumn[watch.Event], `SELECT body FROM watch_events WHERE watch_key = $1 AND seq <= $2 ORDER BY seq`, w.Key, w.Done+int64(n))
+// ReplaceEvent changes a pending event.
+func (tx *WatchTx) ReplaceEvent(ctx context.Context, event PendingEvent) error {
+	return tx.exec(ctx, `UPDATE watch_events SET body = $3 WHERE watch_key = $1 AND seq = $2`, tx.W.Key, event.Number, asJSON{event})
+}
+
+// Dequeue drops some pending events.
+func (tx *WatchTx) Dequeue(ctx context.Context, numbers []int64) error {
+	w := &tx.W
+	w.Done += int64(len(numbers))
+	w.Urgent = slices.DeleteFunc(w.Urgent, func(n int64) bool { return slices.Contains(numbers, n) })
+	if err := tx.exec(ctx, `DELETE FROM watch_events WHERE watch_key = $1 AND seq IN `+numberList(numbers), w.Key); err != nil || w.SendThrough == 0 {
+		return err
+	}
+	left, err := tx.PendingNumbers(ctx, w.Key, 0, w.SendThrough, 1)
+	if len(left) == 0 {
+		w.SendThrough = 0
+	}
+	return err
+}
+
+// EmptyQueue drops all the pending events.
+func (tx *WatchTx) EmptyQueue(ctx context.Context) error {
+	w := &tx.W
+	w.Done, w.Judged, w.Urgent, w.SendThrough, w.Digest, w.Judging = w.Queued, w.Queued, nil, 0, nil, nil
+	return tx.exec(ctx, `DELETE FROM watch_events WHERE watch_key = $1`, w.Key)
+}
+
+// PendingNumbers returns, in order, up to limit numbers of pending events that are above after and
+// at most through.
+func (r Reader) PendingNumbers(ctx context.Context, key wire.WatchKey, after, through int64, limit int) ([]int64, error) {
+	return all(ctx, r, plainColumn[int64], `SELECT seq FROM watch_events WHERE watch_key = $1 AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT $4`, key, after, through, limit)
+}
+
+// PendingEvents returns the events with some numbers, oldest first. It leaves out any that have been dequeued.
+func (r Reader) PendingEvents(ctx context.Context, key wire.WatchKey, numbers []int64) ([]PendingEvent, error) {
+	return all(ctx, r, func(e *PendingEvent) []any { return []any{asJSON{e}, &e.Number} },
+		`SELECT body, seq FROM watch_events WHERE watch_key = $1 AND seq IN `+numberList(numbers)+` ORDER BY seq`, key)
+}
+
+// numberList returns an SQL list of the numbers of events. It also has 0, which no event has,
+// because a list cannot be empty.
+func numberList(numbers []int64) string {
+	list := []byte("(0")
+	for _, n := range numbers {
+		list = strconv.AppendInt(append(list, ','), n, 10)
+	}
+	return string(list) + ")"
 }
 
 // CountThreads adds one to the number of triage runs that each thread has caused on a
@@ -100,9 +146,10 @@ func (tx *WatchTx) CountThreads(ctx context.Context, day string, threads []strin
 	return lowest, nil
 }
 
-// ForgetEffects deletes the watch's effects from the effect journal.
-func (tx *WatchTx) ForgetEffects(ctx context.Context) error {
-	return tx.exec(ctx, `DELETE FROM effects WHERE owner = $1`, tx.W.Key)
+// ForgetEffects deletes from the effect journal the effects of an owner, which is the watch or a
+// part of it.
+func (tx *WatchTx) ForgetEffects(ctx context.Context, owner string) error {
+	return tx.exec(ctx, `DELETE FROM effects WHERE owner = $1`, owner)
 }
 
 // Log adds an entry to the watch's log, which keeps the newest [MaxWatchLog] entries.

@@ -257,6 +257,31 @@ func TestAGmailSendThatGoesWrongIsReconciled(t *testing.T) {
 	}
 }
 
+func TestASentDraftThatKeepsItsIDCountsAsSent(t *testing.T) {
+	g := newGmailRig(t)
+	g.sendThroughGmail()
+	g.fake.KeepSentDrafts()
+	g.fake.Fail("drafts.send", fakegmail.Fault{LoseReply: true})
+	for _, subject := range []string{"a", "b"} {
+		g.mail(subject)
+		g.after(5 * time.Minute)
+	}
+	assert.Len(t, g.fake.Sent(), 2)
+	assert.Equal(t, []string{"added", "reconciled", "sent"}, g.actions())
+}
+
+func TestGmailGivesTheWholeTextOnlyToAWatchThatUsesIt(t *testing.T) {
+	g := newGmailRig(t)
+	d := g.define()
+	d.Filter = `event.text.contains("page 9")`
+	g.add(d)
+	g.fake.Add(fakegmail.Mail{Subject: "long", Body: "It is on page 9."})
+	g.fake.Add(fakegmail.Mail{Subject: "short", Body: "No."})
+	g.after(0)
+	require.Equal(t, []string{"long"}, g.subjects())
+	assert.Empty(t, g.sink.digests[0].Events[0].Text)
+}
+
 func TestACrashAtAnyStepSendsThroughGmailOnce(t *testing.T) {
 	g := newGmailRig(t)
 	g.sendThroughGmail()

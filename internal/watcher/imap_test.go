@@ -1,7 +1,11 @@
 package watcher_test
 
 import (
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,4 +108,50 @@ func TestIMAPRefusesAWrongAccountWithTheCause(t *testing.T) {
 	assert.ErrorContains(t, r.activate(owner, d), "does not let the watch read")
 	r.Access.All = true
 	r.add(d)
+}
+
+func TestIMAPMailReadsAsInAMailProgram(t *testing.T) {
+	t.Parallel()
+	server := mailtest.NewDovecot(t)
+	r := watchFolder(t, server, "INBOX")
+	const html = "Content-Type: text/html\n"
+	snippets := map[string]string{
+		"Content-Type: text/plain; charset=iso-8859-1\nContent-Transfer-Encoding: quoted-printable\n\nIt=92s =805":                             "It’s €5",
+		"Content-Type: text/plain; charset=cp932\nContent-Transfer-Encoding: base64\n\nkL+LgY+R":                                               "請求書",
+		"Content-Type: multipart/alternative; boundary=b\n\n--b\n\n \n--b\n" + html + "\n<p>Sh<b>ip</b>ped</p>today\n--b--":                    "Shipped today",
+		html + "Content-Transfer-Encoding: 7-bit\n\n<style>" + strings.Repeat("p{}\n", 9000) + "</style><p style='display: none'>Hi</p>Styled": "Styled",
+		html + "\nHi" + strings.Repeat("&zwnj;&nbsp;\n", 150) + "there":                                                                        "Hi there",
+		"Content-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: application/pdf\nContent-Disposition: attachment\n\n" +
+			strings.Repeat("JVBERi0xLjQK\n", 30_000) + "--b\nContent-Type: text/plain\n\nAttached\n--b--": "Attached",
+	}
+	for message, snippet := range snippets {
+		server.Append(t, "INBOX", fmt.Sprintf("Subject: %s\nDate: 5 Jan 27 09:00 EST\n%s\n", snippet, message), nil)
+	}
+	r.after(0)
+	require.Len(t, r.subjects(), len(snippets))
+	for _, event := range r.sink.digests[0].Events {
+		assert.Equal(t, event.Subject, event.Snippet)
+		assert.Equal(t, time.Date(2027, 1, 5, 14, 0, 0, 0, time.UTC), event.Date.UTC())
+	}
+}
+
+func TestIMAPLogsInWithATokenAndHearsOfNewMail(t *testing.T) {
+	t.Parallel()
+	server, env := mailtest.NewDovecot(t), watch.Env{Access: watch.Access{All: true}}
+	source := imap.Source{MailServer: server.MailServer, Idle: true}
+	// Dovecot checks a token as it would a password.
+	source.PasswordFile, source.TokenFile = "", filepath.Join(t.TempDir(), "token.json")
+	require.NoError(t, os.WriteFile(source.TokenFile, fmt.Appendf(nil, `{"access_token": %q}`, mailtest.Password), 0o600))
+
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	changes := 0
+	err := source.Listen(ctx, env, func() {
+		if changes++; changes == 1 {
+			server.Append(t, "INBOX", letter("new"), nil)
+		} else {
+			stop()
+		}
+	})
+	assert.Equal(t, 2, changes, err)
 }

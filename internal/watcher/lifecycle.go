@@ -63,7 +63,7 @@ func (e *Engine) Activate(ctx context.Context, key wire.WatchKey, proposal store
 			w.Digest.Wait = store.Backoff{}
 		}
 		e.setSubscription(w, expires)
-		for _, part := range []string{PartSource, PartFilter, PartSubscription, PartTriage} {
+		for _, part := range []string{PartSource, PartFilter, PartSubscription, PartTriage, PartSchedule} {
 			e.setProblem(w, part, nil)
 		}
 		if !changed {
@@ -121,6 +121,11 @@ func (e *Engine) probe(ctx context.Context, w store.Watch) (start watch.Position
 	if err := d.Notify.Check(ctx, e.env(w)); err != nil {
 		return start, expires, fmt.Errorf("notify: %w", err)
 	}
+	if d.Alert != nil {
+		if err := d.Alert.Check(ctx, e.env(w)); err != nil {
+			return start, expires, fmt.Errorf("alert: %w", err)
+		}
+	}
 	if d.Triage != nil {
 		if err := e.Triager.Check(ctx, w); err != nil {
 			return start, expires, fmt.Errorf("triage: %w", err)
@@ -163,13 +168,14 @@ func (e *Engine) SetState(ctx context.Context, key wire.WatchKey, state watch.St
 		switch state {
 		case watch.Active:
 			w.AwakeAt = e.Now()
+			e.setProblem(w, PartSchedule, nil)
 			return e.log(ctx, tx, "resumed", "", "")
 		case watch.Paused:
 			return e.log(ctx, tx, "paused", "", "")
 		}
 		dropped := w.Pending()
-		w.Digest, w.Problems, w.Cursor, w.Backlog = nil, nil, "", false
-		if err := tx.Dequeue(ctx, dropped); err != nil {
+		w.Problems, w.Cursor, w.Backlog, w.Failing, w.Alerts = nil, "", false, false, nil
+		if err := tx.EmptyQueue(ctx); err != nil {
 			return err
 		}
 		if err := tx.ForgetStream(ctx); err != nil {

@@ -24,6 +24,9 @@ const (
 	seenFor = 30 * 24 * time.Hour
 )
 
+// ErrFull means that a watch takes no more events for now.
+var ErrFull = fmt.Errorf("%d events are waiting, so no more are read until some are delivered: raise max_per_day or max_per_digest, or narrow the filter", MaxPending)
+
 // errStale means that the watch changed after this step read it, so the step must
 // not write.
 var errStale = errors.New("the watch has moved on")
@@ -71,13 +74,14 @@ func (e *Engine) Poll(ctx context.Context, wake wire.WatchWake) (polled wire.Pol
 type filteredPage struct {
 	watch.Page
 	decisions      []store.WatchDecision
+	urgent         []bool
 	err, filterErr error
 }
 
 // read reads the page after the watch's cursor, and cleans and filters its events.
 func (e *Engine) read(ctx context.Context, w store.Watch) (page filteredPage) {
 	if w.Pending() >= MaxPending {
-		return filteredPage{err: fmt.Errorf("%d events are waiting, so no more are read until some are delivered: raise max_per_day or max_per_digest, or narrow the filter", w.Pending())}
+		return filteredPage{err: ErrFull}
 	}
 	d, err := e.definition(ctx, w)
 	if err != nil {
@@ -89,19 +93,25 @@ func (e *Engine) read(ctx context.Context, w store.Watch) (page filteredPage) {
 	if page.Cursor == "" {
 		return filteredPage{err: cmp.Or(page.err, errors.New("the source gave a page with no cursor"))}
 	}
+	return filterPage(ctx, w.Spec, page)
+}
+
+// filterPage cleans the events of a page, and applies the watch's conditions to them.
+func filterPage(ctx context.Context, spec store.WatchSpec, page filteredPage) filteredPage {
 	if slices.ContainsFunc(page.Skipped, badID) || slices.ContainsFunc(page.Events, func(e watch.Event) bool { return badID(e.ID) }) {
 		return filteredPage{err: errors.New("the source gave an ID that is not 1 to 256 bytes of printable text")}
 	}
 	if len(page.Events) == 0 {
 		return page
 	}
-	filter, err := watch.CompileFilter(d.Filter)
-	if err != nil {
+	filter, filterErr := watch.CompileFilter(spec.Filter)
+	urgent, urgentErr := watch.CompileFilter(spec.Urgent)
+	if err := cmp.Or(filterErr, urgentErr); err != nil {
 		return filteredPage{err: err}
 	}
 	page.Events = slices.Clone(page.Events)
 	for i, event := range page.Events {
-		page.Events[i] = event.Clean(d.MaxEventBytes)
+		page.Events[i] = event.Clean(spec.Rules.MaxEventBytes)
 		decision := store.EventFiltered
 		match, err := filter.Match(ctx, page.Events[i])
 		if match {
@@ -110,7 +120,16 @@ func (e *Engine) read(ctx context.Context, w store.Watch) (page filteredPage) {
 		if err != nil {
 			page.filterErr = fmt.Errorf("event %s was let through because the filter failed on it: %w", event.ID, err)
 		}
-		page.decisions = append(page.decisions, decision)
+		isUrgent := false
+		if match && strings.TrimSpace(spec.Urgent) != "" {
+			if isUrgent, err = urgent.Match(ctx, page.Events[i]); err != nil {
+				isUrgent, page.filterErr = false, fmt.Errorf("event %s is not urgent, because the condition failed on it: %w", event.ID, err)
+			}
+		}
+		if !keepsBodies(spec) {
+			page.Events[i].Text, page.Events[i].Data = "", ""
+		}
+		page.decisions, page.urgent = append(page.decisions, decision), append(page.urgent, isUrgent)
 	}
 	return page
 }
@@ -127,23 +146,14 @@ func (e *Engine) record(ctx context.Context, from store.Watch, page filteredPage
 		if w.Revision != from.Revision || w.State != watch.Active {
 			return errStale
 		}
-		for i, event := range page.Events {
-			fresh, err := tx.See(ctx, event.ID, page.decisions[i], now)
-			if fresh && page.decisions[i] == store.EventQueued {
-				queued, err = queued+1, tx.Enqueue(ctx, event)
-			}
-			if err != nil {
-				return err
-			}
+		if queued, _, err = e.enqueue(ctx, tx, page); err != nil {
+			return err
 		}
 		if err := markSkipped(ctx, tx, page.Skipped, now); err != nil {
 			return err
 		}
 		if page.Cursor != "" {
 			w.Cursor, w.Revision, w.Backlog = page.Cursor, w.Revision+1, page.More
-		}
-		if len(page.Events) > 0 {
-			e.setProblem(w, PartFilter, page.filterErr)
 		}
 		e.setProblem(w, PartSource, page.err)
 		if _, busy := errors.AsType[*watch.BusyError](page.err); busy {
@@ -155,7 +165,7 @@ func (e *Engine) record(ctx context.Context, from store.Watch, page filteredPage
 			w.PolledAt = now
 		}
 		after = *w
-		if page.err != nil || page.More {
+		if page.err != nil || page.More || page.KeepIDs {
 			// Keep old IDs until the source has caught up, because a later page may still
 			// repeat any of them.
 			return nil
@@ -163,6 +173,34 @@ func (e *Engine) record(ctx context.Context, from store.Watch, page filteredPage
 		return tx.ForgetSeen(ctx, now.Add(-seenFor))
 	})
 	return after, queued, err
+}
+
+// enqueue records the decisions on a page's events. It counts those that it has queued, and
+// those that the watch had not seen before.
+func (e *Engine) enqueue(ctx context.Context, tx *store.WatchTx, page filteredPage) (queued, unseen int, _ error) {
+	for i, event := range page.Events {
+		fresh, err := tx.See(ctx, event.ID, page.decisions[i], e.Now())
+		if err != nil {
+			return 0, 0, err
+		} else if !fresh {
+			continue
+		}
+		unseen++
+		if page.decisions[i] != store.EventQueued {
+			continue
+		}
+		queued++
+		if err := tx.Enqueue(ctx, event); err != nil {
+			return 0, 0, err
+		}
+		if page.urgent[i] {
+			markUrgent(&tx.W, tx.W.Queued)
+		}
+	}
+	if len(page.Events) > 0 {
+		e.setProblem(&tx.W, PartFilter, page.filterErr)
+	}
+	return queued, unseen, nil
 }
 
 func markSkipped(ctx context.Context, tx *store.WatchTx, ids []string, now time.Time) error {

@@ -46,7 +46,7 @@ func newRigAt(t *testing.T, location string) *rig {
 	r := &rig{t: t, store: s, location: location, now: time.Date(2027, 1, 10, 12, 0, 0, 0, time.UTC), feed: &feed{pageSize: 100}, sink: &sink{}}
 	r.Engine = &watcher.Engine{Store: s, Now: func() time.Time { return r.now }, Access: watch.Access{All: true}, Lease: time.Minute,
 		Adapters: watch.Adapters{
-			Sources:      []watch.Source{source{feed: r.feed}, gmail.Source{}, imap.Source{}},
+			Sources:      []watch.Source{source{feed: r.feed}, gmail.Source{}, imap.Source{}, webhook.Source{}},
 			Destinations: []watch.Destination{destination{sink: r.sink}, reconciler{destination{sink: r.sink}}, webhook.Destination{}, smtp.Destination{}, gmail.Destination{}},
 		}}
 	return r

@@ -6,14 +6,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/watch"
 )
 
 func TestADigestsIDDependsOnItsEventsAndScope(t *testing.T) {
-	ab := []watch.Event{{ID: "a"}, {ID: "b"}}
+	ab := []store.PendingEvent{{Event: watch.Event{ID: "a"}}, {Event: watch.Event{ID: "b"}}}
 	assert.Equal(t, digestID("w", ab), digestID("w", ab))
 	assert.NotEqual(t, digestID("w", ab), digestID("v", ab))
-	assert.NotEqual(t, digestID("w", ab), digestID("w", []watch.Event{{ID: "ab"}}))
+	assert.NotEqual(t, digestID("w", ab), digestID("w", []store.PendingEvent{{Event: watch.Event{ID: "ab"}}}))
 }
 
 func TestRenewalIsDailyOrAtHalfLife(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -74,4 +75,31 @@ func SetSchedule(ctx context.Context, schedules client.ScheduleClient, w store.W
 			Policy: &client.SchedulePolicies{Overlap: options.Overlap, CatchupWindow: options.CatchupWindow},
 		}}, nil
 	}})
+}
+
+// CheckSchedule records as a problem that somebody has deleted or paused the Schedule of an active
+// watch in Temporal, or clears that problem.
+func (e *Engine) CheckSchedule(ctx context.Context, schedules client.ScheduleClient, w store.Watch) error {
+	if w.State != watch.Active {
+		return nil
+	}
+	var problem error
+	described, err := schedules.GetHandle(ctx, string(w.Key)).Describe(ctx)
+	switch _, absent := errors.AsType[*serviceerror.NotFound](err); {
+	case absent:
+		problem = errors.New("its Schedule has been deleted in Temporal, so it does not poll: add the watch again")
+	case err != nil:
+		return err
+	case described.Schedule.State.Paused:
+		problem = errors.New("its Schedule has been paused in Temporal, so it does not poll: add the watch again")
+	}
+	if (problem != nil) == slices.ContainsFunc(w.Problems, func(p watch.Problem) bool { return p.Part == PartSchedule }) {
+		return nil
+	}
+	return e.Store.UpdateWatch(ctx, w.Key, func(tx *store.WatchTx) error {
+		if tx.W.State == watch.Active && tx.W.AwakeAt.Equal(w.AwakeAt) {
+			e.setProblem(&tx.W, PartSchedule, problem)
+		}
+		return nil
+	})
 }

@@ -116,7 +116,8 @@ func (s *send) update(ctx context.Context, f func(*store.WatchTx) error) error {
 
 func (s *send) repeatable() bool {
 	repeater, ok := s.destination.(watch.Repeater)
-	return ok && repeater.Repeatable()
+	_, canLookUp := s.destination.(watch.Reconciler)
+	return ok && repeater.Repeatable() || s.watch.Spec.Rules.ResendUnknown && !canLookUp
 }
 
 // destinationHash identifies a watch's destination and its options.
@@ -133,9 +134,10 @@ func (s *send) beginAttempt(w *store.Watch) error {
 		return errStale
 	}
 	today := max(w.Spec.Rules.Day(now), w.Sends.Day)
-	s.countedToday = digest.Slot != today
+	s.countedToday = digest.Slot != today && !digest.Exempt
 	if s.countedToday {
-		w.Sends.Count, w.Sends.Day, digest.Slot = w.Sends.On(today)+1, today, today
+		countToday(&w.Sends, today)
+		digest.Slot = today
 	}
 	if digest.Via != destinationHash(*w) {
 		digest.Via, digest.Note = destinationHash(*w), ""

@@ -35,11 +35,8 @@ type Triager interface {
 // reserveTriageRun counts one more run for each mail thread among the events, and
 // reports whether their digest gets a triage run. It gets one if at least one of
 // the threads is still within its daily limit.
-func (e *Engine) reserveTriageRun(ctx context.Context, tx *store.WatchTx, events []watch.Event) (bool, error) {
+func (e *Engine) reserveTriageRun(ctx context.Context, tx *store.WatchTx, events []store.PendingEvent) (bool, error) {
 	spec := tx.W.Spec
-	if spec.Triage == nil {
-		return false, nil
-	}
 	var threads []string
 	for _, event := range events {
 		threads = append(threads, cmp.Or(event.Thread, event.ID))
@@ -55,8 +52,8 @@ func (e *Engine) triage(ctx context.Context, w store.Watch, digest watch.Digest)
 	var answer string
 	var failure error
 	// An update may have removed triage from the watch since the digest was created.
-	if w.Spec.Triage != nil {
-		answer, failure = e.answer(ctx, w, digest)
+	if w.Spec.Triage != nil && !w.Spec.Triage.Verdicts {
+		answer, failure = e.answer(ctx, w, digest, w.Digest.MadeAt)
 		if answer == "" && failure == nil {
 			return wire.Delivered{Triage: digest.ID}, nil
 		}
@@ -83,19 +80,21 @@ func (e *Engine) triage(ctx context.Context, w store.Watch, digest watch.Digest)
 
 // answer returns the text that the digest's run wrote, or "" while the run is
 // still going. It returns a [*Refusal] if there will be no usable answer.
-func (e *Engine) answer(ctx context.Context, w store.Watch, digest watch.Digest) (string, error) {
+func (e *Engine) answer(ctx context.Context, w store.Watch, digest watch.Digest, since time.Time) (string, error) {
 	if _, err := e.definition(ctx, w); err != nil {
 		return "", &Refusal{err}
 	}
 	id, timeout := store.TriageRunID(digest.Watch, digest.ID), w.Spec.Triage.Timeout
 	result, err := e.Triager.Run(ctx, w, digest)
 	switch {
-	case result == nil && e.Now().Sub(w.Digest.MadeAt) > timeout:
+	case result == nil && e.Now().Sub(since) > timeout:
 		return "", refuse("run %s did not answer within %s", id, timeout)
 	case result == nil:
 		return "", err
 	case result.Status != harness.Completed:
 		return "", refuse("run %s ended as %s (%s): %s", id, result.Status, result.Reason, result.Error)
+	case givesVerdicts(w) && result.Output != nil:
+		return string(result.Output), nil
 	case strings.TrimSpace(result.Text) == "":
 		return "", refuse("run %s gave an empty answer", id)
 	}

@@ -3,7 +3,8 @@
 //
 // Start at [Engine]. [Engine.Activate] adds a watch and [Engine.SyncSchedule]
 // creates its Temporal Schedule. The Schedule starts a workflow that calls
-// [Engine.Poll], and then [Engine.Deliver] until nothing more is due.
+// [Engine.Poll], and then [Engine.Deliver] until nothing more is due. Apart from that, each
+// worker runs a [Monitor], which sends alerts and listens to sources.
 //
 // The engine keeps nothing in memory, so any method may be interrupted, repeated,
 // or run on several workers at once. Three invariants make that safe:
@@ -12,8 +13,8 @@
 //     the cursor has not moved since the page was read. No event is lost or queued
 //     twice.
 //  2. A watch has at most one open digest, which is a digest that has been created
-//     but not delivered. It covers the oldest pending events, and they leave the
-//     queue only when it is closed.
+//     but not delivered. It covers the urgent and the oldest pending events, and
+//     they leave the queue only when it is closed.
 //  3. Every send goes through the effect journal, with the digest's ID as its key.
 //     A send that may have arrived is repeated only if that is safe.
 //
@@ -29,6 +30,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay/harness"
@@ -63,7 +65,8 @@ type Store interface {
 	WatchesOf(ctx context.Context, stream string) ([]store.Watch, error)
 	UpdateWatch(ctx context.Context, key wire.WatchKey, f func(*store.WatchTx) error) error
 	Unseen(ctx context.Context, key wire.WatchKey, ids []string) ([]string, error)
-	PendingEvents(ctx context.Context, w store.Watch, n int) ([]watch.Event, error)
+	LiveWatches(ctx context.Context) ([]store.Watch, error)
+	PendingEvents(ctx context.Context, key wire.WatchKey, numbers []int64) ([]store.PendingEvent, error)
 	WatchLog(ctx context.Context, key wire.WatchKey) ([]watch.LogEntry, error)
 	Effect(ctx context.Context, key string) (store.Effect, error)
 	PruneTriage(ctx context.Context, w store.Watch, before time.Time) error
@@ -81,6 +84,10 @@ type Engine struct {
 	// forbid it by returning an error.
 	Authorize func(ctx context.Context, owner harness.Identity, definition watch.Definition) error
 	Triager   Triager
+	// Routes holds the routes for notices by their IDs. They get the alerts of a watch that has no
+	// destination of its own for them, with a link to ConsoleURL if that is set.
+	Routes     map[string]watch.NoticeRoute
+	ConsoleURL string
 	// Lease is how long a worker that is sending a digest may go without renewing its
 	// lease before it is presumed dead.
 	Lease time.Duration
@@ -102,15 +109,23 @@ func Encode(d watch.Definition, taskQueue string) (store.WatchSpec, error) {
 	}
 	source, sourceErr := encodeAdapter(d.Source)
 	notify, notifyErr := encodeAdapter(d.Notify)
-	spec := store.WatchSpec{Version: max(d.Version, 1), Source: source, Filter: d.Filter, Notify: notify,
+	spec := store.WatchSpec{Version: max(d.Version, 1), Source: source, Filter: d.Filter, Urgent: d.Urgent, Notify: notify,
 		Rules: d.WithDefaults(), Root: d.Root, TaskQueue: cmp.Or(d.TaskQueue, taskQueue)}
 	if d.Triage != nil {
 		triage := *d.Triage
 		triage.Timeout = cmp.Or(triage.Timeout, 10*time.Minute)
 		triage.MaxPerThread = cmp.Or(triage.MaxPerThread, 5)
+		if triage.Verdicts {
+			triage.MaxRunsPerDay = cmp.Or(triage.MaxRunsPerDay, 200)
+		}
 		spec.Triage = &triage
 	}
-	return spec, errors.Join(sourceErr, notifyErr)
+	var alertErr error
+	if d.Alert != nil {
+		spec.Alert = new(store.AdapterSpec)
+		*spec.Alert, alertErr = encodeAdapter(d.Alert)
+	}
+	return spec, errors.Join(sourceErr, notifyErr, alertErr)
 }
 
 func encodeAdapter(adapter watch.Adapter) (store.AdapterSpec, error) {
@@ -132,13 +147,18 @@ func decodeAdapter[T watch.Adapter](spec store.AdapterSpec, known []T) (adapter 
 // definition rebuilds a stored watch's definition with this worker's adapters. It
 // fails if the worker lacks an adapter, or if Authorize forbids the watch.
 func (e *Engine) definition(ctx context.Context, w store.Watch) (d watch.Definition, err error) {
-	d = watch.Definition{ID: w.Key.ID(), Version: w.Spec.Version, Filter: w.Spec.Filter, Triage: w.Spec.Triage, Rules: w.Spec.Rules,
+	d = watch.Definition{ID: w.Key.ID(), Version: w.Spec.Version, Filter: w.Spec.Filter, Urgent: w.Spec.Urgent, Triage: w.Spec.Triage, Rules: w.Spec.Rules,
 		Root: w.Spec.Root, TaskQueue: w.Spec.TaskQueue}
 	if d.Source, err = decodeAdapter(w.Spec.Source, e.Adapters.Sources); err != nil {
 		return d, fmt.Errorf("source: %w", err)
 	}
 	if d.Notify, err = decodeAdapter(w.Spec.Notify, e.Adapters.Destinations); err != nil {
 		return d, fmt.Errorf("notify: %w", err)
+	}
+	if w.Spec.Alert != nil {
+		if d.Alert, err = decodeAdapter(*w.Spec.Alert, e.Adapters.Destinations); err != nil {
+			return d, fmt.Errorf("alert: %w", err)
+		}
 	}
 	if e.Authorize != nil {
 		if err := e.Authorize(ctx, w.Owner, d); err != nil {
@@ -149,8 +169,20 @@ func (e *Engine) definition(ctx context.Context, w store.Watch) (d watch.Definit
 }
 
 func (e *Engine) env(w store.Watch) watch.Env {
-	return watch.Env{Owner: w.Owner, Root: w.Spec.Root, Access: e.Access, Now: e.Now,
+	return watch.Env{Owner: w.Owner, Root: w.Spec.Root, Access: e.Access, Now: e.Now, WantsText: wantsText(w.Spec),
 		Unseen: func(ctx context.Context, ids []string) ([]string, error) { return e.Store.Unseen(ctx, w.Key, ids) }}
+}
+
+// RunType is the type of the destination that starts a run for each event.
+const RunType = "run"
+
+// keepsBodies reports whether anything reads the whole text or the data of a pending event.
+func keepsBodies(spec store.WatchSpec) bool {
+	return spec.Notify.Type == RunType || spec.Triage != nil && spec.Triage.ReadText
+}
+
+func wantsText(spec store.WatchSpec) bool {
+	return keepsBodies(spec) || strings.Contains(spec.Filter+spec.Urgent, "text")
 }
 
 // setProblem records err as the current problem of one part of a watch. If err is

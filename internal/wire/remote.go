@@ -25,6 +25,8 @@ type RemoteCall struct {
 
 // RemoteResult is what became of a [RemoteCall].
 type RemoteResult struct {
+	// Key and Try are those of the call. A node that is retried makes several calls in one step.
+	Key    string       `json:"key"`
 	Try    int          `json:"try"`
 	Status RemoteStatus `json:"status"`
 	// Text is the result, or the message of the error.

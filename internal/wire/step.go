@@ -64,7 +64,8 @@ type Wait struct {
 	// Child is a run whose workflow must be executed first.
 	Child runid.Key `json:"child,omitempty"`
 	// Sleeps marks a wait for Timeout to pass. Nobody has to answer its Request, which is
-	// from [SleepName] and names the wake-up that ends the wait early.
+	// from [SleepName] and names the wake-up that ends the wait early. A sleep with no
+	// Request cannot be ended early, and is not shown as one of the run's waits.
 	Sleeps bool `json:"sleeps,omitempty"`
 	// Remote is an activity or a workflow that must be executed first.
 	Remote *RemoteCall `json:"remote,omitempty"`

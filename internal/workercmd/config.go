@@ -61,6 +61,9 @@ type Config struct {
 		Folders   []string         `json:"folders"`
 		Variables []string         `json:"variables"`
 		GmailPush *belay.GmailPush `json:"gmail_push"`
+		Webhooks  struct {
+			Listen string `json:"listen"`
+		} `json:"webhooks"`
 	} `json:"watches"`
 
 	Quotas            budgets.Quotas    `json:"quotas"`
@@ -149,6 +152,9 @@ func (c *Config) validate() error {
 	if link, err := url.Parse(c.ConsoleURL); c.ConsoleURL != "" && (err != nil || link.Host == "" || strings.TrimSuffix(link.Path, "/") != "/console") {
 		return fmt.Errorf("console_url is %q: write it like https://belay.example.com/console", c.ConsoleURL)
 	}
+	if _, _, err := net.SplitHostPort(c.Watches.Webhooks.Listen); err != nil && c.Watches.Webhooks.Listen != "" {
+		return fmt.Errorf("watches.webhooks: listen is %q: write it as HOST:PORT", c.Watches.Webhooks.Listen)
+	}
 	if push := c.Watches.GmailPush; push != nil {
 		if err := push.Validate(); err != nil {
 			return fmt.Errorf("watches.gmail_push: %w", err)
@@ -209,7 +215,10 @@ func (c *Config) confinement() *belay.Confinement {
 func (c *Config) workerOptions() belay.WorkerOptions {
 	return belay.WorkerOptions{
 		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
-		Watches:   belay.WatchOptions{Access: watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables}, GmailPush: c.Watches.GmailPush},
+		Watches: belay.WatchOptions{
+			Access:    watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables},
+			GmailPush: c.Watches.GmailPush, ListenForWebhooks: c.Watches.Webhooks.Listen,
+		},
 		Retention: time.Duration(c.Retention), Notify: c.routes, ConsoleURL: c.ConsoleURL,
 		Confinement: c.confinement(), Grants: c.Grants, RequestsPerMinute: c.RequestsPerMinute, Endpoints: c.Providers, Quotas: c.Quotas,
 		Temporal: worker.Options{

@@ -88,7 +88,7 @@ func fetchHistories(t *testing.T, r *temporaltest.Rig) []byte {
 		listed, err := r.Temporal.ListWorkflow(r.Ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("TaskQueue = %q", r.Config.TaskQueue)})
 		require.NoError(t, err)
 		executions = listed.GetExecutions()
-		for _, name := range []string{wire.WakeWorkflow, wire.PruneWorkflow} {
+		for _, name := range []string{wire.WakeWorkflow, wire.PruneWorkflow, wire.ScheduledWorkflow} {
 			assert.True(t, slices.ContainsFunc(executions, func(e *workflowpb.WorkflowExecutionInfo) bool {
 				return e.GetType().GetName() == name && e.GetCloseTime() != nil
 			}), name)

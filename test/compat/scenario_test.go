@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/agent"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/fakegmail"
@@ -23,6 +25,7 @@ import (
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/gmail"
 	"github.com/belay/belay/watch/webhook"
+	"github.com/belay/belay/workflows"
 )
 
 // longOutput is more than a model is shown at once, so it becomes an artifact.
@@ -79,7 +82,10 @@ func workerOptions() belay.WorkerOptions {
 			return "fetched", nil
 		}),
 	}}
-	return belay.WorkerOptions{Harnesses: []harness.Definition{desk, team, away}, Providers: temporaltest.Script(replies), MaxHistoryEvents: 50}
+	patient := harness.Definition{ID: "patient", Root: "/", Abilities: []harness.Ability{
+		agent.Wait{}, harness.NewRemoteTool[struct{}]("remote", "Ask another workflow.", harness.Network, harness.Remote{Workflow: workflows.ExecuteWorkflow}),
+	}}
+	return belay.WorkerOptions{Harnesses: []harness.Definition{desk, team, away, patient}, Providers: temporaltest.Script(replies), MaxHistoryEvents: 50}
 }
 
 // live does a little of everything, as one user of a tenant.
@@ -141,5 +147,37 @@ func live(t *testing.T, database, tenant string) *temporaltest.Rig {
 	_, err = w.Poll(r.Ctx)
 	require.NoError(t, err)
 	require.Equal(t, []string{"Hello"}, hook.Subjects())
+
+	compose(t, r, tenant)
 	return r
+}
+
+const everyWait = `
+nodes:
+  - {id: wait, tool: wait, args: {seconds: 1, reason: It is early.}}
+  - {id: remote, tool: remote, allow_failure: true, retry: {attempts: 2, backoff: 100ms}}
+  - {id: each, for_each: {items: "[1, 2]", nodes: [{id: nap, sleep: 100ms}]}}
+  - {id: asked, approval: {show: Nobody answers.}, timeout: 1s}
+  - {id: rest, inputs_from: [wait, remote, each, asked], join: settled, set: {ok: state.wait.ok}}
+`
+
+// compose starts runs from Temporal's side, as another user of the tenant.
+func compose(t *testing.T, r *temporaltest.Rig, tenant string) {
+	request := workflows.ExecuteRequest{Tenant: tenant, User: "platform", Harness: "desk", Model: temporaltest.Scripted, Input: "Assist."}
+	called, err := r.Temporal.ExecuteWorkflow(r.Ctx, client.StartWorkflowOptions{TaskQueue: r.Config.TaskQueue}, workflows.ExecuteWorkflow, request)
+	require.NoError(t, err)
+	var answer workflows.ExecuteResult
+	require.NoError(t, called.Get(r.Ctx, &answer))
+	require.Equal(t, "Assisted.", answer.Text)
+
+	g, err := graph.Parse("graph.yaml", []byte(everyWait))
+	require.NoError(t, err)
+	schedule, err := r.As(tenant, "platform").AddSchedule(r.Ctx, belay.ScheduleDefinition{
+		ID: "yearly", Cron: "0 0 29 2 *", Run: belay.Request{Harness: "patient", Graph: &g, Approve: approvals.AllowAll},
+	})
+	require.NoError(t, err)
+	run, err := schedule.Trigger(r.Ctx)
+	require.NoError(t, err)
+	result := r.Result(run)
+	require.Equal(t, harness.Completed, result.Status, result.Error)
 }

@@ -3,12 +3,14 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
@@ -98,4 +100,26 @@ func TestTheConsoleRunsAScheduleAndChartsItsUsage(t *testing.T) {
 	require.Equal(t, []string{"0", "0", "0", "0", "0", "0", "100"},
 		evaluate[[]string](b, `[...document.querySelectorAll(".chart rect:not(.day)")].map(bar => bar.getAttribute("height"))`))
 	b.checkLayout("usage")
+}
+
+func TestTheWeeklyReportOutlastsAFailureAndARejection(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.ok("schedule", "add", filepath.Join(testenv.Root(), "examples", "weekly", "weekly.yaml"))
+	id := m.ok("schedule", "trigger", "weekly")
+	awaitReport := func(ending string) {
+		m.await("the report is in the inbox", func() bool {
+			var inbox []belay.InboxItem
+			m.decode(&inbox, "inbox", "--json")
+			return len(inbox) == 1 && inbox[0].Request != nil && strings.HasSuffix(inbox[0].Request.Detail, ending)
+		})
+	}
+	awaitReport("closed.")
+	m.ok("deny", id, "--reason", "Say what is missing.")
+	awaitReport("costs are missing.")
+	m.ok("approve", id)
+
+	result := m.run("attach", id, "--json").exits(0).finished()
+	assert.Contains(t, result.Text, "costs are missing.\n\nApproved by ")
+	assert.Equal(t, []any{"costs", harness.NodeFailed, 1}, []any{result.Nodes[2].ID, result.Nodes[2].Status, result.Nodes[2].Retries})
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/temporaltest"
+	"github.com/belay/belay/watch"
 )
 
 const workerVariable = "BELAY_TEST_WORKER"
@@ -123,7 +124,7 @@ func serve(settings string) error {
 		options.Interceptors = []interceptor.WorkerInterceptor{&dieOnce{dir: p.Dir}}
 	}
 	w, err := belay.NewWorker(client, belay.WorkerOptions{
-		Temporal: options,
+		Temporal: options, Watches: belay.WatchOptions{Access: watch.Access{All: true}},
 		StateDir: filepath.Join(p.Dir, "state"), HeartbeatTimeout: 4 * time.Second,
 		Harnesses: []harness.Definition{{
 			ID: "test", Abilities: []harness.Ability{appendWord, agent.Subagents{}},

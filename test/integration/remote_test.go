@@ -208,9 +208,10 @@ func TestBelayRunsOnATeamsWorkerWithItsInterceptorsAndDataConverter(t *testing.T
 	var previews []string
 	for event, err := range run.Events(t.Context(), 0) {
 		require.NoError(t, err)
-		if event.Type == harness.InputRequested {
+		switch event.Type {
+		case harness.InputRequested:
 			require.NoError(t, run.Reply(t.Context(), "", "Yes."))
-		} else if event.Type == harness.ToolFinished {
+		case harness.ToolFinished:
 			previews = append(previews, temporaltest.Data[harness.ToolResult](t, event).Preview)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/oauthtoken"
 )
 
 // AuthOptions configure [Authorize].
@@ -87,7 +88,7 @@ func Authorize(ctx context.Context, options AuthOptions) (mailbox string, err er
 	if err != nil {
 		return "", fmt.Errorf("the token cannot read the mailbox; is the Gmail API enabled in the client's project? %w", err)
 	}
-	saved := token{Token: *granted, ClientID: config.ClientID, ClientSecret: config.ClientSecret, TokenURL: config.Endpoint.TokenURL, Scope: scope}
+	saved := oauthtoken.File{Token: *granted, ClientID: config.ClientID, ClientSecret: config.ClientSecret, TokenURL: config.Endpoint.TokenURL, Scope: scope}
 	if err := errors.Join(json.NewEncoder(file).Encode(saved), file.Sync()); err != nil {
 		return "", err
 	}
@@ -112,7 +113,7 @@ func readClient(path string) (*oauth2.Config, error) {
 	}
 	client := file.Installed
 	return &oauth2.Config{ClientID: client.ID, ClientSecret: client.Secret,
-		Endpoint: oauth2.Endpoint{AuthURL: client.AuthURL, TokenURL: cmp.Or(client.TokenURL, googleTokenURL), AuthStyle: oauth2.AuthStyleInParams}}, nil
+		Endpoint: oauth2.Endpoint{AuthURL: client.AuthURL, TokenURL: cmp.Or(client.TokenURL, oauthtoken.GoogleURL), AuthStyle: oauth2.AuthStyleInParams}}, nil
 }
 
 // consent sends the user to Google's consent page, waits for the redirect, and

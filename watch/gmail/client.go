@@ -28,6 +28,7 @@ import (
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
+	"github.com/belay/belay/watch/internal/oauthtoken"
 )
 
 // me is the user ID that the Gmail API takes to mean the owner of the token.
@@ -54,7 +55,7 @@ func validateAccount(mailbox, tokenFile string) error {
 type connection struct {
 	*api.UsersService
 	env   watch.Env
-	token *token
+	token *oauthtoken.File
 	// historyID is the mailbox's latest history ID at the time of connecting.
 	historyID uint64
 }
@@ -68,11 +69,11 @@ func newService(ctx context.Context, token *oauth2.Token) (*api.Service, error) 
 // that the token belongs to the mailbox, because the file can be replaced at any
 // time.
 func connect(ctx context.Context, env watch.Env, mailbox, tokenFile string) (*connection, error) {
-	token, err := readToken(env, tokenFile)
+	token, err := oauthtoken.Read(env, tokenFile, fmt.Sprintf(`run "belay watch auth gmail --client CLIENT.json --token-file %s"`, env.Path(tokenFile)))
 	if err != nil {
 		return nil, err
 	}
-	access, err := token.access(ctx)
+	access, err := token.Access(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func connect(ctx context.Context, env watch.Env, mailbox, tokenFile string) (*co
 		return nil, s.explain("read the profile", err)
 	}
 	if !strings.EqualFold(profile.EmailAddress, mailbox) {
-		return nil, fmt.Errorf("%s is the token of %s, not of %s: correct mailbox, or %s", token.path, profile.EmailAddress, mailbox, token.advice())
+		return nil, fmt.Errorf("%s is the token of %s, not of %s: correct mailbox, or %s", token.Path, profile.EmailAddress, mailbox, token.Advice)
 	}
 	s.historyID = profile.HistoryId
 	return s, nil
@@ -119,12 +120,12 @@ func (s *connection) explain(doing string, err error) error {
 		seconds, _ := strconv.ParseUint(refusal.Header.Get("Retry-After"), 10, 31)
 		return &watch.BusyError{Err: err, RetryAfter: time.Duration(seconds) * time.Second}
 	case refusal.Code == http.StatusUnauthorized:
-		err = fmt.Errorf("Gmail no longer accepts the token in %s: %s", s.token.path, s.token.advice()) //nolint:staticcheck // It starts with a name.
-		if s.token.discardAccess() {
+		err = fmt.Errorf("Gmail no longer accepts the token in %s: %s", s.token.Path, s.token.Advice) //nolint:staticcheck // It starts with a name.
+		if s.token.DiscardAccess() {
 			return &watch.BusyError{Err: err}
 		}
 	case hasReason("insufficientPermissions"):
-		return fmt.Errorf("%w: %s, with --send if the watch sends through Gmail", err, s.token.advice())
+		return fmt.Errorf("%w: %s, with --send if the watch sends through Gmail", err, s.token.Advice)
 	}
 	return err
 }

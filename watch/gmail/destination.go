@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,8 +25,8 @@ const sendGracePeriod = 2 * time.Minute
 //
 // Gmail accepts no idempotency key and may replace a Message-ID, so neither can
 // prevent a duplicate. Instead, Destination creates a draft and then sends the
-// draft. Sending removes the draft, so a draft that still exists later proves that
-// the digest was not sent.
+// draft. Sending removes the draft, or gives it the label SENT. So a draft that still has
+// the label DRAFT later proves that the digest was not sent.
 type Destination struct {
 	// Mailbox is the sender's address. The token must belong to this account.
 	Mailbox string `json:"mailbox"`
@@ -61,7 +62,7 @@ func (d Destination) Validate() error {
 func (d Destination) Check(ctx context.Context, env watch.Env) error {
 	s, err := connect(ctx, env, d.Mailbox, d.TokenFile)
 	if err == nil && strings.TrimSpace(s.token.Scope) == api.GmailReadonlyScope {
-		return fmt.Errorf("the token in %s may only read: %s, with --send", s.token.path, s.token.advice())
+		return fmt.Errorf("the token in %s may only read: %s, with --send", s.token.Path, s.token.Advice)
 	}
 	return err
 }
@@ -82,10 +83,10 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	if err == nil {
 		return nil
 	}
-	// A 4xx status proves that nothing was sent, except for 404: the draft may be
-	// missing because someone sent it by hand.
+	// A 4xx status proves that nothing was sent, except for 400 and 404. Gmail gives those
+	// for a draft that has been sent already, by an earlier attempt or by hand.
 	code, err := status(err), s.explain("send the draft", err)
-	if code/100 == 4 && code != http.StatusNotFound {
+	if code/100 == 4 && code != http.StatusNotFound && code != http.StatusBadRequest {
 		return watch.NotSent(err)
 	}
 	return err
@@ -117,12 +118,18 @@ func (d Destination) Reconcile(ctx context.Context, env watch.Env, delivery watc
 	if err != nil {
 		return err
 	}
-	switch _, err := s.Drafts.Get(me, delivery.Note).Format("minimal").Context(ctx).Do(); {
-	case err == nil && env.Now().Sub(delivery.Dispatched) < sendGracePeriod:
+	draft, err := s.Drafts.Get(me, delivery.Note).Format("minimal").Context(ctx).Do()
+	has := func(label string) bool {
+		return err == nil && draft.Message != nil && slices.Contains(draft.Message.LabelIds, label)
+	}
+	switch {
+	case has("SENT"):
+		return nil
+	case has("DRAFT") && env.Now().Sub(delivery.Dispatched) < sendGracePeriod:
 		return errors.New("its draft is still there, and is sent if that has not changed in two minutes")
-	case err == nil:
+	case has("DRAFT"):
 		return watch.NotSent(errors.New("its draft is still there"))
-	case status(err) != http.StatusNotFound:
+	case err != nil && status(err) != http.StatusNotFound:
 		return s.explain("look for the draft", err)
 	}
 

@@ -59,7 +59,9 @@ func (r *reader) readGap(ctx context.Context) error {
 		if gap.precedes(message) {
 			message = nil
 		}
-		r.add(id, message, nil)
+		if err := r.add(ctx, id, message, nil); err != nil {
+			return err
+		}
 	}
 	switch {
 	case len(ids) > pageSize:
@@ -151,7 +153,9 @@ func (r *reader) readUnindexed(ctx context.Context, done []string) error {
 		}
 	}
 	for _, message := range slices.Backward(newestFirst) {
-		r.add(message.Id, message, nil)
+		if err := r.add(ctx, message.Id, message, nil); err != nil {
+			return err
+		}
 	}
 	return nil
 }

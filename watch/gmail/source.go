@@ -2,6 +2,7 @@ package gmail
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -234,7 +235,9 @@ func (r *reader) readHistory(ctx context.Context) error {
 			}
 			// Also pass the labels that the message had on arrival, so that it is reported
 			// even if it has been archived since.
-			r.add(added.Message.Id, message, added.Message.LabelIds)
+			if err := r.add(ctx, added.Message.Id, message, added.Message.LabelIds); err != nil {
+				return err
+			}
 		}
 		r.at.HistoryID = max(r.at.HistoryID, record.Id)
 	}
@@ -266,16 +269,34 @@ func headerOf(message *api.Message) (header mail.Header) {
 
 // add puts a message on the page, as an event if it should be reported and
 // otherwise as skipped. A nil message is always skipped.
-func (r *reader) add(id string, message *api.Message, formerLabels []string) {
+func (r *reader) add(ctx context.Context, id string, message *api.Message, formerLabels []string) (err error) {
 	has := func(wanted []string) bool {
 		return slices.ContainsFunc(slices.Concat(message.LabelIds, formerLabels), func(label string) bool { return slices.Contains(wanted, label) })
 	}
 	header := headerOf(message)
 	if message == nil || !has(r.labels) || has(ignoredLabel) || header.Has(mailio.DigestHeader) {
 		r.page.Skipped = append(r.page.Skipped, id)
-		return
+		return nil
 	}
 	event := mailio.Event(header, time.UnixMilli(message.InternalDate).UTC())
 	event.ID, event.Thread, event.Snippet = id, message.ThreadId, html.UnescapeString(message.Snippet)
+	if r.env.WantsText {
+		if event.Text, err = r.text(ctx, id); err != nil {
+			return err
+		}
+	}
 	r.page.Events = append(r.page.Events, event)
+	return nil
+}
+
+// text returns the whole text of a message, or "" if it has been deleted.
+func (s *connection) text(ctx context.Context, id string) (string, error) {
+	message, err := s.Messages.Get(me, id).Format("raw").Context(ctx).Do()
+	if status(err) == http.StatusNotFound {
+		return "", nil
+	} else if err != nil {
+		return "", s.explain("read message "+id, err)
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(message.Raw, "="))
+	return mailio.Text(raw), err
 }

@@ -14,10 +14,8 @@ import (
 	"time"
 
 	"github.com/emersion/go-imap/v2"
-	"github.com/emersion/go-imap/v2/imapclient"
 
 	"github.com/belay/belay/internal/config/fielderr"
-	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
 )
@@ -35,9 +33,14 @@ type Source struct {
 	watch.MailServer
 	// Mailbox is the folder. The default is INBOX.
 	Mailbox string `json:"mailbox,omitempty"`
+	// Idle keeps a connection open, on which the server announces new mail at once.
+	Idle bool `json:"idle,omitempty"`
 }
 
-var _ watch.Source = Source{}
+var _ interface {
+	watch.Source
+	watch.Listener
+} = Source{}
 
 // cursor is a position in a folder. Normally the UID of the last message read is
 // enough. If the server renumbers the messages, which it signals by changing
@@ -79,7 +82,7 @@ func (s Source) folder() string {
 // Validate implements [watch.Adapter].
 func (s Source) Validate() error {
 	if s.Username == "" {
-		return fielderr.At(errors.New("is required, with password_file or password_env"), "username")
+		return fielderr.At(errors.New("is required, with password_file, password_env or token_file"), "username")
 	}
 	return s.server().Validate()
 }
@@ -87,7 +90,7 @@ func (s Source) Validate() error {
 // Start implements [watch.Source].
 func (s Source) Start(ctx context.Context, env watch.Env) (watch.Position, error) {
 	now := env.Now().Unix()
-	client, folder, release, err := s.open(ctx, env)
+	client, folder, release, err := s.open(ctx, env, nil)
 	if err != nil {
 		return watch.Position{}, err
 	}
@@ -119,7 +122,7 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (page watc
 		return page, fmt.Errorf("read the cursor: %w", err)
 	}
 	now := env.Now().Unix()
-	client, folder, release, err := s.open(ctx, env)
+	client, folder, release, err := s.open(ctx, env, nil)
 	if err != nil {
 		return page, err
 	}
@@ -151,9 +154,13 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (page watc
 		for _, message := range messages {
 			if message.ignored || resync && message.received.Before(gapStart) {
 				page.Skipped = append(page.Skipped, message.event.ID)
-			} else {
-				page.Events = append(page.Events, message.event)
+				continue
 			}
+			event, err := message.withText(client, env.WantsText)
+			if err != nil {
+				return watch.Page{}, err
+			}
+			page.Events = append(page.Events, event)
 		}
 		at.UID = uids[len(uids)-1]
 	}
@@ -169,52 +176,4 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (page watc
 	}
 	page.Cursor = at.String()
 	return page, nil
-}
-
-// open connects, logs in and selects the folder. Unless it fails, the caller must
-// call release.
-func (s Source) open(ctx context.Context, env watch.Env) (client *imapclient.Client, folder *imap.SelectData, release func(), err error) {
-	server := s.server()
-	conn, err := server.Dial(ctx, env)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	defer func() {
-		if err != nil {
-			conn.Release()
-		}
-	}()
-	if conn.StartTLS != nil {
-		client, err = imapclient.NewStartTLS(conn, &imapclient.Options{TLSConfig: conn.StartTLS})
-	} else {
-		client = imapclient.New(conn, nil)
-		err = client.WaitGreeting()
-	}
-	if err != nil {
-		return nil, nil, nil, server.Unreachable(err)
-	}
-	if err := client.Login(s.Username, conn.Password).Wait(); refused(err) {
-		return nil, nil, nil, server.LoginRefused(conn, err)
-	} else if err != nil {
-		return nil, nil, nil, server.Unreachable(err)
-	}
-	folder, err = client.Select(s.folder(), &imap.SelectOptions{ReadOnly: true}).Wait()
-	if refused(err) {
-		listed, _ := client.List("", "*", nil).Collect() // The list only improves the error message.
-		var names []string
-		for _, entry := range listed {
-			names = append(names, entry.Mailbox)
-		}
-		return nil, nil, nil, fmt.Errorf("cannot open the folder %q: %s (%w)", s.folder(), suggest.For(s.folder(), names), err)
-	} else if err != nil {
-		return nil, nil, nil, server.Unreachable(err)
-	}
-	return client, folder, func() { client.Logout(); conn.Release() }, nil
-}
-
-// refused reports whether err is the server's answer, rather than a connection
-// failure.
-func refused(err error) bool {
-	_, ok := errors.AsType[*imap.Error](err)
-	return ok
 }

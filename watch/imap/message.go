@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -16,19 +15,26 @@ import (
 	gomessage "github.com/emersion/go-message"
 	"github.com/emersion/go-message/mail"
 	"github.com/emersion/go-message/textproto"
-	"golang.org/x/net/html"
 
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/watch"
 	"github.com/belay/belay/watch/internal/mailio"
+	"github.com/belay/belay/watch/internal/pagetext"
 )
 
-const snippetBytes = 200
+const (
+	// firstBytes is how much of each body is fetched at first, and maxBytes how much if that has no text.
+	firstBytes = 256 << 10
+	maxBytes   = 32 << 20
+	// idBytes is how much of the body identifies a message that has no Message-ID.
+	idBytes = 16 << 10
+)
 
 type message struct {
 	uid      imap.UID
 	received time.Time
 	event    watch.Event
+	// head holds the headers that were fetched, and body the start of the body.
+	head, body []byte
 	// ignored is true of drafts, deleted messages and Belay's own digests.
 	ignored bool
 }
@@ -38,7 +44,7 @@ type message struct {
 func fetch(client *imapclient.Client, numbers imap.NumSet) ([]message, error) {
 	fetched, err := client.Fetch(numbers, &imap.FetchOptions{UID: true, Flags: true, InternalDate: true,
 		BodySection: []*imap.FetchItemBodySection{
-			{Peek: true, Specifier: imap.PartSpecifierText, Partial: &imap.SectionPartial{Size: 16 << 10}},
+			{Peek: true, Specifier: imap.PartSpecifierText, Partial: &imap.SectionPartial{Size: firstBytes}},
 			{Peek: true, Specifier: imap.PartSpecifierHeader, Partial: &imap.SectionPartial{Size: 128 << 10}, HeaderFields: []string{
 				"From", "To", "Subject", "Date", "Message-ID", "References", "In-Reply-To",
 				"Content-Type", "Content-Transfer-Encoding", mailio.DigestHeader}},
@@ -72,17 +78,16 @@ func parse(item *imapclient.FetchMessageBuffer) message {
 	fields, _ := textproto.ReadHeader(bufio.NewReader(bytes.NewReader(head)))
 	header := mail.Header{Header: gomessage.Header{Header: fields}}
 	event := mailio.Event(header, item.InternalDate)
-	event.Snippet = clip.Line(snippet(header.Header, body), snippetBytes)
 
 	// The ID is a hash of several headers. A UID would change if the folder were
 	// renumbered, and a Message-ID alone may be missing or used twice.
 	id := header.Get("Message-ID")
-	event.ID = hash(cmp.Or(id, item.InternalDate.UTC().String()+string(body)), header.Get("From"), header.Get("To"), header.Get("Subject"), header.Get("Date"))
+	event.ID = hash(cmp.Or(id, item.InternalDate.UTC().String()+string(body[:min(len(body), idBytes)])), header.Get("From"), header.Get("To"), header.Get("Subject"), header.Get("Date"))
 	event.Thread = event.ID
 	if ancestors := strings.Fields(header.Get("References") + " " + header.Get("In-Reply-To") + " " + id); len(ancestors) > 0 {
 		event.Thread = hash(ancestors[0])
 	}
-	return message{uid: item.UID, received: item.InternalDate, event: event,
+	return message{uid: item.UID, received: item.InternalDate, event: event, head: head, body: body,
 		ignored: header.Has(mailio.DigestHeader) || slices.Contains(item.Flags, imap.FlagDraft) || slices.Contains(item.Flags, imap.FlagDeleted)}
 }
 
@@ -90,38 +95,25 @@ func hash(parts ...string) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 }
 
-// snippet returns the text of the first plain-text or HTML part of a body. Only
-// the start of the body is fetched, so read errors are expected and ignored.
-func snippet(header gomessage.Header, body []byte) string {
-	entity, _ := gomessage.New(header, bytes.NewReader(body))
-	for parts := mail.NewReader(entity); ; {
-		part, _ := parts.NextPart()
-		if part == nil {
-			return ""
+// withText returns the message's event with its snippet and, if it is wanted, its whole text.
+func (m message) withText(client *imapclient.Client, wantsText bool) (watch.Event, error) {
+	text := mailio.Text(slices.Concat(m.head, m.body))
+	// The text may come after a large attachment.
+	if text == "" && len(m.body) == firstBytes {
+		whole := &imap.FetchItemBodySection{Peek: true, Partial: &imap.SectionPartial{Size: maxBytes}}
+		fetched, err := client.Fetch(imap.UIDSetNum(m.uid), &imap.FetchOptions{BodySection: []*imap.FetchItemBodySection{whole}}).Collect()
+		if err != nil {
+			return m.event, fmt.Errorf("fetch a message: %w", err)
 		}
-		inline, ok := part.Header.(*mail.InlineHeader)
-		if !ok {
-			continue
-		}
-		switch kind, _, _ := inline.ContentType(); kind {
-		case "text/plain", "":
-			text, _ := io.ReadAll(part.Body)
-			return strings.TrimSpace(string(text))
-		case "text/html":
-			return visibleText(part.Body)
+		for _, item := range fetched {
+			for _, section := range item.BodySection {
+				text = mailio.Text(section.Bytes)
+			}
 		}
 	}
-}
-
-func visibleText(page io.Reader) string {
-	var words []string
-	hidden := false
-	for tokens := html.NewTokenizer(page); tokens.Next() != html.ErrorToken; {
-		token := tokens.Token()
-		if token.Type == html.TextToken && !hidden {
-			words = append(words, strings.Fields(token.Data)...)
-		}
-		hidden = token.Type == html.StartTagToken && slices.Contains([]string{"style", "script", "title"}, token.Data)
+	m.event.Snippet = pagetext.Snippet(text)
+	if wantsText {
+		m.event.Text = text
 	}
-	return strings.Join(words, " ")
+	return m.event, nil
 }

@@ -94,15 +94,7 @@ func (d Destination) session(ctx context.Context, env watch.Env, f func(*smtp.Cl
 		return err
 	}
 	defer conn.Release()
-	var client *smtp.Client
-	if conn.StartTLS != nil {
-		client, err = smtp.NewClientStartTLS(conn, conn.StartTLS)
-	} else {
-		client = smtp.NewClient(conn)
-	}
-	if err == nil {
-		err = client.Noop()
-	}
+	client, err := greet(conn)
 	if err != nil {
 		return server.Unreachable(err)
 	}
@@ -113,7 +105,9 @@ func (d Destination) session(ctx context.Context, env watch.Env, f func(*smtp.Cl
 
 	if d.Username != "" {
 		auth := sasl.NewPlainClient("", d.Username, conn.Password)
-		if !client.SupportsAuth(sasl.Plain) && client.SupportsAuth(sasl.Login) {
+		if conn.OAuth != nil {
+			auth = mailio.XOAuth2{Username: d.Username, Token: conn.Password}
+		} else if !client.SupportsAuth(sasl.Plain) && client.SupportsAuth(sasl.Login) {
 			auth = sasl.NewLoginClient(d.Username, conn.Password)
 		}
 		if err := client.Auth(auth); err != nil {

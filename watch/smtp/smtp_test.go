@@ -67,7 +67,7 @@ func TestAWrongSettingSendsNothingAndSaysWhy(t *testing.T) {
 		"did not accept mail to x@else.org": func(d *smtp.Destination) { d.To += ", x@else.org" },
 		"certificate":                       func(d *smtp.Destination) { d.CAFile = "" },
 		"cannot reach":                      func(d *smtp.Destination) { d.Port = testenv.FreePort(t) },
-		"doesn't support STARTTLS":          func(d *smtp.Destination) { d.Port = mailtest.NewSMTP(t, "none").Port },
+		"TLS not supported":                 func(d *smtp.Destination) { d.Port = mailtest.NewSMTP(t, "none").Port },
 	} {
 		d := destination(server)
 		change(&d)

@@ -1,6 +1,6 @@
 // Package webhook posts a watch's digests as JSON, in a form that Slack's incoming
 // webhooks accept. Use [Destination] as a watch's Notify; [Payload] describes the
-// requests.
+// requests. [Source] receives a watch's events as signed requests.
 //
 // The path of a webhook URL is often a secret, so errors and descriptions show
 // only the URL's host.
@@ -11,18 +11,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/endpoint"
 )
 
 // Destination is a webhook. Set exactly one of URL, URLFile and URLEnv.
@@ -74,11 +72,10 @@ var client = &http.Client{
 // Type returns "webhook".
 func (Destination) Type() string { return "webhook" }
 
-func (d Destination) String() string {
-	if target, err := parse(d.URL); err == nil {
-		return "webhook at " + target.Host
-	}
-	return "webhook named by " + cmp.Or(d.URLFile, "$"+d.URLEnv)
+func (d Destination) String() string { return "webhook " + d.endpoint().String() }
+
+func (d Destination) endpoint() endpoint.Endpoint {
+	return endpoint.Endpoint{URL: d.URL, URLFile: d.URLFile, URLEnv: d.URLEnv}
 }
 
 // Repeatable implements [watch.Repeater].
@@ -86,48 +83,13 @@ func (d Destination) Repeatable() bool { return d.Idempotent }
 
 // Validate implements [watch.Adapter].
 func (d Destination) Validate() error {
-	if first := cmp.Or(d.URL, d.URLFile, d.URLEnv); first == "" || first != d.URL+d.URLFile+d.URLEnv {
-		return errors.New("give exactly one of url, url_file and url_env")
-	}
-	if strings.Contains(d.URLFile+d.URLEnv, "://") {
-		return errors.New("url_file and url_env name where the URL is kept; the URL itself goes in url")
-	}
-	if d.SecretFile != "" && d.SecretEnv != "" || strings.HasPrefix(d.SecretFile+d.SecretEnv, secretPrefix) {
-		return errors.New("give one of secret_file and secret_env, which name where the secret is kept")
-	}
-	if _, err := parse(d.URL); d.URL != "" {
-		return fielderr.At(err, "url")
-	}
-	return nil
-}
-
-func parse(text string) (*url.URL, error) {
-	target, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" {
-		return nil, errors.New("is not a URL: write it like https://hooks.example.com/path")
-	}
-	return target, nil
-}
-
-func (d Destination) target(env watch.Env) (*url.URL, error) {
-	if d.URL != "" {
-		return parse(d.URL)
-	}
-	text, err := env.Secret(d.URLFile, d.URLEnv)
-	if err != nil {
-		return nil, err
-	}
-	target, err := parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("what %s holds %w", cmp.Or(d.URLFile, d.URLEnv), err)
-	}
-	return target, nil
+	return cmp.Or(d.endpoint().Validate(), validateSecret(d.SecretFile, d.SecretEnv))
 }
 
 // Check verifies that the URL and any secret can be read and parsed. It makes no request, because
 // the receiver might treat any request as a digest.
 func (d Destination) Check(_ context.Context, env watch.Env) error {
-	if _, err := d.target(env); err != nil {
+	if _, err := d.endpoint().Resolve(env); err != nil {
 		return err
 	}
 	return d.sign(http.Header{}, env, "", nil)
@@ -135,7 +97,7 @@ func (d Destination) Check(_ context.Context, env watch.Env) error {
 
 // Send implements [watch.Destination].
 func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Delivery) error {
-	target, err := d.target(env)
+	target, err := d.endpoint().Resolve(env)
 	if err != nil {
 		return watch.NotSent(err)
 	}
@@ -148,7 +110,7 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return watch.NotSent(withoutURL(err))
+		return watch.NotSent(endpoint.WithoutURL(err))
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Idempotency-Key", delivery.ID)
@@ -159,9 +121,9 @@ func (d Destination) Send(ctx context.Context, env watch.Env, delivery watch.Del
 	response, err := client.Do(request)
 	switch {
 	case err != nil && connected.Load():
-		return fmt.Errorf("the webhook at %s gave no reply: %w", target.Host, withoutURL(err))
+		return fmt.Errorf("the webhook at %s gave no reply: %w", target.Host, endpoint.WithoutURL(err))
 	case err != nil:
-		return watch.NotSent(fmt.Errorf("cannot reach the webhook at %s: %w", target.Host, withoutURL(err)))
+		return watch.NotSent(fmt.Errorf("cannot reach the webhook at %s: %w", target.Host, endpoint.WithoutURL(err)))
 	}
 	defer response.Body.Close()
 	return responseError(target.Host, response)
@@ -207,12 +169,4 @@ func responseError(host string, response *http.Response) error {
 		return err
 	}
 	return watch.NotSent(fmt.Errorf("%w: check its URL", err))
-}
-
-// withoutURL removes the URL that net/http adds to its errors.
-func withoutURL(err error) error {
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
-	}
-	return err
 }

@@ -29,7 +29,11 @@ type Call struct {
 // Any other call can simply be made again.
 func (l Lineage) Call(ctx context.Context, node string) (Call, error) {
 	return newest(l, func(run store.Run) (Call, error) {
-		stored, err := l.reader.Call(ctx, run.Key, graphstate.CallID(run, node))
+		launch, err := graphstate.LaunchRecord(node).Get(ctx, l.reader, run.Key)
+		if err != nil {
+			return Call{}, err
+		}
+		stored, err := l.reader.Call(ctx, run.Key, launch.CallID(run, node))
 		if err != nil {
 			return Call{}, err
 		}

@@ -130,7 +130,7 @@ func (c *checker) checkGraph(ctx context.Context, l Lineage, at string, next *gr
 			c.changedKeys = changedKeys(earlier.Values, body.State)
 		}
 	}
-	progress, err := schedule.BeginWithin(work)
+	progress, err := schedule.BeginWithin(work, len(earlier.Items))
 	if err != nil {
 		return err
 	}
@@ -145,6 +145,9 @@ func (c *checker) checkGraph(ctx context.Context, l Lineage, at string, next *gr
 		after, status := progress.Node(report.ID)
 		if status != "" && status != harness.NodePending {
 			continue // The node is kept, or the kept nodes show that it will not run.
+		}
+		if work.ForEach != nil && status != "" {
+			after = schedule.ItemWork(*work.ForEach, report.ID)
 		}
 		call, err := store.OrZero(l.Call(ctx, report.ID))
 		if err != nil {

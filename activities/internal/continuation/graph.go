@@ -3,6 +3,8 @@ package continuation
 import (
 	"bytes"
 	"context"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -43,6 +45,17 @@ func (l Lineage) Pass(ctx context.Context, pass int) (graph.State, error) {
 		}
 		return l.reader.UnpackState(ctx, run, packed)
 	})
+}
+
+// CheckItems returns an error if a for_each whose list is now items would take one item's work
+// for that of another.
+func (g Graph) CheckItems(items []json.RawMessage) error {
+	for i, report := range g.Progress.Reports()[:min(len(g.Items), len(items))] {
+		if !report.StartedAt.IsZero() && !bytes.Equal(step.Canonical(g.Items[i]), step.Canonical(items[i])) {
+			return fmt.Errorf("item %s has begun, and the list now has another item in its place", report.ID)
+		}
+	}
+	return nil
 }
 
 // changedKeys returns the keys of before to which after gives another value.

@@ -13,6 +13,9 @@
 //     until it finds something.
 //  4. Nothing is run again whose effect is unknown, unless a person has said to retry it.
 //
+// A node's retry goes on from its failed try by the same rules, so a lineage also holds the
+// earlier tries at a path.
+//
 // graph.go takes over finished nodes and passes, call.go the calls of unfinished nodes,
 // child.go the conversations and answers of agents, and team.go the decisions of a team's
 // leader. check.go finds out beforehand whether a tree can be continued.
@@ -25,7 +28,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"path"
+	"slices"
 
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
@@ -40,15 +44,34 @@ type Lineage struct {
 
 // Of returns the lineage of the run with the given key. earlier is its [store.Spec.Continues].
 func Of(ctx context.Context, r store.Reader, key, earlier runid.Key) (Lineage, error) {
-	l, path := Lineage{reader: r}, strings.TrimPrefix(string(key), string(key.Root()))
+	l := Lineage{reader: r}
+	switch {
+	case earlier == "" && !key.IsRetry():
+		return l, nil
+	case key.Depth() > 0:
+		parent, err := Of(ctx, r, key.Parent(), earlier)
+		if err != nil {
+			return l, err
+		}
+		if err := l.addTries(ctx, key.Parent(), path.Base(string(key)), key); err != nil {
+			return l, err
+		}
+		older, err := parent.child(ctx, path.Base(string(key)))
+		l.runs = append(l.runs, older.runs...)
+		return l, err
+	}
 	for root := earlier; root != ""; {
 		spec, err := store.SpecRecord.Get(ctx, r, root)
 		if err != nil {
 			// Do not wrap the error. ErrNotFound would pass for work that was never done.
 			return l, fmt.Errorf("read the earlier run %s: %s", root.RunID(), err.Error())
 		}
-		if err := l.add(ctx, root+runid.Key(path)); err != nil {
+		run, err := store.OrZero(r.Run(ctx, root))
+		if err != nil {
 			return l, err
+		}
+		if run.Begun {
+			l.runs = append(l.runs, run)
 		}
 		root = spec.Continues
 	}
@@ -59,19 +82,26 @@ func Of(ctx context.Context, r store.Reader, key, earlier runid.Key) (Lineage, e
 func (l Lineage) child(ctx context.Context, name string) (Lineage, error) {
 	child := Lineage{reader: l.reader}
 	for _, run := range l.runs {
-		if err := child.add(ctx, run.Key.Child(name)); err != nil {
+		if err := child.addTries(ctx, run.Key, name, ""); err != nil {
 			return child, err
 		}
 	}
 	return child, nil
 }
 
-func (l *Lineage) add(ctx context.Context, key runid.Key) error {
-	run, err := store.OrZero(l.reader.Run(ctx, key))
-	if run.Begun {
-		l.runs = append(l.runs, run)
+// addTries adds a parent's tries at the child with a name, up to the one with the key end.
+func (l *Lineage) addTries(ctx context.Context, parent runid.Key, name string, end runid.Key) error {
+	newest := len(l.runs)
+	for retries := 0; ; retries++ {
+		key := parent.Child(runid.TryName(runid.WithoutTries(name), retries))
+		run, err := store.OrZero(l.reader.Run(ctx, key))
+		if err != nil || run.Key == "" || key == end {
+			return err
+		}
+		if run.Begun {
+			l.runs = slices.Insert(l.runs, newest, run)
+		}
 	}
-	return err
 }
 
 // driver returns the name of the driver of the newest run, which must exist.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
-	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/toolcall"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
@@ -21,7 +21,7 @@ func (n *nodeRun) functionName() string {
 // draftCall returns the node's call, with its arguments filled in.
 func (n *nodeRun) draftCall(ctx context.Context) (store.Call, error) {
 	args, err := schedule.Arguments(ctx, n.Node, n.seen)
-	call := toolcall.New(n.attempt, graphstate.CallPart, n.Tool, args)
+	call := toolcall.New(n.attempt, n.launch.CallPart(), n.Tool, args)
 	if n.Function != "" {
 		call.Name = n.functionName()
 	}
@@ -36,40 +36,27 @@ func (n *nodeRun) prepareCall(ctx context.Context) (func(*store.RunTx) error, er
 
 // dispatchCall runs the node's tool or function, and makes the result the node's outcome.
 func (n *nodeRun) dispatchCall(ctx context.Context) (schedule.Outcome, error) {
-	w, options := n.env.Worker, toolcall.Node{InGraph: true, AdmissionLimit: n.parent.AdmissionLimit}
+	w, options := n.env.Worker, toolcall.Node{InGraph: true, AdmissionLimit: n.parent.AdmissionLimit, Timeout: time.Duration(n.Timeout)}
 	if function, ok := w.Functions[n.Function]; ok {
 		options.Function = n.asTool(function)
 	}
-	call, err := toolcall.Dispatch(ctx, w, n.attempt, toolcall.Stored(graphstate.CallID(n.attempt.Run, n.ID)), options)
+	call, err := toolcall.Dispatch(ctx, w, n.attempt, toolcall.Stored(n.callID()), options)
 	if err != nil {
 		return schedule.Outcome{}, err
 	}
 	return n.outcomeOf(ctx, call)
 }
 
-// failedBy reports whether the result of a call makes the node fail.
-func (n *nodeRun) failedBy(call store.Call) bool {
-	failure := call.Output.Failure
-	// allow_failure covers only a call that ran and is known to have failed.
-	return failure != nil && (!n.AllowFailure || !call.Started || call.Result.Ending != nil || failure.Kind == harness.FailUnknown)
-}
-
-// outcomeOf returns the outcome that the result of its call gives the node.
+// outcomeOf returns the outcome that the result of its call gives the node, or a [*failure].
 func (n *nodeRun) outcomeOf(ctx context.Context, call store.Call) (schedule.Outcome, error) {
 	out := call.Output
-	if n.failedBy(call) {
-		outcome := failedNode(out.Failure.Kind, out.Failure.Message)
-		if ending := call.Result.Ending; ending != nil {
-			outcome.Halt, outcome.Reason = true, ending.Reason
-		}
-		return outcome, nil
-	}
 	result := graph.Result{OK: out.Failure == nil, Text: out.Text, ExitCode: out.ExitCode}
-	if out.Failure != nil {
-		result.Error = out.Failure.Message
-	}
 	if json.Valid([]byte(out.Text)) {
 		result.Output = json.RawMessage(out.Text)
+	}
+	if out.Failure != nil {
+		result.Error = out.Failure.Message
+		return n.failureOfCall(call, result)
 	}
 	if n.Function == "" {
 		return completedNode(schedule.Patch(ctx, n.Node, n.seen, result))
@@ -78,7 +65,26 @@ func (n *nodeRun) outcomeOf(ctx context.Context, call store.Call) (schedule.Outc
 	if out.Text != toolcall.OutputLost && json.Unmarshal(result.Output, &patch) != nil {
 		return failedNode(harness.FailTool, "middleware changed the function's patch into something that is not a JSON object"), nil
 	}
-	return completedNode(patch, nil)
+	return n.completedWith(patch, nil)
+}
+
+// failureOfCall returns a [*failure] for a call that ran and is known to have failed, or that
+// reached the node's own timeout. Any other failed call fails the node at once.
+func (n *nodeRun) failureOfCall(call store.Call, result graph.Result) (outcome schedule.Outcome, _ error) {
+	switch kind := call.Output.Failure.Kind; {
+	case call.Result.Ending != nil:
+		outcome = failedNode(call.Result.Ending.Reason, result.Error)
+		outcome.Halt = true
+		return outcome, nil
+	case kind == harness.FailUnknown && call.TimedOutAfter > 0 && n.Timeout > 0:
+		return outcome, &failure{Result: result, reason: harness.FailTimeout, mayHaveApplied: true}
+	case kind == harness.FailUnknown, !call.Started:
+		return failedNode(kind, result.Error), nil
+	default:
+		// A subagent may have done part of its task before it failed.
+		hadSubagent := call.Delegated != nil && call.Delegated.Task != nil
+		return outcome, &failure{Result: result, reason: kind, mayHaveApplied: hadSubagent || kind == harness.FailSkipped}
+	}
 }
 
 // asTool wraps a function as a tool, so that it passes the same grants, policies and journal.

@@ -59,7 +59,7 @@ func keepFinishedNodes(ctx context.Context, env *runenv.Env, a *step.Attempt) er
 			return err
 		}
 		kept, err := earlier.Progress.Kept(s.Progress, nil)
-		if err != nil {
+		if err = cmp.Or(err, earlier.CheckItems(s.Items)); err != nil {
 			return &graph.Error{Reason: graph.ReasonInvalid, Err: err}
 		}
 		var ids []string
@@ -120,14 +120,11 @@ func keepPass(ctx context.Context, env *runenv.Env, a *step.Attempt, pass int) (
 // recallCall returns the outcome of a node that must not make its call, because it made the call
 // in an earlier run. The outcome has no status if the call is to be made.
 func (n *nodeRun) recallCall(ctx context.Context) (outcome schedule.Outcome, err error) {
-	if n.env.Spec.Continues == "" {
-		return outcome, nil
-	}
 	lineage, err := lineageOf(ctx, n.env, n.attempt)
 	if err != nil {
 		return outcome, err
 	}
-	earlier, err := lineage.Call(ctx, n.ID)
+	earlier, err := lineage.Call(ctx, n.name)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return outcome, nil
@@ -154,10 +151,12 @@ func (n *nodeRun) recallCall(ctx context.Context) (outcome schedule.Outcome, err
 		}
 		earlier.Output, earlier.Result.Ending = &harness.Output{Failure: transcript.Skipped()}, nil
 	}
-	if n.failedBy(earlier.Call) {
-		return outcome, nil
-	}
 	outcome, err = n.outcomeOf(ctx, earlier.Call)
+	if failed, ok := errors.AsType[*failure](err); ok && n.AllowFailure {
+		outcome, err = n.acceptFailure(ctx, failed)
+	} else if ok || earlier.Output.Failure != nil {
+		return schedule.Outcome{}, nil
+	}
 	outcome.KeptFrom = earlier.RunID()
 	return outcome, err
 }

@@ -2,8 +2,8 @@
 //
 // A graph's driver calls [Open] once, then [Advance] to learn which nodes to start, [RunNode]
 // for each of those, and at last [Close]. Package schedule decides which nodes are ready, and
-// package graphstate keeps the progress in the store. An agent node, a nested graph and each
-// pass of a repeat are child runs.
+// package graphstate keeps the progress in the store. An agent node, a nested graph, a for_each
+// and each pass of a repeat are child runs.
 package graphrun
 
 import (
@@ -105,6 +105,11 @@ func Close(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 		if err := failureOf(s); err != nil {
 			return err
 		}
+		if s.Node.ForEach != nil {
+			results, err := s.Progress.ItemResults()
+			patch = graph.State{s.Node.ID: results}
+			return err
+		}
 		if patch, err = s.Progress.Patch(); err != nil {
 			return err
 		}
@@ -133,12 +138,15 @@ var graphReasons = []string{
 func failureOf(s *graphstate.State) error {
 	cause, failed := s.Progress.Failure()
 	message := fmt.Sprintf("node %s %s: %s", cause.ID, cause.Status, cause.Error)
+	if cause.Kind == schedule.ItemKind {
+		message = fmt.Sprintf("item %s %s: %s", cause.ID, cause.Status, cause.Error)
+	}
 	switch {
 	case cause.Reason == harness.ReasonBudgetExhausted, cause.Halt && cause.Reason == harness.ReasonDenied:
 		return step.Stop(cause.Reason, "%s", message)
 	case s.Planned.Reason != "":
 		return step.Fail(s.Planned.Reason, "%s", s.Planned.Message)
-	case !failed:
+	case !failed, s.Node.ForEach != nil && s.Node.AllowFailure && !cause.Halt:
 		return nil
 	case cause.Halt || slices.Contains(graphReasons, cause.Reason):
 		return step.Fail(cause.Reason, "%s", message)

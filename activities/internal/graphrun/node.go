@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/graphs/schedule"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
 )
@@ -18,6 +19,9 @@ import (
 // nodeRun is one attempt at a node.
 type nodeRun struct {
 	graph.Node
+	// name identifies the node in its graph's progress. It is the node's ID, or the number of the
+	// item of a for_each whose work the node does.
+	name    string
 	env     *runenv.Env
 	attempt *step.Attempt
 	// parent is the spec of the graph that the node belongs to.
@@ -37,11 +41,10 @@ func RunNode(ctx context.Context, w *runenv.Worker, a *step.Attempt, id string) 
 	if err != nil {
 		return "", err
 	}
-	n := &nodeRun{env: env, attempt: a}
+	n := &nodeRun{name: id, env: env, attempt: a}
 	var conflict error
 	err = readState(ctx, env, a, func(s *graphstate.State) error {
-		n.seen, conflict = s.Progress.View(id, s.Values)
-		n.Node, _ = s.Progress.Node(id)
+		n.Node, n.seen, conflict = s.Work(id)
 		n.parent = s.Spec
 		return nil
 	})
@@ -58,6 +61,11 @@ func RunNode(ctx context.Context, w *runenv.Worker, a *step.Attempt, id string) 
 	} else if err != nil {
 		return "", err
 	}
+	if n.isItem() && outcome.Status == harness.NodeCompleted {
+		if outcome.Patch, err = schedule.ItemPatch(id, outcome.Patch); err != nil {
+			return "", err
+		}
+	}
 	return outcome.Status, a.Update(ctx, func(tx *store.RunTx) error { return n.storeOutcome(ctx, tx, outcome) })
 }
 
@@ -71,10 +79,18 @@ func failedNode(reason, message string) schedule.Outcome {
 
 func (n *nodeRun) isCall() bool { return n.Tool != "" || n.Function != "" }
 
-// run starts the node unless an earlier attempt has, and then waits for its call or its child.
+func (n *nodeRun) isItem() bool { return n.parent.Node.ForEach != nil }
+
+// callID returns the ID of the current try's tool call or approval.
+func (n *nodeRun) callID() string { return n.launch.CallID(n.attempt.Run, n.name) }
+
+// childName returns the name of the current try's child run.
+func (n *nodeRun) childName() string { return runid.TryName(n.name, n.launch.Retries) }
+
+// run starts the node unless an earlier attempt has, and then waits for its work.
 func (n *nodeRun) run(ctx context.Context) (outcome schedule.Outcome, err error) {
 	a := n.attempt
-	n.launch, err = graphstate.LaunchRecord(n.ID).Get(ctx, a.Store.Reader, a.Run.Key)
+	n.launch, err = graphstate.LaunchRecord(n.name).Get(ctx, a.Store.Reader, a.Run.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		n.launch = graphstate.Launch{By: a.ID, At: store.Now()}
 		holds, err := schedule.Holds(ctx, n.When, n.seen)
@@ -83,62 +99,93 @@ func (n *nodeRun) run(ctx context.Context) (outcome schedule.Outcome, err error)
 			outcome.Status, outcome.Reason = harness.NodeSkipped, graph.ReasonConditionFalse
 			return outcome, err
 		case n.Kind() == "set":
-			return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Result{}))
+			return n.set(ctx)
 		}
 		if outcome, err = n.recallCall(ctx); err != nil || outcome.Status != "" {
 			return outcome, err
 		}
-		if err := n.start(ctx); err != nil {
+		if err := n.start(ctx, graphstate.Launch{}); err != nil {
 			return outcome, err
 		}
 	} else if err != nil {
 		return outcome, err
 	}
-	if n.isCall() {
+	return n.tryUntilSettled(ctx)
+}
+
+// set evaluates the expressions of a set node. They would give the same again, so there is no retry.
+func (n *nodeRun) set(ctx context.Context) (schedule.Outcome, error) {
+	patch, err := schedule.Patch(ctx, n.Node, n.seen, graph.Result{})
+	if mistake, ok := errors.AsType[*graph.Error](err); ok && n.AllowFailure && ctx.Err() == nil {
+		return n.acceptFailure(ctx, &failure{Result: graph.Result{Error: mistake.Err.Error()}})
+	}
+	return n.completedWith(patch, err)
+}
+
+// awaitWork waits for the current try, and returns its outcome or a [*failure].
+func (n *nodeRun) awaitWork(ctx context.Context) (schedule.Outcome, error) {
+	switch {
+	case n.isCall():
 		return n.dispatchCall(ctx)
+	case n.Approval != nil:
+		return n.awaitApproval(ctx)
+	case n.Sleep != 0:
+		return n.sleep()
 	}
 	return n.joinChild(ctx)
 }
 
-// start stores the node's call or child in the same transaction as its launch, so that
-// withdrawNode finds whatever an attempt has begun.
-func (n *nodeRun) start(ctx context.Context) error {
-	prepare := n.prepareChild
+// start stores the call or child of the current try in the same transaction as its launch, so that
+// withdrawNode finds whatever an attempt has begun. replaces is the launch that is stored now, if any.
+func (n *nodeRun) start(ctx context.Context, replaces graphstate.Launch) (err error) {
+	put := func(*store.RunTx) error { return nil }
 	if n.isCall() {
-		prepare = n.prepareCall
+		put, err = n.prepareCall(ctx)
+	} else if schedule.HasChild(n.Node) {
+		put, err = n.prepareChild(ctx)
 	}
-	put, err := prepare(ctx)
 	if err != nil {
 		return err
 	}
-	key := n.attempt.Run.Key
-	return n.attempt.Update(ctx, func(tx *store.RunTx) error {
-		_, outcomeErr := graphstate.OutcomeRecord(n.ID).Get(ctx, tx.Reader, key)
-		_, launchErr := graphstate.LaunchRecord(n.ID).Get(ctx, tx.Reader, key)
-		if !errors.Is(outcomeErr, store.ErrNotFound) || !errors.Is(launchErr, store.ErrNotFound) {
-			return step.ErrSuperseded
-		}
+	return n.storeLaunch(ctx, replaces, func(tx *store.RunTx) error {
 		if err := n.emitStarted(ctx, tx); err != nil {
 			return err
+		}
+		return put(tx)
+	})
+}
+
+// storeLaunch stores the node's launch together with what put writes, unless another attempt has
+// taken the node further.
+func (n *nodeRun) storeLaunch(ctx context.Context, replaces graphstate.Launch, put func(*store.RunTx) error) error {
+	key, record := n.attempt.Run.Key, graphstate.LaunchRecord(n.name)
+	return n.attempt.Update(ctx, func(tx *store.RunTx) error {
+		_, outcomeErr := graphstate.OutcomeRecord(n.name).Get(ctx, tx.Reader, key)
+		stored, launchErr := store.OrZero(record.Get(ctx, tx.Reader, key))
+		if !errors.Is(outcomeErr, store.ErrNotFound) || launchErr != nil || stored.By != replaces.By {
+			return step.ErrSuperseded
 		}
 		if err := put(tx); err != nil {
 			return err
 		}
-		return graphstate.LaunchRecord(n.ID).Put(ctx, tx.Tx, key, n.launch)
+		return record.Put(ctx, tx.Tx, key, n.launch)
 	})
 }
 
 func (n *nodeRun) emitStarted(ctx context.Context, tx *store.RunTx) error {
-	report := harness.NodeReport{ID: n.ID, Kind: n.Kind(), Status: harness.NodeRunning, StartedAt: n.launch.At}
+	report := harness.NodeReport{ID: n.name, Kind: n.Kind(), Status: harness.NodeRunning, StartedAt: n.launch.At, Retries: n.launch.Retries}
+	if n.isItem() {
+		report.Kind = schedule.ItemKind
+	}
 	if n.Tool != "" {
-		report.CallID = graphstate.CallID(n.attempt.Run, n.ID)
+		report.CallID = n.callID()
 	}
 	return tx.Emit(ctx, harness.NodeStarted, report)
 }
 
 // storeOutcome stores how the node ended, unless it has an outcome already.
 func (n *nodeRun) storeOutcome(ctx context.Context, tx *store.RunTx, outcome schedule.Outcome) error {
-	if _, err := graphstate.OutcomeRecord(n.ID).Get(ctx, tx.Reader, tx.Run.Key); !errors.Is(err, store.ErrNotFound) {
+	if _, err := graphstate.OutcomeRecord(n.name).Get(ctx, tx.Reader, tx.Run.Key); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	// A set node starts and ends in this one transaction.
@@ -147,7 +194,7 @@ func (n *nodeRun) storeOutcome(ctx context.Context, tx *store.RunTx, outcome sch
 			return err
 		}
 	}
-	outcome.ID, outcome.FinishedAt = n.ID, store.Now()
+	outcome.ID, outcome.FinishedAt, outcome.Retries = n.name, store.Now(), n.launch.Retries
 	if outcome.Status != harness.NodeSkipped {
 		outcome.StartedAt = n.launch.At
 	}
@@ -160,8 +207,18 @@ func withdrawNode(ctx context.Context, w *runenv.Worker, a *step.Attempt, id str
 	if _, err := graphstate.OutcomeRecord(id).Get(ctx, a.Store.Reader, a.Run.Key); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
+	// The launch is read behind the fence, so that no attempt can begin another try afterwards.
+	var launch graphstate.Launch
 	target := a.Supersede(graphstate.NodeStep(id))
-	if err := finish.Withdraw(ctx, w, target, graphstate.CallID(a.Run, id), a.Run.Key.Child(id), "its node was cancelled"); err != nil {
+	err := target.Update(ctx, func(tx *store.RunTx) (err error) {
+		launch, err = store.OrZero(graphstate.LaunchRecord(id).Get(ctx, tx.Reader, a.Run.Key))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	child := a.Run.Key.Child(runid.TryName(id, launch.Retries))
+	if err := finish.Withdraw(ctx, w, target, launch.CallID(a.Run, id), child, "its node was cancelled"); err != nil {
 		return err
 	}
 	step.WakeQuestion(ctx, a)

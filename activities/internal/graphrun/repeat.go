@@ -90,7 +90,7 @@ func startPass(ctx context.Context, env *runenv.Env, a *step.Attempt, spec graph
 			return launch, err
 		}
 	}
-	child := subgraph{spec: spec, driver: drivername.Graph, task: fmt.Sprintf("pass %d of %s", pass, spec.Node.ID), seen: state}
+	child := subgraph{spec: spec, name: name, nodes: len(body.Nodes), driver: drivername.Graph, task: fmt.Sprintf("pass %d of %s", pass, spec.Node.ID), seen: state}
 	child.spec.Node = graph.Node{ID: name, Graph: &body}
 	launch, record := graphstate.Launch{By: a.ID, At: store.Now()}, graphstate.LaunchRecord(name)
 	return launch, a.Update(ctx, func(tx *store.RunTx) error {

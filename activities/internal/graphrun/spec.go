@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay/activities/internal/graphstate"
 	"github.com/belay/belay/activities/internal/runenv"
@@ -47,6 +48,9 @@ func storeOwnSpec(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
 		if err := store.GraphRecord.Put(ctx, tx.Tx, key, g); err != nil {
 			return err
 		}
+		if err := countNodes(ctx, tx, len(g.Nodes)); err != nil {
+			return err
+		}
 		return putSpec(ctx, tx, key, spec, nil)
 	})
 }
@@ -68,14 +72,29 @@ func assignedNode(ctx context.Context, env *runenv.Env, a *step.Attempt) (graph.
 	}
 	g, err := store.GraphRecord.Get(ctx, a.Store.Reader, a.Run.Key)
 	if errors.Is(err, store.ErrNotFound) {
-		g, err = graph.Parse(source, driver.Options)
-		task, _ := json.Marshal(env.Spec.Task())
-		g.State = g.State.With(graph.State{"task": task})
+		g, err = harnessGraph(env, source)
 	}
 	if err != nil {
 		return graph.Node{}, err
 	}
 	return graph.Node{Graph: &g}, g.Check(available(env).CheckNode)
+}
+
+// harnessGraph returns the graph that is the driver of the run's harness. The graph finds the run's
+// task in its state, and a task that is a JSON object is also laid over the state.
+func harnessGraph(env *runenv.Env, source string) (graph.Graph, error) {
+	g, err := graph.Parse(source, env.Definition.Driver.Options)
+	if err == nil && env.Worker.AllowManifests {
+		g, err = g.WithHarnessFiles(env.Worker.Catalog, env.Definition.Root)
+	}
+	task := env.Spec.Task()
+	var object graph.State
+	if json.Unmarshal([]byte(strings.TrimPrefix(task, "\ufeff")), &object) == nil {
+		g.State = g.State.With(object)
+	}
+	text, _ := json.Marshal(task)
+	g.State = g.State.With(graph.State{"task": text})
+	return g, err
 }
 
 // available returns the tools, functions, builders and harnesses that the run's nodes can name.
@@ -95,12 +114,6 @@ func available(env *runenv.Env) nodecheck.Available {
 // state that its node sees in the enclosing graph.
 func putSpec(ctx context.Context, tx *store.RunTx, key runid.Key, spec graphstate.Spec, seen graph.State) (err error) {
 	body, _ := spec.Node.Body()
-	// The nodes of a repeat are counted with each pass.
-	if spec.Node.Repeat == nil {
-		if err := countNodes(ctx, tx, len(body.Nodes)); err != nil {
-			return err
-		}
-	}
 	if spec.Initial, err = tx.PackState(ctx, body.State.With(seen)); err != nil {
 		return err
 	}

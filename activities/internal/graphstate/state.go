@@ -10,12 +10,12 @@ package graphstate
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/graphs/planner"
@@ -32,6 +32,28 @@ type Spec struct {
 	Initial store.State `json:"entry,omitempty"`
 	// AdmissionLimit applies unless the run's settings have a limit of their own.
 	AdmissionLimit int `json:"slots"`
+}
+
+// plainSpec is a [Spec] without its JSON methods.
+type plainSpec Spec
+
+// MarshalJSON implements [json.Marshaler]. A worker of an earlier release would take a node of a
+// kind that it does not know for an empty graph, and so skip an approval. A spec with such a node
+// is wrapped in an array, which that worker cannot decode, so Temporal retries on a newer one.
+func (s Spec) MarshalJSON() ([]byte, error) {
+	isNewKind := func(n graph.Node) bool { return n.ForEach != nil || n.Approval != nil || n.Sleep != 0 }
+	if body, _ := s.Node.Body(); isNewKind(s.Node) || body.Any(isNewKind) {
+		return json.Marshal([1]plainSpec{plainSpec(s)})
+	}
+	return json.Marshal(plainSpec(s))
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Spec) UnmarshalJSON(data []byte) error {
+	if data[0] == '[' {
+		return json.Unmarshal(data, &[1]*plainSpec{(*plainSpec)(s)})
+	}
+	return json.Unmarshal(data, (*plainSpec)(s))
 }
 
 // LogEntry is one change to the progress of a graph.
@@ -68,13 +90,6 @@ type Outcome struct {
 	Written store.State `json:"patch,omitempty"`
 }
 
-// Launch records that a node, or a pass of a repeat, has begun. It is written in the
-// same transaction as the node's tool call or child run.
-type Launch struct {
-	By step.AttemptID `json:"ticket"`
-	At time.Time      `json:"at"`
-}
-
 // SpecRecord holds a run's [Spec].
 const SpecRecord store.Record[Spec] = "graph/job"
 
@@ -82,9 +97,6 @@ const SpecRecord store.Record[Spec] = "graph/job"
 func OutcomeRecord(id string) store.Record[Outcome] {
 	return store.Record[Outcome]("graph/outcome/" + id)
 }
-
-// LaunchRecord holds the [Launch] of a node or a pass.
-func LaunchRecord(id string) store.Record[Launch] { return store.Record[Launch]("graph/launch/" + id) }
 
 // PassRecord holds all that a repeat has written by the end of a pass.
 func PassRecord(pass int) store.Record[store.State] {
@@ -99,14 +111,6 @@ func NodeStep(id string) string { return nodeStepPrefix + id }
 func IsNodeStep(name string) bool { return strings.HasPrefix(name, nodeStepPrefix) }
 
 const nodeStepPrefix = "node/"
-
-// CallPart names the one tool call of a node's step.
-const CallPart = "call"
-
-// CallID returns the ID of a node's tool call.
-func CallID(run store.Run, node string) string {
-	return (&step.Attempt{Run: run, Step: NodeStep(node)}).StableID(CallPart)
-}
 
 // PutOutcome stores how a node ended.
 func PutOutcome(ctx context.Context, tx *store.RunTx, outcome schedule.Outcome) error {
@@ -125,7 +129,9 @@ func logRecord(n int) store.Record[LogEntry] {
 type State struct {
 	Spec
 	// Values is [Spec.Initial] with its artifacts loaded.
-	Values   graph.State
+	Values graph.State
+	// Items is the list of a for_each.
+	Items    []json.RawMessage
 	Progress *schedule.Progress
 	// ToCancel lists the running nodes that the last entry made unnecessary.
 	ToCancel []string
@@ -154,7 +160,12 @@ func Load(ctx context.Context, r store.Reader, run store.Run) (s *State, err err
 	if s.Node.Plan == nil {
 		s.Planned = &PlannerResult{}
 	}
-	if s.Progress, err = schedule.BeginWithin(s.Node); err != nil {
+	if each := s.Node.ForEach; each != nil {
+		if err := json.Unmarshal(s.Values[each.Key()], &s.Items); err != nil {
+			return nil, err
+		}
+	}
+	if s.Progress, err = schedule.BeginWithin(s.Node, len(s.Items)); err != nil {
 		return nil, err
 	}
 	return s, s.CatchUp(ctx, r, run)
@@ -169,6 +180,17 @@ func LoadFinished(ctx context.Context, r store.Reader, run store.Run) (*State, e
 	}
 	_, err = s.apply(ctx, r, run, LogEntry{Ended: s.runningNodes()})
 	return s, err
+}
+
+// Work returns the node with an ID, and the state that it sees. For an item of a for_each, that is
+// the node that does the item's work. The error is a conflict among the node's inputs.
+func (s *State) Work(id string) (graph.Node, graph.State, error) {
+	if each := s.Node.ForEach; each != nil {
+		return schedule.ItemWork(*each, id), s.Values.With(graph.State{each.Key(): s.Items[s.Progress.Index[id]]}), nil
+	}
+	node, _ := s.Progress.Node(id)
+	seen, conflict := s.Progress.View(id, s.Values)
+	return node, seen, conflict
 }
 
 // IsNew reports whether the log is empty.

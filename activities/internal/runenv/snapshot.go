@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // snapshot records a new run's definition as it stands, and fixes the model and the price of
@@ -26,7 +27,12 @@ func (w *Worker) snapshot(ctx context.Context, s, parent Setup) (snapshot store.
 		snapshot.Manifest, _ = w.Catalog.Export(def)
 	}
 
-	main := def.Models[harness.MainRole]
+	main, known := def.Models[cmp.Or(s.Spec.Role, harness.MainRole)]
+	if role := s.Spec.Role; role != "" && role != harness.MainRole && !known {
+		return snapshot, step.Invalid("harness %q has no model role %q: %s", def.ID, role, suggest.For(role, slices.Sorted(maps.Keys(def.Models))))
+	} else if role != "" && !parent.Grants.Intersect(s.Spec.Grants).Intersect(def.Grants).AllowsRole(role) {
+		return snapshot, step.Invalid("the model role %q is not granted", role)
+	}
 	switch inherited := parent.Definition.Models[harness.MainRole]; {
 	case s.Spec.Model != "" && main.Name == "":
 		main.Name = s.Spec.Model

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,11 +18,17 @@ import (
 //
 // A waiting call is woken when it reaches a slot. In case the wake-up is lost with a
 // worker, the call also checks for itself. Each check adds to the workflow's history,
-// so the interval between checks doubles.
+// so the interval between checks doubles, and a wait of a year takes 25 checks.
 const (
 	firstCheckInterval = time.Second
-	maxDoublings       = 10
+	maxDoublings       = 25
 )
+
+// checkInterval returns how long a call waits before it next checks for a slot. since is
+// the value of [AttemptID.Resume] when the call began to wait.
+func checkInterval(a *Attempt, since int) time.Duration {
+	return firstCheckInterval << min(a.ID.Resume-since, maxDoublings)
+}
 
 // AcquireSlot takes a slot for one live call, or returns a [*wire.Wait]. The caller
 // must release the slot as soon as the call is over. A limit of zero is no limit.
@@ -31,8 +38,15 @@ func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), er
 	}
 	slot := store.AdmissionSlot{Run: a.Run.Key, Step: a.Step, Slots: limit}
 	isOwn := func(other store.AdmissionSlot) bool { return other.Run == slot.Run && other.Step == slot.Step }
-	interval := firstCheckInterval << min(a.ID.Resume, maxDoublings)
+	var interval time.Duration
+	// The record is absent unless the call is waiting, so that most calls write nothing more.
+	waitRecord := Record[*int](a, "waits-since")
 	err = a.Update(ctx, func(tx *store.RunTx) error {
+		since, err := store.OrZero(waitRecord.Get(ctx, tx.Reader, a.Run.Key))
+		if err != nil {
+			return err
+		}
+		interval = checkInterval(a, *cmp.Or(since, &a.ID.Resume))
 		slot.Held, slot.LeaseUntil = false, time.Now().Add(interval+leaseOf(a))
 		admitted, err := tx.Admitted(ctx, a.Run.Key)
 		if err != nil {
@@ -49,7 +63,12 @@ func AcquireSlot(ctx context.Context, a *Attempt, limit int) (release func(), er
 		}
 		slot.Held = slices.ContainsFunc(admitted, isOwn)
 		if !slot.Held {
-			return nil
+			return waitRecord.Put(ctx, tx.Tx, a.Run.Key, cmp.Or(since, &a.ID.Resume))
+		}
+		if since != nil {
+			if err := waitRecord.Delete(ctx, tx.Tx, a.Run.Key); err != nil {
+				return err
+			}
 		}
 		return renewSlot(ctx, a, tx, slot)
 	})

@@ -18,6 +18,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -69,6 +70,8 @@ type Node struct {
 	InGraph bool
 	// AdmissionLimit applies unless the run's settings have a limit of their own.
 	AdmissionLimit int
+	// Timeout, if set, limits the call in place of the tool's own timeout.
+	Timeout time.Duration
 	// Function, if set, is called in place of one of the run's tools.
 	Function *harness.Tool
 }
@@ -228,7 +231,7 @@ func (c *call) awaitSubagent(ctx context.Context, task harness.Task) error {
 	if err != nil {
 		return refuse(harness.FailDenied, "The task was not started: "+err.Error()+".", "Do it yourself.")
 	}
-	spec.AdmissionLimit = c.node.AdmissionLimit
+	spec.AdmissionLimit, spec.Timeout = c.node.AdmissionLimit, c.node.Timeout
 	name := runenv.SubagentName(c.ID)
 	child, launchedBy := a.Run.Key.Child(name), store.Record[step.AttemptID]("launch/"+name)
 

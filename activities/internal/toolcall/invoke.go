@@ -1,6 +1,7 @@
 package toolcall
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,7 +32,7 @@ func (timeoutError) Is(target error) bool { return target == journal.ErrUnknown 
 
 // timeout returns the limit on each of the tool's functions, or zero if there is none.
 func (c *call) timeout() time.Duration {
-	timeout := c.tool.Timeout
+	timeout := cmp.Or(c.node.Timeout, c.tool.Timeout)
 	isWorkflow := c.tool.Remote != nil && c.tool.Remote.Workflow != ""
 	limit := time.Duration(min(c.env.Definition.Limits.ToolSeconds, math.MaxInt32)) * time.Second
 	switch {
@@ -56,7 +57,7 @@ func (c *call) runTool(ctx context.Context, note string, live io.Writer) (harnes
 // effect has not happened, because it still may.
 func (c *call) reconcileAfterTimeout(ctx context.Context, timeout error, note string, live io.Writer) (harness.Output, error) {
 	if c.tool.Reconcile != nil {
-		if out, err := c.invoke(ctx, c.tool.Reconcile, note, live); err == nil {
+		if out, err := c.invoke(ctx, c.tool.Reconcile, note, live); err == nil && out.Failure == nil {
 			return out, nil
 		}
 	}
@@ -112,10 +113,17 @@ func callWithTimeout[T any](ctx context.Context, c *call, f func(context.Context
 		return none, timeoutError(timeout)
 	case <-returned:
 	}
-	if _, timedOut := errors.AsType[timeoutError](context.Cause(ctx)); timedOut && err != nil {
+	if _, timedOut := errors.AsType[timeoutError](context.Cause(ctx)); timedOut && (err != nil || hasFailed(result)) {
 		return none, timeoutError(timeout)
 	}
 	return result, err
+}
+
+// hasFailed reports whether a function's result is a tool's output with a failure, which is how the
+// shell reports that its context has ended.
+func hasFailed(result any) bool {
+	out, ok := result.(harness.Output)
+	return ok && out.Failure != nil
 }
 
 func asFailure(err error) *harness.Failure {

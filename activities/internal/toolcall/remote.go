@@ -29,7 +29,7 @@ import (
 // runRemote returns the result of a remote tool, or the error that asks the workflow for it.
 func (c *call) runRemote(ctx context.Context) (harness.Output, error) {
 	a, remote, try := c.attempt, c.tool.Remote, c.Retries+c.Unstarted
-	if a.Remote == nil || a.Remote.Try != try {
+	if a.Remote == nil || a.Remote.Key != step.EffectKey(a.Run, c.ID) || a.Remote.Try != try {
 		return harness.Output{}, c.askWorkflow(try)
 	}
 	switch result := a.Remote; result.Status {

@@ -81,13 +81,14 @@ func (c *call) resolveUnknown(ctx context.Context) error {
 // effectRequest drafts the request to resolve the call, and reports whether to wait for an answer.
 //
 // In a run that nobody attends, an agent does not wait, because its model can find out what
-// happened. A graph's node could only fail, so it waits for as long as the run may pause.
+// happened. A graph's node could only fail, so it waits for as long as the run may pause, unless
+// its own timeout has said not to wait any longer.
 func (c *call) effectRequest() (request harness.Request, waits bool) {
 	a, spec := c.attempt, c.env.Spec
 	request = transcript.EffectRequest(a.Run, c.Call)
 	request.Approvers, request.NoSelfApproval = c.Approvers, c.NoSelfApproval
 	switch limit := step.PauseLimit(a, spec); {
-	case c.ByCompletionPolicy:
+	case c.ByCompletionPolicy, c.TimedOutAfter > 0 && c.node.Timeout > 0:
 		return request, false
 	case spec.Approve.Attended():
 		return request, true

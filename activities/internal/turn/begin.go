@@ -126,7 +126,8 @@ func workflowSettings(ctx context.Context, env *runenv.Env, a *step.Attempt, tx 
 // So does a continuation whose task is that request, which its conversation already holds.
 func firstMessage(ctx context.Context, a *step.Attempt, spec store.Spec) (input []model.Part, request string, err error) {
 	run := a.Run
-	if len(spec.Input) > 0 && spec.Continues == "" || run.Base == "" {
+	continues := spec.Continues != "" || run.Key.IsRetry()
+	if len(spec.Input) > 0 && !continues || run.Base == "" {
 		return spec.Input, spec.Task(), nil
 	}
 	for n := 1; ; n++ {
@@ -138,7 +139,7 @@ func firstMessage(ctx context.Context, a *step.Attempt, spec store.Spec) (input 
 		}
 		request = turn.Request
 	}
-	if spec.Continues != "" && spec.Task() != request {
+	if continues && spec.Task() != request {
 		return spec.Input, spec.Task(), nil
 	}
 	last, err := a.Store.Entries(ctx, run, max(run.BaseLength-1, 0), run.BaseLength)

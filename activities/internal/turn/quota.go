@@ -2,6 +2,7 @@ package turn
 
 import (
 	"context"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -32,6 +33,10 @@ func admitRun(ctx context.Context, w *runenv.Worker, a *step.Attempt) error {
 				spec, err := store.SpecRecord.Get(ctx, tx.Reader, tx.Run.Key)
 				if err != nil {
 					return err
+				}
+				// The workflow has no timer for the deadline until the run has begun.
+				if spec.Timeout > 0 && time.Since(a.Run.CreatedAt) >= spec.Timeout {
+					return &step.Ending{Status: harness.Cancelled, Reason: harness.ReasonDeadlineExceeded, Message: "the run reached its deadline while it waited for a place among the runs at once"}
 				}
 				return step.PauseForQuota(a, spec, step.Stop(harness.ReasonQuotaExceeded,
 					"%s may have %s at once; the run waits until another finishes", s.Owner(), english.Plural(*limit, "run", "")), 0)

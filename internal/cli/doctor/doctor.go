@@ -20,6 +20,7 @@ import (
 	"github.com/belay/belay/internal/exec/sandbox"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/notify"
+	"github.com/belay/belay/watch"
 )
 
 // grade is how one of the doctor's checks came out.
@@ -82,11 +83,34 @@ func (d *doctor) checkAll(ctx context.Context, f *launch.Options) {
 	d.checkSandbox(request.Sandbox, sandbox.Probe())
 	d.elsewhere = false
 
-	queue := cmp.Or(request.TaskQueue, belay.DefaultTaskQueue)
+	queue, before := cmp.Or(request.TaskQueue, belay.DefaultTaskQueue), len(d.findings)
 	if app.UsesLocalHost() {
 		d.checkLocalHost(ctx, home, queue)
 	} else {
 		d.checkCluster(ctx, queue)
+	}
+	if !slices.ContainsFunc(d.findings[before:], func(f finding) bool { return f.Status == gradeProblem }) {
+		d.checkWatches(ctx)
+	}
+}
+
+func (d *doctor) checkWatches(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
+	defer cancel()
+	var statuses []watch.Status
+	client, err := d.app.OpenStore(ctx)
+	if err == nil {
+		statuses, err = client.CheckWatches(ctx)
+	}
+	if err != nil {
+		d.found("watches", gradeWarning, err.Error(), "try: "+d.app.ShellCommand("watch", "list", "--check"))
+	}
+	for _, s := range statuses {
+		if problem, fails := s.Failure(); fails {
+			d.found("watches", gradeProblem, s.ID+": "+problem.Message, "see: "+d.app.ShellCommand("watch", "show", s.ID))
+		} else {
+			d.found("watches", gradeOK, s.ID+" is "+string(s.State), "")
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,8 +15,10 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/graphs/nodecheck"
 	"github.com/belay/belay/internal/toolname"
+	"github.com/belay/belay/presets"
 )
 
 // PrepareGraph returns the complete request for the graph in a file. It chooses a model,
@@ -30,15 +33,16 @@ func PrepareGraph(ctx context.Context, a *app.App, flags *Options, path string) 
 	}
 	if callsModel(g) {
 		request, err = Prepare(ctx, a, flags)
-	} else if OnOwnWorker(request) && AnyNode(g, func(n graph.Node) bool { return n.Tool == toolname.Shell }) {
+	} else if OnOwnWorker(request) && g.Any(func(n graph.Node) bool { return n.Tool == toolname.Shell }) {
 		flags.SandboxNote = describeSandbox(request)
 	}
 	request.Graph = &g
 	return request, err
 }
 
+// callsModel reports whether a graph needs the run's own model.
 func callsModel(g graph.Graph) bool {
-	return AnyNode(g, func(n graph.Node) bool { return n.Agent != nil || n.Plan != nil })
+	return g.Any(func(n graph.Node) bool { return n.Agent != nil && n.Agent.Model == "" || n.Plan != nil })
 }
 
 // PrepareStored completes and checks a request from a file, which is stored to be run later. It
@@ -74,6 +78,9 @@ func LoadGraph(ctx context.Context, a *app.App, flags *Options, path string) (re
 // LoadGraphFor is [LoadGraph] for a request whose settings are known.
 func LoadGraphFor(ctx context.Context, request belay.Request, path string) (graph.Graph, error) {
 	g, err := graph.Load(path)
+	if err == nil {
+		g, err = g.WithHarnessFiles(presets.Catalog(), filepath.Dir(path))
+	}
 	if err == nil && OnOwnWorker(request) {
 		err = checkForLocalHost(ctx, g, request)
 	}
@@ -83,12 +90,34 @@ func LoadGraphFor(ctx context.Context, request belay.Request, path string) (grap
 	return g, err
 }
 
-// AnyNode reports whether any node of a graph, or of a nested graph, matches.
-func AnyNode(g graph.Graph, matches func(graph.Node) bool) bool {
-	return slices.ContainsFunc(g.Nodes, func(n graph.Node) bool {
-		body, _ := n.Body()
-		return matches(n) || AnyNode(body, matches)
+// CheckHarnessGraph checks the graph of a harness that has one as its driver, as the local host's
+// worker would. It returns the graph's warnings.
+func CheckHarnessGraph(ctx context.Context, name string, def harness.Definition) (warnings []error, _ error) {
+	if def.Driver.Name != drivername.Graph {
+		return nil, nil
+	}
+	g, err := graph.Parse("driver.options of "+name, def.Driver.Options)
+	if err == nil {
+		g, err = g.WithHarnessFiles(presets.Catalog(), def.Root)
+	}
+	if err != nil {
+		return nil, exit.Usage(err)
+	}
+	available, err := availableWith(ctx, def)
+	if err != nil {
+		return nil, err
+	}
+	// Only the worker knows its functions, builders and harnesses.
+	err = g.Check(func(n graph.Node) error {
+		if n.Tool == "" {
+			return nil
+		}
+		return available.CheckNode(n)
 	})
+	if err != nil {
+		return nil, exit.Usage(err)
+	}
+	return g.Warnings("task"), nil
 }
 
 // checkForLocalHost reports the faults that the local host's worker would find in a

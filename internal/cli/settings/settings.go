@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,12 +43,15 @@ type File struct {
 	Prices          map[string]budgets.Price `json:"prices"`
 
 	// The local host reads the fields below when it starts. A command that finds
-	// Providers, Quotas or Notify changed restarts the host.
+	// Providers, Quotas, Notify or Watches.Webhooks changed restarts the host.
 	Quotas    budgets.Quotas             `json:"quotas"`
 	Providers map[string]endpoint.Config `json:"providers"`
 	Retention yamlfile.Age               `json:"retention"`
 	Watches   struct {
 		GmailPush *belay.GmailPush `json:"gmail_push"`
+		Webhooks  struct {
+			Listen string `json:"listen"`
+		} `json:"webhooks"`
 	} `json:"watches"`
 	// Routes holds what Notify says.
 	Notify yamlfile.Node       `json:"notify"`
@@ -99,6 +103,9 @@ func Read(path string) (s File, err error) {
 	main := harness.Model{ContextWindow: s.ContextWindow, Effort: s.Effort, Temperature: s.Temperature, MaxOutputTokens: s.MaxOutputTokens}
 	if field, err := fielderr.Split(main.Validate()); err != nil {
 		return s, root.At(field...).Errorf("%w", err)
+	}
+	if _, _, err := net.SplitHostPort(s.Watches.Webhooks.Listen); err != nil && root.At("watches", "webhooks").Exists() {
+		return s, root.At("watches", "webhooks").Errorf("listen is %q: write it as HOST:PORT", s.Watches.Webhooks.Listen)
 	}
 	if push := s.Watches.GmailPush; push != nil {
 		if err := push.Validate(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/localhost"
@@ -19,7 +20,7 @@ import (
 const shownLogEntries = 5
 
 func listCommand(a *app.App) *cobra.Command {
-	var asJSON bool
+	var asJSON, check bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the watches and their health", Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -27,27 +28,45 @@ func listCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			statuses, err := client.Watches(cmd.Context())
+			list := client.Watches
+			if check {
+				list = client.CheckWatches
+			}
+			statuses, err := list(cmd.Context())
 			if err != nil {
 				return err
 			}
 			defer warnIfHostIsDown(a, statuses...)
-			if asJSON {
-				return a.PrintJSON(statuses)
+			if err := printWatches(a, statuses, asJSON); err != nil || !check {
+				return err
 			}
-			if len(statuses) == 0 {
-				a.Screen.Note("There are no watches. To add one: %s", a.ShellCommand("watch", "add", "FILE"))
-				return nil
-			}
-			rows := [][]string{{"ID", "STATUS", "HEALTH", "PENDING", "SENT TODAY", "SOURCE"}}
 			for _, s := range statuses {
-				rows = append(rows, []string{s.ID, string(s.State), health(s), terminal.Number(s.Pending), sendsToday(s), s.Source})
+				if problem, fails := s.Failure(); fails {
+					a.Screen.Warn("watch %s: %s: %s", s.ID, problem.Part, problem.Message)
+					err = exit.Failed
+				}
 			}
-			return a.PrintTable(rows)
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&check, "check", false, "also ask Temporal, and exit with 1 if an active watch cannot read or send")
 	return cmd
+}
+
+func printWatches(a *app.App, statuses []watch.Status, asJSON bool) error {
+	if asJSON {
+		return a.PrintJSON(statuses)
+	}
+	if len(statuses) == 0 {
+		a.Screen.Note("There are no watches. To add one: %s", a.ShellCommand("watch", "add", "FILE"))
+		return nil
+	}
+	rows := [][]string{{"ID", "STATUS", "HEALTH", "PENDING", "SENT TODAY", "SOURCE"}}
+	for _, s := range statuses {
+		rows = append(rows, []string{s.ID, string(s.State), health(s), terminal.Number(s.Pending), sendsToday(s), s.Source})
+	}
+	return a.PrintTable(rows)
 }
 
 func showCommand(a *app.App) *cobra.Command {
@@ -129,7 +148,11 @@ func watchTime(s watch.Status, t time.Time) string {
 }
 
 func sendsToday(s watch.Status) string {
-	return terminal.Number(s.SendsToday) + " of " + terminal.Number(s.MaxPerDay)
+	text := terminal.Number(s.SendsToday) + " of " + terminal.Number(s.MaxPerDay)
+	if s.UrgentToday > 0 {
+		text += ", and " + terminal.Number(s.UrgentToday) + " urgent"
+	}
+	return text
 }
 
 func health(s watch.Status) string {

@@ -27,8 +27,8 @@ import (
 
 // Command returns "belay watch" with its subcommands.
 func Command(a *app.App) *cobra.Command {
-	return usage.Parent("watch", "Watch a mailbox, and send digests of its new mail",
-		addCommand(a), listCommand(a), showCommand(a), pollCommand(a), resolveCommand(a),
+	return usage.Parent("watch", "Watch a mailbox, a feed or a webhook, and send digests or start runs",
+		addCommand(a), listCommand(a), showCommand(a), pollCommand(a), sendCommand(a), resolveCommand(a),
 		changeCommand(a, "pause", "Stop reading and sending, and keep the cursor and unsent events", "Paused", (*belay.Watch).Pause),
 		changeCommand(a, "resume", "Go on after a pause, with the mail that came meanwhile", "Resumed", (*belay.Watch).Resume),
 		changeCommand(a, "delete", "End a watch and drop its unsent events; its log is kept", "Deleted", (*belay.Watch).Delete),
@@ -59,7 +59,7 @@ A file with a higher version updates the watch. The same version repairs it.`,
 				return exit.Usage(err)
 			}
 			d.TaskQueue = taskQueue
-			if err := completeWatch(a, &d); err != nil {
+			if err := completeWatch(cmd.Context(), a, &d); err != nil {
 				return err
 			}
 			client, err := a.ConnectToStart(cmd.Context())
@@ -76,7 +76,9 @@ A file with a higher version updates the watch. The same version repairs it.`,
 				return err
 			}
 			a.Screen.Note("Watch %s, version %d, is %s: %s, to %s.", status.ID, status.Version, status.State, status.Source, status.Notify)
-			if status.State == watch.Active {
+			if _, receives := d.Source.(watch.Receiver); receives {
+				describeEndpoint(a, status)
+			} else if status.State == watch.Active {
 				a.Screen.Note("It polls every %s. To poll now: %s", d.WithDefaults().PollInterval, a.ShellCommand("watch", "poll", status.ID))
 			}
 			return nil
@@ -86,11 +88,31 @@ A file with a higher version updates the watch. The same version repairs it.`,
 	return cmd
 }
 
-// completeWatch fills in a watch's task queue, and the model and prices of its triage,
-// from the settings.
-func completeWatch(a *app.App, d *watch.Definition) error {
+// describeEndpoint says where to send the requests of a watch whose source is a webhook.
+func describeEndpoint(a *app.App, s watch.Status) {
+	switch file, _ := a.Settings(); { // The settings have been read without an error before.
+	case !app.UsesLocalHost():
+		a.Screen.Note("Send its requests to the path /%s/%s of a worker's address for webhooks.", s.Tenant, s.ID)
+	case file.Watches.Webhooks.Listen == "":
+		a.Screen.Warn("nothing listens for its requests yet: add `watches: {webhooks: {listen: 127.0.0.1:8087}}` to config.yaml, and add the watch again")
+	default:
+		a.Screen.Note("Send its requests to http://%s/%s/%s", file.Watches.Webhooks.Listen, s.Tenant, s.ID)
+	}
+}
+
+// completeWatch fills in a watch's task queue, the request of its runs, and the model and prices
+// of its triage, from the settings.
+func completeWatch(ctx context.Context, a *app.App, d *watch.Definition) error {
 	file, err := a.Settings()
 	d.TaskQueue = cmp.Or(d.TaskQueue, file.TaskQueue)
+	if to, isRun := d.Notify.(belay.RunDestination); isRun && err == nil {
+		to.Run.TaskQueue = cmp.Or(to.Run.TaskQueue, d.TaskQueue)
+		if to.Run.Workspace == "" && app.UsesLocalHost() {
+			to.Run.Workspace = d.Root
+		}
+		to.Run, err = launch.PrepareStored(ctx, a, to.Run)
+		d.Notify = to
+	}
 	if err != nil || d.Triage == nil {
 		return err
 	}
@@ -149,19 +171,27 @@ func changeCommand(a *app.App, name, short, done string, change func(*belay.Watc
 }
 
 func pollCommand(a *app.App) *cobra.Command {
+	return wakeCommand(a, "poll", (*belay.Watch).Poll, "Poll now, deliver what is due, and return when that is done",
+		"Quiet hours, the cooldown and the daily cap still hold.")
+}
+
+func sendCommand(a *app.App) *cobra.Command {
+	return wakeCommand(a, "send", (*belay.Watch).Send, "Deliver the pending events now",
+		"They pass the quiet hours, the cooldown and the daily cap.")
+}
+
+func wakeCommand(a *app.App, name string, wake func(*belay.Watch, context.Context) (watch.Report, error), short, rules string) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "poll ID",
-		Short: "Poll now, deliver what is due, and return when that is done",
-		Long: `Poll now, deliver what is due, and return when that is done. Quiet hours, the
-cooldown and the daily cap still hold. The exit status is 1 if reading or sending failed.`,
+		Use: name + " ID", Short: short,
+		Long: short + ".\n" + rules + "\nThe exit status is 1 if reading or sending failed.",
 		Args: usage.Takes("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, err := findLiveWatch(cmd.Context(), a, args[0])
 			if err != nil {
 				return err
 			}
-			report, failure := w.Poll(cmd.Context())
+			report, failure := wake(w, cmd.Context())
 			if failure != nil && report == (watch.Report{}) {
 				return failure
 			}

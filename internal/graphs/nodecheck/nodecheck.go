@@ -48,7 +48,7 @@ func (a Available) CheckNode(n graph.Node) error {
 		return has("function", a.Functions, n.Function)
 	case n.Repeat != nil && n.Repeat.Build != "":
 		return has("builder", a.Builders, n.Repeat.Build)
-	case n.Agent != nil && n.Agent.Harness != "":
+	case n.Agent != nil && n.Agent.Harness != "" && n.Agent.HarnessFile == nil:
 		return has("harness", a.Harnesses, n.Agent.Harness)
 	case n.Plan != nil:
 		for _, entry := range n.Plan.Catalog {

@@ -64,6 +64,8 @@ func mayRead(n graph.Node, key string) bool {
 		conditions := graph.Node{When: n.When, Set: map[string]string{}}
 		if n.Repeat != nil {
 			conditions.Set["while"] = n.Repeat.While
+		} else if n.ForEach != nil {
+			conditions.Set["items"] = n.ForEach.Items
 		}
 		return mayRead(conditions, key) || slices.ContainsFunc(body.Nodes, func(inner graph.Node) bool { return mayRead(inner, key) })
 	}

@@ -44,8 +44,8 @@ func arguments(n graph.Node) template.Arguments {
 }
 
 // Patch returns the keys that a node writes. state is what the node sees, and
-// result is the result of its tool, agent or plan, if it has one.
-func Patch(ctx context.Context, n graph.Node, state graph.State, result graph.Result) (graph.State, error) {
+// result is the result of its tool, agent, plan or approval, if it has one.
+func Patch[R graph.Result | graph.Decision](ctx context.Context, n graph.Node, state graph.State, result R) (graph.State, error) {
 	if n.Set == nil {
 		value, err := plainjson.Marshal(result)
 		return graph.State{n.ID: value}, withReason(graph.ReasonExpression, err)

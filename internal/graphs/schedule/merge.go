@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/dag"
 	"github.com/belay/belay/internal/text/plainjson"
 )
 
@@ -50,9 +51,16 @@ func (p *Progress) Failure() (cause Outcome, failed bool) {
 	if !slices.ContainsFunc(p.Order, p.failsGraph) {
 		return cause, false
 	}
+	// A failure is tolerated if all that it leads to is a settled join.
+	tolerated := make([]bool, len(p.nodes))
+	for _, i := range slices.Backward(p.Order) {
+		tolerated[i] = len(p.After[i]) > 0 && !slices.ContainsFunc(p.After[i], func(next dag.Edge) bool {
+			return p.body.Nodes[next.Node].Join != graph.Settled && !tolerated[next.Node]
+		})
+	}
 	for _, status := range []harness.NodeStatus{harness.NodeFailed, harness.NodeBlocked} {
 		for _, i := range p.Order {
-			if n := p.nodes[i]; n.Status == status && !n.dropped {
+			if n := p.nodes[i]; n.Status == status && !n.dropped && !tolerated[i] {
 				return n.Outcome, true
 			}
 		}

@@ -91,10 +91,13 @@ type News struct {
 }
 
 // BeginWithin is like [Begin], for the graph that is nested in a node. For a
-// repeat it begins an empty graph, because each pass runs as a separate graph.
-func BeginWithin(n graph.Node) (*Progress, error) {
+// repeat it begins an empty graph, because each pass runs as a separate graph. For a
+// for_each it begins a graph with one node for each of that many items.
+func BeginWithin(n graph.Node, items int) (*Progress, error) {
 	if n.Repeat != nil {
 		return Begin(graph.Graph{})
+	} else if n.ForEach != nil {
+		return beginItems(*n.ForEach, items)
 	}
 	body, _ := n.Body()
 	p, err := Begin(body)
@@ -171,6 +174,11 @@ func (p *Progress) Finish(outcome Outcome) {
 	p.running--
 	next := len(p.finished)
 	p.end(i, outcome)
+	// This happens only to a node that is taken over from an earlier run, in which its
+	// other predecessors had failed.
+	if n := &p.nodes[i]; p.body.Nodes[i].Join == graph.Settled && n.met+n.lost < len(p.Before[i]) {
+		p.releaseLosers(i, outcome.FinishedAt)
+	}
 	for ; next < len(p.finished); next++ {
 		p.notifySuccessors(p.finished[next], outcome.FinishedAt)
 	}
@@ -265,13 +273,18 @@ func (p *Progress) updateJoin(from dag.Edge, to int, at time.Time) {
 	needed := cmp.Or(int(join), len(p.Before[to]))
 	skipMeets := join == graph.All && (!from.Data || p.sequence)
 	switch {
-	case n.met == needed:
-	case predecessor.Status == harness.NodeCompleted, predecessor.Status == harness.NodeSkipped && skipMeets:
-		n.winners = append(n.winners, from)
-		if from.Data {
-			n.sources.Or(&n.sources, &predecessor.sources).SetBit(&n.sources, from.Node, 1)
+	case n.met == needed, n.released[from.Node] && join == graph.Settled:
+	case join == graph.Settled:
+		if predecessor.Status == harness.NodeCompleted {
+			p.addWinner(from, to)
+		} else {
+			n.lost++
 		}
-		n.met++
+		if n.met+n.lost == len(p.Before[to]) {
+			p.queue = append(p.queue, to)
+		}
+	case predecessor.Status == harness.NodeCompleted, predecessor.Status == harness.NodeSkipped && skipMeets:
+		p.addWinner(from, to)
 		if n.met == needed {
 			p.queue = append(p.queue, to)
 			p.releaseLosers(to, at)
@@ -285,6 +298,15 @@ func (p *Progress) updateJoin(from dag.Edge, to int, at time.Time) {
 				fmt.Sprintf("it needs %d of its %d predecessors, and %d did not complete", needed, len(p.Before[to]), n.lost), at)
 		}
 	}
+}
+
+func (p *Progress) addWinner(from dag.Edge, to int) {
+	n := &p.nodes[to]
+	n.winners = append(n.winners, from)
+	if from.Data {
+		n.sources.Or(&n.sources, &p.nodes[from.Node].sources).SetBit(&n.sources, from.Node, 1)
+	}
+	n.met++
 }
 
 // releaseLosers releases the predecessors that a node's join went ahead without.

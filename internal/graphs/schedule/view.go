@@ -87,7 +87,9 @@ func keysRead(n graph.Node) (keys []string, all bool) {
 		templates = []string{n.Agent.Prompt}
 	case n.Plan != nil:
 		templates = []string{n.Plan.Goal}
-	case n.Kind() != "set":
+	case n.Approval != nil:
+		templates = []string{n.Approval.Show}
+	case n.Kind() != "set" && n.Sleep == 0:
 		return nil, true
 	}
 	sources := append(slices.Collect(maps.Values(n.Set)), n.When)

@@ -24,6 +24,15 @@ func KeysRead(source string) (keys []string, all bool) {
 	return keys, false
 }
 
+// Expressions returns the source of each expression in a template that parses.
+func Expressions(text string) (sources []string) {
+	t, _ := parse(text)
+	for _, hole := range t.holes {
+		sources = append(sources, hole.source)
+	}
+	return sources
+}
+
 // ReadBy returns the part of the state that an expression can read, so that
 // evaluating the expression does not have to decode the rest.
 func ReadBy(source string, s State) State {

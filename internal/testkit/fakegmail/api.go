@@ -108,11 +108,15 @@ func (s *Server) list(r *http.Request) (any, *Fault) {
 // get serves only metadata, so that a client that reads bodies fails.
 func (s *Server) get(r *http.Request) (any, *Fault) {
 	m := s.byID[r.PathValue("id")]
-	if r.FormValue("format") != "metadata" || len(r.Form["metadataHeaders"]) == 0 {
+	isRaw := r.FormValue("format") == "raw"
+	if !isRaw && (r.FormValue("format") != "metadata" || len(r.Form["metadataHeaders"]) == 0) {
 		return nil, invalid
 	}
 	if m == nil || m.deleted {
 		return nil, notFound
+	}
+	if isRaw {
+		return object{"id": m.id, "raw": base64.URLEncoding.EncodeToString([]byte("Subject: " + m.Subject + "\r\n\r\n" + m.Body))}, nil
 	}
 	all := map[string]string{"From": m.From, "To": Mailbox, "Subject": m.Subject, "Date": m.received.Format(time.RFC1123Z)}
 	maps.Copy(all, m.Headers)
@@ -150,7 +154,7 @@ func (s *Server) createDraft(r *http.Request) (any, *Fault) {
 
 func (s *Server) getDraft(r *http.Request) (any, *Fault) {
 	if m := s.drafts[r.PathValue("id")]; m != nil {
-		return object{"id": r.PathValue("id"), "message": object{"id": m.id}}, nil
+		return object{"id": r.PathValue("id"), "message": object{"id": m.id, "labelIds": m.Labels}}, nil
 	}
 	return nil, notFound
 }
@@ -165,6 +169,9 @@ func (s *Server) sendDraft(r *http.Request) (any, *Fault) {
 	if draft == nil {
 		return nil, notFound
 	}
+	if !slices.Contains(draft.Labels, "DRAFT") {
+		return nil, invalid
+	}
 	delete(s.drafts, request.ID)
 	draft.deleted = true
 	labels, headers := []string{"SENT"}, maps.Clone(draft.Headers)
@@ -173,6 +180,9 @@ func (s *Server) sendDraft(r *http.Request) (any, *Fault) {
 	}
 	headers["Message-Id"] = "<CA" + draft.id + "@mail.gmail.com>"
 	m := s.add(Mail{Labels: labels, Headers: headers})
+	if s.keepsSentDrafts {
+		s.drafts[request.ID] = m
+	}
 	m.raw = bytes.Replace(draft.raw, []byte(draft.Headers["Message-Id"]), []byte(headers["Message-Id"]), 1)
 	return object{"id": m.id, "threadId": m.Thread, "labelIds": labels}, nil
 }

@@ -28,20 +28,21 @@ type Server struct {
 	skew      time.Duration
 	historyID uint64
 	// forgotten is the lowest history ID from which the history can still be listed.
-	forgotten uint64
-	messages  []*message // in the order of their addition
-	byID      map[string]*message
-	drafts    map[string]*message
-	searchLag time.Duration
-	topic     string
-	faults    map[string][]Fault
-	calls     map[string]int
+	forgotten       uint64
+	messages        []*message // in the order of their addition
+	byID            map[string]*message
+	drafts          map[string]*message
+	searchLag       time.Duration
+	keepsSentDrafts bool
+	topic           string
+	faults          map[string][]Fault
+	calls           map[string]int
 	oauth
 }
 
 // Mail is a message to add to the mailbox.
 type Mail struct {
-	From, Subject, Snippet, Thread string
+	From, Subject, Snippet, Body, Thread string
 	// Labels default to INBOX.
 	Labels []string
 	// Headers holds any further headers.
@@ -224,4 +225,12 @@ func (s *Server) Sent() (sent [][]byte) {
 		}
 	})
 	return sent
+}
+
+// KeepSentDrafts makes a draft keep its ID when it is sent, as Gmail sometimes does. The draft then
+// has the label SENT, and sending it again is refused.
+func (s *Server) KeepSentDrafts() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keepsSentDrafts = true
 }

@@ -38,6 +38,7 @@ listen = 127.0.0.1
 ssl_cert = <{dir}/cert.pem
 ssl_key = <{dir}/key.pem
 auth_failure_delay = 0
+auth_mechanisms = plain xoauth2
 default_login_user = {user}
 default_internal_user = {user}
 default_internal_group = {group}

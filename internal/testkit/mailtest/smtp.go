@@ -33,7 +33,12 @@ func NewSMTP(t testing.TB, kind string) *SMTP {
 	listener, port := listen(t)
 	options.Port, options.TLS = port, kind
 	s := &SMTP{MailServer: options}
-	server := smtp.NewServer(smtp.BackendFunc(func(conn *smtp.Conn) (smtp.Session, error) { return &session{server: s, conn: conn}, nil }))
+	server := smtp.NewServer(smtp.BackendFunc(func(conn *smtp.Conn) (smtp.Session, error) {
+		if conn.Hostname() == "localhost" { // Google's relay refuses this name.
+			return nil, &smtp.SMTPError{Code: 421, Message: "try again later"}
+		}
+		return &session{server: s, conn: conn}, nil
+	}))
 	switch kind {
 	case "implicit":
 		listener = tls.NewListener(listener, config)

@@ -32,8 +32,10 @@ func NewHook(t testing.TB) *Hook {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var payload webhook.Payload
 		assert.NoError(t, json.NewDecoder(r.Body).Decode(&payload))
-		assert.Equal(t, []string{http.MethodPost, "/services/" + HookSecret, "application/json", payload.DigestID},
-			[]string{r.Method, r.URL.Path, r.Header.Get("Content-Type"), r.Header.Get("Idempotency-Key")})
+		assert.Equal(t, []string{http.MethodPost, "/services/" + HookSecret, "application/json"}, []string{r.Method, r.URL.Path, r.Header.Get("Content-Type")})
+		if isNotice := payload.Events == nil; !isNotice {
+			assert.Equal(t, payload.DigestID, r.Header.Get("Idempotency-Key"))
+		}
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		code := next(&h.script)

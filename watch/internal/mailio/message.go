@@ -1,5 +1,5 @@
 // Package mailio holds the code that the Gmail, IMAP and SMTP adapters share.
-// [Event] reads a message's headers, [Envelope.Compose] writes a digest as a
+// [Event] and [Text] read a message, [Envelope.Compose] writes a digest as a
 // message, and [Server.Dial] connects to a mail server.
 package mailio
 
@@ -8,11 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"strings"
 	"time"
 
-	"github.com/emersion/go-message/charset"
 	"github.com/emersion/go-message/mail"
 
 	"github.com/belay/belay/internal/config/fielderr"
@@ -22,23 +20,6 @@ import (
 // DigestHeader is the mail header that holds a digest's ID. Sources use it to
 // recognise and ignore Belay's own digests.
 const DigestHeader = "X-Belay-Digest"
-
-// Event returns an event with the message's From, To, Subject and Date. If the
-// Date header is missing or invalid, it uses the time of receipt.
-func Event(header mail.Header, received time.Time) watch.Event {
-	decoder := mime.WordDecoder{CharsetReader: charset.Reader}
-	text := func(key string) string {
-		if decoded, err := decoder.DecodeHeader(header.Get(key)); err == nil {
-			return decoded
-		}
-		return header.Get(key)
-	}
-	event := watch.Event{From: text("From"), To: text("To"), Subject: text("Subject"), Date: received}
-	if date, err := header.Date(); err == nil && !date.IsZero() {
-		event.Date = date
-	}
-	return event
-}
 
 // ParseAddress parses one email address, with or without a display name.
 func ParseAddress(text string) (*mail.Address, error) {

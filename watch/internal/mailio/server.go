@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/oauthtoken"
 )
 
 // The kinds of TLS.
@@ -43,7 +44,7 @@ func (s Server) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa(
 // Validate checks the options.
 func (s Server) Validate() error {
 	ip := net.ParseIP(s.Host)
-	hasPassword := s.PasswordFile != "" || s.PasswordEnv != ""
+	hasPassword := s.PasswordFile != "" || s.PasswordEnv != "" || s.TokenFile != ""
 	switch {
 	case s.Host == "" || ip == nil && strings.ContainsAny(s.Host, ":/@ \t\r\n"):
 		return fielderr.At(errors.New("must be a host's name alone, such as mail.example.com; the port goes in port"), "host")
@@ -53,8 +54,10 @@ func (s Server) Validate() error {
 		return fielderr.At(fmt.Errorf("%.40q is not a kind of TLS: use implicit, starttls or none", s.TLS), "tls")
 	case s.PasswordFile != "" && s.PasswordEnv != "":
 		return fielderr.At(errors.New("give password_file or password_env, not both"), "password_env")
+	case s.TokenFile != "" && s.PasswordFile+s.PasswordEnv != "":
+		return fielderr.At(errors.New("give a token or a password, not both"), "token_file")
 	case hasPassword != (s.Username != ""):
-		return fielderr.At(errors.New("goes together with password_file or password_env: give both or neither"), "username")
+		return fielderr.At(errors.New("goes together with password_file, password_env or token_file: give both or neither"), "username")
 	case hasPassword && s.TLS == noTLS && s.Host != "localhost" && !ip.IsLoopback():
 		return fielderr.At(errors.New("none would show the password to the network: use implicit or starttls"), "tls")
 	}
@@ -68,14 +71,25 @@ type Conn struct {
 	// StartTLS, if set, means that the connection is not yet encrypted. The caller
 	// must upgrade it with STARTTLS, using this configuration.
 	StartTLS *tls.Config
+	// Password is the password or, if OAuth is set, the access token.
 	Password string
+	OAuth    *oauthtoken.File
 	// Release closes the connection.
 	Release func()
 }
 
-// Dial reads the password and the CA file, if the server has them, and connects.
+// Dial reads the password or the token and the CA file, if the server has them, and connects.
 func (s Server) Dial(ctx context.Context, env watch.Env) (conn Conn, err error) {
-	if s.Username != "" {
+	if s.TokenFile != "" {
+		if conn.OAuth, err = oauthtoken.Read(env, s.TokenFile, "get a new token from your mail provider"); err != nil {
+			return conn, err
+		}
+		token, err := conn.OAuth.Access(ctx)
+		if err != nil {
+			return conn, err
+		}
+		conn.Password = token.AccessToken
+	} else if s.Username != "" {
 		if conn.Password, err = env.Secret(s.PasswordFile, s.PasswordEnv); err != nil {
 			return conn, err
 		}
@@ -116,6 +130,22 @@ func (s Server) Unreachable(err error) error {
 // LoginRefused returns the error for a rejected login. It removes the password
 // from the server's message, in case the server echoed it.
 func (s Server) LoginRefused(conn Conn, err error) error {
-	return fmt.Errorf("%s refused the login of %s: check the username and the password, which may have to be an app password (%s)",
-		s.Address(), s.Username, strings.ReplaceAll(err.Error(), conn.Password, "…"))
+	advice := "the password, which may have to be an app password"
+	if conn.OAuth != nil {
+		conn.OAuth.DiscardAccess()
+		advice = "that the token allows this use of the mailbox"
+	}
+	return fmt.Errorf("%s refused the login of %s: check the username and %s (%s)",
+		s.Address(), s.Username, advice, strings.ReplaceAll(err.Error(), conn.Password, "…"))
 }
+
+// XOAuth2 is the way of logging in with an access token that Google and Microsoft both take.
+type XOAuth2 struct{ Username, Token string }
+
+// Start implements the interface Client of package sasl.
+func (x XOAuth2) Start() (mechanism string, response []byte, _ error) {
+	return "XOAUTH2", fmt.Appendf(nil, "user=%s\x01auth=Bearer %s\x01\x01", x.Username, x.Token), nil
+}
+
+// Next acknowledges the description of an error, after which the server refuses the login.
+func (XOAuth2) Next([]byte) ([]byte, error) { return []byte{}, nil }

@@ -1,0 +1,67 @@
+package mailio
+
+import (
+	"bytes"
+	netmail "net/mail"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/emersion/go-message/mail"
+	"github.com/jhillyerd/enmime/v2"
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/pagetext"
+)
+
+// The parser believes a part's own label of its character set, and guesses only where there is none.
+var parser = enmime.NewParser(
+	enmime.DisableCharacterDetection(true), enmime.DisableTextConversion(true),
+	enmime.SkipMalformedParts(true), enmime.MultipartWOBoundaryAsSinglePart(true), enmime.SetReadPartErrorPolicy(enmime.AllowCorruptTextPartErrorPolicy),
+)
+
+// Event returns an event with the message's From, To, Subject and Date. If the
+// Date header is missing or invalid, it uses the time of receipt.
+func Event(header mail.Header, received time.Time) watch.Event {
+	text := func(key string) string { return asWindows1252(enmime.DecodeRFC2047(header.Get(key))) }
+	event := watch.Event{From: text("From"), To: text("To"), Subject: text("Subject"), Date: received}
+	if date, err := netmail.ParseDate(namedZone.ReplaceAllStringFunc(header.Get("Date"), zoneOffset)); err == nil {
+		event.Date = date
+	}
+	return event
+}
+
+// Text returns what a mail program shows of a message, or of its start: the plain text or, if that
+// is blank, the text of the HTML. It returns "" for a message that has neither.
+func Text(message []byte) string {
+	parsed, err := parser.ReadEnvelope(bytes.NewReader(message))
+	if err != nil {
+		return ""
+	}
+	if text := pagetext.Tidy(asWindows1252(parsed.Text)); text != "" {
+		return text
+	}
+	return pagetext.OfHTML(asWindows1252(parsed.HTML))
+}
+
+// asWindows1252 corrects text that was labelled ISO-8859-1. Mail programs read that label as
+// Windows-1252, which has printable characters where ISO-8859-1 has controls.
+func asWindows1252(text string) string {
+	return strings.Map(func(r rune) rune {
+		if 0x80 <= r && r <= 0x9f {
+			return charmap.Windows1252.DecodeByte(byte(r))
+		}
+		return r
+	}, text)
+}
+
+// namedZone matches the American zones that RFC 5322 lets a date name. Package net/mail would read
+// them as UTC.
+var namedZone = regexp.MustCompile(` [ECMP][SD]T\b`)
+
+func zoneOffset(name string) string {
+	return map[string]string{
+		" EDT": " -0400", " EST": " -0500", " CDT": " -0500", " CST": " -0600", " MDT": " -0600", " MST": " -0700", " PDT": " -0700", " PST": " -0800",
+	}[name]
+}
