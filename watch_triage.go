@@ -14,7 +14,6 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/internal/watcher"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
@@ -123,12 +122,12 @@ func showEvents(events []watch.Event, withBodies bool) (string, error) {
 		body := cmp.Or(event.Text, string(event.Data))
 		event.ID, event.Thread, event.Text, event.Data = fmt.Sprint(i+1), "", "", ""
 		event = event.Clean(room)
-		line, err := plainjson.Marshal(event)
+		line, err := json.Marshal(event)
 		// JSON may need several bytes for one of text, so the text is cut until the line fits.
 		for limit := room - len(line); withBodies && body != "" && limit > 0 && err == nil; limit = limit * 3 / 4 {
 			event.Text = clip.Middle(body, limit)
-			var longer json.RawMessage
-			if longer, err = plainjson.Marshal(event); len(longer) <= room {
+			var longer []byte
+			if longer, err = json.Marshal(event); len(longer) <= room {
 				line = longer
 				break
 			}

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,7 +11,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/agent"
@@ -83,7 +86,7 @@ func workerOptions() belay.WorkerOptions {
 		}),
 	}}
 	patient := harness.Definition{ID: "patient", Root: "/", Abilities: []harness.Ability{
-		agent.Wait{}, harness.NewRemoteTool[struct{}]("remote", "Ask another workflow.", harness.Network, harness.Remote{Workflow: workflows.ExecuteWorkflow}),
+		agent.Wait{}, harness.NewRemoteTool[struct{}]("remote", "Ask another team.", harness.Network, harness.Remote{Activity: "Refuse", TaskQueue: "another-team"}),
 	}}
 	return belay.WorkerOptions{Harnesses: []harness.Definition{desk, team, away, patient}, Providers: temporaltest.Script(replies), MaxHistoryEvents: 50}
 }
@@ -169,6 +172,11 @@ func compose(t *testing.T, r *temporaltest.Rig, tenant string) {
 	var answer workflows.ExecuteResult
 	require.NoError(t, called.Get(r.Ctx, &answer))
 	require.Equal(t, "Assisted.", answer.Text)
+
+	team := worker.New(r.Temporal, "another-team", worker.Options{})
+	team.RegisterActivityWithOptions(func(context.Context) error { return errors.New("no") }, activity.RegisterOptions{Name: "Refuse"})
+	require.NoError(t, team.Start())
+	defer team.Stop()
 
 	g, err := graph.Parse("graph.yaml", []byte(everyWait))
 	require.NoError(t, err)
