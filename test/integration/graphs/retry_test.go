@@ -60,7 +60,7 @@ nodes:
 	result := d.completes(run)
 	assert.Equal(t, []string{"first", "second", "third"}, d.said())
 	assert.Equal(t, "first", resultAt(t, result, "first").Text)
-	_, err := d.Client.Run(d.Ctx, run.ID()+"/outer.try3/inner")
+	_, err := d.Run(d.Ctx, run.ID()+"/outer.try3/inner")
 	assert.NoError(t, err)
 	d.leavesNothingOpen(run)
 }
