@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/graph"
@@ -118,6 +120,9 @@ func (r storedRun) start(ctx context.Context, owner harness.Identity, watchID st
 	if err != nil {
 		return err
 	}
+	if n.Spec.Hidden, err = r.secretFiles(ctx, owner); err != nil {
+		return err
+	}
 	n.Spec.Sources = []harness.Entry{{Origin: "an event of the watch " + watchID, Text: shown}}
 	n.Spec.Instructions = strings.TrimSpace(n.Spec.Instructions + "\n\n" + eventInstructions)
 	n.Spec.Private = true // The text of an event never enters Temporal's history.
@@ -139,4 +144,23 @@ func (r storedRun) start(ctx context.Context, owner harness.Identity, watchID st
 		return err
 	}
 	return c.launch(ctx, row.Key)
+}
+
+// secretFiles returns the files from which a user's watches read their secrets. They often lie
+// beside the watch's file, and so in the workspace of its runs. The options that name them end in "_file".
+func (r storedRun) secretFiles(ctx context.Context, owner harness.Identity) (paths []string, _ error) {
+	watches, err := r.worker.client.store.Watches(ctx, owner)
+	for _, w := range watches {
+		for _, adapter := range []store.AdapterSpec{w.Spec.Source, w.Spec.Notify, *cmp.Or(w.Spec.Alert, new(store.AdapterSpec))} {
+			var options map[string]json.RawMessage
+			_ = json.Unmarshal(adapter.Options, &options) // Options that are no object name no file.
+			for key, value := range options {
+				var path string
+				if strings.HasSuffix(key, "_file") && key != "ca_file" && json.Unmarshal(value, &path) == nil && path != "" {
+					paths = append(paths, watch.Env{Root: w.Spec.Root}.Path(path))
+				}
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(paths))), err
 }

@@ -575,7 +575,7 @@ components:
           properties:
             model: {type: string}
             task_queue: {type: string}
-        sleeps_until: {$ref: "#/components/schemas/Time"}
+            sleeps_until: {$ref: "#/components/schemas/Time"}
             budget: {$ref: "#/components/schemas/Budget"}
             pending: {type: array, items: {$ref: "#/components/schemas/Request"}}
             waiting_for: {type: string, description: "The worker that the run needs, if that is missing."}
@@ -700,6 +700,7 @@ components:
         error: {type: string}
         started_at: {type: string, format: date-time}
         finished_at: {type: string, format: date-time}
+        retries: {type: integer, description: The number of tries after the first.}
         kept_from: {type: string, description: The earlier run in which the node finished.}
         call_id: {type: string, description: "The ID of a tool node's call, in its node_started event."}
     Diff:

@@ -56,7 +56,8 @@ type Graph struct {
 	// the run's result.
 	Answer string `json:"answer,omitempty"`
 	// AdmissionLimit is how many model and tool calls may be in progress at once in
-	// the whole run. The default is 16, or MaxConcurrency if that is more.
+	// the whole run. The default is 16, or the MaxConcurrency of the graph or of a [ForEach] if
+	// that is more.
 	AdmissionLimit int `json:"admission_limit,omitempty"`
 	// MaxNodes limits the number of nodes as written, including nested ones. The
 	// default is 100, and the maximum is 10,000.
@@ -74,7 +75,14 @@ type Graph struct {
 // outermost graph. It does not change nested graphs.
 func (g Graph) WithDefaults() Graph {
 	g.MaxConcurrency = cmp.Or(g.MaxConcurrency, defaultConcurrency)
-	g.AdmissionLimit = cmp.Or(g.AdmissionLimit, max(defaultAdmission, g.MaxConcurrency))
+	widest := max(defaultAdmission, g.MaxConcurrency)
+	g.Any(func(n Node) bool {
+		if n.ForEach != nil {
+			widest = max(widest, n.ForEach.MaxConcurrency)
+		}
+		return false
+	})
+	g.AdmissionLimit = cmp.Or(g.AdmissionLimit, widest)
 	g.MaxNodes = cmp.Or(g.MaxNodes, defaultNodes)
 	g.MaxExpandedNodes = cmp.Or(g.MaxExpandedNodes, defaultExpanded)
 	return g

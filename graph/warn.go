@@ -147,23 +147,32 @@ func (w *warner) node(n Node, visible keySet, path []any) {
 
 // reads checks the keys that the expressions of one field read.
 func (w *warner) reads(visible keySet, path []any, expressions ...string) {
-	var missing []string
+	warned := keySet{}
 	for _, expression := range expressions {
 		keys, _ := template.KeysRead(expression)
 		for _, key := range keys {
-			// An expression that asks whether the state has a key expects that it may not.
-			if !visible[key] && !visible[anyKey] && !strings.Contains(expression, "has(state."+key+")") && !slices.Contains(missing, key) {
-				missing = append(missing, key)
+			if visible[key] || visible[anyKey] || warned[key] {
+				continue
+			}
+			warned[key] = true
+			if err := w.explain(key, visible, strings.Contains(expression, "has(state."+key+")")); err != nil {
+				w.found = append(w.found, fielderr.At(err, path...))
 			}
 		}
 	}
-	for _, key := range missing {
-		err := fmt.Errorf("nothing writes state.%s, so it must come from the input", key)
-		if writer, ok := w.writers[key]; ok {
-			err = fmt.Errorf("%s writes state.%s, but this node does not see that: only inputs_from passes data", writer, key)
-		} else if len(visible) > 0 {
-			err = fmt.Errorf("%w; if it is a mistake, %s", err, suggest.For(key, slices.Sorted(maps.Keys(visible))))
-		}
-		w.found = append(w.found, fielderr.At(err, path...))
+}
+
+// explain returns the warning for a key that is not visible. An expression that tests for the key
+// expects that it may be absent, and is warned only of a likely mistake.
+func (w *warner) explain(key string, visible keySet, isTested bool) error {
+	advice := suggest.For(key, slices.Sorted(maps.Keys(visible)))
+	switch writer, isWritten := w.writers[key]; {
+	case isWritten:
+		return fmt.Errorf("%s writes state.%s, but this node does not see that: only inputs_from passes data", writer, key)
+	case strings.HasPrefix(advice, "did you mean"):
+		return fmt.Errorf("nothing writes state.%s: %s", key, advice)
+	case isTested:
+		return nil
 	}
+	return fmt.Errorf("nothing writes state.%s, so it must come from the input", key)
 }

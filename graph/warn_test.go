@@ -13,12 +13,13 @@ import (
 
 func TestWarningsNameTheKeysThatNothingCanHaveWritten(t *testing.T) {
 	for nodes, want := range map[string]string{
-		`{id: b, inputs_from: [costs], agent: {prompt: "${state.cost.text}"}}`:                        `nodes[1].agent.prompt: nothing writes state.cost, so it must come from the input; if it is a mistake, did you mean "costs"?`,
+		`{id: b, inputs_from: [costs], agent: {prompt: "${state.cost.text}"}}`:                        `nodes[1].agent.prompt: nothing writes state.cost: did you mean "costs"?`,
 		`{id: b, depends_on: [costs], when: state.costs.ok, sleep: 1s}`:                               "nodes[1].when: costs writes state.costs, but this node does not see that",
 		`{id: b, sequence: [{id: c, tool: t, args: {x: ["${state.y}"]}}]}`:                            "nodes[1].sequence[0].args: nothing writes state.y",
 		`{id: b, for_each: {items: state.given, nodes: [{id: c, set: {d: "state.item + state.e"}}]}}`: "nothing writes state.e",
 		`{id: b, inputs_from: [costs], approval: {show: "state.prose ${state.costs} state.more"}}`:    "",
 		`{id: b, when: "has(state.maybe) && state.maybe", sleep: 1s}`:                                 "",
+		`{id: b, inputs_from: [costs], when: "has(state.cost)", sleep: 1s}`:                           "did you mean",
 		`{id: f, function: f}, {id: b, inputs_from: [f], set: {x: state.anything}}`:                   "",
 		`{id: b, repeat: {while: "state.n < 2", max_iterations: 2, nodes: [{id: c, set: {n: "2"}}]}}`: "",
 	} {

@@ -29,8 +29,8 @@ type Rules struct {
 	// MaxUrgentPerDay limits the digests that pass the other rules because they are urgent. Beyond
 	// it, urgent events wait like any others. The default is [DefaultMaxUrgentPerDay].
 	MaxUrgentPerDay int `json:"max_urgent_per_day,omitempty"`
-	// ResendUnknown sends a digest again if nothing can tell whether it arrived, so it may arrive
-	// twice. Otherwise a person must decide.
+	// ResendUnknown sends a digest again, up to three times, if nothing can tell whether it
+	// arrived. Otherwise a person must decide.
 	ResendUnknown bool `json:"resend_unknown,omitempty"`
 	// MaxPerDigest limits the events in one digest. The default is 100.
 	MaxPerDigest int `json:"max_per_digest"`

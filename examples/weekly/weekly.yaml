@@ -12,4 +12,4 @@ run:
   graph: report.yaml
   harness: base
   model: script/script.yaml # For a real report, name a model, and a harness with tools for your data.
-  timeout: 3d
+  approval_timeout: 3d

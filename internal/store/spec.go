@@ -34,6 +34,8 @@ type Spec struct {
 
 	// Sources are shown to the model as data, after the sources of the harness.
 	Sources []harness.Entry `json:"sources,omitempty"`
+	// Hidden lists absolute paths that the tools of the run and its children may not read.
+	Hidden []string `json:"hidden,omitempty"`
 	// Private keeps the text of the run and its children out of Temporal's history.
 	Private bool `json:"private,omitempty"`
 	// Continues is set in every run of a tree that goes on from a graph, a plan or a team.
@@ -125,7 +127,7 @@ func (s Spec) Compacts() bool { return s.Driver.Name == drivername.Compact }
 func (s Spec) Inherited() Spec {
 	return Spec{
 		Harness: s.Harness, Root: s.Root, Inherits: true,
-		Sources: s.Sources, Private: s.Private, Continues: s.Continues, Worktrees: s.Worktrees, Settings: s.ForChild(),
+		Sources: s.Sources, Hidden: s.Hidden, Private: s.Private, Continues: s.Continues, Worktrees: s.Worktrees, Settings: s.ForChild(),
 	}
 }
 
@@ -138,7 +140,7 @@ func (s Spec) ForFork(asked Spec) Spec {
 	if s.Compacts() {
 		asked.Driver = harness.Driver{} // The fork goes on with the conversation.
 	}
-	asked.Sources, asked.Private = s.Sources, s.Private
+	asked.Sources, asked.Hidden, asked.Private = s.Sources, s.Hidden, s.Private
 	asked.Settings = asked.Or(s.Settings)
 	return asked
 }

@@ -125,6 +125,8 @@ type OpenDigest struct {
 	Dispatched time.Time `json:"dispatched,omitzero"`
 	Via        string    `json:"via,omitempty"`
 	Note       string    `json:"note,omitempty"`
+	// Doubts counts the attempts that may have arrived, and were put off to be made again.
+	Doubts int `json:"doubts,omitempty"`
 	// Slot is the day whose limit on sends this digest has been counted against.
 	Slot string  `json:"slot,omitempty"`
 	Wait Backoff `json:"wait,omitzero"`

@@ -60,9 +60,22 @@ func TestAnUnknownSendIsAnnouncedUnlessTheWatchResendsIt(t *testing.T) {
 		r.feed.add("a")
 		r.sink.before = once(errLostRequest)
 		r.after(0)
+		r.after(time.Minute)
 		require.NoError(t, r.alert(t.Context(), r.Engine))
 		assert.Equal(t, want, []int{len(r.sink.digests), len(alerts.digests)})
 	}
+}
+
+func TestResendingEndsAndThenAsksAPerson(t *testing.T) {
+	r, d := newRig(t), define()
+	d.ResendUnknown = true
+	r.add(d)
+	r.feed.add("a")
+	r.sink.after = func() error { return errLostReply }
+	for range 10 {
+		r.after(time.Hour)
+	}
+	assert.Equal(t, []any{4, watch.HoldUnknown}, []any{len(r.sink.digests), r.status().Hold})
 }
 
 func TestACrashAtAnyStepNeverRepeatsAnAlert(t *testing.T) {

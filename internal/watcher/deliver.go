@@ -178,12 +178,17 @@ func chooseEvents(ctx context.Context, tx *store.WatchTx, held bool) ([]int64, e
 	if givesVerdicts(w) {
 		through = w.Judged
 	}
+	urgent := w.Urgent
 	if held {
 		through = min(through, w.SendThrough)
 	}
+	// What a person has asked to send is not counted, so no later event may go with it.
+	if held && w.SendThrough > 0 {
+		urgent = slices.DeleteFunc(slices.Clone(urgent), func(n int64) bool { return n > w.SendThrough })
+	}
 	oldest, err := tx.PendingNumbers(ctx, w.Key, 0, through, w.Spec.Rules.MaxPerDigest)
 	oldest = slices.DeleteFunc(oldest, func(n int64) bool { return slices.Contains(w.Urgent, n) })
-	numbers := slices.Concat(w.Urgent, oldest)
+	numbers := slices.Concat(urgent, oldest)
 	return numbers[:min(len(numbers), w.Spec.Rules.MaxPerDigest)], err
 }
 

@@ -114,11 +114,14 @@ func filterPage(ctx context.Context, spec store.WatchSpec, page filteredPage) fi
 		page.Events[i] = event.Clean(spec.Rules.MaxEventBytes)
 		decision := store.EventFiltered
 		match, err := filter.Match(ctx, page.Events[i])
+		// A faulty filter must hide no mail, but neither may it let a stranger start a run.
+		if err != nil && spec.Notify.Type == RunType {
+			match, page.filterErr = false, fmt.Errorf("event %s started no run because the filter failed on it: %w", event.ID, err)
+		} else if err != nil {
+			page.filterErr = fmt.Errorf("event %s was let through because the filter failed on it: %w", event.ID, err)
+		}
 		if match {
 			decision = store.EventQueued
-		}
-		if err != nil {
-			page.filterErr = fmt.Errorf("event %s was let through because the filter failed on it: %w", event.ID, err)
 		}
 		isUrgent := false
 		if match && strings.TrimSpace(spec.Urgent) != "" {

@@ -17,6 +17,8 @@ import (
 const (
 	firstSendRetry = 5 * time.Second
 	firstReconcile = 15 * time.Second
+	// maxResends limits the copies that a receiver gets if it fails after taking each one.
+	maxResends = 3
 )
 
 // send is one attempt by a worker to send a digest through the effect journal.
@@ -116,8 +118,13 @@ func (s *send) update(ctx context.Context, f func(*store.WatchTx) error) error {
 
 func (s *send) repeatable() bool {
 	repeater, ok := s.destination.(watch.Repeater)
+	return ok && repeater.Repeatable() || s.mayResend()
+}
+
+// mayResend reports whether the owner would rather have the digest once more than be asked about it.
+func (s *send) mayResend() bool {
 	_, canLookUp := s.destination.(watch.Reconciler)
-	return ok && repeater.Repeatable() || s.watch.Spec.Rules.ResendUnknown && !canLookUp
+	return s.watch.Spec.Rules.ResendUnknown && !canLookUp && s.watch.Digest.Doubts < maxResends
 }
 
 // destinationHash identifies a watch's destination and its options.
@@ -169,12 +176,15 @@ func (s *send) dispatch(ctx context.Context, _ string) (string, error) {
 	// If the digest may have arrived, the journal decides what to do. For a repeatable
 	// destination, it sends again at once. If that is also inconclusive, report it
 	// below as not sent, so that it is retried later and no person has to be asked.
-	if failure == nil || !unsent && (!s.repeatable() || s.dispatches == 1) {
+	if failure == nil || !unsent && !s.mayResend() && (!s.repeatable() || s.dispatches == 1) {
 		return "sent", failure
 	}
 	err := s.update(ctx, func(tx *store.WatchTx) error {
 		if tx.W.Digest.Attempts != attempt.Attempts {
 			return nil
+		}
+		if !unsent {
+			tx.W.Digest.Doubts++
 		}
 		if unsent && s.countedToday {
 			tx.W.Sends.Count--

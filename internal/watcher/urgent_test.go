@@ -103,7 +103,7 @@ func TestVerdictsDropAndHurryEventsBeforeTheRulesApply(t *testing.T) {
 
 func TestACrashAtAnyStepKeepsEveryVerdict(t *testing.T) {
 	r, d := newRig(t), atNight()
-	r.Triager, d.Triage, d.MaxUrgentPerDay, d.Notify = judge{new(int)}, &watch.Triage{Verdicts: true, MaxPerThread: 100}, 100, destination{Idempotent: true}
+	r.Triager, d.Triage, d.MaxUrgentPerDay, d.Notify = judge{new(int)}, &watch.Triage{Verdicts: true}, 100, destination{Idempotent: true}
 	r.add(d)
 	for step, died := 0, true; died; step++ {
 		r.feed.add("drop it", "normal one", "urgent one")
@@ -113,4 +113,16 @@ func TestACrashAtAnyStepKeepsEveryVerdict(t *testing.T) {
 		require.Equal(t, []int{step + 1, step + 1}, []int{r.status().Pending, r.status().UrgentToday})
 	}
 	assert.NotContains(t, r.subjects(), "normal one")
+}
+
+func TestSendNowDoesNotLiftTheCapOnLaterUrgentEvents(t *testing.T) {
+	r, d := newRig(t), atNight()
+	d.Urgent, d.MaxUrgentPerDay, d.MaxPerDigest = `event.subject.startsWith("down")`, 1, 1
+	r.add(d)
+	r.feed.add("a", "b")
+	r.after(0)
+	require.NoError(t, r.SendNow(t.Context(), key))
+	r.feed.add("down 1", "down 2", "down 3")
+	r.after(0)
+	assert.Equal(t, []string{"a", "b", "down 1"}, r.subjects())
 }

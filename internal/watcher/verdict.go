@@ -95,31 +95,25 @@ func (e *Engine) beginJudging(ctx context.Context, key wire.WatchKey) error {
 		if err != nil {
 			return err
 		}
-		mayRun, err := e.reserveVerdictRun(ctx, tx, events)
-		if mayRun {
+		if len(events) > 0 && e.reserveVerdictRun(w) {
 			w.Judging = &store.Judging{ID: digestID("verdicts "+digestScope(*w), events), Numbers: numbers, MadeAt: e.Now()}
 		} else {
 			w.Judged = last
 		}
-		return err
+		return nil
 	})
 }
 
-// reserveVerdictRun reports whether a batch gets a run, and counts that run if so.
-func (e *Engine) reserveVerdictRun(ctx context.Context, tx *store.WatchTx, events []store.PendingEvent) (bool, error) {
-	w, today := &tx.W, tx.W.Spec.Rules.Day(e.Now())
-	if len(events) == 0 {
-		return false, nil
-	}
+// reserveVerdictRun reports whether the watch may have another run today, and counts that run if so.
+// The limit for one thread does not apply, because the busiest thread is often the urgent one.
+func (e *Engine) reserveVerdictRun(w *store.Watch) bool {
+	today := w.Spec.Rules.Day(e.Now())
 	if limit := w.Spec.Triage.MaxRunsPerDay; w.VerdictRuns.On(today) >= limit {
 		e.setProblem(w, PartTriage, fmt.Errorf("today's %d runs are used up, so events count as normal: raise max_runs_per_day", limit))
-		return false, nil
+		return false
 	}
-	mayRun, err := e.reserveTriageRun(ctx, tx, events)
-	if mayRun {
-		countToday(&w.VerdictRuns, today)
-	}
-	return mayRun, err
+	countToday(&w.VerdictRuns, today)
+	return true
 }
 
 // applyVerdicts closes the batch that from is judging.

@@ -40,6 +40,8 @@ func TestTheNightlyExampleWorksInAWorktreeAndEndsInTheInbox(t *testing.T) {
 	m.decode(&inbox, "inbox", "--json")
 	require.Len(t, inbox, 1)
 	require.Equal(t, []string{belay.InboxChanges, id}, []string{inbox[0].Kind, inbox[0].RunID})
+	m.ok("gc", "--older-than", "1ms")
+	assert.Contains(t, m.run("sessions", id, "--delete").exits(2).stderr, "merge or discard them first")
 	m.ok("merge", id)
 	require.Equal(t, "News\n", m.read("CHANGELOG.md"))
 	m.decode(&inbox, "inbox", "--json")
@@ -122,4 +124,13 @@ func TestTheWeeklyReportOutlastsAFailureAndARejection(t *testing.T) {
 	result := m.run("attach", id, "--json").exits(0).finished()
 	assert.Contains(t, result.Text, "costs are missing.\n\nApproved by ")
 	assert.Equal(t, []any{"costs", harness.NodeFailed, 1}, []any{result.Nodes[2].ID, result.Nodes[2].Status, result.Nodes[2].Retries})
+}
+
+func TestARunThatWaitsForAPlaceEndsAtItsDeadline(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.fakeModel(fakellm.ByRound(fakellm.Say("Done.")))
+	require.NoError(t, os.MkdirAll(m.home, 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(m.home, "config.yaml"), []byte("quotas: [{runs_at_once: 0}]"), 0o600))
+	assert.Equal(t, harness.ReasonDeadlineExceeded, m.run("run", "--json", "--timeout", "1s", "Go.").finished().Reason)
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"html"
 	"net/http"
 	"net/url"
 	"slices"
@@ -93,7 +94,7 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (watch.Pag
 	next, err := json.Marshal(cursor{ETag: response.Header.Get("ETag"), Modified: response.Header.Get("Last-Modified")})
 	page := watch.Page{Cursor: string(next), KeepIDs: true}
 	for _, item := range slices.Backward(parsed.Items) { // Most feeds put the newest first.
-		page.Events = append(page.Events, eventOf(parsed, item, env.Now()))
+		page.Events = append(page.Events, eventOf(parsed, item, target, env.Now()))
 	}
 	slices.SortStableFunc(page.Events, func(a, b watch.Event) int { return a.Date.Compare(b.Date) })
 	return page, err
@@ -112,11 +113,15 @@ func get(ctx context.Context, target *url.URL, at cursor) (*http.Response, error
 	return client.Do(request)
 }
 
-func eventOf(feed *gofeed.Feed, item *gofeed.Item, now time.Time) watch.Event {
+func eventOf(feed *gofeed.Feed, item *gofeed.Item, address *url.URL, now time.Time) watch.Event {
 	event := watch.Event{
 		ID:   hash(cmp.Or(item.GUID, item.Link+item.Title, item.Description)),
-		From: feed.Title, Subject: item.Title, URL: item.Link, Date: *cmp.Or(item.PublishedParsed, item.UpdatedParsed, &now),
+		From: feed.Title, Subject: html.UnescapeString(item.Title), URL: item.Link, Date: *cmp.Or(item.PublishedParsed, item.UpdatedParsed, &now),
 		Text: pagetext.OfHTML(cmp.Or(item.Content, item.Description)),
+	}
+	// A link may be relative to the site. The rest of the feed's address may be a secret.
+	if link, err := (&url.URL{Scheme: address.Scheme, Host: address.Host}).Parse(item.Link); err == nil && item.Link != "" {
+		event.URL = link.String()
 	}
 	event.Snippet = pagetext.Snippet(event.Text)
 	return event

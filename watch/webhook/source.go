@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -76,6 +77,14 @@ func (s Source) Receive(env watch.Env, header http.Header, body []byte) (watch.E
 	if err != nil {
 		return watch.Event{}, err
 	}
+	var kind string
+	if s.scheme() == "github" {
+		kind = header.Get("X-GitHub-Event")
+		// By default, GitHub sends its JSON as a field of a form.
+		if form, err := url.ParseQuery(string(body)); err == nil && form.Has("payload") && !json.Valid(body) {
+			body = []byte(form.Get("payload"))
+		}
+	}
 	event := watch.Event{ID: fmt.Sprintf("%.16x", sha256.Sum256(identity)), From: "webhook", Date: env.Now().UTC(), Text: string(body), Snippet: pagetext.Snippet(string(body))}
 	if !json.Valid(body) {
 		return event, nil
@@ -90,7 +99,7 @@ func (s Source) Receive(env watch.Env, header http.Header, body []byte) (watch.E
 	}
 	_ = json.Unmarshal(body, &about) // A field of another type is left empty.
 	event.From = cmp.Or(about.Repository.FullName, event.From)
-	event.Subject = strings.TrimSpace(cmp.Or(header.Get("X-GitHub-Event"), about.Type) + " " + about.Action)
+	event.Subject = strings.TrimSpace(cmp.Or(kind, about.Type) + " " + about.Action)
 	return event, nil
 }
 

@@ -1,11 +1,13 @@
 package graphrun
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"time"
 
+	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/activities/internal/toolcall"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
@@ -56,7 +58,7 @@ func (n *nodeRun) outcomeOf(ctx context.Context, call store.Call) (schedule.Outc
 	}
 	if out.Failure != nil {
 		result.Error = out.Failure.Message
-		return n.failureOfCall(call, result)
+		return n.failureOfCall(ctx, call, result)
 	}
 	if n.Function == "" {
 		return completedNode(schedule.Patch(ctx, n.Node, n.seen, result))
@@ -70,7 +72,7 @@ func (n *nodeRun) outcomeOf(ctx context.Context, call store.Call) (schedule.Outc
 
 // failureOfCall returns a [*failure] for a call that ran and is known to have failed, or that
 // reached the node's own timeout. Any other failed call fails the node at once.
-func (n *nodeRun) failureOfCall(call store.Call, result graph.Result) (outcome schedule.Outcome, _ error) {
+func (n *nodeRun) failureOfCall(ctx context.Context, call store.Call, result graph.Result) (outcome schedule.Outcome, _ error) {
 	switch kind := call.Output.Failure.Kind; {
 	case call.Result.Ending != nil:
 		outcome = failedNode(call.Result.Ending.Reason, result.Error)
@@ -80,6 +82,10 @@ func (n *nodeRun) failureOfCall(call store.Call, result graph.Result) (outcome s
 		return outcome, &failure{Result: result, reason: harness.FailTimeout, mayHaveApplied: true}
 	case kind == harness.FailUnknown, !call.Started:
 		return failedNode(kind, result.Error), nil
+	case kind == harness.FailTimeout, kind == harness.ReasonCancelled:
+		// An effect that its own tool has cut short may be half done. Only effects are in the journal.
+		effect, err := store.OrZero(n.attempt.Store.Effect(ctx, step.EffectKey(n.attempt.Run, call.ID)))
+		return outcome, cmp.Or[error](err, &failure{Result: result, reason: kind, mayHaveApplied: effect.State != "" || call.Delegated != nil})
 	default:
 		// A subagent may have done part of its task before it failed.
 		hadSubagent := call.Delegated != nil && call.Delegated.Task != nil

@@ -43,7 +43,6 @@ func (n *nodeRun) prepareChild(ctx context.Context) (func(*store.RunTx) error, e
 	case n.isItem():
 		child.spec.Scope, child.task, child.nodes = n.parent.Scope, fmt.Sprintf("item %s of %s", n.name, n.parent.Node.ID), 0
 	case n.ForEach != nil:
-		child.spec.Node.AllowFailure = n.AllowFailure && n.isLastTry() // Until then, a failed item is tried again.
 		var items int
 		child.seen, items, err = schedule.ItemsState(ctx, *n.ForEach, n.seen)
 		child.nodes *= items // Counting them all now refuses too long a list before any item runs.
@@ -118,17 +117,21 @@ var finalReasons = []string{harness.ReasonDenied, harness.ReasonBudgetExhausted}
 func (n *nodeRun) joinChild(ctx context.Context) (schedule.Outcome, error) {
 	a := n.attempt
 	result, err := awaitChild(ctx, n.env.Worker, a, n.childName(), n.launch)
+	var gravity schedule.Gravity
+	if err == nil && result.Status != harness.Completed {
+		gravity, err = store.OrZero(gravityRecord.Get(ctx, a.Store.Reader, a.Run.Key.Child(n.childName())))
+	}
 	switch {
 	case err != nil:
 		return schedule.Outcome{}, err
 	case result.Reason == harness.ReasonDeadlineExceeded && n.Timeout > 0:
 		return schedule.Outcome{}, n.timedOut()
-	case result.Status == harness.Cancelled, result.Status == harness.Stopped && slices.Contains(finalReasons, result.Reason):
+	case gravity.Final, result.Status == harness.Cancelled, result.Status == harness.Stopped && slices.Contains(finalReasons, result.Reason):
 		outcome := failedNode(result.Reason, result.Error)
 		outcome.Halt = result.Status == harness.Stopped && result.Reason == harness.ReasonDenied
 		return outcome, nil
 	case result.Status != harness.Completed:
-		return schedule.Outcome{}, &failure{reason: result.Reason, Result: graph.Result{Text: result.Text, Error: result.Error}}
+		return schedule.Outcome{}, &failure{reason: result.Reason, Result: graph.Result{Text: result.Text, Error: result.Error}, mayHaveApplied: gravity.MayHaveApplied}
 	case n.Agent != nil || n.Plan != nil:
 		answer := graph.Result{OK: true, Text: result.Text, Output: result.Output}
 		if result.Changes != nil {

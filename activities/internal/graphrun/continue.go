@@ -131,7 +131,9 @@ func (n *nodeRun) recallCall(ctx context.Context) (outcome schedule.Outcome, err
 	case err != nil:
 		return outcome, err
 	case earlier.Unresolved():
-		return failedNode(harness.FailUnknown, fmt.Sprintf("its call in run %s may have been applied, and has not been resolved", earlier.RunID())), nil
+		// In a retry, this is a call that an enclosing node's timeout has interrupted.
+		message := fmt.Sprintf("its call in run %s was interrupted and may have been applied, so it is not made again", earlier.RunID())
+		return (&failure{reason: harness.FailUnknown, Result: graph.Result{Error: message}, mayHaveApplied: true}).outcome(), nil
 	case !n.isCall() || earlier.Resolution == harness.Retry:
 		return outcome, nil
 	}

@@ -100,9 +100,11 @@ func Close(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 	var (
 		patch  graph.State
 		answer string
+		cause  schedule.Outcome
 	)
 	err = readState(ctx, env, a, func(s *graphstate.State) (err error) {
 		if err := failureOf(s); err != nil {
+			cause, _ = s.Progress.Failure()
 			return err
 		}
 		if s.Node.ForEach != nil {
@@ -117,7 +119,7 @@ func Close(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 		return err
 	})
 	if err != nil {
-		return wire.Text{}, toRunError(err)
+		return wire.Text{}, failWith(ctx, a, cause.Gravity, toRunError(err))
 	}
 	return step.Once(ctx, a, func(tx *store.RunTx) (wire.Text, error) {
 		if err := putPatch(ctx, tx, patchRecord, patch); err != nil {
@@ -146,7 +148,7 @@ func failureOf(s *graphstate.State) error {
 		return step.Stop(cause.Reason, "%s", message)
 	case s.Planned.Reason != "":
 		return step.Fail(s.Planned.Reason, "%s", s.Planned.Message)
-	case !failed, s.Node.ForEach != nil && s.Node.AllowFailure && !cause.Halt:
+	case !failed:
 		return nil
 	case cause.Halt || slices.Contains(graphReasons, cause.Reason):
 		return step.Fail(cause.Reason, "%s", message)

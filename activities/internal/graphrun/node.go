@@ -73,8 +73,10 @@ func completedNode(patch graph.State, err error) (schedule.Outcome, error) {
 	return schedule.Outcome{NodeReport: harness.NodeReport{Status: harness.NodeCompleted}, Patch: patch}, err
 }
 
+// failedNode returns the outcome of a failure that neither retry nor allow_failure covers.
 func failedNode(reason, message string) schedule.Outcome {
-	return schedule.Outcome{NodeReport: harness.NodeReport{Status: harness.NodeFailed, Reason: reason, Error: clip.Middle(message, step.MaxMessageBytes)}}
+	report := harness.NodeReport{Status: harness.NodeFailed, Reason: reason, Error: clip.Middle(message, step.MaxMessageBytes)}
+	return schedule.Outcome{NodeReport: report, Gravity: schedule.Gravity{Final: true}}
 }
 
 func (n *nodeRun) isCall() bool { return n.Tool != "" || n.Function != "" }

@@ -68,7 +68,8 @@ func RunPass(ctx context.Context, w *runenv.Worker, a *step.Attempt, pass int) (
 	if result.Status != harness.Completed {
 		ending := step.Fail(result.Reason, "pass %d: %s", pass, result.Error)
 		ending.Status = result.Status
-		return false, ending
+		gravity, err := store.OrZero(gravityRecord.Get(ctx, a.Store.Reader, a.Run.Key.Child(name)))
+		return false, failWith(ctx, a, gravity, cmp.Or[error](err, ending))
 	}
 	patch, err := loadPatch(ctx, a, patchRecord, a.Run.Key.Child(name))
 	if err != nil {

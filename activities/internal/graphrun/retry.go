@@ -26,11 +26,16 @@ type failure struct {
 
 func (f *failure) Error() string { return f.Result.Error }
 
+// outcome returns the outcome of a node that does not allow the failure. An enclosing node may.
+func (f *failure) outcome() schedule.Outcome {
+	outcome := failedNode(f.reason, f.Error())
+	outcome.Gravity = schedule.Gravity{MayHaveApplied: f.mayHaveApplied}
+	return outcome
+}
+
 func (n *nodeRun) timedOut() *failure {
 	return &failure{reason: harness.FailTimeout, Result: graph.Result{Error: "it timed out after " + n.Timeout.String()}}
 }
-
-func (n *nodeRun) isLastTry() bool { return n.Retry == nil || n.launch.Retries+1 >= n.Retry.Attempts }
 
 // tryUntilSettled waits for the node's current try, and begins the next if that one fails.
 func (n *nodeRun) tryUntilSettled(ctx context.Context) (outcome schedule.Outcome, err error) {
@@ -55,7 +60,7 @@ func (n *nodeRun) tryUntilSettled(ctx context.Context) (outcome schedule.Outcome
 		switch {
 		case !ok:
 			return outcome, err
-		case failed.mayHaveApplied || n.isLastTry():
+		case failed.mayHaveApplied || n.Retry == nil || stored.Retries+1 >= n.Retry.Attempts:
 			return n.acceptFailure(ctx, failed)
 		}
 		wait := n.Retry.WaitAfter(stored.Retries + 1)
@@ -74,13 +79,30 @@ func (n *nodeRun) tryUntilSettled(ctx context.Context) (outcome schedule.Outcome
 func (n *nodeRun) acceptFailure(ctx context.Context, failed *failure) (schedule.Outcome, error) {
 	switch {
 	case !n.AllowFailure:
-		return failedNode(failed.reason, failed.Error()), nil
+		return failed.outcome(), nil
+	case n.ForEach != nil:
+		return n.itemsSoFar(ctx)
 	case n.Approval != nil:
 		return completedNode(schedule.Patch(ctx, n.Node, n.seen, graph.Decision{Comment: failed.Error(), By: step.ByBelay}))
 	case n.Kind() == "set":
 		return completedNode(schedule.Patch(ctx, graph.Node{ID: n.ID}, nil, failed.Result))
 	}
 	return completedNode(schedule.Patch(ctx, n.Node, n.seen, failed.Result))
+}
+
+// itemsSoFar completes a for_each that has failed, with an entry for each item as far as it got.
+func (n *nodeRun) itemsSoFar(ctx context.Context) (outcome schedule.Outcome, _ error) {
+	a := n.attempt
+	child, err := a.Store.Run(ctx, a.Run.Key.Child(n.childName()))
+	if err != nil {
+		return outcome, err
+	}
+	s, err := graphstate.LoadFinished(ctx, a.Store.Reader, child)
+	if err != nil {
+		return outcome, err
+	}
+	results, err := s.Progress.ItemResults()
+	return completedNode(graph.State{n.ID: results}, err)
 }
 
 // completedWith is [completedNode] for a node that has no result of its own. If such a node may

@@ -87,13 +87,22 @@ func harnessGraph(env *runenv.Env, source string) (graph.Graph, error) {
 	if err == nil && env.Worker.AllowManifests {
 		g, err = g.WithHarnessFiles(env.Worker.Catalog, env.Definition.Root)
 	}
+	if err != nil {
+		return g, err
+	}
 	task := env.Spec.Task()
 	var object graph.State
-	if json.Unmarshal([]byte(strings.TrimPrefix(task, "\ufeff")), &object) == nil {
-		g.State = g.State.With(object)
+	if json.Unmarshal([]byte(strings.TrimPrefix(task, "\ufeff")), &object) != nil {
+		object = nil
 	}
-	text, _ := json.Marshal(task)
-	g.State = g.State.With(graph.State{"task": text})
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		// Otherwise whoever starts the run could forge a decision, and so leave a loop that waits for one.
+		if g.Any(func(n graph.Node) bool { return n.Approval != nil && (key == n.ID || n.Set[key] != "") }) {
+			return g, invalidNode("the task cannot set %.80q, because an approval node writes it", key)
+		}
+	}
+	text, err := json.Marshal(task)
+	g.State = g.State.With(object).With(graph.State{"task": text})
 	return g, err
 }
 

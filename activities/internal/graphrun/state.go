@@ -1,6 +1,7 @@
 package graphrun
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/belay/belay/activities/internal/runenv"
 	"github.com/belay/belay/activities/internal/step"
 	"github.com/belay/belay/graph"
+	"github.com/belay/belay/internal/graphs/schedule"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 )
@@ -57,6 +59,17 @@ func updateState(ctx context.Context, env *runenv.Env, a *step.Attempt, f func(*
 
 // patchRecord holds the changes that a nested graph or a repeat gives its parent.
 const patchRecord store.Record[store.State] = "graph/patch"
+
+// gravityRecord holds what a nested graph or a repeat that has failed tells its parent.
+const gravityRecord store.Record[schedule.Gravity] = "graph/gravity"
+
+// failWith returns the error that ends a run, after storing the gravity of its failure.
+func failWith(ctx context.Context, a *step.Attempt, gravity schedule.Gravity, failure error) error {
+	if gravity == (schedule.Gravity{}) {
+		return failure
+	}
+	return cmp.Or(a.Update(ctx, func(tx *store.RunTx) error { return gravityRecord.Put(ctx, tx.Tx, a.Run.Key, gravity) }), failure)
+}
 
 func putPatch(ctx context.Context, tx *store.RunTx, record store.Record[store.State], patch graph.State) error {
 	packed, err := tx.PackState(ctx, patch)

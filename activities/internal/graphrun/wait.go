@@ -91,6 +91,7 @@ func (n *nodeRun) approvalRequest(ctx context.Context) (request harness.Request,
 	call := store.Call{ToolCall: model.ToolCall{ID: n.callID(), Name: n.ID, Arguments: hashed}}
 	request = toolcall.NewApprovalRequest(n.env, n.attempt.Run, "req-"+call.ID, call)
 	request.Arguments, request.Detail, request.Reason = nil, shown, "the graph asks for a person's decision"
+	request.Summary = clip.Line(clip.Head(shown, 1024), 80)
 	request.Approvers, request.NoSelfApproval = n.Approval.Approvers, n.Approval.NoSelfApproval
 	if n.Timeout > 0 {
 		request.ExpiresAt = n.launch.TryBegan().Add(time.Duration(n.Timeout))

@@ -30,11 +30,11 @@ func (w *Worker) confine(env *harness.Env, run store.Run, asked store.Spec) {
 	c := w.Confinement
 	if c == nil {
 		env.Sandbox, env.AllowNetwork = cmp.Or(asked.Sandbox, harness.SandboxBestEffort), asked.AllowNetwork
-		env.Writable = asked.Writable
+		env.Writable, env.Hidden = asked.Writable, asked.Hidden
 		return
 	}
 	env.Sandbox = sandboxLevels[max(slices.Index(sandboxLevels, asked.Sandbox), slices.Index(sandboxLevels, c.Sandbox))]
-	env.AllowNetwork, env.Hidden = asked.AllowNetwork && c.AllowNetwork, c.Hidden
+	env.AllowNetwork, env.Hidden = asked.AllowNetwork && c.AllowNetwork, slices.Concat(c.Hidden, asked.Hidden)
 	env.Confined = c.Sandbox != harness.SandboxOff
 	if _, held := w.HeldRoot(run); !held && env.Workspace != "" {
 		// This worker only calls the run's models, so it needs no working sandbox.

@@ -30,6 +30,11 @@ func (e timeoutError) Error() string { return "it timed out after " + time.Durat
 // Is makes the journal neither repeat nor reconcile the effect, which may still be running.
 func (timeoutError) Is(target error) bool { return target == journal.ErrUnknown }
 
+// panicError is the error of a function that has panicked.
+type panicError string
+
+func (e panicError) Error() string { return string(e) }
+
 // timeout returns the limit on each of the tool's functions, or zero if there is none.
 func (c *call) timeout() time.Duration {
 	timeout := cmp.Or(c.node.Timeout, c.tool.Timeout)
@@ -76,6 +81,8 @@ func (c *call) invoke(ctx context.Context, f toolFunc, note string, live io.Writ
 		out, err = callWithTimeout(ctx, c, f)
 		if _, timedOut := errors.AsType[timeoutError](err); timedOut {
 			return asFailure(err)
+		} else if _, panicked := errors.AsType[panicError](err); panicked {
+			return &harness.Failure{Kind: "panic"}
 		} else if err == nil && out.Failure != nil {
 			return out.Failure
 		}
@@ -105,7 +112,7 @@ func callWithTimeout[T any](ctx context.Context, c *call, f func(context.Context
 	go func() {
 		defer close(returned)
 		if panicked := step.Guard(attempt, func() error { result, err = f(ctx, arguments); return nil }); panicked != nil {
-			err = fmt.Errorf("%w: %s", harness.ErrUncertain, panicked.Error())
+			err = fmt.Errorf("%w: %w", harness.ErrUncertain, panicError(panicked.Error()))
 		}
 	}()
 	select {

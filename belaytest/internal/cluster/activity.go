@@ -101,6 +101,8 @@ type attempt struct {
 
 func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (result any, err error) {
 	x, info := a.x, activity.GetInfo(ctx)
+	x.activities.Add(1)
+	defer x.activities.Add(-1)
 	command, _ := strconv.Atoi(info.ActivityID)
 	x.mu.Lock()
 	s := x.pending[command]

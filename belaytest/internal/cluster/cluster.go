@@ -21,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -48,6 +49,8 @@ type Cluster struct {
 	ctx     context.Context
 	abort   context.CancelCauseFunc
 	running sync.WaitGroup
+	// activities counts the activities that are running.
+	activities atomic.Int64
 
 	// mu guards the fields below, and every workflowState and pendingCommand.
 	mu      sync.Mutex
@@ -98,7 +101,14 @@ func New(ctx context.Context, abort context.CancelCauseFunc) *Cluster {
 }
 
 // Wait waits for the workflows to stop, as they do when the cluster's context ends.
-func (c *Cluster) Wait() { c.running.Wait() }
+// It also waits for their activities, which may still write to the store, but only for a few
+// seconds, in case a test's own code ignores its context.
+func (c *Cluster) Wait() {
+	c.running.Wait()
+	for limit := time.Now().Add(5 * time.Second); c.activities.Load() > 0 && time.Now().Before(limit); {
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // ExecuteWorkflow starts a workflow, unless one with the same ID is running. The
 // returned WorkflowRun is always nil.

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -99,7 +100,7 @@ func (p *Progress) ItemResults() (json.RawMessage, error) {
 		case harness.NodeSkipped:
 			results[i] = json.RawMessage("{}")
 		default:
-			if results[i], err = plainjson.Marshal(graph.Result{Error: item.Error}); err != nil {
+			if results[i], err = plainjson.Marshal(graph.Result{Error: cmp.Or(item.Error, "it did not run")}); err != nil {
 				return nil, err
 			}
 		}

@@ -43,7 +43,7 @@ func (p *Progress) merge(include func(int) bool) (graph.State, error) {
 
 // Failure reports whether a finished graph has failed, and returns the outcome of
 // the node to blame. That is a node that halted the graph, or else the first
-// failed node, or else the first blocked node.
+// failed node, or else the first blocked node. Its Gravity is that of the gravest failure.
 func (p *Progress) Failure() (cause Outcome, failed bool) {
 	if i := slices.IndexFunc(p.Order, func(i int) bool { return p.nodes[i].Halt }); i >= 0 {
 		return p.nodes[p.Order[i]].Outcome, true
@@ -58,14 +58,21 @@ func (p *Progress) Failure() (cause Outcome, failed bool) {
 			return p.body.Nodes[next.Node].Join != graph.Settled && !tolerated[next.Node]
 		})
 	}
+	var gravity Gravity
 	for _, status := range []harness.NodeStatus{harness.NodeFailed, harness.NodeBlocked} {
 		for _, i := range p.Order {
-			if n := p.nodes[i]; n.Status == status && !n.dropped && !tolerated[i] {
-				return n.Outcome, true
+			n := p.nodes[i]
+			if n.Status != status || n.dropped || tolerated[i] {
+				continue
 			}
+			if !failed {
+				cause, failed = n.Outcome, true
+			}
+			gravity = Gravity{MayHaveApplied: gravity.MayHaveApplied || n.MayHaveApplied, Final: gravity.Final || n.Final}
 		}
 	}
-	return cause, false
+	cause.Gravity = gravity
+	return cause, failed
 }
 
 // Revise returns the progress of the revised graph g, with the starts and ends so

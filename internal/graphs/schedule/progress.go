@@ -21,6 +21,14 @@ type Outcome struct {
 	Patch graph.State `json:"-"`
 	// Halt ends the whole graph, regardless of its joins and its OnFailure setting.
 	Halt bool `json:"halt,omitempty"`
+	Gravity
+}
+
+// Gravity limits what the nodes that enclose a failed node may do about its failure.
+type Gravity struct {
+	// MayHaveApplied rules out a retry, and Final rules out allow_failure too.
+	MayHaveApplied bool `json:"may_have_applied,omitempty"`
+	Final          bool `json:"final,omitempty"`
 }
 
 // Progress tracks one run of a graph. The caller repeats these steps until

@@ -84,6 +84,14 @@ func TestForEach(t *testing.T) {
 	}
 }
 
+func TestAForEachThatTimesOutKeepsItsFinishedItems(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	d.open("a")
+	result := d.completes(d.run(forEach(t, "one node", "hold", "timeout: 8s, allow_failure: true,", "a", "never")))
+	assert.JSONEq(t, `[{"got": "a"}, {"ok": false, "error": "the graph ended first", "text": ""}]`, result.Text)
+}
+
 func TestAContinuedForEachRefusesAListWhoseItemsHaveMoved(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, belay.WorkerOptions{}, script.Script{})

@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/model/script"
 )
 
@@ -71,7 +73,7 @@ func TestANestedUnknownEffectIsNotRepeatedByARetry(t *testing.T) {
 	run := d.run(parse(t, `
 nodes:
   - id: outer
-    timeout: 2s
+    timeout: 8s
     retry: {attempts: 2, backoff: 0s}
     sequence: [{id: slow, tool: stall, args: {word: slow}}]
 `), unattended)
@@ -134,4 +136,31 @@ nodes:
 	require.NoError(t, err)
 	assert.Equal(t, "[false,true]", d.completes(next).Text)
 	assert.ElementsMatch(t, []string{"fail", "good", "last"}, d.said())
+}
+
+func TestNestingDoesNotLetARetryOrAllowFailureCoverADenial(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, belay.WorkerOptions{}, script.Script{})
+	const send = `[{id: send, tool: send, args: {word: a}}]`
+	for _, kind := range []string{`sequence: ` + send, `for_each: {items: "[1]", nodes: ` + send + `}`, `repeat: {while: "true", max_iterations: 2, nodes: ` + send + `}`} {
+		run := d.run(parse(t, `nodes: [{id: outer, retry: {attempts: 3, backoff: 0s}, allow_failure: true, `+kind+`}]`))
+		d.Await(run, harness.ApprovalRequested, 1)
+		require.NoError(t, run.Deny(d.Ctx, "", "No."))
+		assert.Equal(t, map[string]string{"outer": "failed"}, statuses(d.Result(run)), kind)
+	}
+}
+
+func TestACommandThatIsKilledForItsTimeIsNotRunAgain(t *testing.T) {
+	t.Parallel()
+	d, workspace := &desk{Rig: temporaltest.New(t, belay.WorkerOptions{}), t: t}, t.TempDir()
+	g := parse(t, `
+nodes:
+  - {id: node, tool: shell, args: {command: "echo >> node; sleep 60"}, timeout: 3s, retry: {attempts: 3}, allow_failure: true}
+  - {id: tool, tool: shell, args: {command: "echo >> tool; sleep 60", timeout_seconds: 3}, retry: {attempts: 3}, allow_failure: true}
+`)
+	run, err := d.Start(d.Ctx, belay.Request{Graph: &g, Workspace: workspace, Approve: approvals.AllowAll})
+	require.NoError(t, err)
+	result := d.completes(run)
+	assert.Equal(t, []int{0, 0}, []int{result.Nodes[0].Retries, result.Nodes[1].Retries})
+	assert.Contains(t, resultAt(t, result, "node").Error, "timed out after 3s")
 }

@@ -2,13 +2,17 @@ package mailio
 
 import (
 	"bytes"
+	"cmp"
 	netmail "net/mail"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/emersion/go-message/mail"
 	"github.com/jhillyerd/enmime/v2"
+	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding/charmap"
 
 	"github.com/belay/belay/watch"
@@ -24,25 +28,51 @@ var parser = enmime.NewParser(
 // Event returns an event with the message's From, To, Subject and Date. If the
 // Date header is missing or invalid, it uses the time of receipt.
 func Event(header mail.Header, received time.Time) watch.Event {
-	text := func(key string) string { return asWindows1252(enmime.DecodeRFC2047(header.Get(key))) }
-	event := watch.Event{From: text("From"), To: text("To"), Subject: text("Subject"), Date: received}
-	if date, err := netmail.ParseDate(namedZone.ReplaceAllStringFunc(header.Get("Date"), zoneOffset)); err == nil {
-		event.Date = date
+	text := func(key string) string {
+		value := header.Get(key)
+		// Some senders put bytes of the body's character set straight into a header.
+		if !utf8.ValidString(value) {
+			encoding, _, _ := charset.DetermineEncoding([]byte(value), header.Get("Content-Type"))
+			value, _ = encoding.NewDecoder().String(value)
+		}
+		return asWindows1252(enmime.DecodeRFC2047(value))
 	}
-	return event
+	return watch.Event{From: text("From"), To: text("To"), Subject: text("Subject"), Date: cmp.Or(parseDate(header.Get("Date")), received)}
+}
+
+// parseDate returns the zero time for a date that does not say what its zone's offset is.
+func parseDate(text string) time.Time {
+	text = namedZone.ReplaceAllStringFunc(strings.TrimSpace(text), zoneOffset)
+	date, err := netmail.ParseDate(text)
+	if err != nil {
+		date, _ = time.Parse(time.RFC3339, text)
+	}
+	if name, offset := date.Zone(); offset == 0 && !slices.Contains([]string{"", "UT", "UTC", "GMT"}, name) && !strings.Contains(text, "0000") {
+		return time.Time{}
+	}
+	return date
 }
 
 // Text returns what a mail program shows of a message, or of its start: the plain text or, if that
-// is blank, the text of the HTML. It returns "" for a message that has neither.
-func Text(message []byte) string {
+// is blank, the text of the HTML, or else that of a message that it forwards.
+func Text(message []byte) string { return textOf(message, maxForwardings) }
+
+const maxForwardings = 3
+
+func textOf(message []byte, forwardings int) string {
 	parsed, err := parser.ReadEnvelope(bytes.NewReader(message))
 	if err != nil {
 		return ""
 	}
-	if text := pagetext.Tidy(asWindows1252(parsed.Text)); text != "" {
+	if text := pagetext.Tidy(asWindows1252(parsed.Text)); text != "" && parsed.Root.ContentType != "message/rfc822" {
 		return text
 	}
-	return pagetext.OfHTML(asWindows1252(parsed.HTML))
+	text := pagetext.OfHTML(asWindows1252(parsed.HTML))
+	forwarded := parsed.Root.DepthMatchFirst(func(part *enmime.Part) bool { return part.ContentType == "message/rfc822" })
+	if text == "" && forwarded != nil && forwardings > 0 {
+		return textOf(forwarded.Content, forwardings-1)
+	}
+	return text
 }
 
 // asWindows1252 corrects text that was labelled ISO-8859-1. Mail programs read that label as
