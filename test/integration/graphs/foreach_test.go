@@ -118,15 +118,18 @@ func TestAForEachPastALimitRunsNoItem(t *testing.T) {
 }
 
 func BenchmarkForEach(b *testing.B) {
-	for _, items := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(items), func(b *testing.B) {
+	for _, c := range []struct {
+		form  string
+		items int
+	}{{"one node", 1000}, {"one node", 10_000}, {"two nodes", 100}, {"two nodes", 1000}} {
+		b.Run(fmt.Sprint(c.form, "/", c.items), func(b *testing.B) {
 			database := storetest.SQLite(b)
 			d := newDeskOn(b, database, belay.WorkerOptions{}, script.Script{})
-			words := make([]string, items)
+			words := make([]string, c.items)
 			for i := range words {
 				words[i] = fmt.Sprintf("word-%05d", i)
 			}
-			g := forEach(b, "one node", "measure", "", words...)
+			g := forEach(b, c.form, "measure", "", words...)
 			g.Nodes[0].ForEach.MaxConcurrency = 10
 			db, err := sql.Open("sqlite", database)
 			require.NoError(b, err)
@@ -136,9 +139,15 @@ func BenchmarkForEach(b *testing.B) {
 				return n
 			}
 			before := storeBytes()
+			var run *belay.Run
 			for b.Loop() {
-				d.completes(d.run(g))
+				run = d.run(g)
+				d.completes(run)
 			}
+			each, err := d.Run(d.Ctx, run.ID()+"/each")
+			require.NoError(b, err)
+			_, historyBytes, _ := historyOf(d, each)
+			b.ReportMetric(float64(historyBytes), "history-bytes")
 			b.ReportMetric(float64(storeBytes()-before)/float64(b.N), "store-bytes")
 		})
 	}
