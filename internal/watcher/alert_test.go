@@ -79,7 +79,6 @@ func TestResendingEndsAndThenAsksAPerson(t *testing.T) {
 }
 
 func TestACrashAtAnyStepNeverRepeatsAnAlert(t *testing.T) {
-	lost := 0
 	for step, died := 0, true; died; step++ {
 		r := newRig(t)
 		alerts := r.routeAlerts()
@@ -98,10 +97,11 @@ func TestACrashAtAnyStepNeverRepeatsAnAlert(t *testing.T) {
 
 		_ = r.alert(t.Context(), r.Engine)
 		require.NoError(t, r.alert(t.Context(), r.Engine))
+		// Between recording that a send has begun and making it, a crash looks the same as a lost
+		// reply. The first three steps come before that.
 		require.LessOrEqual(t, len(alerts.digests), 1, step)
-		lost += 1 - len(alerts.digests)
+		if step < 3 || !died {
+			require.Len(t, alerts.digests, 1, step)
+		}
 	}
-	// Between recording that a send has begun and making it, a crash looks the same as a lost reply.
-	assert.Positive(t, lost)
-	assert.LessOrEqual(t, lost, 3)
 }

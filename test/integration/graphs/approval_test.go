@@ -53,7 +53,7 @@ nodes:
   - {id: first, inputs_from: [asked, loser], join: any, set: {done: "true"}}
 `))
 	assert.Equal(t, "false", d.completes(run).Text)
-	d.Await(run, harness.ApprovalRequested, 3)
+	assert.Equal(t, 1, d.Result(run).Nodes[0].Retries)
 	d.leavesNothingOpen(run)
 
 	result := d.Result(d.run(parse(t, `nodes: [{id: asked, approval: {show: "Well?"}}]`), func(req *belay.Request) { req.Approve = approvals.AllowNone }))
