@@ -29,11 +29,19 @@ func Watch(ctx context.Context, o Options, report func(wasDown bool, err error))
 		case <-time.After(pause):
 		}
 		_, down := Find(o.Home)
-		_, err := Revive(ctx, o)
+		wasDown, reviving := down != nil, o
+		// The host may also go down just after it has been found.
+		reviving.started = func(pid int) {
+			wasDown = true
+			if o.started != nil {
+				o.started(pid)
+			}
+		}
+		_, err := Revive(ctx, reviving)
 		if ctx.Err() != nil {
 			return
 		}
-		report(down != nil, err)
+		report(wasDown, err)
 		if err == nil || errors.Is(err, ErrStopped) || errors.Is(err, ErrDiskFull) {
 			pause = checkInterval // No host was started in vain.
 		} else {

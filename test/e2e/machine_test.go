@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,10 +34,23 @@ type machine struct {
 	env             []string
 }
 
+// usualUIPort is held for as long as the tests run. Every host prefers that port, so one that had
+// it would lose it to another test's host when it is killed, and its browser would follow.
+var usualUIPort struct {
+	sync.Mutex
+	listener net.Listener
+}
+
 // newMachine returns a machine whose providers are all at a closed loopback port.
 // Its host is stopped when the test ends.
 func newMachine(t testing.TB) *machine {
 	t.Helper()
+	usualUIPort.Lock()
+	if usualUIPort.listener == nil {
+		usualUIPort.listener, _ = net.Listen("tcp", "127.0.0.1:8233") // If another program has it, the next test tries again.
+	}
+	usualUIPort.Unlock()
+
 	m := &machine{t: t, home: filepath.Join(t.TempDir(), "home"), workspace: t.TempDir()}
 	for _, name := range []string{
 		"PATH", "HOME", "TMPDIR", "GOROOT", "GOPATH", "GOCACHE", "GOMODCACHE", "GOTOOLCHAIN", "CARGO_HOME", "RUSTUP_HOME",
