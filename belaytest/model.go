@@ -7,8 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"go.temporal.io/sdk/activity"
+
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/text/plainjson"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/script"
@@ -82,6 +86,14 @@ func (p recordingProvider) Generate(ctx context.Context, req model.Request, onTe
 
 	if err := p.env.waitAtGate(ctx); err != nil {
 		return model.Reply{}, err
+	}
+	// A script replies at once, and so could overtake a cancellation that is on its way to this call.
+	run, err := p.env.store.Run(ctx, runid.Key(activity.GetInfo(ctx).WorkflowExecution.ID))
+	if err == nil && run.Status == harness.Cancelling {
+		<-ctx.Done()
+	}
+	if ctx.Err() != nil {
+		return model.Reply{}, context.Cause(ctx)
 	}
 	return p.Provider.Generate(ctx, req, onText)
 }
