@@ -15,11 +15,11 @@ spec:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
       ports: [{port: metrics}]
   egress:
-    - to:
-        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
-      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    # PostgreSQL and Temporal, wherever they are. Add a "to" once you know.
-    - ports: [{port: 5432}, {port: 7233}]
+    # DNS, at any address. NodeLocal DNSCache and GKE's Cloud DNS answer from the node, which no
+    # selector matches, and the cache's address differs between clusters.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # PostgreSQL, PgBouncer and Temporal, wherever they are. Add a "to" once you know.
+    - ports: [{port: 5432}, {port: 6432}, {port: 7233}]
     # Model providers. Private ranges and the clouds' metadata services are left out.
     - to:
         - ipBlock:
