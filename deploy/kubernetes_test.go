@@ -50,6 +50,9 @@ type scaledObject struct {
 }
 
 type manifests struct {
+	// builtIn holds, as JSON, the resources whose kinds are part of Kubernetes itself.
+	builtIn []string
+
 	namespaces   []core.Namespace
 	configMaps   []core.ConfigMap
 	services     []core.Service
@@ -76,6 +79,9 @@ func built(t *testing.T) (m manifests) {
 		require.NoError(t, err)
 		var kind meta.TypeMeta
 		require.NoError(t, json.UnmarshalCaseSensitivePreserveInts(document, &kind))
+		if kind.Kind != "ScaledObject" {
+			m.builtIn = append(m.builtIn, string(document))
+		}
 		switch kind.APIVersion + " " + kind.Kind {
 		case "v1 Namespace":
 			add(t, &m.namespaces, document)
@@ -104,7 +110,8 @@ func built(t *testing.T) (m manifests) {
 func (m manifests) pods() map[string]core.PodTemplateSpec {
 	deployment, set := m.deployments[0], m.statefulSets[0]
 	for _, claim := range set.Spec.VolumeClaimTemplates {
-		set.Spec.Template.Spec.Volumes = append(set.Spec.Template.Spec.Volumes, core.Volume{Name: claim.Name})
+		source := core.VolumeSource{PersistentVolumeClaim: &core.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + set.Name + "-0"}}
+		set.Spec.Template.Spec.Volumes = append(set.Spec.Template.Spec.Volumes, core.Volume{Name: claim.Name, VolumeSource: source})
 	}
 	return map[string]core.PodTemplateSpec{deployment.Name: deployment.Spec.Template, set.Name + "-0": set.Spec.Template}
 }
