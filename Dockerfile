@@ -3,8 +3,11 @@ FROM --platform=$BUILDPLATFORM golang:1.26.8-bookworm AS build
 WORKDIR /src
 COPY . .
 ARG TARGETOS TARGETARCH
+# The build context has no git repository, so the commit that the worker reports is an argument.
+ARG COMMIT
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /out/belay-worker ./cmd/worker
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
+    -ldflags "-X github.com/belay/belay/internal/buildinfo.commit=$COMMIT" -o /out/belay-worker ./cmd/worker
 
 # Not distroless, since the shell tool needs a shell.
 FROM debian:bookworm-slim

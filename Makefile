@@ -10,17 +10,22 @@ BIOME ?= $(or $(shell command -v biome),npx --yes @biomejs/biome@2.6.12)
 # The linker takes half the time without debug tables. Stack traces keep their names.
 LDFLAGS ?= -s -w
 
+# Go records the commit only where -buildvcs is on, so the linker is told it too.
+COMMIT ?= $(shell test -e .git && git describe --always --abbrev=12 --exclude='*' --dirty=+dirty)
+LINK = -ldflags '$(LDFLAGS) -X github.com/belay/belay/internal/buildinfo.commit=$(COMMIT)'
+
 # Each target compiles the Temporal server anew, which takes minutes.
 DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 DIST_DIR ?= dist
+SHA256SUM ?= $(or $(shell command -v sha256sum),shasum -a 256)
 
 .PHONY: build install demo test race lint fuzz bench picture chaos dist clean
 
 build:
 	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
-	go build -ldflags '$(LDFLAGS)' -o bin/belay ./cmd/starter
-	go build -ldflags '$(LDFLAGS)' -o bin/belay-worker ./cmd/worker
+	go build $(LINK) -o bin/belay ./cmd/starter
+	go build $(LINK) -o bin/belay-worker ./cmd/worker
 
 install: build
 	install -d '$(PREFIX)/bin'
@@ -40,8 +45,10 @@ race:
 	go test -vet=off -parallel 4 -timeout 30m -short -race -gcflags='modernc.org/...=-race=false -d=checkptr=0 -dwarf=false' \
 		$$(go list ./... | grep -Ev '/(local|cmd|examples|deploy|test/(e2e|bench|chaos|compat))(/|$$)')
 
+# crossvet is go vet for macOS. It needs about 3 GB of memory, which a higher GOGC would multiply.
 lint:
 	go vet ./...
+	cd .ci/crossvet && go test . && GOGC=100 go run . darwin/arm64 ../..
 	$(GOLANGCI_LINT) run ./...
 	cd examples/standalone && go vet ./... && $(GOLANGCI_LINT) run ./...
 	$(WORKFLOWCHECK) -config .workflowcheck.yml ./workflows
@@ -70,17 +77,27 @@ chaos: SPELLS ?= 2
 chaos:
 	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./test/chaos -seed $(SEED) -faults $(FAULTS) -spells $(SPELLS)
 
+# This machine cannot run every target's binary, so one built for this machine writes the shell
+# completions. If this machine is among the targets, that build is not repeated.
 dist:
-	@set -e; for target in $(DIST_TARGETS); do \
-		name=belay-$${target%/*}-$${target#*/}; \
-		echo "$(DIST_DIR)/$$name.tar.gz"; \
+	@set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
+	mkdir -p '$(DIST_DIR)' "$$stage/completions"; \
+	export GOOS=$$(go env GOHOSTOS) GOARCH=$$(go env GOHOSTARCH); \
+	native=$$stage/belay-$$GOOS-$$GOARCH/belay; \
+	$(DIST_BUILD) $(LINK) -o "$$native" ./cmd/starter; \
+	for shell in bash zsh fish; do "$$native" completion $$shell >"$$stage/completions/belay.$$shell"; done; \
+	archives=; \
+	for target in $(DIST_TARGETS); do \
 		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
-		$(DIST_BUILD) -ldflags '$(LDFLAGS)' -o '$(DIST_DIR)'/$$name/belay ./cmd/starter; \
-		$(DIST_BUILD) -ldflags '$(LDFLAGS)' -o '$(DIST_DIR)'/$$name/belay-worker ./cmd/worker; \
-		cp -R README.md CONTRIBUTING.md docs '$(DIST_DIR)'/$$name; \
-		tar -C '$(DIST_DIR)' -czf '$(DIST_DIR)'/$$name.tar.gz $$name; \
-		rm -r '$(DIST_DIR)'/$$name; \
-	done
+		name=belay-$$GOOS-$$GOARCH; \
+		echo "$(DIST_DIR)/$$name.tar.gz"; \
+		$(DIST_BUILD) $(LINK) -o "$$stage/$$name/belay" ./cmd/starter; \
+		$(DIST_BUILD) $(LINK) -o "$$stage/$$name/belay-worker" ./cmd/worker; \
+		cp -R README.md CONTRIBUTING.md docs "$$stage/completions" "$$stage/$$name"; \
+		tar -C "$$stage" -czf '$(DIST_DIR)'/$$name.tar.gz $$name; \
+		archives="$$archives $$name.tar.gz"; \
+	done; \
+	cd '$(DIST_DIR)'; $(SHA256SUM) $$archives >SHA256SUMS
 
 clean:
 	rm -rf bin dist

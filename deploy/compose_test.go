@@ -83,7 +83,16 @@ func TestImagesHaveTheVersionsThatBelayIsBuiltWith(t *testing.T) {
 		_, tag, _ := strings.Cut(services[name].Image, ":")
 		assert.True(t, strings.Contains(module, path+" v"+tag+"\n"), "%s is at %s, and go.mod is not", name, tag)
 	}
-	assert.Contains(t, read(t, "../Dockerfile"), "golang:"+regexp.MustCompile(`(?m)^go (.*)`).FindStringSubmatch(module)[1]+"-")
+	for _, file := range []string{"../Dockerfile", "../.github/workflows/ci.yml"} {
+		assert.Contains(t, read(t, file), "golang:"+regexp.MustCompile(`(?m)^go (.*)`).FindStringSubmatch(module)[1]+"-", file)
+	}
+}
+
+// The linker ignores a variable that does not exist. The test of "make install" proves the Makefile's.
+func TestTheImageRecordsItsCommitAsMakeDoes(t *testing.T) {
+	variable := regexp.MustCompile(`-X \S+=`).FindString(read(t, "../Makefile"))
+	require.NotEmpty(t, variable)
+	assert.Regexp(t, `(?s)\nARG COMMIT\n.*go build.*`+regexp.QuoteMeta(variable+"$COMMIT"), read(t, "../Dockerfile"))
 }
 
 func TestTheNamespaceScriptCanRunTwice(t *testing.T) {

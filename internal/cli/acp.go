@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/buildinfo"
 	"github.com/belay/belay/internal/cli/acp"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/usage"
@@ -27,7 +28,7 @@ The flags apply to every session. Runs go on when the editor closes.`,
 		if _, err := flags.Explicit(); err != nil {
 			return err
 		}
-		return acp.Serve(cmd.Context(), a, *flags, version())
+		return acp.Serve(cmd.Context(), a, *flags, buildinfo.Version())
 	}
 	return cmd
 }

@@ -44,10 +44,10 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/buildinfo"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/filecmd"
@@ -114,7 +114,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		Example: `  belay run "make the failing test pass"
   belay --continue`,
 		Args:          usage.KnownCommand,
-		Version:       version(),
+		Version:       buildinfo.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -138,6 +138,7 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	group("account", "Log in to services:", loginCommand(a), logoutCommand(a))
 	group("host", "The local host:", serveCommand(a, serve), stopCommand(a), statusCommand(a), envCommand(a), uiCommand(a),
 		servicecmd.Command(a), doctorCommand(a), gcCommand(a))
+	root.AddCommand(versionCommand(a))
 	return root
 }
 
@@ -151,11 +152,4 @@ func programName() string {
 		}
 	}
 	return os.Args[0]
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
