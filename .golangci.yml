@@ -156,6 +156,7 @@ linters:
             - github.com/jackc/pgx
             - github.com/pressly/goose
             - go.temporal.io/
+            - golang.org/x/sys
             - modernc.org/sqlite
             - github.com/belay/belay/approvals
             - github.com/belay/belay/budgets

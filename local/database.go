@@ -57,8 +57,8 @@ func prepareDatabase(ctx context.Context, home string, log *zap.Logger) (*config
 		return nil, err
 	}
 	// A write that Temporal has acknowledged must survive a power cut, or an
-	// effect could run twice.
-	return sqliteConfig(path, map[string]string{"journal_mode": "wal", "synchronous": "full", "busy_timeout": "10000"}), nil
+	// effect could run twice. On macOS, only fullfsync makes a sync empty the drive's cache.
+	return sqliteConfig(path, map[string]string{"journal_mode": "wal", "synchronous": "full", "fullfsync": "on", "busy_timeout": "10000"}), nil
 }
 
 func sqliteConfig(path string, pragmas map[string]string) *config.SQL {

@@ -90,7 +90,7 @@ func connectionError(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errors.New(err.Error())
 	}
-	return err
+	return withPoolerAdvice(err)
 }
 
 // orNotExist turns [ErrNotFound] into [fs.ErrNotExist] itself, as the interfaces

@@ -22,6 +22,7 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/testkit/fakegmail"
 	"github.com/belay/belay/internal/testkit/fakellm"
+	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/test/chaos/check"
 	"github.com/belay/belay/test/chaos/outside"
@@ -65,6 +66,7 @@ type trial struct {
 	group int
 
 	injector   injector
+	postgres   *storetest.Pair
 	storeLinks links
 	world      outside.World
 	mailbox    *fakegmail.Server

@@ -32,7 +32,8 @@ const (
 // startCluster starts the servers and the workers, and connects the client. The new
 // processes inherit no environment variables.
 func (t *trial) startCluster(program string) {
-	database := storetest.StartPostgres(t).Database(t)
+	t.postgres = storetest.StartPair(t)
+	database := t.postgres.Database(t)
 	address := t.startTemporal()
 	var err error
 	t.client, err = belay.Connect(t.ctx, belay.Config{Database: t.proxyStore(database, nil), Temporal: t.temporal})

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,17 +25,20 @@ var (
 	writesJournal = regexp.MustCompile(`(?i)\binsert into effects\b`)
 )
 
-// proxyStore returns a URL that reaches PostgreSQL through a proxy, which can cut the
+// proxyStore returns a URL that reaches each PostgreSQL server through a proxy, which can cut the
 // connection just before or after a commit. The URL is for one worker, or for the
 // client if worker is nil.
 func (t *trial) proxyStore(database string, worker *process) string {
-	location, err := url.Parse(database)
-	require.NoError(t, err)
+	primary, standby := t.postgres.Primary.Address(), t.postgres.Standby.Address()
+	return strings.NewReplacer(primary, t.startProxy(primary, worker), standby, t.startProxy(standby, worker)).Replace(database)
+}
+
+// startProxy returns the address of a new proxy to the server at an address.
+func (t *trial) startProxy(address string, worker *process) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 
-	address := location.Host
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -53,8 +55,7 @@ func (t *trial) proxyStore(database string, worker *process) string {
 			}()
 		}
 	}()
-	location.Host = listener.Addr().String()
-	return location.String()
+	return listener.Addr().String()
 }
 
 // links holds the open connections of all the proxies. The zero value is ready.

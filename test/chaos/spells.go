@@ -11,11 +11,12 @@ import (
 const (
 	ProviderOutage Kind = "take the providers away"
 	StoreOutage    Kind = "take the store away"
+	FailOver       Kind = "fail the store over to its standby"
 	LoseKeys       Kind = "restart the workers without keys"
 	RollOut        Kind = "roll out a new release"
 )
 
-var spells = []Kind{ProviderOutage, StoreOutage, LoseKeys, RollOut}
+var spells = []Kind{ProviderOutage, StoreOutage, FailOver, LoseKeys, RollOut}
 
 const (
 	// pausedTime is how long a spell goes on after it has made a run pause. Paused runs
@@ -60,6 +61,8 @@ func (t *trial) runSpell(ctx context.Context, kind Kind) {
 		t.storeLinks.cutAll()
 		sleep(ctx, storeOutageTime)
 		t.storeLinks.restore()
+	case FailOver:
+		t.postgres.FailOver(t)
 	case LoseKeys:
 		t.redeploy(ctx, workers, release, "")
 		awaitPause()

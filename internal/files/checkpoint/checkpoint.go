@@ -143,10 +143,12 @@ func (r repository) git() git.Program {
 	return git.Program{Dir: string(r), Env: []string{
 		"GIT_DIR=" + string(r), "HOME=" + string(r), "XDG_CONFIG_HOME=", "GIT_CONFIG_GLOBAL=" + os.DevNull,
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_DEFAULT_HASH=sha1", "GIT_DEFAULT_REF_FORMAT=files",
-		"GIT_CONFIG_COUNT=3",
+		"GIT_CONFIG_COUNT=4",
 		"GIT_CONFIG_KEY_0=core.fsync", "GIT_CONFIG_VALUE_0=objects,pack-metadata",
 		"GIT_CONFIG_KEY_1=core.compression", "GIT_CONFIG_VALUE_1=1",
 		"GIT_CONFIG_KEY_2=core.ignoreCase", "GIT_CONFIG_VALUE_2=false",
+		// On macOS, git's default method leaves what it has written in the drive's cache.
+		"GIT_CONFIG_KEY_3=core.fsyncMethod", "GIT_CONFIG_VALUE_3=fsync",
 	}}
 }
 
