@@ -102,6 +102,16 @@ func (p Program) Output(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSuffix(stdout.String(), "\n"), err
 }
 
+// WithIdentity returns git that commits with the user's identity or, if it knows none, with Belay's.
+func (p Program) WithIdentity(ctx context.Context) Program {
+	for _, role := range []string{"AUTHOR", "COMMITTER"} {
+		if _, err := p.Output(ctx, "var", "GIT_"+role+"_IDENT"); err != nil {
+			p.Env = append(slices.Clip(p.Env), "GIT_"+role+"_NAME=Belay", "GIT_"+role+"_EMAIL=belay@localhost")
+		}
+	}
+	return p
+}
+
 // Fields splits the output of a command that was given -z.
 func Fields(output string) []string {
 	return strings.FieldsFunc(output, func(r rune) bool { return r == 0 })

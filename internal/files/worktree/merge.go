@@ -29,7 +29,7 @@ func (w Worktree) Commit(ctx context.Context, message string) error {
 	if !found {
 		return nil
 	}
-	program := asCommitter(ctx, r)
+	program := r.Program().WithIdentity(ctx)
 	if unmerged, err := program.Output(ctx, "ls-files", "--unmerged"); err != nil {
 		return err
 	} else if unmerged != "" {
@@ -120,17 +120,6 @@ func (w Worktree) Diff(ctx context.Context, withPatch bool) (diff git.Diff, err 
 	return program.Diff(ctx, base, tree, git.DiffOptions{Patch: withPatch})
 }
 
-// asCommitter returns git with the user's identity or, if git knows none, with Belay's.
-func asCommitter(ctx context.Context, r git.Repository) git.Program {
-	program := r.Program()
-	for _, role := range []string{"AUTHOR", "COMMITTER"} {
-		if _, err := program.Output(ctx, "var", "GIT_"+role+"_IDENT"); err != nil {
-			program.Env = append(program.Env, "GIT_"+role+"_NAME=Belay", "GIT_"+role+"_EMAIL=belay@localhost")
-		}
-	}
-	return program
-}
-
 // Merged is the outcome of [Worktree.Merge].
 type Merged struct {
 	// Into is the source's branch, or its commit if it has none.
@@ -169,7 +158,7 @@ func (w Worktree) Merge(ctx context.Context, message string) (m Merged, err erro
 		m.Into = head
 	}
 
-	program := asCommitter(ctx, source)
+	program := source.Program().WithIdentity(ctx)
 	result, conflicts, err := mergeCommit(ctx, program, head, tip, message)
 	if m.Conflicts = conflicts; err != nil || len(conflicts) > 0 {
 		return m, err

@@ -4,9 +4,7 @@ package worktree
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -14,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/belay/belay/internal/exec/git"
+	"github.com/belay/belay/internal/files/remove"
 )
 
 const (
@@ -169,7 +168,7 @@ func (w Worktree) Remove(ctx context.Context) (tip string, err error) {
 	defer unlock()
 	source, err := w.source()
 	if err != nil {
-		return "", removeAll(w.Top()) // The repository is gone, and the branch with it.
+		return "", remove.All(w.Top()) // The repository is gone, and the branch with it.
 	}
 	if err := w.removeFolder(source); err != nil {
 		return "", err
@@ -188,24 +187,10 @@ func (w Worktree) removeFolder(source git.Repository) error {
 	if err := os.RemoveAll(filepath.Join(dir, createdMark)); err != nil {
 		return err
 	}
-	if err := removeAll(w.Top()); err != nil {
+	if err := remove.All(w.Top()); err != nil {
 		return err
 	}
 	return os.RemoveAll(dir)
-}
-
-// removeAll also removes folders that are read-only, as those of a Go module cache are.
-func removeAll(top string) error {
-	if err := os.RemoveAll(top); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(top)
 }
 
 // tip returns the latest commit of the worktree's branch.
