@@ -66,6 +66,7 @@ fuzz:
 bench: build
 	go run -ldflags '$(LDFLAGS)' ./test/bench
 	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test ./test/e2e -run '^$$' -bench . -benchtime 5x -timeout 0
+	go test ./test/integration/fleet -run '^$$' -bench . -benchtime 1x -timeout 0
 	go test ./internal/files/checkpoint -run '^$$' -bench . -benchtime 30x
 
 picture: build

@@ -193,12 +193,13 @@ func (c *Client) AsTenant(tenant string) *Client {
 	return &Client{connection: c.connection, tenant: cmp.Or(tenant, nobody)}
 }
 
-// Ping returns an error unless both the store and Temporal answer.
+// Ping returns an error unless the store accepts writes, and Temporal answers for the client's namespace.
 func (c *Client) Ping(ctx context.Context) error {
 	if err := c.store.Ping(ctx); err != nil {
 		return fmt.Errorf("reach the store: %w", err)
 	}
-	if _, err := c.temporal.CheckHealth(ctx, nil); err != nil {
+	// An API key for a namespace of Temporal Cloud may not call the server's health check.
+	if _, err := c.namespace.Describe(ctx); err != nil {
 		return fmt.Errorf("reach Temporal: %w", err)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/roots"
+	"github.com/belay/belay/internal/files/clone"
 )
 
 // Confinement limits what untrusted clients can do with a worker's machine. With the
@@ -29,6 +30,9 @@ type Confinement struct {
 	// folder directly inside its own tenant's folder, and its commands cannot see the
 	// folders of other tenants. Any other root is open to every tenant.
 	WorkspaceRoots []string
+	// Repositories are those that a run may have cloned into a workspace root, by name. A clone is
+	// removed with the last run that has worked in it.
+	Repositories map[string]Repository
 	// ScriptRoots are the folders whose files a request may name as script/FILE.
 	ScriptRoots []string
 	// Hidden names more files and folders that commands may not read.
@@ -39,6 +43,9 @@ type Confinement struct {
 	Sandbox harness.Sandbox
 	// AllowNetwork lets a request or an approval give commands the network.
 	AllowNetwork bool
+	// CommandLimits end a command that uses too much, before the system ends the whole worker
+	// with the commands of every other run. The default is no limit.
+	CommandLimits harness.CommandLimits
 
 	// Policy holds rules that ask about calls or deny them. They apply to the next call
 	// of every run, whenever the run began. A rule cannot allow a call, so the policy
@@ -52,7 +59,21 @@ func (c *Confinement) parse() (_ *activities.Confinement, err error) {
 	if c == nil {
 		return nil, nil
 	}
-	parsed := &activities.Confinement{Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork, Policy: slices.Clone(c.Policy)}
+	parsed := &activities.Confinement{
+		Sandbox: cmp.Or(c.Sandbox, harness.SandboxBestEffort), AllowNetwork: c.AllowNetwork, Policy: slices.Clone(c.Policy),
+		CommandLimits: c.CommandLimits, Repositories: map[string]activities.Repository{},
+	}
+	if c.CommandLimits.Memory < 0 || c.CommandLimits.Processes < 0 {
+		return nil, fielderr.At(errors.New("a limit cannot be negative"), "command_limits")
+	}
+	for name, repository := range c.Repositories {
+		var hidden []string
+		parsed.Repositories[name], hidden, err = repository.parse()
+		if err = cmp.Or(clone.CheckName(name), err); err != nil {
+			return nil, fielderr.At(err, "repositories", name)
+		}
+		parsed.Hidden = append(parsed.Hidden, hidden...)
+	}
 	if err := c.Sandbox.Validate(); err != nil {
 		return nil, err
 	}

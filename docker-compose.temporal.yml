@@ -3,7 +3,7 @@
 name: belay
 
 x-worker: &worker
-  build: .
+  build: {context: ., args: [COMMIT]}
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]

@@ -124,8 +124,8 @@ func parseExecuteRequest(data json.RawMessage) (asked workflows.ExecuteRequest, 
 	req = Request{
 		Input: asked.Input, Attachments: asked.Attachments, Session: asked.Session, Harness: asked.Harness,
 		Model: asked.Model, Effort: asked.Effort, Temperature: asked.Temperature, MaxOutputTokens: asked.MaxOutputTokens,
-		Workspace: asked.Workspace, Worktree: asked.Worktree, Approve: asked.Approve, Reviewers: asked.Reviewers,
-		Grants: asked.Grants, Budgets: asked.Budgets,
+		Workspace: asked.Workspace, Repository: asked.Repository, Ref: asked.Ref, Worktree: asked.Worktree,
+		Approve: asked.Approve, Reviewers: asked.Reviewers, Grants: asked.Grants, Budgets: asked.Budgets,
 		Timeout: time.Duration(asked.TimeoutSeconds) * time.Second, ApprovalTimeout: time.Duration(asked.ApprovalTimeoutSeconds) * time.Second,
 	}
 	if root.At("output_schema").Exists() {

@@ -17,6 +17,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/config/fields"
+	"github.com/belay/belay/internal/files/clone"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/runid"
@@ -75,6 +76,12 @@ type Request struct {
 
 	// Workspace is the folder, on the worker, that file and shell tools work in.
 	Workspace string
+	// Repository, if set, replaces Workspace with a new clone of one of the workers'
+	// [Confinement.Repositories]; see [Run.Diff] and [Run.Push]. A fork, or a later run of the session,
+	// that has the same Repository and Ref works in the same clone.
+	Repository string
+	// Ref is the branch or tag to clone. The default is that of [Repository.Refs].
+	Ref string
 	// Worktree has the run work in a git worktree of Workspace, on a branch of its own; see
 	// [Run.Merge] and [Run.Discard]. A run that goes on from it works in the same worktree.
 	Worktree bool
@@ -223,6 +230,9 @@ func (r Request) checkSettings() error {
 	if slices.Contains(r.Writable, "") {
 		return errors.New("the name of a writable folder is empty")
 	}
+	if err := r.checkRepository(); err != nil {
+		return err
+	}
 	if r.AdmissionLimit < 0 {
 		return errors.New("the admission limit cannot be negative")
 	}
@@ -255,6 +265,21 @@ func (r Request) checkSettings() error {
 	return cmp.Or(main.Validate(), r.Approve.Validate(), r.Sandbox.Validate(), r.Budgets.Validate(), r.Ceiling.Validate())
 }
 
+func (r Request) checkRepository() error {
+	if r.Ref != "" {
+		if err := clone.CheckRef(r.Ref); err != nil {
+			return err
+		}
+	}
+	if r.Repository == "" {
+		return nil
+	}
+	if r.Worktree || r.Attempts > 0 {
+		return errors.New("a run on a repository has a clone of its own, and cannot have a worktree or attempts")
+	}
+	return clone.CheckName(r.Repository)
+}
+
 // spec checks the request and returns its stored form, in which every path is
 // absolute so that it means the same on the worker. It applies no defaults.
 func (r Request) spec() (spec store.Spec, err error) {
@@ -273,7 +298,9 @@ func (r Request) spec() (spec store.Spec, err error) {
 	if spec.Model, err = absoluteModel(r.Model); err != nil {
 		return spec, invalid("%w", err)
 	}
-	if r.Workspace != "" {
+	if r.Repository != "" {
+		spec.Workspace = "" // The store chooses it.
+	} else if r.Workspace != "" {
 		if spec.Workspace, err = filepath.Abs(r.Workspace); err != nil {
 			return spec, err
 		}

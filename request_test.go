@@ -26,7 +26,7 @@ import (
 var notSettings = []string{"Attempts", "Input", "Attachments", "ID", "Session", "Graph", "Environ"}
 
 // everySetting returns a request in which every setting is set, except that only
-// one of Harness and Definition can be.
+// one of Harness and Definition can be, and only one of Workspace and Repository.
 func everySetting(t *testing.T) belay.Request {
 	req := belay.Request{
 		Harness: "base", Model: "scripted/model", ContextWindow: 50_000, Effort: "high", Temperature: new(0.0), MaxOutputTokens: 900,
@@ -39,7 +39,7 @@ func everySetting(t *testing.T) belay.Request {
 	}
 	testenv.Repository(t, req.Workspace)
 	for field, value := range reflect.ValueOf(req).Fields() {
-		if field.Name != "Definition" && !slices.Contains(notSettings, field.Name) {
+		if !slices.Contains([]string{"Definition", "Repository", "Ref"}, field.Name) && !slices.Contains(notSettings, field.Name) {
 			require.False(t, value.IsZero(), "set Request.%s here, or add it to notSettings", field.Name)
 		}
 	}
@@ -92,15 +92,18 @@ func TestARequestOverridesItsDefaultsButCannotWidenTheirGrants(t *testing.T) {
 
 func TestABadSettingIsRefusedByName(t *testing.T) {
 	for want, req := range map[string]belay.Request{
-		`"extreme" is not an effort`:      {Effort: "extreme"},
-		"temperature: 2.5 is out of":      {Temperature: new(2.5)},
-		"temperature: -1 is out of":       {Temperature: new(-1.0)},
-		"max_output_tokens: it cannot be": {MaxOutputTokens: -1},
-		"leaves no room for input":        {MaxOutputTokens: 4096, ContextWindow: 4096},
-		"output schema: not a JSON":       {OutputSchema: []byte(`{"type": 3}`)},
-		`"Object" is not a type`:          {OutputSchema: []byte(`{"type": "Object"}`)},
-		`"int" is not a type`:             {OutputSchema: []byte(`{"properties": {"a": {"items": {"type": ["int", "null"]}}}}`)},
-		"leads back to itself":            {OutputSchema: []byte(`{"$ref": "#"}`)},
+		`"extreme" is not an effort`:         {Effort: "extreme"},
+		`the repository "../x" is not valid`: {Repository: "../x"},
+		`the ref "--upload-pack=x" is not`:   {Repository: "site", Ref: "--upload-pack=x"},
+		"cannot have a worktree":             {Repository: "site", Worktree: true},
+		"temperature: 2.5 is out of":         {Temperature: new(2.5)},
+		"temperature: -1 is out of":          {Temperature: new(-1.0)},
+		"max_output_tokens: it cannot be":    {MaxOutputTokens: -1},
+		"leaves no room for input":           {MaxOutputTokens: 4096, ContextWindow: 4096},
+		"output schema: not a JSON":          {OutputSchema: []byte(`{"type": 3}`)},
+		`"Object" is not a type`:             {OutputSchema: []byte(`{"type": "Object"}`)},
+		`"int" is not a type`:                {OutputSchema: []byte(`{"properties": {"a": {"items": {"type": ["int", "null"]}}}}`)},
+		"leads back to itself":               {OutputSchema: []byte(`{"$ref": "#"}`)},
 	} {
 		err := req.Validate()
 		assert.ErrorIs(t, err, belay.ErrInvalid)
@@ -165,5 +168,15 @@ func TestSamplingSettingsReachTheRightModels(t *testing.T) {
 			}
 			assert.Equal(t, c.want, sampling{got.Model, got.Effort, got.Temperature, got.MaxOutputTokens})
 		})
+	}
+}
+
+func TestARequestThatChoosesWhereToWorkTakesNoRepositoryFromItsDefaults(t *testing.T) {
+	defaults := belay.Request{Workspace: "/clone", Repository: "site", Ref: "next"}
+	for want, req := range map[string]belay.Request{
+		"site next": {}, "site old": {Ref: "old"}, "site older": {Repository: "site", Ref: "older"}, "app ": {Repository: "app"}, " ": {Workspace: "/own"},
+	} {
+		got := req.Or(defaults)
+		assert.Equal(t, want, got.Repository+" "+got.Ref)
 	}
 }

@@ -31,6 +31,8 @@ type runKeys struct {
 	OutputSchema    json.RawMessage `json:"output_schema"`
 
 	Workspace    string          `json:"workspace"`
+	Repository   string          `json:"repository"`
+	Ref          string          `json:"ref"`
 	Worktree     bool            `json:"worktree"`
 	Sandbox      harness.Sandbox `json:"sandbox"`
 	AllowNetwork bool            `json:"allow_network"`
@@ -61,7 +63,8 @@ func readRun(node yamlfile.Node, folder string) (Request, error) {
 		Input: keys.Input, Session: keys.Session, Harness: keys.Harness,
 		Model: providers.Anchor(keys.Model, folder), Effort: keys.Effort, Temperature: keys.Temperature,
 		MaxOutputTokens: keys.MaxOutputTokens, OutputSchema: keys.OutputSchema,
-		Workspace: inFolder(keys.Workspace), Worktree: keys.Worktree, Sandbox: foldKeyword(keys.Sandbox), AllowNetwork: keys.AllowNetwork,
+		Workspace: inFolder(keys.Workspace), Repository: keys.Repository, Ref: keys.Ref, Worktree: keys.Worktree,
+		Sandbox: foldKeyword(keys.Sandbox), AllowNetwork: keys.AllowNetwork,
 		Approve: foldKeyword(keys.Approve), Reviewers: keys.Reviewers, Grants: keys.Grants, Budgets: keys.Budgets, Verify: keys.Verify,
 		Timeout: time.Duration(keys.Timeout), ApprovalTimeout: time.Duration(keys.ApprovalTimeout), TaskQueue: keys.TaskQueue,
 	}

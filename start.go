@@ -71,6 +71,9 @@ func (c *Client) newRun(req Request, n store.NewRun, adjust func(*store.Spec)) (
 		return n, err
 	}
 	adjust(&n.Spec)
+	if n.Spec.Ref != "" && n.Spec.Repository == "" {
+		return n, invalid("a ref needs a repository")
+	}
 	if err := isolate(&n, req.Attempts); err != nil {
 		return n, err
 	}
@@ -84,7 +87,7 @@ func (c *Client) create(ctx context.Context, n store.NewRun) (run *Run, row stor
 	err = c.store.CreateRun(ctx, n)
 	isNew = err == nil
 	switch {
-	case errors.Is(err, store.ErrNoAttachment), errors.As(err, new(*store.ContinuedError)):
+	case errors.Is(err, store.ErrNoAttachment), errors.Is(err, store.ErrNoRoot), errors.Is(err, runid.ErrTooLong), errors.As(err, new(*store.ContinuedError)):
 		return nil, row, false, invalid("%w", err)
 	case errors.Is(err, store.ErrNotFound):
 		return nil, row, false, notFound("run %s has been removed", n.ForkOf.RunID())
@@ -120,6 +123,9 @@ func isolate(n *store.NewRun, attempts int) error {
 func (c *Client) checkFolders(spec store.Spec) error {
 	if c.home == "" {
 		return nil
+	}
+	if spec.Repository != "" && spec.TaskQueue == DefaultTaskQueue {
+		return fmt.Errorf("%w: on the local host, clone it yourself and name the folder as the workspace", store.ErrNoRoot)
 	}
 	if err := roots.CheckWorkspace(spec.Workspace); err != nil {
 		return err

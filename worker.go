@@ -3,13 +3,9 @@ package belay
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,9 +22,10 @@ import (
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/notify"
-	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
+	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/presets"
@@ -37,10 +34,10 @@ import (
 )
 
 const (
-	localHeartbeatTimeout   = 5 * time.Second
-	clusterHeartbeatTimeout = 30 * time.Second
-	// heartbeatThrottle is the longest time between an activity's heartbeats. An
-	// activity learns of a cancel only in the reply to one.
+	localHeartbeatTimeout    = 5 * time.Second
+	clusterHeartbeatTimeout  = 30 * time.Second
+	clusterHeartbeatInterval = 5 * time.Second
+	// heartbeatThrottle is the longest time for which the Temporal SDK holds a heartbeat back.
 	heartbeatThrottle = 500 * time.Millisecond
 	// stickyTimeout is how long a workflow task waits for the worker that last ran its
 	// workflow, which may have died, before another worker may take it.
@@ -110,6 +107,11 @@ type WorkerOptions struct {
 	// gives that worker's activities to another. The default is 5 seconds on the local
 	// host, and 30 seconds elsewhere.
 	HeartbeatTimeout time.Duration
+	// HeartbeatInterval is the time between the heartbeats of a running call, which Temporal Cloud
+	// bills. It is kept to at most a third of HeartbeatTimeout. [Run.Cancel] does not wait for it, but
+	// a timeout or a cancel from the Temporal UI can. The default is 5 seconds with a PostgreSQL
+	// store, and a quarter of a second otherwise.
+	HeartbeatInterval time.Duration
 	// MaxPause is the default of [Request.MaxPause], and its own default is 24 hours.
 	MaxPause time.Duration
 	// MaxHistoryEvents is the length of Temporal history at which a run's workflow
@@ -168,11 +170,15 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	if c.home != "" {
 		heartbeatTimeout = localHeartbeatTimeout
 	}
+	heartbeatInterval := activities.QuickHeartbeat
+	if c.store.IsShared() {
+		heartbeatInterval = clusterHeartbeatInterval
+	}
 	config = activities.Config{
 		Store: c.store, Logger: c.logger, Functions: options.Functions, Builders: options.Builders,
 		Catalog: *cmp.Or(options.Catalog, new(presets.Catalog())), AllowManifests: options.AllowManifests,
 		Grants: options.Grants, Policies: options.Policies,
-		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, heartbeatTimeout),
+		HeartbeatTimeout: cmp.Or(options.HeartbeatTimeout, heartbeatTimeout), HeartbeatInterval: cmp.Or(options.HeartbeatInterval, heartbeatInterval),
 		MaxHistoryEvents: cmp.Or(options.MaxHistoryEvents, defaultMaxHistoryEvents), Private: options.Private,
 		TaskQueue: c.taskQueue, RequestsPerMinute: maps.Clone(options.RequestsPerMinute), Retention: options.Retention,
 		MaxPause: options.MaxPause, InFleet: options.Confinement != nil || c.store.IsShared(), Environments: c.environments,
@@ -187,6 +193,9 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	if config.Retention < 0 {
 		return config, fmt.Errorf("the retention is %s: it cannot be negative", config.Retention)
 	}
+	if err := runid.CheckWorkflowID(wire.ScheduledID(wire.PruneSchedule(c.taskQueue))); err != nil && config.Retention > 0 {
+		return config, fmt.Errorf("the task queue's name is too long for the removal of old runs: %w", err)
+	}
 	for _, driver := range options.Drivers {
 		config.Drivers = append(config.Drivers, drivername.WithVersion(driver.Name, driver.Version))
 	}
@@ -196,7 +205,7 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	if config.Harnesses, err = harnessesByID(options, config.Catalog); err != nil {
 		return config, err
 	}
-	config.SettingsDigest = settingsDigest(config, options.Endpoints)
+	config.Self = workerRecord(config, options)
 	if config.Confinement, err = options.Confinement.parse(); err != nil {
 		return config, err
 	}
@@ -205,30 +214,6 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	}
 	config.Telemetry, err = telemetry.New(options.Spans, c.meters)
 	return config, err
-}
-
-// settingsDigest identifies what a request can name on a worker. Workers compare their digests
-// to tell a misspelt name from one that only some of them have.
-func settingsDigest(config activities.Config, endpoints map[string]endpoint.Config) string {
-	harnesses := map[string]harness.Summary{}
-	for id, def := range config.Harnesses {
-		harnesses[id], _ = def.Describe() // The definitions have been validated.
-	}
-	addresses := map[string]string{}
-	for name, provider := range config.Providers {
-		addresses[name] = "" // The address of a program's own provider is not known.
-		if builtin, ok := provider.(*providers.Provider); ok {
-			addresses[name] = builtin.Address()
-		}
-	}
-	build, _ := debug.ReadBuildInfo()
-	hash := sha256.New()
-	// None of these values can fail to encode.
-	_ = json.NewEncoder(hash).Encode([]any{
-		build, harnesses, endpoints, addresses, slices.Sorted(slices.Values(config.Drivers)),
-		slices.Sorted(maps.Keys(config.Functions)), slices.Sorted(maps.Keys(config.Builders)),
-	})
-	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // harnessesByID returns the harnesses that a worker runs: those in its options and,

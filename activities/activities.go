@@ -29,7 +29,12 @@ type (
 	Config = runenv.Config
 	// Confinement limits what runs can do with the worker's machine.
 	Confinement = runenv.Confinement
+	// Repository is a repository that the worker may clone.
+	Repository = runenv.Repository
 )
+
+// QuickHeartbeat is the shortest time between the heartbeats of an activity.
+const QuickHeartbeat = step.QuickHeartbeat
 
 // Activities is the activities of one worker.
 type Activities struct{ worker *runenv.Worker }
@@ -132,9 +137,10 @@ func (a *Activities) UseTemporal(c client.Client) { a.worker.Temporal.Store(new(
 // With reportPresence, the worker also keeps telling the store that it is up.
 func (a *Activities) RunBackground(ctx context.Context, c client.Client, guard *namespace.Guard, group *sync.WaitGroup, reportPresence bool) error {
 	w := a.worker
-	group.Go(func() { maintenance.Reap(ctx, w, c, guard) })
+	group.Go(func() { maintenance.Lead(ctx, w, c, guard) })
+	group.Go(func() { maintenance.Tidy(ctx, w, c) })
 	group.Go(func() { maintenance.SchedulePruning(ctx, w, c) })
-	group.Go(func() { maintenance.KeepSweepingCheckpoints(ctx, w) })
+	group.Go(func() { maintenance.KeepSweepingFiles(ctx, w) })
 	if !reportPresence {
 		return nil
 	}

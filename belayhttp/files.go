@@ -25,6 +25,14 @@ func diff(c *call, run *belay.Run) error {
 	return c.respond(http.StatusOK, diffBody{changes.Changes, string(changes.Patch)})
 }
 
+func push(c *call, run *belay.Run) error {
+	pushed, err := run.Push(c.ctx)
+	if err != nil {
+		return err
+	}
+	return c.respond(http.StatusOK, pushed)
+}
+
 type undoBody struct {
 	To    int64 `json:"to"`
 	Force bool  `json:"force"`

@@ -51,6 +51,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/runs/{run}/fork", bounded(onRun(fork))},
 	{http.MethodPost, "/v1/runs/{run}/continue", bounded(onRun(continueRun))},
 	{http.MethodGet, "/v1/runs/{run}/diff", bounded(onRun(diff))},
+	{http.MethodPost, "/v1/runs/{run}/push", bounded(onRun(push))},
 	{http.MethodPost, "/v1/runs/{run}/undo", bounded(onRun(undo))},
 	{http.MethodPost, "/v1/runs/{run}/redo", bounded(onRun(redo))},
 	{http.MethodGet, "/v1/runs/{run}/trace", bounded(onRun(showTrace))},

@@ -188,6 +188,16 @@ paths:
           description: The changes.
           content: {application/json: {schema: {$ref: "#/components/schemas/Diff"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/runs/{run}/push:
+    parameters: [{$ref: "#/components/parameters/Run"}]
+    post:
+      operationId: pushRun
+      summary: Push the files in a finished run's clone to a branch of its repository
+      responses:
+        "200":
+          description: The branch and its newest commit.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pushed"}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/runs/{run}/undo:
     parameters: [{$ref: "#/components/parameters/Run"}]
     post:
@@ -415,6 +425,8 @@ components:
         max_output_tokens: {type: integer, minimum: 0, description: "Limits each reply. If the server sets a limit too, the lower one applies."}
         output_schema: {type: [object, boolean, "null"], description: A JSON Schema that the answer must fit. It cannot be recursive. The answer is the output of the result.}
         workspace: {type: string, description: "A name that the server offers, never a path."}
+        repository: {type: string, description: "A name that the workers offer to the tenant, never a URL. The run works in a clone of it, in place of a workspace."}
+        ref: {type: string, description: The branch or tag to clone. The workers must allow it.}
         approve: {type: string, enum: [ask, edits, auto, all, none, plan], description: No looser than the server's.}
         reviewers:
           type: array
@@ -710,6 +722,12 @@ components:
           required: [patch]
           properties:
             patch: {type: string, description: A unified diff.}
+    Pushed:
+      type: object
+      required: [branch, commit]
+      properties:
+        branch: {type: string}
+        commit: {type: string}
     Reverted:
       type: object
       required: [paths]

@@ -135,7 +135,7 @@ func TestTheDocumentHasExactlyTheFields(t *testing.T) {
 	for name, value := range map[string]any{
 		"Start": offer.Start{}, "Approve": approveBody{}, "Deny": denyBody{}, "Message": messageBody{}, "Reply": replyBody{},
 		"Resolve": resolveBody{}, "Page": page{}, "Run": belay.Info{}, "Event": harness.Event{}, "Gap": gap{}, "Error": errorBody{},
-		"Fork": forkBody{}, "Continue": offer.Next{}, "Attachment": offer.Attachment{}, "Undo": undoBody{}, "Redo": redoBody{}, "Diff": diffBody{},
+		"Fork": forkBody{}, "Continue": offer.Next{}, "Attachment": offer.Attachment{}, "Pushed": belay.Pushed{}, "Undo": undoBody{}, "Redo": redoBody{}, "Diff": diffBody{},
 		"Reverted": belay.Reverted{}, "Step": trace.Step{}, "GraphStatus": graphBody{}, "Decisions": decisionsBody{}, "Inbox": inboxPage{},
 		"SessionPage": sessionPage{}, "Watches": watchesBody{}, "ResolveSend": resolveSendBody{},
 	} {

@@ -91,6 +91,7 @@ func TestAGraphsChangesAreShownUndoneAndRedone(t *testing.T) {
 	assert.Contains(t, decoded[diffBody](t, s.must("GET /v1/runs/r/diff", "").body).Patch, "+new")
 
 	file := filepath.Join(dir, "a.txt")
+	assert.Equal(t, "400 invalid_request", s.refusal(ada, "POST /v1/runs/r/push", ""), "the run has no clone")
 	s.must("POST /v1/runs/r/undo", "")
 	assert.NoFileExists(t, file)
 	s.must("POST /v1/runs/r/redo", "")

@@ -1,6 +1,8 @@
 # The settings of every worker. See docs/fleet.md and docs/http-api.md.
 harnesses: [base, coder]
 retention: 30d
+# A workspace pod has 4 GiB for all its commands. Raise the two together.
+command_limits: {memory: 1536MiB, processes: 1024}
 
 api:
   listen: ":8080"

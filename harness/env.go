@@ -37,6 +37,20 @@ func (s Sandbox) Validate() error {
 	return fmt.Errorf("unknown sandbox level %q: use off, best-effort or required", s)
 }
 
+// CommandLimits bounds what one shell command may use, together with every process that it
+// starts. A command that goes over a limit is killed, and its call fails with [FailCommandLimit].
+// Only Linux enforces the limits.
+type CommandLimits struct {
+	// Memory is in bytes, and leaves out cached files. Zero means no limit.
+	Memory int64
+	// Processes counts each thread as a process. Zero means no limit.
+	Processes int
+}
+
+// FailCommandLimit is the kind of [Failure] of a command that was killed for going over one of
+// its [CommandLimits]. Like a command that timed out, it may have done part of its work.
+const FailCommandLimit = "command_limit"
+
 // Env describes the run that an [Ability] is bound to, and holds the services that
 // the ability may use. Each service reaches only the data of the run's tenant and
 // user. New services are added as new fields, never as methods of the existing
@@ -60,6 +74,8 @@ type Env struct {
 	// Confined says that the worker's operator keeps commands to their workspace. None may
 	// leave the sandbox, or write to a git directory outside the workspace.
 	Confined bool
+	// CommandLimits applies to each shell command, whether or not it runs in the sandbox.
+	CommandLimits CommandLimits
 	// ProtectGit makes git directories read-only for the commands that do not name git. It is set
 	// for a run that approves commands because they can be undone, since no undo restores history.
 	ProtectGit bool

@@ -49,12 +49,14 @@ type ExecuteRequest struct {
 	OutputSchema    json.RawMessage `json:"output_schema,omitempty"`
 
 	// Workspace is an absolute path on the worker.
-	Workspace string         `json:"workspace,omitempty"`
-	Worktree  bool           `json:"worktree,omitempty"`
-	Approve   approvals.Mode `json:"approve,omitempty"`
-	Reviewers []string       `json:"reviewers,omitempty"`
-	Grants    harness.Grants `json:"grants,omitzero"`
-	Budgets   budgets.Limits `json:"budgets,omitzero"`
+	Workspace  string         `json:"workspace,omitempty"`
+	Repository string         `json:"repository,omitempty"`
+	Ref        string         `json:"ref,omitempty"`
+	Worktree   bool           `json:"worktree,omitempty"`
+	Approve    approvals.Mode `json:"approve,omitempty"`
+	Reviewers  []string       `json:"reviewers,omitempty"`
+	Grants     harness.Grants `json:"grants,omitzero"`
+	Budgets    budgets.Limits `json:"budgets,omitzero"`
 
 	TimeoutSeconds         int32 `json:"timeout_seconds,omitempty"`
 	ApprovalTimeoutSeconds int32 `json:"approval_timeout_seconds,omitempty"`

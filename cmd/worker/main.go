@@ -9,6 +9,7 @@
 //	--state-dir DIR        BELAY_HOME            records of running commands; keep it across restarts
 //	--workspace-root DIR   BELAY_WORKSPACE_ROOTS repeatable; the variable is a list like PATH
 //	--check                                      check the settings, and exit
+//	--version                                    print the version, and exit
 //
 // Flags override environment variables, which override the settings file.
 // BELAY_DATABASE_URL is required. The worker connects to Temporal using

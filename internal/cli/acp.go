@@ -20,7 +20,7 @@ The flags apply to every session. Runs go on when the editor closes.`,
 		Args: usage.Takes(""),
 	}
 	flags := addRunFlags(cmd)
-	check := withoutFlags(cmd, "an editor's sessions", "id", "detach", "json", "session", "workspace", "attach")
+	check := withoutFlags(cmd, "an editor's sessions", "id", "detach", "json", "session", "workspace", "repository", "ref", "attach")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := check(); err != nil {
 			return err

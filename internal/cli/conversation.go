@@ -17,7 +17,7 @@ import (
 func addConversation(a *app.App, root *cobra.Command) {
 	flags := addRunFlags(root)
 	resume := addContinueFlag(root)
-	check := withoutFlags(root, "a conversation", "id", "detach", "json")
+	check := withoutFlags(root, "a conversation", "id", "detach", "json", "repository", "ref")
 	root.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := check(); err != nil {
 			return err

@@ -61,6 +61,8 @@ type Start struct {
 	Harness        string         `json:"harness"`
 	Model          string         `json:"model"`
 	Workspace      string         `json:"workspace"`
+	Repository     string         `json:"repository"`
+	Ref            string         `json:"ref"`
 	Approve        approvals.Mode `json:"approve"`
 	Reviewers      []string       `json:"reviewers"`
 	Grants         harness.Grants `json:"grants"`
@@ -152,6 +154,8 @@ func (o Offer) Request(who httpserver.Caller, body Start) (req belay.Request, er
 		ID: body.ID, Input: string(body.Input), Session: body.Session, Harness: cmp.Or(body.Harness, o.Harnesses[0]),
 		Model: body.Model, Effort: body.Effort, Temperature: body.Temperature, OutputSchema: body.OutputSchema,
 		Approve: body.Approve, Grants: body.Grants,
+		// The workers decide which repositories and refs a tenant may use.
+		Workspace: body.Workspace, Repository: body.Repository, Ref: body.Ref,
 		Reviewers:       slices.Concat(template.Reviewers, body.Reviewers),
 		MaxOutputTokens: lowerUnlessZero(template.MaxOutputTokens, body.MaxOutputTokens),
 		Timeout:         lowerUnlessZero(template.Timeout, time.Duration(body.TimeoutSeconds)*time.Second),
@@ -201,6 +205,9 @@ func (body Start) validate() error {
 	}
 	if max(len(body.Reviewers), len(g.Tools), len(g.ModelRoles), len(g.Requirements)) > maxNames {
 		return badRequest("a list of reviewers or grants may have %d entries", maxNames)
+	}
+	if body.Workspace != "" && body.Repository != "" {
+		return badRequest("give a workspace or a repository, and not both")
 	}
 	if body.MaxOutputTokens < 0 {
 		return badRequest("max_output_tokens cannot be negative")

@@ -2,11 +2,27 @@
 // store and Temporal.
 package runid
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
 
 // MaxKeyBytes is the length of the longest workflow ID that Temporal's SQL databases
 // accept.
 const MaxKeyBytes = 255
+
+// ErrTooLong is the error of [CheckWorkflowID].
+var ErrTooLong = errors.New("shorten the names in it")
+
+// CheckWorkflowID returns an error that matches [ErrTooLong] if an ID is over [MaxKeyBytes]. Temporal
+// itself accepts a longer one, and then fails to store it for ever.
+func CheckWorkflowID(id string) error {
+	if len(id) > MaxKeyBytes {
+		return fmt.Errorf("the workflow ID %s is over %d bytes: %w", id, MaxKeyBytes, ErrTooLong)
+	}
+	return nil
+}
 
 // Key identifies a run in the store, and is also the ID of its workflow. It has
 // the form TENANT/RUN for a root run, and TENANT/RUN/CHILD for a child.

@@ -123,9 +123,11 @@ type FileTask struct {
 	// Paths lists the files that the task has changed, and Skipped those that changed under it.
 	Paths   []string `json:"paths,omitempty"`
 	Skipped []string `json:"skipped,omitempty"`
-	// Branch is the branch that the task has merged, and Into is where that went.
+	// Branch is the branch that the task has merged or pushed. Into is where a merge went, and
+	// Commit is the newest commit of a push.
 	Branch string `json:"branch,omitempty"`
 	Into   string `json:"into,omitempty"`
+	Commit string `json:"commit,omitempty"`
 	// Deleted maps the branches that the task has discarded to their last commits.
 	Deleted map[string]string `json:"deleted,omitempty"`
 }

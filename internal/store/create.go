@@ -150,6 +150,12 @@ func sessionConflict(holder Run) error {
 // insertRun stores a run that continues the conversation of base. With the zero base,
 // the conversation starts empty.
 func (tx *Tx) insertRun(ctx context.Context, n NewRun, base Run) error {
+	if err := runid.CheckWorkflowID(string(n.Key)); err != nil {
+		return err
+	}
+	if err := tx.placeClone(ctx, &n, base); err != nil {
+		return err
+	}
 	if err := tx.nameWorktree(ctx, &n, base); err != nil {
 		return err
 	}

@@ -36,11 +36,17 @@ func (r Reader) QueuePresence(ctx context.Context, taskQueue string) (WorkerPres
 	return one(ctx, r, presenceFields, `SELECT task_queue, root, alive_until FROM posts WHERE task_queue = $1 AND root = ''`, taskQueue)
 }
 
+// RootPresence returns the presence records of a task queue's workspace roots, with the one that
+// expires last first.
+func (r Reader) RootPresence(ctx context.Context, taskQueue string) ([]WorkerPresence, error) {
+	return all(ctx, r, presenceFields,
+		`SELECT task_queue, root, alive_until FROM posts WHERE task_queue = $1 AND root <> '' ORDER BY alive_until DESC`, taskQueue)
+}
+
 // WorkspacePresence returns the presence record whose root contains a run's workspace,
 // or [ErrNotFound]. If there are several, it returns the one that expires last.
 func (r Reader) WorkspacePresence(ctx context.Context, taskQueue string, run Run) (WorkerPresence, error) {
-	records, err := all(ctx, r, presenceFields,
-		`SELECT task_queue, root, alive_until FROM posts WHERE task_queue = $1 AND root <> '' ORDER BY alive_until DESC`, taskQueue)
+	records, err := r.RootPresence(ctx, taskQueue)
 	if err != nil {
 		return WorkerPresence{}, err
 	}

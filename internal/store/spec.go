@@ -71,6 +71,8 @@ type Settings struct {
 	Prices          map[string]budgets.Price `json:"prices,omitempty"`
 
 	Workspace      string          `json:"workspace,omitempty"`
+	Repository     string          `json:"repository,omitempty"`
+	Ref            string          `json:"ref,omitempty"`
 	Worktree       bool            `json:"worktree,omitempty"`
 	Writable       []string        `json:"writable,omitempty"`
 	Sandbox        harness.Sandbox `json:"sandbox,omitempty"`
@@ -97,6 +99,9 @@ type Settings struct {
 func (s Settings) Or(defaults Settings) Settings {
 	if s.Model != "" {
 		defaults.ContextWindow = 0 // That window describes the default model.
+	}
+	if s.Repository != defaults.Repository && (s.Repository != "" || s.Workspace != "") {
+		defaults.Repository, defaults.Ref = "", "" // s has chosen another place to work in.
 	}
 	merged := fields.Or(s, defaults)
 	merged.Grants = s.Grants.Intersect(defaults.Grants)

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -51,7 +52,7 @@ func (r *Recorder) start(ctx context.Context, run store.Run, name string, kind t
 func (r *Recorder) Model(ctx context.Context, run store.Run, call harness.ModelCall) (context.Context, *Span) {
 	provider, name, _ := strings.Cut(call.Model, "/")
 	ctx, s := r.start(ctx, run, "chat "+name, trace.SpanKindClient,
-		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameKey.String(provider), semconv.GenAIRequestModel(name))
+		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameKey.String(registry.TelemetryName(provider)), semconv.GenAIRequestModel(name))
 	s.span.SetAttributes(attribute.String("belay.model.purpose", string(call.Purpose)))
 	s.timer, s.tokens = r.modelTime, r.tokens
 	return ctx, s

@@ -34,6 +34,9 @@ const (
 // Recorder makes the spans and metrics of one worker. Spans are exported in the
 // background, and dropped if the exporter cannot keep up.
 type Recorder struct {
+	// Meter makes the metrics that other packages report.
+	Meter metric.Meter
+
 	tracer   trace.Tracer
 	provider *sdktrace.TracerProvider
 
@@ -56,14 +59,14 @@ func New(spans sdktrace.SpanExporter, meters metric.MeterProvider) (*Recorder, e
 	if meters == nil {
 		meters = noop.NewMeterProvider()
 	}
-	meter := meters.Meter(scope)
+	r.Meter = meters.Meter(scope)
 	var errs [4]error
-	r.modelTime, errs[0] = meter.Float64Histogram("gen_ai.client.operation.duration", metric.WithUnit("s"),
+	r.modelTime, errs[0] = r.Meter.Float64Histogram("gen_ai.client.operation.duration", metric.WithUnit("s"),
 		metric.WithDescription("Time of each request to a model."))
-	r.tokens, errs[1] = meter.Int64Histogram("gen_ai.client.token.usage", metric.WithDescription("Tokens of each request to a model."),
+	r.tokens, errs[1] = r.Meter.Int64Histogram("gen_ai.client.token.usage", metric.WithDescription("Tokens of each request to a model."),
 		metric.WithExplicitBucketBoundaries(64, 256, 1024, 4096, 16384, 65536, 262144, 1048576))
-	r.toolTime, errs[2] = meter.Float64Histogram("belay.tool.duration", metric.WithUnit("s"), metric.WithDescription("Time of each execution of a tool."))
-	r.runs, errs[3] = meter.Int64Counter("belay.runs.finished", metric.WithDescription("Runs that ended, children included."))
+	r.toolTime, errs[2] = r.Meter.Float64Histogram("belay.tool.duration", metric.WithUnit("s"), metric.WithDescription("Time of each execution of a tool."))
+	r.runs, errs[3] = r.Meter.Int64Counter("belay.runs.finished", metric.WithDescription("Runs that ended, children included."))
 	return r, errors.Join(errs[:]...)
 }
 

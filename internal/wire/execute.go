@@ -44,6 +44,9 @@ type ScheduleKey struct {
 // It cannot collide with a run's key, because a tenant's name never contains a colon.
 func (k ScheduleKey) TemporalID() string { return schedulePrefix + k.Tenant + "/" + k.ID }
 
+// ScheduledID returns an ID as long as the longest that Temporal derives from the ID of a Schedule.
+func ScheduledID(scheduleID string) string { return "temporal-sys-scheduler:" + scheduleID }
+
 const schedulePrefix = "schedule:"
 
 // IsSchedule reports whether an ID is from [ScheduleKey.TemporalID].

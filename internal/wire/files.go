@@ -25,6 +25,7 @@ const (
 	Redo    FileAction = "redo"
 	Merge   FileAction = "merge"
 	Discard FileAction = "discard"
+	Push    FileAction = "push"
 )
 
 // FileTask is something that a user wants done with the files of a run.

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/buildinfo"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry/logging"
 )
@@ -32,7 +33,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) (status 
 	command := &cobra.Command{
 		Use:   "belay-worker",
 		Short: "Execute Belay's runs on the Temporal at TEMPORAL_ADDRESS, with the PostgreSQL at BELAY_DATABASE_URL",
-		Args:  cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		Args:  cobra.NoArgs, Version: buildinfo.Version(), SilenceUsage: true, SilenceErrors: true,
 		RunE: func(*cobra.Command, []string) error {
 			config, err := given.load()
 			if err != nil {

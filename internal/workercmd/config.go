@@ -45,6 +45,12 @@ type Config struct {
 	AllowNetwork   bool            `json:"allow_network"`
 	Private        bool            `json:"private"`
 
+	Repositories  map[string]belay.Repository `json:"repositories"`
+	CommandLimits struct {
+		Memory    byteSize `json:"memory"`
+		Processes int      `json:"processes"`
+	} `json:"command_limits"`
+
 	Policy approvals.Rules `json:"policy"`
 	Grants harness.Grants  `json:"grants"`
 
@@ -72,6 +78,7 @@ type Config struct {
 	MaxWorkflowTasks  int               `json:"max_workflow_tasks"`
 	EagerActivities   bool              `json:"eager_activities"`
 	HeartbeatTimeout  yamlfile.Duration `json:"heartbeat_timeout"`
+	HeartbeatInterval yamlfile.Duration `json:"heartbeat_interval"`
 	Drain             yamlfile.Duration `json:"drain"`
 
 	// dir is the folder that holds the settings file.
@@ -115,6 +122,12 @@ func (c *Config) read(file string) error {
 	c.Hidden = slices.Concat(c.Hidden, []string{file}, notify.SecretFiles(c.Notify))
 	if c.StateDir != "" {
 		c.StateDir = c.path(c.StateDir)
+	}
+	for name, repository := range c.Repositories {
+		if repository.TokenFile != "" {
+			repository.TokenFile = c.path(repository.TokenFile)
+			c.Repositories[name] = repository
+		}
 	}
 	for _, paths := range [][]string{c.WorkspaceRoots, c.ScriptRoots, c.Hidden, c.Watches.Folders} {
 		if slices.Contains(paths, "") {
@@ -208,13 +221,15 @@ func (c *Config) confinement() *belay.Confinement {
 	}
 	return &belay.Confinement{
 		WorkspaceRoots: c.WorkspaceRoots, ScriptRoots: c.ScriptRoots, Hidden: hidden, Sandbox: c.Sandbox, AllowNetwork: c.AllowNetwork,
-		Policy: c.Policy,
+		Policy: c.Policy, Repositories: c.Repositories,
+		CommandLimits: harness.CommandLimits{Memory: int64(c.CommandLimits.Memory), Processes: c.CommandLimits.Processes},
 	}
 }
 
 func (c *Config) workerOptions() belay.WorkerOptions {
 	return belay.WorkerOptions{
-		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private, HeartbeatTimeout: time.Duration(c.HeartbeatTimeout),
+		Harnesses: c.definitions, StateDir: c.StateDir, Private: c.Private,
+		HeartbeatTimeout: time.Duration(c.HeartbeatTimeout), HeartbeatInterval: time.Duration(c.HeartbeatInterval),
 		Watches: belay.WatchOptions{
 			Access:    watch.Access{Folders: c.Watches.Folders, Variables: c.Watches.Variables},
 			GmailPush: c.Watches.GmailPush, ListenForWebhooks: c.Watches.Webhooks.Listen,

@@ -91,7 +91,7 @@ func readiness(serving context.Context, ready *atomic.Pointer[belay.Client], log
 			http.Error(w, "starting or draining", http.StatusServiceUnavailable)
 		} else if err := client.Ping(ctx); err != nil {
 			logger.Warn("not ready", zap.Error(err))
-			http.Error(w, "the store or Temporal does not answer", http.StatusServiceUnavailable)
+			http.Error(w, "the store or Temporal cannot be used", http.StatusServiceUnavailable)
 		} else {
 			fmt.Fprintln(w, "ok")
 		}

@@ -83,7 +83,7 @@ func readWhole(t *testing.T, database, tenant string) {
 	assert.NotEmpty(t, status.Cursor)
 
 	// The store was recorded on another server.
-	current, err := namespace.Describe(ctx, temporaltest.Server(t).Client())
+	current, err := (&namespace.Guard{Temporal: temporaltest.Server(t).Client()}).Describe(ctx)
 	require.NoError(t, err)
 	t.Setenv(namespace.MoveVariable, current.ID)
 	r := temporaltest.NewOn(t, database, workerOptions())

@@ -94,6 +94,9 @@ func TestTheDoctorChecksAConfiguredDatabaseAndTemporal(t *testing.T) {
 	for _, name := range []string{"store", "temporal", "workers"} {
 		assert.Regexp(t, "^ok", checks[name])
 	}
+	assert.Regexp(t, "^warning.*fsync", checks["commits"])
+	assert.Regexp(t, "^warning.*an earlier release, or another database", checks["deploy"])
+	assert.Regexp(t, "^ok", checks["runs"])
 	m.setenv("TEMPORAL_NAMESPACE=absent")
 	assert.Regexp(t, `^problem: .* has no namespace "absent"`, m.examine(1)["temporal"])
 }

@@ -58,6 +58,8 @@ func Do(ctx context.Context, w *runenv.Worker, in wire.FileTask) (queue string, 
 		return "", t.merge(ctx)
 	case wire.Discard:
 		return "", t.discard(ctx)
+	case wire.Push:
+		return "", t.push(ctx)
 	}
 	return "", t.refuse(ctx, "this worker cannot %s: upgrade it", in.Action)
 }

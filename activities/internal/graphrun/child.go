@@ -3,6 +3,7 @@ package graphrun
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -97,15 +98,15 @@ func (g subgraph) create(ctx context.Context, env *runenv.Env, tx *store.RunTx) 
 }
 
 func createChild(ctx context.Context, tx *store.RunTx, name string, spec store.Spec, admissionLimit int) error {
-	if key := tx.Run.Key.Child(name); len(key) > runid.MaxKeyBytes {
-		return invalidNode("the workflow ID %s is over %d bytes: shorten the IDs in it", key, runid.MaxKeyBytes)
-	}
 	spec.AdmissionLimit = cmp.Or(spec.AdmissionLimit, admissionLimit)
 	var err error
 	if spec.Subagent {
 		_, err = continuation.CreateAgent(ctx, tx, name, spec)
 	} else {
 		_, err = tx.CreateChild(ctx, name, spec)
+	}
+	if errors.Is(err, runid.ErrTooLong) {
+		return invalidNode("%v", err)
 	}
 	return err
 }

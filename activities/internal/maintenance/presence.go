@@ -22,14 +22,24 @@ func ReportPresence(ctx context.Context, w *runenv.Worker) error {
 			return err
 		}
 	}
-	return w.Store.Update(ctx, func(tx *store.Tx) error { return tx.PutWorkerSettings(ctx, w.TaskQueue, w.SettingsDigest, until) })
+	self := w.Self
+	self.AliveUntil = until
+	return w.Store.Update(ctx, func(tx *store.Tx) error {
+		if err := tx.PutWorker(ctx, self); err != nil {
+			return err
+		}
+		return tx.PutWorkerSettings(ctx, w.TaskQueue, self.SettingsDigest, until)
+	})
 }
 
-// KeepReportingPresence repeats [ReportPresence] until ctx is done.
+// KeepReportingPresence repeats [ReportPresence] until ctx is done, and then records that the worker has stopped.
 func KeepReportingPresence(ctx context.Context, w *runenv.Worker) {
-	for step.Sleep(ctx, w.HeartbeatTimeout/3) {
+	for step.Sleep(ctx, renewalInterval(w)) {
 		if err := ReportPresence(ctx, w); err != nil && ctx.Err() == nil {
 			w.Logger.Warn("could not tell the store that this worker is up", zap.Error(err))
 		}
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
+	defer cancel()
+	_ = w.Store.RetireWorker(ctx, w.Self.ID) // Otherwise its record lapses.
 }

@@ -31,15 +31,23 @@ const (
 	// The reaper looks for runs that were never started once in each [namespace.StartGrace].
 	// One in every fullAuditEvery of those checks covers all open runs.
 	fullAuditEvery = 60
+	maxFailingTime = time.Minute
 )
 
-// Reap makes the store and Temporal agree, until ctx is done.
+// reaper makes the store and Temporal agree.
 //
 // Terminating a workflow runs none of its code, so nothing else would end its run and free its
 // session, reservations and processes. In the other direction, a client may store a cancel and
 // be lost before it tells Temporal.
-func Reap(ctx context.Context, w *runenv.Worker, c client.Client, guard *namespace.Guard) {
-	r, orphans := reaper{w, c, guard}, orphanAborter{worker: w}
+type reaper struct {
+	worker   *runenv.Worker
+	temporal client.Client
+	guard    *namespace.Guard
+}
+
+// run reaps until ctx is done, or until it has failed for so long that another worker should try.
+// It begins with a full audit, which finds whatever an earlier reaper has missed.
+func (r reaper) run(ctx context.Context) {
 	var (
 		since     = time.Now()
 		lastAudit time.Time
@@ -50,26 +58,21 @@ func Reap(ctx context.Context, w *runenv.Worker, c client.Client, guard *namespa
 		err := r.reapClosedSince(ctx, since.Add(-visibilityLag))
 		if err == nil {
 			since = now
+		} else if now.Sub(since) > maxFailingTime && r.worker.Store.IsShared() {
+			return
 		}
-		err = errors.Join(err, r.deliverCancels(ctx), orphans.abortAll(ctx), w.ReleaseClosedSessions(ctx))
+		err = errors.Join(err, r.deliverCancels(ctx))
 		if now.Sub(lastAudit) > namespace.StartGrace {
-			ProbeSearchAttributes(ctx, w, c)
-			err = errors.Join(err, r.auditOpenRuns(ctx, audits%fullAuditEvery == 0))
-			if audits%fullAuditEvery == 0 {
-				err = errors.Join(err, w.SweepEnvironments(ctx))
+			auditErr := r.auditOpenRuns(ctx, audits%fullAuditEvery == 0)
+			if auditErr == nil {
+				audits++
 			}
-			audits, lastAudit = audits+1, now
+			err, lastAudit = errors.Join(err, auditErr), now
 		}
 		if err != nil && ctx.Err() == nil {
-			w.Logger.Warn("could not look for terminated and cancelled runs", zap.Error(err))
+			r.worker.Logger.Warn("could not look for terminated and cancelled runs", zap.Error(err))
 		}
 	}
-}
-
-type reaper struct {
-	worker   *runenv.Worker
-	temporal client.Client
-	guard    *namespace.Guard
 }
 
 // reapClosedSince ends the runs whose workflows were closed by force since a time. It costs the

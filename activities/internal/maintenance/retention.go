@@ -61,14 +61,14 @@ func Prune(ctx context.Context, w *runenv.Worker) (store.Pruned, error) {
 	if err != nil {
 		return pruned, err
 	}
-	return pruned, runenv.SweepCheckpoints(ctx, w.Store, w.StateDir, w.Roots()...)
+	return pruned, w.SweepFiles(ctx)
 }
 
-// KeepSweepingCheckpoints removes the checkpoints of runs that others have removed, until ctx is done.
-func KeepSweepingCheckpoints(ctx context.Context, w *runenv.Worker) {
+// KeepSweepingFiles removes the checkpoints and clones of runs that others have removed, until ctx is done.
+func KeepSweepingFiles(ctx context.Context, w *runenv.Worker) {
 	for pause := firstSweepDelay; step.Sleep(ctx, pause); pause = pruneInterval {
-		if err := runenv.SweepCheckpoints(ctx, w.Store, w.StateDir, w.Roots()...); err != nil && ctx.Err() == nil {
-			w.Logger.Warn("could not remove old checkpoints", zap.Error(err))
+		if err := w.SweepFiles(ctx); err != nil && ctx.Err() == nil {
+			w.Logger.Warn("could not remove old checkpoints and clones", zap.Error(err))
 		}
 	}
 }

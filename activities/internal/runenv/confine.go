@@ -19,6 +19,8 @@ type Confinement struct {
 	Sandbox             harness.Sandbox
 	AllowNetwork        bool
 	Policy              approvals.Rules
+	Repositories        map[string]Repository
+	CommandLimits       harness.CommandLimits
 }
 
 // sandboxLevels lists the levels, the weakest first.
@@ -35,7 +37,7 @@ func (w *Worker) confine(env *harness.Env, run store.Run, asked store.Spec) {
 	}
 	env.Sandbox = sandboxLevels[max(slices.Index(sandboxLevels, asked.Sandbox), slices.Index(sandboxLevels, c.Sandbox))]
 	env.AllowNetwork, env.Hidden = asked.AllowNetwork && c.AllowNetwork, slices.Concat(c.Hidden, asked.Hidden)
-	env.Confined = c.Sandbox != harness.SandboxOff
+	env.Confined, env.CommandLimits = c.Sandbox != harness.SandboxOff, c.CommandLimits
 	if _, held := w.HeldRoot(run); !held && env.Workspace != "" {
 		// This worker only calls the run's models, so it needs no working sandbox.
 		env.Sandbox = harness.SandboxBestEffort

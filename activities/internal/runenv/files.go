@@ -62,13 +62,9 @@ func (w *Worker) HasFiles(run store.Run) bool {
 func (w *Worker) Checkpoints(ctx context.Context, run store.Run, spec store.Spec) (checkpoint.Folder, error) {
 	dir := w.StateDir
 	if root, held := w.HeldRoot(run); held {
-		dir = root.Private()
-		// If this fails, so does the checkpoint, which then says why.
-		if os.Mkdir(dir, 0o700) == nil {
-			_ = os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
-		}
+		dir = privateFolder(root)
 	}
-	storage, err := checkpointStorage(ctx, w.Store, dir)
+	storage, err := storageIn(ctx, w.Store, dir, checkpointsFolder)
 	skip := []string{w.StateDir, dir}
 	if w.Environments != "" {
 		skip = append(skip, filepath.Dir(string(w.Environments)))
@@ -76,9 +72,32 @@ func (w *Worker) Checkpoints(ctx context.Context, run store.Run, spec store.Spec
 	return checkpoint.Folder{Path: w.folder(spec), Storage: storage, Skip: skip, Owner: string(run.Key.Root())}, err
 }
 
-func checkpointStorage(ctx context.Context, s *store.Store, dir string) (string, error) {
+// privateFolder creates the folder in a root where Belay keeps its own files. If that fails, so
+// does whatever uses the folder, which then says why.
+func privateFolder(root roots.Root) string {
+	dir := root.Private()
+	if os.Mkdir(dir, 0o700) == nil {
+		_ = os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+	}
+	return dir
+}
+
+const checkpointsFolder, clonesFolder = "checkpoints", "clones"
+
+// storageIn returns where one kind of files is kept. Each store has a folder of its own, because
+// a sweep removes whatever its store does not know.
+func storageIn(ctx context.Context, s *store.Store, dir, kind string) (string, error) {
 	id, err := s.ID(ctx)
-	return filepath.Join(dir, "checkpoints", id), err
+	return filepath.Join(dir, kind, id), err
+}
+
+// SweepFiles removes the checkpoints and the clones of the runs that are no longer in the store.
+func (w *Worker) SweepFiles(ctx context.Context) error {
+	err := SweepCheckpoints(ctx, w.Store, w.StateDir, w.Roots()...)
+	for _, root := range w.Roots() {
+		err = errors.Join(err, w.sweepClones(ctx, root))
+	}
+	return err
 }
 
 // SweepCheckpoints removes the checkpoints of the runs that are no longer in the store.
@@ -93,10 +112,10 @@ func SweepCheckpoints(ctx context.Context, s *store.Store, stateDir string, work
 	}
 	var errs []error
 	for _, dir := range dirs {
-		if _, err := os.Stat(filepath.Join(dir, "checkpoints")); err != nil {
+		if _, err := os.Stat(filepath.Join(dir, checkpointsFolder)); err != nil {
 			continue
 		}
-		storage, err := checkpointStorage(ctx, s, dir)
+		storage, err := storageIn(ctx, s, dir, checkpointsFolder)
 		if err == nil {
 			err = checkpoint.Sweep(ctx, storage, exists)
 		}

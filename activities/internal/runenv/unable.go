@@ -55,7 +55,7 @@ func (w *Worker) IsUsersMistake(ctx context.Context, a *step.Attempt) (bool, err
 
 // WorkersDiffer reports whether the fleet has lately had a worker with other settings than this one.
 func (w *Worker) WorkersDiffer(ctx context.Context, r store.Reader) (bool, error) {
-	return r.HasOtherWorkerSettings(ctx, w.TaskQueue, w.SettingsDigest, store.Now().Add(-w.AbsenceLimit()))
+	return r.HasOtherWorkerSettings(ctx, w.TaskQueue, w.Self.SettingsDigest, store.Now().Add(-w.AbsenceLimit()))
 }
 
 // PauseIfUnable turns an error from [Unable] into a retry, which may reach another worker,

@@ -54,17 +54,18 @@ type Config struct {
 	Functions         map[string]graph.Function
 	Builders          map[string]graph.Builder
 
-	StateDir         string
-	HeartbeatTimeout time.Duration
-	MaxHistoryEvents int
-	Private          bool
-	Retention        time.Duration
-	MaxPause         time.Duration
+	StateDir          string
+	HeartbeatTimeout  time.Duration
+	HeartbeatInterval time.Duration
+	MaxHistoryEvents  int
+	Private           bool
+	Retention         time.Duration
+	MaxPause          time.Duration
 	// InFleet is set if the worker's settings belong to an operator, and other workers
 	// may have different ones.
 	InFleet bool
-	// SettingsDigest is the same for workers that have the same code, harnesses and providers.
-	SettingsDigest string
+	// Self is what the worker tells the store about itself.
+	Self store.Worker
 }
 
 // Worker is the state that all the activities of one worker share.
@@ -87,7 +88,7 @@ func NewWorker(config Config) *Worker {
 		Config: config,
 		Steps: step.NewRunner(step.Config{
 			Store: config.Store, Logger: config.Logger, HeartbeatTimeout: config.HeartbeatTimeout, Private: config.Private,
-			MaxPause: config.MaxPause,
+			HeartbeatInterval: config.HeartbeatInterval, MaxPause: config.MaxPause,
 		}),
 		runs:      newPool[runKey, *Env](config.Logger),
 		resources: newPool[resourceKey, io.Closer](config.Logger),

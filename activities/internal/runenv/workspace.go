@@ -48,6 +48,11 @@ func (w *Worker) HeldRoot(run store.Run) (root roots.Root, held bool) {
 func (w *Worker) BindAtWorkspace(ctx context.Context, a *step.Attempt) (*Env, error) {
 	tenant, workspace := a.Run.Identity.Tenant, a.Run.Workspace
 	root, held := w.HeldRoot(a.Run)
+	if held {
+		if err := w.createClone(ctx, a); err != nil {
+			return nil, err
+		}
+	}
 	// This is checked at every step, because a symbolic link can change.
 	if held && !root.Holds(tenant, workspace) {
 		ending := step.Invalid("the workspace %s does not exist on the worker, or is a link that its root does not allow", workspace)

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
@@ -99,6 +100,8 @@ func Report(ctx context.Context, a *Attempt, err error) error {
 		return reportPause(ctx, a, pause)
 	case ends:
 		return reportEnding(ctx, a, ending)
+	case errors.Is(err, runid.ErrTooLong):
+		return reportEnding(ctx, a, Invalid("a child run cannot start: %v", err))
 	case errors.Is(err, ErrFinished):
 		return endingError(&wire.Outcome{Status: harness.Failed, Reason: harness.ReasonTerminated})
 	}

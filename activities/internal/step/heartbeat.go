@@ -9,11 +9,15 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/runid"
 )
 
-// heartbeatInterval is short because an activity learns of a cancellation only in
-// the reply to a heartbeat.
-const heartbeatInterval = 250 * time.Millisecond
+// QuickHeartbeat is the shortest time between an activity's heartbeats.
+//
+// An activity learns of a cancellation only in the reply to a heartbeat, but Temporal Cloud bills each
+// one. So a worker may have a longer interval, and then uses this one only for the runs that the
+// store says are cancelling.
+const QuickHeartbeat = 250 * time.Millisecond
 
 // Heartbeat keeps an activity alive until stop is called, and returns the context
 // for its work.
@@ -29,12 +33,12 @@ func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop
 	go func() {
 		defer close(stopped)
 		defer context.AfterFunc(r.stopping, func() { cancel(harness.ErrHandover) })()
-		for sleep(ctx, activityCtx.Done(), heartbeatInterval) {
+		for r.awaitHeartbeat(ctx, activityCtx.Done()) {
 			activity.RecordHeartbeat(activityCtx)
 		}
 		err := context.Cause(activityCtx)
 		if activityCtx.Err() == context.Canceled && unanswered(err) {
-			err = heartbeatThroughClient(ctx)
+			err = r.heartbeatThroughClient(ctx)
 		}
 		cancel(err)
 	}()
@@ -44,12 +48,28 @@ func (r *Runner) Heartbeat(activityCtx context.Context) (_ context.Context, stop
 	}
 }
 
+// awaitHeartbeat waits until an activity's next heartbeat is due, and reports whether it did so
+// before ctx was done or it was interrupted.
+func (r *Runner) awaitHeartbeat(ctx context.Context, interrupt <-chan struct{}) bool {
+	info := activity.GetInfo(ctx)
+	// The activity's timeout is that of the worker on which its run began, and may be shorter than this worker's.
+	due := time.Now().Add(min(r.config.HeartbeatInterval, info.HeartbeatTimeout/3))
+	for sleep(ctx, interrupt, QuickHeartbeat) {
+		if !time.Now().Before(due) || r.cancels.covers(r.stopping, runid.Key(info.WorkflowExecution.ID)) {
+			return true
+		}
+	}
+	return false
+}
+
 // heartbeatThroughClient sends the heartbeats of an attempt that the SDK has given up
 // on. It returns the reason why the attempt must end.
-func heartbeatThroughClient(ctx context.Context) error {
-	for Sleep(ctx, heartbeatInterval) {
+func (r *Runner) heartbeatThroughClient(ctx context.Context) error {
+	for Sleep(ctx, QuickHeartbeat) {
 		err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)
-		if err != nil && !unanswered(err) {
+		if err == nil {
+			r.awaitHeartbeat(ctx, nil)
+		} else if !unanswered(err) {
 			return err
 		}
 	}

@@ -22,6 +22,8 @@ type Config struct {
 	Store            *store.Store
 	Logger           *zap.Logger
 	HeartbeatTimeout time.Duration
+	// HeartbeatInterval is the time between the heartbeats of an attempt whose run is not cancelling.
+	HeartbeatInterval time.Duration
 	// Private keeps the text of every run out of Temporal's history.
 	Private bool
 	// MaxPause applies to the runs that have no such setting of their own.
@@ -30,7 +32,8 @@ type Config struct {
 
 // Runner runs the attempts of one worker.
 type Runner struct {
-	config Config
+	config  Config
+	cancels cancels
 	// stopping is cancelled when the worker stops.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -38,7 +41,7 @@ type Runner struct {
 
 // NewRunner returns a runner. Interrupt it when its worker has stopped polling.
 func NewRunner(config Config) *Runner {
-	r := &Runner{config: config}
+	r := &Runner{config: config, cancels: cancels{store: config.Store}}
 	r.stopping, r.stop = context.WithCancel(context.Background())
 	return r
 }

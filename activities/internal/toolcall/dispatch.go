@@ -30,6 +30,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/binding"
+	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/wire"
 	"github.com/belay/belay/model"
@@ -251,6 +252,8 @@ func (c *call) awaitSubagent(ctx context.Context, task harness.Task) error {
 		return err
 	})
 	switch {
+	case errors.Is(err, runid.ErrTooLong):
+		return refuse(harness.FailDenied, "The task was not started: subagents cannot be nested any deeper in this run.", "Do it yourself.")
 	case err != nil:
 		return err
 	case result.Status == "":

@@ -36,7 +36,7 @@ func Begin(ctx context.Context, w *runenv.Worker, a *step.Attempt, _ struct{}) (
 	if err := checkContinuation(ctx, env, a); err != nil {
 		return wire.RunSettings{}, err
 	}
-	if err := prepareWorktree(ctx, env, a); err != nil {
+	if err := prepareFolder(ctx, env, a); err != nil {
 		return wire.RunSettings{}, err
 	}
 	input, request, err := firstMessage(ctx, a, env.Spec)

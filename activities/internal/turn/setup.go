@@ -15,20 +15,39 @@ import (
 
 const maxSetupOutputBytes = 1000
 
-// prepareWorktree runs the harness's setup command in the run's own worktree, unless it has
-// passed there before.
-func prepareWorktree(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
-	if !env.Spec.OwnWorktree || env.Definition.Setup == "" {
+// ownFolder is a worktree or a clone.
+type ownFolder interface {
+	Prepared() bool
+	MarkPrepared() error
+}
+
+// prepareFolder runs the harness's setup command in a folder that Belay has made for the run.
+func prepareFolder(ctx context.Context, env *runenv.Env, a *step.Attempt) error {
+	switch {
+	case env.Definition.Setup == "":
+		return nil
+	case env.Spec.OwnWorktree:
+		return runSetup(ctx, env, a, env.Worker.Worktree(env.Spec))
+	case env.Spec.Repository != "" && a.Run.Key.Depth() == 0:
+		clone, err := env.Worker.Clone(ctx, a.Run)
+		if err != nil {
+			return err
+		}
+		return runSetup(ctx, env, a, clone)
+	}
+	return nil
+}
+
+// runSetup runs the setup command, unless it has passed in the folder before.
+func runSetup(ctx context.Context, env *runenv.Env, a *step.Attempt, folder ownFolder) error {
+	if folder.Prepared() {
 		return nil
 	}
-	worktree := env.Worker.Worktree(env.Spec)
-	if worktree.Prepared() {
-		return nil
-	}
+	confinement := env.Worker.Confinement
 	args, err := json.Marshal(struct {
 		Command string `json:"command"`
 		Network bool   `json:"network"`
-	}{env.Definition.Setup, true})
+	}{env.Definition.Setup, confinement == nil || confinement.AllowNetwork})
 	if err != nil {
 		return err
 	}
@@ -42,5 +61,5 @@ func prepareWorktree(ctx context.Context, env *runenv.Env, a *step.Attempt) erro
 		output := strings.TrimSpace(clip.Tail(call.Output.Text, maxSetupOutputBytes))
 		return step.Fail(harness.ReasonToolFailed, "the harness's setup command failed: %s\n%s", failure.Message, output)
 	}
-	return worktree.MarkPrepared()
+	return folder.MarkPrepared()
 }

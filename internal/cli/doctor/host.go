@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
@@ -56,28 +56,22 @@ func (d *doctor) checkLocalHost(ctx context.Context, home, queue string) {
 	d.found("host", gradeOK, fmt.Sprintf("running as pid %d, with Temporal at %s", state.PID, state.TemporalAddress), "")
 
 	if queue != belay.DefaultTaskQueue {
-		d.checkTemporal(ctx, func() (client.Options, error) { return localhost.ClientOptions(home) }, "", queue)
+		d.checkTemporal(ctx, func() (client.Options, error) { return localhost.ClientOptions(home) }, nil, queue)
 	}
 }
 
 func (d *doctor) checkCluster(ctx context.Context, queue string) {
-	d.busy("Connecting to PostgreSQL")
-	bounded, cancel := context.WithTimeout(ctx, serverTimeout)
-	defer cancel()
-	var database string
-	if _, err := d.app.OpenStore(bounded); err != nil {
-		d.found("store", gradeProblem, err.Error(), "start PostgreSQL or correct BELAY_DATABASE_URL; without that variable, Belay uses its local host")
-	} else {
-		d.found("store", gradeOK, "the PostgreSQL of BELAY_DATABASE_URL answers, and its schema is current", "")
-		database = os.Getenv("BELAY_DATABASE_URL")
+	s := d.checkPostgres(ctx)
+	pollers := d.checkTemporal(ctx, envconfig.LoadDefaultClientOptions, s, queue)
+	if s != nil {
+		defer s.Close()
+		d.checkFleet(ctx, s, queue, pollers)
 	}
-	d.checkTemporal(ctx, envconfig.LoadDefaultClientOptions, database, queue)
 }
 
-// checkTemporal checks that Temporal answers, and that a worker listens on the queue. If
-// database is not empty, it also checks that the store there belongs to Temporal's
-// namespace.
-func (d *doctor) checkTemporal(ctx context.Context, load func() (client.Options, error), database, queue string) {
+// checkTemporal checks that Temporal answers, and returns the workers that listen on the queue. If
+// s is not nil, it also checks that the store belongs to Temporal's namespace.
+func (d *doctor) checkTemporal(ctx context.Context, load func() (client.Options, error), s *store.Store, queue string) []*taskqueue.PollerInfo {
 	d.busy("Connecting to Temporal")
 	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
@@ -99,16 +93,16 @@ func (d *doctor) checkTemporal(ctx context.Context, load func() (client.Options,
 	case errors.As(err, new(*serviceerror.NamespaceNotFound)):
 		d.found("temporal", gradeProblem, fmt.Sprintf("%s has no namespace %q", address, name),
 			"correct TEMPORAL_NAMESPACE, or run: "+terminal.ShellWords("temporal", "operator", "namespace", "create", "--namespace", name))
-		return
+		return nil
 	case err != nil:
 		d.found("temporal", gradeProblem, fmt.Sprintf("%s: %v", address, err),
 			"start Temporal, or correct TEMPORAL_ADDRESS and its TLS and API key settings")
-		return
+		return nil
 	}
-	if err := checkNamespace(ctx, temporal, database); err != nil {
+	if err := checkNamespace(ctx, temporal, s); err != nil {
 		what, fix, _ := strings.Cut(err.Error(), ": ")
 		d.found("temporal", gradeProblem, what, fix)
-		return
+		return nil
 	}
 	d.found("temporal", gradeOK, fmt.Sprintf("%s, namespace %q", address, name), "")
 
@@ -118,18 +112,14 @@ func (d *doctor) checkTemporal(ctx context.Context, load func() (client.Options,
 	} else {
 		d.found("workers", gradeOK, fmt.Sprintf("%s listened on the queue %q in the last few minutes", english.Plural(workers, "worker", ""), queue), "")
 	}
+	return described.GetPollers()
 }
 
-// checkNamespace returns an error if the store in a database belongs to another namespace.
-func checkNamespace(ctx context.Context, temporal client.Client, database string) error {
-	if database == "" {
+// checkNamespace returns an error if the store, which may be nil, belongs to another namespace.
+func checkNamespace(ctx context.Context, temporal client.Client, s *store.Store) error {
+	if s == nil {
 		return nil
 	}
-	s, err := store.Open(ctx, database)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
 	guard := namespace.Guard{Store: s, Temporal: temporal}
 	return guard.CheckClient(ctx)
 }

@@ -25,12 +25,12 @@ func TestAStoreOfAnotherNamespaceIsAProblem(t *testing.T) {
 	check := func() finding {
 		d := &doctor{app: &app.App{Terminal: terminal.New(nil, io.Discard, io.Discard)}}
 		load := func() (client.Options, error) { return client.Options{HostPort: server.FrontendHostPort()}, nil }
-		d.checkTemporal(t.Context(), load, database, "queue")
+		d.checkTemporal(t.Context(), load, s, "queue")
 		return d.findings[0]
 	}
 	assert.Equal(t, gradeOK, check().Status, "a new store has no namespace")
 
-	actual, err := namespace.Describe(t.Context(), server.Client())
+	actual, err := (&namespace.Guard{Temporal: server.Client()}).Describe(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, s.ReplaceNamespace(t.Context(), store.Namespace{}, actual))
 	assert.Equal(t, gradeOK, check().Status)

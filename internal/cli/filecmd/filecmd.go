@@ -22,7 +22,7 @@ import (
 
 // Commands returns the commands.
 func Commands(a *app.App) []*cobra.Command {
-	return []*cobra.Command{diffCommand(a), undoCommand(a), redoCommand(a), mergeCommand(a), discardCommand(a)}
+	return []*cobra.Command{diffCommand(a), undoCommand(a), redoCommand(a), mergeCommand(a), discardCommand(a), pushCommand(a)}
 }
 
 // onRun completes a command that takes a run, and needs a worker while it does its work.
@@ -211,5 +211,21 @@ func discardCommand(a *app.App) *cobra.Command {
 			a.Screen.Print(fmt.Sprintf("Deleted the branch %s (it was at %.12s) and its worktree.", branch, branches[branch]))
 		}
 		return nil
+	})
+}
+
+func pushCommand(a *app.App) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "push RUN", Short: "Push the work in a run's clone to a branch",
+		Long: `Push the files of a finished run that was started with --repository to a branch of that
+repository, as one commit. The branch's name is printed.`,
+	}
+	return onRun(a, cmd, func(ctx context.Context, run *belay.Run, asJSON bool) error {
+		pushed, err := run.Push(ctx)
+		if err != nil || asJSON {
+			return printResult(a, pushed, err)
+		}
+		a.Screen.Note("Pushed the commit %.12s to this branch:", pushed.Commit)
+		return printLines(a, []string{pushed.Branch})
 	})
 }

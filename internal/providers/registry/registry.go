@@ -34,7 +34,9 @@ type Row struct {
 	Name string
 	// Title is what messages call the provider.
 	Title string
-	API   API
+	// telemetryName is the provider's name in OpenTelemetry's conventions, if that is not Name.
+	telemetryName string
+	API           API
 	// Dialect selects the provider's quirks in the OpenAI adapter. If it is empty,
 	// the adapter infers them.
 	Dialect string
@@ -72,11 +74,11 @@ func Builtin() []Row {
 			URL: "https://api.openai.com/v1", URLVariable: "OPENAI_BASE_URL", KeyVariable: "OPENAI_API_KEY", OtherVariables: "OPENAI_*",
 		},
 		{
-			Name: "responses", Title: "OpenAI", API: Responses, Catalogue: "openai",
+			Name: "responses", Title: "OpenAI", telemetryName: "openai", API: Responses, Catalogue: "openai",
 			URL: "https://api.openai.com/v1", URLVariable: "OPENAI_BASE_URL", KeyVariable: "OPENAI_API_KEY", OtherVariables: "OPENAI_*",
 		},
 		{
-			Name: "gemini", Title: "Gemini", API: Chat, Dialect: "gemini", Catalogue: "gemini", DefaultModel: "gemini-3.7-flash",
+			Name: "gemini", Title: "Gemini", telemetryName: "gcp.gemini", API: Chat, Dialect: "gemini", Catalogue: "gemini", DefaultModel: "gemini-3.7-flash",
 			URL: "https://generativelanguage.googleapis.com/v1beta/openai", URLVariable: "GEMINI_BASE_URL", KeyVariable: "GEMINI_API_KEY",
 		},
 		{
@@ -84,7 +86,7 @@ func Builtin() []Row {
 			URL: "https://openrouter.ai/api/v1", URLVariable: "OPENROUTER_BASE_URL", KeyVariable: "OPENROUTER_API_KEY",
 		},
 		{
-			Name: "xai", Title: "xAI", API: Chat, Dialect: "xai", Catalogue: "xai", DefaultModel: "grok-4.5",
+			Name: "xai", Title: "xAI", telemetryName: "x_ai", API: Chat, Dialect: "xai", Catalogue: "xai", DefaultModel: "grok-4.5",
 			URL: "https://api.x.ai/v1", URLVariable: "XAI_BASE_URL", KeyVariable: "XAI_API_KEY",
 		},
 		{
@@ -92,7 +94,7 @@ func Builtin() []Row {
 			URL: "https://api.deepseek.com/v1", URLVariable: "DEEPSEEK_BASE_URL", KeyVariable: "DEEPSEEK_API_KEY",
 		},
 		{
-			Name: "mistral", Title: "Mistral", API: Chat, Dialect: "mistral", Catalogue: "mistral", DefaultModel: "mistral-medium-latest",
+			Name: "mistral", Title: "Mistral", telemetryName: "mistral_ai", API: Chat, Dialect: "mistral", Catalogue: "mistral", DefaultModel: "mistral-medium-latest",
 			URL: "https://api.mistral.ai/v1", URLVariable: "MISTRAL_BASE_URL", KeyVariable: "MISTRAL_API_KEY",
 		},
 		{
@@ -101,7 +103,7 @@ func Builtin() []Row {
 		},
 		{
 			// Each Azure customer has an address of their own, and names their own deployments.
-			Name: "azure", Title: "Azure OpenAI", API: OpenAI, Dialect: "azure", Catalogue: "openai",
+			Name: "azure", Title: "Azure OpenAI", telemetryName: "azure.ai.openai", API: OpenAI, Dialect: "azure", Catalogue: "openai",
 			URLVariable: "AZURE_OPENAI_ENDPOINT", KeyVariable: "AZURE_OPENAI_API_KEY", OtherVariables: "AZURE_OPENAI_AD_TOKEN",
 		},
 		{
@@ -118,6 +120,17 @@ func Builtin() []Row {
 		},
 		{Name: "script", API: Script},
 	}
+}
+
+// TelemetryName returns the name that OpenTelemetry's conventions give a provider. One that they
+// do not know keeps its own.
+func TelemetryName(provider string) string {
+	for _, row := range Builtin() {
+		if row.Name == provider && row.telemetryName != "" {
+			return row.telemetryName
+		}
+	}
+	return provider
 }
 
 // Names returns the names of the rows, in order.

@@ -41,23 +41,37 @@ type Guard struct {
 	Store    *store.Store
 	Temporal client.Client
 
+	name atomic.Pointer[string]
 	// matched is the store's namespace when CheckClient last found it to be Temporal's.
 	matched atomic.Pointer[store.Namespace]
 }
 
-// Describe returns the namespace that a Temporal client works in.
-func Describe(ctx context.Context, temporal client.Client) (store.Namespace, error) {
-	// The SDK has no method for a client's namespace, but fills it into requests.
-	request := &workflowservice.CountWorkflowExecutionsRequest{Query: `WorkflowId = "none"`}
-	_, err := temporal.CountWorkflow(ctx, request)
-	if request.GetNamespace() == "" {
-		return store.Namespace{}, errors.Join(errors.New("could not find the Temporal client's namespace"), err)
-	}
-	described, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: request.GetNamespace()})
+// Describe returns the namespace that the Temporal client works in.
+func (g *Guard) Describe(ctx context.Context) (store.Namespace, error) {
+	name, err := g.findName(ctx)
 	if err != nil {
-		return store.Namespace{}, fmt.Errorf("describe the Temporal namespace %q: %w", request.GetNamespace(), err)
+		return store.Namespace{}, err
 	}
-	return store.Namespace{Name: request.GetNamespace(), ID: described.GetNamespaceInfo().GetId()}, nil
+	described, err := g.Temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: name})
+	if err != nil {
+		return store.Namespace{}, fmt.Errorf("describe the Temporal namespace %q: %w", name, err)
+	}
+	return store.Namespace{Name: name, ID: described.GetNamespaceInfo().GetId()}, nil
+}
+
+// findName returns the name of the client's namespace. The SDK has no method for that, but fills
+// the name into requests. Temporal allows few such queries a second, so the answer is kept.
+func (g *Guard) findName(ctx context.Context) (string, error) {
+	if name := g.name.Load(); name != nil {
+		return *name, nil
+	}
+	request := &workflowservice.CountWorkflowExecutionsRequest{Query: `WorkflowId = "none"`}
+	_, err := g.Temporal.CountWorkflow(ctx, request)
+	if request.GetNamespace() == "" {
+		return "", errors.Join(errors.New("could not find the Temporal client's namespace"), err)
+	}
+	g.name.Store(&request.Namespace)
+	return request.GetNamespace(), nil
 }
 
 // Adopt is called by a worker that is starting. If the store has no namespace yet,
@@ -65,7 +79,7 @@ func Describe(ctx context.Context, temporal client.Client) (store.Namespace, err
 // somewhere else. If move is true, or [MoveVariable] names the client's namespace,
 // Adopt records it in any case. Otherwise a mismatch is an error.
 func (g *Guard) Adopt(ctx context.Context, move bool) error {
-	actual, err := Describe(ctx, g.Temporal)
+	actual, err := g.Describe(ctx)
 	if err != nil {
 		return err
 	}
@@ -110,7 +124,7 @@ func (g *Guard) findOpenRun(ctx context.Context, actual store.Namespace) error {
 // worker calls it before it ends a run for lack of a workflow, since the store may
 // have been moved, or the cluster replaced, while the worker was running.
 func (g *Guard) Check(ctx context.Context) error {
-	actual, err := Describe(ctx, g.Temporal)
+	actual, err := g.Describe(ctx)
 	if err != nil {
 		return err
 	}
@@ -129,7 +143,7 @@ func (g *Guard) CheckClient(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
-	actual, err := Describe(ctx, g.Temporal)
+	actual, err := g.Describe(ctx)
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
 		return fmt.Errorf("the store belongs to the Temporal namespace %q: %w", stored.Name, err)
 	}

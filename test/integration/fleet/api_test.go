@@ -18,6 +18,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/testkit/gittest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/testkit/testenv"
 )
@@ -28,7 +29,9 @@ func TestWorkerServesTheAPIAndTheConsoleAndEndsItsStreamsToDrain(t *testing.T) {
 	c := newCluster(t, temporaltest.Server(t))
 	address, root := fmt.Sprint("127.0.0.1:", testenv.FreePort(t)), t.TempDir()
 	workspace := folder(t, root, "acme", "ada")
-	w := c.newWorker(fmt.Sprintf("api: {listen: %q, tokens_file: tokens.yaml, model: %q, budgets: {max_tool_calls: 3}, workspaces: {own: %q}}",
+	server := gittest.Start(t, "")
+	repositories := fmt.Sprintf("repositories: {site: {url: %q, token_file: %q, tenants: [acme], push: true}}\n", server.URL, server.TokenFile)
+	w := c.newWorker(repositories+fmt.Sprintf("api: {listen: %q, tokens_file: tokens.yaml, model: %q, budgets: {max_tool_calls: 3}, workspaces: {own: %q}}",
 		address, c.model(replies(call("write_file", "path", "a.txt", "content", "written"))), root+"/{tenant}/{user}"),
 		"BELAY_WORKSPACE_ROOTS="+root+"/{tenant}")
 	write(t, filepath.Join(w.dir, "tokens.yaml"), fmt.Sprintf("tokens: [{sha256: %x, tenant: acme, user: ada}]", sha256.Sum256([]byte("the-token"))))
@@ -76,5 +79,17 @@ func TestWorkerServesTheAPIAndTheConsoleAndEndsItsStreamsToDrain(t *testing.T) {
 	assert.Equal(t, harness.Completed, shown.Status)
 	assert.Equal(t, 3, *shown.Budget.ToolCalls.Limit)
 	assert.Equal(t, "written", read(filepath.Join(workspace, "a.txt")))
+
+	send(http.StatusBadRequest, "the-token", http.MethodPost, "/v1/runs", `{"repository": "site", "workspace": "own", "input": "Write it."}`)
+	send(http.StatusOK, "the-token", http.MethodPost, "/v1/runs", `{"id": "c", "harness": "coder", "repository": "site", "input": "Write it."}`)
+	cloned, err := c.connect().As("acme", "ada").Run(t.Context(), "c")
+	require.NoError(t, err)
+	eventually(t, "the run asks", func() bool { return info(t, cloned).Status != harness.Running })
+	send(http.StatusNoContent, "the-token", http.MethodPost, "/v1/runs/c/approve", "")
+	require.Equal(t, harness.Completed, statusOf(t, cloned))
+	var pushed belay.Pushed
+	require.NoError(t, json.NewDecoder(send(http.StatusOK, "the-token", http.MethodPost, "/v1/runs/c/push", "")).Decode(&pushed))
+	assert.Equal(t, "written", server.Run("git show "+pushed.Branch+":a.txt"))
 	assert.NotContains(t, w.log(), "the-token")
+	assert.NotContains(t, w.log(), gittest.Token)
 }

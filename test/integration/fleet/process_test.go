@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -29,7 +31,7 @@ import (
 
 // buildWorker gives each test a binary of its own. They take turns, so that only
 // the first one compiles.
-func buildWorker(t *testing.T) string {
+func buildWorker(t testing.TB) string {
 	t.Helper()
 	building.Lock()
 	defer building.Unlock()
@@ -74,17 +76,22 @@ func startConsoleServer(t *testing.T) consoleServer {
 
 // cluster is a PostgreSQL, a Temporal server and the belay-worker processes on them.
 type cluster struct {
-	t        *testing.T
+	t        testing.TB
 	postgres *storetest.Postgres
 	temporal *testsuite.DevServer
 
 	program, database, taskQueue, scripts string
 }
 
-func newCluster(t *testing.T, temporal *testsuite.DevServer) *cluster {
-	c := &cluster{t: t, temporal: temporal, postgres: storetest.StartPostgres(t), program: buildWorker(t), taskQueue: rand.Text(), scripts: t.TempDir()}
-	c.database = c.postgres.Database(t)
+func newCluster(t testing.TB, temporal *testsuite.DevServer) *cluster {
+	postgres := storetest.StartPostgres(t)
+	c := newClusterOn(t, temporal, postgres.Database(t))
+	c.postgres = postgres
 	return c
+}
+
+func newClusterOn(t testing.TB, temporal *testsuite.DevServer, database string) *cluster {
+	return &cluster{t: t, temporal: temporal, database: database, program: buildWorker(t), taskQueue: rand.Text(), scripts: t.TempDir()}
 }
 
 func (c *cluster) connect() *belay.Client {
@@ -112,10 +119,15 @@ type process struct {
 func (c *cluster) newWorker(settings string, env ...string) *process {
 	p := &process{cluster: c, dir: c.t.TempDir()}
 	folder(c.t, p.dir, "work")
+	if !strings.Contains(settings, "heartbeat_timeout") {
+		settings += "\nheartbeat_timeout: 5s"
+	}
 	write(c.t, filepath.Join(p.dir, "worker.yaml"), fmt.Sprintf(
-		"state_dir: state\nworkspace_roots: ['work/{tenant}']\nscript_roots: [%q]\nheartbeat_timeout: 5s\ndrain: 1s\n%s", c.scripts, settings))
-	p.env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+folder(c.t, p.dir, "home"), "TMPDIR="+c.t.TempDir(),
-		"BELAY_DATABASE_URL="+c.database, "BELAY_TASK_QUEUE="+c.taskQueue, "TEMPORAL_ADDRESS="+c.temporal.FrontendHostPort())
+		"state_dir: state\nworkspace_roots: ['work/{tenant}']\nscript_roots: [%q]\ndrain: 1s\n%s", c.scripts, settings))
+	p.env = append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + folder(c.t, p.dir, "home"), "TMPDIR=" + c.t.TempDir(),
+		"BELAY_DATABASE_URL=" + c.database, "BELAY_TASK_QUEUE=" + c.taskQueue, "TEMPORAL_ADDRESS=" + c.temporal.FrontendHostPort(),
+	}, env...)
 	c.t.Cleanup(func() {
 		if p.cmd != nil {
 			_ = p.end(syscall.SIGKILL)
@@ -168,4 +180,17 @@ func (p *process) end(signal syscall.Signal) error {
 	p.cmd = nil
 	require.NoError(p.t, cmd.Process.Signal(signal))
 	return cmd.Wait()
+}
+
+// metric returns the sum of the worker's series whose lines start with a text.
+func (p *process) metric(prefix string) (sum float64, found bool) {
+	_, metrics := p.get("/metrics")
+	for line := range strings.Lines(metrics) {
+		if strings.HasPrefix(line, prefix) {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			require.NoError(p.t, err)
+			sum, found = sum+value, true
+		}
+	}
+	return sum, found
 }
