@@ -62,6 +62,9 @@ type view struct {
 	// name does not reveal it. hiddenPaths also covers those that do not exist yet.
 	hidden      []fs.FileInfo
 	hiddenPaths []string
+	// hiddenMissing holds the folded paths of those that do not exist, so that no tool
+	// creates one under another spelling.
+	hiddenMissing []string
 }
 
 // open opens the workspace and returns the canonical path of name. The caller must
@@ -78,6 +81,8 @@ func (f folder) open(name string) (*view, string, error) {
 	for _, p := range f.hidden {
 		if info, err := os.Stat(p); err == nil {
 			v.hidden = append(v.hidden, info)
+		} else {
+			v.hiddenMissing = append(v.hiddenMissing, foldName(p))
 		}
 	}
 	canonical, err := v.resolve(name)
@@ -176,7 +181,9 @@ func (v *view) relative(name string) (rest string, inside bool) {
 // hides reports whether a path is hidden from the tools. info is nil if the path does
 // not exist.
 func (v *view) hides(canonical string, info fs.FileInfo) bool {
-	return slices.Contains(v.hiddenPaths, filepath.Join(v.prefixes[0], canonical)) ||
+	absolute := filepath.Join(v.prefixes[0], canonical)
+	return slices.Contains(v.hiddenPaths, absolute) ||
+		info == nil && slices.Contains(v.hiddenMissing, foldName(absolute)) ||
 		info != nil && slices.ContainsFunc(v.hidden, func(hidden fs.FileInfo) bool { return os.SameFile(hidden, info) })
 }
 

@@ -40,15 +40,6 @@ func (f folder) refuseGitControl(ctx context.Context, v *view, name, given strin
 	return nil
 }
 
-// isWithin reports whether a canonical path is the target of an absolute one, or lies inside it.
-func (v *view) isWithin(name, absolute string) bool {
-	target, err := v.resolve(absolute)
-	if err != nil {
-		target, err = v.resolve(realPath(absolute)) // A link outside the workspace may lead into it.
-	}
-	return err == nil && (target == "." || strings.HasPrefix(strings.ToLower(name)+"/", strings.ToLower(target)+"/"))
-}
-
 // resolvedPath returns the workspace's absolute path, with its links resolved.
 func (v *view) resolvedPath() string { return v.prefixes[len(v.prefixes)-1] }
 
@@ -95,10 +86,10 @@ func (v *view) createIfMissing(name string, isFolder bool) {
 
 // controlsGit reports whether changing the file at a clean path could make git run a
 // program. That is true of the [sandbox.GitControls] of any repository or submodule,
-// and of a .git file, which tells git where the repository is. Letter case is ignored,
-// because some file systems ignore it.
+// and of a .git file, which tells git where the repository is. It compares names
+// with [foldName].
 func controlsGit(name string) bool {
-	parts := strings.Split(strings.ToLower(name), "/")
+	parts := strings.Split(foldName(name), "/")
 	at := slices.Index(parts, ".git")
 	return at >= 0 && (parts[len(parts)-1] == ".git" ||
 		slices.ContainsFunc(parts[at+1:], func(part string) bool { return slices.Contains(sandbox.GitControls, part) }))

@@ -78,6 +78,38 @@ func TestGitHooksAndSettingsAreReadOnly(t *testing.T) {
 	}
 }
 
+func TestNoSpellingGetsPastAProtectedName(t *testing.T) {
+	madeUpHome(t)
+	b := newBench(t, func(w *Workspace, _ *harness.Env) { w.Hidden = []string{"secrets"} })
+	asUser(t, b.env.Workspace, "git init -q; git config core.hooksPath caf\u00e9/pass")
+	for _, name := range []string{
+		".git/con\ufb01g", ".git/hook\u017f/x", ".git/modules/m/con\ufb01g.worktree", ".g\u200cit/config", "cafe\u0301/pass/x", "CAF\u00c9/pa\u00df/x",
+	} {
+		b.refused("protected_path", writeArgs{name, "x"})
+	}
+	b.refused("hidden", writeArgs{"\u017fECRETS/x", "x"})
+	b.ok(writeArgs{"cafe/pass/x", "x"})
+}
+
+// A hard link stands for any second name that a file system gives to a file.
+func TestAProtectedFileIsKnownByItsIdentity(t *testing.T) {
+	madeUpHome(t)
+	b := newBench(t)
+	asUser(t, b.env.Workspace, "git init -q; touch included; git config include.path ../included; ln included first; ln .git/config second; cp second copy")
+	b.refused("protected_path", writeArgs{"first", "x"})
+	b.refused("protected_path", writeArgs{"second", "x"})
+	b.ok(writeArgs{"copy", "x"})
+}
+
+func TestAMissingFolderOfHooksIsProtectedUnderAnotherNameOfTheWorkspace(t *testing.T) {
+	madeUpHome(t)
+	b, alias := newBench(t), filepath.Join(t.TempDir(), "alias")
+	require.NoError(t, os.Symlink(b.env.Workspace, alias))
+	asUser(t, b.env.Workspace, "git init -q; git config core.hooksPath "+alias+"/tools/hooks")
+	b.refused("protected_path", writeArgs{"tools/hooks/pre-commit", "x"})
+	b.ok(writeArgs{"tools/other", "x"})
+}
+
 func TestTheStateFolderIsInvisibleInsideTheWorkspace(t *testing.T) {
 	b := newBench(t, func(w *Workspace, env *harness.Env) {
 		env.StateDir, w.Hidden = filepath.Join(env.Workspace, "var/state"), []string{"private"}
