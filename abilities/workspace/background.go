@@ -152,7 +152,7 @@ func (s *shell) follow(ctx context.Context, b background, wait time.Duration, un
 
 // ended describes a background command that has ended.
 func (s *shell) ended(b background, output string, result process.Result) harness.Output {
-	if result.Ending == process.Stopped {
+	if result.Ending == process.Stopped && result.Exceeded == (process.Limits{}) {
 		return harness.Output{Text: withStatus(output, b, "has been stopped")}
 	}
 	result.Output = withStatus(output, b, fmt.Sprint("has ended with status ", result.ExitCode))

@@ -113,6 +113,7 @@ func (s *shell) command(ctx context.Context, in shellArgs) (process.Command, err
 		Dir:      s.files.path,
 		Env:      vars.List(),
 		Timeout:  time.Duration(in.timeout()) * time.Second,
+		Limits:   s.limits,
 		Loopback: s.loopback,
 	}
 	if !s.system.Available() || in.OutsideSandbox && s.mayLeaveSandbox() {

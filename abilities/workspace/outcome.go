@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/exec/process"
 )
@@ -31,6 +33,12 @@ func (s *shell) output(in shellArgs, result process.Result) harness.Output {
 		out.Text += "\n[" + result.Error + "]"
 	}
 	switch {
+	case result.Exceeded.Memory > 0:
+		out.Failure = fail(harness.FailCommandLimit, "Check what it left half done. You cannot raise the limit, so run fewer jobs in parallel, or work on less data at once.",
+			"the command was killed because its processes together used more than the limit of %s of memory", humanize.IBytes(uint64(result.Exceeded.Memory)))
+	case result.Exceeded.Processes > 0:
+		out.Failure = fail(harness.FailCommandLimit, "Check what it left half done. You cannot raise the limit, so run fewer jobs or threads in parallel.",
+			"the command was killed because it had more than the limit of %d processes and threads at once", result.Exceeded.Processes)
 	case result.Ending == process.TimedOut:
 		out.Failure = fail(harness.FailTimeout, "Check what it left half done. Give a larger timeout_seconds, or run less at once.",
 			"the command was killed after %s", count(in.timeout(), "second"))

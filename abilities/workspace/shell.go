@@ -56,6 +56,7 @@ type shell struct {
 	secrets []string
 	files   folder
 	spool   process.Spool
+	limits  process.Limits
 	level   harness.Sandbox
 	system  sandbox.Report // what the system can enforce; zero if the sandbox is off
 	network bool           // whether the whole run may use the network
@@ -84,6 +85,7 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 		secrets: env.SecretVariables,
 		files:   files,
 		spool:   process.Spool{Dir: filepath.Join(env.StateDir, "commands")},
+		limits:  process.Limits(env.CommandLimits),
 		level:   cmp.Or(env.Sandbox, harness.SandboxBestEffort),
 		network: env.AllowNetwork,
 		hidden:  env.Hidden,
@@ -112,11 +114,14 @@ func newShell(w Workspace, files folder, env *harness.Env) (*shell, error) {
 // probe is a variable so that tests can simulate systems with fewer sandbox features.
 var probe = sandbox.Probe
 
-func (s *shell) warnings() []string {
-	if s.level == harness.SandboxOff || s.system.Complete() {
-		return nil
+func (s *shell) warnings() (warnings []string) {
+	if s.limits != (process.Limits{}) && !process.EnforcesLimits {
+		warnings = append(warnings, "commands have no limit on memory or processes: only Linux enforces those limits")
 	}
-	warnings := []string{s.system.String()}
+	if s.level == harness.SandboxOff || s.system.Complete() {
+		return warnings
+	}
+	warnings = append(warnings, s.system.String())
 	if s.system.Available() {
 		for _, path := range s.system.Exposed(s.basePolicy()) {
 			warnings = append(warnings, "commands can read and change "+path+": without namespaces it must lie outside the workspace to be hidden")

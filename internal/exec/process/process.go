@@ -5,8 +5,8 @@
 // wait for that command, read its result, or prove that it never started. So a
 // command is not a child of the worker. It runs under a supervisor, which is the
 // calling program started again under a name that this package's init function
-// recognises. The supervisor confines the command, enforces its timeout, ends its
-// descendants, and writes what happened to a record in a [Spool].
+// recognises. The supervisor confines the command, enforces its timeout and its
+// [Limits], ends its descendants, and writes what happened to a record in a [Spool].
 //
 // A record is a folder that is named for the command's key, with four files:
 //
@@ -59,6 +59,7 @@ type Command struct {
 	// Env is the whole environment.
 	Env     []string      `json:"env"`
 	Timeout time.Duration `json:"timeout"`
+	Limits  Limits        `json:"limits,omitzero"`
 	// Sandbox confines the command unless it is nil.
 	Sandbox *sandbox.Plan `json:"sandbox,omitempty"`
 	// Background is set by [Spool.Start]. Only such a command has any standard input.
@@ -75,7 +76,8 @@ type Ending string
 const (
 	Exited   Ending = "exited"
 	TimedOut Ending = "timed_out"
-	Stopped  Ending = "stopped"
+	// Stopped means that [Spool.Stop] ended the command, or that a limit did: see [Result.Exceeded].
+	Stopped Ending = "stopped"
 	// Unstarted means that the program or its sandbox could not be started.
 	Unstarted Ending = "unstarted"
 )
@@ -83,6 +85,9 @@ const (
 // Result is what became of a command.
 type Result struct {
 	Ending Ending `json:"ending"`
+	// Exceeded holds the one limit for which the command was [Stopped], if any. That is not an
+	// Ending of its own, so that an older worker still sees that the command was cut short.
+	Exceeded Limits `json:"exceeded,omitzero"`
 	// ExitCode is 128 plus the signal's number if a signal ended the command.
 	ExitCode int `json:"exit_code"`
 	// Error says why the command was [Unstarted], or why Output is incomplete.

@@ -128,3 +128,12 @@ func TestAReadersLockDoesNotOutliveItInAForkedChild(t *testing.T) {
 	require.NoError(t, err)
 	require.NotNil(t, progress.Result, "the command has ended")
 }
+
+func TestARecordFromBeforeLimitsIsReadable(t *testing.T) {
+	spool := Spool{Dir: t.TempDir()}
+	require.NoError(t, os.Mkdir(filepath.Join(spool.Dir, "k"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(spool.Dir, "k", stateFile), []byte("started\n"+`{"ending":"stopped","exit_code":143}`), 0o600))
+	result, err := spool.Attach(t.Context(), "k", io.Discard)
+	require.NoError(t, err)
+	require.Equal(t, Result{Ending: Stopped, ExitCode: 143}, result)
+}

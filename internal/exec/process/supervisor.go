@@ -92,6 +92,9 @@ func (r *record) execute(cmd Command) (Result, error) {
 		closedWithin(drained, drainTimeout)
 	}
 	tree.end()
+	if exceeded := tree.exceeded.Load(); exceeded != nil && result.Ending == Exited {
+		result = Result{Ending: Stopped, Exceeded: *exceeded}
+	}
 	notices := cmd.Sandbox.RemoveGitRedirects()
 	if !closedWithin(drained, termTimeout) { // something outside the tree holds the pipe
 		_ = printed.Close()

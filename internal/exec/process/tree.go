@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -13,7 +14,9 @@ type tree struct {
 	leader int
 	status syscall.WaitStatus // the leader's, once exited is closed
 	exited chan struct{}
-	empty  chan struct{} // closed when the supervisor has no child left
+	empty  chan struct{} // closed when no process is left
+	// exceeded is set before the tree is killed for going over a limit.
+	exceeded atomic.Pointer[Limits]
 }
 
 func startTree(cmd Command, stdin, stdout *os.File) (*tree, error) {
@@ -36,6 +39,7 @@ func startTree(cmd Command, stdin, stdout *os.File) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.enforce(cmd.Limits)
 	go t.reap()
 	return t, nil
 }
@@ -48,6 +52,7 @@ func (t *tree) reap() {
 		switch pid, err := syscall.Wait4(-1, &status, 0, nil); {
 		case errors.Is(err, syscall.EINTR):
 		case err != nil:
+			t.awaitGroup()
 			return
 		case pid == leader:
 			t.status, leader = status, 0
@@ -56,15 +61,37 @@ func (t *tree) reap() {
 	}
 }
 
-// end asks every process to end, and then kills until none is left.
+// awaitGroup waits until the command's process group is empty. Where the supervisor cannot adopt
+// orphans, they stay in that group after its last child has gone.
+func (t *tree) awaitGroup() {
+	for pause := firstPoll; syscall.Kill(-t.leader, 0) == nil; pause = min(pause+firstPoll, lastPoll) {
+		time.Sleep(pause)
+	}
+}
+
+// end asks every process to end, and then kills those that have not.
 func (t *tree) end() {
 	t.signal(syscall.SIGTERM)
 	closedWithin(t.empty, termTimeout)
-	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); {
+	t.kill()
+}
+
+// kill kills until no process is left.
+func (t *tree) kill() {
+	deadline := time.Now().Add(killTimeout)
+	for pause := firstPoll; time.Now().Before(deadline); pause = min(pause+firstPoll, lastPoll) {
 		t.signal(syscall.SIGKILL)
-		if closedWithin(t.empty, lastPoll) {
+		if closedWithin(t.empty, pause) {
 			return
 		}
+	}
+}
+
+func (t *tree) signal(signal syscall.Signal) {
+	select {
+	case <-t.empty: // The IDs may belong to other processes by now.
+	default:
+		t.signalAll(signal)
 	}
 }
 

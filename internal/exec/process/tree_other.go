@@ -4,8 +4,13 @@ package process
 
 import "syscall"
 
+// EnforcesLimits says whether [Limits] have any effect on this system.
+const EnforcesLimits = false
+
+func (t *tree) enforce(Limits) {}
+
 func adoptOrphans() error { return nil }
 
-// signal reaches the command's process group. Only Linux can follow a process
+// signalAll reaches the command's process group. Only Linux can follow a process
 // that leaves it.
-func (t *tree) signal(signal syscall.Signal) { _ = syscall.Kill(-t.leader, signal) }
+func (t *tree) signalAll(signal syscall.Signal) { _ = syscall.Kill(-t.leader, signal) }
