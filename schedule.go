@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strconv"
 	"time"
 
@@ -261,10 +260,7 @@ func (w *Worker) createScheduledRun(ctx context.Context, occurrence wire.Occurre
 		Text:   fmt.Sprintf("A schedule started this run. Its scheduled time is %s (%s, %s).", at.Format(time.RFC3339), at.Weekday(), row.TimeZone),
 	})
 	if n.Graph != nil {
-		state := graph.State{}
-		maps.Copy(state, n.Graph.State)
-		state["scheduled_time"] = json.RawMessage(strconv.Quote(at.Format(time.RFC3339)))
-		n.Graph.State = state
+		n.Graph.State = n.Graph.State.With(graph.State{"scheduled_time": json.RawMessage(strconv.Quote(at.Format(time.RFC3339)))})
 	}
 
 	c := w.client.As(row.Owner.Tenant, row.Owner.User)

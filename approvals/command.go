@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/text/foldname"
 )
 
 var (
@@ -16,7 +18,7 @@ var (
 
 // program returns the name of the program that the word would run, in lower case
 // and without its folder.
-func (w word) program() string { return strings.ToLower(path.Base(w.text)) }
+func (w word) program() string { return foldname.Fold(path.Base(w.text)) }
 
 // find returns the index of the word that runs one of the programs, either
 // directly or through a launcher such as env. It returns -1 if there is none.

@@ -16,6 +16,7 @@ import (
 	"github.com/belay/belay/internal/config/expr"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/text/foldname"
 )
 
 // Rule gives an action for the calls that meet all of its conditions. A rule with
@@ -129,8 +130,8 @@ func (r Rule) matchesTool(call Call) bool {
 func (r Rule) matchesPath(name string) bool {
 	pattern, name := path.Clean(r.Path), path.Clean(name)
 	if r.Action != Allow {
-		// Ask and deny rules ignore letter case, because some file systems do.
-		pattern, name = strings.ToLower(pattern), strings.ToLower(name)
+		// Ask and deny rules ignore letter case and the encoding of accents, because some file systems do.
+		pattern, name = foldname.Fold(pattern), foldname.Fold(name)
 	} else if outsideWorkspace(name) {
 		return false
 	}

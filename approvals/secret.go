@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/text/foldname"
 )
 
 var (
@@ -26,7 +28,7 @@ var (
 // at the name, and ignores letter case. Samples such as .env.example are not
 // secret.
 func IsSecretPath(name string) bool {
-	name = path.Clean("/" + strings.ToLower(strings.ReplaceAll(name, `\`, "/")))
+	name = path.Clean("/" + foldname.Fold(strings.ReplaceAll(name, `\`, "/")))
 	if slices.Contains(publicExtensions, path.Ext(name)) {
 		return false
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/graphs/dag"
 	"github.com/belay/belay/internal/graphs/template"
+	"github.com/belay/belay/internal/runid"
 )
 
 var (
@@ -104,7 +105,7 @@ func (c *checker) nodes(nodes []Node, at nesting) error {
 	for i, n := range nodes {
 		inner := nesting{at.depth + 1, at.pathBytes + 1 + len(n.ID)}
 		if n.Retry != nil {
-			inner.pathBytes += len(fmt.Sprint(".try", maxTries)) // The path includes the number of the try.
+			inner.pathBytes += len(runid.TryName("", maxTries-1)) // The path includes the number of the try.
 		}
 		if err := c.node(n, inner); err != nil {
 			return fielderr.At(err, i)

@@ -58,6 +58,8 @@ func (v Verify) Judge(ctx context.Context, candidate Candidate) (Verdict, error)
 		return verdict, nil
 	case failure != nil && failure.Kind == FailTimeout:
 		verdict.Reason = command + " timed out"
+	case failure != nil && failure.Kind == FailCommandLimit:
+		verdict.Reason = fmt.Sprintf("%s did not finish: %.300s", command, failure.Message)
 	case out.ExitCode != nil && *out.ExitCode != 0:
 		verdict.Reason = fmt.Sprintf("%s failed with exit status %d", command, *out.ExitCode)
 	case failure == nil || failure.Kind == FailUnknown:

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/foldname"
 )
 
 const (
@@ -82,7 +83,7 @@ func (f folder) open(name string) (*view, string, error) {
 		if info, err := os.Stat(p); err == nil {
 			v.hidden = append(v.hidden, info)
 		} else {
-			v.hiddenMissing = append(v.hiddenMissing, foldName(p))
+			v.hiddenMissing = append(v.hiddenMissing, foldname.Fold(p))
 		}
 	}
 	canonical, err := v.resolve(name)
@@ -183,7 +184,7 @@ func (v *view) relative(name string) (rest string, inside bool) {
 func (v *view) hides(canonical string, info fs.FileInfo) bool {
 	absolute := filepath.Join(v.prefixes[0], canonical)
 	return slices.Contains(v.hiddenPaths, absolute) ||
-		info == nil && slices.Contains(v.hiddenMissing, foldName(absolute)) ||
+		info == nil && slices.Contains(v.hiddenMissing, foldname.Fold(absolute)) ||
 		info != nil && slices.ContainsFunc(v.hidden, func(hidden fs.FileInfo) bool { return os.SameFile(hidden, info) })
 }
 

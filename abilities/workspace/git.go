@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/exec/git"
+	"github.com/belay/belay/internal/text/foldname"
 
 	"github.com/belay/belay/internal/exec/sandbox"
 )
@@ -89,7 +90,7 @@ func (v *view) createIfMissing(name string, isFolder bool) {
 // and of a .git file, which tells git where the repository is. It compares names
 // with [foldName].
 func controlsGit(name string) bool {
-	parts := strings.Split(foldName(name), "/")
+	parts := strings.Split(foldname.Fold(name), "/")
 	at := slices.Index(parts, ".git")
 	return at >= 0 && (parts[len(parts)-1] == ".git" ||
 		slices.ContainsFunc(parts[at+1:], func(part string) bool { return slices.Contains(sandbox.GitControls, part) }))

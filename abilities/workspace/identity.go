@@ -6,32 +6,17 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
+	"github.com/belay/belay/internal/text/foldname"
 )
 
 // This file decides whether two paths may lead to the same file. What exists is compared by its
 // identity, which holds however the file system matches names. What does not exist yet can be
 // compared only by name.
 
-// foldName gives one spelling to all the paths that a file system may take for the same. APFS
-// ignores the way that accents are encoded, and letter case by Unicode's full rules, in which
-// the ligature "ﬁ" is "fi" and "ß" is "ss". HFS+ also ignores some invisible characters.
-func foldName(name string) string {
-	visible := strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
-			return -1
-		}
-		return r
-	}, name)
-	return norm.NFD.String(cases.Fold().String(norm.NFD.String(visible)))
-}
-
 // namedWithin reports whether a clean path is folder or lies inside it, by their folded names.
 func namedWithin(name, folder string) bool {
-	return folder == "." || strings.HasPrefix(foldName(name)+"/", foldName(folder)+"/")
+	return folder == "." || strings.HasPrefix(foldname.Fold(name)+"/", foldname.Fold(folder)+"/")
 }
 
 // isWithin reports whether a canonical path is the target of an absolute one, or lies inside it.

@@ -42,12 +42,21 @@ func (p prepared) statement(ctx context.Context, query string) (*sql.Stmt, error
 	return p.tx.StmtContext(ctx, stmt), nil
 }
 
+// context returns the context for a statement. The driver starts a goroutine for each statement that
+// can be cancelled. A transaction's statements are short, and its own context already ends it.
+func (p prepared) context(ctx context.Context) context.Context {
+	if p.tx == nil || ctx.Err() != nil {
+		return ctx
+	}
+	return context.WithoutCancel(ctx)
+}
+
 func (p prepared) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	stmt, err := p.statement(ctx, query)
 	if err != nil {
 		return nil, err
 	}
-	return stmt.ExecContext(ctx, args...)
+	return stmt.ExecContext(p.context(ctx), args...)
 }
 
 func (p prepared) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
@@ -55,5 +64,5 @@ func (p prepared) QueryContext(ctx context.Context, query string, args ...any) (
 	if err != nil {
 		return nil, err
 	}
-	return stmt.QueryContext(ctx, args...)
+	return stmt.QueryContext(p.context(ctx), args...)
 }

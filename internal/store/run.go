@@ -243,6 +243,10 @@ func (t *tree) With(ctx context.Context, key runid.Key, f func(*RunTx) error) er
 	if err := f(&RunTx{tree: t, Run: &run}); err != nil || reflect.DeepEqual(run, before) {
 		return err
 	}
+	if run.Status == before.Status && run.FinishedAt.Equal(before.FinishedAt) {
+		// Setting those two columns would make SQLite rewrite the indexes that depend on them.
+		return t.exec(ctx, `UPDATE runs SET progress = $2 WHERE key = $1`, key, asJSON{run.Progress})
+	}
 	return t.exec(ctx, `UPDATE runs SET status = $2, finished_at = $3, progress = $4 WHERE key = $1`,
 		key, run.Status, asMicros{&run.FinishedAt}, asJSON{run.Progress})
 }

@@ -67,6 +67,12 @@ func ChildResult(ctx context.Context, w *runenv.Worker, tx *store.RunTx, key run
 	return result, err
 }
 
+// Complete ends a child run that has done its work without a workflow.
+func Complete(ctx context.Context, w *runenv.Worker, tx *store.RunTx) error {
+	_, err := finishRun(ctx, w, tx, harness.Result{Status: harness.Completed, Reason: harness.ReasonAnswered})
+	return err
+}
+
 // Terminated is the result of a run whose workflow closed without finishing it.
 func Terminated() harness.Result {
 	return harness.Result{Status: harness.Failed, Reason: harness.ReasonTerminated, Error: "the run's workflow was terminated or lost"}

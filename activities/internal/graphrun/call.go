@@ -82,7 +82,7 @@ func (n *nodeRun) failureOfCall(ctx context.Context, call store.Call, result gra
 		return outcome, &failure{Result: result, reason: harness.FailTimeout, mayHaveApplied: true}
 	case kind == harness.FailUnknown, !call.Started:
 		return failedNode(kind, result.Error), nil
-	case kind == harness.FailTimeout, kind == harness.ReasonCancelled:
+	case kind == harness.FailTimeout, kind == harness.FailCommandLimit, kind == harness.ReasonCancelled:
 		// An effect that its own tool has cut short may be half done. Only effects are in the journal.
 		effect, err := store.OrZero(n.attempt.Store.Effect(ctx, step.EffectKey(n.attempt.Run, call.ID)))
 		return outcome, cmp.Or[error](err, &failure{Result: result, reason: kind, mayHaveApplied: effect.State != "" || call.Delegated != nil})

@@ -147,7 +147,7 @@ func (n *nodeRun) joinChild(ctx context.Context) (schedule.Outcome, error) {
 // has resumed the step after that, it returns the child's result.
 func awaitChild(ctx context.Context, w *runenv.Worker, a *step.Attempt, name string, launch graphstate.Launch) (result harness.Result, err error) {
 	child := a.Run.Key.Child(name)
-	if a.ID.Resume <= launch.By.Resume {
+	if a.ID.Resume <= launch.By.Resume && !launch.Finished {
 		return result, &wire.Wait{Child: child}
 	}
 	err = a.Update(ctx, func(tx *store.RunTx) (err error) {

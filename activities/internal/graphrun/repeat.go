@@ -93,7 +93,8 @@ func startPass(ctx context.Context, env *runenv.Env, a *step.Attempt, spec graph
 	}
 	child := subgraph{spec: spec, name: name, nodes: len(body.Nodes), driver: drivername.Graph, task: fmt.Sprintf("pass %d of %s", pass, spec.Node.ID), seen: state}
 	child.spec.Node = graph.Node{ID: name, Graph: &body}
-	launch, record := graphstate.Launch{By: a.ID, At: store.Now()}, graphstate.LaunchRecord(name)
+	done := compute(ctx, child)
+	launch, record := graphstate.Launch{By: a.ID, At: store.Now(), Finished: done != nil}, graphstate.LaunchRecord(name)
 	return launch, a.Update(ctx, func(tx *store.RunTx) error {
 		if _, err := record.Get(ctx, tx.Reader, a.Run.Key); !errors.Is(err, store.ErrNotFound) {
 			return cmp.Or(err, step.ErrSuperseded)
@@ -101,7 +102,10 @@ func startPass(ctx context.Context, env *runenv.Env, a *step.Attempt, spec graph
 		if err := child.create(ctx, env, tx); err != nil {
 			return err
 		}
-		return record.Put(ctx, tx.Tx, a.Run.Key, launch)
+		if err := record.Put(ctx, tx.Tx, a.Run.Key, launch); err != nil || done == nil {
+			return err
+		}
+		return tx.With(ctx, a.Run.Key.Child(name), func(child *store.RunTx) error { return done.finishChild(ctx, env.Worker, child) })
 	})
 }
 

@@ -16,6 +16,8 @@ type Launch struct {
 	By step.AttemptID `json:"ticket"`
 	// At is when the first try began.
 	At time.Time `json:"at"`
+	// Finished is set if the child run was stored already finished, and so needs no workflow.
+	Finished bool `json:"finished,omitempty"`
 	// Retries counts the tries that came before the current one.
 	Retries int `json:"retries,omitempty"`
 	// RetriedAt is when the current try began, unless it is the first.

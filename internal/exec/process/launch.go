@@ -44,8 +44,16 @@ func (r *record) launch(cmd Command) error {
 			return err
 		}
 	}
+	exited := make(chan struct{}, 1)
+	ended := func() { exited <- struct{}{} }
+	r.exited = exited
 	return handOver(cmd, func(stdin *os.File) error {
-		return startSupervisor(program, cmd.Sandbox, append([]*os.File{stdin}, files...), func() {})
+		files := append([]*os.File{stdin}, files...)
+		if spare := useSpare(cmd.Sandbox, files); spare != nil {
+			go reap(spare, ended)
+			return nil
+		}
+		return startSupervisor(program, cmd.Sandbox, files, ended)
 	})
 }
 
@@ -75,28 +83,29 @@ func handOver(cmd Command, start func(stdin *os.File) error) error {
 func startSupervisor(program string, plan *sandbox.Plan, files []*os.File, ended func()) error {
 	attr := &syscall.SysProcAttr{}
 	plan.Isolate(attr)
-	return startDetached(program, supervisorName, attr, files, ended)
+	started, err := startDetached(program, supervisorName, attr, files)
+	if err == nil {
+		go reap(started, ended)
+	}
+	return err
+}
+
+func reap(child *os.Process, ended func()) {
+	_, _ = child.Wait()
+	ended()
 }
 
 // startDetached starts this program under another name, so that it outlives the caller.
-func startDetached(program, name string, attr *syscall.SysProcAttr, files []*os.File, ended func()) error {
+func startDetached(program, name string, attr *syscall.SysProcAttr, files []*os.File) (*os.Process, error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer null.Close()
 	attr.Setsid = true
-	started, err := os.StartProcess(program, []string{name}, &os.ProcAttr{
+	return os.StartProcess(program, []string{name}, &os.ProcAttr{
 		Dir: "/", Env: supervisorEnv(), Files: append([]*os.File{files[0], null, null}, files[1:]...), Sys: attr,
 	})
-	if err != nil {
-		return err
-	}
-	go func() {
-		_, _ = started.Wait()
-		ended()
-	}()
-	return nil
 }
 
 // supervisorEnv returns only what the calling program may need in order to be loaded. The

@@ -110,7 +110,11 @@ func startHolder(address *unix.SockaddrUnix) error {
 	}
 	attr := &syscall.SysProcAttr{}
 	sandbox.IsolateNetwork(attr)
-	return startDetached(ownProgram, holderName, attr, []*os.File{listener}, func() {})
+	holder, err := startDetached(ownProgram, holderName, attr, []*os.File{listener})
+	if err == nil {
+		go reap(holder, func() {})
+	}
+	return err
 }
 
 // askHolder asks the holder to start a supervisor. It sends the caller's own program along,
@@ -121,10 +125,6 @@ func askHolder(address *unix.SockaddrUnix, system sandbox.Report, files []*os.Fi
 		return err
 	}
 	defer program.Close()
-	fds := []int{int(program.Fd())}
-	for _, file := range files {
-		fds = append(fds, int(file.Fd()))
-	}
 	request, err := json.Marshal(sandbox.Report{Namespaces: system.Namespaces, PIDNamespace: system.PIDNamespace})
 	if err != nil {
 		return err
@@ -134,7 +134,7 @@ func askHolder(address *unix.SockaddrUnix, system sandbox.Report, files []*os.Fi
 		return err
 	}
 	defer unix.Close(conn)
-	if unix.Connect(conn, address) != nil || unix.Sendmsg(conn, request, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL) != nil {
+	if unix.Connect(conn, address) != nil || sendFiles(conn, request, append([]*os.File{program}, files...)) != nil {
 		return errNoHolder
 	}
 	answer := make([]byte, 1024)
@@ -186,23 +186,15 @@ func serve(conn int, ended func()) error {
 	if !readable(conn, holderTimeout) {
 		return os.ErrDeadlineExceeded
 	}
-	request, rights := make([]byte, 1024), make([]byte, unix.CmsgSpace(4*requestFiles))
-	n, rightsSize, _, _, err := unix.Recvmsg(conn, request, rights, unix.MSG_CMSG_CLOEXEC)
+	request, files, err := receiveFiles(conn)
 	if err != nil {
 		return err
 	}
-	var files []*os.File
-	messages, _ := unix.ParseSocketControlMessage(rights[:rightsSize])
-	for _, message := range messages {
-		fds, _ := unix.ParseUnixRights(&message)
-		for _, fd := range fds {
-			file := os.NewFile(uintptr(fd), "request")
-			defer file.Close()
-			files = append(files, file)
-		}
+	for _, file := range files {
+		defer file.Close()
 	}
 	plan := sandbox.Plan{SharesLoopback: true}
-	if json.Unmarshal(request[:n], &plan.System) != nil || len(files) != requestFiles {
+	if json.Unmarshal(request, &plan.System) != nil || len(files) != requestFiles {
 		return errors.New("the request is incomplete")
 	}
 	// The child's low descriptors are replaced by its files before the program is opened.

@@ -197,6 +197,7 @@ func (r *record) wait(ctx context.Context, offset int64, progress io.Writer) (Re
 		}
 		select {
 		case <-ctx.Done():
+		case <-r.exited:
 		case <-time.After(pause):
 		}
 	}

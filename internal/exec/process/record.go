@@ -23,6 +23,8 @@ const (
 type record struct {
 	dir                        string
 	state, output, stop, input *os.File
+	// exited gets a value when a supervisor that this process has launched exits. That saves a wait for the next poll.
+	exited <-chan struct{}
 }
 
 func (s Spool) open(key string) (*record, error) {

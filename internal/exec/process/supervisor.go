@@ -37,17 +37,29 @@ func init() {
 	syscall.Exit(0)
 }
 
-// supervise reads a command from standard input, runs it and records the result. The
-// record's files are the descriptors that [record.launch] passed.
-func supervise() error {
+// supervisorFiles returns the files that [record.launch] has passed: the pipe that has the command,
+// and then the record's.
+func supervisorFiles() []*os.File {
+	if files, isSpare := awaitFiles(); isSpare {
+		return files
+	}
 	inherited := func(fd int) *os.File {
 		syscall.CloseOnExec(fd)
 		return os.NewFile(uintptr(fd), "record")
 	}
-	r := &record{state: inherited(3), output: inherited(4), stop: inherited(5), input: inherited(6)}
+	return []*os.File{os.Stdin, inherited(3), inherited(4), inherited(5), inherited(6)}
+}
+
+// supervise reads a command, runs it and records the result.
+func supervise() error {
+	files := supervisorFiles()
+	if len(files) != 5 {
+		return ErrNotStarted // This was a spare that was never needed.
+	}
+	r := &record{state: files[1], output: files[2], stop: files[3], input: files[4]}
 
 	var cmd Command
-	if err := json.NewDecoder(os.Stdin).Decode(&cmd); err != nil {
+	if err := json.NewDecoder(files[0]).Decode(&cmd); err != nil {
 		return err
 	}
 	err := awaitRoom(r.stopRequested, func() error {
