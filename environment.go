@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/abilities/workspace"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/exec/sandbox"
@@ -105,7 +106,7 @@ func (c *Client) variablesOf(spec store.Spec) (names []string) {
 		case mcp.Config:
 			for _, name := range ability.Files {
 				// The worker reports a file that cannot be read.
-				file, _ := mcpfile.ReadVersion(c.home, mcpfile.Resolve(spec.Root, name), ability.Digests[name])
+				file, _ := mcpfile.ReadVersion(c.home, anchor.Path(spec.Root, name), ability.Digests[name])
 				for _, server := range file.Servers {
 					names = append(names, server.Variables()...)
 				}

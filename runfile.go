@@ -11,8 +11,10 @@ import (
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/text/keyword"
 	"github.com/belay/belay/presets"
 )
 
@@ -53,32 +55,26 @@ func readRun(node yamlfile.Node, folder string) (Request, error) {
 	if err := cmp.Or(node.Decode(&keys), yamlfile.RefuseBlanks(node, node.At("budgets"), node.At("grants"))); err != nil {
 		return Request{}, err
 	}
-	inFolder := func(path string) string {
-		if path == "" || filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(folder, path)
-	}
 	req := Request{
 		Input: keys.Input, Session: keys.Session, Harness: keys.Harness,
 		Model: providers.Anchor(keys.Model, folder), Effort: keys.Effort, Temperature: keys.Temperature,
 		MaxOutputTokens: keys.MaxOutputTokens, OutputSchema: keys.OutputSchema,
-		Workspace: inFolder(keys.Workspace), Repository: keys.Repository, Ref: keys.Ref, Worktree: keys.Worktree,
-		Sandbox: foldKeyword(keys.Sandbox), AllowNetwork: keys.AllowNetwork,
-		Approve: foldKeyword(keys.Approve), Reviewers: keys.Reviewers, Grants: keys.Grants, Budgets: keys.Budgets, Verify: keys.Verify,
+		Workspace: anchor.Path(folder, keys.Workspace), Repository: keys.Repository, Ref: keys.Ref, Worktree: keys.Worktree,
+		Sandbox: keyword.Fold(keys.Sandbox), AllowNetwork: keys.AllowNetwork,
+		Approve: keyword.Fold(keys.Approve), Reviewers: keys.Reviewers, Grants: keys.Grants, Budgets: keys.Budgets, Verify: keys.Verify,
 		Timeout: time.Duration(keys.Timeout), ApprovalTimeout: time.Duration(keys.ApprovalTimeout), TaskQueue: keys.TaskQueue,
 	}
 	if yamlfile.IsPath(keys.Harness) {
-		def, err := presets.Catalog().Load(inFolder(keys.Harness))
+		def, err := presets.Catalog().Load(anchor.Path(folder, keys.Harness))
 		if err != nil {
 			return req, node.At("harness").Errorf("%w", err)
 		}
 		req.Harness, req.Definition = "", &def
 	}
 	if keys.Graph != "" {
-		g, err := graph.Load(inFolder(keys.Graph))
+		g, err := graph.Load(anchor.Path(folder, keys.Graph))
 		if err == nil {
-			g, err = g.WithHarnessFiles(presets.Catalog(), filepath.Dir(inFolder(keys.Graph)))
+			g, err = g.WithHarnessFiles(presets.Catalog(), filepath.Dir(anchor.Path(folder, keys.Graph)))
 		}
 		if err != nil {
 			return req, node.At("graph").Errorf("%w", err)

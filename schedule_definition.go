@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/config/timezone"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 // maxScheduleIDBytes leaves room in a run's ID for the time, and in its key for its children.
@@ -84,8 +85,8 @@ func LoadSchedule(path string) (ScheduleDefinition, error) {
 }
 
 func (d ScheduleDefinition) withDefaults() ScheduleDefinition {
-	d.Cron, d.TimeZone = strings.Join(strings.Fields(foldKeyword(d.Cron)), " "), cmp.Or(strings.TrimSpace(d.TimeZone), "UTC")
-	d.Overlap, d.Missed = cmp.Or(foldKeyword(d.Overlap), "skip"), cmp.Or(foldKeyword(d.Missed), "run")
+	d.Cron, d.TimeZone = strings.Join(strings.Fields(keyword.Fold(d.Cron)), " "), cmp.Or(strings.TrimSpace(d.TimeZone), "UTC")
+	d.Overlap, d.Missed = cmp.Or(keyword.Fold(d.Overlap), "skip"), cmp.Or(keyword.Fold(d.Missed), "run")
 	return d
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/yamlfile"
 )
 
@@ -57,19 +58,13 @@ func (n Node) Agents() (agents []*Agent) {
 }
 
 func (a *Agent) readFiles(catalog harness.Catalog, folder string) error {
-	inFolder := func(path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(folder, path)
-	}
 	if script, ok := strings.CutPrefix(a.Model, "script/"); ok {
-		a.Model = "script/" + inFolder(script)
+		a.Model = "script/" + anchor.Path(folder, script)
 	}
 	if !yamlfile.IsPath(a.Harness) || a.HarnessFile != nil {
 		return nil
 	}
-	def, err := catalog.Load(inFolder(a.Harness))
+	def, err := catalog.Load(anchor.Path(folder, a.Harness))
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/environ"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/text/suggest"
@@ -163,7 +164,7 @@ func (c Config) entries(ctx context.Context, env *harness.Env) (entries []config
 
 // load returns one of the files, with the content that the run is bound to.
 func (c Config) load(ctx context.Context, env *harness.Env, name string) (mcpfile.File, error) {
-	path := mcpfile.Resolve(env.Root, name)
+	path := anchor.Path(env.Root, name)
 	if digest := c.Digests[name]; digest != "" || env.Documents == nil {
 		return mcpfile.ReadVersion(env.StateDir, path, digest)
 	}

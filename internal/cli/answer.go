@@ -12,8 +12,8 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/usage"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 // sendInput sends an input to a run, and prints done once the run has accepted it.
@@ -115,7 +115,7 @@ If the run is a graph, a plan or a team that has ended, the decision applies whe
 you continue it.`,
 		Args: usage.Takes("RUN [EFFECT]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			resolution := settings.Fold(harness.Resolution(as))
+			resolution := keyword.Fold(harness.Resolution(as))
 			if resolution.Validate() != nil {
 				return exit.Usagef("--as must be happened, retry or skip")
 			}

@@ -17,10 +17,10 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/localhost"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 // loginFlags say where the definition of a server is.
@@ -44,7 +44,7 @@ func addMCPLoginFlags(cmd *cobra.Command, f *loginFlags) {
 // mcpServerID returns the ID in mcp:ID. isMCP is false for a target that has no colon.
 func mcpServerID(target string) (id string, isMCP bool, err error) {
 	kind, id, hasColon := strings.Cut(strings.TrimSpace(target), ":")
-	if hasColon && (settings.Fold(kind) != "mcp" || id == "") {
+	if hasColon && (keyword.Fold(kind) != "mcp" || id == "") {
 		return "", false, exit.Usagef(`%q does not name an MCP server: write "mcp:" and the server's ID, as in mcp:linear`, target)
 	}
 	return id, hasColon, nil

@@ -10,9 +10,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/cli/usage"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 func usageCommand(a *app.App) *cobra.Command {
@@ -33,7 +33,7 @@ Usage is kept by the day, in UTC, so --since starts at the beginning of a day.
 		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			for i, name := range options.By {
-				options.By[i] = settings.Fold(name)
+				options.By[i] = keyword.Fold(name)
 			}
 			if options.AllTenants && a.Tenant+a.User != "" {
 				return exit.Usagef("--all-tenants cannot go with --tenant or --user")

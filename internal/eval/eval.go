@@ -19,6 +19,7 @@ import (
 
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/model"
@@ -142,9 +143,7 @@ func load(file string) (Eval, error) {
 	e.Name = cmp.Or(strings.Join(strings.Fields(e.Name), " "), strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)))
 	e.Judge = strings.TrimSpace(e.Judge)
 	for _, path := range []*string{&e.Fixture, &e.HeldOut, &e.Solution} {
-		if *path != "" && !filepath.IsAbs(*path) {
-			*path = filepath.Join(filepath.Dir(file), *path)
-		}
+		*path = anchor.Path(filepath.Dir(file), *path)
 	}
 	return e, e.validate(root)
 }

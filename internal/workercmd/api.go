@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/workercmd/apiserver"
 )
 
@@ -23,7 +24,7 @@ func (c *Config) validateAPI() (err error) {
 	}
 	for _, file := range secrets {
 		if *file != "" {
-			*file = c.path(*file)
+			*file = anchor.Path(c.dir, *file)
 			c.Hidden = append(c.Hidden, *file)
 		}
 	}

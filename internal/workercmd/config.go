@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/notify"
@@ -120,32 +121,20 @@ func (c *Config) read(file string) error {
 		return err
 	}
 	c.Hidden = slices.Concat(c.Hidden, []string{file}, notify.SecretFiles(c.Notify))
-	if c.StateDir != "" {
-		c.StateDir = c.path(c.StateDir)
-	}
+	c.StateDir = anchor.Path(c.dir, c.StateDir)
 	for name, repository := range c.Repositories {
-		if repository.TokenFile != "" {
-			repository.TokenFile = c.path(repository.TokenFile)
-			c.Repositories[name] = repository
-		}
+		repository.TokenFile = anchor.Path(c.dir, repository.TokenFile)
+		c.Repositories[name] = repository
 	}
 	for _, paths := range [][]string{c.WorkspaceRoots, c.ScriptRoots, c.Hidden, c.Watches.Folders} {
 		if slices.Contains(paths, "") {
 			return fmt.Errorf("%s: a list of paths has an empty entry: remove it", file)
 		}
 		for i := range paths {
-			paths[i] = c.path(paths[i])
+			paths[i] = anchor.Path(c.dir, paths[i])
 		}
 	}
 	return nil
-}
-
-// path makes a path from the settings file absolute.
-func (c *Config) path(written string) string {
-	if filepath.IsAbs(written) {
-		return written
-	}
-	return filepath.Join(c.dir, written)
 }
 
 // validate checks the settings and loads the harnesses.
@@ -197,7 +186,7 @@ func (c *Config) validate() error {
 	for _, name := range c.Harnesses {
 		def, preset := catalog.Base(name)
 		if !preset {
-			if def, err = catalog.Load(c.path(name)); err != nil {
+			if def, err = catalog.Load(anchor.Path(c.dir, name)); err != nil {
 				return fmt.Errorf("harnesses: %w", err)
 			}
 		}

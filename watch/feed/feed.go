@@ -4,20 +4,20 @@ package feed
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"html"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/mmcdole/gofeed"
 
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/busy"
 	"github.com/belay/belay/watch/internal/endpoint"
+	"github.com/belay/belay/watch/internal/eventid"
 	"github.com/belay/belay/watch/internal/pagetext"
 )
 
@@ -54,7 +54,7 @@ func (s Source) Validate() error { return endpoint.Endpoint(s).Validate() }
 // Start implements [watch.Source].
 func (s Source) Start(ctx context.Context, env watch.Env) (watch.Position, error) {
 	page, err := s.Read(ctx, env, "{}")
-	position := watch.Position{Stream: hash(s.URL, s.URLFile, s.URLEnv), Cursor: page.Cursor}
+	position := watch.Position{Stream: eventid.Of(s.URL, s.URLFile, s.URLEnv), Cursor: page.Cursor}
 	for _, event := range page.Events {
 		position.Past = append(position.Past, event.ID)
 	}
@@ -81,8 +81,7 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (watch.Pag
 	case code == http.StatusNotModified:
 		return watch.Page{Cursor: from, KeepIDs: true}, nil
 	case code == http.StatusTooManyRequests, code >= 500:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31)
-		return watch.Page{}, &watch.BusyError{Err: refusal, RetryAfter: time.Duration(seconds) * time.Second}
+		return watch.Page{}, busy.Error(refusal, response.Header)
 	case code != http.StatusOK:
 		return watch.Page{}, fmt.Errorf("%w: check its URL", refusal)
 	}
@@ -115,7 +114,7 @@ func get(ctx context.Context, target *url.URL, at cursor) (*http.Response, error
 
 func eventOf(feed *gofeed.Feed, item *gofeed.Item, address *url.URL, now time.Time) watch.Event {
 	event := watch.Event{
-		ID:   hash(cmp.Or(item.GUID, item.Link+item.Title, item.Description)),
+		ID:   eventid.Of(cmp.Or(item.GUID, item.Link+item.Title, item.Description)),
 		From: feed.Title, Subject: html.UnescapeString(item.Title), URL: item.Link, Date: *cmp.Or(item.PublishedParsed, item.UpdatedParsed, &now),
 		Text: pagetext.OfHTML(cmp.Or(item.Content, item.Description)),
 	}
@@ -125,8 +124,4 @@ func eventOf(feed *gofeed.Feed, item *gofeed.Item, address *url.URL, now time.Ti
 	}
 	event.Snippet = pagetext.Snippet(event.Text)
 	return event
-}
-
-func hash(parts ...string) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 }

@@ -15,7 +15,6 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +26,7 @@ import (
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/busy"
 	"github.com/belay/belay/watch/internal/mailio"
 	"github.com/belay/belay/watch/internal/oauthtoken"
 )
@@ -117,8 +117,7 @@ func (s *connection) explain(doing string, err error) error {
 	err = fmt.Errorf("%s: Gmail answered %d: %s", doing, refusal.Code, clip.Line(cmp.Or(refusal.Message, http.StatusText(refusal.Code)), 300))
 	switch {
 	case refusal.Code == http.StatusTooManyRequests, refusal.Code >= 500, hasReason("rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded"):
-		seconds, _ := strconv.ParseUint(refusal.Header.Get("Retry-After"), 10, 31)
-		return &watch.BusyError{Err: err, RetryAfter: time.Duration(seconds) * time.Second}
+		return busy.Error(err, refusal.Header)
 	case refusal.Code == http.StatusUnauthorized:
 		err = fmt.Errorf("Gmail no longer accepts the token in %s: %s", s.token.Path, s.token.Advice) //nolint:staticcheck // It starts with a name.
 		if s.token.DiscardAccess() {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/emersion/go-message/textproto"
 
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/eventid"
 	"github.com/belay/belay/watch/internal/mailio"
 	"github.com/belay/belay/watch/internal/pagetext"
 )
@@ -82,17 +82,13 @@ func parse(item *imapclient.FetchMessageBuffer) message {
 	// The ID is a hash of several headers. A UID would change if the folder were
 	// renumbered, and a Message-ID alone may be missing or used twice.
 	id := header.Get("Message-ID")
-	event.ID = hash(cmp.Or(id, item.InternalDate.UTC().String()+string(body[:min(len(body), idBytes)])), header.Get("From"), header.Get("To"), header.Get("Subject"), header.Get("Date"))
+	event.ID = eventid.Of(cmp.Or(id, item.InternalDate.UTC().String()+string(body[:min(len(body), idBytes)])), header.Get("From"), header.Get("To"), header.Get("Subject"), header.Get("Date"))
 	event.Thread = event.ID
 	if ancestors := strings.Fields(header.Get("References") + " " + header.Get("In-Reply-To") + " " + id); len(ancestors) > 0 {
-		event.Thread = hash(ancestors[0])
+		event.Thread = eventid.Of(ancestors[0])
 	}
 	return message{uid: item.UID, received: item.InternalDate, event: event, head: head, body: body,
 		ignored: header.Has(mailio.DigestHeader) || slices.Contains(item.Flags, imap.FlagDraft) || slices.Contains(item.Flags, imap.FlagDeleted)}
-}
-
-func hash(parts ...string) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 }
 
 // withText returns the message's event with its snippet and, if it is wanted, its whole text.

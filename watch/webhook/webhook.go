@@ -14,12 +14,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/internal/busy"
 	"github.com/belay/belay/watch/internal/endpoint"
 )
 
@@ -161,8 +161,7 @@ func responseError(host string, response *http.Response) error {
 	case code/100 == 2:
 		return nil
 	case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31)
-		return watch.NotSent(&watch.BusyError{Err: err, RetryAfter: time.Duration(seconds) * time.Second})
+		return watch.NotSent(busy.Error(err, response.Header))
 	case code >= 500, code == http.StatusFound, code == http.StatusSeeOther:
 		// The receiver may have acted on the request before it gave one of these statuses,
 		// so the error is not marked as NotSent.

@@ -21,10 +21,10 @@ type computed struct {
 }
 
 // compute works a subgraph out. It returns nil if the subgraph needs a workflow: if it has another
-// kind of node or an answer, or if anything in it fails.
+// kind of node, or if anything in it fails.
 func compute(ctx context.Context, g subgraph) *computed {
 	body, _ := g.spec.Node.Body()
-	if body.Answer != "" || slices.ContainsFunc(body.Nodes, func(n graph.Node) bool { return n.Kind() != "set" }) {
+	if slices.ContainsFunc(body.Nodes, func(n graph.Node) bool { return n.Kind() != "set" }) {
 		return nil
 	}
 	progress, err := schedule.BeginWithin(g.spec.Node, 0)

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 // LogIn asks for a provider's key, and saves it.
@@ -85,7 +85,7 @@ func (a *App) findLogin(name string) (row registry.Row, logins keyring.Logins, e
 	if err != nil {
 		return row, "", err
 	}
-	provider, err := set.Get(settings.Fold(name))
+	provider, err := set.Get(keyword.Fold(name))
 	if err != nil {
 		// The name is not repeated, because it may be a key that was pasted by mistake.
 		rows := slices.DeleteFunc(set.Rows(), func(row registry.Row) bool { return keyring.CheckLogin(row) != nil })

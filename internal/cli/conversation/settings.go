@@ -8,9 +8,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/internal/cli/launch"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 // Modes describes the approval modes, from the most careful that gets work done.
@@ -41,7 +41,7 @@ func (c *Conversation) setApprove(_ context.Context, argument string, _ *belay.R
 	if argument == "" {
 		return c.choose("approve")
 	}
-	if err := c.SetMode(settings.Fold(approvals.Mode(argument))); err != nil {
+	if err := c.SetMode(keyword.Fold(approvals.Mode(argument))); err != nil {
 		return Outcome{}, err
 	}
 	c.app.Screen.Note("From your next message on, the approval mode is %s.", c.Mode())

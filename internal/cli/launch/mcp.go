@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/localhost"
 )
@@ -180,7 +181,7 @@ func digestsOf(config mcp.Config, root string) map[string]string {
 	digests := map[string]string{}
 	maps.Copy(digests, config.Digests)
 	for _, name := range config.Files {
-		file, err := mcpfile.ReadVersion(home, mcpfile.Resolve(root, name), digests[name])
+		file, err := mcpfile.ReadVersion(home, anchor.Path(root, name), digests[name])
 		if err == nil {
 			digests[name] = file.Digest()
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/abilities/mcp"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
+	"github.com/belay/belay/internal/config/anchor"
 	"github.com/belay/belay/internal/config/mcpfile"
 	"github.com/belay/belay/internal/config/privatefile"
 	"github.com/belay/belay/internal/localhost"
@@ -47,7 +48,7 @@ func offerWorkspaceMCP(ctx context.Context, a *app.App, flags *Options) error {
 func noteEditedMCPFiles(a *app.App, configs []mcp.Config, root string) {
 	for _, config := range configs {
 		for _, name := range config.Files {
-			file, err := mcpfile.Read(mcpfile.Resolve(root, name))
+			file, err := mcpfile.Read(anchor.Path(root, name))
 			if err == nil && file.Digest() != config.Digests[name] {
 				a.Screen.Note("%s has changed, but this session keeps its earlier servers. To use the file as it is now, pass %s.",
 					file.Path, terminal.ShellWords("--mcp-config", file.Path))

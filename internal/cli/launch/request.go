@@ -10,11 +10,11 @@ import (
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/config/fielderr"
 	"github.com/belay/belay/internal/config/roots"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/text/keyword"
 )
 
 // Options holds the flags of a command that starts a run.
@@ -45,7 +45,7 @@ func NoFlags() *Options { return &Options{Changed: func(string) bool { return fa
 func (f *Options) Explicit() (belay.Request, error) {
 	r := f.Given
 	r.Environ = os.Environ()
-	r.Approve, r.Sandbox = settings.Fold(r.Approve), settings.Fold(r.Sandbox)
+	r.Approve, r.Sandbox = keyword.Fold(r.Approve), keyword.Fold(r.Sandbox)
 	if f.Changed("verify") && strings.TrimSpace(r.Verify) == "" {
 		return r, exit.Usagef("--verify is empty: give it a command, or leave it out")
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/quotafile"
+	"github.com/belay/belay/internal/text/keyword"
 	"github.com/belay/belay/model/endpoint"
 	"github.com/belay/belay/watch"
 )
@@ -98,8 +99,8 @@ func Read(path string) (s File, err error) {
 	if s.Quotas, err = quotafile.Read(root.At("quotas")); err != nil {
 		return s, err
 	}
-	s.Approve, s.Sandbox = Fold(s.Approve), Fold(s.Sandbox)
-	s.Effort = Fold(s.Effort)
+	s.Approve, s.Sandbox = keyword.Fold(s.Approve), keyword.Fold(s.Sandbox)
+	s.Effort = keyword.Fold(s.Effort)
 	main := harness.Model{ContextWindow: s.ContextWindow, Effort: s.Effort, Temperature: s.Temperature, MaxOutputTokens: s.MaxOutputTokens}
 	if field, err := fielderr.Split(main.Validate()); err != nil {
 		return s, root.At(field...).Errorf("%w", err)
@@ -127,6 +128,3 @@ func Read(path string) (s File, err error) {
 	}
 	return s, nil
 }
-
-// Fold trims a keyword and puts it in lower case, since people type keywords either way.
-func Fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }

@@ -14,13 +14,13 @@ import (
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/exit"
 	"github.com/belay/belay/internal/cli/launch"
-	"github.com/belay/belay/internal/cli/settings"
 	"github.com/belay/belay/internal/cli/usage"
 	"github.com/belay/belay/internal/config/yamlfile"
 	"github.com/belay/belay/internal/localhost"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/keyring"
 	"github.com/belay/belay/internal/providers/registry"
+	"github.com/belay/belay/internal/text/keyword"
 	"github.com/belay/belay/presets"
 	"github.com/belay/belay/watch"
 )
@@ -231,7 +231,7 @@ the newer ones.
 			if err != nil {
 				return err
 			}
-			if err := w.Resolve(cmd.Context(), settings.Fold(harness.Resolution(as))); err != nil {
+			if err := w.Resolve(cmd.Context(), keyword.Fold(harness.Resolution(as))); err != nil {
 				return err
 			}
 			status, err := w.Status(cmd.Context())

@@ -8,14 +8,6 @@ import (
 	"github.com/belay/belay/internal/config/privatefile"
 )
 
-// Resolve returns the path of a file that a harness in the folder root names.
-func Resolve(root, name string) string {
-	if filepath.IsAbs(name) {
-		return name
-	}
-	return filepath.Join(root, name)
-}
-
 // ReadVersion returns the content of a file that has a digest. It uses the copy
 // that [File.Keep] saved in stateDir, or else the file itself if that has not
 // changed. With an empty digest, it returns the file as it is now.

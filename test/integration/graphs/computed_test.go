@@ -20,7 +20,7 @@ func TestAPassOfSetNodesHasNoWorkflowAndEndsAsOneWithAWorkflowDoes(t *testing.T)
 		Events []string
 		Nodes  map[string]string
 	}
-	observe := func(more string) (s seen, hasWorkflow bool) {
+	observe := func(skippedKind string) (s seen, hasWorkflow bool) {
 		run := d.run(parse(t, `
 state: {n: 0, even: 0}
 nodes:
@@ -31,7 +31,7 @@ nodes:
       nodes:
         - {id: add, set: {n: state.n + 1}, allow_failure: true}
         - {id: count, set: {even: state.even + 1}, inputs_from: [add], when: state.n % 2 == 0}
-      `+more))
+        - {id: never, depends_on: [count], when: "false", `+skippedKind+`}`))
 		s.Output = string(d.completes(run).Output)
 		for _, event := range d.Events(run) {
 			s.Events = append(s.Events, fmt.Sprint(event.RunID[len(run.ID()):], " ", event.Type))
@@ -45,10 +45,10 @@ nodes:
 		_, err = d.Temporal.DescribeWorkflowExecution(d.Ctx, info.WorkflowID, "")
 		return s, err == nil
 	}
-	computed, hasWorkflow := observe("")
+	computed, hasWorkflow := observe("set: {n: state.n}")
 	assert.False(t, hasWorkflow)
 	assert.Contains(t, computed.Output, `"even":1`)
-	executed, hasWorkflow := observe("answer: done")
+	executed, hasWorkflow := observe("sleep: 1h")
 	assert.True(t, hasWorkflow)
 	assert.Equal(t, executed, computed)
 }
