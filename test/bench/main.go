@@ -22,9 +22,9 @@ var measures = []struct {
 	name, target string
 	measure      func(context.Context, *bench) error
 }{
-	{"round", "at most 1.5 times the floor", timeOfARound},
-	{"throughput", "at least 0.65 of the floor", throughput},
-	{"history", "at most 4 KB, whatever the size of a result", historyOfARound},
+	{"round", "at most 1.25 times the floor", timeOfARound},
+	{"throughput", "at least 0.8 of the floor", throughput},
+	{"history", "at most 1.6 KB, whatever the size of a result", historyOfARound},
 	{"tokens", "95% within 100 ms, and no history", tokenLatency},
 	{"long", "the end within 1.2 times the start, a flat heap, a store that grows linearly", longRun},
 	{"waiting", "no CPU, and all finish after a restart", waitingRuns},
