@@ -72,11 +72,15 @@ bench: build
 picture: build
 	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -count=1 ./test/e2e -run TestPicture -pictures '$(CURDIR)/docs'
 
-chaos: SEED ?= 1
-chaos: FAULTS ?= 1000
-chaos: SPELLS ?= 2
-chaos:
-	go test -vet=off -count=1 -v -parallel 1 -timeout 0 ./test/chaos -seed $(SEED) -faults $(FAULTS) -spells $(SPELLS)
+# FAULTS, HOST_FAULTS and SPELLS are for each seed. Each seed has two trials, and PARALLEL trials run at once.
+chaos: SEEDS ?= 1,2,3
+chaos: FAULTS ?= 1650
+chaos: HOST_FAULTS ?= 30
+chaos: SPELLS ?= 1
+chaos: PARALLEL ?= 1
+chaos: build
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -vet=off -count=1 -v -parallel $(PARALLEL) -timeout 0 ./test/chaos \
+		-seeds $(SEEDS) -faults $(FAULTS) -host-faults $(HOST_FAULTS) -spells $(SPELLS)
 
 # This machine cannot run every target's binary, so one built for this machine writes the shell
 # completions. If this machine is among the targets, that build is not repeated.

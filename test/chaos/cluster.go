@@ -16,17 +16,17 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/telemetry/logging"
-	"github.com/belay/belay/internal/testkit/fakegmail"
 	"github.com/belay/belay/internal/testkit/fakellm"
 	"github.com/belay/belay/internal/testkit/storetest"
 	"github.com/belay/belay/internal/testkit/temporaltest"
 	"github.com/belay/belay/internal/testkit/testenv"
-	"github.com/belay/belay/test/chaos/check"
+	"github.com/belay/belay/test/chaos/outside"
 )
 
 const (
 	workers            = 3
 	rightKey, wrongKey = fakellm.Key, "sk-wrong-0123456789"
+	maxFleetPause      = 150 * time.Millisecond
 )
 
 // startCluster starts the servers and the workers, and connects the client. The new
@@ -39,30 +39,41 @@ func (t *trial) startCluster(program string) {
 	t.client, err = belay.Connect(t.ctx, belay.Config{Database: t.proxyStore(database, nil), Temporal: t.temporal})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = t.client.Close() })
-	t.mailbox = fakegmail.New(t)
-	t.provider = &provider{injector: &t.injector, scripts: map[string]script{}, served: map[string]check.Served{}}
+	t.injector.maxPause = maxFleetPause
 	require.True(t, await(t.ctx, t.injector.server.up), "the Temporal server did not start")
 
-	// Each worker gets its own fake servers, so that a server knows which worker is
-	// calling it and can inject a fault into that worker.
 	for i := range workers {
 		worker := &process{settings: workerSettings(0, rightKey)}
 		t.injector.workers = append(t.injector.workers, worker)
-		llm := fakellm.Start(t, fakellm.Options{Forget: true, AllowViolations: true},
-			func(req fakellm.Request) fakellm.Reply { return t.provider.answer(worker, req) })
-		t.models = append(t.models, llm)
-		world := httptest.NewServer(t.world.Handler(
-			func() { t.injector.reach(worker, AfterEffect) }, func() { t.injector.reach(worker, AfterDigest) }))
-		t.Cleanup(world.Close)
-
-		env := append(llm.Env(), "CHAOS_MODELS="+llm.URL, "CHAOS_OUTSIDE="+world.URL,
-			"GMAIL_BASE_URL="+t.mailbox.URL, "TEMPORAL_ADDRESS="+address, "BELAY_DATABASE_URL="+t.proxyStore(database, worker))
-		for _, w := range watches {
-			env = append(env, w.ID+"="+world.URL+"/digests/"+w.ID)
-		}
+		env := append(t.startFakes(worker), "TEMPORAL_ADDRESS="+address, "BELAY_DATABASE_URL="+t.proxyStore(database, worker))
 		t.supervise(worker, fmt.Sprint("worker-", i), env, []string{program}, printsLine)
 	}
 	require.True(t, await(t.ctx, func() bool { return t.injector.healthy() == workers }), "the workers did not start")
+}
+
+// startFakes starts the providers and the outside world for one worker, and returns the variables
+// that lead to them. Each worker has its own, so that a server knows which worker is calling it
+// and can inject a fault into that worker.
+func (t *trial) startFakes(worker *process) (env []string) {
+	llm := fakellm.Start(t, fakellm.Options{Forget: true, AllowViolations: true},
+		func(req fakellm.Request) fakellm.Reply { return t.provider.answer(worker, req) })
+	t.models = append(t.models, llm)
+	world := httptest.NewServer(t.world.Handler(outside.Hooks{
+		AfterEffect:   func() { t.injector.reach(worker, AfterEffect) },
+		AfterDigest:   func() { t.injector.reach(worker, AfterDigest) },
+		AfterNotice:   func() { t.injector.reach(worker, AfterNotice) },
+		RefusesNotice: func() bool { return t.injector.reach(worker, AtNotice) == Answer429 },
+	}))
+	t.Cleanup(world.Close)
+
+	env = append(llm.Env(), "CHAOS_MODELS="+llm.URL, "CHAOS_OUTSIDE="+world.URL, "GMAIL_BASE_URL="+t.mailbox.URL)
+	for _, w := range watches {
+		env = append(env, w.ID+"="+world.URL+"/digests/"+w.ID)
+	}
+	for _, route := range routes {
+		env = append(env, route.ID+"="+world.URL+"/notices/"+route.ID)
+	}
+	return env
 }
 
 // startTemporal starts a server that keeps its state in a file.
@@ -104,10 +115,10 @@ func serves(ctx context.Context, options client.Options) bool {
 	return err == nil
 }
 
-// closed reports whether the workflows of all runs have closed.
+// closed reports whether the workflows of all runs have closed, and those that start them.
 func (t *trial) closed() bool {
 	open, err := t.temporal.CountWorkflow(t.ctx, &workflowservice.CountWorkflowExecutionsRequest{
-		Query: `WorkflowType = "belay.Run" AND ExecutionStatus = "Running"`,
+		Query: `WorkflowType IN ("belay.Run", "belay.Execute", "belay.Scheduled", "belay.Files") AND ExecutionStatus = "Running"`,
 	})
 	return err == nil && open.GetCount() == 0
 }

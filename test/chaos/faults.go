@@ -16,6 +16,8 @@ const (
 	KillWorker   Kind = "kill a worker"
 	KillServer   Kind = "kill the server"
 	FreezeWorker Kind = "freeze a worker"
+	KillHost     Kind = "kill the host"
+	FreezeHost   Kind = "freeze the host"
 	CutStore     Kind = "cut off the store"
 	Stall        Kind = "stall the stream"
 	CutStream    Kind = "cut the stream"
@@ -32,6 +34,11 @@ const (
 	ForASpell           Moment = "for a long spell"
 	AfterEffect         Moment = "just after an effect"
 	AfterDigest         Moment = "just after a digest"
+	AtNotice            Moment = "at a notice"
+	AfterNotice         Moment = "just after a notice"
+	MidCommand          Moment = "in mid-command"
+	AfterCommand        Moment = "just after a command"
+	MidUndo             Moment = "during an undo"
 	AtRequest           Moment = "at a model request"
 	MidStream           Moment = "in mid-stream"
 	AtQuery             Moment = "at a query"
@@ -48,21 +55,25 @@ type Fault struct {
 	At   Moment
 }
 
-// mix says how many of every thousand faults are of each kind. Faults that stop all
-// work for several seconds are the rarest.
-var mix = []struct {
+// Mix says how often each fault occurs, in relation to the others.
+type Mix []struct {
 	Fault
 	share int
-}{
-	{Fault{KillWorker, AnyTime}, 25},
+}
+
+// FleetMix holds the faults of a fleet. Those that stop all work for several seconds are the rarest.
+var FleetMix = Mix{
+	{Fault{KillWorker, AnyTime}, 20},
 	{Fault{KillWorker, AfterEffect}, 40},
 	{Fault{KillWorker, AfterDigest}, 5},
-	{Fault{KillWorker, MidStream}, 20},
+	{Fault{KillWorker, AfterNotice}, 8},
+	{Fault{KillWorker, MidStream}, 17},
 	{Fault{KillWorker, AfterCommit}, 20},
 	{Fault{KillWorker, AfterJournalCommit}, 20},
-	{Fault{FreezeWorker, AnyTime}, 10},
+	{Fault{FreezeWorker, AnyTime}, 7},
 	{Fault{FreezeWorker, AfterEffect}, 15},
 	{Fault{FreezeWorker, AfterDigest}, 3},
+	{Fault{FreezeWorker, AfterNotice}, 3},
 	{Fault{FreezeWorker, MidStream}, 15},
 	{Fault{FreezeWorker, MidTransaction}, 7},
 	{Fault{FreezeWorker, AfterJournalCommit}, 15},
@@ -75,13 +86,26 @@ var mix = []struct {
 	{Fault{CutStore, AfterJournalCommit}, 60},
 	{Fault{Stall, AtRequest}, 70},
 	{Fault{CutStream, AtRequest}, 100},
-	{Fault{Answer429, AtRequest}, 90},
+	{Fault{Answer429, AtRequest}, 80},
+	{Fault{Answer429, AtNotice}, 10},
 	{Fault{Answer500, AtRequest}, 90},
 }
 
-// RandomFaults returns n faults in an order that the seed decides. It takes one of each
-// fault in mix, and draws the rest according to their shares.
-func RandomFaults(seed uint64, n int) []Fault {
+// HostMix holds the faults of a local host.
+var HostMix = Mix{
+	{Fault{KillHost, AnyTime}, 3},
+	{Fault{KillHost, MidStream}, 1},
+	{Fault{KillHost, MidCommand}, 4},
+	{Fault{KillHost, AfterCommand}, 3},
+	{Fault{KillHost, MidUndo}, 2},
+	{Fault{KillHost, AfterNotice}, 1},
+	{Fault{FreezeHost, AnyTime}, 2},
+	{Fault{FreezeHost, MidCommand}, 2},
+}
+
+// Draw returns n faults in an order that the seed decides. It takes one of each
+// fault in the mix, and draws the rest according to their shares.
+func (mix Mix) Draw(seed uint64, n int) []Fault {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var faults, pool []Fault
 	for _, entry := range mix {
@@ -100,7 +124,8 @@ const (
 	// watch's activity and of an idle transaction.
 	shortFreeze, longFreeze = 4 * time.Second, 33 * time.Second
 	freezesPerLong          = 25
-	maxPause                = 150 * time.Millisecond
+	// hostFreeze is longer than the local host's heartbeat timeout.
+	hostFreeze = 6 * time.Second
 )
 
 // maxSkipped is how many occurrences of a moment a fault may skip. These moments come
@@ -111,8 +136,11 @@ var maxSkipped = map[Moment]int{AtQuery: 30, MidTransaction: 5, BeforeCommit: 3,
 // talk to report each moment to it, and delay their answer until the fault has been
 // injected.
 type injector struct {
+	// A local host is both the server and the only worker.
 	server  *process
 	workers []*process
+	// maxPause is the longest pause before a fault.
+	maxPause time.Duration
 
 	mu     sync.Mutex
 	armed  Fault
@@ -128,10 +156,10 @@ type injector struct {
 func (in *injector) inject(ctx context.Context, seed uint64, faults []Fault, live func() bool, runSpell func(context.Context, Kind)) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	for _, fault := range faults {
-		pause, victim := time.Duration(random.Int64N(int64(maxPause))), random.IntN(len(in.workers))
-		// Wait until another worker could take over. Otherwise a freeze would only be a
-		// delay.
-		if !sleep(ctx, pause) || !await(ctx, func() bool { return in.server.up() && in.healthy() > 1 }) {
+		pause, victim := time.Duration(random.Int64N(int64(in.maxPause))), random.IntN(len(in.workers))
+		// Wait until another worker could take over, if there is one. Otherwise a freeze
+		// would only be a delay.
+		if !sleep(ctx, pause) || !await(ctx, func() bool { return in.server.up() && in.healthy() >= min(2, len(in.workers)) }) {
 			return
 		}
 		if fault.At == ForASpell {
@@ -181,8 +209,10 @@ func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	switch fault.Kind {
 	case KillServer:
 		in.server.kill()
-	case KillWorker:
+	case KillWorker, KillHost:
 		worker.kill()
+	case FreezeHost:
+		worker.freeze(hostFreeze)
 	case FreezeWorker:
 		in.freezes++
 		if in.freezes%freezesPerLong == 0 {
@@ -197,10 +227,23 @@ func (in *injector) reach(worker *process, moments ...Moment) Kind {
 	return fault.Kind
 }
 
-// disarm cancels the armed fault, and returns how often each fault was injected.
-func (in *injector) disarm() map[Fault]int {
+// disarm cancels the armed fault.
+func (in *injector) disarm() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.armed = Fault{}
-	return in.injected
+}
+
+// interruptions returns [check.Record.Interruptions].
+func (in *injector) interruptions() (n int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for fault, times := range in.injected {
+		if fault.At == ForASpell {
+			n += 2 * len(in.workers) * times // A spell restarts each worker up to twice.
+		} else if slices.Contains([]Kind{KillWorker, FreezeWorker, KillHost, FreezeHost}, fault.Kind) {
+			n += times
+		}
+	}
+	return n
 }

@@ -38,6 +38,8 @@ type script struct {
 	rounds [][]fakellm.Call
 	// orders is the answer of a planner, or the first answer of a team's leader.
 	orders string
+	// beforeAnswer, if set, is called whenever an agent is asked for a reply after its last round.
+	beforeAnswer func()
 }
 
 // provider is a model that follows scripts, and fails when the injector says.
@@ -150,6 +152,8 @@ func (s script) reply(name string, req fakellm.Request) fakellm.Reply {
 		return reply
 	case round < len(s.rounds):
 		reply.Calls = s.rounds[round]
+	case s.beforeAnswer != nil:
+		s.beforeAnswer()
 	}
 	reply.Text = []string{fmt.Sprintf("%s round %d.", name, round)}
 	for _, text := range said {

@@ -22,6 +22,8 @@ type operator struct {
 	run  *belay.Run
 	// job is the record of the run, which is the plan's first or its continuation.
 	job *check.Job
+	// following is done once the operator has seen the run's last event, or has given up.
+	following context.Context
 
 	sending sync.WaitGroup
 	mu      sync.Mutex
@@ -32,7 +34,15 @@ type operator struct {
 func (t *trial) attend(p *plan) check.Job {
 	t.provider.learn(p.scripts)
 	first := &operator{trial: t, plan: p, job: &p.Job}
-	status := first.follow(func(ctx context.Context) (*belay.Run, error) { return t.client.Start(ctx, p.request) })
+	status := first.follow(func(ctx context.Context) (*belay.Run, error) {
+		if p.Caller != nil {
+			return t.startCaller(ctx, p)
+		}
+		return t.client.As("default", p.User).Start(ctx, p.request)
+	})
+	if p.Caller != nil {
+		t.awaitCaller(p.Caller)
+	}
 	if status == harness.Failed && p.afterFailure != nil {
 		p.Continuation = p.afterFailure
 		second := &operator{trial: t, plan: p, job: p.Continuation}
@@ -47,13 +57,16 @@ func (t *trial) attend(p *plan) check.Job {
 func (o *operator) follow(start func(context.Context) (*belay.Run, error)) (status harness.Status) {
 	ctx, cancel := context.WithTimeout(o.ctx, stuckTimeout)
 	defer cancel()
-	if o.retry(ctx, "start", func() (err error) { o.run, err = start(ctx); return err }) != nil {
+	if !o.retry(ctx, "start "+o.job.ID, func() (err error) { o.run, err = start(ctx); return err }) {
 		return status
 	}
 	defer o.sending.Wait()
+	var stopFollowing context.CancelFunc
+	o.following, stopFollowing = context.WithCancel(ctx)
+	defer stopFollowing()
 	o.live.Add(1)
 	defer o.live.Add(-1)
-	calls := 0
+	calls, requests := 0, 0
 	for event, err := range o.run.Events(ctx, 0) {
 		if err != nil {
 			o.violation("follow %s: %v", o.job.ID, err)
@@ -66,19 +79,37 @@ func (o *operator) follow(start func(context.Context) (*belay.Run, error)) (stat
 			o.sending.Go(func() { o.interfere(ctx, cue, id) })
 			calls++
 		case harness.ApprovalRequested, harness.InputRequested, harness.EffectUnknown:
+			request, isFirst := recode[harness.Request](o.trial, event.Data), requests == 0
+			requests++
 			if o.plan.request.Approve.Attended() {
-				o.sending.Go(func() { o.answer(ctx, recode[harness.Request](o.trial, event.Data)) })
+				o.sending.Go(func() {
+					if o.plan.awaitsNotice && isFirst {
+						o.awaitNotice(check.Subject{Event: "waiting", RunID: o.job.ID, RequestID: request.ID})
+					}
+					o.answer(ctx, request)
+				})
 			}
 		case harness.RunPaused:
-			if o.pauses.Add(1)%2 == 0 {
-				// It is too early, so the run must pause again. It may also have ended by now.
-				o.sending.Go(func() { _ = o.run.Resume(ctx) })
-			}
+			o.sending.Go(func() { o.handlePause(ctx, recode[harness.Pause](o.trial, event.Data)) })
 		case harness.RunFinished:
 			status = recode[harness.Result](o.trial, event.Data).Status
 		}
 	}
 	return status
+}
+
+func (o *operator) handlePause(ctx context.Context, pause harness.Pause) {
+	switch {
+	case pause.Reason != harness.PauseQuota:
+		if o.pauses.Add(1)%2 == 0 {
+			// It is too early, so the run must pause again. It may also have ended by now.
+			_ = o.run.Resume(ctx)
+		}
+	case o.plan.Quota.TokensPerDay > 0:
+		// The run would wait until tomorrow.
+		o.awaitNotice(check.Subject{Event: "paused", RunID: o.job.ID})
+		o.interfere(ctx, "cancel", "")
+	}
 }
 
 // review reads a finished job's state again, to include anything that was written after
@@ -104,7 +135,7 @@ func (t *trial) review(job check.Job) check.Job {
 		t.violation("review %s: %v", job.ID, err)
 		return job
 	}
-	job.Budget, job.Served = recode[check.Budget](t, info.Budget), t.provider.servedTo(job.ID)
+	job.Budget, job.Served = recode[check.Budget](t, info.Budget), t.provider.servedTo(job.Name())
 	if len(job.Events) == 0 || !info.Status.Finished() {
 		return job
 	}
@@ -126,7 +157,7 @@ func (o *operator) interfere(ctx context.Context, cue, id string) {
 	case "follow_up":
 		o.send(ctx, in, func(id belay.InputOption) error { return o.run.FollowUp(ctx, in.Text, id) })
 	case "cancel":
-		_ = o.retry(ctx, cue, func() error { return o.run.Cancel(ctx) })
+		o.retry(ctx, "cancel "+o.job.ID, func() error { return o.run.Cancel(ctx) })
 	}
 }
 
@@ -164,13 +195,13 @@ func truth(happened bool) harness.Resolution {
 func (o *operator) send(ctx context.Context, in check.Input, send func(id belay.InputOption) error) {
 	in.SentAt = time.Now()
 	for range 2 {
-		if o.retry(ctx, in.ID, func() error {
+		if !o.retry(ctx, "send "+in.ID+" to "+o.job.ID, func() error {
 			err := send(belay.WithID(in.ID))
 			if rejection, ok := errors.AsType[*harness.Rejection](err); ok {
 				in.Rejection, err = rejection.Reason, nil
 			}
 			return err
-		}) != nil {
+		}) {
 			return
 		}
 	}
@@ -179,12 +210,14 @@ func (o *operator) send(ctx context.Context, in check.Input, send func(id belay.
 	o.job.Inputs = append(o.job.Inputs, in)
 }
 
-// retry repeats a client call until it succeeds or is rejected as invalid.
-func (o *operator) retry(ctx context.Context, what string, call func() error) (err error) {
+// retry repeats a client call until it succeeds or is rejected as invalid, and reports whether it
+// has succeeded.
+func (t *trial) retry(ctx context.Context, what string, call func() error) bool {
+	var err error
 	if !await(ctx, func() bool { err = call(); return err == nil || errors.Is(err, belay.ErrInvalid) }) || err != nil {
-		o.violation("%s of %s: %v", what, o.job.ID, err)
+		t.violation("%s: %v", what, err)
 	}
-	return err
+	return err == nil
 }
 
 // recode converts a value through JSON, because package check shares no types with

@@ -16,7 +16,7 @@ import (
 
 // workTables matches the tables that runs and watches use. It leaves out a worker's
 // housekeeping, where a fault would test little.
-const workTables = `(trees|runs|events|entries|compactions|records|calls|requests|inputs|effects|artifacts|documents|allowances|tickets|watch\w+)\b`
+const workTables = `(trees|runs|events|entries|compactions|records|calls|requests|inputs|effects|artifacts|documents|allowances|tickets|daily_usage|quota_holds|scheduled_runs|watch\w+)\b`
 
 var (
 	commits       = regexp.MustCompile(`(?i)^\s*commit`)

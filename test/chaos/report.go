@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,8 +28,8 @@ func (r Report) Faults() (n int) {
 	return n
 }
 
-// Count returns how many events of a type the jobs had.
-func (r Report) Count(eventType string) (n int) {
+// count returns how many events of a type the jobs had.
+func (r Report) count(eventType string) (n int) {
 	for _, event := range r.events() {
 		if event.Type == eventType {
 			n++
@@ -46,21 +47,13 @@ func (r Report) events() (events []check.Event) {
 	return events
 }
 
-// Continued returns how many graphs were continued after they had failed.
-func (r Report) Continued() (n int) {
-	for _, job := range r.Record.Jobs {
-		n += len(job.Runs()) - 1
-	}
-	return n
-}
-
 // String returns the counts as a table.
 func (r Report) String() string {
 	var table strings.Builder
 	row := func(n int, format string, args ...any) {
 		fmt.Fprintf(&table, "%7d  %s\n", n, fmt.Sprintf(format, args...))
 	}
-	for _, entry := range mix {
+	for _, entry := range slices.Concat(FleetMix, HostMix) {
 		if n := r.Injected[entry.Fault]; n > 0 {
 			row(n, "%s %s", entry.Kind, entry.At)
 		}
@@ -89,19 +82,25 @@ func (r Report) String() string {
 			inputs += len(run.Inputs)
 		}
 	}
-	row(r.Count("run.finished"), "runs in %d jobs: %d completed, %d stopped, %d cancelled, %d failed",
+	row(r.count("run.finished"), "runs in %d jobs: %d completed, %d stopped, %d cancelled, %d failed",
 		len(r.Record.Jobs), endings["completed"], endings["stopped"], endings["cancelled"], endings["failed"])
-	row(r.Continued(), "graphs continued after a planned failure")
-	row(r.Count("run.paused"), "pauses")
-	row(len(r.Record.Ledger), "effects in the ledger; %d became unknown, and %d requests came too late", r.Count("effect.unknown"), r.stale)
-	row(r.Count("model.finished"), "model calls, with %d retries and %d estimates", r.Count("model.retrying"), estimates)
+	for _, route := range r.Record.Routes {
+		row(len(route.Notices), "notices to %s", route.ID)
+	}
+	row(len(r.Record.Ledger), "effects in the ledger; %d became unknown, and %d requests came too late", r.count("effect.unknown"), r.stale)
+	row(r.count("model.finished"), "model calls, with %d retries and %d estimates", r.count("model.retrying"), estimates)
 	row(sent.Input, "input tokens taken by the providers, and %d charged", charged.Input)
 	row(sent.Output, "output tokens sent by the providers, and %d charged", charged.Output)
-	row(r.Count("context.compacted"), "compactions")
-	row(r.Count("plan.revised"), "plans")
 	row(inputs, "inputs")
 	row(len(r.events()), "events")
-	row(len(r.Record.Mail), "mails for each of %d watches", len(r.Record.Watches))
+	row(r.count("warning"), "warnings")
+	row(len(r.Record.NoticesGivenUp), "notices given up, because they may have arrived")
+	exercised := r.Exercised()
+	for _, feature := range slices.Concat(FleetFeatures, HostFeatures) {
+		if n := exercised[feature]; n > 0 {
+			row(n, "%s", feature)
+		}
+	}
 	row(len(r.Violations), "violations")
 	return table.String()
 }

@@ -11,12 +11,11 @@ import (
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/testkit/fakellm"
+	"github.com/belay/belay/test/chaos/caller"
 	"github.com/belay/belay/test/chaos/check"
 	"github.com/belay/belay/test/chaos/outside"
+	"github.com/belay/belay/test/chaos/settings"
 )
-
-// price is the price of a million tokens.
-const price = budgets.Dollar
 
 // plan is a job, and what the operator will do to it.
 type plan struct {
@@ -30,29 +29,50 @@ type plan struct {
 	scripts map[string]script
 	// afterFailure, if set, describes the run that continues the job when it has failed.
 	afterFailure *check.Job
+	// calls is the input of the job's Caller, if it has one.
+	calls caller.Plan
+	// awaitsNotice makes the operator leave the job's first request open until a notice tells of it.
+	awaitsNotice bool
 
 	random *rand.Rand
 	gates  []outside.Gate
 	named  int
 }
 
-// newPlan returns the nth job of a seed, for the newest release of the workers.
+// blankPlan returns what every job starts from.
+func blankPlan(seed uint64, n int) *plan {
+	id, name := fmt.Sprint("job-", n), string(fakellm.APIs[n%len(fakellm.APIs)])+"/fake"
+	return &plan{
+		Job:     check.Job{ID: id, User: "default", Endings: []string{"completed/answered"}},
+		request: belay.Request{ID: id, Model: name, Prices: map[string]budgets.Price{name: {Input: settings.Price, Output: settings.Price}}},
+		cues:    map[int]string{}, scripts: map[string]script{}, random: rand.New(rand.NewPCG(seed, uint64(n)+2)),
+	}
+}
+
+// newPlan returns the nth job of a seed for a fleet, and for the newest release of its workers.
 func newPlan(seed uint64, n, release int) *plan {
-	id, api := fmt.Sprint("job-", n), fakellm.APIs[n%len(fakellm.APIs)]
-	p := &plan{
-		Job: check.Job{ID: id, Endings: []string{"completed/answered"}},
-		request: belay.Request{
-			ID: id, Harness: fmt.Sprint("release-", release), Model: string(api) + "/fake",
-			Prices: map[string]budgets.Price{string(api) + "/fake": {Input: price, Output: price}},
-			Grants: harness.Grants{Tools: []string{"repeatable", "reconcilable", "neither", "task", "request_input"}},
-		},
-		cues: map[int]string{}, scripts: map[string]script{}, random: rand.New(rand.NewPCG(seed, uint64(n)+2)),
-		gates: []outside.Gate{
-			outside.Free, outside.Free, outside.Free, outside.Approved, outside.Approved, outside.Refused, outside.Forbidden, outside.Ungranted,
-		},
+	p := blankPlan(seed, n)
+	p.request.Harness, p.awaitsNotice = fmt.Sprint("release-", release), n%5 == 1
+	p.request.Grants = harness.Grants{Tools: []string{"repeatable", "reconcilable", "neither", "task", "request_input"}}
+	p.gates = []outside.Gate{
+		outside.Free, outside.Free, outside.Free, outside.Approved, outside.Approved, outside.Refused, outside.Forbidden, outside.Ungranted,
 	}
 	// The periods have no common factor, so that every combination occurs.
-	switch n % 9 {
+	const period = 23
+	kind := n % 9
+	fails, isCalled := map[int]caller.Failure{7: caller.DuringACall, 12: caller.AtTheEnd, 18: caller.Never}[n%period]
+	if isCalled {
+		kind = 0
+	}
+	// Jobs that share a quota follow each other, so that they compete for it.
+	switch n % period {
+	case 0, 1, 2:
+		p.User, p.Quota.RunsAtOnce = settings.QueuedUser, settings.RunsAtOnce
+	case 4, 5, 6:
+		p.User, p.Quota.TokensPerDay = fmt.Sprint("metered-", n/period), settings.TokensPerDay
+		p.Endings = append(p.Endings, cancelled)
+	}
+	switch kind {
 	case 0, 7:
 		p.converse(n, 0)
 	case 1, 4:
@@ -74,10 +94,24 @@ func newPlan(seed uint64, n, release int) *plan {
 	case 1, 4:
 		p.tighten()
 	case 3:
-		p.cues[1+p.random.IntN(8)] = "cancel"
-		p.Endings = append(p.Endings, "cancelled/cancelled")
+		p.cancelAt(1 + p.random.IntN(8))
+	}
+	if isCalled {
+		p.addCaller(fails)
 	}
 	return p
+}
+
+const cancelled = "cancelled/cancelled"
+
+// cancelAt has the operator cancel the job at a cue.
+func (p *plan) cancelAt(cue int) {
+	p.cues[cue], p.Endings = "cancel", append(p.Endings, cancelled)
+}
+
+func (p *plan) nameEffect() string {
+	p.named++
+	return fmt.Sprintf("%s.%d", p.ID, p.named)
 }
 
 // converse makes the nth job an agent, with subagents to the given depth.
@@ -102,7 +136,7 @@ func (p *plan) tighten() {
 	case kind == 0:
 		p.Limits.Tokens, limits.Tokens = tokens, &tokens
 	case kind == 1:
-		limits.Cost = new(price * budgets.Money(tokens) / 1e6)
+		limits.Cost = new(settings.Price * budgets.Money(tokens) / 1e6)
 		p.Limits.Cost = float64(*limits.Cost) / float64(budgets.Dollar)
 	case p.request.Graph == nil:
 		p.Limits.ToolCalls = 2 + p.random.IntN(4)
@@ -116,8 +150,7 @@ func (p *plan) tighten() {
 
 // effect returns a call that acts on the outside.
 func (p *plan) effect(gates []outside.Gate) (tool string, args outside.Args) {
-	p.named++
-	args = outside.Args{Effect: fmt.Sprintf("%s.%d", p.ID, p.named), Job: p.ID, Gate: pick(p.random, gates...)}
+	args = outside.Args{Effect: p.nameEffect(), Job: p.ID, Gate: pick(p.random, gates...)}
 	switch args.Gate {
 	case outside.Free, outside.Approved, outside.Deferred:
 		p.Effects = append(p.Effects, args.Effect)
@@ -199,7 +232,8 @@ func (p *plan) failAndContinue() {
 		p.toolNode("last").After("inner", "beside"),
 	))
 	p.afterFailure = &check.Job{ID: p.ID + "-continued", Endings: p.Endings}
-	p.Endings = []string{"failed/" + graph.ReasonStepFailed}
+	// Any other ending, such as a cancel at a quota, stays possible.
+	p.Endings = append([]string{"failed/" + graph.ReasonStepFailed}, p.Endings[1:]...)
 }
 
 // graph returns a graph with agents, branches, a loop and a race.

@@ -22,12 +22,24 @@ const (
 	Survives   Rule = "no fault changes how a run ends"
 	Streams    Rule = "the text shown is the text stored"
 	Announcing Rule = "each mail is announced once"
+
+	NoticeOnce  Rule = "no notice is repeated"
+	NoticeKept  Rule = "no notice is lost"
+	Scheduled   Rule = "each time of a schedule gives one run"
+	Executed    Rule = "each call of belay.Execute gives one run"
+	Quotas      Rule = "no quota is exceeded"
+	UsageAgrees Rule = "the usage ledger agrees with the budgets"
+
+	Commands   Rule = "each command and edit runs once, to its end"
+	Diffs      Rule = "a diff is what was written"
+	Undoes     Rule = "an undo restores the folder"
+	Background Rule = "a background process starts once, and ends with its run"
 )
 
 // Violation is one breach of a rule.
 type Violation struct {
 	Rule Rule
-	// Of names the job or the watch that broke the rule.
+	// Of names the job, watch, route, schedule or user that broke the rule.
 	Of, Detail string
 }
 
@@ -35,17 +47,43 @@ func (v Violation) String() string { return fmt.Sprintf("%s: %s: %s", v.Rule, v.
 
 // Check returns every violation in a record whose work has all stopped.
 func Check(r Record) []Violation {
-	var found []Violation
-	ledgers := map[string][]Effect{}
-	for _, effect := range r.Ledger {
-		ledgers[effect.Job] = append(ledgers[effect.Job], effect)
-	}
+	found := Jobs(r)
+	ledgers := r.ledgers()
 	for _, job := range r.Jobs {
-		a := audit{Job: job.joined(), ledger: ledgers[job.ID], findings: findings{job.ID, &found}}
-		delete(ledgers, job.ID)
+		delete(ledgers, job.Name())
+		if job.Caller != nil {
+			job.Caller.check(r.Runs, job.ID, findings{job.Name(), &found})
+		}
+	}
+	for _, schedule := range r.Schedules {
+		schedule.check(r.Runs, ledgers[schedule.ID], findings{schedule.ID, &found})
+		delete(ledgers, schedule.ID)
+	}
+	for job, effects := range ledgers {
+		findings{job, &found}.add(Approved, "%s happened for a job that nobody started", effects[0].Name)
+	}
+	for _, watch := range r.Watches {
+		announcements(watch, r.Mail, findings{watch.ID, &found})
+	}
+	for _, route := range r.Routes {
+		notices(r, route, findings{route.ID, &found})
+	}
+	quotas(r, &found)
+	return found
+}
+
+// Jobs applies only the rules that concern one job at a time, so other work may still be going on.
+func Jobs(r Record) []Violation {
+	var found []Violation
+	ledgers := r.ledgers()
+	for _, job := range r.Jobs {
+		a := audit{Job: job.joined(), ledger: ledgers[job.Name()], findings: findings{job.Name(), &found}}
 		a.effects()
 		a.reports()
 		a.charges(r.LargestCall)
+		if job.Workspace != nil {
+			a.workspace()
+		}
 		for _, run := range job.Runs() {
 			a := audit{Job: run, findings: findings{run.ID, &found}}
 			a.inputs()
@@ -54,12 +92,6 @@ func Check(r Record) []Violation {
 			a.lifetimes()
 			a.streams()
 		}
-	}
-	for job, effects := range ledgers {
-		findings{job, &found}.add(Approved, "%s happened for a job that nobody started", effects[0].Name)
-	}
-	for _, watch := range r.Watches {
-		announcements(watch, r.Mail, findings{watch.ID, &found})
 	}
 	return found
 }

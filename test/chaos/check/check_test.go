@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"go/build"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -41,6 +40,7 @@ const log = `[
 const (
 	steerApplied, retry, lastDelta, reply = 2, 5, 7, 8
 	payStarted, payFinished               = 12, 13
+	childToolFinished                     = 16
 	childFinished, finished               = 17, 19
 )
 
@@ -63,6 +63,7 @@ func sound(t *testing.T) Record {
 	return Record{
 		Jobs: []Job{job}, LargestCall: Usage{Input: 10, Output: 2}, TokenPrice: 0.01,
 		Ledger: []Effect{{Name: "pay", Job: "j", Key: "k1", NeedsApproval: true, At: at}, set, set},
+		Usage:  []DailyUsage{{Day: "today", ModelCalls: 1, Usage: Usage{Input: 17, Output: 3}, Cost: 0.2}},
 		Mail:   []string{"m1", "m2"},
 		Watches: []Watch{
 			{ID: "plain", Digests: []Digest{{"d1", []string{"m1"}}, {"d2", []string{"m2"}}}},
@@ -187,10 +188,7 @@ func TestEachBreachIsFound(t *testing.T) {
 		t.Run(c.detail, func(t *testing.T) {
 			record := sound(t)
 			c.breach(&record, &record.Jobs[0])
-			found := Check(record)
-			require.True(t, slices.ContainsFunc(found, func(v Violation) bool {
-				return v.Rule == c.rule && strings.Contains(v.Detail, c.detail)
-			}), "found: %v", found)
+			requireViolation(t, record, c.rule, c.detail)
 		})
 	}
 }

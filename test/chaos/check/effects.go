@@ -39,7 +39,8 @@ func (a audit) reports() {
 	}
 	effectOf, inEvents := map[string]string{}, map[string]bool{}
 	for _, event := range a.events("tool.started") {
-		effectOf[event.Data.CallID], inEvents[event.Data.Arguments.Effect] = event.Data.Arguments.Effect, true
+		name := event.Data.Arguments.effect()
+		effectOf[event.Data.CallID], inEvents[name] = name, true
 	}
 	for _, effect := range a.ledger {
 		if !inEvents[effect.Name] {

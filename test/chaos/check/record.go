@@ -6,6 +6,7 @@ package check
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -20,21 +21,53 @@ type Record struct {
 	Mail    []string
 	Watches []Watch
 
+	// Runs lists every root run in the store, and Usage is its usage ledger.
+	Runs      []Run
+	Usage     []DailyUsage
+	Schedules []Schedule
+
+	Routes []Route
+	// NoticesGivenUp lists the runs for which a worker has logged that it gave a notice up.
+	NoticesGivenUp []string
+	// Interruptions is the most times that a worker can have been killed, frozen, restarted or
+	// kept from the store for long.
+	Interruptions int
+
 	// LargestCall is the most that one model call can use, and TokenPrice is the dollars
 	// that one token costs.
 	LargestCall Usage
 	TokenPrice  float64
 }
 
+// ledgers returns the effects of each job and schedule.
+func (r Record) ledgers() map[string][]Effect {
+	ledgers := map[string][]Effect{}
+	for _, effect := range r.Ledger {
+		ledgers[effect.Job] = append(ledgers[effect.Job], effect)
+	}
+	return ledgers
+}
+
+// Run is a root run as Belay lists it.
+type Run struct {
+	ID, Title, Status string
+	Finished          bool
+}
+
 // Job is one root run, with its children.
 type Job struct {
-	ID string
+	// ID is that of the run.
+	ID    string
+	User  string
+	Quota Quota
 	// Endings lists the allowed outcomes of the job, each as STATUS/REASON.
 	Endings []string
 	// Effects lists the effects that must have happened if the job completes.
 	Effects []string
 	Limits  Limits
 	Inputs  []Input
+	// Awaited lists the notices without which the operator did not answer or cancel.
+	Awaited []Subject
 
 	// Served is the providers' own account of the job, and of its continuation.
 	Served Served
@@ -45,6 +78,18 @@ type Job struct {
 
 	// Continuation is the run that went on after this one had failed, if there is one.
 	Continuation *Job
+	// Caller is set if a workflow started the job, and Workspace if the job works on files.
+	Caller    *Caller
+	Workspace *Workspace
+}
+
+// Name returns what the ledger and the providers call the job. Belay chooses the ID of a run that a
+// workflow starts, so the two can differ.
+func (j Job) Name() string {
+	if j.Caller != nil {
+		return j.Caller.ID
+	}
+	return j.ID
 }
 
 // Runs returns the job, and its continuation if it has one.
@@ -55,10 +100,11 @@ func (j Job) Runs() []Job {
 	return []Job{j, *j.Continuation}
 }
 
-// joined returns the job with the events and inputs of its continuation added to its own.
+// joined returns the job with the events, inputs and awaited notices of its continuation added to its own.
 func (j Job) joined() Job {
 	if next := j.Continuation; next != nil {
 		j.Events, j.Inputs = slices.Concat(j.Events, next.Events), slices.Concat(j.Inputs, next.Inputs)
+		j.Awaited = slices.Concat(j.Awaited, next.Awaited)
 	}
 	return j
 }
@@ -126,21 +172,20 @@ type Digest struct {
 
 // Event is an entry of a job's log, as JSON gives it.
 type Event struct {
-	Seq   int    `json:"seq"`
-	RunID string `json:"run_id"`
-	Type  string `json:"type"`
-	Data  Data   `json:"data"`
+	Seq   int       `json:"seq"`
+	Time  time.Time `json:"time"`
+	RunID string    `json:"run_id"`
+	Type  string    `json:"type"`
+	Data  Data      `json:"data"`
 }
 
 // Data holds the fields that the checks use, from events of any type.
 type Data struct {
-	ID        string `json:"id,omitempty"`
-	CallID    string `json:"call_id,omitempty"`
-	Text      string `json:"text,omitempty"`
-	Arguments struct {
-		Effect string `json:"effect,omitempty"`
-	} `json:"arguments,omitzero"`
-	OK bool `json:"ok,omitempty"`
+	ID        string    `json:"id,omitempty"`
+	CallID    string    `json:"call_id,omitempty"`
+	Text      string    `json:"text,omitempty"`
+	Arguments Arguments `json:"arguments,omitzero"`
+	OK        bool      `json:"ok,omitempty"`
 	// Error is an object for a tool, and otherwise text.
 	Error json.RawMessage `json:"error,omitempty"`
 	Usage Usage           `json:"usage,omitzero"`
@@ -151,6 +196,23 @@ type Data struct {
 	Reason    string `json:"reason,omitempty"`
 	Budget    Budget `json:"budget,omitzero"`
 	Unapplied []Data `json:"unapplied,omitempty"`
+}
+
+// EffectComment starts the comment with which a shell command names its effect.
+const EffectComment = " # effect "
+
+// Arguments are those of a tool call.
+type Arguments struct {
+	Effect  string `json:"effect,omitempty"`
+	Command string `json:"command,omitempty"`
+}
+
+// effect returns the name of the call's effect, or "" if it has none.
+func (a Arguments) effect() string {
+	if _, name, named := strings.Cut(a.Command, EffectComment); named {
+		return name
+	}
+	return a.Effect
 }
 
 // Budget is a job's use of its budget, as Belay reports it.

@@ -1,5 +1,5 @@
 // Package outside stands for the outside world in a chaos trial. It is a service that
-// records each effect and each digest as it arrives, including repeats.
+// records each effect, digest and notice as it arrives, including repeats.
 package outside
 
 import (
@@ -14,9 +14,6 @@ import (
 
 	"github.com/belay/belay/test/chaos/check"
 )
-
-// MaxOutputTokens is the longest reply that the workers ask a model for.
-const MaxOutputTokens = 300
 
 // Gate says whether an effect is allowed, and by whom.
 type Gate string
@@ -43,6 +40,7 @@ type World struct {
 	mu      sync.Mutex
 	ledger  []check.Effect
 	digests map[string][]check.Digest
+	notices map[string][]check.Notice
 	// denied holds the last time at which Happened returned false for each effect.
 	denied map[string]time.Time
 	stale  int
@@ -64,9 +62,9 @@ func (w *World) Happened(name string) bool {
 	return false
 }
 
-// apply records an effect, unless its request is stale. effect.At is the time at which
+// Apply records an effect, unless its request is stale. effect.At is the time at which
 // its tool was called.
-func (w *World) apply(effect check.Effect) bool {
+func (w *World) Apply(effect check.Effect) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if effect.At.Before(w.denied[effect.Name]) {
@@ -91,14 +89,46 @@ func (w *World) Digests(watch string) []check.Digest {
 	return slices.Clone(w.digests[watch])
 }
 
-// Handler serves the world to one worker, with a webhook at /digests/WATCH. It
-// calls a hook when it has recorded an effect or a digest, before it answers.
-func (w *World) Handler(afterEffect, afterDigest func()) http.Handler {
+// Notices returns what a route has accepted so far.
+func (w *World) Notices(route string) []check.Notice {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.notices[route])
+}
+
+// Noticed reports whether a route has accepted a notice about a subject.
+func (w *World) Noticed(route string, subject check.Subject) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.notices[route], func(n check.Notice) bool { return n.Subject == subject })
+}
+
+// Hooks let a trial inject faults into a worker's requests.
+type Hooks struct {
+	// These are called when the world has recorded something, before it answers.
+	AfterEffect, AfterDigest, AfterNotice func()
+	// RefusesNotice says whether to answer a notice with HTTP 429, and not record it.
+	RefusesNotice func() bool
+}
+
+// Handler serves the world to one worker, with webhooks at /digests/WATCH and /notices/ROUTE.
+func (w *World) Handler(hooks Hooks) http.Handler {
 	mux := http.NewServeMux()
+	mux.HandleFunc("POST /notices/{route}", func(response http.ResponseWriter, r *http.Request) {
+		notice := check.Notice{Key: r.Header.Get("Idempotency-Key")}
+		if err := json.NewDecoder(r.Body).Decode(&notice); err != nil {
+			http.Error(response, err.Error(), http.StatusBadRequest)
+		} else if hooks.RefusesNotice() {
+			response.WriteHeader(http.StatusTooManyRequests)
+		} else {
+			w.receiveNotice(r.PathValue("route"), notice)
+			hooks.AfterNotice()
+		}
+	})
 	route(mux, "/effects", func(_ *http.Request, effect check.Effect) bool {
-		applied := w.apply(effect)
+		applied := w.Apply(effect)
 		if applied {
-			afterEffect()
+			hooks.AfterEffect()
 		}
 		return applied
 	})
@@ -111,14 +141,23 @@ func (w *World) Handler(afterEffect, afterDigest func()) http.Handler {
 		for _, event := range body.Events {
 			digest.Mail = append(digest.Mail, event.ID)
 		}
-		w.receive(r.PathValue("watch"), digest)
-		afterDigest()
+		w.receiveDigest(r.PathValue("watch"), digest)
+		hooks.AfterDigest()
 		return true
 	})
 	return mux
 }
 
-func (w *World) receive(watch string, digest check.Digest) {
+func (w *World) receiveNotice(route string, notice check.Notice) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.notices == nil {
+		w.notices = map[string][]check.Notice{}
+	}
+	w.notices[route] = append(w.notices[route], notice)
+}
+
+func (w *World) receiveDigest(watch string, digest check.Digest) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.digests == nil {

@@ -8,29 +8,39 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
 
+	"go.temporal.io/sdk/client"
+	temporallog "go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/abilities/agent"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
 	"github.com/belay/belay/model/anthropic"
 	"github.com/belay/belay/model/ollama"
 	"github.com/belay/belay/model/openai"
+	"github.com/belay/belay/test/chaos/caller"
 	"github.com/belay/belay/test/chaos/outside"
+	"github.com/belay/belay/test/chaos/settings"
 	"github.com/belay/belay/watch"
+	"github.com/belay/belay/watch/webhook"
 )
 
 // timeout is short, so that a freeze or a stall of a few seconds exceeds it.
 const timeout = 2 * time.Second
+
+var runEvents = []watch.NoticeEvent{watch.RunWaiting, watch.RunPaused, watch.RunFinished}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -46,7 +56,14 @@ func serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	client, err := belay.Connect(ctx, belay.Config{Logger: logger})
+	temporal, err := client.NewLazyClient(client.Options{
+		HostPort: os.Getenv("TEMPORAL_ADDRESS"),
+		Logger:   temporallog.NewStructuredLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))),
+	})
+	if err != nil {
+		return err
+	}
+	belayClient, err := belay.Connect(ctx, belay.Config{Temporal: temporal, Logger: logger})
 	if err != nil {
 		return err
 	}
@@ -57,7 +74,7 @@ func serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	worker, err := belay.NewWorker(client, belay.WorkerOptions{
+	belayWorker, err := belay.NewWorker(belayClient, belay.WorkerOptions{
 		Harnesses: definitions,
 		Providers: map[string]model.Provider{
 			"ollama":    ollama.New(ollama.Options{BaseURL: url, IdleTimeout: timeout}),
@@ -68,16 +85,30 @@ func serve(ctx context.Context) error {
 		Watches:          belay.WatchOptions{Access: watch.Access{All: true}},
 		HeartbeatTimeout: timeout,
 		MaxHistoryEvents: 100, // Most runs continue as new.
+		Notify: []watch.NoticeRoute{
+			{To: webhook.Destination{URLEnv: settings.PlainNotices}, Events: runEvents},
+			{To: webhook.Destination{URLEnv: settings.IdempotentNotices, Idempotent: true}, Events: runEvents},
+		},
+		Quotas: budgets.Quotas{
+			{User: budgets.Each, TokensPerDay: new(settings.TokensPerDay)},
+			{User: "default", TokensPerDay: new(budgets.Unlimited)},
+			{User: settings.QueuedUser, TokensPerDay: new(budgets.Unlimited), RunsAtOnce: new(settings.RunsAtOnce)},
+		},
 	})
 	if err != nil {
 		return err
 	}
-	if err := worker.Start(); err != nil {
+	w := worker.New(temporal, belay.DefaultTaskQueue, worker.Options{
+		Plugins: []worker.Plugin{belayWorker.Plugin()}, OnFatalError: func(err error) { log.Fatal(err) },
+	})
+	w.RegisterWorkflow(caller.Workflow)
+	if err := w.Start(); err != nil {
 		return err
 	}
-	defer worker.Stop()
+	defer w.Stop()
 	fmt.Println("started")
-	return worker.Wait(ctx)
+	<-ctx.Done()
+	return nil
 }
 
 // harnesses returns the worker's harnesses. Each release adds one.
@@ -91,13 +122,16 @@ func harnesses() ([]harness.Definition, error) {
 			ID:        id,
 			Abilities: append(tools(outside.Client(os.Getenv("CHAOS_OUTSIDE"))), agent.Subagents{}, agent.RequestInput{}),
 			Policies:  []approvals.Policy{approvals.PolicyFunc(gate)},
-			Models:    map[string]harness.Model{harness.MainRole: {MaxOutputTokens: outside.MaxOutputTokens}},
+			Models:    map[string]harness.Model{harness.MainRole: {MaxOutputTokens: settings.MaxOutputTokens}},
 		}
 	}
-	forgetful, team := named("forgetful"), named("team")
+	forgetful, team, priced := named("forgetful"), named("team"), named(settings.PricedHarness)
+	priced.Models[harness.MainRole] = harness.Model{
+		Name: "openai/fake", MaxOutputTokens: settings.MaxOutputTokens, Price: &budgets.Price{Input: settings.Price, Output: settings.Price},
+	}
 	forgetful.Context.MaxMessages = 8
 	team.Driver, err = graph.Team{Mode: graph.Coordinate, Members: []graph.Member{{Name: "ann"}, {Name: "bob"}}}.Driver()
-	all := []harness.Definition{forgetful, team}
+	all := []harness.Definition{forgetful, team, priced}
 	for i := range release + 1 {
 		all = append(all, named(fmt.Sprint("release-", i)))
 	}
