@@ -70,7 +70,11 @@ func (p *provider) servedTo(job string) check.Served {
 
 // answer replies to one worker.
 func (p *provider) answer(worker *process, req fakellm.Request) fakellm.Reply {
-	named := scriptName.FindStringSubmatch(req.Messages[0].Text)
+	var named []string
+	// In some APIs, a workspace's context is a message of its own before the task.
+	for i := 0; named == nil && i < len(req.Messages); i++ {
+		named = scriptName.FindStringSubmatch(req.Messages[i].Text)
+	}
 	if named == nil {
 		return fakellm.Reply{Status: http.StatusBadRequest, Error: "the task names no script"}
 	}
