@@ -26,7 +26,7 @@ import (
 const (
 	workers            = 3
 	rightKey, wrongKey = fakellm.Key, "sk-wrong-0123456789"
-	maxFleetPause      = 150 * time.Millisecond
+	maxFleetPause      = 60 * time.Millisecond
 )
 
 // startCluster starts the servers and the workers, and connects the client. The new

@@ -13,7 +13,7 @@ import (
 	"github.com/belay/belay/test/chaos/settings"
 )
 
-const scheduleInterval = 5 * time.Second
+const scheduleInterval = 10 * time.Second
 
 // addSchedule adds a schedule that skips no time, and whose runs each have one effect.
 func (t *trial) addSchedule() check.Schedule {
