@@ -75,7 +75,7 @@ picture: build
 # FAULTS, HOST_FAULTS and SPELLS are for each seed. Each seed has two trials, and PARALLEL trials run at once.
 chaos: SEEDS ?= 1,2,3
 chaos: FAULTS ?= 1650
-chaos: HOST_FAULTS ?= 25
+chaos: HOST_FAULTS ?= 50
 chaos: SPELLS ?= 1
 chaos: PARALLEL ?= 1
 chaos: build

@@ -79,6 +79,7 @@ func newPlan(seed uint64, n, release int) *plan {
 		p.converse(n, 2)
 	case 2:
 		p.request.Graph = new(p.graph())
+		p.awaitsNotice = false // The loser of the race withdraws its request, and Belay then drops the notice.
 	case 3:
 		p.request.Harness = "forgetful"
 		p.converse(n, 0)
