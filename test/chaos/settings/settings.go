@@ -3,6 +3,7 @@ package settings
 
 import "github.com/belay/belay/budgets"
 
+// The settings.
 const (
 	// MaxOutputTokens is the longest reply that the workers ask a model for.
 	MaxOutputTokens = 300
