@@ -30,8 +30,8 @@ type Confinement struct {
 	// folder directly inside its own tenant's folder, and its commands cannot see the
 	// folders of other tenants. Any other root is open to every tenant.
 	WorkspaceRoots []string
-	// Repositories are those that a run may have cloned into a workspace root, by name. A clone is
-	// removed with the last run that has worked in it.
+	// Repositories are those that a run may have cloned, by name. They need a root that ends
+	// in {tenant}. A clone is removed with the last run that has worked in it.
 	Repositories map[string]Repository
 	// ScriptRoots are the folders whose files a request may name as script/FILE.
 	ScriptRoots []string

@@ -40,7 +40,7 @@ type Diff struct {
 // it has been undone since. What somebody else changed between the run's calls is not part of it.
 //
 // For as long as a run's own worktree exists, the whole diff is that of its branch instead: what
-// [Run.Merge] would bring in.
+// [Run.Merge] would bring in. For a run on a repository, it is what its branch would hold after [Run.Push].
 func (r *Run) Diff(ctx context.Context, options DiffOptions) (Diff, error) {
 	done, err := r.doFileTask(ctx, wire.FileTask{Action: wire.Diff, To: options.To, Patch: !options.Stat})
 	return Diff{Changes: done.Changes, Patch: done.Patch}, err

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"github.com/belay/belay/activities"
 	"github.com/belay/belay/budgets"
 	"github.com/belay/belay/internal/config/fielderr"
+	"github.com/belay/belay/internal/config/secret"
 	"github.com/belay/belay/internal/files/clone"
 	"github.com/belay/belay/internal/runid"
 	"github.com/belay/belay/internal/wire"
@@ -22,7 +25,8 @@ import (
 type Repository struct {
 	// URL is an address that git takes, or an absolute path. It must hold no password.
 	URL string `json:"url"`
-	// TokenFile, if set, holds the token or password for an HTTPS server. Commands cannot read it.
+	// TokenFile, if set, holds the token or password for an HTTPS server. Commands cannot read
+	// its folder, so give it a folder of its own.
 	TokenFile string `json:"token_file"`
 	// Username goes with the token. The default suits GitHub, GitLab and Gitea.
 	Username string `json:"username"`
@@ -50,15 +54,20 @@ func (r Repository) parse() (parsed activities.Repository, hidden []string, err 
 		}
 	}
 	for i, pattern := range r.Refs {
-		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
-			return parsed, nil, fielderr.At(errors.New("use the name of a branch or a tag, or a pattern such as release/*"), "refs", i)
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" || strings.HasPrefix(pattern, "refs/") {
+			return parsed, nil, fielderr.At(errors.New("use the short name of a branch or a tag, or a pattern such as release/*"), "refs", i)
 		}
 	}
 	if r.TokenFile != "" {
 		if r.TokenFile, err = filepath.Abs(r.TokenFile); err != nil {
 			return parsed, nil, err
 		}
-		hidden = append(hidden, r.TokenFile)
+		// Hiding only the file would not hide one that replaces it while a command runs.
+		folder := filepath.Dir(r.TokenFile)
+		if home, _ := os.UserHomeDir(); folder == home || filepath.Dir(folder) == "/" {
+			return parsed, nil, fielderr.At(fmt.Errorf("its folder is hidden from commands, which need %s: give it a folder of its own", folder), "token_file")
+		}
+		hidden = append(hidden, folder)
 	}
 	if folder := strings.TrimPrefix(r.URL, "file://"); filepath.IsAbs(folder) {
 		hidden = append(hidden, folder)
@@ -76,9 +85,9 @@ func (r Repository) checkURL() error {
 	switch {
 	case !filepath.IsAbs(r.URL) && !strings.Contains(r.URL, ":"), isHTTP && err != nil:
 		return errors.New("write an address such as https://HOST/PATH or git@HOST:PATH, or an absolute path")
-	case isHTTP && address.User != nil:
+	case isHTTP && address.User != nil, len(secret.In("url", r.URL)) > 0:
 		return errors.New("it holds a user or a password: use username and token_file instead")
-	case !isHTTP && r.TokenFile != "":
+	case r.TokenFile != "" && (!isHTTP || address.Scheme == "http" && !net.ParseIP(address.Hostname()).IsLoopback()):
 		return errors.New("a token works only with an address that starts with https://")
 	}
 	return nil
@@ -91,7 +100,7 @@ type Pushed struct {
 }
 
 // Push sends the files in the clone of a finished run to a branch of its [Request.Repository], as one
-// commit. The branch belongs to the clone, so a later push from the same session adds a commit to it.
+// commit. [Run.Diff] shows them first. The branch belongs to the clone, so a later push from the same session adds a commit to it.
 // If no file has changed since the last push, Push returns that push's commit.
 func (r *Run) Push(ctx context.Context) (Pushed, error) {
 	done, err := r.doFileTask(ctx, wire.FileTask{Action: wire.Push})

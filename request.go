@@ -73,7 +73,7 @@ type Request struct {
 	Workspace string
 	// Repository, if set, replaces Workspace with a new clone of one of the workers'
 	// [Confinement.Repositories]; see [Run.Diff] and [Run.Push]. A fork, or a later run of the session,
-	// that has the same Repository and Ref works in the same clone.
+	// that has the same Repository, and the same Ref or none, works in the same clone.
 	Repository string
 	// Ref is the branch or tag to clone. The default is that of [Repository.Refs].
 	Ref string

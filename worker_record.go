@@ -1,6 +1,7 @@
 package belay
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belay/belay/activities"
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/buildinfo"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
@@ -29,11 +31,8 @@ func workerRecord(config activities.Config, options WorkerOptions) store.Worker 
 		summary, _ := def.Describe() // The definitions have been validated.
 		self.Harnesses[id] = digest(summary, def.Instructions, def.Setup)
 	}
-	var repositories map[string]Repository
-	if c := options.Confinement; c != nil {
-		repositories = c.Repositories
-		self.UnlimitedCommands = len(c.WorkspaceRoots) > 0 && c.CommandLimits.Memory == 0
-	}
+	c := *cmp.Or(options.Confinement, &Confinement{})
+	self.UnlimitedCommands = len(c.WorkspaceRoots) > 0 && c.CommandLimits.Memory == 0
 	addresses := map[string]string{}
 	for name, provider := range config.Providers {
 		addresses[name] = "" // The address of a program's own provider is not known.
@@ -41,11 +40,17 @@ func workerRecord(config activities.Config, options WorkerOptions) store.Worker 
 			addresses[name] = builtin.Address()
 		}
 	}
+	self.Settings = map[string]string{
+		"providers": digest(options.Endpoints, addresses), "repositories": digest(c.Repositories),
+		"sandbox": digest(cmp.Or(c.Sandbox, harness.SandboxBestEffort)), "allow_network": digest(c.AllowNetwork),
+		"policy": digest(c.Policy), "grants": digest(options.Grants), "quotas": digest(options.Quotas),
+		"requests_per_minute": digest(options.RequestsPerMinute), "retention": digest(options.Retention), "private": digest(options.Private),
+	}
 	// This digest covers all that a request can name. Workers compare theirs to tell a misspelt
 	// name from one that only some of them have.
 	build, _ := debug.ReadBuildInfo()
 	self.SettingsDigest = digest(
-		build, self.Harnesses, options.Endpoints, addresses, repositories, slices.Sorted(slices.Values(config.Drivers)),
+		build, self.Harnesses, self.Settings["providers"], self.Settings["repositories"], slices.Sorted(slices.Values(config.Drivers)),
 		slices.Sorted(maps.Keys(config.Functions)), slices.Sorted(maps.Keys(config.Builders)),
 	)
 	return self

@@ -37,7 +37,6 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	flags.StringVarP(&r.Workspace, "workspace", "w", "", "the `DIR` to work in (default .)")
 	flags.StringVar(&r.Repository, "repository", "", "work in a new clone of the repository with this `NAME`, which a fleet offers")
 	flags.StringVar(&r.Ref, "ref", "", "the `BRANCH` or tag of --repository to start from")
-	cmd.MarkFlagsMutuallyExclusive("workspace", "repository")
 	flags.BoolVar(&r.Worktree, "worktree", false, "work in a git worktree, on a branch of the run's own")
 	flags.StringVar((*string)(&r.Approve), "approve", "", "the `MODE` of approvals: ask (default), edits, auto, all, none or plan")
 	flags.StringSliceVar(&r.Reviewers, "reviewer", nil, "let this `USER` read the run and answer its approvals; may be repeated")

@@ -53,8 +53,12 @@ const (
 	duplicateStatement  = "42P05"
 )
 
-// ErrReadOnly means that the database answers, but accepts no writes.
-var ErrReadOnly = errors.New("PostgreSQL accepts no writes: it is a standby, or has been made read-only")
+var (
+	// ErrReadOnly means that the database answers, but accepts no writes.
+	ErrReadOnly = errors.New("PostgreSQL accepts no writes: it is a standby, or has been made read-only")
+	// ErrCommitsHang means that the database answers, but has not committed a change in the time allowed.
+	ErrCommitsHang = errors.New("PostgreSQL answers but does not commit, as when its synchronous standby is missing")
+)
 
 // IsPostgres reports whether [Open] takes location for a PostgreSQL URL.
 func IsPostgres(location string) bool {
@@ -89,7 +93,7 @@ func openPostgres(ctx context.Context, location string) (*Store, error) {
 	if err != nil {
 		return nil, connectionError(err)
 	}
-	s.demotions, s.preparesStatements = demotions, config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
+	s.preparesStatements = config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
 	return s, nil
 }
 
@@ -166,12 +170,18 @@ func withPoolerAdvice(err error) error {
 	return err
 }
 
-// checkWritable returns [ErrReadOnly] if the server accepts no writes.
+// checkWritable commits a change. Nothing less would show that commits hang, as they do on a primary
+// that has lost its synchronous standby.
 func (s *Store) checkWritable(ctx context.Context) error {
-	readOnly, err := one(ctx, s.Reader, plainColumn[string], `SELECT current_setting('transaction_read_only')`)
-	if readOnly == "on" {
-		s.demotions.record()
+	begun := false
+	err := s.Update(ctx, func(tx *Tx) error {
+		begun = true
+		return tx.exec(ctx, `INSERT INTO leases VALUES ('ping', '', 0) ON CONFLICT (name) DO UPDATE SET held_until = 0`)
+	})
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == readOnlyTransaction {
 		return ErrReadOnly
+	} else if err != nil && begun && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return ErrCommitsHang
 	}
 	return err
 }

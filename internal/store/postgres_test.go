@@ -1,6 +1,8 @@
 package store_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -51,6 +53,20 @@ func TestOneRefusalMovesTheWholePoolOffADemotedServer(t *testing.T) {
 		assert.True(t, private)
 	}
 	assert.NoError(t, prober.Ping(ctx))
+}
+
+func TestAPrimaryThatHasLostItsSynchronousStandbyFailsThePingUntilItMayCommitAlone(t *testing.T) {
+	t.Parallel()
+	pair := storetest.StartPair(t)
+	s := storetest.Open(t, pair.Database(t))
+	pair.Standby.Crash(t)
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		return errors.Is(s.Ping(ctx), store.ErrCommitsHang)
+	}, time.Minute, time.Millisecond)
+	pair.Primary.Set(t, "synchronous_standby_names", "")
+	assert.NoError(t, s.Ping(t.Context()))
 }
 
 func TestAStandbyIsOpenedOnlyOnRequest(t *testing.T) {

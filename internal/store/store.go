@@ -29,8 +29,7 @@ type Store struct {
 	// statements caches compiled queries. It is nil for PostgreSQL, whose driver has its
 	// own cache.
 	statements *statements
-	// demotions and preparesStatements are set only for PostgreSQL.
-	demotions          *demotions
+	// preparesStatements is set only for PostgreSQL.
 	preparesStatements bool
 
 	closed atomic.Bool

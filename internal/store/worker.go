@@ -22,6 +22,8 @@ type Worker struct {
 	Version   string `json:"version"`
 	// Harnesses maps the ID of each harness to a digest of its definition.
 	Harnesses map[string]string `json:"harnesses"`
+	// Settings maps the keys of a settings file that must be the same on all workers to digests of their values.
+	Settings map[string]string `json:"settings"`
 	// SettingsDigest covers the code, the harnesses, the providers and the repositories.
 	SettingsDigest string         `json:"settings_digest"`
 	Quotas         budgets.Quotas `json:"quotas,omitempty"`

@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/internal/notify"
 	"github.com/belay/belay/internal/providers/registry"
 	"github.com/belay/belay/internal/quotafile"
+	"github.com/belay/belay/internal/text/keyword"
 	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/internal/workercmd/apiserver"
 	"github.com/belay/belay/model/endpoint"
@@ -116,7 +117,7 @@ func (c *Config) read(file string) error {
 	if c.Quotas, err = quotafile.Read(root.At("quotas")); err != nil {
 		return err
 	}
-	c.dir = filepath.Dir(file)
+	c.dir, c.Sandbox = filepath.Dir(file), keyword.Fold(c.Sandbox)
 	if c.routes, err = notify.ReadRoutes(c.Notify, c.dir); err != nil {
 		return err
 	}

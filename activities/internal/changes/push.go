@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/files/clone"
 )
 
@@ -35,5 +36,21 @@ func (t *task) push(ctx context.Context) error {
 		return t.fail(ctx, err)
 	}
 	t.state.Branch, t.state.Commit = own.Branch(), commit
+	return t.finish(ctx, nil)
+}
+
+// showPush gives the diff of a whole clone, so that a person reviews all that a push would publish.
+// That includes what the setup command and the other runs of the session have changed.
+func (t *task) showPush(ctx context.Context) error {
+	own, err := t.worker.Clone(ctx, t.run)
+	if err != nil {
+		return err
+	}
+	diff, nested, err := own.Diff(ctx, t.Patch)
+	if err != nil {
+		return t.fail(ctx, err)
+	}
+	t.state.Changes, t.state.Patch = harness.Changes{LeftOut: nested}, diff.Patch
+	addFiles(&t.state.Changes, diff.Files)
 	return t.finish(ctx, nil)
 }

@@ -98,7 +98,16 @@ func (f files) diff(ctx context.Context, upTo int64, withPatch bool) (changes ha
 			diff.Files[i].Path, _ = filepath.Rel("/"+prefix, "/"+file.Path) // Both paths are absolute.
 		}
 	}
-	for _, file := range diff.Files {
+	addFiles(&changes, diff.Files)
+	for _, child := range f.elsewhere {
+		changes.Apart = append(changes.Apart, child.RunID())
+	}
+	slices.Sort(changes.Apart)
+	return changes, diff.Patch, err
+}
+
+func addFiles(changes *harness.Changes, files []git.FileDiff) {
+	for _, file := range files {
 		change := harness.FileChange{Path: file.Path, Kind: "modified", Added: file.Added, Removed: file.Removed, Binary: file.Binary}
 		if file.Created {
 			change.Kind = "created"
@@ -108,11 +117,6 @@ func (f files) diff(ctx context.Context, upTo int64, withPatch bool) (changes ha
 		changes.Paths = append(changes.Paths, change)
 		changes.Size = harness.Size{Files: changes.Files + 1, Added: changes.Added + file.Added, Removed: changes.Removed + file.Removed}
 	}
-	for _, child := range f.elsewhere {
-		changes.Apart = append(changes.Apart, child.RunID())
-	}
-	slices.Sort(changes.Apart)
-	return changes, diff.Patch, err
 }
 
 // summary returns the changes for the run's result.

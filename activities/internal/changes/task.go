@@ -65,6 +65,9 @@ func Do(ctx context.Context, w *runenv.Worker, in wire.FileTask) (queue string, 
 }
 
 func (t *task) showDiff(ctx context.Context) (err error) {
+	if t.spec.Repository != "" && t.run.Key.Depth() == 0 && t.To == 0 {
+		return t.showPush(ctx)
+	}
 	if t.state.Changes, t.state.Patch, err = t.diff(ctx, cmp.Or(t.To, math.MaxInt64), t.Patch); err != nil {
 		return t.fail(ctx, err)
 	}

@@ -102,5 +102,8 @@ func (w *Worker) sweepClones(ctx context.Context, root roots.Root) error {
 	if err != nil {
 		return err
 	}
-	return clone.Sweep(storage, func(workspace string) (bool, error) { return w.Store.CloneInUse(ctx, workspace) })
+	return clone.Sweep(storage, func(workspace string) (bool, error) {
+		runs, err := w.Store.RunsInClone(ctx, workspace)
+		return runs > 0, err
+	})
 }

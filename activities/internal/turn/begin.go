@@ -91,6 +91,11 @@ func startWarnings(ctx context.Context, env *runenv.Env, run store.Run) (warning
 	if env.Spec.OwnWorktree && run.Base == "" && env.Worker.Worktree(env.Spec).SourceHasChanges(ctx) {
 		warnings = append(warnings, "the workspace has changes that are not committed, and the run's worktree does not have them")
 	}
+	if env.Spec.Repository != "" && run.Key.Depth() == 0 && run.BaseLength > 0 {
+		if runs, _ := env.Worker.Store.RunsInClone(ctx, run.Workspace); runs == 1 {
+			warnings = append(warnings, "this run has a new clone, which lacks any changes that were made earlier in the conversation")
+		}
+	}
 	// A child with its parent's harness would only repeat the parent's warnings.
 	if run.Key.Depth() == 0 || !env.Spec.Inherits {
 		warnings = append(warnings, env.Warnings...)

@@ -81,32 +81,38 @@ func (d *doctor) compareWorkers(workers []store.Worker, unrecorded []string) {
 	if len(versions) > 1 || len(unrecorded) > 0 {
 		d.found("deploy", gradeWarning, "the workers' versions differ: "+describeGroups(versions), finishTheRoll)
 	}
-	harnesses := map[string]string{}
-	for _, w := range workers {
-		maps.Copy(harnesses, w.Harnesses)
-	}
-	for _, id := range slices.Sorted(maps.Keys(harnesses)) {
-		forms := groupBy(workers, func(w store.Worker) string {
-			if w.Harnesses[id] == "" {
-				return "missing"
-			}
-			return fmt.Sprintf("definition %.7s", w.Harnesses[id])
-		})
-		if len(forms) > 1 {
-			d.found("deploy", gradeWarning, fmt.Sprintf("the harness %s differs: %s", id, describeGroups(forms)), finishTheRoll)
-		}
-	}
-	settings := groupBy(workers, func(w store.Worker) string { return fmt.Sprintf("settings %.7s", w.SettingsDigest) })
+	d.compareDigests(workers, "harness", func(w store.Worker) map[string]string { return w.Harnesses })
+	d.compareDigests(workers, "setting", func(w store.Worker) map[string]string { return w.Settings })
+	builds := groupBy(workers, func(w store.Worker) string { return fmt.Sprintf("build %.7s", w.SettingsDigest) })
 	switch {
 	case len(d.findings) > before || len(workers) == 0:
-	case len(settings) > 1:
-		d.found("deploy", gradeWarning, "the workers' builds, providers or repositories differ: "+describeGroups(settings), finishTheRoll)
+	case len(builds) > 1:
+		d.found("deploy", gradeWarning, "the workers' programs differ: "+describeGroups(builds), finishTheRoll)
 	default:
-		d.found("deploy", gradeOK, fmt.Sprintf("every worker has the version %s, and the same harnesses", workers[0].Version), "")
+		d.found("deploy", gradeOK, fmt.Sprintf("every worker has the version %s, and the same harnesses and settings", workers[0].Version), "")
 	}
 
 	if unlimited := groupBy(workers, func(w store.Worker) bool { return w.UnlimitedCommands })[true]; len(unlimited) > 0 {
 		d.found("commands", gradeWarning, "one command can use all the memory of "+list(unlimited), "set command_limits in the workers' settings")
+	}
+}
+
+// compareDigests reports each thing of one kind, such as a harness, that is not the same on all the workers.
+func (d *doctor) compareDigests(workers []store.Worker, kind string, digestsOf func(store.Worker) map[string]string) {
+	all := map[string]string{}
+	for _, w := range workers {
+		maps.Copy(all, digestsOf(w))
+	}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		forms := groupBy(workers, func(w store.Worker) string {
+			if digest := digestsOf(w)[name]; digest != "" {
+				return fmt.Sprintf("form %.7s", digest)
+			}
+			return "missing"
+		})
+		if len(forms) > 1 {
+			d.found("deploy", gradeWarning, fmt.Sprintf("the %s %s differs: %s", kind, name, describeGroups(forms)), finishTheRoll)
+		}
 	}
 }
 

@@ -34,8 +34,9 @@ func TestWorkersThatDifferAreNamed(t *testing.T) {
 		"^ok deploy: every worker has the version v1,[^\n]*$":             func(*store.Worker) {},
 		"^warning deploy: .*versions differ: v1 on 1@a; v2 on 2@b;.*$":    func(w *store.Worker) { w.Version = "v2" },
 		"^warning deploy: the harness coder differs: .*missing on 2@b.*$": func(w *store.Worker) { w.Harnesses = nil },
-		"^warning deploy: .*definition abc on 1@a; definition def on 2@b": func(w *store.Worker) { w.Harnesses = map[string]string{"coder": "def"} },
-		"^warning deploy: .*providers or repositories differ":             func(w *store.Worker) { w.SettingsDigest = "other" },
+		"^warning deploy: .*form abc on 1@a; form def on 2@b":             func(w *store.Worker) { w.Harnesses = map[string]string{"coder": "def"} },
+		"^warning deploy: the setting sandbox differs":                    func(w *store.Worker) { w.Settings = map[string]string{"sandbox": "x"} },
+		"^warning deploy: .*programs differ":                              func(w *store.Worker) { w.SettingsDigest = "other" },
 		"\nwarning commands: .* 2@b; set command_limits":                  func(w *store.Worker) { w.UnlimitedCommands = true },
 	} {
 		first := store.Worker{Name: "1@a", Version: "v1", Harnesses: map[string]string{"coder": "abc"}}

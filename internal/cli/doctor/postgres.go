@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -35,6 +36,12 @@ func (d *doctor) checkPostgres(ctx context.Context) *store.Store {
 	case errors.Is(err, store.ErrReadOnly):
 		d.found("store", gradeProblem, store.ErrReadOnly.Error(),
 			"point BELAY_DATABASE_URL, or the pooler, at the primary; the URL may list several servers, as in postgres://USER@ONE,TWO/DATABASE")
+		return nil
+	case errors.Is(err, store.ErrCommitsHang):
+		d.found("store", gradeProblem, err.Error(), "bring a standby back, or clear synchronous_standby_names until you have one")
+		return nil
+	case err != nil && strings.Contains(err.Error(), store.PoolerSetting):
+		d.found("store", gradeProblem, "prepared statements fail behind the pooler", "add "+store.PoolerSetting+" to BELAY_DATABASE_URL everywhere")
 		return nil
 	case err != nil:
 		d.found("store", gradeProblem, err.Error(), "start PostgreSQL or correct BELAY_DATABASE_URL; without that variable, Belay uses its local host")

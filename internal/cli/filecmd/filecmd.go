@@ -225,7 +225,7 @@ repository, as one commit. The branch's name is printed.`,
 		if err != nil || asJSON {
 			return printResult(a, pushed, err)
 		}
-		a.Screen.Note("Pushed the commit %.12s to this branch:", pushed.Commit)
+		a.Screen.Note("The work is in the commit %.12s, on this branch:", pushed.Commit)
 		return printLines(a, []string{pushed.Branch})
 	})
 }

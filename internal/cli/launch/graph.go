@@ -48,6 +48,9 @@ func callsModel(g graph.Graph) bool {
 // PrepareStored completes and checks a request from a file, which is stored to be run later. It
 // asks the user nothing, and takes no network access from the settings file.
 func PrepareStored(ctx context.Context, a *app.App, given belay.Request) (request belay.Request, err error) {
+	if given.Repository != "" {
+		given.Workspace = "" // It may be the folder of the file, as a default.
+	}
 	flags := &Options{Given: given, Detach: true, Changed: func(name string) bool { return name == "allow-network" }}
 	if given.Graph == nil || callsModel(*given.Graph) {
 		request, err = Prepare(ctx, a, flags)

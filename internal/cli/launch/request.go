@@ -60,6 +60,9 @@ func (f *Options) Explicit() (belay.Request, error) {
 			return r, exit.Usagef("%s %q is not valid: use %s", id[0], id[1], runid.Rule)
 		}
 	}
+	if r.Workspace != "" && r.Repository != "" {
+		return r, exit.Usagef("give --workspace or --repository, and not both")
+	}
 	if f.Changed("output-schema") {
 		var err error
 		if r.OutputSchema, err = readOutputSchema(f.SchemaFile); err != nil {

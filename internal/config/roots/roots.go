@@ -64,14 +64,6 @@ func (r Root) Base() string {
 // Private returns the folder in the root where Belay keeps its own files. No tenant can have its name.
 func (r Root) Private() string { return filepath.Join(r.Base(), ".belay") }
 
-// Workspace returns the path of a tenant's workspace with the given name.
-func (r Root) Workspace(tenant, name string) string {
-	if r.PerTenant() {
-		return filepath.Join(r.Base(), tenant, name)
-	}
-	return filepath.Join(r.Base(), name)
-}
-
 // Queue returns the name of the task queue that is served only by the workers that
 // have this root.
 func (r Root) Queue(taskQueue string) string { return taskQueue + ":" + string(r) }

@@ -10,6 +10,7 @@ package clone
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,8 +32,8 @@ const (
 	preparedMark     = "prepared"
 	lockFile         = "lock"
 
-	draftSuffix = ".draft"
-	lockPoll    = 50 * time.Millisecond
+	draftInfix = ".draft-"
+	lockPoll   = 50 * time.Millisecond
 	// transferTimeout limits one clone or one push.
 	transferTimeout = 30 * time.Minute
 )
@@ -99,10 +100,8 @@ func (c Clone) fetch(ctx context.Context, from Remote, ref, into string) error {
 		args = append(args, "--branch="+ref)
 	}
 	_, err = program.Output(ctx, append(args, "--", from.URL, into)...)
-	if failure, ok := errors.AsType[*git.Error](err); ok && strings.Contains(failure.Stderr, "not found in upstream") {
-		return ErrNoRef
-	} else if err != nil {
-		return err
+	if err != nil {
+		return explain(err)
 	}
 	_, err = git.Program{Dir: into, Env: []string{"GIT_DIR=" + into}}.Output(ctx, "rev-parse", "--quiet", "--verify", "HEAD^{commit}")
 	if git.ExitedWith(err, 1) {
@@ -117,14 +116,23 @@ func createWhole(folder string, create func(draft string) error) error {
 	if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	draft := folder + draftSuffix
-	if err := remove.All(draft); err != nil {
-		return err
-	}
+	// A git that has outlived its worker may still be writing to an earlier draft.
+	_ = removeDrafts(folder)
+	draft := folder + draftInfix + rand.Text()
 	if err := create(draft); err != nil {
 		return err
 	}
 	return os.Rename(draft, folder)
+}
+
+func removeDrafts(folder string) (err error) {
+	entries, _ := os.ReadDir(filepath.Dir(folder)) // The parent may not exist yet.
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), filepath.Base(folder)+draftInfix) {
+			err = errors.Join(err, remove.All(filepath.Join(filepath.Dir(folder), entry.Name())))
+		}
+	}
+	return err
 }
 
 // Prepared reports whether [Clone.MarkPrepared] has been called.
@@ -157,8 +165,11 @@ func sweep(private string, inUse func(workspace string) (bool, error)) error {
 	if used, err := inUse(workspace); err != nil || used {
 		return err
 	}
+	if err := removeDrafts(workspace); err != nil {
+		return err
+	}
 	// The file that names the workspace goes last, so that an interrupted removal is taken up again.
-	for _, folder := range []string{workspace, workspace + draftSuffix, filepath.Join(private, repositoryFolder), private} {
+	for _, folder := range []string{workspace, filepath.Join(private, repositoryFolder), private} {
 		if err := remove.All(folder); err != nil {
 			return err
 		}

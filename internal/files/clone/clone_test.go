@@ -27,10 +27,11 @@ func start(t *testing.T) (*gittest.Server, clone.Remote, clone.Clone) {
 
 func TestAWorkspaceHasOnlyItsRefAndNoWayToTheRemote(t *testing.T) {
 	server, remote, c := start(t)
-	require.NoError(t, os.MkdirAll(c.Workspace+".draft/left-by-a-crash", 0o700))
+	require.NoError(t, os.MkdirAll(c.Workspace+".draft-1/left-by-a-crash", 0o700))
 	require.NoError(t, c.Create(t.Context(), remote, ""))
 	assert.Equal(t, "trunk\n2", gittest.Run(t, c.Workspace, "git status --short; git remote; git branch --show-current; git rev-list --all --count"))
 	assert.Equal(t, "absent", gittest.Run(t, c.Workspace, "git cat-file -e "+server.Run("git rev-parse secret")+" || echo absent"))
+	assert.NoDirExists(t, c.Workspace+".draft-1")
 	assert.Empty(t, gittest.Run(t, filepath.Dir(c.Storage), "grep -rli -e "+gittest.Token+" -e authorization . || true; find . -type f -links +1"))
 
 	gittest.Run(t, c.Workspace, "echo two > a.txt")
@@ -43,8 +44,7 @@ func TestAMissingRefIsToldApartFromOtherFailures(t *testing.T) {
 	_, remote, c := start(t)
 	require.ErrorIs(t, c.Create(t.Context(), remote, "absent"), clone.ErrNoRef)
 	err := c.Create(t.Context(), clone.Remote{URL: remote.URL}, "v1")
-	require.Error(t, err)
-	assert.NotErrorIs(t, err, clone.ErrNoRef)
+	require.ErrorContains(t, err, "token_file")
 	assert.NoDirExists(t, c.Workspace)
 	require.NoError(t, c.Create(t.Context(), remote, "v1"))
 	assert.FileExists(t, filepath.Join(c.Workspace, "a.txt"))
@@ -78,7 +78,7 @@ func TestAPushHoldsTheFilesAsTheyAreAndCanBeRepeated(t *testing.T) {
 	theirs := server.Run("git branch -f belay/site-1 $(git commit-tree -p belay/site-1 -m Theirs trunk^{tree}); git rev-parse belay/site-1")
 	gittest.Run(t, c.Workspace, "echo four > a.txt")
 	_, err = c.Push(t.Context(), remote, "Third")
-	require.ErrorContains(t, err, "rejected")
+	require.ErrorContains(t, err, "somebody else has added a commit")
 	assert.Equal(t, theirs, server.Run("git rev-parse belay/site-1"))
 }
 

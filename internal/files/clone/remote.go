@@ -3,9 +3,11 @@ package clone
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/exec/git"
@@ -37,10 +39,33 @@ func (r Remote) program(dir string) (git.Program, error) {
 		settings = append(settings, [2]string{"http." + r.URL + ".extraHeader", "Authorization: Basic " + login}, [2]string{"http.followRedirects", "false"})
 	}
 	program := git.Program{Dir: dir, Env: []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(settings))}}
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "GIT_SSL_") || strings.HasPrefix(variable, "GIT_SSH") {
+			program.Env = append(program.Env, variable)
+		}
+	}
 	for i, setting := range settings {
 		program.Env = append(program.Env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, setting[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, setting[1]))
 	}
 	return program, nil
+}
+
+// explain replaces git's message for the failures that have a known remedy. Git's own would advise
+// things that a run's owner cannot do.
+func explain(err error) error {
+	failure, ok := errors.AsType[*git.Error](err)
+	says := func(texts ...string) bool {
+		return ok && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(failure.Stderr, text) })
+	}
+	switch {
+	case says("not found in upstream"):
+		return ErrNoRef
+	case says("terminal prompts disabled", "Authentication failed"):
+		return errors.New("the server refuses the workers' login: their operator must set or renew the repository's token_file")
+	case says("(fetch first)", "(non-fast-forward)"):
+		return errors.New("somebody else has added a commit to the branch, so the push was rejected: take the run's diff instead")
+	}
+	return err
 }
 
 var (

@@ -51,10 +51,14 @@ func TestARunWorksInACloneAndItsResultIsADiffOrABranch(t *testing.T) {
 	diff, err := first.Diff(r.Ctx, belay.DiffOptions{})
 	require.NoError(t, err)
 	assert.Contains(t, string(diff.Patch), "-one\n+two\n")
+	assert.Contains(t, string(diff.Patch), "+setup\n", "the diff has all that a push sends")
 	pushed, err := first.Push(r.Ctx)
 	require.NoError(t, err)
 	assert.Equal(t, pushed.Commit+"\ntwo", server.Run("git rev-parse "+pushed.Branch+"; git show "+pushed.Branch+":a.txt"))
 
+	req.Ref = "misspelt"
+	require.Equal(t, harness.Failed, r.Result(r.Begin(req)).Status)
+	req.Ref = ""
 	second, workspace := r.Begin(req), info(t, first).Workspace
 	require.Equal(t, harness.Completed, r.Result(second).Status)
 	assert.Equal(t, workspace, info(t, second).Workspace)
@@ -69,6 +73,13 @@ func TestARunWorksInACloneAndItsResultIsADiffOrABranch(t *testing.T) {
 	r.Result(fork)
 	assert.Equal(t, workspace, info(t, fork).Workspace)
 
+	moved, err := second.Fork(r.Ctx, info(t, second).LastSeq, belay.Request{Input: "Go on.", Ref: "trunk"})
+	require.NoError(t, err)
+	assert.Contains(t, string(r.Await(moved, harness.Warning, 1).Data), "has a new clone")
+
+	r.Result(moved)
+	// This run names the clone by its path, and outlasts the runs that asked for the repository.
+	visitor := r.Begin(belay.Request{Workspace: info(t, moved).Workspace})
 	waiting := r.Begin(belay.Request{Repository: "site"})
 	r.Await(waiting, harness.ApprovalRequested, 1)
 	assert.NotEqual(t, workspace, info(t, waiting).Workspace)
@@ -82,6 +93,20 @@ func TestARunWorksInACloneAndItsResultIsADiffOrABranch(t *testing.T) {
 		return err != nil
 	})
 	assert.DirExists(t, info(t, waiting).Workspace)
+	assert.DirExists(t, info(t, visitor).Workspace)
+}
+
+func TestATokenThatIsReplacedWhileACommandRunsStaysHidden(t *testing.T) {
+	r, server := withRepositories(t, func(server *gittest.Server) script.Script {
+		return replies(shell("echo > begun; until [ -e gate ]; do sleep 0.1; done; cat " + server.TokenFile + " > seen"))
+	})
+	run := r.Begin(belay.Request{Repository: "site", Approve: approvals.AllowAll})
+	workspace := info(t, run).Workspace
+	eventually(t, "the command runs", func() bool { return read(filepath.Join(workspace, "begun")) != "" })
+	require.NoError(t, os.Rename(write(t, server.TokenFile+".new", "renewed"), server.TokenFile))
+	write(t, filepath.Join(workspace, "gate"), "")
+	r.Result(run)
+	assert.Empty(t, read(filepath.Join(workspace, "seen")))
 }
 
 func TestARunGetsOnlyWhatTheOperatorAllows(t *testing.T) {
