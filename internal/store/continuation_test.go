@@ -24,3 +24,22 @@ func TestAnOlderWorkerCannotDecodeTheSpecOfAContinuation(t *testing.T) {
 	}
 	assert.Equal(t, root.Continues, root.Inherited().Continues)
 }
+
+func TestAWorkerOfTheFirstReleaseFindsNoManifestInASnapshot(t *testing.T) {
+	snapshot := store.HarnessSnapshot{Manifest: []byte("{}"), Instructions: "Be brief."}
+	encoded, err := json.Marshal(snapshot)
+	require.NoError(t, err)
+	var older struct {
+		Manifest     []byte
+		Instructions string
+	}
+	require.NoError(t, json.Unmarshal(encoded, &older))
+	assert.Nil(t, older.Manifest)
+	assert.Equal(t, snapshot.Instructions, older.Instructions)
+
+	for _, stored := range []string{string(encoded), `{"manifest": "e30=", "instructions": "Be brief."}`} {
+		var decoded store.HarnessSnapshot
+		require.NoError(t, json.Unmarshal([]byte(stored), &decoded))
+		assert.Equal(t, snapshot, decoded)
+	}
+}

@@ -54,7 +54,11 @@ func (name Record[T]) Delete(ctx context.Context, tx *Tx, key runid.Key) error {
 type HarnessSnapshot struct {
 	// Manifest is the whole harness. It is empty if the harness contains Go code, which
 	// cannot be stored. Then only the fields of the next group are saved.
-	Manifest []byte `json:"manifest,omitempty"`
+	//
+	// It is not under the name "manifest", where workers of the first release look. They fail
+	// a run whose manifest has a key that they do not know, as that of the preset coder has.
+	// When they find no manifest, they use their own harness of the same name.
+	Manifest []byte `json:"harness,omitempty"`
 	Root     string `json:"root,omitempty"`
 
 	Instructions string                   `json:"instructions,omitempty"`
@@ -70,4 +74,13 @@ type HarnessSnapshot struct {
 	// Outdated has the next worker that binds the run replace this snapshot with one of its
 	// current harness.
 	Outdated bool `json:"outdated,omitempty"`
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. It also reads a manifest under its earlier name.
+func (s *HarnessSnapshot) UnmarshalJSON(data []byte) error {
+	type plain HarnessSnapshot
+	return json.Unmarshal(data, &struct {
+		*plain
+		Earlier *[]byte `json:"manifest"`
+	}{(*plain)(s), &s.Manifest})
 }
