@@ -20,7 +20,7 @@ DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 DIST_DIR ?= dist
 SHA256SUM ?= $(or $(shell command -v sha256sum),shasum -a 256)
 
-.PHONY: build install demo test race lint fuzz bench picture chaos dist clean
+.PHONY: build install demo test race lint fuzz bench picture chaos upgrade dist clean
 
 build:
 	@test -x bin/belay || echo "The first build compiles the Temporal server, which takes several minutes."
@@ -81,6 +81,20 @@ chaos: PARALLEL ?= 1
 chaos: build
 	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -vet=off -count=1 -v -parallel $(PARALLEL) -timeout 0 ./test/chaos \
 		-seeds $(SEEDS) -faults $(FAULTS) -host-faults $(HOST_FAULTS) -spells $(SPELLS)
+
+# FROM is the commit of the earlier release. Its binaries, starter and worker, are built into
+# FROM_BIN unless that folder has them.
+upgrade: FROM ?= f4292ef
+upgrade: FROM_BIN ?= bin/release-$(shell git rev-parse --short=12 '$(FROM)')
+upgrade: build
+	@set -e; mkdir -p '$(FROM_BIN)'; old=$$(cd '$(FROM_BIN)' && pwd); \
+	if ! test -x "$$old/starter" -a -x "$$old/worker"; then \
+		echo "Building $(FROM) into $(FROM_BIN)."; \
+		source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \
+		git archive -o "$$source/source.tar" '$(FROM)'; \
+		(cd "$$source" && tar -xf source.tar && go build -buildvcs=false -ldflags '$(LDFLAGS)' -o "$$old/" ./cmd/starter ./cmd/worker); \
+	fi; \
+	go test -vet=off -count=1 -v -parallel 3 -timeout 30m ./test/upgrade -old "$$old" -new '$(CURDIR)/bin'
 
 # This machine cannot run every target's binary, so one built for this machine writes the shell
 # completions. If this machine is among the targets, that build is not repeated.
