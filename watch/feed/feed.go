@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"html"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -86,7 +88,7 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (watch.Pag
 		return watch.Page{}, fmt.Errorf("%w: check its URL", refusal)
 	}
 
-	parsed, err := gofeed.NewParser().Parse(http.MaxBytesReader(nil, response.Body, maxFeedBytes))
+	parsed, err := parse(http.MaxBytesReader(nil, response.Body, maxFeedBytes))
 	if err != nil {
 		return watch.Page{}, fmt.Errorf("what %s gave is not an RSS or Atom feed of at most 16 MB: %w", target.Host, err)
 	}
@@ -97,6 +99,16 @@ func (s Source) Read(ctx context.Context, env watch.Env, from string) (watch.Pag
 	}
 	slices.SortStableFunc(page.Events, func(a, b watch.Event) int { return a.Date.Compare(b.Date) })
 	return page, err
+}
+
+// parse turns a panic into an error. The library panics on some feeds, such as a JSON feed with a null item.
+func parse(body io.Reader) (_ *gofeed.Feed, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("it is malformed")
+		}
+	}()
+	return gofeed.NewParser().Parse(body)
 }
 
 func get(ctx context.Context, target *url.URL, at cursor) (*http.Response, error) {
