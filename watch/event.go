@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/belay/belay/internal/config/expr"
 	"github.com/belay/belay/internal/text/clip"
@@ -59,7 +60,7 @@ func (j *JSON) UnmarshalJSON(data []byte) error {
 // lines and is cut to [MaxBodyBytes], and Data is dropped if it is longer or not valid.
 func (e Event) Clean(maxBytes int) Event {
 	text, data := clip.Head(printable(e.Text), MaxBodyBytes), e.Data
-	if len(data) > MaxBodyBytes || !json.Valid([]byte(data)) {
+	if len(data) > MaxBodyBytes || !json.Valid([]byte(data)) || !utf8.ValidString(string(data)) {
 		data = ""
 	}
 	e.Text, e.Data = "", ""
