@@ -71,6 +71,8 @@ func explain(err error) error {
 var (
 	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 	validRef  = regexp.MustCompile(`^[\pL\pN_][\pL\pN._/+@#=-]{0,199}$`)
+	// notInRef matches what git refuses in a name that has only valid characters.
+	notInRef = regexp.MustCompile(`\.\.|/[./]|[./]$|\.lock(/|$)`)
 )
 
 // CheckName returns an error unless a name can be part of the name of a folder and of a branch.
@@ -83,7 +85,7 @@ func CheckName(name string) error {
 
 // CheckRef returns an error unless a text looks like the name of a branch or a tag.
 func CheckRef(ref string) error {
-	if !validRef.MatchString(ref) || strings.Contains(ref, "..") {
+	if !validRef.MatchString(ref) || notInRef.MatchString(ref) {
 		return fmt.Errorf("the ref %.80q is not valid: use the name of a branch or a tag", ref)
 	}
 	return nil

@@ -161,7 +161,8 @@ var literalBraces = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{",
 
 func parseRule(base, line string) (r rule, ok bool) {
 	glob := strings.TrimRight(line, " \r\n")
-	if strings.HasSuffix(glob, `\`) && strings.HasPrefix(line[len(glob):], " ") {
+	// A final backslash escapes the space after it, unless it is itself escaped.
+	if backslashes := len(glob) - len(strings.TrimRight(glob, `\`)); backslashes%2 == 1 && strings.HasPrefix(line[len(glob):], " ") {
 		glob += " "
 	}
 	glob, r.negated = strings.CutPrefix(glob, "!")
