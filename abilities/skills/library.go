@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/belay/belay/abilities/internal/textfile"
 	"github.com/belay/belay/internal/config/yamlfile"
@@ -109,7 +110,8 @@ var (
 	// newline before the header too, so that line numbers in YAML errors match the
 	// file.
 	frontMatter = regexp.MustCompile(`(?s)\A(\s*)---[ \t]*(\n.*?)\n---[ \t]*(?:\n|\z)`)
-	skillName   = regexp.MustCompile(`^[\pL\pN][\pL\pN ._:-]{0,63}$`)
+	// skillName takes megabytes to compile, so that waits until it is needed.
+	skillName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN][\pL\pN ._:-]{0,63}$`) })
 )
 
 // textWithColon matches a key of the header whose value is plain text with a colon in it, or
@@ -151,7 +153,7 @@ func load(f folder) (skill, error) {
 		return skill{}, err
 	}
 	s.name = cmp.Or(s.name, filepath.Base(f.path))
-	if !skillName.MatchString(s.name) {
+	if !skillName().MatchString(s.name) {
 		return skill{}, header.At("name").Errorf("use at most 64 letters, digits and dashes")
 	}
 	if strings.TrimSpace(s.description) == "" {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"os"
 
+	_ "github.com/belay/belay/cmd/starter/internal/gcdelay" // for a faster start
 	"github.com/belay/belay/internal/cli"
 	"github.com/belay/belay/local"
 )

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Node is a position in a parsed file, together with the value at that position,
@@ -123,7 +124,8 @@ func (n Node) Errorf(format string, args ...any) error {
 	return &Error{File: n.file, Line: n.line, Path: n.path(), Err: fmt.Errorf(format, args...)}
 }
 
-var plainKey = regexp.MustCompile(`^[\pL\pN_-]{1,60}$`)
+// plainKey takes megabytes to compile, so that waits until it is needed.
+var plainKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_-]{1,60}$`) })
 
 func (n Node) path() string {
 	var parts []string
@@ -131,7 +133,7 @@ func (n Node) path() string {
 		switch {
 		case s.index >= 0:
 			parts = append(parts, "["+strconv.Itoa(s.index)+"]")
-		case plainKey.MatchString(s.key):
+		case plainKey().MatchString(s.key):
 			parts = append(parts, "."+s.key)
 		default:
 			parts = append(parts, "["+quote(s.key)+"]")
