@@ -6,10 +6,10 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/runid"
+	"github.com/belay/belay/internal/text/bigjson"
 )
 
 // The event log
@@ -50,7 +50,7 @@ func (tx *RunTx) Emit(ctx context.Context, kind harness.EventType, data any) err
 }
 
 func (tx *RunTx) emitFor(ctx context.Context, run runid.Key, kind harness.EventType, data any) error {
-	body, err := json.Marshal(data)
+	body, err := bigjson.Marshal(data)
 	if err != nil {
 		return err
 	}
@@ -88,21 +88,36 @@ func (tx *RunTx) moveToArtifact(ctx context.Context, body []byte) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	var fields map[string]json.RawMessage
+	var fields map[string]eventField
 	if err := json.Unmarshal(body, &fields); err != nil {
 		return nil, err
 	}
+	kept := map[string]any{}
 	room := harness.MaxEventBytes - 1024 // Leave space for the fields' names.
 	names := slices.Sorted(maps.Keys(fields))
-	slices.SortStableFunc(names, func(a, b string) int { return len(fields[a]) - len(fields[b]) })
+	slices.SortStableFunc(names, func(a, b string) int { return fields[a].size - fields[b].size })
 	for _, name := range names {
-		room -= len(fields[name])
-		if room < 0 {
-			delete(fields, name)
+		room -= fields[name].size
+		if room >= 0 {
+			kept[name] = fields[name].value
 		}
 	}
-	fields["artifact"] = json.RawMessage(strconv.Quote(artifact.ID))
-	return json.Marshal(fields)
+	kept["artifact"] = artifact.ID
+	return json.Marshal(kept)
+}
+
+// eventField is a field of an event's data. It copies the value only if that could fit in an event.
+type eventField struct {
+	size  int
+	value json.RawMessage
+}
+
+func (f *eventField) UnmarshalJSON(data []byte) error {
+	f.size = len(data)
+	if f.size <= harness.MaxEventBytes {
+		f.value = slices.Clone(data)
+	}
+	return nil
 }
 
 // Events returns up to limit events of a run's tree whose numbers are above after.

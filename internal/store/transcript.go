@@ -37,10 +37,30 @@ func (tx *RunTx) Append(ctx context.Context, entry Entry) (int, error) {
 func (tx *RunTx) Fill(ctx context.Context, position int, entry Entry) error {
 	var words string
 	if entry.Role != model.Tool && tx.Run.Key.Depth() == 0 {
-		words = strings.ToLower(asColumn(entry.Text()))
+		words = searchWords(entry.Text())
 	}
 	return tx.exec(ctx, `INSERT INTO entries VALUES ($1, $2, $3, $4, $5, $6)`,
 		tx.Run.Key, position, tx.lastSeq, entry.Role, words, asJSON{entry})
+}
+
+// searchWords returns the text in which [Reader.Search] looks. A search is for single words, so
+// repeated words are left out, and a long message is not stored twice.
+func searchWords(text string) string {
+	const maxRemembered = 200_000
+	var words strings.Builder
+	seen := map[string]struct{}{}
+	for word := range strings.FieldsSeq(text) {
+		if _, repeated := seen[word]; repeated {
+			continue
+		}
+		if len(seen) == maxRemembered {
+			clear(seen)
+		}
+		seen[word] = struct{}{}
+		words.WriteString(strings.ToLower(asColumn(word)))
+		words.WriteByte(' ')
+	}
+	return words.String()
 }
 
 // Entries returns the entries of a run's conversation whose positions are at least from

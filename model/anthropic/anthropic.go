@@ -5,7 +5,6 @@ package anthropic
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/model"
 )
 
@@ -108,7 +108,7 @@ func (p *Provider) Generate(ctx context.Context, req model.Request, onText func(
 // exchange sends a request and passes its events to s. It uses the SDK's decoder
 // and not its accumulator, so that arguments and thinking stay exactly as they came.
 func (p *Provider) exchange(ctx context.Context, r *request, s *stream) error {
-	body, err := json.Marshal(r)
+	body, err := bigjson.Marshal(r)
 	if err != nil {
 		return transport.Permanent("the request for model %q cannot be encoded: %v", r.Model, err)
 	}

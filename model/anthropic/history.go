@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/model"
 )
 
@@ -24,9 +25,14 @@ type continuation struct {
 // really sent, so thinking that follows a dropped block stays valid later.
 func (r *request) addHistory(messages []model.Message) (string, error) {
 	hash := sha256.New()
-	hashed := json.NewEncoder(hash)
+	addToHash := func(value any) error {
+		encoded, err := bigjson.Marshal(value)
+		hash.Write(encoded)
+		hash.Write([]byte("\n"))
+		return err
+	}
 	sum := func() string { return hex.EncodeToString(hash.Sum(nil)) }
-	if err := errors.Join(hashed.Encode(r.Model), hashed.Encode(r.System), hashed.Encode(r.Tools)); err != nil {
+	if err := errors.Join(addToHash(r.Model), addToHash(r.System), addToHash(r.Tools)); err != nil {
 		return "", err
 	}
 	var ids transport.CallIDs
@@ -44,7 +50,7 @@ func (r *request) addHistory(messages []model.Message) (string, error) {
 		default:
 			blocks = userBlocks(m)
 		}
-		if err := hashed.Encode(message{role, blocks}); err != nil {
+		if err := addToHash(message{role, blocks}); err != nil {
 			return "", err
 		}
 		last := len(r.Messages) - 1

@@ -1,12 +1,14 @@
 package anthropic
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/model"
 )
@@ -47,7 +49,7 @@ type usage struct {
 type streamedBlock struct {
 	block
 	// body collects the block's text, thinking or arguments.
-	body strings.Builder
+	body transport.Pieces
 }
 
 type stream struct {
@@ -64,13 +66,13 @@ type stream struct {
 
 // add takes the next event, and reports whether it ends the reply.
 func (s *stream) add(data []byte) (done bool, err error) {
-	if transport.Blank(string(data)) {
+	if len(bytes.TrimSpace(data)) == 0 {
 		return false, nil
 	}
 	// Counts are cumulative, and an event leaves out those that did not change.
 	e := event{Usage: &s.used}
 	e.Message.Usage = &s.used
-	if err := json.Unmarshal(data, &e); err != nil {
+	if err := bigjson.Unmarshal(data, &e); err != nil {
 		return false, fmt.Errorf("unreadable event: %w", err)
 	}
 	switch e.Type {
@@ -101,7 +103,7 @@ func (s *stream) add(data []byte) (done bool, err error) {
 
 func (s *stream) write(b *streamedBlock, piece string) {
 	s.watchdog.Output(piece)
-	b.body.WriteString(piece)
+	b.body.Add(piece)
 	switch b.Type {
 	case "text":
 		s.onText.Send(piece)
@@ -137,7 +139,7 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 	}
 	kept := continuation{Paused: reply.Stop == model.Paused}
 	var (
-		text  strings.Builder
+		text  transport.Pieces
 		calls []model.ToolCall
 		slots []transport.Slot
 	)
@@ -145,7 +147,7 @@ func (s *stream) reply(prefix string) (reply model.Reply, err error) {
 		body := b.body.String()
 		switch {
 		case b.Type == "text":
-			text.WriteString(body)
+			text.Add(body)
 			slots = append(slots, transport.Slot{TextBytes: len(body)})
 		case b.Type == "tool_use":
 			cut := i == len(s.blocks)-1 && (reply.Stop == model.Length || reply.Stop == model.Refused)

@@ -60,7 +60,7 @@ func streamError(err error) error {
 type stream struct {
 	watchdog   *transport.Watchdog
 	text       *transport.Text
-	thinking   strings.Builder
+	thinking   transport.Pieces
 	onThinking transport.Listener
 	calls      []model.ToolCall
 	last       api.ChatResponse
@@ -71,7 +71,7 @@ func (s *stream) add(line api.ChatResponse) error {
 	s.watchdog.Output(line.Message.Thinking + line.Message.Content)
 	s.onThinking.Send(line.Message.Thinking)
 	s.text.Write(line.Message.Content)
-	s.thinking.WriteString(line.Message.Thinking)
+	s.thinking.Add(line.Message.Thinking)
 	for _, call := range line.Message.ToolCalls {
 		arguments := call.Function.Arguments.String()
 		s.watchdog.Output(call.Function.Name + arguments)

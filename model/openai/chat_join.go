@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"strings"
+
+	"github.com/belay/belay/internal/providers/transport"
 )
 
 type callFragment struct {
@@ -21,7 +23,7 @@ type callFragment struct {
 
 type joinedCall struct {
 	id, name  string
-	arguments []byte
+	arguments transport.Pieces
 	extra     json.RawMessage
 	// renamed is set if the name came again after the arguments had begun.
 	renamed bool
@@ -49,7 +51,7 @@ func (j *callJoiner) add(f callFragment) (added string) {
 	switch {
 	case call == nil && f.Function.Name+f.ID+piece == "":
 		return ""
-	case call != nil && f.ID != "" && f.ID == call.id && piece == string(call.arguments) && json.Valid(call.arguments):
+	case call != nil && f.ID != "" && f.ID == call.id && call.hasWholeArguments(piece):
 		piece = "" // The server has sent the whole call a second time.
 	case call == nil || call.endsAt(f, piece):
 		next := &joinedCall{}
@@ -62,9 +64,9 @@ func (j *callJoiner) add(f callFragment) (added string) {
 	if call.name == "" {
 		added = f.Function.Name
 	}
-	call.renamed = piece == "" && f.Function.Name != "" && len(call.arguments) > 0
+	call.renamed = piece == "" && f.Function.Name != "" && call.arguments.Len() > 0
 	call.id, call.name = cmp.Or(call.id, f.ID), cmp.Or(f.Function.Name, call.name)
-	call.arguments = append(call.arguments, piece...)
+	call.arguments.Add(piece)
 	if present(f.ExtraContent) {
 		call.extra = f.ExtraContent
 	}
@@ -90,6 +92,11 @@ func (j *callJoiner) current(f callFragment) *joinedCall {
 	return nil
 }
 
+// hasWholeArguments reports whether the call's arguments are complete, and the same as text.
+func (c *joinedCall) hasWholeArguments(text string) bool {
+	return c.arguments.Len() == len(text) && c.arguments.String() == text && json.Valid([]byte(text))
+}
+
 // endsAt reports whether a fragment starts a new call, although its index or its
 // position suggests that it continues c.
 func (c *joinedCall) endsAt(f callFragment, piece string) bool {
@@ -98,7 +105,7 @@ func (c *joinedCall) endsAt(f callFragment, piece string) bool {
 		return true
 	}
 	return (name != "" || c.renamed) && strings.HasPrefix(piece, "{") &&
-		bytes.HasSuffix(c.arguments, []byte("}")) && json.Valid(c.arguments)
+		c.arguments.EndsWith('}') && json.Valid([]byte(c.arguments.String()))
 }
 
 // detailJoiner builds OpenRouter's reasoning_details. Their text arrives in pieces,

@@ -10,6 +10,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/model"
 )
 
@@ -112,13 +113,13 @@ type chatStream struct {
 // a missing one, because DeepSeek needs even empty reasoning back.
 type streamedField struct {
 	sent bool
-	text strings.Builder
+	text transport.Pieces
 }
 
 func (f *streamedField) add(piece *string) {
 	if piece != nil {
 		f.sent = true
-		f.text.WriteString(*piece)
+		f.text.Add(*piece)
 	}
 }
 
@@ -149,7 +150,7 @@ func (s *chatStream) add(event ssestream.Event) (bool, error) {
 		return false, transport.ParseFailure(event.Data)
 	}
 	var chunk chatChunk
-	if err := json.Unmarshal(event.Data, &chunk); err != nil {
+	if err := bigjson.Unmarshal(event.Data, &chunk); err != nil {
 		return false, fmt.Errorf("unreadable event: %w", err)
 	}
 	s.used = cmp.Or(chunk.usage(), s.used)
@@ -214,7 +215,7 @@ func (s *chatStream) reply() (model.Reply, error) {
 	var calls []model.ToolCall
 	for i, call := range s.calls.calls {
 		cut := reply.Stop != model.Complete && i == len(s.calls.calls)-1
-		calls = append(calls, transport.NewCall(call.id, call.name, string(call.arguments), cut))
+		calls = append(calls, transport.NewCall(call.id, call.name, call.arguments.String(), cut))
 		if call.extra != nil {
 			kept.CallExtras[i] = call.extra
 		}

@@ -7,6 +7,7 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -21,6 +22,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/model"
 )
 
@@ -187,7 +189,7 @@ func (p *Provider) exchange(ctx context.Context, api *api, a attempt, s stream) 
 	if err != nil {
 		return err
 	}
-	encoded, err := json.Marshal(body)
+	encoded, err := bigjson.Marshal(body)
 	if err != nil {
 		return transport.Permanent("the request for model %q cannot be encoded: %v", a.req.Model, err)
 	}
@@ -211,7 +213,7 @@ func readEvents(res *http.Response, s stream) error {
 	}
 	events := ssestream.NewDecoder(res)
 	for events.Next() {
-		if transport.Blank(string(events.Event().Data)) {
+		if len(bytes.TrimSpace(events.Event().Data)) == 0 {
 			continue
 		}
 		if done, err := s.add(events.Event()); done || err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/belay/belay/internal/providers/transport"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/model"
 )
 
@@ -66,7 +67,7 @@ type responsesStream struct {
 	watchdog   *transport.Watchdog
 	// itemStreamed is set if the current item has had a delta.
 	itemStreamed bool
-	text         strings.Builder
+	text         transport.Pieces
 	// placed counts the bytes of text that belong to finished items.
 	placed int
 	items  int
@@ -90,7 +91,7 @@ func (*responsesStream) finished() bool { return false }
 
 func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 	var event responsesEvent
-	if err := json.Unmarshal(raw.Data, &event); err != nil {
+	if err := bigjson.Unmarshal(raw.Data, &event); err != nil {
 		return false, fmt.Errorf("unreadable event: %w", err)
 	}
 	if u := event.Response.Usage; u != nil && u.Input+u.Output > 0 {
@@ -141,13 +142,13 @@ func (s *responsesStream) add(raw ssestream.Event) (bool, error) {
 }
 
 func (s *responsesStream) write(piece string) {
-	s.text.WriteString(piece)
+	s.text.Add(piece)
 	s.onText.Send(piece)
 }
 
 func (s *responsesStream) addItem(raw json.RawMessage) error {
 	var item outputItem
-	if err := json.Unmarshal(raw, &item); err != nil {
+	if err := bigjson.Unmarshal(raw, &item); err != nil {
 		return fmt.Errorf("unreadable item: %w", err)
 	}
 	s.items++

@@ -159,6 +159,9 @@ var fencedCall = regexp.MustCompile("(?:```|~~~)" + `\w*\s*(?:\[\s*)?\{\s*"name"
 
 // hasFencedCall reports whether a code block in text holds a call to one of the tools.
 func hasFencedCall(text string, tools []model.ToolSpec) bool {
+	if !strings.Contains(text, `"name":`) {
+		return false // The pattern takes seconds on a very long text, while the store is locked.
+	}
 	return slices.ContainsFunc(fencedCall.FindAllStringSubmatch(text, -1), func(match []string) bool { return hasTool(tools, match[1]) })
 }
 

@@ -36,10 +36,10 @@ func (c *call) send(ctx context.Context, deltas *step.Stream) (model.Reply, erro
 	if c.inConversation() {
 		c.request.OnThinking = func(text string) { deltas.AddAs(harness.ThinkingDelta, text) }
 	}
-	var answer strings.Builder
+	var answer []string // The provider has the same pieces, so keeping them copies nothing.
 	reply, err := c.generate(meter.NewContext(streamCtx, c.meter), func(text string) {
 		c.meter.AddAnswer(text)
-		answer.WriteString(text)
+		answer = append(answer, text)
 		if c.inConversation() {
 			deltas.Add(text)
 		} else if c.prompt.OnText != nil {
@@ -61,7 +61,7 @@ func (c *call) send(ctx context.Context, deltas *step.Stream) (model.Reply, erro
 	switch continuation := reply.Message.Continuation; {
 	case err != nil && errors.Is(context.Cause(streamCtx), errPastReservation):
 		return model.Reply{
-			Message: model.NewMessage(model.Assistant, answer.String()), Stop: model.Length, Usage: reply.Usage,
+			Message: model.NewMessage(model.Assistant, strings.Join(answer, "")), Stop: model.Length, Usage: reply.Usage,
 			Warnings: []string{c.model.Name + " ignored the limit on output tokens, so its reply was cut off"},
 		}, nil
 	case err == nil && len(continuation) > 0 && !json.Valid(continuation):

@@ -2,6 +2,8 @@ package step
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -15,6 +17,8 @@ const (
 	flushInterval = 30 * time.Millisecond
 	// maxDeltaBytes keeps an event within its size limit even if every byte is escaped.
 	maxDeltaBytes = 8 << 10
+	// maxBatchBytes bounds how much text is copied at once, if the store has fallen behind.
+	maxBatchBytes = 1 << 20
 )
 
 // Stream turns the live text of one model or tool call into events. It batches the
@@ -25,21 +29,21 @@ type Stream struct {
 	close  func()
 
 	mu sync.Mutex
-	// pending is the text that is not stored yet, in order. Only its last segment can grow.
-	pending []segment
+	// pending is the text that is not stored yet, in order.
+	pending []piece
 	// room is how many more bytes the stream takes. It is negative once it is full.
 	room int
 	wake chan struct{}
 
-	// unconfirmed is the batch at the start of the first segment whose commit returned an error.
+	// unconfirmed is the batch at the start of pending whose commit returned an error.
 	// It may be in the log all the same, if the connection broke after the commit.
 	unconfirmed batch
 }
 
-// segment is consecutive text that becomes events of one type.
-type segment struct {
+// piece is text as it was added, with the type of the events that it becomes.
+type piece struct {
 	kind harness.EventType
-	text []byte
+	text string
 }
 
 // batch describes the text of one transaction by its length and its last event.
@@ -63,6 +67,7 @@ func NewStream(ctx context.Context, kind harness.EventType, callID string, limit
 	})
 	go func() {
 		defer close(done)
+		defer s.sendBacklog(ctx, transact)
 		for {
 			select {
 			case <-s.wake:
@@ -80,7 +85,8 @@ func NewStream(ctx context.Context, kind harness.EventType, callID string, limit
 	return s
 }
 
-// Close stops the background writes. It may be called more than once.
+// Close stops the background writes, once at most a batch of text is left or a write has failed.
+// It may be called more than once.
 func (s *Stream) Close() { s.close() }
 
 // Add adds text to the stream.
@@ -88,28 +94,26 @@ func (s *Stream) Add(text string) { s.AddAs(s.kind, text) }
 
 // Write implements [io.Writer]. It never fails.
 func (s *Stream) Write(p []byte) (int, error) {
-	s.add(s.kind, p)
+	add(s, s.kind, p)
 	return len(p), nil
 }
 
 // AddAs adds text whose events have another type than the stream's own. The events of all
 // types stay in the order of their text.
-func (s *Stream) AddAs(kind harness.EventType, text string) { s.add(kind, []byte(text)) }
+func (s *Stream) AddAs(kind harness.EventType, text string) { add(s, kind, text) }
 
-func (s *Stream) add(kind harness.EventType, p []byte) {
+func add[T string | []byte](s *Stream, kind harness.EventType, text T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.room < 0 || len(p) == 0 {
+	if s.room < 0 || len(text) == 0 {
 		return
 	}
-	if len(s.pending) == 0 || s.pending[len(s.pending)-1].kind != kind {
-		s.pending = append(s.pending, segment{kind: kind})
+	if s.room > 0 {
+		s.pending = append(s.pending, piece{kind, string(text[:min(len(text), s.room)])})
 	}
-	last := &s.pending[len(s.pending)-1]
-	last.text = append(last.text, p[:min(len(p), s.room)]...)
-	s.room -= len(p)
+	s.room -= len(text)
 	if s.room < 0 {
-		last.text = append(last.text, "\n[… further output is not shown live …]\n"...)
+		s.pending = append(s.pending, piece{kind, "\n[… further output is not shown live …]\n"})
 	}
 	s.wakeWriter()
 }
@@ -128,18 +132,39 @@ func (s *Stream) Flush(ctx context.Context, tx *store.RunTx) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, part := range s.pending {
-		if err := s.emit(ctx, tx, part.kind, string(part.text)); err != nil {
+	// The transaction may yet be rolled back, so the text stays pending.
+	for rest := slices.Clone(s.pending); len(rest) > 0; {
+		kind, text := firstBatch(rest, false)
+		if err := s.emit(ctx, tx, kind, text); err != nil {
 			return err
 		}
+		rest = dropBytes(rest, len(text))
 	}
 	return nil
 }
 
-// send stores the first segment. After an error, its text stays pending.
-func (s *Stream) send(ctx context.Context, transact Transactor) {
+// sendBacklog stores all but the last batch, so that the transaction that ends the call stays small.
+func (s *Stream) sendBacklog(ctx context.Context, transact Transactor) {
+	for s.pendingBytes() > maxBatchBytes {
+		if !s.send(ctx, transact) {
+			return
+		}
+	}
+}
+
+func (s *Stream) pendingBytes() (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.pending {
+		n += len(p.text)
+	}
+	return n
+}
+
+// send stores the first batch, and reports whether it did. After an error, the text stays pending.
+func (s *Stream) send(ctx context.Context, transact Transactor) bool {
 	if _, text := s.next(); text == "" {
-		return
+		return false
 	}
 	err := transact(ctx, func(tx *store.RunTx) error {
 		if err := s.checkLastCommit(ctx, tx); err != nil {
@@ -153,26 +178,60 @@ func (s *Stream) send(ctx context.Context, transact Transactor) {
 	if err == nil {
 		s.confirm()
 	}
+	return err == nil
 }
 
-// next returns the first segment, without a last UTF-8 character that has only partly arrived.
+// next returns the first batch of the pending text.
 func (s *Stream) next() (harness.EventType, string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.pending) == 0 {
 		return s.kind, ""
 	}
-	first := s.pending[0]
-	n := len(first.text)
-	for i := n - 1; len(s.pending) == 1 && i >= max(n-utf8.UTFMax, 0); i-- {
-		if utf8.RuneStart(first.text[i]) {
-			if !utf8.FullRune(first.text[i:]) {
-				n = i
-			}
-			break
+	return firstBatch(s.pending, true)
+}
+
+// firstBatch joins the first pieces that have the same type, up to maxBatchBytes. It leaves out
+// a last UTF-8 character that may continue after the batch. growing says that pieces may be added.
+func firstBatch(pieces []piece, growing bool) (harness.EventType, string) {
+	kind := pieces[0].kind
+	var text strings.Builder
+	for _, p := range pieces {
+		if p.kind != kind {
+			return kind, text.String()
+		}
+		text.WriteString(p.text[:min(len(p.text), maxBatchBytes-text.Len())])
+		if text.Len() == maxBatchBytes {
+			return kind, wholeCharacters(text.String())
 		}
 	}
-	return first.kind, string(first.text[:n])
+	if growing {
+		return kind, wholeCharacters(text.String())
+	}
+	return kind, text.String()
+}
+
+// wholeCharacters returns text without a last UTF-8 character that is incomplete.
+func wholeCharacters(text string) string {
+	for i := len(text) - 1; i >= max(len(text)-utf8.UTFMax, 0); i-- {
+		if utf8.RuneStart(text[i]) && !utf8.FullRuneInString(text[i:]) {
+			return text[:i]
+		}
+	}
+	return text
+}
+
+// dropBytes removes the first n bytes of text from pieces, in place.
+func dropBytes(pieces []piece, n int) []piece {
+	for n > 0 && n >= len(pieces[0].text) {
+		n -= len(pieces[0].text)
+		pieces[0] = piece{} // The array would otherwise keep the text in memory.
+		pieces = pieces[1:]
+	}
+	if n > 0 {
+		pieces[0].text = pieces[0].text[n:]
+	}
+	return pieces
 }
 
 // checkLastCommit looks for the unconfirmed batch in the event log, so that its text
@@ -202,10 +261,7 @@ func (s *Stream) confirm() {
 	if stored == 0 {
 		return
 	}
-	s.pending[0].text = s.pending[0].text[stored:]
-	if len(s.pending[0].text) == 0 {
-		s.pending = s.pending[1:]
-	}
+	s.pending = dropBytes(s.pending, stored)
 	if len(s.pending) > 0 {
 		s.wakeWriter()
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	"github.com/belay/belay/activities/internal/step"
+	"github.com/belay/belay/internal/text/bigjson"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/model"
 )
@@ -19,7 +20,7 @@ func Storable(call model.ToolCall) model.ToolCall {
 	switch {
 	case !json.Valid(call.Arguments):
 		fault = "the arguments are not JSON"
-	case countTokens(call.Arguments) != countTokens(step.Canonical(call.Arguments)):
+	case repeatsName(bigjson.Outline(call.Arguments, 0)):
 		fault = "the arguments give one name twice"
 	default:
 		return call
@@ -27,6 +28,8 @@ func Storable(call model.ToolCall) model.ToolCall {
 	call.Arguments, call.Malformed = json.RawMessage("{}"), cmp.Or(call.Malformed, fault)
 	return call
 }
+
+func repeatsName(data []byte) bool { return countTokens(data) != countTokens(step.Canonical(data)) }
 
 func countTokens(data []byte) (n int) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -37,9 +40,13 @@ func countTokens(data []byte) (n int) {
 	return n
 }
 
+// subjectSourceBytes is more of a string than a subject can come from, even if all of it is escaped.
+const subjectSourceBytes = 4 << 10
+
 // Subject returns a few words that say what a call is about: its command, pattern or
 // path, or else its first argument if that is a string.
 func Subject(args json.RawMessage) string {
+	args = bigjson.Outline(args, subjectSourceBytes)
 	var usual struct{ Command, Pattern, Path string }
 	_ = json.Unmarshal(args, &usual) // An argument of another type is not a subject.
 	if subject := cmp.Or(usual.Command, usual.Pattern, usual.Path); subject != "" {

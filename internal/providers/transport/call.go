@@ -16,11 +16,11 @@ const cutOffByLimit = "the arguments were cut off by the limit on output tokens"
 // whole JSON object. cut says that a limit ended the reply during this call.
 func NewCall(providerID, name, arguments string, cut bool) model.ToolCall {
 	call := model.ToolCall{ProviderID: providerID, Name: name, Arguments: json.RawMessage("{}")}
-	var quoted string
-	if json.Unmarshal([]byte(arguments), &quoted) == nil && strings.HasPrefix(quoted, "{") {
-		arguments = quoted // The object has been encoded twice.
-	}
 	arguments = strings.TrimSpace(arguments)
+	var quoted string
+	if strings.HasPrefix(arguments, `"`) && json.Unmarshal([]byte(arguments), &quoted) == nil && strings.HasPrefix(quoted, "{") {
+		arguments = strings.TrimSpace(quoted) // The object has been encoded twice.
+	}
 	var compact bytes.Buffer
 	err := json.Compact(&compact, []byte(arguments))
 	switch {

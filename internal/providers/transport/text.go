@@ -26,7 +26,7 @@ const (
 // that it passes to onText add up to exactly the text of the final message.
 type Text struct {
 	tools  []model.ToolSpec
-	onText func(string)
+	onText Listener
 
 	state textState
 	// thought is set once a <think> element has begun. White space around the
@@ -35,9 +35,11 @@ type Text struct {
 	space   strings.Builder
 	// pending is the end of the content so far, which may be part of a tag.
 	pending string
-	answer  strings.Builder
+	answer  Pieces
 	// reported counts the bytes of the answer that onText has received.
 	reported int
+	// unreported is the rest of the answer, for as long as the state is answering.
+	unreported string
 }
 
 // NewText returns a Text for the reply to a request that offered these tools.
@@ -60,12 +62,19 @@ func (t *Text) Write(piece string) {
 			}
 			piece, t.state = after, undecided
 		default:
-			t.answer.WriteString(piece)
-			piece = ""
+			t.addToAnswer(piece)
+			return
 		}
 	}
+}
+
+func (t *Text) addToAnswer(piece string) {
+	t.answer.Add(piece)
 	if t.state == answering {
-		t.reportUpTo(t.endOfProse())
+		t.unreported += piece
+		end := t.endOfProse()
+		t.report(t.unreported[:end])
+		t.unreported = t.unreported[end:]
 	}
 }
 
@@ -91,13 +100,13 @@ func (t *Text) decide(piece string) string {
 	return t.space.String() + rest
 }
 
-// endOfProse returns how much of the answer cannot be part of a written call.
+// endOfProse returns how much of the unreported text cannot be part of a written call.
 func (t *Text) endOfProse() int {
-	answer := t.answer.String()
+	answer := t.unreported
 	if len(t.tools) == 0 {
 		return len(answer)
 	}
-	for i := t.reported; i < len(answer); i++ {
+	for i := range len(answer) {
 		for _, opening := range callOpenings {
 			if strings.HasPrefix(answer[i:], opening) {
 				t.state = holding
@@ -111,24 +120,24 @@ func (t *Text) endOfProse() int {
 	return len(answer)
 }
 
-func (t *Text) reportUpTo(end int) {
-	if end > t.reported && t.onText != nil {
-		t.onText(t.answer.String()[t.reported:end])
-	}
-	t.reported = max(t.reported, end)
+func (t *Text) report(piece string) {
+	t.onText.Send(piece)
+	t.reported += len(piece)
 }
 
 // Finish returns the message. calls are the ones that arrived in the API's own
 // field. If there are none, it looks for calls that were written as text.
 func (t *Text) Finish(calls []model.ToolCall, stop model.StopReason) model.Message {
 	if t.state == undecided {
-		t.answer.WriteString(t.space.String() + t.pending)
+		t.answer.Add(t.space.String() + t.pending)
 	}
 	end := t.answer.Len()
 	if len(calls) == 0 {
 		calls, end = WrittenCalls(t.answer.String(), t.tools, stop)
 	}
-	t.reportUpTo(end)
+	if end > t.reported {
+		t.report(t.answer.String()[t.reported:end])
+	}
 	message := model.NewMessage(model.Assistant, t.answer.String()[:t.reported])
 	message.Calls = calls
 	return message

@@ -21,6 +21,10 @@ var callOpenings = []string{
 	"<tool_call>", "<minimax:tool_call>", "<function=", "<function_calls>", "<invoke name=", "[TOOL_CALLS]", "<|python_tag|>",
 }
 
+// callSigns lets most texts skip the search for calls, which is slow and copies the text. Every
+// match of callMarkup and of bareCall must contain one of them.
+var callSigns = []string{"tool_call", "<function=", "<invoke name=", "[TOOL_CALLS]", "<|", "<｜", `"name":`}
+
 var (
 	// callMarkup matches the start of a call in any known markup. It requires the
 	// call's body to follow, so that prose which only names a tag does not match.
@@ -90,7 +94,10 @@ func findCall(text string, tools []model.ToolSpec) (start int, certain bool) {
 	if name := onlyCallLike.FindStringSubmatch(text); name != nil && isOffered(name[1]+name[2], tools) {
 		return 0, false
 	}
-	prose := quotedCode.ReplaceAllStringFunc(text, func(code string) string { return strings.Repeat("`", len(code)) })
+	if !slices.ContainsFunc(callSigns, func(sign string) bool { return strings.Contains(text, sign) }) {
+		return -1, false
+	}
+	prose := maskCode(text)
 	markup, bare := callMarkup.FindStringIndex(prose), bareCall.FindStringSubmatchIndex(prose)
 	if bare != nil && (markup == nil || bare[0] < markup[0]) && isOffered(text[bare[2]:bare[3]], tools) && !isData(text[bare[0]:]) {
 		// Plain JSON has no tags to say that it is a call, so it must stand alone.
@@ -105,6 +112,24 @@ func findCall(text string, tools []model.ToolSpec) (start int, certain bool) {
 	start = markup[0]
 	line := strings.TrimSpace(text[strings.LastIndexByte(text[:start], '\n')+1 : start])
 	return start, line == "" || strings.HasSuffix(line, ".") || strings.HasPrefix(text[start:], "[TOOL_CALLS]")
+}
+
+// maskCode replaces each byte of quoted code with a backtick.
+func maskCode(text string) string {
+	spans := quotedCode.FindAllStringIndex(text, -1)
+	if spans == nil {
+		return text
+	}
+	var masked strings.Builder
+	masked.Grow(len(text))
+	for _, span := range spans {
+		masked.WriteString(text[masked.Len():span[0]])
+		for masked.Len() < span[1] {
+			masked.WriteByte('`')
+		}
+	}
+	masked.WriteString(text[masked.Len():])
+	return masked.String()
 }
 
 // isData reports whether text, which starts like a call in plain JSON, is
