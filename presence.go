@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -19,7 +20,7 @@ func (c *connection) missingWorker(ctx context.Context, run store.Run, taskQueue
 	switch neverReported := errors.Is(err, store.ErrNotFound); {
 	case neverReported && !run.Begun && c.isPaused(ctx, run): // A worker has paused it.
 		return "", nil
-	case neverReported && (run.Begun || time.Since(run.CreatedAt) < pickUpGrace):
+	case neverReported && (run.Begun || run.Status == harness.Completed || time.Since(run.CreatedAt) < pickUpGrace):
 		return "", nil
 	case err != nil && !neverReported:
 		return "", err

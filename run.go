@@ -113,7 +113,7 @@ func (c *Client) summarize(ctx context.Context, run store.Run, waiting bool) (Su
 	}
 	summary := Summary{
 		ID: run.Key.RunID(), Status: run.Status, Identity: run.Identity, Harness: run.Harness, Workspace: run.Workspace,
-		Title: run.Title, WorkflowID: string(run.Key), CreatedAt: run.CreatedAt, FinishedAt: run.FinishedAt,
+		Title: run.Title, WorkflowID: workflowOf(run), CreatedAt: run.CreatedAt, FinishedAt: run.FinishedAt,
 	}
 	if run.Status.Finished() {
 		return summary, nil
@@ -283,4 +283,13 @@ func (r *Run) Artifact(ctx context.Context, id string) ([]byte, error) {
 		return nil, notFound("run %s has no artifact %q", r.ID(), id)
 	}
 	return body, err
+}
+
+// workflowOf returns the ID of the workflow that does a run's work. A child that completed without
+// ever beginning was worked out by its parent.
+func workflowOf(run store.Run) string {
+	if run.Status == harness.Completed && !run.Begun {
+		return string(cmp.Or(run.Key.Parent(), run.Key))
+	}
+	return string(run.Key)
 }

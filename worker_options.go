@@ -120,7 +120,7 @@ func activitiesConfig(c *Client, options WorkerOptions) (config activities.Confi
 	if c.home != "" {
 		heartbeatTimeout = localHeartbeatTimeout
 	}
-	heartbeatInterval := activities.QuickHeartbeat
+	var heartbeatInterval time.Duration // Zero is the shortest interval.
 	if c.store.IsShared() {
 		heartbeatInterval = clusterHeartbeatInterval
 	}

@@ -33,9 +33,6 @@ type (
 	Repository = runenv.Repository
 )
 
-// QuickHeartbeat is the shortest time between the heartbeats of an activity.
-const QuickHeartbeat = step.QuickHeartbeat
-
 // Activities is the activities of one worker.
 type Activities struct{ worker *runenv.Worker }
 

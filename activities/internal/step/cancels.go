@@ -27,7 +27,7 @@ type cancels struct {
 func (c *cancels) covers(ctx context.Context, key runid.Key) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.reading && time.Since(c.readAt) >= QuickHeartbeat/2 {
+	if !c.reading && time.Since(c.readAt) >= quickHeartbeat/2 {
 		c.reading, c.readAt = true, time.Now()
 		go c.read(ctx)
 	}

@@ -12,12 +12,12 @@ import (
 	"github.com/belay/belay/internal/runid"
 )
 
-// QuickHeartbeat is the shortest time between an activity's heartbeats.
+// quickHeartbeat is the shortest time between an activity's heartbeats.
 //
 // An activity learns of a cancellation only in the reply to a heartbeat, but Temporal Cloud bills each
 // one. So a worker may have a longer interval, and then uses this one only for the runs that the
 // store says are cancelling.
-const QuickHeartbeat = 250 * time.Millisecond
+const quickHeartbeat = 250 * time.Millisecond
 
 // Heartbeat keeps an activity alive until stop is called, and returns the context
 // for its work.
@@ -54,7 +54,7 @@ func (r *Runner) awaitHeartbeat(ctx context.Context, interrupt <-chan struct{}) 
 	info := activity.GetInfo(ctx)
 	// The activity's timeout is that of the worker on which its run began, and may be shorter than this worker's.
 	due := time.Now().Add(min(r.config.HeartbeatInterval, info.HeartbeatTimeout/3))
-	for sleep(ctx, interrupt, QuickHeartbeat) {
+	for sleep(ctx, interrupt, quickHeartbeat) {
 		if !time.Now().Before(due) || r.cancels.covers(r.stopping, runid.Key(info.WorkflowExecution.ID)) {
 			return true
 		}
@@ -65,7 +65,7 @@ func (r *Runner) awaitHeartbeat(ctx context.Context, interrupt <-chan struct{}) 
 // heartbeatThroughClient sends the heartbeats of an attempt that the SDK has given up
 // on. It returns the reason why the attempt must end.
 func (r *Runner) heartbeatThroughClient(ctx context.Context) error {
-	for Sleep(ctx, QuickHeartbeat) {
+	for Sleep(ctx, quickHeartbeat) {
 		err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)
 		if err == nil {
 			r.awaitHeartbeat(ctx, nil)

@@ -178,6 +178,10 @@ func (p *Plan) RemoveGitRedirects() (notices []string) {
 }
 
 func (r repository) removeCommonDir() error {
+	// On a read-only mount, removing a file that does not exist would fail for another reason.
+	if _, err := r.root.Lstat(commonDir); errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if err := r.root.Remove(commonDir); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}

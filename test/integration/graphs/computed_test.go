@@ -2,6 +2,7 @@ package graphs
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,7 +44,8 @@ nodes:
 		require.Equal(t, harness.Completed, info.Status)
 		s.Nodes = statuses(*info.Result)
 		_, err = d.Temporal.DescribeWorkflowExecution(d.Ctx, info.WorkflowID, "")
-		return s, err == nil
+		require.NoError(t, err)
+		return s, strings.HasSuffix(info.WorkflowID, "/1")
 	}
 	computed, hasWorkflow := observe("set: {n: state.n}")
 	assert.False(t, hasWorkflow)
