@@ -201,6 +201,8 @@ func (r *Run) doFileTask(ctx context.Context, task wire.FileTask) (done store.Fi
 	switch {
 	case done.Refusal != "":
 		return done, invalid("%s", done.Refusal)
+	case done.Failure != "" && (task.Action == wire.Merge || task.Action == wire.Push):
+		return done, wire.BranchError(done.Failure)
 	case done.Failure != "":
 		return done, errors.New(done.Failure)
 	case len(done.Conflicts) > 0:

@@ -129,7 +129,9 @@ func (c *Client) summarize(ctx context.Context, run store.Run, waiting bool) (Su
 type Info struct {
 	Summary
 	// Model is the main model. It is empty until a worker has begun the run.
-	Model     string `json:"model,omitempty"`
+	Model string `json:"model,omitempty"`
+	// Driver names what decides the run's steps, such as "agent", "graph" or "team". It too is empty until the run has begun.
+	Driver    string `json:"driver,omitempty"`
 	TaskQueue string `json:"task_queue"`
 	// SleepsUntil is set while the run's agent sleeps in the tool "wait".
 	SleepsUntil time.Time        `json:"sleeps_until,omitzero"`
@@ -176,7 +178,7 @@ func (r *Run) Info(ctx context.Context) (info Info, err error) {
 	if err != nil {
 		return info, err
 	}
-	info.Model, info.TaskQueue = snapshot.Models[harness.MainRole].Name, spec.TaskQueue
+	info.Model, info.Driver, info.TaskQueue = snapshot.Models[harness.MainRole].Name, snapshot.Driver, spec.TaskQueue
 
 	if !run.Status.Finished() {
 		if info.WaitingFor, err = r.client.missingWorker(ctx, run, spec.TaskQueue); err != nil {

@@ -124,6 +124,8 @@ func (c *call) explain(err error) *problem {
 		return badRequest("%v", err)
 	case errors.As(err, new(*belay.ConflictError)):
 		return refuse(http.StatusConflict, "files_conflict", "%v", err)
+	case errors.As(err, new(wire.BranchError)):
+		return refuse(http.StatusConflict, "push_failed", "%v", err)
 	case errors.As(err, new(*belay.GapError)):
 		return refuse(http.StatusNotFound, "not_found", "%v", err)
 	case errors.Is(err, belay.ErrSessionConflict):

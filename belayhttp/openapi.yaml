@@ -415,7 +415,7 @@ components:
       properties:
         id: {$ref: "#/components/schemas/ID", description: Makes starting idempotent. Unique in the tenant.}
         input:
-          description: The task. A harness that is a graph also takes an object, which is laid over its state.
+          description: The task. A graph, or a harness that is one, also takes an object, which is laid over its state.
           anyOf: [{$ref: "#/components/schemas/Text"}, {type: object}]
         session: {$ref: "#/components/schemas/ID", description: Goes on with the conversation of the user's earlier runs in it.}
         harness: {type: string, description: One that the server offers.}
@@ -586,6 +586,7 @@ components:
           required: [task_queue, budget, pending, last_seq]
           properties:
             model: {type: string}
+            driver: {type: string, description: "What decides the run's steps, such as agent, graph or team."}
             task_queue: {type: string}
             sleeps_until: {$ref: "#/components/schemas/Time"}
             budget: {$ref: "#/components/schemas/Budget"}
@@ -958,6 +959,6 @@ components:
               description: >-
                 400: invalid_request, invalid_input. 401: unauthenticated. 403: forbidden, wrong_reviewer.
                 404: not_found. 405: method_not_allowed. 409: session_conflict, run_finished, input_already_resolved,
-                input_not_pending, input_mismatch, queue_full, unsupported, files_conflict. 413: too_large.
+                input_not_pending, input_mismatch, queue_full, unsupported, files_conflict, push_failed. 413: too_large.
                 429: rate_limited, too_many_streams. 503: unavailable. 504: timeout.
             message: {type: string}

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/belay/belay/internal/config/yamlfile"
@@ -46,9 +45,5 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(text []byte) error {
-	// An age can be written in days, but cannot be zero.
-	if (*yamlfile.Age)(d).UnmarshalText(text) != nil && (*yamlfile.Duration)(d).UnmarshalText(text) != nil {
-		return fmt.Errorf("%.40q is not a length of time: write it like 90s, 5m, 1h30m or 7d", text)
-	}
-	return nil
+	return (*yamlfile.Duration)(d).UnmarshalText(text)
 }

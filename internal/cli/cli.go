@@ -73,14 +73,11 @@ func Main(serve ServeFunc) int {
 func execute(ctx context.Context, a *app.App, serve ServeFunc, args []string) int {
 	root := rootCommand(a, serve)
 	root.SetArgs(args)
-	root.SetIn(a.Stdin)
-	root.SetOut(a.Stdout)
-	root.SetErr(a.Screen)
 
 	// Any error that comes before the command starts to run is bad usage.
 	parsed := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		err := usage.CheckFlags(cmd)
 		parsed = err == nil
 		return err
 	}
@@ -118,6 +115,9 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Screen)
 	addConversation(a, root)
 	root.PersistentFlags().StringVar(&a.Tenant, "tenant", "", "act for the tenant with this `ID`")
 	root.PersistentFlags().StringVar(&a.User, "user", "", "act as the user with this `ID`")
@@ -139,6 +139,10 @@ With no command, on a terminal, it opens a conversation with an agent.`,
 	group("host", "The local host:", serveCommand(a, serve), stopCommand(a), statusCommand(a), envCommand(a), uiCommand(a),
 		servicecmd.Command(a), doctorCommand(a), gcCommand(a))
 	root.AddCommand(versionCommand(a))
+	root.InitDefaultCompletionCmd()
+	// By default, a misspelt shell would get the help in place of a script, and the status 0.
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args, completion.RunE = usage.KnownCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	return root
 }
 

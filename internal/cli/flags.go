@@ -54,12 +54,18 @@ func addRunFlags(cmd *cobra.Command) *launch.Options {
 	flags.Func("max-tool-calls", "stop after `N` tool calls", limit(&r.Budgets.ToolCalls))
 	flags.Func("max-tokens", "stop after `N` tokens, in and out", limit(&r.Budgets.Tokens))
 	flags.Func("max-cost", "stop after spending `USD`", func(value string) error {
+		if value == unlimited {
+			r.Budgets.Cost = new(budgets.Money(budgets.Unlimited))
+			return nil
+		}
 		cost, err := budgets.ParseMoney(value)
 		r.Budgets.Cost = &cost
 		return err
 	})
 	flags.Func("max-revisions", "send a failed check back at most `N` times (default 3 with --verify or --output-schema)", limit(&r.Budgets.Revisions))
-	flags.DurationVar(&r.Timeout, "timeout", 0, "cancel the run after this `DURATION`, such as 30m")
+	flags.Func("timeout", "cancel the run after this `DURATION`, such as 30m", func(value string) error {
+		return (*yamlfile.Duration)(&r.Timeout).UnmarshalText([]byte(value))
+	})
 	flags.Func("max-pause", "fail after a pause of this `DURATION`, as in an outage; 0 never pauses (default 24h)", pauseLimit(&r.MaxPause))
 	flags.IntVar(&r.ContextWindow, "context-window", 0, "the model's window in `TOKENS`")
 	flags.StringVar(&r.ID, "id", "", "the run's `ID`; starting the same one again attaches")
@@ -84,11 +90,14 @@ func withoutFlags(cmd *cobra.Command, what string, names ...string) (check func(
 	}
 }
 
+// unlimited is the value with which a flag removes a budget.
+const unlimited = "unlimited"
+
 // limit returns the parser of a budget's flag.
 func limit(field **int) func(string) error {
 	return func(value string) error {
 		n, err := strconv.Atoi(value)
-		if value == "unlimited" {
+		if value == unlimited {
 			n = budgets.Unlimited
 		} else if err != nil || n < 0 {
 			return errors.New(`use a whole number that is not negative, or "unlimited"`)
@@ -101,14 +110,11 @@ func limit(field **int) func(string) error {
 // pauseLimit returns the parser of --max-pause.
 func pauseLimit(field *time.Duration) func(string) error {
 	return func(value string) error {
-		if d, err := time.ParseDuration(strings.TrimSpace(value)); err == nil && d == 0 {
+		err := (*yamlfile.Duration)(field).UnmarshalText([]byte(value))
+		if *field == 0 {
 			*field = -1 // In a request, zero would mean the default.
-			return nil
 		}
-		if (*yamlfile.Age)(field).UnmarshalText([]byte(value)) != nil {
-			return errors.New("use a duration such as 30m, 12h or 7d, or 0 to never pause")
-		}
-		return nil
+		return err
 	}
 }
 

@@ -105,7 +105,7 @@ func notePauses(a *app.App, runs []belay.Summary) {
 
 func printRuns(a *app.App, runs []belay.Summary) error {
 	if len(runs) == 0 {
-		a.Screen.Print(`No runs. Start one with "belay run TASK".`)
+		a.Screen.Print(`No runs found. Start one with "belay run TASK".`)
 		return nil
 	}
 	rows := [][]string{{"RUN", "STATUS", "STARTED", "HARNESS", "TASK"}}

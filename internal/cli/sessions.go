@@ -73,7 +73,7 @@ func listSessions(ctx context.Context, a *app.App, f listFlags) error {
 		a.Screen.Print(`No sessions. Start one with "belay".`)
 		return nil
 	}
-	rows := [][]string{{"SESSION", "LAST RUN", "STATUS", "RUNS", "FOLDER", "FIRST MESSAGE"}}
+	rows := [][]string{{"SESSION", "LAST RUN", "STATUS", "RUNS", "WORKSPACE", "FIRST MESSAGE"}}
 	for _, session := range sessions {
 		last := session.LastRun
 		rows = append(rows, []string{

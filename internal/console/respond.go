@@ -26,6 +26,7 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/invisible"
+	"github.com/belay/belay/internal/wire"
 )
 
 //go:embed templates
@@ -161,6 +162,8 @@ func (c *call) explain(err error) *failure {
 	switch {
 	case rejected && rejection.Reason == harness.RejectWrongReviewer:
 		status, message = http.StatusForbidden, rejection.Message
+	case rejected && rejection.Reason == harness.RejectInvalid:
+		status, message = http.StatusBadRequest, rejection.Message
 	case rejected:
 		status, message = http.StatusConflict, rejection.Message
 	case refused && refusal.Forbidden:
@@ -169,7 +172,7 @@ func (c *call) explain(err error) *failure {
 		status = http.StatusBadRequest
 	case errors.Is(err, belay.ErrNotFound), errors.As(err, new(*belay.GapError)):
 		status = http.StatusNotFound
-	case errors.Is(err, belay.ErrSessionConflict), errors.As(err, new(*belay.ConflictError)):
+	case errors.Is(err, belay.ErrSessionConflict), errors.As(err, new(*belay.ConflictError)), errors.As(err, new(wire.BranchError)):
 		status = http.StatusConflict
 	case errors.As(err, new(*httpserver.QuotaError)):
 		status = http.StatusTooManyRequests

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/graphs/drivername"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/trace"
@@ -40,6 +41,10 @@ func (h runHead) URL() string { return h.RunURL(h.ID) }
 
 // Parent returns the ID of the run's parent, or "".
 func (h runHead) Parent() string { return h.ID[:max(strings.LastIndex(h.ID, "/"), 0)] }
+
+// IsTeam reports whether the run is a team. Like a graph's, its answer is not a reply of its own,
+// and it cannot be forked.
+func (h runHead) IsTeam() bool { return h.Driver == drivername.Team }
 
 // CanStartFrom reports whether the user can fork or continue the run.
 func (h runHead) CanStartFrom() bool { return h.IsOwner && h.Parent() == "" }

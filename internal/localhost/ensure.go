@@ -65,7 +65,7 @@ type StaleError struct {
 func (e *StaleError) Error() string {
 	advice := `restart it from here, or run "belay stop"`
 	if e.Busy {
-		advice = `it is busy with a run, so try again later, or run "belay stop" (runs resume at the next start, but a command in progress is interrupted)`
+		advice = `it is busy with a run, so try again later, or run "belay stop" (runs resume at the next start)`
 	} else if len(e.Keys) > 0 {
 		advice = fmt.Sprintf(`open runs may need its %s, so set that here, or run "belay stop" to go on without`, strings.Join(e.Keys, ", "))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/httpserver"
 )
@@ -49,4 +50,11 @@ func TestAGraphCanNameOnlyTheHarnessesOnOffer(t *testing.T) {
 	assert.NoError(t, start(own))
 	assert.ErrorContains(t, start(other), "harness must be one of")
 	assert.ErrorContains(t, start(`{"id": "outer", "sequence": [`+other+`]}`), "harness must be one of")
+}
+
+func TestAnObjectAsInputIsLaidOverTheStateOfAGraph(t *testing.T) {
+	body := Start{Input: `{"k": 1}`, Graph: []byte(`{"state": {"k": 0, "other": 2}, "nodes": [{"id": "a", "set": {"x": "state.k"}}]}`)}
+	req, err := Offer{Harnesses: []string{"a"}, AllowGraphs: true}.Request(httpserver.Caller{}, body)
+	require.NoError(t, err)
+	assert.Equal(t, graph.State{"k": []byte("1"), "other": []byte("2")}, req.Graph.State)
 }

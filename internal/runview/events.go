@@ -120,7 +120,11 @@ func (v *View) approvalDecided(decision harness.Decision) {
 	if decision.ForSession {
 		verb += " for the session"
 	}
-	v.note(tone, "%s", strings.TrimSuffix(verb+" by "+decision.By+": "+decision.Reason, ": "))
+	by := decision.By
+	if by == "default" {
+		by = "the default user" // "Approved by default" would mean that nobody was asked.
+	}
+	v.note(tone, "%s", strings.TrimSuffix(verb+" by "+by+": "+decision.Reason, ": "))
 }
 
 func (v *View) effectResolved(decision harness.Decision) {
@@ -172,7 +176,9 @@ func (v *View) completionDecided(verdict harness.Verdict) {
 func (v *View) warning(notice harness.Notice) { v.note(Caution, "warning: %s", notice.Message) }
 
 func (v *View) keepNode(node harness.NodeReport) {
-	if v.isOwn() {
+	// A repeat or a for_each shows the nodes of its latest pass or item, which is a child with a number for its name.
+	child, isBelow := strings.CutPrefix(v.event.RunID, v.RunID+"/")
+	if v.isOwn() || isBelow && strings.Trim(child, "0123456789") == "" {
 		v.nodes[node.ID] = node
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/model"
 )
@@ -106,4 +107,15 @@ func TestAChildTakesItsStateWithItWhenItEnds(t *testing.T) {
 	assert.Empty(t, f.Pauses)
 	assert.Equal(t, []Process{{RunID: "r", Command: "serve"}}, f.Processes)
 	assert.Nil(t, f.Result)
+}
+
+func TestARepeatShowsTheNodesOfItsLatestPass(t *testing.T) {
+	f := newFolder(t)
+	for _, end := range []struct {
+		run    string
+		status harness.NodeStatus
+	}{{"r/1", harness.NodeFailed}, {"r/2", harness.NodeCompleted}, {"r/2/inner", harness.NodeSkipped}, {"r/other", harness.NodeSkipped}} {
+		f.applyTo(end.run, harness.NodeFinished, harness.NodeReport{ID: "a", Status: end.status})
+	}
+	assert.Equal(t, harness.NodeCompleted, f.NodesOf(graph.Graph{Nodes: []graph.Node{{ID: "a"}}})[0].Status)
 }

@@ -49,3 +49,9 @@ func (t FileTask) WorkflowID() string {
 	id := "files:" + string(t.Run.Root())
 	return id[:min(len(id), runid.MaxKeyBytes)]
 }
+
+// BranchError says why a merge or a push has failed. Unlike most errors, it is meant for the run's
+// owner, who can often mend the cause.
+type BranchError string
+
+func (e BranchError) Error() string { return string(e) }

@@ -169,6 +169,7 @@ func TestAutoAsksAboutWhatItCouldNotUndo(t *testing.T) {
 	}
 	assert.Contains(t, m.awaitRequest(m.ok("run", "--detach", "--approve", "auto", "--sandbox", "off", do("touch x"))).Reason, "the sandbox is off")
 
+	assert.NotContains(t, m.ok("run", "--json", "--approve", "auto", do("ls")), "commondir")
 	m.ok("run", "--approve", "auto", do("find . -name HEAD -delete"))
 	assert.FileExists(t, m.workspace+"/.git/HEAD")
 
@@ -223,6 +224,9 @@ func TestAWorktreeKeepsARunApartUntilItIsMerged(t *testing.T) {
 	assert.Contains(t, m.sh("git log --format=%s"), "own\n")
 	assert.Contains(t, m.run("merge", "a").exits(2).stderr, "already been merged")
 	assert.Contains(t, m.ok("diff", "a"), "+++ b/app/list\n")
+	m.ok("continue", "a2", "--id", "a3", do("true"))
+	assert.Contains(t, m.run("undo", "a2").exits(2).stderr, "is gone", "the new worktree has the same name, and is not this run's")
+	m.ok("discard", "a3")
 
 	head := m.sh("git rev-parse HEAD")
 	assert.Contains(t, m.run("merge", "b").exits(1).stderr, "conflict in these files:\n  app/list\n")

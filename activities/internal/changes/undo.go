@@ -19,7 +19,7 @@ func (t *task) revert(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t.spec.WorktreeName() != "" && !t.worker.Worktree(t.spec).Exists() {
+	if t.spec.WorktreeName() != "" && !t.worker.Worktree(t.spec).ExistsSince(t.run.FinishedAt) {
 		return t.refuse(ctx, "the worktree of run %s is gone, as after a merge: use git to revert its commits", t.run.Key.RunID())
 	}
 	selected, err := t.selectToRevert(ctx, undos)

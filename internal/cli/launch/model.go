@@ -34,6 +34,7 @@ func ChooseModel(ctx context.Context, a *app.App, r *belay.Request) error {
 	choice, err := set.Default(ctx)
 	if err != nil {
 		if hostHasKey(ctx, set) {
+			a.Screen.Note(`No model is set and this shell has no key, so the local host chooses by a key from an earlier command. "belay stop" makes it forget that key.`)
 			return nil
 		}
 		return exit.Usage(err)

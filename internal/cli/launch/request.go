@@ -61,7 +61,7 @@ func (f *Options) Explicit() (belay.Request, error) {
 		}
 	}
 	if r.Workspace != "" && r.Repository != "" {
-		return r, exit.Usagef("give --workspace or --repository, and not both")
+		return r, exit.Usagef("give only one of --repository and --workspace")
 	}
 	if f.Changed("output-schema") {
 		var err error

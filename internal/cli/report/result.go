@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/cli/app"
 	"github.com/belay/belay/internal/cli/terminal"
@@ -114,6 +115,10 @@ func ContinueHint(a *app.App, info belay.Info) string {
 		return "It was continued as run " + info.ContinuedAs + "."
 	case len(info.Unresolved) > 0:
 		return strings.Join(append(Unresolved(a, info), "Then go on with: "+command), "\n")
+	case info.Result.Reason == harness.ReasonQuotaExceeded:
+		return "To go on once the quota has been raised: " + command
+	case info.Result.Reason == graph.ReasonIterationLimit, info.Result.Reason == graph.ReasonExpansionLimit:
+		return "To go on, raise the limit in the graph's file, and add --graph FILE to: " + command
 	case len(info.Result.Nodes) > 0:
 		return "To go on, keeping the finished nodes: " + command
 	case info.Result.Reason == harness.ReasonBudgetExhausted && info.Budget.ModelCalls.Used == 0:

@@ -1,8 +1,10 @@
-// Package usage checks the positional arguments of commands.
+// Package usage checks the arguments and flags of commands.
 package usage
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,6 +26,26 @@ func Takes(names string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// These match the lists of flags in cobra's errors.
+var (
+	missingFlags   = regexp.MustCompile(`^required flag\(s\) "([^"]+)"`)
+	exclusiveFlags = regexp.MustCompile(`none of the others can be; \[(.+)\] were all set$`)
+)
+
+// CheckFlags reports a flag that is required, or flags that exclude each other, in the words that
+// Belay uses for arguments.
+func CheckFlags(cmd *cobra.Command) error {
+	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	if err == nil {
+		return nil
+	} else if match := missingFlags.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("--%s is missing", match[1])
+	} else if match := exclusiveFlags.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("give only one of --%s", strings.ReplaceAll(match[1], " ", " and --"))
+	}
+	return err
 }
 
 // Parent returns a command that only groups subcommands.

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 )
 
 // MaxBytes is the maximum size of a file.
@@ -74,24 +73,6 @@ func (e *Error) Error() string {
 }
 
 func (e *Error) Unwrap() error { return e.Err }
-
-// Duration is a length of time that is written like "90s", "5m" or "1h30m".
-type Duration time.Duration
-
-func (d Duration) String() string { return time.Duration(d).String() }
-
-// MarshalText implements [encoding.TextMarshaler].
-func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
-	if err != nil || parsed < 0 {
-		return fmt.Errorf("%s is not a length of time: write it like 90s, 5m or 1h30m", quote(string(text)))
-	}
-	*d = Duration(parsed)
-	return nil
-}
 
 // Marshal encodes v with encoding/json and converts the result to YAML, keeping
 // the order of the keys.

@@ -67,6 +67,14 @@ func (w Worktree) Exists() bool {
 	return found
 }
 
+// ExistsSince reports whether the worktree exists, and has done so since a time. A later run of a
+// conversation makes a worktree of the same name again if the first has been merged.
+func (w Worktree) ExistsSince(t time.Time) bool {
+	r, found := w.open()
+	mark, err := os.Stat(filepath.Join(r.Dir, createdMark))
+	return found && err == nil && !mark.ModTime().After(t)
+}
+
 // lock keeps other operations on worktrees waiting. Git fails if it reads the list of a
 // repository's worktrees while one is being added.
 func (w Worktree) lock(ctx context.Context) (unlock func(), err error) {

@@ -87,6 +87,11 @@ func TestWorkerServesTheAPIAndTheConsoleAndEndsItsStreamsToDrain(t *testing.T) {
 	eventually(t, "the run asks", func() bool { return info(t, cloned).Status != harness.Running })
 	send(http.StatusNoContent, "the-token", http.MethodPost, "/v1/runs/c/approve", "")
 	require.Equal(t, harness.Completed, statusOf(t, cloned))
+	server.Down.Store(true)
+	refusal, err := io.ReadAll(send(http.StatusConflict, "the-token", http.MethodPost, "/v1/runs/c/push", ""))
+	require.NoError(t, err)
+	assert.Regexp(t, "push_failed.*503", string(refusal))
+	server.Down.Store(false)
 	var pushed belay.Pushed
 	require.NoError(t, json.NewDecoder(send(http.StatusOK, "the-token", http.MethodPost, "/v1/runs/c/push", "")).Decode(&pushed))
 	assert.Equal(t, "written", server.Run("git show "+pushed.Branch+":a.txt"))
