@@ -88,12 +88,10 @@ func BenchmarkLargeReply(b *testing.B) {
 		}
 		measure := func(shape string, reply func() fakellm.Reply) {
 			b.Run(string(api)+"/"+shape, func(b *testing.B) {
-				besideBaseline(b, func(b *testing.B) {
-					added := memoryForReply(b, api, reply())
-					b.ReportMetric(0, "ns/op")
-					b.ReportMetric(added/1e6, "MB")
-					b.ReportMetric(added/float64(size), "x-reply")
-				})
+				added := memoryForReply(b, api, reply())
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(added/1e6, "MB")
+				b.ReportMetric(added/float64(size), "x-reply")
 			})
 		}
 		measure("text", func() fakellm.Reply { return largeText(size) })
