@@ -23,7 +23,7 @@ func FuzzASkillKeepsItsDescriptionAndInstructions(f *testing.F) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "SKILL.md"), []byte(text), 0o600))
 		loaded, err := load(folder{root: dir, path: "."})
 		if !sentence.MatchString(description) || strings.ContainsAny(instructions, "\x00\r\uFFFD") {
-			assert.True(t, err != nil || skillName.MatchString(loaded.name) && strings.TrimSpace(loaded.description) != "")
+			assert.True(t, err != nil || skillName().MatchString(loaded.name) && strings.TrimSpace(loaded.description) != "")
 			return
 		}
 		require.NoError(t, err)

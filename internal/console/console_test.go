@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/approvals"
+	"github.com/belay/belay/graph"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/offer"
 	"github.com/belay/belay/internal/testkit/mailtest"
@@ -167,4 +168,24 @@ func TestMarkdownCannotProduceActiveContent(t *testing.T) {
 		assert.Contains(t, html, want)
 		assert.NotRegexp(t, `<(b|i|img|script)\b|href="[^h]|"onload`, html)
 	}
+}
+
+func TestATeamsPageShowsItsAnswerAndOffersNoFork(t *testing.T) {
+	t.Parallel()
+	driver, err := graph.Team{Mode: graph.Broadcast, Members: []graph.Member{{Name: "ann"}}}.Driver()
+	require.NoError(t, err)
+	s := &site{t: t, Rig: temporaltest.New(t, belay.WorkerOptions{
+		Providers: temporaltest.Script(script.Script{
+			Replies: []script.Reply{{Text: "A member's view."}},
+			Control: []script.Reply{{Text: "The leader sums up."}},
+		}),
+		Harnesses: []harness.Definition{{ID: "panel", Driver: driver}},
+	})}
+	s.console = New(Config{Client: s.Client, Base: "/console", SignIn: SignIn{Authenticate: s.authenticate, AcceptsTokens: true}})
+	run, err := s.As(s.Tenant, "ada").Start(s.Ctx, belay.Request{ID: "r", Harness: "panel", Model: temporaltest.Scripted, Input: task})
+	require.NoError(t, err)
+	require.Equal(t, "The leader sums up.", s.Result(run).Text)
+	page := s.send("ada", "GET /runs/r", nil).Body.String()
+	assert.Contains(t, page, "The leader sums up.")
+	assert.NotContains(t, page, "Fork a new session")
 }

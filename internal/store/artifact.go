@@ -25,10 +25,13 @@ func artifactOf(body []byte) Artifact {
 // PutArtifact stores bytes for one session. Storing the same bytes again resets their
 // age, which postpones their pruning.
 func (tx *Tx) PutArtifact(ctx context.Context, id harness.Identity, body []byte) (Artifact, error) {
+	if body == nil {
+		body = []byte{} // A nil slice would be stored as NULL.
+	}
 	artifact := artifactOf(body)
 	return artifact, tx.exec(ctx, `INSERT INTO artifacts VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (tenant, user_id, session, id) DO UPDATE SET created_at = excluded.created_at`,
-		id.Tenant, id.User, id.Session, artifact.ID, artifact.SHA256, asMicros{new(Now())}, append([]byte{}, body...))
+		id.Tenant, id.User, id.Session, artifact.ID, artifact.SHA256, asMicros{new(Now())}, body)
 }
 
 // Artifact returns an artifact of one session, after checking its hash.

@@ -4,13 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"time"
 
-	"github.com/belay/belay/internal/text/plainjson"
+	"github.com/belay/belay/internal/text/bigjson"
 )
 
 // Reader has the store's queries. Both [Store] and [Tx] embed it, so a query works
@@ -109,14 +108,14 @@ func jsonColumn[T any](value *T) []any  { return []any{asJSON{value}} }
 type asJSON struct{ value any }
 
 // Value does not escape HTML, so that a model gets its own arguments back as it wrote them.
-func (j asJSON) Value() (driver.Value, error) { return plainjson.Marshal(j.value) }
+func (j asJSON) Value() (driver.Value, error) { return bigjson.MarshalPlain(j.value) }
 
 func (j asJSON) Scan(column any) error {
 	switch column := column.(type) {
 	case nil:
 		return nil
 	case []byte:
-		return json.Unmarshal(column, j.value)
+		return bigjson.Unmarshal(column, j.value)
 	}
 	return fmt.Errorf("want JSON as bytes, not %T", column)
 }

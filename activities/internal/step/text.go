@@ -74,7 +74,7 @@ func SavedAs(t wire.Text, name string) bool {
 
 // LoadText loads the texts that a workflow refers to, and joins them.
 func (a *Attempt) LoadText(ctx context.Context, texts ...wire.Text) (string, error) {
-	var joined strings.Builder
+	var loaded []string
 	for _, t := range texts {
 		text, err := loadText(ctx, a.Store.Reader, a.Run, t)
 		if errors.Is(err, store.ErrNotFound) {
@@ -82,9 +82,9 @@ func (a *Attempt) LoadText(ctx context.Context, texts ...wire.Text) (string, err
 		} else if err != nil {
 			return "", err
 		}
-		joined.WriteString(text)
+		loaded = append(loaded, text)
 	}
-	return joined.String(), nil
+	return strings.Join(loaded, ""), nil
 }
 
 func loadText(ctx context.Context, r store.Reader, run store.Run, t wire.Text) (string, error) {

@@ -4,13 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 )
 
 // Retention is how long a command's record is kept after it was last written.
@@ -57,7 +56,8 @@ func (s Spool) identity() (string, error) {
 		return "", err
 	}
 	link := filepath.Join(s.Dir, ".id")
-	if err := os.Symlink(uuid.NewString(), link); err != nil && !errors.Is(err, fs.ErrExist) {
+	// A library for UUIDs would import packages that delay the start of each supervisor.
+	if err := os.Symlink(fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64()), link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	return os.Readlink(link)
