@@ -70,10 +70,12 @@ func explain(err error) error {
 
 var (
 	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-	validRef  = regexp.MustCompile(`^[\pL\pN_][\pL\pN._/+@#=-]{0,199}$`)
+	validRef  = regexp.MustCompile(`^[\pL\pN_][\pL\pN._/+@#=-]*$`)
 	// notInRef matches what git refuses in a name that has only valid characters.
 	notInRef = regexp.MustCompile(`\.\.|/[./]|[./]$|\.lock(/|$)`)
 )
+
+const maxRefBytes = 200
 
 // CheckName returns an error unless a name can be part of the name of a folder and of a branch.
 func CheckName(name string) error {
@@ -85,7 +87,7 @@ func CheckName(name string) error {
 
 // CheckRef returns an error unless a text looks like the name of a branch or a tag.
 func CheckRef(ref string) error {
-	if !validRef.MatchString(ref) || notInRef.MatchString(ref) {
+	if len(ref) > maxRefBytes || !validRef.MatchString(ref) || notInRef.MatchString(ref) {
 		return fmt.Errorf("the ref %.80q is not valid: use the name of a branch or a tag", ref)
 	}
 	return nil
