@@ -78,6 +78,7 @@ type Config struct {
 	RequestsPerMinute map[string]int    `json:"requests_per_minute"`
 	MaxActivities     int               `json:"max_activities"`
 	MaxWorkflowTasks  int               `json:"max_workflow_tasks"`
+	MaxCachedRuns     int               `json:"max_cached_runs"`
 	EagerActivities   bool              `json:"eager_activities"`
 	HeartbeatTimeout  yamlfile.Duration `json:"heartbeat_timeout"`
 	HeartbeatInterval yamlfile.Duration `json:"heartbeat_interval"`
@@ -93,7 +94,7 @@ type Config struct {
 func defaults() Config {
 	return Config{
 		Listen: defaultListen, TaskQueue: belay.DefaultTaskQueue, Sandbox: harness.SandboxBestEffort,
-		MaxActivities: 200, MaxWorkflowTasks: 100,
+		MaxActivities: 200, MaxWorkflowTasks: 100, MaxCachedRuns: 1000,
 		HeartbeatTimeout: yamlfile.Duration(30 * time.Second), Drain: yamlfile.Duration(20 * time.Second),
 	}
 }
@@ -147,6 +148,9 @@ func (c *Config) validate() error {
 	// and needs a slot for each.
 	if c.MaxActivities < 1 || c.MaxWorkflowTasks < 2 {
 		return fmt.Errorf("max_activities is %d and max_workflow_tasks is %d: they must be at least 1 and 2", c.MaxActivities, c.MaxWorkflowTasks)
+	}
+	if c.MaxCachedRuns < 2 {
+		return fmt.Errorf("max_cached_runs is %d: it must be at least 2", c.MaxCachedRuns)
 	}
 	if time.Duration(c.HeartbeatTimeout) < time.Second {
 		return fmt.Errorf("heartbeat_timeout is %v: it must be at least 1s", c.HeartbeatTimeout)

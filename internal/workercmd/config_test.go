@@ -69,6 +69,7 @@ func TestBadSettingsAreNamedBeforeAnythingIsDialled(t *testing.T) {
 		"harnesses: [coder, coder]":                                                 "an earlier one",
 		"requests_per_minute: {antropic: 5}":                                        "anthropic",
 		"requests_per_minute: {openai: 0}":                                          "leave it out",
+		"max_cached_runs: 0":                                                        "at least 2",
 		"max_activities: 0":                                                         "at least 1",
 		"heartbeat_timeout: 30":                                                     "like 90s",
 		"command_limits: {memory: 2}":                                               "like 512MiB",

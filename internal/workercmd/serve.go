@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
@@ -48,6 +49,7 @@ func serve(ctx context.Context, config Config, logger *zap.Logger) error {
 	if system := sandbox.Probe(); len(config.WorkspaceRoots) > 0 && !system.Complete() {
 		logger.Warn("commands are not fully confined", zap.Stringer("sandbox", system), zap.Strings("advice", system.Advice))
 	}
+	temporalworker.SetStickyWorkflowCacheSize(config.MaxCachedRuns)
 	worker, err := belay.NewWorker(client, options)
 	if err != nil {
 		return err
