@@ -221,6 +221,7 @@ linters:
             - github.com/belay/belay/internal/binding
             - github.com/belay/belay/internal/exec/git
             - github.com/belay/belay/internal/graphs/
+            - github.com/belay/belay/internal/health
             - github.com/belay/belay/internal/providers$
             - github.com/belay/belay/internal/providers/catalogue
             - github.com/belay/belay/internal/providers/meter

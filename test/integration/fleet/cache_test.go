@@ -19,7 +19,7 @@ func TestAWorkerKeepsOnlySomeWaitingRunsInMemory(t *testing.T) {
 	w.awaitReadiness(http.StatusOK)
 	f := measuredFleet{cluster: c, workers: []*process{w}, client: c.connect().AsTenant("acme")}
 
-	runs := f.start(waiting, approvals.AskAlways, shell("true"))
+	runs := f.start(waiting, approvals.AskAlways, shell("rm -f a.txt"))
 	eventually(t, "the runs wait", func() bool {
 		pending, _ := w.metric("belay_requests_pending")
 		return pending == waiting
