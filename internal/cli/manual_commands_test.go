@@ -17,6 +17,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay/belay/internal/cli/app"
+	"github.com/belay/belay/internal/cli/terminal"
 	"github.com/belay/belay/internal/testkit/doctest"
 	"github.com/belay/belay/internal/testkit/testenv"
 	"github.com/belay/belay/internal/workercmd"
@@ -44,7 +45,7 @@ func checkShell(t *testing.T, _ doctest.Page, b doctest.Block) {
 func checkCommand(t *testing.T, program string, args []string) error {
 	switch filepath.Base(program) {
 	case "belay":
-		cmd, rest, err := rootCommand(new(app.App), nil).Find(args)
+		cmd, rest, err := rootCommand(&app.App{Terminal: new(terminal.Terminal)}, nil).Find(args)
 		if err != nil {
 			return err
 		}
@@ -83,7 +84,7 @@ func runWorker(t *testing.T, args ...string) (string, error) {
 
 // A sentence may leave out a command's arguments, so only its names must exist.
 func TestTheManualsSentencesNameOnlyRealCommandsAndFlags(t *testing.T) {
-	root := rootCommand(new(app.App), nil)
+	root := rootCommand(&app.App{Terminal: new(terminal.Terminal)}, nil)
 	workerHelp, err := runWorker(t, "--help")
 	require.NoError(t, err)
 	allHelp := workerHelp + helpOfAll(root) + "--recursive --chat-template-file \n" // These belong to rm and llama-server.
