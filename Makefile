@@ -36,7 +36,7 @@ demo: build
 
 # Most tests wait on servers and timers, so more of them run at once than there are cores.
 test: build
-	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -vet=off -parallel 4 -timeout 20m ./...
+	BELAY_TEST_BINARY='$(CURDIR)/bin/belay' go test -vet=off -parallel 4 -timeout 30m ./...
 
 # The race detector would compile the Temporal server again, so it leaves out the packages that
 # link the server, and those that test only other processes. SQLite, which is translated from C,

@@ -57,5 +57,5 @@ func TestMaxPauseBoundsTheWait(t *testing.T) {
 		assert.Equal(t, harness.ReasonModelError, r.finished().Reason)
 		assert.Len(t, r.events(harness.RunPaused), pauses)
 	}
-	assert.Contains(t, m.run("run", "--max-pause", "-1h", "go").exits(2).stderr, "30m, 12h or 7d")
+	assert.Contains(t, m.run("run", "--max-pause", "-1h", "go").exits(2).stderr, "90s, 5m, 1h30m or 7d")
 }
