@@ -72,6 +72,7 @@ func TestAWorkspacesMCPFile(t *testing.T) {
 	term = m.openTerminal(run...)
 	term.see("has changed")
 	term.see("touch started")
+	term.see("Use them in this workspace?") // What is typed before the question appears is discarded.
 	term.press("n\r")
 	assert.Contains(t, term.exits(0), "I have no such tool.")
 	assert.NotContains(t, m.openTerminal(run...).exits(0), "Use them", "a refusal is remembered too")
