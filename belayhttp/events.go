@@ -6,17 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/httpserver"
 )
-
-// writeTimeout is how long a reader may stall before its stream is closed.
-const writeTimeout = 30 * time.Second
 
 // frame is a server-sent event, or the error that ends a stream.
 type frame struct {
@@ -100,17 +97,13 @@ func read(ctx context.Context, run *belay.Run, after int64, frames chan<- frame)
 // stream writes frames to the response. On any error it simply returns. The client
 // then reconnects, and receives either the remaining events or an error status.
 func (c *call) stream(first *frame, frames <-chan frame) {
-	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("X-Accel-Buffering", "no") // Otherwise nginx buffers the stream.
-	control := http.NewResponseController(c.w)
+	response := httpserver.NewEventStream(c.w)
 	write := func(f *frame) error {
-		// This overrides the server's write timeout. A writer without deadlines
-		// returns an error, which is harmless.
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-		if err := f.writeTo(c.w); err != nil {
+		text, err := f.encode()
+		if err != nil {
 			return err
 		}
-		return control.Flush()
+		return response.Send(text)
 	}
 	ticker := time.NewTicker(c.keepAlive)
 	defer ticker.Stop()
@@ -130,18 +123,14 @@ func (c *call) stream(first *frame, frames <-chan frame) {
 	}
 }
 
-// writeTo writes the frame. For a nil frame, it writes a comment that keeps the
+// encode returns the frame's text. For a nil frame, it returns a comment that keeps the
 // connection open.
-func (f *frame) writeTo(w io.Writer) error {
+func (f *frame) encode() (string, error) {
 	if f == nil {
-		_, err := io.WriteString(w, ": keep-alive\n\n")
-		return err
+		return httpserver.KeepAlive, nil
 	}
 	data, err := json.Marshal(f.data) // The encoding never contains a line break.
-	if err == nil {
-		_, err = fmt.Fprintf(w, "id: %d\nevent: %s\ndata: %s\n\n", f.id, f.name, data)
-	}
-	return err
+	return fmt.Sprintf("id: %d\nevent: %s\ndata: %s\n\n", f.id, f.name, data), err
 }
 
 // shutdown returns a context that ends when the request's server shuts down.

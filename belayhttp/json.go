@@ -13,10 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/belay/belay"
-	"github.com/belay/belay/harness"
-	"github.com/belay/belay/internal/httpserver"
-	"github.com/belay/belay/internal/offer"
+	"github.com/belay/belay/internal/httperror"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/wire"
 )
@@ -99,37 +96,12 @@ func (c *call) explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if refusal, ok := errors.AsType[*offer.Refusal](err); ok && refusal.Forbidden {
-		return refuse(http.StatusForbidden, "forbidden", "%v", err)
-	} else if ok {
-		return badRequest("%v", err)
-	}
-	if over, ok := errors.AsType[*httpserver.QuotaError](err); ok {
-		return &problem{Code: over.Code, Message: over.Message, status: http.StatusTooManyRequests, retryAfter: over.RetryAfter}
-	}
-	if rejection, ok := errors.AsType[*harness.Rejection](err); ok {
-		status := http.StatusConflict
-		switch rejection.Reason {
-		case harness.RejectInvalid:
-			status = http.StatusBadRequest
-		case harness.RejectWrongReviewer:
-			status = http.StatusForbidden
-		}
-		return refuse(status, rejection.Reason, "%s", rejection.Message)
+	if answer, expected := httperror.For(err); expected {
+		p := refuse(answer.Status, answer.Code, "%s", answer.Message)
+		p.retryAfter = answer.RetryAfter
+		return p
 	}
 	switch {
-	case errors.Is(err, belay.ErrNotFound):
-		return refuse(http.StatusNotFound, "not_found", "%v", err)
-	case errors.Is(err, belay.ErrInvalid):
-		return badRequest("%v", err)
-	case errors.As(err, new(*belay.ConflictError)):
-		return refuse(http.StatusConflict, "files_conflict", "%v", err)
-	case errors.As(err, new(wire.BranchError)):
-		return refuse(http.StatusConflict, "push_failed", "%v", err)
-	case errors.As(err, new(*belay.GapError)):
-		return refuse(http.StatusNotFound, "not_found", "%v", err)
-	case errors.Is(err, belay.ErrSessionConflict):
-		return refuse(http.StatusConflict, "session_conflict", "%v", err)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(c.ctx.Err(), context.DeadlineExceeded):
 		return refuse(http.StatusGatewayTimeout, "timeout", "no answer came in time, and the request may still take effect: send it again with the same id")
 	case c.r.Context().Err() == nil:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/httpserver"
 	"github.com/belay/belay/internal/runview"
 )
 
@@ -20,7 +21,6 @@ const (
 	// streamLifetime is how long a stream lasts. The browser then opens another, for which it must
 	// still be signed in.
 	streamLifetime = 2 * time.Minute
-	writeTimeout   = 30 * time.Second
 	// keepAlive is well below the idle timeouts of proxies.
 	keepAlive = 15 * time.Second
 )
@@ -63,18 +63,12 @@ func streamRun(c *call) error {
 		defer close(events)
 		s.produce(ctx, events)
 	}()
-	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("X-Accel-Buffering", "no") // Otherwise nginx buffers the stream.
-	control := http.NewResponseController(c.w)
-	for text, open := "retry: 1000\n\n", true; open; {
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // A writer without deadlines refuses, harmlessly.
-		if _, err := fmt.Fprint(c.w, text); err != nil || control.Flush() != nil {
-			break
-		}
+	response := httpserver.NewEventStream(c.w)
+	for text, open := "retry: 1000\n\n", true; open && response.Send(text) == nil; {
 		select {
 		case text, open = <-events:
 		case <-time.After(keepAlive):
-			text = ": keep-alive\n\n"
+			text = httpserver.KeepAlive
 		}
 	}
 	return nil // After any error, the browser connects again.

@@ -19,14 +19,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay"
-	"github.com/belay/belay/harness"
+	"github.com/belay/belay/internal/httperror"
 	"github.com/belay/belay/internal/httpserver"
-	"github.com/belay/belay/internal/offer"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/runview"
 	"github.com/belay/belay/internal/text/invisible"
-	"github.com/belay/belay/internal/wire"
 )
 
 //go:embed templates
@@ -156,33 +153,15 @@ func (c *call) explain(err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
 	}
-	status, message := 0, err.Error()
-	rejection, rejected := errors.AsType[*harness.Rejection](err)
-	refusal, refused := errors.AsType[*offer.Refusal](err)
-	switch {
-	case rejected && rejection.Reason == harness.RejectWrongReviewer:
-		status, message = http.StatusForbidden, rejection.Message
-	case rejected && rejection.Reason == harness.RejectInvalid:
-		status, message = http.StatusBadRequest, rejection.Message
-	case rejected:
-		status, message = http.StatusConflict, rejection.Message
-	case refused && refusal.Forbidden:
-		status = http.StatusForbidden
-	case refused, errors.Is(err, belay.ErrInvalid):
-		status = http.StatusBadRequest
-	case errors.Is(err, belay.ErrNotFound), errors.As(err, new(*belay.GapError)):
-		status = http.StatusNotFound
-	case errors.Is(err, belay.ErrSessionConflict), errors.As(err, new(*belay.ConflictError)), errors.As(err, new(wire.BranchError)):
-		status = http.StatusConflict
-	case errors.As(err, new(*httpserver.QuotaError)):
-		status = http.StatusTooManyRequests
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(c.ctx.Err(), context.DeadlineExceeded):
-		status, message = http.StatusGatewayTimeout, "no worker answered in time. What you asked for may still happen."
-	default:
-		if c.r.Context().Err() == nil {
-			c.Logger.Error("a request to the console failed", zap.String("route", strings.Replace(c.r.Pattern, c.Base, "", 1)), zap.Error(err))
-		}
-		status, message = http.StatusServiceUnavailable, "the request failed on the server, whose log says why. Try again."
+	const prefix = "That did not work: "
+	if answer, expected := httperror.For(err); expected {
+		return &failure{answer.Status, prefix + answer.Message}
 	}
-	return &failure{status, "That did not work: " + message}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(c.ctx.Err(), context.DeadlineExceeded):
+		return &failure{http.StatusGatewayTimeout, prefix + "no worker answered in time. What you asked for may still happen."}
+	case c.r.Context().Err() == nil:
+		c.Logger.Error("a request to the console failed", zap.String("route", strings.Replace(c.r.Pattern, c.Base, "", 1)), zap.Error(err))
+	}
+	return &failure{http.StatusServiceUnavailable, prefix + "the request failed on the server, whose log says why. Try again."}
 }

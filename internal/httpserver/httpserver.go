@@ -1,4 +1,5 @@
-// Package httpserver runs an HTTP server in the background, and stops it again.
+// Package httpserver runs an HTTP server in the background, and has the limits and the event
+// streams that Belay's servers share.
 package httpserver
 
 import (
