@@ -23,7 +23,7 @@ type Set struct {
 	// Instructions are the definition's instructions, followed by those that the
 	// abilities add.
 	Instructions string
-	// Warnings are the warnings that the abilities gave when they were bound.
+	// Warnings are the warnings that the abilities gave when they were bound, and those about the policy.
 	Warnings []string
 	*toolset
 
@@ -71,6 +71,7 @@ func Bind(ctx context.Context, def harness.Definition, env *harness.Env, grants 
 	if s.middleware, err = order(s.middleware); err != nil {
 		return nil, err
 	}
+	s.Warnings = append(s.Warnings, misspeltTools(def.Policies, taken.of("tool"))...)
 	s.toolset = newToolset(s.latest.groups, grants)
 	s.latest.toolset = s.toolset
 	complete = true
@@ -109,6 +110,17 @@ func (n names) claim(kind, name string) error {
 	}
 	n[[2]string{kind, name}] = true
 	return nil
+}
+
+// of returns the names of one kind, in sorted order.
+func (n names) of(kind string) (sorted []string) {
+	for name := range n {
+		if name[0] == kind {
+			sorted = append(sorted, name[1])
+		}
+	}
+	slices.Sort(sorted)
+	return sorted
 }
 
 // Close closes every binding, in the reverse of the order in which they were bound.

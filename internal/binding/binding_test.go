@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belay/belay/approvals"
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/binding"
 	"github.com/belay/belay/model"
@@ -44,6 +45,20 @@ func bound(t *testing.T, binding harness.Binding) *binding.Set {
 }
 
 var read = harness.NewTool("read", "Read.", harness.ReadOnly, func(context.Context, struct{}) (string, error) { return "", nil })
+
+func TestARuleForAMisspeltToolGivesAWarning(t *testing.T) {
+	def := harness.Definition{Abilities: []harness.Ability{read}, Policies: []approvals.Policy{approvals.Rules{
+		{Tool: "raed", Action: approvals.Deny}, {Tool: "Read", Action: approvals.Ask},
+		{Tool: "read", Action: approvals.Deny}, {Tool: "rea*", Action: approvals.Deny}, {Action: approvals.Ask},
+		{Tool: "reed", Action: approvals.Allow}, {Tool: "a_subagents_tool", Action: approvals.Deny},
+	}}}
+	set, err := binding.Bind(t.Context(), def, &harness.Env{}, harness.Grants{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{
+		`the policy has a rule to deny "raed", which is not a tool of this harness: did you mean "read"?`,
+		`the policy has a rule to ask "Read", which is not a tool of this harness: did you mean "read"?`,
+	}, set.Warnings)
+}
 
 func TestADuplicateNameFailsAndClosesAllThatWasBound(t *testing.T) {
 	for kind, binding := range map[string]harness.Binding{

@@ -13,18 +13,24 @@ func For(name string, known []string) string {
 	if len(known) == 0 {
 		return "none is allowed here"
 	}
-	if len(name) <= 64 {
-		lower := strings.ToLower(name)
-		distanceTo := func(candidate string) int { return distance(lower, strings.ToLower(candidate)) }
-		nearest := slices.MinFunc(known, func(a, b string) int { return distanceTo(a) - distanceTo(b) })
-		if distanceTo(nearest) <= max(1, min(len(name), len(nearest))/3) {
-			return fmt.Sprintf("did you mean %q?", nearest)
-		}
+	if nearest, found := Nearest(name, known); found {
+		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	if len(known) > 24 {
 		known = append(known[:24:24], "…")
 	}
 	return "use one of " + strings.Join(known, ", ")
+}
+
+// Nearest returns the known name that is closest in spelling, if any is close.
+func Nearest(name string, known []string) (nearest string, found bool) {
+	if len(known) == 0 || len(name) > 64 {
+		return "", false
+	}
+	lower := strings.ToLower(name)
+	distanceTo := func(candidate string) int { return distance(lower, strings.ToLower(candidate)) }
+	nearest = slices.MinFunc(known, func(a, b string) int { return distanceTo(a) - distanceTo(b) })
+	return nearest, distanceTo(nearest) <= max(1, min(len(name), len(nearest))/3)
 }
 
 // distance returns the edit distance from a to b: the number of bytes to insert,
