@@ -88,7 +88,7 @@ func (v *view) createIfMissing(name string, isFolder bool) {
 // controlsGit reports whether changing the file at a clean path could make git run a
 // program. That is true of the [sandbox.GitControls] of any repository or submodule,
 // and of a .git file, which tells git where the repository is. It compares names
-// with [foldName].
+// with [foldname.Fold].
 func controlsGit(name string) bool {
 	parts := strings.Split(foldname.Fold(name), "/")
 	at := slices.Index(parts, ".git")

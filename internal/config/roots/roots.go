@@ -41,7 +41,7 @@ func Parse(paths []string) ([]Root, error) {
 			return nil, fmt.Errorf("the root %s is not a folder: create it, or correct the path", root.Base())
 		}
 		for i, other := range targets {
-			if within(target, other) || within(other, target) {
+			if Within(target, other) || Within(other, target) {
 				return nil, fmt.Errorf("the roots %s and %s overlap: keep one of them", all[i], root)
 			}
 		}
@@ -75,7 +75,7 @@ func (r Root) Admits(tenant, path string) bool {
 	if r.PerTenant() {
 		return filepath.Dir(path) == filepath.Join(r.Base(), tenant)
 	}
-	return within(path, r.Base()) && !within(path, r.Private())
+	return Within(path, r.Base()) && !Within(path, r.Private())
 }
 
 // Holds reports whether the path exists on this machine and the tenant may use it,
@@ -95,7 +95,7 @@ func (r Root) Holds(tenant, path string) bool {
 		info, linkErr := os.Lstat(path)
 		return err == nil && linkErr == nil && info.Mode()&os.ModeSymlink == 0 && filepath.Dir(target) == filepath.Join(resolved, tenant)
 	}
-	return err == nil && within(target, resolved) && !within(target, Root(resolved).Private())
+	return err == nil && Within(target, resolved) && !Within(target, Root(resolved).Private())
 }
 
 // resolveFolder resolves the symbolic links in path. It fails unless path is a
@@ -107,7 +107,8 @@ func resolveFolder(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func within(path, dir string) bool {
+// Within reports whether path is dir or lies inside it. It follows no symbolic link.
+func Within(path, dir string) bool {
 	relative, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(relative)
 }

@@ -11,6 +11,8 @@ import (
 
 const (
 	supervisorName = "belay-supervisor"
+	// supervisorFileCount counts the pipe that brings the command, and the four files of its record.
+	supervisorFileCount = 5
 
 	// drainTimeout is how long a command's helpers, such as a tee, have to finish
 	// writing after the command has exited.
@@ -53,7 +55,7 @@ func supervisorFiles() []*os.File {
 // supervise reads a command, runs it and records the result.
 func supervise() error {
 	files := supervisorFiles()
-	if len(files) != 5 {
+	if len(files) != supervisorFileCount {
 		return ErrNotStarted // This was a spare that was never needed.
 	}
 	r := &record{state: files[1], output: files[2], stop: files[3], input: files[4]}

@@ -12,6 +12,8 @@ import (
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/config/roots"
 )
 
 // This file uses go-landlock's raw system calls. The library's high-level API confines
@@ -127,7 +129,7 @@ func (r ruleset) allowReading(path string, except []string) error {
 	if slices.Contains(except, path) {
 		return nil
 	}
-	if !slices.ContainsFunc(except, func(inner string) bool { return within(inner, path) }) {
+	if !slices.ContainsFunc(except, func(inner string) bool { return roots.Within(inner, path) }) {
 		return r.allow(path, readAccess)
 	}
 	entries, err := os.ReadDir(path)

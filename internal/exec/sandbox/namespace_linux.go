@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/config/roots"
 )
 
 // setUpNamespaces configures the new namespaces that the calling process was started
@@ -115,7 +117,7 @@ func (p *Plan) hide(path string, trees map[string]int) error {
 		return err
 	}
 	for inner, tree := range trees {
-		if within(inner, path) {
+		if roots.Within(inner, path) {
 			if err := makeMountPoint(inner, tree); err != nil {
 				return err
 			}

@@ -19,6 +19,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/config/roots"
 )
 
 // Policy says what a command may access. The command can read every path that is not
@@ -185,11 +187,6 @@ func existing(paths []string) []string {
 	return sortedSet(resolved)
 }
 
-// within reports whether path is dir or lies inside it.
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
 func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return roots.Within(path, dir) })
 }
