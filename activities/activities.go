@@ -77,6 +77,9 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	r.RegisterActivityWithOptions(doFileTask, activity.RegisterOptions{Name: wire.FilesActivity})
 }
 
+// UnmergedBranches returns the branches of the worktrees in a worker's state folder.
+func UnmergedBranches(stateDir string) []string { return runenv.UnmergedBranches(stateDir) }
+
 // SweepCheckpoints removes from a worker's state folder the checkpoints of runs that have been removed.
 func SweepCheckpoints(ctx context.Context, s *store.Store, stateDir string) error {
 	return runenv.SweepCheckpoints(ctx, s, stateDir)

@@ -28,6 +28,9 @@ type Pruning struct {
 	Tenant, User string
 	// DryRun counts what would be removed, and changes nothing.
 	DryRun bool
+	// Unmerged lists the branches of the worktrees that exist. A run that has changed files on one
+	// of them is not selected, because merging and discarding both need the run.
+	Unmerged []string
 
 	// session, if set, selects only the data of the session with this ID.
 	session string
@@ -154,6 +157,11 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 			if awaited[key] || p.triageOf != "" && !digestID.MatchString(string(key)[len(p.prefix()):]) {
 				continue
 			}
+			if unmerged, err := p.hasUnmergedWork(ctx, key); err != nil {
+				return err
+			} else if unmerged {
+				continue
+			}
 			err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) })
 			if err == nil && p.triageOf != "" { // PruneTriage does not call p.artifacts.
 				err = p.inBatches(ctx, run.Identity, func(b *batch) error { return p.sessionArtifacts(ctx, b, run.Identity) })
@@ -163,6 +171,24 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 			}
 		}
 	}
+}
+
+// hasUnmergedWork reports whether a root run or one of its descendants has changed files on a branch in p.Unmerged.
+func (p *pruner) hasUnmergedWork(ctx context.Context, root runid.Key) (bool, error) {
+	if len(p.Unmerged) == 0 {
+		return false, nil
+	}
+	keys, err := p.Subtree(ctx, root)
+	for _, key := range keys {
+		result, err := OrZero(ResultRecord.Get(ctx, p.Reader, key))
+		if err != nil {
+			return false, err
+		}
+		if changes := result.Changes; changes != nil && changes.Files > 0 && slices.Contains(p.Unmerged, changes.Branch) {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 func (p *pruner) run(ctx context.Context, b *batch, run Run) error {

@@ -231,7 +231,11 @@ func TestAWorktreeKeepsARunApartUntilItIsMerged(t *testing.T) {
 	head := m.sh("git rev-parse HEAD")
 	assert.Contains(t, m.run("merge", "b").exits(1).stderr, "conflict in these files:\n  app/list\n")
 	assert.Equal(t, head, m.sh("git rev-parse HEAD; git status --porcelain"))
-	m.ok("discard", "b")
+	m.ok("gc", "--older-than", "1ms")
+	m.run("show", "a3").exits(2)
+	m.ok("discard", "b") // This needs the run, which gc has kept.
+	m.ok("gc", "--older-than", "1ms")
+	m.run("show", "b").exits(2)
 	assert.Equal(t, "* trunk\n1\n", m.sh("git branch; git worktree list | wc -l"))
 
 	m.ok("run", "--id", "nested", "--worktree", "--approve", "auto", do("git init -q lib; touch lib/code"))

@@ -16,6 +16,13 @@ import (
 
 // This file says where a run's files are on the worker: its worktree and its checkpoints.
 
+const worktreesFolder = "worktrees"
+
+// UnmergedBranches returns the branches of the worktrees in a worker's state folder.
+func UnmergedBranches(stateDir string) []string {
+	return worktree.Branches(filepath.Join(stateDir, worktreesFolder))
+}
+
 // Worktree returns the worktree that a run works in. The spec must name one.
 func (w *Worker) Worktree(spec store.Spec) (own worktree.Worktree) {
 	source := spec.Workspace
@@ -24,7 +31,7 @@ func (w *Worker) Worktree(spec store.Spec) (own worktree.Worktree) {
 		if own.Name != "" && own.Exists() {
 			source = own.Workspace()
 		}
-		own = worktree.Worktree{Name: name, Storage: filepath.Join(w.StateDir, "worktrees"), Source: source}
+		own = worktree.Worktree{Name: name, Storage: filepath.Join(w.StateDir, worktreesFolder), Source: source}
 	}
 	return own
 }

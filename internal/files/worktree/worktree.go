@@ -37,6 +37,17 @@ type Worktree struct {
 // Branch returns the branch of the worktree with the given name.
 func Branch(name string) string { return "belay/" + name }
 
+// Branches returns the branches of the worktrees in a storage folder.
+func Branches(storage string) (branches []string) {
+	entries, _ := os.ReadDir(storage) // The folder is made with the first worktree.
+	for _, entry := range entries {
+		if (Worktree{Name: entry.Name(), Storage: storage}).Exists() {
+			branches = append(branches, Branch(entry.Name()))
+		}
+	}
+	return branches
+}
+
 // Top returns the top folder of the worktree.
 func (w Worktree) Top() string { return filepath.Join(w.Storage, w.Name) }
 
