@@ -49,7 +49,8 @@ jobs:
         with:
           name: dist
       - run: sha256sum --check SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes ./*.tar.gz SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes --prerelease="$PRERELEASE" ./*.tar.gz SHA256SUMS
         env:
+          PRERELEASE: ${{ contains(github.ref_name, '-') }} # as in v1.0.0-rc1
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -95,9 +95,3 @@ func (r Reader) RunsToReview(ctx context.Context, who harness.Identity) ([]Sched
 func (tx *RunTx) SetAwaitsReview(ctx context.Context, awaits bool) error {
 	return tx.exec(ctx, `UPDATE scheduled_runs SET awaits_review = $2 WHERE root_key = $1`, tx.Run.Key, awaits)
 }
-
-// IsScheduled reports whether a schedule has started a run.
-func (r Reader) IsScheduled(ctx context.Context, key runid.Key) (bool, error) {
-	keys, err := all(ctx, r, plainColumn[runid.Key], `SELECT root_key FROM scheduled_runs WHERE root_key = $1`, key)
-	return len(keys) > 0, err
-}

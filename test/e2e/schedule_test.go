@@ -58,18 +58,6 @@ func TestTheNightlyExampleWorksInAWorktreeAndEndsInTheInbox(t *testing.T) {
 	assert.Regexp(t, `coder +2 `, m.ok("usage", "--by", "harness"))
 }
 
-func TestAScheduledRunThatChangesNothingLeavesNoWorktree(t *testing.T) {
-	t.Parallel()
-	m := newMachine(t)
-	m.addNightly()
-	// The model writes the text that the file already has.
-	m.sh("echo News > CHANGELOG.md; git add CHANGELOG.md; git -c user.name=A -c user.email=a@example.com commit -qm news")
-	id := m.ok("schedule", "trigger", "nightly")
-	require.Equal(t, "Updated.", m.ok("attach", id))
-	assert.Nil(t, m.info(id).Result.Changes)
-	assert.Equal(t, "1\n1\n", m.sh("git branch | wc -l; git worktree list | wc -l"))
-}
-
 func TestAQuotaInTheSettingsPausesARunUntilItIsRaised(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)

@@ -18,10 +18,10 @@ func (t *task) merge(ctx context.Context) error {
 	own := t.worker.Worktree(t.spec)
 	// Into is stored once the merge is done, in case a crash interrupts the removal.
 	if t.state.Into == "" {
-		if users, err := t.openUsers(ctx, own); err != nil {
+		if user, err := t.openUser(ctx, own); err != nil {
 			return err
-		} else if len(users) > 0 {
-			return t.refuse(ctx, "run %s is still working in that worktree: wait for it, or cancel it", users[0].RunID())
+		} else if user != "" {
+			return t.refuse(ctx, "run %s is still working in that worktree: wait for it, or cancel it", user.RunID())
 		}
 		if err := own.Commit(ctx, t.commitMessage()); err != nil {
 			return t.fail(ctx, err)
@@ -64,10 +64,10 @@ func (t *task) discard(ctx context.Context) error {
 			continue
 		}
 		own := t.worker.Worktree(spec)
-		if users, err := t.openUsers(ctx, own); err != nil {
+		if user, err := t.openUser(ctx, own); err != nil {
 			return err
-		} else if len(users) > 0 {
-			return t.refuse(ctx, "run %s is still working in the worktree %s: wait for it, or cancel it", users[0].RunID(), own.Top())
+		} else if user != "" {
+			return t.refuse(ctx, "run %s is still working in the worktree %s: wait for it, or cancel it", user.RunID(), own.Top())
 		}
 		worktrees = append(worktrees, own)
 	}
@@ -92,17 +92,15 @@ func (t *task) finishReview(ctx context.Context) error {
 	return t.finish(ctx, func(tx *store.RunTx) error { return tx.SetAwaitsReview(ctx, false) })
 }
 
-// openUsers returns the unfinished runs that work in a worktree, such as a later turn of the conversation.
-func (f files) openUsers(ctx context.Context, w worktree.Worktree) (users []runid.Key, _ error) {
-	keys, err := f.worker.Store.OpenRunsIn(ctx, f.run.Workspace)
+// openUser returns an unfinished run that works in a worktree, such as a later turn of the
+// conversation, or "" if there is none.
+func (t *task) openUser(ctx context.Context, w worktree.Worktree) (runid.Key, error) {
+	keys, err := t.worker.Store.OpenRunsIn(ctx, t.run.Workspace)
 	for _, key := range keys {
-		spec, err := store.SpecRecord.Get(ctx, f.worker.Store.Reader, key)
-		if err != nil {
-			return nil, err
-		}
-		if slices.Contains(spec.Worktrees, w.Name) {
-			users = append(users, key)
+		spec, err := store.SpecRecord.Get(ctx, t.worker.Store.Reader, key)
+		if err != nil || slices.Contains(spec.Worktrees, w.Name) {
+			return key, err
 		}
 	}
-	return users, err
+	return "", err
 }

@@ -128,18 +128,13 @@ func (f files) summary(ctx context.Context) *harness.Changes {
 	if err != nil {
 		changes.Incomplete = err.Error()
 	}
-	if isEmpty(changes) && changes.Worktree == "" {
+	if changes.Files == 0 && len(changes.LeftOut)+len(changes.Apart) == 0 && changes.Incomplete == "" && changes.Worktree == "" {
 		return nil
 	}
 	changes.Paths = changes.Paths[:min(len(changes.Paths), harness.MaxListedChanges)]
 	changes.LeftOut = changes.LeftOut[:min(len(changes.LeftOut), harness.MaxListedChanges)]
 	changes.Apart = changes.Apart[:min(len(changes.Apart), harness.MaxListedChanges)]
 	return &changes
-}
-
-// isEmpty reports whether it is certain that nothing has changed.
-func isEmpty(changes harness.Changes) bool {
-	return changes.Files == 0 && len(changes.LeftOut)+len(changes.Apart) == 0 && changes.Incomplete == ""
 }
 
 // EndTurn saves the summary of a run in a fleet, because the worker that finishes the run may
@@ -172,40 +167,18 @@ func Finish(ctx context.Context, w *runenv.Worker, run store.Run) (*harness.Chan
 	if err := f.endInterrupted(ctx); err != nil {
 		return nil, err
 	}
-	if !f.spec.OwnWorktree {
-		return f.summary(ctx), context.Cause(ctx)
-	}
-	return f.finishWorktree(ctx)
-}
-
-// finishWorktree commits the work in the run's own worktree, and returns what the run changed.
-func (f files) finishWorktree(ctx context.Context) (*harness.Changes, error) {
-	own := f.worker.Worktree(f.spec)
-	if failure := own.Commit(ctx, f.commitMessage()); failure != nil {
-		err := f.worker.Store.UpdateRun(ctx, f.run.Key, func(tx *store.RunTx) error {
-			if tx.Run.Status.Finished() {
-				return nil
-			}
-			return tx.Warn(ctx, "the run's work is not committed: "+failure.Error())
-		})
-		return f.summary(ctx), cmp.Or(context.Cause(ctx), err)
+	if f.spec.OwnWorktree {
+		if failure := w.Worktree(f.spec).Commit(ctx, f.commitMessage()); failure != nil && ctx.Err() == nil {
+			err = w.Store.UpdateRun(ctx, run.Key, func(tx *store.RunTx) error {
+				if tx.Run.Status.Finished() {
+					return nil
+				}
+				return tx.Warn(ctx, "the run's work is not committed: "+failure.Error())
+			})
+		}
 	}
 	summary := f.summary(ctx)
-	if summary == nil || !isEmpty(*summary) {
-		return summary, context.Cause(ctx)
-	}
-	// Nobody is asked to review a scheduled run that has changed nothing, so its worktree would stay for ever.
-	if scheduled, err := f.worker.Store.IsScheduled(ctx, f.run.Key); err != nil || !scheduled {
-		return summary, err
-	}
-	isOther := func(user runid.Key) bool { return user != f.run.Key }
-	if users, err := f.openUsers(ctx, own); err != nil || slices.ContainsFunc(users, isOther) {
-		return summary, err
-	}
-	if _, err := own.Remove(ctx); err != nil {
-		return summary, context.Cause(ctx) // The summary names the worktree, which the user can discard.
-	}
-	return nil, nil
+	return summary, cmp.Or(err, context.Cause(ctx))
 }
 
 // endInterrupted gives its second checkpoint to each call that was cut short.
