@@ -50,7 +50,7 @@ func TestABackgroundProcessHasItsOwnLimits(t *testing.T) {
 	require.Equal(t, "[process "+id+" is running]", b.ok(readProcessArgs{ID: id}))
 
 	b.put("go", "")
-	out := b.call(readProcessArgs{ID: id, WaitSeconds: 60})
+	out := b.call(readProcessArgs{ID: id, WaitSeconds: maxWaitSeconds}) // The command has the lowest priority.
 	require.NotNil(t, out.Failure, out.Text)
 	require.Contains(t, out.Failure.Message, "limit of 64 MiB of memory")
 }

@@ -53,8 +53,9 @@ func startSpare(attr *syscall.SysProcAttr) {
 		return
 	}
 	s, stdin := &spare{socket: os.NewFile(uintptr(ends[0]), "spare")}, os.NewFile(uintptr(ends[1]), "spare")
-	defer stdin.Close()
-	if s.process, err = startDetached(ownProgram, supervisorName, attr, []*os.File{stdin}); err != nil {
+	s.process, err = startDetached(ownProgram, supervisorName, attr, []*os.File{stdin})
+	_ = stdin.Close() // While this is open, sending to a spare that has died would succeed.
+	if err != nil {
 		_ = s.socket.Close()
 		return
 	}

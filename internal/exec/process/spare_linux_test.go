@@ -35,4 +35,9 @@ func TestTheNextCommandRunsUnderTheSpareOrWithoutItIfThatHasDied(t *testing.T) {
 	_, err := dead.Wait()
 	require.NoError(t, err)
 	assert.NotEqual(t, fmt.Sprint(dead.Pid), supervisorOf("third"))
+
+	// The test of orphans waits for every child of this process.
+	if last := awaitSpare(); spares.CompareAndDelete(uintptr(0), last) {
+		last.dismiss()
+	}
 }

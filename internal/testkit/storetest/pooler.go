@@ -64,7 +64,20 @@ default_pool_size = 4
 max_client_conn = 500
 server_round_robin = 1
 server_login_retry = 1
-`, server.port, p.port, p.settings), 0o644))
+%s
+`, server.port, p.port, p.settings, noStatementTracking(t)), 0o644))
+}
+
+// noStatementTracking returns the setting that keeps PgBouncer from tracking prepared statements, which
+// is the harder case for a client. Versions before 1.21 cannot track them, and refuse the setting.
+func noStatementTracking(t testing.TB) string {
+	t.Helper()
+	version, err := exec.Command(testenv.Program(t, "pgbouncer"), "--version").Output()
+	require.NoError(t, err)
+	if regexp.MustCompile(`PgBouncer 1\.(1\d|20)\.`).Match(version) {
+		return ""
+	}
+	return "max_prepared_statements = 0"
 }
 
 // PointAt sends the pooler's clients to another server, as an operator does after a failover.

@@ -1,17 +1,32 @@
 package testenv
 
 import (
-	"net"
+	"runtime"
+	"syscall"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
-// FreePort returns a loopback port that was free a moment ago.
+// FreePort returns a loopback port on which nothing listens. On Linux the port stays bound until the
+// test ends, so that the kernel gives it to no other test. A server can still listen on it, because
+// servers set SO_REUSEADDR.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	syscall.ForkLock.RLock() // No child process may inherit the socket.
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	syscall.CloseOnExec(socket)
+	syscall.ForkLock.RUnlock()
+	require.NoError(t, err)
+	release := func() { _ = syscall.Close(socket) }
+	if runtime.GOOS == "linux" {
+		t.Cleanup(release)
+	} else {
+		defer release() // Other systems would refuse the port to the server too.
 	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	require.NoError(t, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	require.NoError(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	address, err := syscall.Getsockname(socket)
+	require.NoError(t, err)
+	return address.(*syscall.SockaddrInet4).Port
 }

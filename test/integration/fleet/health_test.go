@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,6 +34,9 @@ func (unreadable) Read(context.Context, watch.Env, string) (watch.Page, error) {
 func TestMetricsShowWhatAnOperatorMustActOnUnderTheNamesThatTheAlertsUse(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, database func(testing.TB) string) {
+		if now := time.Now().UTC(); now.Add(time.Minute).Month() != now.Month() {
+			time.Sleep(time.Minute) // Otherwise the month's use could go back to zero during the test.
+		}
 		pay := harness.NewTool("pay", "Pay.", harness.Process, func(context.Context, struct{}) (string, error) { return "", harness.ErrUncertain })
 		r := temporaltest.NewOn(t, database(t), belay.WorkerOptions{
 			Providers: temporaltest.Script(replies(call("pay"))), Harnesses: []harness.Definition{{ID: "payer", Abilities: []harness.Ability{pay}}},
