@@ -33,7 +33,7 @@ type Pruned struct {
 
 // Prune removes the runs that finished longer ago than a given age, with their events,
 // effects, artifacts and checkpoints. It keeps whatever a newer run or a fork still needs, and
-// a run whose changes wait in a worktree to be merged. A session is removed with its last run.
+// a run whose worktree is neither merged nor discarded. A session is removed with its last run.
 // The ID of a removed run can be used again.
 //
 // Prune needs no worker, and is safe to call while runs are working. If it fails,
@@ -48,7 +48,7 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) (Pruned, error
 		scope.Tenant, scope.User = c.tenant, c.user
 	}
 	if c.home != "" {
-		scope.Unmerged = activities.UnmergedBranches(c.home)
+		scope.Worktrees = activities.WorktreeNames(c.home)
 	}
 	pruned, err := c.store.Prune(ctx, scope)
 	// In a fleet, each worker removes the checkpoints that it holds.

@@ -77,8 +77,8 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	r.RegisterActivityWithOptions(doFileTask, activity.RegisterOptions{Name: wire.FilesActivity})
 }
 
-// UnmergedBranches returns the branches of the worktrees in a worker's state folder.
-func UnmergedBranches(stateDir string) []string { return runenv.UnmergedBranches(stateDir) }
+// WorktreeNames returns the names of the worktrees in a worker's state folder.
+func WorktreeNames(stateDir string) []string { return runenv.WorktreeNames(stateDir) }
 
 // SweepCheckpoints removes from a worker's state folder the checkpoints of runs that have been removed.
 func SweepCheckpoints(ctx context.Context, s *store.Store, stateDir string) error {

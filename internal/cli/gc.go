@@ -27,8 +27,8 @@ func gcCommand(a *app.App) *cobra.Command {
 		Use:   "gc",
 		Short: "Remove old runs",
 		Long: `Remove the runs that finished long ago, with their events and artifacts.
-What a newer run or a fork goes on from is kept, and so is a run whose changes in a
-worktree you have neither merged nor discarded. A session expires with its last run.`,
+What a newer run or a fork goes on from is kept, and so is a run whose worktree
+you have neither merged nor discarded. A session expires with its last run.`,
 		Args: usage.Takes(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.AllTenants && a.Tenant+a.User != "" {

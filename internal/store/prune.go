@@ -28,9 +28,9 @@ type Pruning struct {
 	Tenant, User string
 	// DryRun counts what would be removed, and changes nothing.
 	DryRun bool
-	// Unmerged lists the branches of the worktrees that exist. A run that has changed files on one
-	// of them is not selected, because merging and discarding both need the run.
-	Unmerged []string
+	// Worktrees names the worktrees that exist. The runs that own them are not selected, because
+	// merging and discarding both need the run.
+	Worktrees []string
 
 	// session, if set, selects only the data of the session with this ID.
 	session string
@@ -157,9 +157,9 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 			if awaited[key] || p.triageOf != "" && !digestID.MatchString(string(key)[len(p.prefix()):]) {
 				continue
 			}
-			if unmerged, err := p.hasUnmergedWork(ctx, key); err != nil {
+			if owns, err := p.ownsWorktree(ctx, key); err != nil {
 				return err
-			} else if unmerged {
+			} else if owns {
 				continue
 			}
 			err := p.inBatches(ctx, run.Identity, func(b *batch) error { return p.run(ctx, b, run) })
@@ -173,18 +173,18 @@ func (p *pruner) runs(ctx context.Context, awaited map[runid.Key]bool) error {
 	}
 }
 
-// hasUnmergedWork reports whether a root run or one of its descendants has changed files on a branch in p.Unmerged.
-func (p *pruner) hasUnmergedWork(ctx context.Context, root runid.Key) (bool, error) {
-	if len(p.Unmerged) == 0 {
+// ownsWorktree reports whether a root run or one of its descendants owns one of p.Worktrees.
+func (p *pruner) ownsWorktree(ctx context.Context, root runid.Key) (bool, error) {
+	if len(p.Worktrees) == 0 {
 		return false, nil
 	}
 	keys, err := p.Subtree(ctx, root)
 	for _, key := range keys {
-		result, err := OrZero(ResultRecord.Get(ctx, p.Reader, key))
+		spec, err := OrZero(SpecRecord.Get(ctx, p.Reader, key))
 		if err != nil {
 			return false, err
 		}
-		if changes := result.Changes; changes != nil && changes.Files > 0 && slices.Contains(p.Unmerged, changes.Branch) {
+		if spec.OwnWorktree && slices.Contains(p.Worktrees, spec.WorktreeName()) {
 			return true, nil
 		}
 	}

@@ -54,7 +54,7 @@ func Prune(ctx context.Context, w *runenv.Worker) (store.Pruned, error) {
 	}
 	ctx, stop := w.Steps.Heartbeat(ctx)
 	defer stop()
-	pruned, err := w.Store.Prune(ctx, store.Pruning{Before: store.Now().Add(-w.Retention), Unmerged: runenv.UnmergedBranches(w.StateDir)})
+	pruned, err := w.Store.Prune(ctx, store.Pruning{Before: store.Now().Add(-w.Retention), Worktrees: runenv.WorktreeNames(w.StateDir)})
 	if pruned != (store.Pruned{Kept: pruned.Kept}) {
 		w.Logger.Info("removed old runs", zap.Any("removed", pruned))
 	}

@@ -18,9 +18,9 @@ import (
 
 const worktreesFolder = "worktrees"
 
-// UnmergedBranches returns the branches of the worktrees in a worker's state folder.
-func UnmergedBranches(stateDir string) []string {
-	return worktree.Branches(filepath.Join(stateDir, worktreesFolder))
+// WorktreeNames returns the names of the worktrees in a worker's state folder.
+func WorktreeNames(stateDir string) []string {
+	return worktree.Names(filepath.Join(stateDir, worktreesFolder))
 }
 
 // Worktree returns the worktree that a run works in. The spec must name one.

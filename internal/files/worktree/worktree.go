@@ -37,15 +37,15 @@ type Worktree struct {
 // Branch returns the branch of the worktree with the given name.
 func Branch(name string) string { return "belay/" + name }
 
-// Branches returns the branches of the worktrees in a storage folder.
-func Branches(storage string) (branches []string) {
+// Names returns the names of the worktrees in a storage folder.
+func Names(storage string) (names []string) {
 	entries, _ := os.ReadDir(storage) // The folder is made with the first worktree.
 	for _, entry := range entries {
 		if (Worktree{Name: entry.Name(), Storage: storage}).Exists() {
-			branches = append(branches, Branch(entry.Name()))
+			names = append(names, entry.Name())
 		}
 	}
-	return branches
+	return names
 }
 
 // Top returns the top folder of the worktree.
