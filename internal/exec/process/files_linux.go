@@ -8,14 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sendFiles sends a short message and some open files over a Unix socket.
+// sendFiles sends a short message and some open files over a Unix socket. It fails
+// instead of waiting for room.
 func sendFiles(conn int, message []byte, files []*os.File) error {
 	defer runtime.KeepAlive(files)
 	var fds []int
 	for _, file := range files {
 		fds = append(fds, int(file.Fd()))
 	}
-	return unix.Sendmsg(conn, message, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
+	return unix.Sendmsg(conn, message, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL|unix.MSG_DONTWAIT)
 }
 
 // receiveFiles waits for what [sendFiles] sends. The caller must close the files.

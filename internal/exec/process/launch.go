@@ -49,8 +49,7 @@ func (r *record) launch(cmd Command) error {
 	r.exited = exited
 	return handOver(cmd, func(stdin *os.File) error {
 		files := append([]*os.File{stdin}, files...)
-		if spare := useSpare(cmd.Sandbox, files); spare != nil {
-			go reap(spare, ended)
+		if useSpare(cmd.Sandbox, files, ended) {
 			return nil
 		}
 		return startSupervisor(program, cmd.Sandbox, files, ended)

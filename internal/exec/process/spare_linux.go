@@ -1,9 +1,10 @@
 package process
 
 import (
+	"encoding/json"
+	"io"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,60 +21,60 @@ import (
 // file systems that are mounted after its start.
 const spareLife = 30 * time.Second
 
-type spare struct {
-	process *os.Process
-	socket  *os.File
-}
-
-// spares maps a set of clone flags to the *spare that was started with them.
+// spares maps the JSON of a [sandbox.Plan.Isolation] to the socket of the spare that was started with it.
 var spares sync.Map
 
-// useSpare gives the files to a spare supervisor, and returns it. It returns nil if there is none.
-func useSpare(plan *sandbox.Plan, files []*os.File) *os.Process {
-	attr := &syscall.SysProcAttr{}
-	plan.Isolate(attr)
-	found, ok := spares.LoadAndDelete(attr.Cloneflags)
-	defer func() { go startSpare(attr) }()
+// useSpare gives the files to a spare supervisor, and calls ended when that has exited. It reports
+// false if there is no spare.
+func useSpare(plan *sandbox.Plan, files []*os.File, ended func()) bool {
+	isolation, _ := json.Marshal(plan.Isolation()) // A plan always encodes.
+	found, ok := spares.LoadAndDelete(string(isolation))
+	defer func() { go startSpare(isolation) }()
 	if !ok {
-		return nil
+		return false
 	}
-	s := found.(*spare)
-	if sendFiles(int(s.socket.Fd()), []byte{0}, files) != nil {
-		go s.dismiss()
-		return nil
+	socket := found.(*os.File)
+	if sendFiles(int(socket.Fd()), []byte{0}, files) != nil {
+		_ = socket.Close()
+		return false
 	}
-	_ = s.socket.Close()
-	return s.process
+	go func() {
+		_, _ = io.Copy(io.Discard, socket) // The other end is closed when the supervisor exits.
+		_ = socket.Close()
+		ended()
+	}()
+	return true
 }
 
 // startSpare reports no error, because the next launch then starts its own supervisor, which does.
-func startSpare(attr *syscall.SysProcAttr) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+func startSpare(isolation []byte) {
+	socket, stdin, err := socketPair()
 	if err != nil {
 		return
 	}
-	s, stdin := &spare{socket: os.NewFile(uintptr(ends[0]), "spare")}, os.NewFile(uintptr(ends[1]), "spare")
-	s.process, err = startDetached(ownProgram, supervisorName, attr, []*os.File{stdin})
-	_ = stdin.Close() // While this is open, sending to a spare that has died would succeed.
-	if err != nil {
-		_ = s.socket.Close()
+	err = askSpawner(isolation, stdin)
+	_ = stdin.Close()
+	if err != nil || !wasSpawned(socket) {
+		_ = socket.Close()
 		return
 	}
-	if _, hasOne := spares.LoadOrStore(attr.Cloneflags, s); hasOne {
-		s.dismiss()
+	if _, hasOne := spares.LoadOrStore(string(isolation), socket); hasOne {
+		_ = socket.Close()
 		return
 	}
 	time.AfterFunc(spareLife, func() {
-		if spares.CompareAndDelete(attr.Cloneflags, s) {
-			s.dismiss()
+		if spares.CompareAndDelete(string(isolation), socket) {
+			_ = socket.Close()
 		}
 	})
 }
 
-func (s *spare) dismiss() {
-	_ = s.socket.Close()
-	_ = s.process.Kill()
-	_, _ = s.process.Wait()
+func socketPair() (ours, theirs *os.File, err error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(ends[0]), "socket"), os.NewFile(uintptr(ends[1]), "socket"), nil
 }
 
 // awaitFiles returns the files that a spare has been sent. It reports false if this supervisor is no spare.

@@ -3,6 +3,8 @@ package process
 import (
 	"fmt"
 	"io"
+	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,32 +14,42 @@ import (
 
 func TestTheNextCommandRunsUnderTheSpareOrWithoutItIfThatHasDied(t *testing.T) {
 	spool := Spool{Dir: t.TempDir()}
-	supervisorOf := func(key string) string {
-		result, err := spool.Run(t.Context(), key, Command{Args: []string{"/bin/sh", "-c", "printf $PPID"}, Timeout: time.Minute}, io.Discard)
+	parentOfSupervisor := func(key string) (pid int) {
+		command := Command{Args: []string{"/bin/sh", "-c", "read _ _ _ parent _ </proc/$PPID/stat; echo $parent"}, Timeout: time.Minute}
+		result, err := spool.Run(t.Context(), key, command, io.Discard)
 		require.NoError(t, err)
 		require.Equal(t, Exited, result.Ending, result.Error)
-		return result.Output
+		_, err = fmt.Sscan(result.Output, &pid)
+		require.NoError(t, err)
+		return pid
 	}
-	awaitSpare := func() (s *spare) {
+	awaitSpare := func() (socket *os.File) {
 		require.Eventually(t, func() bool {
-			found, ok := spares.Load(uintptr(0))
-			s, _ = found.(*spare)
-			return ok
+			for _, found := range spares.Range {
+				socket = found.(*os.File)
+			}
+			return socket != nil
 		}, time.Minute, time.Millisecond)
-		return s
+		return socket
 	}
-	supervisorOf("first")
-	waiting := fmt.Sprint(awaitSpare().process.Pid)
-	assert.Equal(t, waiting, supervisorOf("second"))
+	parentOfSupervisor("first")
+	awaitSpare()
+	firstSpawner := parentOfSupervisor("second")
+	require.NotEqual(t, os.Getpid(), firstSpawner)
 
-	dead := awaitSpare().process
-	require.NoError(t, dead.Kill())
-	_, err := dead.Wait()
-	require.NoError(t, err)
-	assert.NotEqual(t, fmt.Sprint(dead.Pid), supervisorOf("third"))
+	require.NoError(t, syscall.Shutdown(int(awaitSpare().Fd()), syscall.SHUT_RDWR))
+	require.NoError(t, syscall.Kill(firstSpawner, syscall.SIGKILL))
+	require.Eventually(t, func() bool { return syscall.Kill(firstSpawner, 0) != nil }, time.Minute, time.Millisecond)
+	assert.Equal(t, os.Getpid(), parentOfSupervisor("third"))
+	awaitSpare()
+	secondSpawner := parentOfSupervisor("fourth")
+	require.NotContains(t, []int{os.Getpid(), firstSpawner}, secondSpawner)
 
-	// The test of orphans waits for every child of this process.
-	if last := awaitSpare(); spares.CompareAndDelete(uintptr(0), last) {
-		last.dismiss()
-	}
+	// The spawner ends with its caller. The test of orphans, which waits for every child of this process, needs that too.
+	require.NoError(t, awaitSpare().Close())
+	spares.Clear()
+	spawner.Lock()
+	defer spawner.Unlock()
+	require.NoError(t, spawner.socket.Close())
+	require.Eventually(t, func() bool { return syscall.Kill(secondSpawner, 0) != nil }, time.Minute, time.Millisecond)
 }

@@ -10,6 +10,6 @@ import (
 
 // Only Linux has spare supervisors, because only there is a program sure to start its own code again.
 
-func useSpare(*sandbox.Plan, []*os.File) *os.Process { return nil }
+func useSpare(*sandbox.Plan, []*os.File, func()) bool { return false }
 
 func awaitFiles() (files []*os.File, isSpare bool) { return nil, false }

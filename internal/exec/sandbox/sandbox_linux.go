@@ -94,6 +94,14 @@ func (p *Plan) Isolate(attr *syscall.SysProcAttr) {
 	mapIDs(attr)
 }
 
+// Isolation returns the part of the plan that [Plan.Isolate] depends on.
+func (p *Plan) Isolation() Plan {
+	if p == nil || !p.System.Namespaces {
+		return Plan{}
+	}
+	return Plan{System: Report{Namespaces: true, PIDNamespace: p.System.PIDNamespace}, Network: p.Network, SharesLoopback: p.SharesLoopback}
+}
+
 // IsolateNetwork makes attr start a process in a network of its own, in which it can call
 // [RaiseLoopback] and start supervisors.
 func IsolateNetwork(attr *syscall.SysProcAttr) {
