@@ -12,10 +12,11 @@ import (
 	"github.com/belay/belay/internal/exec/sandbox"
 )
 
-// A large program needs longer to start than most commands need to run. So each launch also starts a
-// spare supervisor, for the next command that needs the same kinds of namespace. The spare's standard
-// input is a socket, on which it waits for the files that a supervisor otherwise inherits. Until
-// they come, it has no lock and has done nothing. It exits if the socket is closed.
+// A large program needs longer to start than most commands need to run. So each launch also asks the
+// spawner for a spare supervisor, for the next command that needs the same kinds of namespace. The spare's
+// standard input is a socket, on which it waits for the files that a supervisor otherwise inherits. Until
+// they come, it has no lock and has done nothing. It exits if the socket is closed. It neither closes
+// its own end nor passes it on, so the caller can tell from the socket when it has exited.
 
 // spareLife is how long a spare waits. It is short, because a spare takes memory, and may not see the
 // file systems that are mounted after its start.
@@ -39,7 +40,7 @@ func useSpare(plan *sandbox.Plan, files []*os.File, ended func()) bool {
 		return false
 	}
 	go func() {
-		_, _ = io.Copy(io.Discard, socket) // The other end is closed when the supervisor exits.
+		_, _ = io.Copy(io.Discard, socket)
 		_ = socket.Close()
 		ended()
 	}()

@@ -4,52 +4,80 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/pprof"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
-func TestTheNextCommandRunsUnderTheSpareOrWithoutItIfThatHasDied(t *testing.T) {
-	spool := Spool{Dir: t.TempDir()}
-	parentOfSupervisor := func(key string) (pid int) {
-		command := Command{Args: []string{"/bin/sh", "-c", "read _ _ _ parent _ </proc/$PPID/stat; echo $parent"}, Timeout: time.Minute}
-		result, err := spool.Run(t.Context(), key, command, io.Discard)
-		require.NoError(t, err)
-		require.Equal(t, Exited, result.Ending, result.Error)
-		_, err = fmt.Sscan(result.Output, &pid)
-		require.NoError(t, err)
-		return pid
-	}
-	awaitSpare := func() (socket *os.File) {
-		require.Eventually(t, func() bool {
-			for _, found := range spares.Range {
-				socket = found.(*os.File)
-			}
-			return socket != nil
-		}, time.Minute, time.Millisecond)
-		return socket
-	}
-	parentOfSupervisor("first")
-	awaitSpare()
-	firstSpawner := parentOfSupervisor("second")
-	require.NotEqual(t, os.Getpid(), firstSpawner)
+// shellOutput runs a script, and then waits until the spare for the next one has been started.
+func shellOutput(t *testing.T, script string) string {
+	result, err := Spool{Dir: t.TempDir()}.Run(t.Context(), "key", Command{Args: []string{"/bin/sh", "-c", script}, Timeout: time.Minute}, io.Discard)
+	require.NoError(t, err)
+	require.Equal(t, Exited, result.Ending, result.Error)
+	awaitNoGoroutine(t, "process.useSpare")
+	return strings.TrimSpace(result.Output)
+}
 
-	require.NoError(t, syscall.Shutdown(int(awaitSpare().Fd()), syscall.SHUT_RDWR))
-	require.NoError(t, syscall.Kill(firstSpawner, syscall.SIGKILL))
-	require.Eventually(t, func() bool { return syscall.Kill(firstSpawner, 0) != nil }, time.Minute, time.Millisecond)
-	assert.Equal(t, os.Getpid(), parentOfSupervisor("third"))
-	awaitSpare()
-	secondSpawner := parentOfSupervisor("fourth")
-	require.NotContains(t, []int{os.Getpid(), firstSpawner}, secondSpawner)
+// awaitNoGoroutine waits until no goroutine is in a function, or was created by it.
+func awaitNoGoroutine(t *testing.T, function string) {
+	require.Eventually(t, func() bool {
+		var stacks strings.Builder
+		return pprof.Lookup("goroutine").WriteTo(&stacks, 2) == nil && !strings.Contains(stacks.String(), function)
+	}, time.Minute, time.Millisecond)
+}
 
-	// The spawner ends with its caller. The test of orphans, which waits for every child of this process, needs that too.
-	require.NoError(t, awaitSpare().Close())
+// dismissSpares closes the sockets of the spares and of the spawner, as the caller's exit would,
+// and waits until those processes have ended.
+func dismissSpares(t *testing.T) {
+	awaitNoGoroutine(t, "process.useSpare")
+	for _, socket := range spares.Range {
+		require.NoError(t, socket.(*os.File).Close())
+	}
 	spares.Clear()
 	spawner.Lock()
 	defer spawner.Unlock()
-	require.NoError(t, spawner.socket.Close())
-	require.Eventually(t, func() bool { return syscall.Kill(secondSpawner, 0) != nil }, time.Minute, time.Millisecond)
+	if spawner.socket != nil {
+		require.NoError(t, spawner.socket.Close())
+		spawner.socket = nil
+	}
+	awaitNoGoroutine(t, "process.askSpawner")
+}
+
+func TestCommandsRunUnderSparesAndOutlastTheDeathOfASpareOrTheSpawner(t *testing.T) {
+	dismissSpares(t)
+	defer dismissSpares(t)
+	parentOfSupervisor := func() int {
+		pid, err := strconv.Atoi(shellOutput(t, "read _ _ _ parent _ </proc/$PPID/stat; echo $parent"))
+		require.NoError(t, err)
+		return pid
+	}
+	assert.Equal(t, os.Getpid(), parentOfSupervisor())
+	firstSpawner := parentOfSupervisor()
+	require.NotEqual(t, os.Getpid(), firstSpawner)
+
+	for _, socket := range spares.Range {
+		require.NoError(t, syscall.Shutdown(int(socket.(*os.File).Fd()), syscall.SHUT_RDWR))
+	}
+	require.NoError(t, syscall.Kill(firstSpawner, syscall.SIGKILL))
+	awaitNoGoroutine(t, "process.askSpawner")
+	assert.Equal(t, os.Getpid(), parentOfSupervisor())
+	assert.NotContains(t, []int{os.Getpid(), firstSpawner}, parentOfSupervisor())
+}
+
+func TestACommandDoesNotInheritTheWorkersOpenFiles(t *testing.T) {
+	dismissSpares(t)
+	defer dismissSpares(t) // The test of a tree's orphans waits for every child of this process.
+	inheritable, err := unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD, 100)
+	require.NoError(t, err)
+	defer unix.Close(inheritable)
+	for range 2 { // The second runs under a spare.
+		assert.Equal(t, "closed", shellOutput(t, fmt.Sprintf("test -e /proc/self/fd/%d || echo closed", inheritable)))
+	}
 }

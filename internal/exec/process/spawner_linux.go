@@ -10,9 +10,10 @@ import (
 	"github.com/belay/belay/internal/exec/sandbox"
 )
 
-// To start a process in a new user namespace, Go must fork its caller. Forking a worker copies the
-// tables of all its memory, and stalls its threads meanwhile. So a small process, the spawner, starts
-// the spare supervisors. It needs no namespace itself, and is therefore cheap to start.
+// To start a process in a new user namespace, Go must fork its caller. Forking a worker copies its page
+// tables, and stalls its threads meanwhile. So a small process, the spawner, starts the spare supervisors.
+// It needs no namespace itself, and is therefore cheap to start. The worker is still forked when no
+// spare is ready. The spawner keeps the user and the resource limits that the worker had at its start.
 //
 // A request is one message on the spawner's standard input. It has the JSON of a plan, and the socket that
 // is to be the spare's standard input. Once the spare has started, the spawner writes a byte to that socket.
@@ -56,9 +57,12 @@ func askSpawner(isolation []byte, stdin *os.File) error {
 	if err != nil {
 		return err
 	}
-	go reap(process, func() {})
+	go reapSpawner(process)
 	return send()
 }
+
+// reapSpawner outlasts the last command, as the spawner does. Leak checks recognise it by its name.
+func reapSpawner(process *os.Process) { _, _ = process.Wait() }
 
 // wasSpawned waits for the spawner's answer on a spare's socket, and reports whether the spare has started.
 func wasSpawned(socket *os.File) bool {
@@ -70,7 +74,7 @@ func wasSpawned(socket *os.File) bool {
 }
 
 // spawnOnRequest is the spawner's program. It takes requests until they stop coming, and then stays
-// to collect its children, which nothing else may do in a container.
+// to collect its children, because a container may have no init process to do that.
 func spawnOnRequest(requests *os.File) {
 	var children sync.WaitGroup
 	defer children.Wait()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,6 +24,7 @@ func startTree(cmd Command, stdin, stdout *os.File) (*tree, error) {
 	if err := adoptOrphans(); err != nil {
 		return nil, err
 	}
+	withholdOpenFiles()
 	t := &tree{exited: make(chan struct{}), empty: make(chan struct{})}
 	err := cmd.Sandbox.Enter(func() (err error) {
 		t.leader, err = syscall.ForkExec(cmd.Args[0], cmd.Args, &syscall.ProcAttr{
@@ -42,6 +44,17 @@ func startTree(cmd Command, stdin, stdout *os.File) (*tree, error) {
 	t.enforce(cmd.Limits)
 	go t.reap()
 	return t, nil
+}
+
+// withholdOpenFiles keeps from the command the files that the worker has inherited from whoever
+// started it. The sandbox does not restrict a file that is already open.
+func withholdOpenFiles() {
+	open, _ := os.ReadDir("/dev/fd") // A system that lacks it still runs commands.
+	for _, file := range open {
+		if fd, err := strconv.Atoi(file.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 }
 
 // reap collects the supervisor's children until none is left.

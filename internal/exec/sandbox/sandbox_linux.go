@@ -81,14 +81,15 @@ func tryNamespaces(plan *Plan) error {
 // Isolate makes attr start a process in new namespaces, with the capabilities
 // that [Plan.Enter] needs there.
 func (p *Plan) Isolate(attr *syscall.SysProcAttr) {
-	if p == nil || !p.System.Namespaces {
+	isolation := p.Isolation()
+	if !isolation.System.Namespaces {
 		return
 	}
 	attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWIPC
-	if p.System.PIDNamespace {
+	if isolation.System.PIDNamespace {
 		attr.Cloneflags |= unix.CLONE_NEWPID
 	}
-	if !p.Network && !p.SharesLoopback {
+	if !isolation.Network && !isolation.SharesLoopback {
 		attr.Cloneflags |= unix.CLONE_NEWNET
 	}
 	mapIDs(attr)

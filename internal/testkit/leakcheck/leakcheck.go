@@ -14,6 +14,9 @@ var expected = []goleak.Option{
 	// The two goroutines of an idle HTTP connection, which the transport keeps for reuse.
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
+	// These prepare the supervisor of the next shell command, and wait for the process that starts it.
+	goleak.IgnoreAnyFunction("github.com/belay/belay/internal/exec/process.startSpare"),
+	goleak.IgnoreAnyFunction("github.com/belay/belay/internal/exec/process.reapSpawner"),
 }
 
 // Main is a TestMain that runs the tests and then looks for leaked goroutines.
