@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -25,6 +26,9 @@ import (
 // exitGrace is how long a server has to exit after its input is closed, and again
 // after it is sent SIGTERM.
 const exitGrace = time.Second
+
+// writeGrace is how long a write to a server may go on after it has been cancelled.
+const writeGrace = time.Second
 
 // inherited lists the environment variables that every server gets. The worker's
 // other variables may hold secrets, so a server gets only those that it is
@@ -44,6 +48,8 @@ type process struct {
 	sdk.Connection
 	cmd   *exec.Cmd
 	stdin *os.File
+	// stalled is set once stdin has been closed to end a write.
+	stalled atomic.Bool
 	// printed holds the end of standard error, and of what is not a message on
 	// standard output.
 	printed tail
@@ -128,10 +134,25 @@ func (p *process) Write(ctx context.Context, message jsonrpc.Message) error {
 		return ctx.Err()
 	default:
 	}
+	if p.stalled.Load() {
+		return errors.New("the server has stopped reading")
+	}
 	deliveryFrom(ctx).taken.Store(true)
-	// If the server has stopped reading, only closing the pipe can end the write.
-	defer context.AfterFunc(ctx, func() { _ = p.stdin.Close() })()
+	written := make(chan struct{})
+	defer close(written)
+	defer context.AfterFunc(ctx, func() { p.interruptWrite(written) })()
 	return p.Connection.Write(ctx, message)
+}
+
+// interruptWrite ends a cancelled write. If the server has stopped reading, only closing the pipe can
+// do that. But closing it also ends the server, so a write that is merely slow gets time to finish.
+func (p *process) interruptWrite(written <-chan struct{}) {
+	select {
+	case <-written:
+	case <-time.After(writeGrace):
+		p.stalled.Store(true)
+		_ = p.stdin.Close()
+	}
 }
 
 // Close ends the server. It closes the server's input, then sends SIGTERM, and
