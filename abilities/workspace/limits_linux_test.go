@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 // These commands use a fixed amount, and end by themselves, even if no limit stops them.
@@ -20,6 +21,7 @@ func limited(_ *Workspace, env *harness.Env) {
 }
 
 func TestLimitsHoldWithEverySandbox(t *testing.T) {
+	testenv.Program(t, "/usr/bin/python3")
 	check := func(t *testing.T, b *bench) {
 		family, alive := b.family()
 		call := b.prepare(sh("echo begun; " + family + useMemory))
@@ -44,6 +46,7 @@ func TestLimitsHoldWithEverySandbox(t *testing.T) {
 
 func TestABackgroundProcessHasItsOwnLimits(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "/usr/bin/python3")
 	b := newBench(t, limited)
 	_, id := b.background(gate + useMemory)
 	require.Equal(t, harness.FailCommandLimit, b.call(sh(useProcesses)).Failure.Kind)

@@ -293,6 +293,8 @@ func TestAttemptsAreComparedAndShareOneBudget(t *testing.T) {
 
 func TestABackgroundProcessOutlivesTheHostAndEndsWithItsRun(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "flock")
+	testenv.Program(t, "python3")
 	m := newMachine(t)
 	llm := m.fakeModel(obey)
 	const (

@@ -14,6 +14,8 @@ var expected = []goleak.Option{
 	// The two goroutines of an idle HTTP connection, which the transport keeps for reuse.
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
+	// The clock for the syntax highlighter's timeouts, which stops a second after its last use.
+	goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"),
 	// These prepare the supervisor of the next shell command, and wait for the process that starts it.
 	goleak.IgnoreAnyFunction("github.com/belay/belay/internal/exec/process.startSpare"),
 	goleak.IgnoreAnyFunction("github.com/belay/belay/internal/exec/process.reapSpawner"),
