@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay/harness"
 	"github.com/belay/belay/internal/exec/sandbox"
+	"github.com/belay/belay/internal/testkit/testenv"
 )
 
 // asUser runs commands outside the sandbox, with a made-up git identity.
@@ -120,6 +121,7 @@ func TestACommandLeavesTheSandboxOnlyWhereItMay(t *testing.T) {
 }
 
 func TestWithoutTheNetworkOnlyPlainSocketsCanBeMade(t *testing.T) {
+	testenv.Program(t, "/usr/bin/python3")
 	onEachSystem(t, func(t *testing.T, _ sandbox.Report, _ string) {
 		b := newBench(t)
 		// The connection goes to a port on which the script itself listens.
