@@ -34,6 +34,8 @@ const (
 
 var errAlreadyCharged = errors.New("the call was given up and paid for while this attempt was away")
 
+var errStaleRequest = errors.New("the conversation has grown since the request was built")
+
 // reserve claims the call and reserves its budget and its quotas. It lowers the
 // request's limit on output to what they grant.
 func (c *call) reserve(ctx context.Context) error {
@@ -46,6 +48,11 @@ func (c *call) reserve(ctx context.Context) error {
 	err := a.UpdateUnfenced(ctx, func(tx *store.RunTx) error {
 		if err := c.claim(ctx, tx); err != nil {
 			return err
+		}
+		// Until the claim, an older attempt could still write. It may have applied a steering
+		// message, which the reply would follow without having seen it.
+		if c.inConversation() && tx.Run.Length != c.length {
+			return step.RetryLater(a, errStaleRequest, 0)
 		}
 		var err error
 		if granted, refusal, err = c.reserveIn(ctx, tx); err != nil {

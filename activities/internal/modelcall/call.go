@@ -38,6 +38,8 @@ type call struct {
 	hasFallback bool
 	event       harness.ModelCall
 	request     model.Request
+	// length is the number of entries that the conversation had when the request was built.
+	length int
 	// suspects lists what could be left out if the provider refuses the request.
 	suspects    [][]store.Omission
 	inputTokens int

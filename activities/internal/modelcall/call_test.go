@@ -126,6 +126,24 @@ func TestARunKeepsTheCataloguePriceThatItBeganWith(t *testing.T) {
 	assert.Equal(t, 33*budgets.Cent/100, account.Cost)
 }
 
+func TestARequestIsNotSentWithoutWhatAnOlderAttemptHasJustAdded(t *testing.T) {
+	ctx, r := t.Context(), begin(t, "Go.", store.Settings{Model: "openai/gpt-4.1"})
+	older, newer := r.attempt("call"), r.attempt("call")
+	require.NoError(t, older.Update(ctx, func(tx *store.RunTx) error {
+		tx.Run.SourcesTurn++ // The harness has no context sources to load.
+		return transcript.StartTurn(ctx, tx, model.NewMessage(model.User, "Hurry.").Parts, "Hurry.")
+	}))
+	_, err := modelcall.CallModel(ctx, r.worker, newer, wire.ModelCall{})
+	require.ErrorContains(t, err, "the conversation has grown")
+	require.Empty(t, r.requests)
+
+	_, err = modelcall.CallModel(ctx, r.worker, r.attempt("call"), wire.ModelCall{})
+	require.NoError(t, err)
+	require.Len(t, r.requests, 1)
+	messages := r.requests[0].Messages
+	assert.Contains(t, messages[len(messages)-1].Text(), "Hurry.")
+}
+
 func TestALargeInputWidensOnlyTheDefaultWindow(t *testing.T) {
 	input := strings.Repeat("x", 900_000)
 	for name, c := range map[string]struct {

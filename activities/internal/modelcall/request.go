@@ -51,7 +51,7 @@ func (c *call) prepareRequest(ctx context.Context) (err error) {
 		if req, err = b.build(ctx, room); err != nil {
 			return err
 		}
-		c.suspects = b.suspects
+		c.suspects, c.length = b.suspects, c.attempt.Run.Length
 	} else {
 		req = model.Request{Instructions: c.prompt.Instructions, Messages: c.prompt.Messages}
 		if req.Messages == nil {
